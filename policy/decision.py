@@ -1,0 +1,110 @@
+"""The verdict on one proposed action: role, autonomy, permissions, then ceilings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from policy.rules import Rule
+from policy.shell import CommandLine, analyse
+from policy.terms import ActionType, Effect, Role, Verdict
+
+ALWAYS_PROTECTED = ("dev", "qa", "rc", "main", "master")
+
+
+@dataclass(frozen=True)
+class Request:
+    action: ActionType
+    command: str = ""
+    branch: str = ""
+    """The branch that would move; for a PR or a merge, its target."""
+    caution: str = ""
+    """Why a person must look at this one whatever the settings say, such as lost tests."""
+
+
+@dataclass(frozen=True)
+class Grants:
+    role: Role | None
+    autonomy: Verdict | None = None
+    rules: tuple[Rule, ...] = ()
+    protected: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    reason: str
+
+
+def is_protected(branch: str, patterns: Iterable[str] = ()) -> bool:
+    # Case is ignored because `Main` and `main` are one ref on some filesystems.
+    name = branch.removeprefix("refs/heads/").casefold()
+    return any(fnmatchcase(name, pattern.casefold()) for pattern in (*ALWAYS_PROTECTED, *patterns))
+
+
+def decide(request: Request, grants: Grants) -> Decision:
+    rules = _ApplicableRules(request, grants.rules)
+    protected = is_protected(request.branch, grants.protected)
+    needed = request.action.required_role
+
+    if grants.role is None or not grants.role.covers(needed):
+        has = f"is a {grants.role}" if grants.role else "is not a member"
+        return Decision(Verdict.DENY, f"it needs a {needed}, and the agent's activator {has}")
+    if grants.autonomy is Verdict.DENY:
+        return Decision(Verdict.DENY, f"{request.action} autonomy is deny")
+    if rule := rules.matching(Effect.DENY):
+        return Decision(Verdict.DENY, str(rule))
+    if request.action is ActionType.GIT_PUSH and protected:
+        return Decision(Verdict.DENY, f"{request.branch} is a protected branch")
+
+    if request.action is ActionType.GIT_MERGE and protected:
+        return Decision(Verdict.REQUIRE_APPROVAL, f"{request.branch} is a protected branch")
+    if request.caution:
+        return Decision(Verdict.REQUIRE_APPROVAL, request.caution)
+    if rule := rules.matching(Effect.ASK):
+        return Decision(Verdict.REQUIRE_APPROVAL, str(rule))
+    if rule := rules.undecidable():
+        return Decision(Verdict.REQUIRE_APPROVAL, f"it cannot be checked against the {rule}")
+
+    if grants.autonomy is Verdict.AUTO_APPROVE:
+        return Decision(Verdict.AUTO_APPROVE, f"{request.action} autonomy")
+    if allowing := rules.allowing():
+        return Decision(Verdict.AUTO_APPROVE, ", ".join(map(str, allowing)))
+    return Decision(Verdict.REQUIRE_APPROVAL, "no autonomy or rule allows it")
+
+
+class _ApplicableRules:
+    def __init__(self, request: Request, rules: Iterable[Rule]) -> None:
+        self.branch = request.branch
+        self.rules = [rule for rule in rules if rule.action is request.action]
+        self.line: CommandLine | None = None
+        if self.rules and request.action is ActionType.TERMINAL:
+            self.line = analyse(request.command)
+
+    def matching(self, effect: Effect) -> Rule | None:
+        return next((r for r in self.rules if r.effect is effect and self._matches(r)), None)
+
+    def _matches(self, rule: Rule) -> bool:
+        if self.line is None:
+            return rule.matches_branch(self.branch)
+        return not rule.words or any(rule.names(program) for program in self.line.programs)
+
+    def undecidable(self) -> Rule | None:
+        """A deny or ask rule that the command might meet once the shell has expanded it."""
+        if self.line is None:
+            return None
+        for rule in self.rules:
+            unknown = self.line.malformed or None in map(rule.names, self.line.programs)
+            if unknown and rule.effect is not Effect.ALLOW:
+                return rule
+        return None
+
+    def allowing(self) -> list[Rule]:
+        allows = [rule for rule in self.rules if rule.effect is Effect.ALLOW]
+        if self.line is None:
+            return [rule for rule in allows if rule.matches_branch(self.branch)][:1]
+        if self.line.has_side_effects or self.line.malformed:
+            return [rule for rule in allows if not rule.words][:1]
+        parts = [part for part in self.line.parts if part[:1] != ("cd",)]
+        if not all(any(rule.covers(part) for rule in allows) for part in parts):
+            return []
+        return [rule for rule in allows if any(map(rule.covers, parts))]
