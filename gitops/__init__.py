@@ -1,0 +1,1 @@
+"""Git for agents: a private workspace, reused worktrees, merges and pull request providers."""

@@ -1,0 +1,10 @@
+class GitError(Exception):
+    """A git operation failed. The message is fit to show to a person."""
+
+
+class PushRejected(GitError):
+    """The repository answered, and would not take the push."""
+
+
+class BranchMoved(PushRejected):
+    """The branch is no longer where we last saw it."""

@@ -1,0 +1,49 @@
+"""Locks and deletion for the directories that workers share."""
+
+import fcntl
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def try_lock(path: Path, patience: float = 0) -> Iterator[bool]:
+    """Yield whether this thread got the lock within `patience` seconds. It dies with the process."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + patience
+    with path.open("a") as file:
+        while not (held := _flock(file.fileno())) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        yield held
+
+
+@contextmanager
+def breakable_lock(path: Path, patience: float) -> Iterator[None]:
+    """A lock that a frozen holder cannot keep, for work that fails safely if two do overlap."""
+    while True:
+        with try_lock(path, patience) as held:
+            if held:
+                path.touch()
+                yield
+                return
+        if path.exists() and time.time() - path.stat().st_mtime >= patience:
+            path.unlink(missing_ok=True)
+
+
+def _flock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a path, even where a command left folders read-only, as Go's module cache is."""
+    if path.is_dir() and not path.is_symlink():
+        subprocess.run(["chmod", "-R", "u+rwX", path], capture_output=True, check=False)
+        subprocess.run(["rm", "-rf", path], capture_output=True, check=True)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,53 @@
+"""Where pull requests live: in devorch alone (local), or on GitHub as well."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+
+@dataclass(frozen=True)
+class Pull:
+    branch: str
+    target: str
+    head: str
+    title: str = ""
+    body: str = ""
+    number: int | None = None
+    """Its number at the provider, once it has one."""
+
+
+@dataclass(frozen=True)
+class Published:
+    number: int | None = None
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the provider says of a pull request now."""
+
+    state: Literal["open", "merged", "closed"]
+    head: str
+    target: str
+
+
+class NotYet(Exception):
+    """The provider cannot take this now and may later: checks are pending, or a rate limit."""
+
+    def __init__(self, reason: str, seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class Provider(Protocol):
+    def publish(self, pull: Pull, proof: str) -> Published:
+        """Open the pull request, or update the open one for its branch. Safe to repeat."""
+
+    def inspect(self, pull: Pull) -> Standing: ...
+
+    def merge(self, pull: Pull, tested: str) -> str:
+        """Land `pull.head`, of which `tested` is the merge commit. Returns the target's new tip.
+
+        Raises BranchMoved, PushRejected or NotYet.
+        """
+
+    def close(self, pull: Pull) -> None: ...

@@ -1,0 +1,31 @@
+"""No forge: a pull request is a pushed branch, and a merge is a push."""
+
+from dataclasses import dataclass
+
+from gitops.providers import Published, Pull, Standing
+from gitops.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class LocalProvider:
+    workspace: Workspace
+
+    def publish(self, pull: Pull, proof: str) -> Published:
+        return Published()
+
+    def inspect(self, pull: Pull) -> Standing:
+        branches = self.workspace.remote.branches()
+        head = branches.heads.get(pull.branch, "")
+        if head and head != pull.head:
+            head = self.workspace.fetch(pull.branch, head)
+        target = self.workspace.fetch(pull.target, branches.tip(pull.target))
+        if self.workspace.contains(target, pull.head):
+            return Standing("merged", pull.head, pull.target)
+        return Standing("open" if head else "closed", head or pull.head, pull.target)
+
+    def merge(self, pull: Pull, tested: str) -> str:
+        self.workspace.remote.land(tested, pull.target)
+        return tested
+
+    def close(self, pull: Pull) -> None:
+        """The branch stays, so that closing loses nothing."""

@@ -1,0 +1,109 @@
+"""The user's repository: bare, a URL, or their own checkout."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gitops.errors import BranchMoved, GitError, PushRejected
+from gitops.runner import NO_CODE_RUNS, Git
+
+
+@dataclass(frozen=True)
+class Branches:
+    heads: dict[str, str]
+    default: str
+
+    def tip(self, branch: str) -> str:
+        if not self.heads:
+            raise GitError(
+                "The repository has no commit yet. Make one, then try again: "
+                "git commit --allow-empty -m 'Start'"
+            )
+        if branch not in self.heads:
+            raise GitError(f"The repository has no branch {branch}. Create it, or change `base`.")
+        return self.heads[branch]
+
+
+@dataclass(frozen=True)
+class Remote:
+    """Its location is passed on each call and never stored in git's config, which agents read."""
+
+    location: str
+    git: Git
+
+    @property
+    def checkout(self) -> Path | None:
+        """The user's working directory, if that is what this is."""
+        path = Path(self.location)
+        return path if path.is_absolute() and (path / ".git").exists() else None
+
+    def branches(self) -> Branches:
+        listing = self.git(
+            *("ls-remote", "--symref", "--", self.location, "HEAD", "refs/heads/*"), as_user=True
+        )
+        heads, default = {}, ""
+        for line in listing.text.splitlines():
+            value, ref = line.split("\t")
+            if ref == "HEAD" and value.startswith("ref: "):
+                default = value.removeprefix("ref: refs/heads/")
+            elif ref.startswith("refs/heads/") and not value.startswith("ref: "):
+                heads[ref.removeprefix("refs/heads/")] = value
+        if self.checkout or default not in heads:
+            default = self._likely_default(heads, checked_out=default)
+        return Branches(heads, default)
+
+    def _likely_default(self, heads: dict[str, str], checked_out: str) -> str:
+        """A checkout's HEAD is only where its owner happens to be working."""
+        upstream = ""
+        if self.checkout:
+            upstream = self.git(
+                *(f"--git-dir={self.checkout / '.git'}", "symbolic-ref", "-q"),
+                "refs/remotes/origin/HEAD",
+                allow=(0, 1),
+            ).text.removeprefix("refs/remotes/origin/")
+        candidates = (upstream, "main", "master", "trunk", checked_out, *sorted(heads))
+        return next((name for name in candidates if name in heads), "")
+
+    def fetch(self, *refspecs: str) -> None:
+        self.git(
+            *("fetch", "--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head"),
+            *("--no-recurse-submodules", "--update-shallow", "--", self.location, *refspecs),
+            as_user=True,
+        )
+
+    def push(self, commit: str, branch: str, expected: str) -> None:
+        """Move a branch from `expected` ("" for a new one) to its descendant `commit`.
+
+        The lease makes this a compare-and-swap: a branch that someone else made or moved stays.
+        """
+        self._push(commit, branch, f"--force-with-lease=refs/heads/{branch}:{expected}")
+
+    def land(self, commit: str, branch: str) -> None:
+        """Fast-forward a merge target. A clean checkout of it follows; a dirty one refuses."""
+        self._push(commit, branch, "--no-force", "receive.denyCurrentBranch=updateInstead")
+
+    def _push(self, commit: str, branch: str, mode: str, *receiver_settings: str) -> None:
+        options = [mode, "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
+        if self.checkout:
+            # A checkout's hooks can be tracked files, which an agent may have written.
+            settings = " ".join(f"-c {item}" for item in (*NO_CODE_RUNS, *receiver_settings))
+            options.append(f"--receive-pack=git {settings} receive-pack")
+        result = self.git(
+            *("-c", "push.pushOption=", "push", *options),
+            *("--", self.location, f"{commit}:refs/heads/{branch}"),
+            as_user=True,
+            allow=(0, 1),
+        )
+        if result.status == 0:
+            return
+        refusal = next((line for line in result.text.splitlines() if line[:1] == "!"), "")
+        reason = refusal.split("\t")[-1]
+        if not refusal:
+            raise GitError(f"git push failed: {result.stderr[-2000:]}")
+        if reason.startswith("[rejected]") or "failed to update ref" in reason:
+            raise BranchMoved(f"Someone else moved or created {branch}: {reason}")
+        if "Working directory has" in reason or "Could not update working tree" in reason:
+            raise PushRejected(
+                f"The checkout of {branch} in {self.location} has uncommitted changes, or "
+                f"untracked files in the way. Commit or stash them. git said: {reason}"
+            )
+        raise PushRejected(f"The repository refused {branch}: {reason}\n{result.stderr[-2000:]}")

@@ -1,0 +1,102 @@
+"""The one place that starts git: argument lists, no prompts, no hooks, a timeout."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import git
+
+from gitops.errors import GitError
+
+TIMEOUT_SECONDS = 1800
+
+# Inherited variables that would point git at another repository, or hand our secrets to a hook.
+WITHHELD = (
+    *("ANTHROPIC_", "DEVORCH_", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
+    *("GIT_OBJECT_", "GIT_ALTERNATE_", "GIT_NAMESPACE", "GIT_AUTHOR_", "GIT_COMMITTER_"),
+    *("GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS", "GIT_TEMPLATE_DIR"),
+)
+NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
+SETTINGS = (
+    *NO_CODE_RUNS,
+    *("core.quotePath=false", "core.attributesFile=/dev/null", "submodule.recurse=false"),
+    *("gc.auto=0", "maintenance.auto=false", "protocol.ext.allow=never"),
+)
+NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+}
+NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace").strip()
+
+    @property
+    def fields(self) -> list[str]:
+        """The items of `-z` output, which may be file names in any encoding."""
+        return [os.fsdecode(item) for item in self.stdout.split(b"\0")[:-1]]
+
+
+@dataclass(frozen=True)
+class Git:
+    git_dir: Path | None = None
+    work_tree: Path | None = None
+    before_call: Callable[[], None] = lambda: None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        allow: tuple[int, ...] = (0,),
+        as_user: bool = False,
+    ) -> Output:
+        """Run git. Only `as_user` calls see the user's configuration, for its credentials."""
+        self.before_call()
+        process = git.Git(self.work_tree or self.git_dir or "/").execute(
+            self._command(arguments),
+            as_process=True,
+            istream=subprocess.PIPE,
+            env={**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})},
+            start_new_session=True,  # without a terminal, ssh cannot ask for a passphrase
+        )  # type: ignore[call-overload]
+        try:
+            stdout, stderr = process.communicate(stdin, timeout=TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise GitError(f"git gave no answer in {TIMEOUT_SECONDS} seconds.") from None
+        output = Output(process.returncode, stdout, stderr.decode(errors="replace").strip())
+        if output.status not in allow:
+            verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
+            raise GitError(f"git {verb} failed: {output.stderr[-2000:] or output.text[-2000:]}")
+        return output
+
+    def _command(self, arguments: tuple[str, ...]) -> list[str]:
+        # GitPython can add to the environment but not take from it, hence `env -u`.
+        withheld = [f"-u{name}" for name in os.environ if name.startswith(WITHHELD)]
+        command = ["env", *withheld, "git"]
+        for setting in SETTINGS:
+            command += ["-c", setting]
+        if self.git_dir:
+            command.append(f"--git-dir={self.git_dir}")
+        if self.work_tree:
+            command.append(f"--work-tree={self.work_tree}")
+        return [*command, *arguments]
+
+
+def nul_joined(items: list[str]) -> bytes:
+    return b"".join(os.fsencode(item) + b"\0" for item in items)

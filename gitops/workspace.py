@@ -1,0 +1,151 @@
+"""A project's private bare clone, and everything that needs no files checked out."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gitops.errors import GitError
+from gitops.files import breakable_lock, remove_tree
+from gitops.remote import Remote
+from gitops.runner import Git
+
+# merge-tree labels each side with its commit id, which tells its markers from a file's own text.
+CONFLICT_MARKER = r"^(<{7}|>{7}) [0-9a-f]{40}"
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    email: str
+
+    @classmethod
+    def bot(cls, name: str) -> "Identity":
+        return cls(f"{name}[bot]", f"{name}@bots.devorch.invalid")
+
+
+DEVORCH = Identity.bot("devorch")
+
+
+@dataclass(frozen=True)
+class Merged:
+    tree: str
+    conflicts: list[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    status: str  # A, M, D or T
+    path: str
+
+
+class Workspace:
+    def __init__(
+        self,
+        root: Path,
+        location: str,
+        *,
+        before_call: Callable[[], None] = lambda: None,
+        credentials: Mapping[str, str] | None = None,
+        lock_patience: float = 120,
+    ) -> None:
+        self.root = root
+        self.git_dir = root / "repo.git"
+        self.git = Git(self.git_dir, before_call=before_call)
+        self.remote = Remote(location, Git(self.git_dir, None, before_call, credentials or {}))
+        self._lock_patience = lock_patience
+        if not self.git_dir.exists():
+            self._create()
+
+    def _create(self) -> None:
+        with self.locked():
+            if self.git_dir.exists():
+                return
+            draft = self.root / "repo.new"
+            remove_tree(draft)
+            Git()("init", "--quiet", "--bare", "--template=", str(draft))
+            draft.rename(self.git_dir)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Around fetch, worktree add and remove, and gc, which fail when they overlap."""
+        self.git.before_call()
+        with breakable_lock(self.root / "workspace.lock", self._lock_patience):
+            yield
+
+    def fetch(self, branch: str, tip: str) -> str:
+        """Bring a branch that the repository listed at `tip` here. Returns its tip as fetched."""
+        tracking = f"refs/remotes/origin/{branch}"
+        if self.resolve(tracking) == tip:
+            return tip
+        with self.locked():
+            self.remote.fetch(f"+refs/heads/{branch}:{tracking}")
+            return self.resolve(tracking)
+
+    def resolve(self, revision: str) -> str:
+        """The object's id, or "" where there is none."""
+        return self.git("rev-parse", "-q", "--verify", "--end-of-options", revision, allow=(0, 1)).text
+
+    def tree_of(self, commit: str) -> str:
+        return self.git("rev-parse", "--verify", f"{commit}^{{tree}}").text
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        if commit == ancestor:
+            return True
+        return self.git("merge-base", "--is-ancestor", ancestor, commit, allow=(0, 1)).status == 0
+
+    def commit(
+        self, tree: str, parents: Sequence[str], message: str, author: Identity = DEVORCH
+    ) -> str:
+        identity = {
+            f"GIT_{role}_{part}": value
+            for role in ("AUTHOR", "COMMITTER")
+            for part, value in (("NAME", author.name), ("EMAIL", author.email))
+        }
+        options = [word for parent in parents for word in ("-p", parent)]
+        text = message.replace("\0", "").encode(errors="replace")
+        return self.git("commit-tree", *options, tree, stdin=text, env=identity).text
+
+    def merge(self, ours: str, theirs: str) -> Merged:
+        """A true three-way merge. Conflicted files are in the tree, with markers."""
+        result = self.git(
+            *("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs),
+            allow=(0, 1),
+        )
+        if not result.fields:  # a bad commit exits 1, as a conflict does
+            raise GitError(f"git merge-tree failed: {result.stderr}")
+        tree, *conflicts = result.fields
+        if result.status and not conflicts:
+            conflicts = ["(a renamed directory)"]
+        return Merged(tree, [path for path in conflicts if path])
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        fields = self.git("diff-tree", "-r", "-z", "--name-status", old, new).fields
+        return [Change(*pair) for pair in zip(fields[::2], fields[1::2], strict=True)]
+
+    def files_with_markers(self, base: str, tree: str) -> list[str]:
+        return self.git(
+            *("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", f"-G{CONFLICT_MARKER}"),
+            *(base, tree),
+        ).fields
+
+    def blobs(self, tree: str) -> dict[str, str]:
+        """Every path in a tree, with its object id."""
+        rows = (row.split("\t", 1) for row in self.git("ls-tree", "-r", "-z", tree).fields)
+        return {path: details.split()[2] for details, path in rows}
+
+    def set_ref(self, ref: str, commit: str) -> None:
+        self.git("update-ref", ref, commit)
+
+    def delete_refs(self, refs: Sequence[str]) -> None:
+        self.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode())
+
+    def tidy(self) -> None:
+        """Pack objects when git thinks it due, and drop ref locks that a killed git left."""
+        for lock in [*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")]:
+            if lock.exists() and time.time() - lock.stat().st_mtime > self._lock_patience:
+                lock.unlink(missing_ok=True)
+        with self.locked():
+            self.git("worktree", "prune")
+            self.git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")

@@ -1,0 +1,170 @@
+"""A reused checkout of the workspace. Its files are untrusted; its git directory is ours."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from gitops.errors import GitError
+from gitops.files import remove_tree, try_lock
+from gitops.runner import Git, nul_joined
+from gitops.workspace import Workspace
+
+# Never new in a commit, even where the repository has no .gitignore.
+LEFTOVERS = Path(__file__).with_name("leftovers.gitignore")
+DEPENDENCY_FOLDERS = (".venv", "node_modules", "/target")
+
+
+@dataclass
+class Notes:
+    """What a worktree remembers from one use to the next. Kept where commands cannot write."""
+
+    owner: int | None = None
+    """The run whose work is in the files."""
+    saved_tree: str = ""
+    """The files as last seen; if they still match, a reset loses nothing."""
+    branch: str = ""
+    setup_key: str = ""
+    private: list[str] = field(default_factory=list)
+    """Paths that were installed or copied in: never committed, and kept across resets."""
+
+
+class Worktree:
+    def __init__(self, workspace: Workspace, name: str, folder: str = ".worktrees") -> None:
+        self.workspace = workspace
+        self.name = name
+        self.path = workspace.root / folder / name
+        self.home = workspace.root / ".homes" / name
+        self.git_dir = workspace.git_dir / "worktrees" / name
+        self.pointer = self.path / ".git"
+        # Naming both directories means that git never follows the `.git` file.
+        self.git = Git(self.git_dir, self.path, workspace.git.before_call)
+
+    def lock(self, patience: float = 0) -> AbstractContextManager[bool]:
+        return try_lock(self.workspace.root / ".locks" / self.name, patience)
+
+    @property
+    def exists(self) -> bool:
+        return all(p.is_file() for p in (self.pointer, self.git_dir / "HEAD", self.git_dir / "index"))
+
+    @property
+    def notes(self) -> Notes:
+        file = self.git_dir / "notes.json"
+        return Notes(**json.loads(file.read_bytes())) if file.exists() else Notes()
+
+    def remember(self, **changes: object) -> None:
+        draft = self.git_dir / "notes.new"
+        draft.write_text(json.dumps(asdict(self.notes) | changes))
+        draft.replace(self.git_dir / "notes.json")
+
+    def reset(self, commit: str, tree: str, branch: str = "") -> None:
+        """Make the files exactly `tree`, with HEAD at `commit`. Installed dependencies stay."""
+        try:
+            self._reset(commit, tree, branch)
+        except GitError:
+            self.remove()
+            self._reset(commit, tree, branch)
+
+    def _reset(self, commit: str, tree: str, branch: str) -> None:
+        if not self.exists:
+            self._create(commit)
+        self.check_out(tree)
+        keep = [*DEPENDENCY_FOLDERS, *map(_literal_pattern, self.notes.private)]
+        self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+        self.point_at(commit, branch)
+
+    def _create(self, commit: str) -> None:
+        self.remove()
+        with self.workspace.locked():
+            self.workspace.git(
+                *("worktree", "add", "--quiet", "--detach", "--no-checkout", str(self.path), commit)
+            )
+        self.home.mkdir(parents=True)
+
+    def check_out(self, tree: str) -> None:
+        """Rewrite the tracked files that differ from `tree`, and touch nothing else."""
+        (self.git_dir / "index.lock").unlink(missing_ok=True)  # only a killed git can have left it
+        self.git("read-tree", "--reset", "-u", tree)
+
+    def point_at(self, commit: str, branch: str) -> None:
+        previous = self.notes.branch
+        if branch:
+            updates = f"update refs/heads/{branch} {commit}\n"
+            if previous and previous != branch:
+                updates += f"delete refs/heads/{previous}\n"
+            self.workspace.git("update-ref", "--stdin", stdin=updates.encode())
+        if branch and branch != previous:
+            self.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+            self.remember(branch=branch)
+        elif not branch:
+            self.git("update-ref", "--no-deref", "HEAD", commit)
+
+    def untracked(self) -> list[str]:
+        """New paths, ignored or not, with a wholly new folder given once."""
+        return self.git("ls-files", "-z", "--others", "--directory", "--no-empty-directory").fields
+
+    def snapshot(self) -> str:
+        """Store the files as a tree, less ignored, private and leftover ones. Changes no file."""
+        index = self.git_dir / f"snapshot-{uuid.uuid4().hex}"
+        shutil.copy2(self.git_dir / "index", index)  # git needs the time stamp too
+        env = {"GIT_INDEX_FILE": str(index)}
+        try:
+            if changed := self._changed_paths(env):
+                update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+                self.git(*update, stdin=nul_joined(changed), env=env)
+            return self.git("write-tree", env=env).text
+        finally:
+            index.unlink(missing_ok=True)
+
+    def _changed_paths(self, env: dict[str, str]) -> list[str]:
+        # Not `git add -A`: that runs git inside a nested repository, under its own config.
+        rows = self.git(
+            *("-c", f"core.excludesFile={LEFTOVERS}", "status", "--porcelain", "-z"),
+            *("--untracked-files=all", "--ignore-submodules=all", "--no-renames"),
+            env=env,
+        ).fields
+        private = self.notes.private
+        changed = [
+            row[3:]
+            for row in rows
+            if row[1] != " " and not (row[0] == "?" and _is_under(row[3:], private))
+        ]
+        nested = [self.path / path / ".git" for path in changed if path.endswith("/")]
+        for repository in nested:  # without its .git, a nested repository is ordinary files
+            remove_tree(repository)
+        return self._changed_paths(env) if nested else changed
+
+    def unsaved_work(self) -> str | None:
+        """A commit of whatever a reset or removal would lose, or None."""
+        if not self.exists:
+            return None
+        tree = self.snapshot()
+        if tree == self.notes.saved_tree:
+            return None
+        head = self.git("rev-parse", "-q", "--verify", "HEAD", allow=(0, 1)).text
+        return self.workspace.commit(tree, [head] if head else [], f"Unsaved work in {self.name}")
+
+    def remove(self) -> None:
+        if self.git_dir.exists():
+            branch = self.notes.branch
+            with self.workspace.locked():
+                remove_tree(self.git_dir)
+            if branch:
+                self.workspace.delete_refs([f"refs/heads/{branch}"])
+        remove_tree(self.path)
+        remove_tree(self.home)
+
+
+def worktrees_of(workspace: Workspace) -> list[Worktree]:
+    return [Worktree(workspace, path.name) for path in sorted(workspace.root.glob(".worktrees/*"))]
+
+
+def _is_under(path: str, roots: Sequence[str]) -> bool:
+    return any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots)
+
+
+def _literal_pattern(path: str) -> str:
+    return "/" + "".join(f"\\{char}" if char in "\\*?[ " else char for char in path)
