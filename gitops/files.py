@@ -4,13 +4,13 @@ import fcntl
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 @contextmanager
 def try_lock(path: Path, patience: float = 0) -> Iterator[bool]:
-    """Yield whether this thread got the lock within `patience` seconds. It dies with the process."""
+    """Yield whether we got the lock within `patience` seconds. It dies with the process."""
     path.parent.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + patience
     with path.open("a") as file:
@@ -28,8 +28,14 @@ def breakable_lock(path: Path, patience: float) -> Iterator[None]:
                 path.touch()
                 yield
                 return
-        if path.exists() and time.time() - path.stat().st_mtime >= patience:
-            path.unlink(missing_ok=True)
+        break_if_stale(path, patience)
+
+
+def break_if_stale(lock: Path, seconds: float) -> None:
+    """For locks that each holder touches. The holder keeps the old file; we get a new one."""
+    with suppress(FileNotFoundError):
+        if time.time() - lock.stat().st_mtime >= seconds:
+            lock.unlink()
 
 
 def _flock(descriptor: int) -> bool:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Collection
 from itertools import count
 
-_INVALID = re.compile(r"^$|^[-/.]|^@$|^HEAD$|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$")
+_INVALID = re.compile(
+    r"^$|^[-/.]|^@$|^HEAD$|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$"
+)
 
 
 def is_valid_branch(name: str) -> bool:

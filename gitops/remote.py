@@ -82,7 +82,13 @@ class Remote:
         self._push(commit, branch, "--no-force", "receive.denyCurrentBranch=updateInstead")
 
     def _push(self, commit: str, branch: str, mode: str, *receiver_settings: str) -> None:
-        options = [mode, "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
+        options = [
+            mode,
+            "--porcelain",
+            "--no-follow-tags",
+            "--no-signed",
+            "--recurse-submodules=no",
+        ]
         if self.checkout:
             # A checkout's hooks can be tracked files, which an agent may have written.
             settings = " ".join(f"-c {item}" for item in (*NO_CODE_RUNS, *receiver_settings))

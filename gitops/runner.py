@@ -73,7 +73,7 @@ class Git:
             istream=subprocess.PIPE,
             env={**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})},
             start_new_session=True,  # without a terminal, ssh cannot ask for a passphrase
-        )  # type: ignore[call-overload]
+        )
         try:
             stdout, stderr = process.communicate(stdin, timeout=TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:

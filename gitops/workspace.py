@@ -1,15 +1,16 @@
 """A project's private bare clone, and everything that needs no files checked out."""
 
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gitops.errors import GitError
 from gitops.files import breakable_lock, remove_tree
 from gitops.remote import Remote
-from gitops.runner import Git
+from gitops.runner import TIMEOUT_SECONDS, Git, nul_joined
 
 # merge-tree labels each side with its commit id, which tells its markers from a file's own text.
 CONFLICT_MARKER = r"^(<{7}|>{7}) [0-9a-f]{40}"
@@ -85,7 +86,9 @@ class Workspace:
 
     def resolve(self, revision: str) -> str:
         """The object's id, or "" where there is none."""
-        return self.git("rev-parse", "-q", "--verify", "--end-of-options", revision, allow=(0, 1)).text
+        return self.git(
+            "rev-parse", "-q", "--verify", "--end-of-options", revision, allow=(0, 1)
+        ).text
 
     def tree_of(self, commit: str) -> str:
         return self.git("rev-parse", "--verify", f"{commit}^{{tree}}").text
@@ -135,6 +138,21 @@ class Workspace:
         rows = (row.split("\t", 1) for row in self.git("ls-tree", "-r", "-z", tree).fields)
         return {path: details.split()[2] for details, path in rows}
 
+    def with_paths_from(self, tree: str, donor: str, paths: list[str]) -> str:
+        """`tree`, except that `paths` are as they are in `donor`."""
+        with tempfile.TemporaryDirectory() as scratch:
+            git = Git(
+                self.git_dir,
+                Path(scratch),
+                self.git.before_call,
+                {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_LITERAL_PATHSPECS": "1"},
+            )
+            git("read-tree", tree)
+            git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
+            donated = git("ls-tree", "-z", donor, "--", *paths).stdout
+            git("update-index", "-z", "--index-info", stdin=donated)
+            return git("write-tree").text
+
     def set_ref(self, ref: str, commit: str) -> None:
         self.git("update-ref", ref, commit)
 
@@ -142,10 +160,12 @@ class Workspace:
         self.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode())
 
     def tidy(self) -> None:
-        """Pack objects when git thinks it due, and drop ref locks that a killed git left."""
-        for lock in [*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")]:
-            if lock.exists() and time.time() - lock.stat().st_mtime > self._lock_patience:
-                lock.unlink(missing_ok=True)
+        """Pack objects when git thinks it due, and drop the files that a killed git left."""
+        for pattern in ("*.lock", "refs/**/*.lock", "snapshot-*"):
+            for litter in self.git_dir.glob(pattern):
+                with suppress(FileNotFoundError):
+                    if time.time() - litter.stat().st_ctime > TIMEOUT_SECONDS:
+                        litter.unlink()
         with self.locked():
             self.git("worktree", "prune")
             self.git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")

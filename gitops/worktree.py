@@ -48,7 +48,17 @@ class Worktree:
 
     @property
     def exists(self) -> bool:
-        return all(p.is_file() for p in (self.pointer, self.git_dir / "HEAD", self.git_dir / "index"))
+        return all(
+            p.is_file() for p in (self.pointer, self.git_dir / "HEAD", self.git_dir / "index")
+        )
+
+    def is_sound(self) -> bool:
+        """Whether git can still read it, which takes a little longer to tell than `exists`."""
+        try:
+            self.git("diff-index", "--cached", "--quiet", "HEAD", allow=(0, 1))
+        except GitError:
+            return False
+        return self.exists
 
     @property
     def notes(self) -> Notes:
@@ -75,6 +85,7 @@ class Worktree:
         keep = [*DEPENDENCY_FOLDERS, *map(_literal_pattern, self.notes.private)]
         self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
         self.point_at(commit, branch)
+        self.remember(saved_tree=tree)
 
     def _create(self, commit: str) -> None:
         self.remove()
@@ -107,24 +118,25 @@ class Worktree:
         return self.git("ls-files", "-z", "--others", "--directory", "--no-empty-directory").fields
 
     def snapshot(self) -> str:
-        """Store the files as a tree, less ignored, private and leftover ones. Changes no file."""
-        index = self.git_dir / f"snapshot-{uuid.uuid4().hex}"
-        shutil.copy2(self.git_dir / "index", index)  # git needs the time stamp too
-        env = {"GIT_INDEX_FILE": str(index)}
+        """Store the files as a tree, less ignored, private and leftover ones."""
+        index = self.workspace.git_dir / f"snapshot-{uuid.uuid4().hex}"
+        if (self.git_dir / "index").exists():
+            shutil.copy2(self.git_dir / "index", index)  # git needs the time stamp too
+        git_dir = self.git_dir if (self.git_dir / "HEAD").exists() else self.workspace.git_dir
+        git = Git(git_dir, self.path, self.git.before_call, {"GIT_INDEX_FILE": str(index)})
         try:
-            if changed := self._changed_paths(env):
+            if changed := self._changed_paths(git):
                 update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-                self.git(*update, stdin=nul_joined(changed), env=env)
-            return self.git("write-tree", env=env).text
+                git(*update, stdin=nul_joined(changed))
+            return git("write-tree").text
         finally:
             index.unlink(missing_ok=True)
 
-    def _changed_paths(self, env: dict[str, str]) -> list[str]:
+    def _changed_paths(self, git: Git) -> list[str]:
         # Not `git add -A`: that runs git inside a nested repository, under its own config.
-        rows = self.git(
+        rows = git(
             *("-c", f"core.excludesFile={LEFTOVERS}", "status", "--porcelain", "-z"),
             *("--untracked-files=all", "--ignore-submodules=all", "--no-renames"),
-            env=env,
         ).fields
         private = self.notes.private
         changed = [
@@ -135,16 +147,20 @@ class Worktree:
         nested = [self.path / path / ".git" for path in changed if path.endswith("/")]
         for repository in nested:  # without its .git, a nested repository is ordinary files
             remove_tree(repository)
-        return self._changed_paths(env) if nested else changed
+        return self._changed_paths(git) if nested else changed
 
     def unsaved_work(self) -> str | None:
         """A commit of whatever a reset or removal would lose, or None."""
-        if not self.exists:
+        if not self.path.is_dir():
             return None
-        tree = self.snapshot()
+        try:
+            tree = self.snapshot()
+        except GitError:  # the git directory is damaged, but the files may be whole
+            remove_tree(self.git_dir)
+            tree = self.snapshot()
         if tree == self.notes.saved_tree:
             return None
-        head = self.git("rev-parse", "-q", "--verify", "HEAD", allow=(0, 1)).text
+        head = self.workspace.resolve(f"worktrees/{self.name}/HEAD")
         return self.workspace.commit(tree, [head] if head else [], f"Unsaved work in {self.name}")
 
     def remove(self) -> None:

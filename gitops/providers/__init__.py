@@ -28,6 +28,7 @@ class Standing:
     state: Literal["open", "merged", "closed"]
     head: str
     target: str
+    merge_commit: str = ""
 
 
 class NotYet(Exception):

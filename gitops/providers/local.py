@@ -20,7 +20,7 @@ class LocalProvider:
             head = self.workspace.fetch(pull.branch, head)
         target = self.workspace.fetch(pull.target, branches.tip(pull.target))
         if self.workspace.contains(target, pull.head):
-            return Standing("merged", pull.head, pull.target)
+            return Standing("merged", pull.head, pull.target, target)
         return Standing("open" if head else "closed", head or pull.head, pull.target)
 
     def merge(self, pull: Pull, tested: str) -> str:

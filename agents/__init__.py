@@ -1,0 +1,1 @@
+"""The coding agents. They reach the world only through `agents.io.AgentIO`."""

@@ -1,0 +1,104 @@
+"""The journal, folded into the messages that the model sees. It only ever grows at the end."""
+
+from collections.abc import Iterable
+from typing import assert_never
+
+from agents.journal import (
+    Block,
+    Call,
+    Entry,
+    Note,
+    Prompt,
+    Reply,
+    Result,
+    Started,
+    calls_of,
+    encode,
+)
+
+# Tokens that the API adds of its own: instructions on tool use, and markup around each block.
+PROMPT_OVERHEAD = 1000
+ENTRY_OVERHEAD = 30
+
+
+class Conversation:
+    prompt: Prompt
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.messages: list[Block] = []
+        self.turns = 0
+        self.last_reply: Reply | None = None
+        self.unanswered: list[Call] = []
+        self.started: set[str] = set()
+        self.steps: list[tuple[Call, Result]] = []
+        self.reminded = False
+        self.summary_requested = False
+        self._known_tokens = 0
+        self._new_bytes = 0
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        match entry:
+            case Prompt():
+                self._start(entry)
+            case Reply():
+                self._hear(entry)
+            case Started():
+                self.started.add(entry.call)
+            case Result():
+                self._answer(entry)
+            case Note():
+                self._user_blocks().append({"type": "text", "text": entry.text})
+                self.reminded |= entry.purpose == "reminder"
+                self.summary_requested |= entry.purpose == "summarize"
+            case _:
+                assert_never(entry)
+        self._new_bytes += len(encode(entry)[1]) + ENTRY_OVERHEAD
+
+    @property
+    def models_turn(self) -> bool:
+        return bool(self.messages[-1]["role"] == "user")
+
+    @property
+    def token_bound(self) -> int:
+        """The next prompt cannot be larger: no token is shorter than a byte."""
+        return self._known_tokens + self._new_bytes
+
+    @property
+    def token_estimate(self) -> int:
+        return self._known_tokens + self._new_bytes // 3
+
+    def _start(self, prompt: Prompt) -> None:
+        self.prompt = prompt
+        texts = [text for text in (prompt.task, prompt.summary) if text]
+        self.messages = [{"role": "user", "content": [{"type": "text", "text": t} for t in texts]}]
+        self.last_reply, self.unanswered, self.summary_requested = None, [], False
+        self._known_tokens, self._new_bytes = PROMPT_OVERHEAD, 0
+
+    def _hear(self, reply: Reply) -> None:
+        self.turns += 1
+        self.last_reply = reply
+        self.unanswered = calls_of(reply, self.turns)
+        self.reminded &= not self.unanswered
+        blocks = reply.blocks or [{"type": "text", "text": "(no reply)"}]  # empty is a 400
+        self.messages.append({"role": "assistant", "content": blocks})
+        # Thinking is sent back summarized but counted in full, so its bytes are no bound.
+        hidden_tokens = max(0, reply.output_tokens - len(encode(reply)[1]))
+        self._known_tokens, self._new_bytes = reply.prompt_tokens + hidden_tokens, 0
+
+    def _answer(self, result: Result) -> None:
+        call = self.unanswered.pop(0)
+        self.steps.append((call, result))
+        block: Block = {"type": "tool_result", "tool_use_id": call.id, "content": result.text}
+        if result.is_error:
+            block["is_error"] = True
+        # Results must come first in their message, even where a note was stored before them.
+        blocks = self._user_blocks()
+        blocks.insert(sum(other["type"] == "tool_result" for other in blocks), block)
+
+    def _user_blocks(self) -> list[Block]:
+        if not self.models_turn:
+            self.messages.append({"role": "user", "content": []})
+        blocks: list[Block] = self.messages[-1]["content"]
+        return blocks

@@ -1,0 +1,61 @@
+"""The five ways in which an agent's work ends, and the diagnosis that four of them carry."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from agents.conversation import Conversation
+from agents.text import bullets, clip
+
+BlockCode = Literal["reported", "iteration_limit", "budget_exceeded", "stopped"]
+
+WAYS_ON: dict[BlockCode, str] = {
+    "reported": "Unblock the task with a note that answers the agent, or cancel it.",
+    "iteration_limit": "Unblock it with a hint, split the task, or raise limits.iterations.",
+    "budget_exceeded": "Unblock it with more budget, or split the task.",
+    "stopped": "Unblock it with a note that says what to do next, or reword the task.",
+}
+
+
+@dataclass(frozen=True)
+class Done:
+    summary: str
+
+
+@dataclass(frozen=True)
+class Blocked:
+    code: BlockCode
+    reason: str
+    findings: str = ""
+
+
+Ending = Done | Blocked
+
+
+def recent_steps(conversation: Conversation, count: int) -> str:
+    return bullets(
+        (
+            f"{call.name} {_first_line(call.subject)} → {_first_line(result.text)}"
+            for call, result in conversation.steps[-count:]
+        ),
+        limit=count,
+    )
+
+
+def diagnose(ending: Blocked, conversation: Conversation) -> str:
+    """What was tried, the last failure, and the way on."""
+    failures = [(call, result) for call, result in conversation.steps if result.is_error]
+    # A refused report_done is devorch's own evidence, so it outranks the agent's later commands.
+    refusals = [step for step in failures if step[0].name == "report_done"]
+    last = (refusals or failures)[-1][1].text if failures else "None."
+    steps = recent_steps(conversation, 10) or "Nothing yet."
+    sections = [
+        ending.findings,
+        f"What was tried, in {conversation.turns} turns:\n{steps}",
+        f"Last failure:\n{clip(last, 3000)}",
+        f"Way on:\n{WAYS_ON[ending.code]} The next run starts from the work so far.",
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0][:120]

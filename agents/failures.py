@@ -1,0 +1,27 @@
+"""How a model call fails, sorted by what can be done about it."""
+
+from agents.budget import Bill
+
+
+class ModelFailure(Exception):
+    def __init__(self, message: str, bill: Bill | None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.bill = bill
+        """None where the call may have been billed, and nobody knows for how much."""
+        self.retry_after = retry_after
+
+
+class Outage(ModelFailure):
+    """Overload, a rate limit, a cut stream: try again later."""
+
+
+class NoAccess(ModelFailure):
+    """A bad key, spent credit, an unknown model: no retry and no other task would fare better."""
+
+
+class PromptTooLong(ModelFailure):
+    pass
+
+
+class RequestRejected(ModelFailure):
+    """The API will not take this conversation, though it may take another."""

@@ -1,0 +1,56 @@
+"""All that an agent may ask of the world. Any call may raise to stop the run where it stands."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from agents.budget import Bill, Quote
+from agents.journal import Call, Entry, Reply
+from agents.proof.verdict import Proof, Refusal
+
+
+@dataclass(frozen=True)
+class Approved:
+    pass
+
+
+@dataclass(frozen=True)
+class Denied:
+    reason: str
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """The command was started before a crash, and nobody knows how far it got."""
+
+
+Clearance = Approved | Denied | CutOff
+
+
+class OutOfMoney(Exception):
+    pass
+
+
+class AgentIO(Protocol):
+    def journal(self) -> list[Entry]: ...
+
+    def record(self, entry: Entry) -> None: ...
+
+    def emit(self, kind: str, text: str) -> None: ...
+
+    def reserve(self, quote: Quote) -> int:
+        """Set a call's worst case aside. Returns its `max_tokens`, or raises OutOfMoney."""
+
+    def settle(self, bill: Bill | None, reply: Reply | None = None) -> None:
+        """Replace the reservation with the bill, and record the reply with it.
+
+        With no bill, the usage is unknown and the whole reservation counts as spent.
+        """
+
+    def propose(self, call: Call, command: str) -> Clearance:
+        """Ask to run a command. Does not return while a person has yet to decide."""
+
+    def checkpoint(self, urgent: bool) -> None:
+        """The files may have changed: save them, at once if `urgent`."""
+
+    def prove(self, removed_tests_reason: str) -> Proof | Refusal:
+        """Run the suite on the files as they are. A proven tree is the one that gets committed."""

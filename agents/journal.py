@@ -1,0 +1,91 @@
+"""What is stored of a run, entry by entry, before the next thing happens."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Block = dict[str, Any]  # a content block, exactly as the Messages API has it
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Starts a conversation. It is frozen here because the API signs replies against it."""
+
+    model: str
+    system: str
+    tools: list[Block]
+    task: str
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    blocks: list[Block]
+    stop_reason: str
+    prompt_tokens: int
+    output_tokens: int
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block["text"] for block in self.blocks if block["type"] == "text")
+
+
+@dataclass(frozen=True)
+class Started:
+    """A tool that must not run twice is about to run."""
+
+    call: str
+
+
+@dataclass(frozen=True)
+class Result:
+    call: str
+    text: str
+    is_error: bool = False
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
+class Note:
+    """devorch's own words to the model."""
+
+    text: str
+    purpose: Literal["notice", "reminder", "summarize"] = "notice"
+
+
+Entry = Prompt | Reply | Started | Result | Note
+KINDS: dict[str, type[Entry]] = {
+    kind.__name__.lower(): kind for kind in (Prompt, Reply, Started, Result, Note)
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    key: str
+    """Unique in the run, which the API's own id need not be on a local server."""
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+    @property
+    def subject(self) -> str:
+        """The argument that says most about the call."""
+        names = ("command", "path", "query", "summary", "reason")
+        return next((str(self.arguments[name]) for name in names if name in self.arguments), "")
+
+
+def calls_of(reply: Reply, turn: int) -> list[Call]:
+    return [
+        Call(f"{turn}.{position}", block["id"], block["name"], block["input"])
+        for position, block in enumerate(reply.blocks)
+        if block["type"] == "tool_use"
+    ]
+
+
+def encode(entry: Entry) -> tuple[str, str]:
+    """Kind and JSON text. Text, because `jsonb` reorders keys and the prompt cache would miss."""
+    return type(entry).__name__.lower(), json.dumps(vars(entry))
+
+
+def decode(kind: str, text: str) -> Entry:
+    return KINDS[kind](**json.loads(text))

@@ -1,0 +1,139 @@
+"""The tool loop. Each step follows from the journal alone, so it can resume anywhere."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from agents.budget import Bill, Quote
+from agents.conversation import Conversation
+from agents.endings import Blocked, Ending, recent_steps
+from agents.failures import ModelFailure, PromptTooLong
+from agents.io import AgentIO, OutOfMoney
+from agents.journal import Call, Entry, Note, Reply, Result, Started
+from agents.text import Masker, clip
+from agents.tools import Registry, cut_off
+
+PostToolUse = Callable[[Call, Result], Ending | None]
+"""Sees each stored result, and halts the loop by returning an ending. May see one twice."""
+
+COMPACT_AT = 0.7  # of the context window, which leaves room for one more result and the summary
+REMINDER = Note(
+    "Your turn ended without a tool call, and nobody is here to answer. Carry on with the tools. "
+    "Call report_done when the task is finished, or report_blocked if you cannot finish it.",
+    "reminder",
+)
+CARRY_ON = Note("Your reply was cut short. Carry on, in smaller steps.")
+SUMMARIZE = Note(
+    "This conversation is nearly full and will be replaced by your next reply. Call no tool. Write "
+    "down what you have learned, what you changed, what fails now and what you will do next.",
+    "summarize",
+)
+
+
+class Model(Protocol):
+    name: str
+    window: int
+
+    def quote(self, conversation: Conversation) -> Quote: ...
+
+    def ask(self, conversation: Conversation, max_tokens: int) -> tuple[Reply, Bill]: ...
+
+
+@dataclass
+class Loop:
+    conversation: Conversation
+    model: Model
+    tools: Registry
+    post_tool_use: Sequence[PostToolUse]
+    io: AgentIO
+    iterations: int
+    mask: Masker
+
+    def run(self) -> Ending:
+        ending = self._run_hooks()  # a crash may have come between a result and its ending
+        while ending is None:
+            ending = self._step()
+        return ending
+
+    def _step(self) -> Ending | None:
+        conversation, reply = self.conversation, self.conversation.last_reply
+        if reply and conversation.summary_requested and not conversation.models_turn:
+            return self._start_afresh(reply.text)
+        if reply and conversation.unanswered:
+            self._record(self._use_tool(conversation.unanswered[0], reply))
+            return self._run_hooks()
+        if reply and not conversation.models_turn:
+            return self._after_silence(reply)
+        if conversation.turns >= self.iterations:
+            return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
+        nearly_full = conversation.token_estimate > self.model.window * COMPACT_AT
+        if reply and nearly_full and not conversation.summary_requested:
+            self._record(SUMMARIZE)
+        return self._ask_model()
+
+    def _ask_model(self) -> Ending | None:
+        try:
+            max_tokens = self.io.reserve(self.model.quote(self.conversation))
+            reply, bill = self.model.ask(self.conversation, max_tokens)
+        except OutOfMoney as error:
+            return Blocked("budget_exceeded", str(error))
+        except ModelFailure as failure:
+            self.io.settle(failure.bill)
+            if isinstance(failure, PromptTooLong) and self.conversation.last_reply:
+                return self._start_afresh()
+            raise
+        self.io.settle(bill, reply)
+        self.conversation.add(reply)
+        return None
+
+    def _use_tool(self, call: Call, reply: Reply) -> Result:
+        if reply.stop_reason != "tool_use":
+            problem = (
+                f"Not run: your reply ended with {reply.stop_reason}, so it may be incomplete."
+            )
+            return Result(call.key, f"{problem} Try again with less at a time.", is_error=True)
+        if call.key in self.conversation.started:
+            return cut_off(call)
+        if not self.tools.is_repeatable(call):
+            self._record(Started(call.key))
+        result = self.tools.use(call)
+        return replace(result, text=self.mask(result.text))
+
+    def _run_hooks(self) -> Ending | None:
+        for call, result in self.conversation.steps[-1:]:
+            for hook in self.post_tool_use:
+                if ending := hook(call, result):
+                    return ending
+        return None
+
+    def _after_silence(self, reply: Reply) -> Ending | None:
+        """The model called no tool."""
+        match reply.stop_reason:
+            case "model_context_window_exceeded":
+                return self._start_afresh()
+            case "max_tokens" | "pause_turn":
+                self._record(CARRY_ON)
+            case "refusal":
+                return Blocked("stopped", "The model refused to go on.", clip(reply.text, 2000))
+            case _ if self.conversation.reminded:
+                reason = "The model stopped without finishing, even after a reminder."
+                return Blocked("stopped", reason, clip(reply.text, 2000))
+            case _:
+                self._record(REMINDER)
+        return None
+
+    def _start_afresh(self, notes: str = "") -> Ending | None:
+        """History cannot be trimmed, since replies are signed against it: begin a new one."""
+        earlier = notes or self.conversation.prompt.summary
+        summary = (
+            "# Your work so far\nYour earlier conversation filled up. The files keep your changes."
+            f"\n\n{clip(earlier, self.model.window // 2)}"
+            f"\n\nYour last steps:\n{recent_steps(self.conversation, 15)}"
+        )
+        self._record(replace(self.conversation.prompt, summary=summary))
+        self.io.emit("dev.compacted", "started a fresh conversation from a summary")
+        return None
+
+    def _record(self, entry: Entry) -> None:
+        self.io.record(entry)
+        self.conversation.add(entry)

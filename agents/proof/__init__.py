@@ -1,0 +1,1 @@
+"""Proof that a tree is green: devorch runs the suite itself, and compares it with the base's."""

@@ -1,0 +1,185 @@
+"""The checkout in which suites run. No agent can write to it, and no suite leaves a mark on it."""
+
+import hashlib
+import json
+import os
+import stat
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from agents.proof.reports import read_reports
+from agents.proof.verdict import SuiteRun
+from agents.recipe import Recipe, SetupFailed
+from agents.sandbox import Sandbox
+from gitops.files import remove_tree
+from gitops.workspace import Workspace
+from gitops.worktree import Worktree
+
+Stamp = list[int]
+
+
+@dataclass(frozen=True)
+class Install:
+    """What `setup` left, so that any later change to it shows."""
+
+    recipe: str
+    tree: str
+    trusted: bool
+    """It came from a base commit. One made from an agent's tree serves that tree alone."""
+    copied_sources: list[str]
+    """Places in the tree of which it holds a copy, as `pip install .` makes."""
+    files: dict[str, Stamp]
+
+
+@contextmanager
+def free_checkout(
+    workspace: Workspace, recipe: Recipe, interrupt: Callable[[], None]
+) -> Iterator["ProofCheckout"]:
+    for number in count(1):
+        worktree = Worktree(workspace, f"proof-{number}", folder=".proofs")
+        with worktree.lock() as held:
+            if held:
+                yield ProofCheckout(Sandbox(worktree, recipe.sandbox, interrupt), recipe)
+                return
+
+
+class ProofCheckout:
+    def __init__(self, sandbox: Sandbox, recipe: Recipe) -> None:
+        self.sandbox = sandbox
+        self.recipe = recipe
+        self.worktree = sandbox.worktree
+        self.workspace = sandbox.worktree.workspace
+        self._record = self.worktree.git_dir / "install.json"
+
+    def run_suite(self, tree: str, base: str, installed_for: str | None = None) -> SuiteRun:
+        """Test `tree`, with the dependencies of `installed_for` if given. `base` is a commit."""
+        if self.sandbox.editable_checkout and not (
+            self.recipe.sandbox.enabled or self.recipe.setup
+        ):
+            raise SetupFailed(
+                f"The Python on PATH imports this project from {self.sandbox.editable_checkout}, "
+                "so without the sandbox the suite would test that code and not the branch's. Give "
+                "the project a `setup` that installs it in a virtual environment of its own."
+            )
+        install = self._install(installed_for or tree, base)
+        self._restore(tree, base, install)
+        reports = self.workspace.root / ".reports" / self.worktree.name
+        remove_tree(reports)
+        reports.mkdir(parents=True)
+        started = time.monotonic()
+        ran = self.sandbox.run(
+            self.recipe.test,
+            self.recipe.seconds,
+            services=self.recipe.services,
+            env={"DEVORCH_JUNIT": str(reports / "junit.xml"), "DEVORCH_JUNIT_DIR": str(reports)},
+            writable=(reports,),
+        )
+        seconds = round(time.monotonic() - started, 2)
+        tests = read_reports(reports, self.worktree.path)
+        return SuiteRun(ran.status, ran.output, seconds, tests, ran.killed_for)
+
+    def _install(self, tree: str, base: str) -> Install:
+        if self.worktree.exists and self._record.exists():
+            install = Install(**json.loads(self._record.read_bytes()))
+            if self._serves(install, tree) and self._is_intact(install):
+                return install
+        base_tree = self.workspace.tree_of(base)
+        if not self._inputs_differ(base_tree, tree, []):
+            try:
+                install = self._install_afresh(base_tree, base, trusted=True)
+                if self._serves(install, tree):
+                    return install
+            except SetupFailed:
+                if tree == base_tree:  # otherwise the task may be to mend just this
+                    raise
+        return self._install_afresh(tree, base, trusted=False)
+
+    def _serves(self, install: Install, tree: str) -> bool:
+        if install.recipe != self.recipe.digest():
+            return False
+        if install.tree == tree:
+            return True
+        if not install.trusted or not self.workspace.resolve(f"{install.tree}^{{tree}}"):
+            return False
+        return not self._inputs_differ(install.tree, tree, install.copied_sources)
+
+    def _inputs_differ(self, old: str, new: str, copied_sources: list[str]) -> bool:
+        return bool(self.recipe.setup) and any(
+            self.recipe.is_setup_input(change.path) or change.path.startswith(tuple(copied_sources))
+            for change in self.workspace.changes(old, new)
+        )
+
+    def _install_afresh(self, tree: str, base: str, trusted: bool) -> Install:
+        self.worktree.remove()
+        self.worktree.reset(base, tree)
+        self.recipe.copy_into(self.worktree)
+        if self.recipe.setup:
+            self.recipe.run_setup(self.sandbox)
+        blobs = self.workspace.blobs(tree)
+        tracked = self._with_folders(blobs)
+        files = {
+            e.path: _stamp(e.path) for e in self._walk(lambda _: True) if e.path not in tracked
+        }
+        install = Install(self.recipe.digest(), tree, trusted, _copied_sources(blobs, files), files)
+        draft = self._record.with_suffix(".new")
+        draft.write_text(json.dumps(vars(install)))
+        draft.replace(self._record)
+        return install
+
+    def _is_intact(self, install: Install) -> bool:
+        return all(_stamp(path) == stamp for path, stamp in install.files.items())
+
+    def _restore(self, tree: str, base: str, install: Install) -> None:
+        """Leave exactly the tree and the install: whatever an earlier suite added is removed."""
+        keep = self._with_folders(self.workspace.blobs(tree))
+        keep.update(install.files, (os.path.dirname(path) for path in install.files))  # noqa: PTH120
+        for entry in self._walk(keep.__contains__):
+            if entry.path not in keep:
+                remove_tree(Path(entry.path))
+        self.worktree.check_out(tree)
+        self.worktree.point_at(base, "")
+
+    def _with_folders(self, paths: dict[str, str]) -> set[str]:
+        places = {".git", *paths}
+        places.update(str(folder) for path in paths for folder in PurePosixPath(path).parents)
+        return {f"{self.worktree.path}/{place}" for place in places}
+
+    def _walk(self, enter: Callable[[str], bool]) -> Iterator[os.DirEntry[str]]:
+        pending = [str(self.worktree.path), str(self.worktree.home)]
+        while pending:
+            for entry in list(os.scandir(pending.pop())):
+                if entry.is_dir(follow_symlinks=False) and enter(entry.path):
+                    pending.append(entry.path)
+                yield entry
+
+
+def _stamp(path: str) -> Stamp:
+    """A process can forge a file's size and modification time, but not its change time."""
+    try:
+        details = os.lstat(path)
+    except OSError:
+        return []
+    if stat.S_ISDIR(details.st_mode):
+        return [details.st_mode]
+    return [details.st_mode, details.st_size, details.st_ino, details.st_ctime_ns]
+
+
+def _copied_sources(blobs: dict[str, str], installed: dict[str, Stamp]) -> list[str]:
+    by_name: dict[str, dict[str, str]] = defaultdict(dict)
+    for path, blob in blobs.items():
+        by_name[path.rpartition("/")[2]][blob] = path
+    copied = set()
+    for file, stamp in installed.items():
+        originals = by_name.get(file.rpartition("/")[2])
+        if originals and stat.S_ISREG(stamp[0]) and stamp[1]:
+            content = Path(file).read_bytes()
+            blob = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+            if original := originals.get(blob):
+                folder, slash, _ = original.rpartition("/")
+                copied.add(folder + slash or original)
+    return sorted(copied)

@@ -1,0 +1,63 @@
+"""What a suite run found, and what the proof makes of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+Outcome = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    status: int
+    output: str
+    seconds: float
+    tests: dict[str, Outcome] | None
+    """By test id. None where the command wrote no report."""
+    killed_for: str = ""
+    flaky: list[str] = field(default_factory=list)
+
+    def having(self, *outcomes: Outcome) -> list[str]:
+        return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]
+
+    @property
+    def green(self) -> bool:
+        ran_something = self.tests is None or bool(self.having("passed"))
+        return self.status == 0 and ran_something and not self.having("failed")
+
+    @property
+    def counts(self) -> dict[str, int] | None:
+        return (
+            None
+            if self.tests is None
+            else {str(k): n for k, n in Counter(self.tests.values()).items()}
+        )
+
+
+@dataclass(frozen=True)
+class Proof:
+    tree: str
+    command: str
+    seconds: float
+    counts: dict[str, int] | None
+    added: list[str]
+    lost: dict[str, str]
+    """Each test that ran on the base and no longer really does, with how it went."""
+    reason: str
+    flaky: list[str]
+    changed_configuration: list[str]
+    changed_tests: list[str]
+
+    @property
+    def headline(self) -> str:
+        if self.counts is None:
+            return "exit status 0, with no test report"
+        return ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(self.counts.items()))
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: Literal[
+        "no_change", "conflict_markers", "setup_failed", "not_run", "no_tests", "red", "lost_tests"
+    ]
+    message: str

@@ -1,0 +1,54 @@
+"""The real agent: the tool loop, with a model, the standard tools and the hooks that end it."""
+
+from dataclasses import dataclass, replace
+
+from agents.context import Assignment, build_context
+from agents.conversation import Conversation
+from agents.endings import Blocked, Done, Ending, diagnose
+from agents.io import AgentIO
+from agents.journal import Call, Prompt, Result
+from agents.loop import Loop, Model
+from agents.recipe import Recipe
+from agents.sandbox import Sandbox
+from agents.text import Masker
+from agents.tools.standard import StandardTools
+
+
+def halt_on_report(call: Call, result: Result) -> Ending | None:
+    if call.name == "report_done" and not result.is_error:
+        return Done(call.arguments["summary"])
+    if call.name == "report_blocked" and not result.is_error:
+        return Blocked("reported", call.arguments["reason"], call.arguments["diagnosis"])
+    return None
+
+
+@dataclass
+class RealAgent:
+    model: Model
+    sandbox: Sandbox
+    recipe: Recipe
+    iterations: int
+    command_seconds: int
+    mask: Masker
+
+    def work(self, job: Assignment, io: AgentIO) -> Ending:
+        tools = StandardTools(io, self.sandbox, self.recipe, self.command_seconds).registry()
+        entries = io.journal()
+        if not entries:
+            worktree = self.sandbox.worktree.path
+            system, task = build_context(job, worktree, self.recipe.test, cap=self.model.window)
+            entries = [
+                Prompt(self.model.name, self.mask(system), tools.declarations, self.mask(task))
+            ]
+            io.record(entries[0])
+
+        def save_changes(call: Call, result: Result) -> None:
+            if call.name in ("write_file", "edit_file", "terminal", "run_setup"):
+                io.checkpoint(urgent=call.name.endswith("_file"))
+
+        conversation = Conversation(entries)
+        hooks = [halt_on_report, save_changes]
+        ending = Loop(conversation, self.model, tools, hooks, io, self.iterations, self.mask).run()
+        if isinstance(ending, Blocked):
+            return replace(ending, findings=diagnose(ending, conversation))
+        return ending

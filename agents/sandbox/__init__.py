@@ -1,0 +1,110 @@
+"""Runs a project's commands in one worktree, cut off from everything else."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents.sandbox import bubblewrap, toolchains
+from agents.sandbox.process import Completed, run_process
+from gitops.worktree import Worktree
+
+__all__ = ["SERVICES_FAILED", "Completed", "Sandbox", "SandboxOptions"]
+
+INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
+NEVER_PASSED = ("ANTHROPIC_", "DEVORCH_")
+SERVICES_FAILED = 125
+
+# `eval`, so that the command sees what the services export. Their output shows only on failure.
+WITH_SERVICES = f"""\
+log=$(mktemp)
+eval "$1" >"$log" 2>&1 || {{ cat "$log"; echo "devorch: services failed"; exit {SERVICES_FAILED}; }}
+rm -f "$log"
+exec bash -c "$2"
+"""
+# Without bubblewrap, a watcher kills the process group when the worker's end of a pipe closes.
+WITH_WATCHER = (
+    'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+)
+
+
+@dataclass(frozen=True)
+class SandboxOptions:
+    enabled: bool = True
+    network: bool = False
+    read: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    hidden: tuple[Path, ...] = ()
+
+
+class Sandbox:
+    def __init__(
+        self, worktree: Worktree, options: SandboxOptions, interrupt: Callable[[], None]
+    ) -> None:
+        """`interrupt` is called often during a command, and may raise to kill it."""
+        self.worktree = worktree
+        self.options = options
+        self._interrupt = interrupt
+        checkout = worktree.workspace.remote.checkout
+        self._hidden = (*options.hidden, *([checkout] if checkout else []))
+        self._tools = toolchains.find(os.environ.get("PATH", os.defpath), self._hidden)
+        self.editable_checkout = checkout if checkout and self._tools.installs(checkout) else None
+        """The user's checkout, if a Python on PATH imports the project's code from there."""
+
+    def run(
+        self,
+        command: str,
+        seconds: float,
+        *,
+        services: str = "",
+        network: bool = False,
+        env: Mapping[str, str] | None = None,
+        writable: tuple[Path, ...] = (),
+    ) -> Completed:
+        argv = ["bash", "-c", command]
+        if services:
+            argv = ["bash", "-c", WITH_SERVICES, "bash", services, command]
+        if self.options.enabled:
+            walls = bubblewrap.command(self._mounts(writable), network or self.options.network)
+            argv = [*walls, "--chdir", str(self.worktree.path), "--", *argv]
+        else:
+            argv = ["bash", "-c", WITH_WATCHER, "bash", *argv]
+        return run_process(
+            argv,
+            cwd=self.worktree.path,
+            env={**self._environment(), **(env or {})},
+            seconds=seconds,
+            interrupt=self._interrupt,
+            lifeline=not self.options.enabled,
+        )
+
+    def _mounts(self, writable: tuple[Path, ...]) -> bubblewrap.Mounts:
+        worktree = self.worktree
+        extra = (Path(path).expanduser() for path in self.options.read)
+        alias = self.editable_checkout
+        if alias and worktree.path.is_relative_to(alias):
+            alias = None
+        return bubblewrap.Mounts(
+            readable=(*self._tools.roots, *extra, worktree.workspace.git_dir, worktree.pointer),
+            writable=(worktree.path, worktree.home, *writable),
+            hidden=(Path.home(), *self._hidden),
+            # An editable install then finds this branch's code where it expects the user's.
+            aliases=((worktree.path, alias),) if alias else (),
+        )
+
+    def _environment(self) -> dict[str, str]:
+        passed = (n for n in (*INHERITED, *self.options.env) if not n.startswith(NEVER_PASSED))
+        home = self.worktree.home
+        return {
+            "PATH": self._tools.path,
+            "HOME": str(home),
+            "LANG": "C.UTF-8",
+            "TERM": "dumb",
+            "CI": "true",
+            "GIT_OPTIONAL_LOCKS": "0",
+            "UV_LINK_MODE": "copy",  # the home and the worktree are separate mounts
+            "npm_config_store_dir": f"{home}/.pnpm-store",
+            "pnpm_config_store_dir": f"{home}/.pnpm-store",
+            **self._tools.variables,
+            **{name: os.environ[name] for name in passed if name in os.environ},
+        }

@@ -1,0 +1,42 @@
+"""Making untrusted text safe to store and show."""
+
+import re
+from collections.abc import Iterable
+
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
+SHORTEST_SECRET = 8  # masking a value such as "test" would garble more than it hides
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Without the characters that steer a terminal, or that a database refuses."""
+    plain = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _CONTROL.sub("\ufffd", plain)
+
+
+def clip(text: str, limit: int, head: float = 0.5) -> str:
+    """At most about `limit` characters: the start and the end, with the cut marked."""
+    if len(text) <= limit:
+        return text
+    start = int(limit * head)
+    cut = f"\n[… {len(text) - limit:,} characters left out …]\n"
+    return text[:start] + cut + text[len(text) - (limit - start) :]
+
+
+def bullets(items: Iterable[str], limit: int = 30) -> str:
+    lines = [f"- {item}" for item in items]
+    if len(lines) > limit:
+        lines[limit:] = [f"- and {len(lines) - limit:,} more"]
+    return "\n".join(lines)
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        long_enough = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}
+        self.secrets = sorted(long_enough, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[secret]")
+        return text

@@ -1,0 +1,111 @@
+"""Reading and writing files inside one worktree, and nowhere else."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+LARGEST_FILE = 5_000_000  # bytes
+READ_CAP = 16_000  # characters
+
+
+class ToolError(Exception):
+    """The call cannot be carried out. The model reads the message."""
+
+
+@dataclass(frozen=True)
+class WorktreeFiles:
+    root: Path
+
+    def locate(self, name: str) -> Path:
+        """The real path. No command runs meanwhile, so no link can change after this check."""
+        if "\0" in name:
+            raise ToolError("A path cannot hold a NUL character.")
+        root, path = Path(os.path.realpath(self.root)), Path(os.path.realpath(self.root / name))
+        if not path.is_relative_to(root):
+            raise ToolError(f"{name} is outside the repository.")
+        if ".git" in (part.lower() for part in path.relative_to(root).parts):
+            raise ToolError(f"{name} belongs to git, which is read-only.")
+        return path
+
+    def content(self, name: str) -> bytes:
+        with _as_tool_error(name):
+            path = self.locate(name)
+            if not path.is_file():
+                raise ToolError(f"{name} {'is not a file' if path.exists() else 'does not exist'}.")
+            if path.stat().st_size > LARGEST_FILE:
+                raise ToolError(f"{name} is over {LARGEST_FILE:,} bytes. Use the terminal on it.")
+            return path.read_bytes()
+
+    def store(self, name: str, content: bytes) -> None:
+        with _as_tool_error(name):
+            path = self.locate(name)
+            if path.exists() and not path.is_file():
+                raise ToolError(f"{name} is not a file.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(".devorch-draft")
+            draft.unlink(missing_ok=True)  # it could be a link that a command planted
+            draft.write_bytes(content)
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+
+    def read(self, name: str, first: int = 1, last: int | None = None) -> str:
+        content = self.content(name)
+        if b"\0" in content:
+            raise ToolError(f"{name} is a binary file.")
+        lines = content.splitlines()
+        if first > max(len(lines), 1):
+            raise ToolError(f"{name} has only {len(lines)} lines.")
+        shown, room = [], READ_CAP
+        for number, line in enumerate(lines[first - 1 : last], first):
+            if room <= 0:
+                shown.append(f"[… it goes on to line {len(lines)}: read on from {number}]")
+                break
+            shown.append(f"{number}\t{line.decode(errors='backslashreplace')[:READ_CAP]}")
+            room -= len(shown[-1])
+        return "\n".join(shown)
+
+    def write(self, name: str, text: str) -> str:
+        with _as_tool_error(name):
+            before = self.content(name) if self.locate(name).is_file() else b""
+        self.store(name, _spell_like(before, text))
+        return f"Wrote {name}."
+
+    def edit(self, name: str, old_text: str, new_text: str) -> str:
+        """Works on bytes, so the rest of the file stays exactly as it is."""
+        content = self.content(name)
+        lines = _spell_like(content, old_text).replace(b"\r\n", b"\n").split(b"\n")
+        matches = list(re.finditer(rb"\r?\n".join(map(re.escape, lines)), content))
+        if not matches:
+            raise ToolError(f"old_text is not in {name}. Read the file and copy the text exactly.")
+        if len(matches) > 1:
+            raise ToolError(f"old_text is in {name} {len(matches)} times. Include more around it.")
+        start, end = matches[0].span()
+        self.store(name, content[:start] + _spell_like(content, new_text) + content[end:])
+        return f"Edited {name}."
+
+
+def _spell_like(file: bytes, text: str) -> bytes:
+    """`text` with the file's line endings and, where the file is not UTF-8, its raw bytes."""
+    spelled = text.encode(errors="replace")
+    if file.decode(errors="ignore").encode() != file:
+        if not text.isascii():
+            raise ToolError(
+                "This file is not UTF-8. Write bytes over 127 as read_file shows them, like \\xe9."
+            )
+        spelled = re.sub(rb"\\x([89a-f][0-9a-f])", lambda m: bytes([int(m[1], 16)]), spelled)
+    if file.count(b"\r\n") * 2 > file.count(b"\n"):
+        spelled = re.sub(rb"\r?\n", b"\r\n", spelled)
+    return spelled
+
+
+@contextmanager
+def _as_tool_error(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"{name}: {error.strerror}.") from None

@@ -1,0 +1,150 @@
+"""The real agent's tools."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Annotated, assert_never
+
+from pydantic import Field
+
+from agents.io import AgentIO, Approved, CutOff, Denied
+from agents.journal import Call, Result
+from agents.proof.verdict import Refusal
+from agents.recipe import Recipe
+from agents.sandbox import Sandbox
+from agents.text import clip
+from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off
+from agents.tools.files import ToolError, WorktreeFiles
+
+Text = Annotated[str, Field(min_length=1)]
+LONGEST_COMMAND = 100_000  # bytes; Linux takes 128 KiB in one argument
+
+
+class ReadFile(Arguments):
+    """Read a text file, or a range of its lines, with line numbers."""
+
+    path: Text
+    start_line: int = Field(1, ge=1)
+    end_line: int | None = Field(None, ge=1)
+
+
+class SearchWorkspace(Arguments):
+    """Find lines that hold this literal text, in any case, in files that git does not ignore."""
+
+    query: Text
+
+
+class WriteFile(Arguments):
+    """Create a file, or replace it whole."""
+
+    path: Text
+    content: str
+
+
+class EditFile(Arguments):
+    """Replace old_text, which must occur exactly once in the file, with new_text."""
+
+    path: Text
+    old_text: Text
+    new_text: str
+
+
+class Terminal(Arguments):
+    """Run a bash command at the repository's root. Returns its exit status and output."""
+
+    command: Text
+
+
+class RunSetup(Arguments):
+    """Run the project's setup command with the network on, to install a dependency you added."""
+
+
+class ReportDone(Arguments):
+    """Finish. The summary goes in the pull request, which opens only if the suite then passes."""
+
+    summary: Text
+    removed_tests_reason: str | None = None
+
+
+class ReportBlocked(Arguments):
+    """Give up: the reason in one line, and a diagnosis of what you found and what would help."""
+
+    reason: Text
+    diagnosis: str
+
+
+@dataclass
+class StandardTools:
+    io: AgentIO
+    sandbox: Sandbox
+    recipe: Recipe
+    command_seconds: int
+
+    def registry(self) -> Registry:
+        files = WorktreeFiles(self.sandbox.worktree.path)
+        return Registry(
+            [
+                Tool(
+                    "read_file", ReadFile, lambda _, a: files.read(a.path, a.start_line, a.end_line)
+                ),
+                Tool("search_workspace", SearchWorkspace, self.search),
+                Tool("write_file", WriteFile, lambda _, a: files.write(a.path, a.content)),
+                Tool(
+                    "edit_file",
+                    EditFile,
+                    lambda _, a: files.edit(a.path, a.old_text, a.new_text),
+                    repeatable=False,
+                ),
+                Tool("terminal", Terminal, self.terminal),
+                Tool("run_setup", RunSetup, self.run_setup),
+                Tool("report_done", ReportDone, self.report_done),
+                Tool("report_blocked", ReportBlocked, lambda _, a: "Reported."),
+            ]
+        )
+
+    def search(self, call: Call, arguments: SearchWorkspace) -> str:
+        grep = ["git", "grep", "--untracked", "--no-color", "-nIiF", "-e", arguments.query]
+        found = self.sandbox.run(_runnable(shlex.join(grep)), self.command_seconds)
+        if found.status not in (0, 1):
+            raise ToolError(found.report)
+        lines = (line[:300] for line in found.output.splitlines())
+        return clip("\n".join(lines), RESULT_CAP // 2) or "No matches."
+
+    def terminal(self, call: Call, arguments: Terminal) -> Result:
+        if refusal := self._refusal(call, _runnable(arguments.command)):
+            return refusal
+        ran = self.sandbox.run(
+            arguments.command, self.command_seconds, services=self.recipe.services
+        )
+        return Result(call.key, ran.report, is_error=ran.status != 0)
+
+    def run_setup(self, call: Call, arguments: RunSetup) -> Result:
+        if not self.recipe.setup:
+            raise ToolError("This project has no setup command, so nothing can be installed.")
+        if refusal := self._refusal(call, self.recipe.setup):
+            return refusal
+        self.sandbox.worktree.remember(setup_key="")  # the next task must not inherit this install
+        ran = self.sandbox.run(self.recipe.setup, self.recipe.seconds, network=True)
+        return Result(call.key, ran.report, is_error=ran.status != 0)
+
+    def _refusal(self, call: Call, command: str) -> Result | None:
+        match clearance := self.io.propose(call, command):
+            case Approved():
+                return None
+            case Denied():
+                return Result(call.key, f"Denied, and not run: {clearance.reason}", is_error=True)
+            case CutOff():
+                return cut_off(call)
+            case _:
+                assert_never(clearance)
+
+    def report_done(self, call: Call, arguments: ReportDone) -> str:
+        verdict = self.io.prove((arguments.removed_tests_reason or "").strip())
+        if isinstance(verdict, Refusal):
+            raise ToolError(f"Not accepted. {verdict.message}")
+        return f"Accepted: {verdict.headline}."
+
+
+def _runnable(command: str) -> str:
+    if "\0" in command or len(command.encode(errors="replace")) > LONGEST_COMMAND:
+        raise ToolError(f"A command can have at most {LONGEST_COMMAND:,} bytes, and no NUL.")
+    return command
