@@ -1,0 +1,1 @@
+"""The Django project and app. docs/architecture.md has the map."""

@@ -1,0 +1,38 @@
+"""The `devorch` command, which is also `manage.py`."""
+
+import os
+import sys
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+from django.db import OperationalError
+
+from devorch.database import migrate_if_needed
+
+WITHOUT_DATABASE = {"help", "version", "init", "doctor", "migrate", "makemigrations", "check"}
+NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
+
+
+def main() -> None:
+    # Not a default: users run devorch inside their own Django projects.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "devorch.settings"
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is doctor's to report
+    arguments = sys.argv[1:] or ["help"]
+    try:
+        django.setup()
+        if arguments[0] not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & set(arguments):
+            migrate_if_needed()
+        execute_from_command_line(["devorch", *arguments])
+    except ImproperlyConfigured as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
+    except OperationalError as error:
+        print(f"The database cannot be used. Check DEVORCH_DATABASE_URL.\n{error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

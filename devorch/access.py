@@ -1,0 +1,67 @@
+"""Who may see and do what. Every entry point goes through these."""
+
+from pathlib import Path
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+
+from devorch.errors import Forbidden, NotFound
+from devorch.models import Membership, Project
+from gitops.runner import Git
+from policy import Role
+
+OPERATOR = "operator"
+
+
+def operator() -> User:
+    """The account that commands act as. It has no password until someone sets one."""
+    user, _ = User.objects.get_or_create(
+        username=OPERATOR, defaults={"is_superuser": True, "is_staff": True, "password": "!"}
+    )
+    return user
+
+
+def name_after_git_user(user: User, repo: str) -> None:
+    """Commits credit the operator as git knows them, unless the account has its own address."""
+    if not user.email:
+        git = Git(Path(repo, ".git") if Path(repo, ".git").exists() else None)
+        name, email = (
+            git("config", f"user.{field}", allow=(0, 1), as_user=True).text
+            for field in ("name", "email")
+        )
+        user.first_name, user.email = name[:150], email[:254]
+        user.save(update_fields=["first_name", "email"])
+
+
+def role_of(user: User | None, project: Project) -> Role | None:
+    if user is None or not user.is_active:
+        return None
+    if user.is_superuser:
+        return Role.MAINTAINER
+    roles = Membership.objects.filter(project=project, user=user).values_list("role", flat=True)
+    return next(map(Role, roles), None)
+
+
+def has_role(user: User | None, project: Project, needed: Role) -> bool:
+    role = role_of(user, project)
+    return role is not None and role.covers(needed)
+
+
+def require(user: User, project: Project, needed: Role) -> None:
+    if not has_role(user, project, needed):
+        raise Forbidden(f"That needs a {needed} of {project}.")
+
+
+def projects_of(user: User, needed: Role = Role.VIEWER) -> QuerySet[Project]:
+    if user.is_superuser:
+        return Project.objects.all()
+    roles = [role for role in Role if role.covers(needed)]
+    return Project.objects.filter(memberships__user=user, memberships__role__in=roles)
+
+
+def find_project(user: User, slug: str) -> Project:
+    """To someone who is no member, a project does not exist."""
+    project = projects_of(user).filter(slug=slug).first() if slug.isprintable() else None
+    if project is None:
+        raise NotFound(f"There is no project {slug}.")
+    return project

@@ -1,0 +1,68 @@
+"""A person's yes or no."""
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from devorch import dispatch
+from devorch.access import require
+from devorch.actions.proposing import block_for, denial
+from devorch.backlog import transitions
+from devorch.errors import Refused
+from devorch.events import emit
+from devorch.locking import changing
+from devorch.masking import clean
+from devorch.models import Action, Agent
+from policy import ActionType
+
+
+def approve(user: User, action: Action) -> Action:
+    with changing(action.project):
+        action = _decide(user, action, Action.Status.APPROVED, "")
+        if action.queue_id:
+            dispatch.send("merge", action.queue_id)
+        else:
+            _resume(action)
+    return action
+
+
+def deny(user: User, action: Action, reason: str = "") -> Action:
+    with changing(action.project):
+        action = _decide(user, action, Action.Status.DENIED, reason)
+        if action.pull:
+            why = f"The merge was denied: {denial(action)}"
+            transitions.reject_pull(action.pull, "merge_denied", why, user)
+        elif action.type == ActionType.TERMINAL:
+            _resume(action)  # the model reads the reason
+        elif action.task:
+            transitions.block(transitions.fresh(action.task), block_for(action))
+    return action
+
+
+def _decide(user: User, action: Action, status: Action.Status, note: str) -> Action:
+    require(user, action.project, ActionType(action.type).required_role)
+    decided = Action.objects.pending().filter(pk=action.pk)
+    won = decided.update(
+        status=status, decided_by=user, decided_at=timezone.now(), note=clean(note)
+    )
+    action.refresh_from_db()
+    if not won:
+        raise Refused(
+            f"Action {action.pk} is no longer pending: it is {action.get_status_display()}."
+        )
+    sentence = f"{user} {status} the request to {action.description}. {note}"
+    emit(
+        action.project,
+        f"action.{status}",
+        sentence,
+        task=action.task,
+        agent=action.agent,
+        actor=user,
+    )
+    return action
+
+
+def _resume(action: Action) -> None:
+    assert action.run
+    waiting = Agent.objects.filter(pk=action.run.agent_id, status=Agent.Status.WAITING)
+    waiting.update(status=Agent.Status.WORKING)
+    dispatch.continue_run(action.run)

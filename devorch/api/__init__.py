@@ -1,0 +1,1 @@
+"""The HTTP API. Its objects are also what commands print with --json."""

@@ -1,0 +1,97 @@
+"""The public shape of each object."""
+
+from typing import Any
+
+from django.db.models import OuterRef, QuerySet, Subquery
+from rest_framework import serializers as fields
+
+from devorch.models import Action, Agent, Project, PullRequest, Run, Task
+from policy import ActionType
+
+
+class NullIfEmpty(fields.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_null=True, **options)
+
+    def to_representation(self, value: Any) -> Any:
+        return str(value) or None
+
+
+class AgentObject(fields.Serializer[Any]):
+    id = fields.CharField(source="name")
+    module = fields.CharField()
+    impl = fields.ChoiceField(Agent.Impl.values)
+    status = fields.ChoiceField(Agent.Status.values)
+    task = NullIfEmpty(source="task_key")
+    pauseReason = NullIfEmpty(source="pause_reason")
+
+    @staticmethod
+    def rows(project: Project) -> QuerySet[Agent]:
+        current = Run.objects.live().filter(agent=OuterRef("pk")).values("task__key")
+        return project.agents.select_related("module").annotate(task_key=Subquery(current))
+
+
+class TaskObject(fields.Serializer[Any]):
+    key = fields.CharField()
+    title = fields.CharField()
+    module = fields.CharField()
+    story = NullIfEmpty()
+    priority = fields.IntegerField()
+    status = fields.ChoiceField(Task.Status.values)
+    blocked = fields.BooleanField()
+    blockedCode = NullIfEmpty(source="blocked_code")
+    blockedReason = NullIfEmpty(source="blocked_reason")
+    blockedOrigin = NullIfEmpty(source="blocked_origin")
+    diagnosis = NullIfEmpty()
+    spentMicros = fields.IntegerField(source="spent_micros")
+    budgetMicros = fields.IntegerField(source="budget_micros", allow_null=True)
+
+    @staticmethod
+    def rows(project: Project) -> QuerySet[Task]:
+        return project.tasks.select_related("module", "story")
+
+
+class PullObject(fields.Serializer[Any]):
+    number = fields.IntegerField()
+    task = NullIfEmpty()
+    title = fields.CharField()
+    body = fields.CharField()
+    branch = fields.CharField()
+    target = fields.CharField()
+    headSha = fields.CharField(source="head_sha")
+    state = fields.ChoiceField(PullRequest.State.values)
+    notice = NullIfEmpty()
+    url = NullIfEmpty()
+
+    @staticmethod
+    def rows(project: Project) -> QuerySet[PullRequest]:
+        return project.pulls.select_related("task")
+
+
+class ActionObject(fields.Serializer[Any]):
+    id = fields.IntegerField()
+    type = fields.ChoiceField([kind.value for kind in ActionType])
+    status = fields.ChoiceField(Action.Status.values)
+    task = NullIfEmpty()
+    agent = NullIfEmpty()
+    pullRequest = fields.IntegerField(source="pull.number", allow_null=True)
+    command = NullIfEmpty()
+    branch = NullIfEmpty()
+    sha = NullIfEmpty()
+    rule = fields.CharField()
+    decidedBy = NullIfEmpty(source="decided_by")
+    result = NullIfEmpty()
+
+    @staticmethod
+    def rows(project: Project) -> QuerySet[Action]:
+        return project.actions.select_related("task", "agent", "pull", "decided_by")
+
+
+def status_document(project: Project) -> dict[str, Any]:
+    pending = ActionObject.rows(project).filter(status=Action.Status.PENDING)
+    return {
+        "agents": AgentObject(AgentObject.rows(project).order_by("pk"), many=True).data,
+        "tasks": TaskObject(TaskObject.rows(project).order_by("pk"), many=True).data,
+        "pullRequests": PullObject(PullObject.rows(project).order_by("pk"), many=True).data,
+        "pendingActions": ActionObject(pending.order_by("pk"), many=True).data,
+    }

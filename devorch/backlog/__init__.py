@@ -1,0 +1,1 @@
+"""The backlog: reading devorch.yaml, and the moves that a task can make."""

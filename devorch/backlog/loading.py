@@ -1,0 +1,254 @@
+"""Storing a plan: all or nothing, and only what changed in the file since the last load."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+
+from devorch import dispatch
+from devorch.access import require
+from devorch.backlog import transitions
+from devorch.backlog.reading import Plan, find_cycle, hint
+from devorch.backlog.schema import to_micros
+from devorch.errors import BadInput, Refused
+from devorch.events import emit
+from devorch.locking import changing
+from devorch.models import Agent, Decision, Module, Project, PullRequest, Story, Task
+from devorch.models.base import Loaded
+from policy import Role
+
+Row = TypeVar("Row", bound=Loaded)
+Values = dict[str, Any]
+RELATIONS = ("depends_on", "modules", "permissions")  # compared like fields, stored as rows
+DROPPED = {"dropped": True}  # `loaded`, on a task that was cancelled by leaving the file
+
+
+@dataclass
+class Changes:
+    project: Project
+    keys: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def lines(self) -> list[str]:
+        def listing(keys: list[str]) -> str:
+            return ", ".join(keys[:8]) + (f" and {len(keys) - 8:,} more" if keys[8:] else "")
+
+        return [f"{what}: {listing(keys)}" for what, keys in self.keys.items()]
+
+
+def load(user: User, plan: Plan) -> Changes:
+    with transaction.atomic():
+        project, _ = Project.objects.get_or_create(slug=plan.spec.project)
+        require(user, project, Role.MAINTAINER)
+        with changing(project):
+            project.refresh_from_db()
+            loader = _Loader(user, plan, project)
+            loader.run()
+            if lines := loader.changes.lines:
+                sentence = f"{user} loaded the backlog. {'. '.join(lines)}."
+                emit(project, "execution.loaded", sentence, actor=user)
+                dispatch.wake(project)
+    return loader.changes
+
+
+def remove_module(module: Module) -> None:
+    """Its agents retire, those at work once they have finished."""
+    Module.objects.filter(pk=module.pk).update(removed=True, suggestion=Module.Suggestion.NONE)
+    resting = module.agents.filter(status__in=[Agent.Status.IDLE, Agent.Status.PAUSED])
+    resting.update(status=Agent.Status.RETIRED)
+
+
+def _apply(row: Loaded, values: Values) -> list[str]:
+    """Set the fields whose value in the file has changed. Returns their names."""
+    changed = [
+        name for name in values if name not in row.loaded or row.loaded[name] != values[name]
+    ]
+    for name in changed:
+        if name not in RELATIONS:
+            setattr(row, name, values[name])
+    row.loaded = values
+    return changed
+
+
+def _save(row: Loaded, changed: list[str]) -> None:
+    row.save(update_fields=["loaded", *(name for name in changed if name not in RELATIONS)])
+
+
+class _Loader:
+    def __init__(self, user: User, plan: Plan, project: Project) -> None:
+        self.user, self.plan, self.project = user, plan, project
+        self.changes = Changes(project)
+
+    def run(self) -> None:
+        self._settings()
+        modules = self._modules()
+        self._decisions(modules)
+        self._tasks(modules, self._stories())
+        transitions.block_stranded(self.project.tasks.all())
+
+    def _sync(
+        self, rows: QuerySet[Row], key: str, wanted: Mapping[str, Values]
+    ) -> tuple[dict[str, Row], dict[str, list[str]], list[Row]]:
+        """Returns all rows by key, the changed fields by key, and the rows that left the file."""
+        noun = rows.model._meta.verbose_name_plural
+        known = {getattr(row, key): row for row in rows.filter(project=self.project)}
+        changed, new = {}, []
+        for name, values in wanted.items():
+            row = known.get(name) or rows.model(project=self.project, **{key: name})
+            if fields := _apply(row, values):
+                changed[name] = fields
+                self.changes.keys[f"{'Changed' if row.pk else 'New'} {noun}"].append(name)
+                if row.pk:
+                    _save(row, fields)
+                else:
+                    new.append(known.setdefault(name, row))
+        rows.bulk_create(new, batch_size=500)
+        gone = [
+            row
+            for name, row in known.items()
+            if name not in wanted and row.loaded not in ({}, DROPPED)
+        ]
+        return known, changed, gone
+
+    def _settings(self) -> None:
+        plan, spec, project = self.plan, self.plan.spec, self.project
+        before = project.loaded
+        busy = (
+            project.runs.live().exists()
+            or project.pulls.filter(state=PullRequest.State.OPEN).exists()
+        )
+        if busy and before.get("repo", plan.repo) != plan.repo:
+            raise Refused(
+                f"The project {project} has work under way in {project.repo}. Finish or cancel it "
+                f"before changing `repo`, or give this project another name."
+            )
+        cap, github = spec.limits.project_budget, spec.github
+        values = {
+            **spec.model_dump(mode="json", include={"setup", "test", "services", "setup_inputs"}),
+            **spec.model_dump(
+                mode="json", include={"model", "protected", "autonomy", "permissions"}
+            ),
+            **spec.limits.model_dump(include={"iterations", "command_seconds", "test_seconds"}),
+            **{f"sandbox_{name}": value for name, value in spec.sandbox},
+            "repo": plan.repo,
+            "base": plan.base,
+            "default_branch": plan.default_branch,
+            "source_dir": str(plan.document.path.absolute().parent),
+            "copy": spec.copy_,
+            "stated_models": spec.model_dump(mode="json", exclude_none=True)["models"],
+            "task_budget_micros": to_micros(spec.limits.task_budget),
+            "project_budget_micros": None if cap is None else to_micros(cap),
+            "github_repo": github.repo if github else "",
+            "github_label": (github.label or "") if github else "",
+            "github_merge_method": github.merge_method if github else "merge",
+        }
+        if not (changed := _apply(project, values)):
+            return
+        _save(project, changed)
+        self.changes.keys["Changed settings" if before else "New project"] = (
+            [name.removesuffix("_micros") for name in changed] if before else [project.slug]
+        )
+        for limit in {"task_budget_micros", "iterations"} & set(changed):
+            project.agents.update(**{limit: None})  # the newest word on a limit holds
+        for effect, patterns in values["permissions"].items():
+            earlier = set(before.get("permissions", {}).get(effect, []))
+            project.permissions.filter(effect=effect, pattern__in=earlier - set(patterns)).delete()
+            for pattern in set(patterns) - earlier:
+                project.permissions.get_or_create(effect=effect, pattern=pattern)
+
+    def _modules(self) -> dict[str, Module]:
+        wanted = {
+            name: {
+                "responsibility": spec.responsibility,
+                "paths": spec.paths,
+                "model": spec.model or "",
+                "removed": False,
+            }
+            for name, spec in self.plan.modules.items()
+        }
+        modules, _, gone = self._sync(Module.objects.all(), "name", wanted)
+        for module in gone:
+            remove_module(module)
+            self._forget(module, "Removed modules")
+        return modules
+
+    def _decisions(self, modules: dict[str, Module]) -> None:
+        wanted = {
+            spec.file: {"text": self.plan.decision_texts[spec.file], "modules": spec.modules}
+            for spec in self.plan.spec.decisions
+        }
+        decisions, changed, gone = self._sync(Decision.objects.all(), "title", wanted)
+        for title in (title for title, fields in changed.items() if "modules" in fields):
+            decisions[title].modules.set([modules[name] for name in wanted[title]["modules"]])
+        for decision in gone:
+            self.changes.keys["Removed decisions"].append(decision.title)
+            decision.delete()
+
+    def _stories(self) -> dict[str, Story]:
+        wanted = {
+            key: spec.model_dump(exclude={"key", "module", "tasks"})
+            for key, spec in self.plan.stories.items()
+        }
+        stories, _, gone = self._sync(Story.objects.all(), "key", wanted)
+        for story in gone:
+            self._forget(story, "Stories no longer in the file")
+        return stories
+
+    def _tasks(self, modules: dict[str, Module], stories: dict[str, Story]) -> None:
+        dropped = self.project.tasks.filter(status=Task.Status.CANCELLED, loaded=DROPPED)
+        for task in dropped:
+            if task.key in self.plan.tasks:
+                transitions.update(task, status=Task.Status.TODO)
+        wanted = {
+            key: {
+                "title": task.spec.title,
+                "description": task.spec.description,
+                "priority": task.spec.priority,
+                "depends_on": task.spec.depends_on,
+                "module_id": modules[task.module].pk,
+                "story_id": stories[task.story].pk if task.story else None,
+            }
+            for key, task in self.plan.tasks.items()
+        }
+        tasks, changed, gone = self._sync(Task.objects.all(), "key", wanted)
+        self._dependencies(tasks, [key for key in changed if "depends_on" in changed[key]])
+        for task in map(transitions.fresh, gone):
+            if task.status == Task.Status.TODO and not task.runs.exists():
+                transitions.cancel(task, self.user)
+                self._forget(task, "Cancelled, as no longer in the file", DROPPED)
+            else:
+                self._forget(task, "No longer in the file, but begun and so left alone")
+
+    def _dependencies(self, tasks: dict[str, Task], changed: list[str]) -> None:
+        plan, edges = self.plan, Task.depends_on.through.objects
+        graph = defaultdict(set)
+        stored = edges.filter(from_task__project=self.project)
+        for key, needed in stored.values_list("from_task__key", "to_task__key"):
+            graph[key].add(needed)
+        for key in changed:
+            if key in graph:
+                edges.filter(from_task=tasks[key]).delete()
+            graph[key] = set(plan.tasks[key].spec.depends_on)
+            for unknown in (needed for needed in graph[key] if needed not in tasks):
+                problem = f"there is no task {unknown}.{hint(unknown, tasks)}"
+                raise BadInput(
+                    plan.document.complaint((*plan.tasks[key].at, "depends_on"), problem)
+                )
+        if cycle := find_cycle(graph):
+            at = next((plan.tasks[key].at for key in cycle if key in plan.tasks), ("tasks", 0))
+            problem = f"these tasks wait for one another: {' → '.join(cycle[:20])}."
+            raise BadInput(plan.document.complaint((*at, "depends_on"), problem))
+        edges.bulk_create(
+            edges.model(from_task_id=tasks[key].pk, to_task_id=tasks[needed].pk)
+            for key in changed
+            for needed in graph[key]
+        )
+
+    def _forget(self, row: Loaded, heading: str, mark: Values | None = None) -> None:
+        row.loaded = mark or {}
+        _save(row, [])
+        self.changes.keys[heading].append(str(row))

@@ -1,0 +1,225 @@
+"""The shape of devorch.yaml."""
+
+import re
+from decimal import Decimal
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from agents.budget import MICROS
+from agents.sandbox import NEVER_PASSED
+from devorch.errors import BadInput
+from devorch.models.project import DEFAULT_MODEL
+from gitops.names import is_valid_branch
+from policy import ActionType, Effect, Rule, Verdict
+
+MAX_DOLLARS = 1_000_000
+
+
+def _rule(test: Any, problem: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not test(value):
+            raise ValueError(f"{value[:80]!r} {problem}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _is_storable(text: str) -> bool:
+    return not re.search("[\x00\ud800-\udfff]", text)
+
+
+def _one_line(text: str) -> str:
+    if not (line := " ".join(text.split())):
+        raise ValueError("it cannot be empty")
+    return line
+
+
+def _stays_inside(path: str) -> bool:
+    return not PurePosixPath(path).is_absolute() and ".." not in PurePosixPath(path).parts
+
+
+def _pattern(text: str) -> str:
+    return Rule.parse(Effect.ALLOW, text).pattern
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _without_sign(value: object) -> object:
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
+T = TypeVar("T")
+Many = Annotated[list[T], BeforeValidator(_listed)]  # one item may stand without its brackets
+Storable = _rule(_is_storable, "holds a NUL or a broken character")
+Text = Annotated[str, StringConstraints(max_length=100_000), Storable]
+Line = Annotated[Text, AfterValidator(_one_line)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=100), Storable]
+Name = Annotated[
+    str,
+    _rule(
+        re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}").fullmatch,
+        "must be up to 64 ASCII letters, digits, - and _, and start with a letter or digit",
+    ),
+]
+Key = Annotated[
+    str,
+    _rule(
+        lambda key: re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", key) and is_valid_branch(key),
+        "must be up to 64 ASCII letters, digits, - _ and ., and fit in a branch name",
+    ),
+]
+Branch = Annotated[Label, _rule(is_valid_branch, "is not a valid branch name")]
+InnerPath = Annotated[Line, _rule(_stays_inside, "must be a path inside the repository")]
+OuterPath = Annotated[Line, _rule(lambda path: path[0] in "/~", "must be an absolute path")]
+Variable = Annotated[
+    Label, _rule(lambda name: not name.startswith(NEVER_PASSED), "is never shown to agents")
+]
+Pattern = Annotated[str, StringConstraints(max_length=500), Storable, AfterValidator(_pattern)]
+Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_without_sign)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+
+class TaskSpec(Spec):
+    title: Line
+    key: Key | None = Field(None, description="Derived from the title if left out.")
+    description: Text = ""
+    module: Name | None = None
+    priority: int = Field(0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
+    depends_on: Many[Key] = Field([], description="Keys of tasks that must be merged first.")
+
+
+class StorySpec(Spec):
+    title: Line
+    key: Key | None = None
+    module: Name | None = Field(None, description="For those of its tasks that name none.")
+    status: Literal["draft", "ready"] = Field("ready", description="A draft holds its tasks back.")
+    functional: Many[Line] = []
+    non_functional: Many[Line] = []
+    business_rules: Many[Line] = []
+    definition_of_ready: Many[Line] = []
+    definition_of_done: Many[Line] = []
+    tasks: list[TaskSpec] = []
+
+
+class ModuleSpec(Spec):
+    name: Name
+    responsibility: Text = ""
+    paths: Many[InnerPath] = []
+    model: Label | None = Field(None, description="Overrides the project's model.")
+
+
+class DecisionSpec(Spec):
+    file: Annotated[InnerPath, StringConstraints(max_length=500)]
+    modules: Many[Name] = Field([], description="None for the whole project.")
+
+
+class Limits(Spec):
+    task_budget: Dollars = Field(Decimal("0.50"), description="Dollars that one task may cost.")
+    project_budget: Dollars | None = Field(None, description="Dollars for all tasks, ever.")
+    iterations: Count = 60
+    command_seconds: Count = 600
+    test_seconds: Count = 1800
+
+
+class Permissions(Spec):
+    allow: Many[Pattern] = []
+    ask: Many[Pattern] = []
+    deny: Many[Pattern] = []
+
+
+class SandboxSpec(Spec):
+    network: bool = Field(False, description="Lets commands and the suite use the network.")
+    read: Many[OuterPath] = Field([], description="More paths that commands may read.")
+    env: Many[Variable] = Field([], description="Variables that are passed on.")
+
+
+class ModelSpec(Spec):
+    """Prices are in dollars per million tokens."""
+
+    input: Dollars | None = None
+    output: Dollars | None = None
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+    context_window: int | None = Field(None, ge=4096, le=100_000_000)
+
+    @model_validator(mode="after")
+    def _priced_whole(self) -> Self:
+        prices = (self.input, self.output, self.cache_read, self.cache_write)
+        if None in prices[:2] and any(price is not None for price in prices):
+            raise ValueError("a price needs both `input` and `output`")
+        return self
+
+
+class GitHubSpec(Spec):
+    repo: Annotated[Label, _rule(re.compile(r"[\w.-]+/[\w.-]+").fullmatch, "must be owner/name")]
+    label: Label | None = Field(None, description="Issues with this label become tasks.")
+    merge_method: Literal["merge", "squash", "rebase"] = "merge"
+
+
+class ProjectSpec(Spec):
+    project: Name
+    repo: Annotated[Text, StringConstraints(min_length=1)] = Field(
+        description="A path, relative to this file, or a URL."
+    )
+    base: Branch | None = Field(None, description="Default: the repository's default branch.")
+    setup: Text = Field("", description="Installs dependencies. It may use the network.")
+    test: Text = Field("", description="Runs the suite. It may write JUnit XML to $DEVORCH_JUNIT.")
+    setup_inputs: Many[Line] = Field([], description="`setup` runs again when these change.")
+    services: Text = Field("", description="Runs in the sandbox before each command and suite.")
+    copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files to copy in.")
+    model: Label = DEFAULT_MODEL
+    models: dict[Label, ModelSpec] = Field({}, description="Prices and windows that you state.")
+    limits: Limits = Limits()
+    protected: Many[Label] = Field([], description="More branches that only a person merges into.")
+    autonomy: dict[ActionType, Verdict] = {}
+    permissions: Permissions = Permissions()
+    sandbox: SandboxSpec = SandboxSpec()
+    github: GitHubSpec | None = None
+    modules: list[ModuleSpec] = []
+    decisions: list[DecisionSpec] = []
+    stories: list[StorySpec] = []
+    tasks: list[TaskSpec] = []
+
+
+def plain_message(error: Any) -> str:
+    return str(error["msg"]).removeprefix("Value error, ")
+
+
+S = TypeVar("S", bound=Spec)
+
+
+def validated(kind: type[S], **values: object) -> S:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInput(f"{first['loc'][0]}: {plain_message(first)}.") from None
+
+
+def to_micros(amount: Decimal) -> int:
+    return int(amount * MICROS)
+
+
+def parse_dollars(text: str) -> int:
+    try:
+        return to_micros(TypeAdapter(Dollars).validate_python(text))
+    except ValidationError:
+        raise BadInput(f"{text!r} is not an amount of dollars, such as 0.50.") from None

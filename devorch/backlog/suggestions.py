@@ -1,0 +1,18 @@
+"""Suggesting another agent for a module that has several tasks ready."""
+
+from devorch.events import emit
+from devorch.locking import changing
+from devorch.models import Module, Task
+
+
+def suggest_parallelism(module: Module) -> None:
+    """Once for each backlog: the suggestion is made again only after the module ran out of work."""
+    same = Module.objects.filter(pk=module.pk, suggestion=module.suggestion)
+    if module.suggestion != Module.Suggestion.NONE:
+        if not module.tasks.filter(status=Task.Status.TODO).exists():
+            same.update(suggestion=Module.Suggestion.NONE)
+    elif len(module.tasks.claimable().values("pk")[:2]) == 2:
+        with changing(module.project):
+            if same.update(suggestion=Module.Suggestion.OPEN):
+                sentence = f"{module} has several tasks ready. Another agent could share them."
+                emit(module.project, "execution.parallelization_suggested", sentence)

@@ -1,0 +1,125 @@
+"""What a person can do to a task."""
+
+from collections.abc import Sequence
+
+from django.contrib.auth.models import User
+
+from agents.budget import dollars
+from devorch import dispatch
+from devorch.access import require
+from devorch.backlog import transitions
+from devorch.backlog.keys import derive_key, first_free
+from devorch.backlog.schema import TaskSpec, validated
+from devorch.backlog.suggestions import suggest_parallelism
+from devorch.errors import BadInput, NotFound, Refused
+from devorch.events import emit
+from devorch.locking import changing
+from devorch.models import Agent, Module, Project, Task
+from policy import Role
+
+
+def find_task(project: Project, key: str) -> Task:
+    task = project.tasks.filter(key=key).first() if key.isprintable() else None
+    if task is None:
+        raise NotFound(f"{project} has no task {key}.")
+    return task
+
+
+def find_module(project: Project, name: str | None) -> Module:
+    """With no name, the only one."""
+    modules = {module.name: module for module in project.modules.filter(removed=False)}
+    if name is None and len(modules) == 1:
+        [name] = modules
+    if name not in modules:
+        problem = f"There is no module {name}" if name else "Name a module"
+        raise BadInput(f"{problem}. {project} has: {', '.join(sorted(modules)) or 'none'}.")
+    return modules[name]
+
+
+def add_task(
+    user: User,
+    project: Project,
+    title: str,
+    *,
+    description: str = "",
+    module: str | None = None,
+    story: str | None = None,
+    key: str | None = None,
+    priority: int = 0,
+    depends_on: Sequence[str] = (),
+) -> Task:
+    require(user, project, Role.DEVELOPER)
+    spec = validated(
+        TaskSpec,
+        title=title,
+        description=description,
+        key=key,
+        priority=priority,
+        depends_on=list(depends_on),
+    )
+    with changing(project):
+        if spec.key and project.tasks.filter(key=spec.key).exists():
+            raise Refused(f"{project} already has a task {spec.key}.")
+        parent = project.stories.filter(key=story).first() if story else None
+        if story and not parent:
+            raise BadInput(f"{project} has no story {story}.")
+        dependencies = list(project.tasks.filter(key__in=spec.depends_on))
+        if unknown := set(spec.depends_on) - {task.key for task in dependencies}:
+            raise BadInput(f"{project} has no task {', '.join(sorted(unknown))} to depend on.")
+        stem = derive_key(spec.title)
+        similar = set(project.tasks.filter(key__startswith=stem).values_list("key", flat=True))
+        task = project.tasks.create(
+            key=spec.key or first_free(stem, similar),
+            title=spec.title,
+            description=spec.description,
+            priority=spec.priority,
+            module=find_module(project, module),
+            story=parent,
+        )
+        task.depends_on.set(dependencies)
+        emit(project, "task.created", f"{user} added {task}: {task.title}", task=task, actor=user)
+        transitions.block_stranded(project.tasks.filter(pk=task.pk))
+        if task.module.agents.exists():
+            suggest_parallelism(task.module)
+        dispatch.wake(project)
+    task.refresh_from_db()
+    return task
+
+
+def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
+    """The fields that only a person's say-so resets. Without an amount, the claim grants one."""
+    return {
+        "budget_micros": None if micros is None else task.spent_micros + micros,
+        "corrections": 0,
+    }
+
+
+def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = None) -> Task:
+    require(user, task.project, Role.MAINTAINER)
+    with changing(task.project):
+        task = transitions.fresh(task)
+        if not task.blocked:
+            raise Refused(f"{task} is not blocked. It is {task.get_status_display().lower()}.")
+        if task.module.removed:
+            raise Refused(f"{task} belongs to the removed module {task.module}. Give it another.")
+        task.depends_on.remove(*task.depends_on.filter(status=Task.Status.CANCELLED))
+        feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
+        if note.strip():
+            feedback += f"\n\n{user} unblocked it, and says: {note}"
+        transitions.requeue(task, feedback, **new_allowance(task, budget_micros))
+        transitions.resume_agents(task.module.agents.filter(paused_for=Agent.Pause.BREAKER))
+        more = "" if budget_micros is None else f", with {dollars(budget_micros)} more"
+        sentence = f"{user} unblocked {task}{more}. {note}"
+        emit(task.project, "task.unblocked", sentence, task=task, actor=user)
+    return task
+
+
+def cancel(user: User, task: Task) -> Task:
+    require(user, task.project, Role.MAINTAINER)
+    with changing(task.project):
+        task = transitions.fresh(task)
+        if task.finished:
+            raise Refused(f"{task} is already {task.status}.")
+        transitions.cancel(task, user)
+        transitions.block_stranded(task.dependents.all())
+    return task

@@ -1,0 +1,182 @@
+"""Every move of a task after its claim, with what follows for its run, PR, actions and agent.
+
+Call these inside `changing(project)`. They touch rows only.
+"""
+
+from dataclasses import dataclass
+
+from django.contrib.auth.models import User
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from agents.text import clip
+from devorch import dispatch, ledger
+from devorch.errors import Refused
+from devorch.events import emit
+from devorch.masking import clean
+from devorch.models import Action, Agent, PullRequest, Run, Task
+
+BLOCKS_BEFORE_PAUSE = 3
+MAX_CORRECTIONS = 3
+FEEDBACK_CAP = 12_000
+NOT_BLOCKED = {"blocked_code": "", "blocked_reason": "", "blocked_origin": "", "diagnosis": ""}
+
+
+@dataclass
+class Block(Exception):
+    """Why a task cannot go on. A step raises it to end its run."""
+
+    code: str
+    origin: Task.Origin
+    reason: str
+    diagnosis: str
+
+
+def fresh(task: Task) -> Task:
+    """The task as it is now, held against a claim, which does not take the project's lock."""
+    return Task.objects.select_for_update(no_key=True).get(pk=task.pk)
+
+
+def update(task: Task, **fields: object) -> None:
+    Task.objects.filter(pk=task.pk).update(**fields)
+    vars(task).update(fields)
+
+
+def supersede(actions: QuerySet[Action]) -> None:
+    """Raises Refused where a merge is past the point of no return."""
+    still_open = Action.objects.open() & actions
+    if still_open.exclude(landing="").exists():
+        raise Refused("Its merge is being pushed at this moment. Look again in a few seconds.")
+    still_open.update(status=Action.Status.SUPERSEDED)
+
+
+def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
+    """End the task's live run, if it has one, and free its agent."""
+    run = task.runs.live().select_related("agent__module").first()
+    if run is None:
+        return None
+    Run.objects.filter(pk=run.pk).update(
+        ended_at=timezone.now(), outcome=outcome, lease_token=F("lease_token") + 1, lease_until=None
+    )
+    ledger.forfeit(run)
+    supersede(run.actions.all())
+    agent = Agent.objects.filter(pk=run.agent_id).exclude(status=Agent.Status.RETIRED)
+    agent.update(status=Agent.Status.RETIRED if run.agent.module.removed else Agent.Status.IDLE)
+    if outcome == Run.Outcome.DELIVERED:
+        agent.update(blocks_in_a_row=0)
+    dispatch.send("claim", run.agent_id)
+    return run
+
+
+def pause_agent(agent: Agent, cause: Agent.Pause, reason: str) -> None:
+    idle = Agent.objects.filter(pk=agent.pk, status=Agent.Status.IDLE)
+    if idle.update(status=Agent.Status.PAUSED, paused_for=cause, pause_reason=clean(reason)):
+        emit(agent.project, "dev.paused", f"{agent} paused. {reason}", agent=agent)
+
+
+def resume_agents(agents: QuerySet[Agent]) -> int:
+    return agents.filter(status=Agent.Status.PAUSED).update(
+        status=Agent.Status.IDLE, paused_for="", pause_reason="", blocks_in_a_row=0
+    )
+
+
+def block(task: Task, why: Block, *, trips_breaker: bool = False) -> None:
+    run = end_run(task, Run.Outcome.BLOCKED)
+    supersede(task.actions.all())
+    update(
+        task,
+        status=Task.Status.TODO,
+        blocked_code=why.code,
+        blocked_origin=why.origin,
+        blocked_reason=clip(clean(why.reason), 1000),
+        diagnosis=clip(clean(why.diagnosis), FEEDBACK_CAP),
+    )
+    agent = run.agent if run else None
+    emit(task.project, "task.blocked", f"{task} is blocked: {why.reason}", task=task, agent=agent)
+    if agent and trips_breaker:
+        Agent.objects.filter(pk=agent.pk).update(blocks_in_a_row=agent.blocks_in_a_row + 1)
+        if agent.blocks_in_a_row + 1 >= BLOCKS_BEFORE_PAUSE:
+            reason = f"{BLOCKS_BEFORE_PAUSE} tasks in a row were blocked. Look for a common cause."
+            pause_agent(agent, Agent.Pause.BREAKER, reason)
+
+
+def requeue(task: Task, feedback: str = "", **fields: object) -> None:
+    """Back to `todo`, ahead of fresh tasks. The next run reads `feedback`, newest last."""
+    end_run(task, Run.Outcome.RELEASED)
+    supersede(task.actions.all())
+    history = "\n\n".join(filter(None, [task.feedback, clean(feedback)]))
+    feedback = clip(history, FEEDBACK_CAP, head=0.25)
+    update(
+        task, status=Task.Status.TODO, returning=True, feedback=feedback, **NOT_BLOCKED, **fields
+    )
+    dispatch.wake(task.project)
+
+
+def send_back(task: Task, reason: str, evidence: str) -> None:
+    """The merge queue could not take the PR. The agent gets a few tries, on the same budget."""
+    if task.corrections >= MAX_CORRECTIONS:
+        way_on = (
+            "Way on:\nUnblock the task to let the agent try again, or mend the branch yourself."
+        )
+        reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
+        block(task, Block("merge_failed", Task.Origin.CODE, reason, f"{evidence}\n\n{way_on}"))
+        return
+    requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + 1)
+    emit(task.project, "task.returned", f"{task} goes back to its agent. {reason}", task=task)
+
+
+def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> None:
+    supersede(pull.actions.all())
+    PullRequest.objects.filter(pk=pull.pk).update(state=PullRequest.State.CLOSED)
+    emit(pull.project, "pr.closed", f"{pull} was closed. {reason}", task=pull.task, actor=actor)
+
+
+def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = None) -> None:
+    close_pull(pull, reason, actor)
+    if pull.task:
+        diagnosis = (
+            f"{pull} was closed without a merge. Its work is still on {pull.branch}.\n\n"
+            "Way on:\nUnblock the task with a note on what to do differently, or cancel it."
+        )
+        block(fresh(pull.task), Block(code, Task.Origin.POLICY, reason, diagnosis))
+
+
+def finish_pull(pull: PullRequest, merge_sha: str) -> None:
+    """It is merged, by whatever hand."""
+    pull.actions.cleared().update(status=Action.Status.EXECUTED)
+    supersede(pull.actions.all())
+    PullRequest.objects.filter(pk=pull.pk).update(
+        state=PullRequest.State.MERGED, merge_sha=merge_sha, notice=""
+    )
+    emit(pull.project, "pr.merged", f"{pull} was merged into {pull.target}.", task=pull.task)
+    if pull.task:
+        task = fresh(pull.task)
+        end_run(task, Run.Outcome.CANCELLED)
+        update(task, status=Task.Status.DONE, **NOT_BLOCKED)
+        emit(pull.project, "task.done", f"{task} is done.", task=task)
+        dispatch.wake(pull.project)
+
+
+def cancel(task: Task, actor: User) -> None:
+    supersede(task.actions.exclude(pull=None))  # first, since a merge that is landing refuses
+    end_run(task, Run.Outcome.CANCELLED)
+    for pull in task.pulls.filter(state=PullRequest.State.OPEN):
+        close_pull(pull, "Its task was cancelled.", actor)
+    update(task, status=Task.Status.CANCELLED, **NOT_BLOCKED)
+    emit(task.project, "task.cancelled", f"{actor} cancelled {task}.", task=task, actor=actor)
+
+
+def block_stranded(tasks: QuerySet[Task]) -> None:
+    """Of these, block the ones that no agent could ever claim, so that they do not wait unseen."""
+    waiting = tasks.filter(status=Task.Status.TODO, blocked_code="")
+    for task in waiting.filter(depends_on__status=Task.Status.CANCELLED).distinct():
+        names = ", ".join(map(str, task.depends_on.filter(status=Task.Status.CANCELLED)))
+        reason = f"It depends on {names}, which was cancelled."
+        way_on = "Way on:\nUnblock it to go ahead without that dependency, or cancel it too."
+        if (task := fresh(task)).status == Task.Status.TODO:
+            block(task, Block("dependency_cancelled", Task.Origin.POLICY, reason, way_on))
+    for task in waiting.filter(module__removed=True):
+        reason = f"Its module, {task.module}, was removed."
+        way_on = "Way on:\nGive it another module and unblock it, or cancel it."
+        if (task := fresh(task)).status == Task.Status.TODO:
+            block(task, Block("module_removed", Task.Origin.POLICY, reason, way_on))

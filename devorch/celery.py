@@ -1,0 +1,52 @@
+"""The Celery app. The database is the truth; a message only says "look at this row"."""
+
+import os
+
+from celery import Celery
+from django.conf import settings
+
+SHORT, LONG = "short", "long"
+LONG_STEPS = ("prepare", "work", "merge_with_suite")
+CLEANUP_SECONDS = 600
+
+# These would override ours, and belong to the application in whose shell devorch was started.
+for name in [name for name in os.environ if name.startswith("CELERY_")]:
+    del os.environ[name]
+
+app = Celery("devorch", include=["devorch.steps"], fixups=[])
+lease = settings.ENV.lease_seconds
+app.conf.update(
+    task_default_queue=SHORT,
+    task_routes={step: {"queue": LONG} for step in LONG_STEPS},
+    task_ignore_result=True,
+    # Messages are acknowledged on receipt. After a crash it is the lease that brings a step back.
+    task_acks_late=False,
+    task_publish_retry_policy={"max_retries": 1},
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+    beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
+    beat_schedule={
+        step: {"task": step, "schedule": seconds, "options": {"expire_seconds": int(seconds) + 30}}
+        for step, seconds in {"reconcile": lease, "clean_up": CLEANUP_SECONDS}.items()
+    },
+    result_expires=None,  # or Beat schedules a cleanup of results, of which there are none
+)
+if settings.ENV.broker_url:
+    app.conf.update(
+        broker_url=settings.ENV.broker_url,
+        broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 5},
+        worker_prefetch_multiplier=1,
+    )
+else:
+    app.conf.update(
+        broker_url="filesystem://localhost",
+        broker_transport="devorch.broker:Transport",
+        broker_transport_options={
+            "data_folder_in": str(settings.HOME / "broker"),
+            "polling_interval": 0.02,
+        },
+        worker_prefetch_multiplier=0,
+    )

@@ -1,0 +1,44 @@
+"""Nudging workers. Steps are named, not imported, so any layer may send one."""
+
+import logging
+from collections.abc import Callable
+
+from celery import chain
+from django.db import transaction
+from kombu.exceptions import OperationalError
+
+from devorch.celery import app
+from devorch.models import Agent, Project, Run
+
+logger = logging.getLogger(__name__)
+
+
+def send(step: str, *ids: object, delay: float | None = None) -> None:
+    _after_commit(lambda: app.send_task(step, ids, countdown=delay))
+
+
+def continue_run(run: Run, delay: float | None = None) -> None:
+    """Send the chain, from the step that is due to its end."""
+    steps = Run.Step.values[Run.Step.values.index(run.step) :]
+    remaining = chain(*(app.signature(step, (run.pk,), immutable=True) for step in steps))
+    _after_commit(lambda: remaining.apply_async(countdown=delay))
+
+
+def wake(project: Project) -> None:
+    """Tasks may have become claimable."""
+    _after_commit(lambda: _wake(project))
+
+
+def _wake(project: Project) -> None:
+    for agent in project.agents.filter(status=Agent.Status.IDLE).values_list("pk", flat=True):
+        app.send_task("claim", (agent,))
+
+
+def _after_commit(publish: Callable[[], object]) -> None:
+    def attempt() -> None:
+        try:
+            publish()
+        except (OperationalError, OSError) as error:
+            logger.warning("A message was not sent, and is left to the reconciler: %s", error)
+
+    transaction.on_commit(attempt, robust=True)

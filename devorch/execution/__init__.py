@@ -1,0 +1,1 @@
+"""Agents at work: activation, claims, and the steps of a run up to its push."""

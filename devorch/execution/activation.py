@@ -1,0 +1,140 @@
+"""Starting, pausing and growing a project's team of agents."""
+
+from django.contrib.auth.models import User
+
+from devorch import dispatch
+from devorch.access import require
+from devorch.backlog import transitions
+from devorch.backlog.keys import first_free
+from devorch.backlog.suggestions import suggest_parallelism
+from devorch.errors import Refused
+from devorch.events import emit
+from devorch.execution import readiness
+from devorch.locking import changing
+from devorch.models import Agent, Autonomy, Module, Project
+from policy import ActionType, Role, Verdict
+
+SEEDED_AUTONOMY = [action for action in ActionType if action is not ActionType.GIT_MERGE]
+INSTRUCTIONS = (
+    "Keep to the module {module} unless the task needs more. Follow the conventions of the code "
+    "around you, and leave unrelated code as it is."
+)
+
+
+def activate(
+    user: User,
+    project: Project,
+    *,
+    impl: str | None = None,
+    task_budget_micros: int | None = None,
+    agents_per_module: int = 1,
+) -> None:
+    """Safe to repeat. What is not given stays as it was."""
+    require(user, project, Role.MAINTAINER)
+    with changing(project):
+        project.refresh_from_db()
+        modules = list(project.modules.filter(removed=False).order_by("pk"))
+        if not modules:
+            raise Refused(f"{project} has no module map. Add a module first.")
+        for module in modules:
+            if not _team(module):
+                _hire(user, module)
+        team = project.agents.exclude(status=Agent.Status.RETIRED)
+        given = {"impl": impl, "task_budget_micros": task_budget_micros}
+        team.update(activated_by=user, **{k: v for k, v in given.items() if v is not None})
+        for module in modules:
+            for _ in range(agents_per_module - len(_team(module))):
+                _hire(user, module)
+        if team.filter(impl=Agent.Impl.REAL).exists():
+            readiness.check_project(project)
+        if project.state == Project.State.INACTIVE:
+            names = ", ".join(team.order_by("name").values_list("name", flat=True))
+            emit(project, "execution.activated", f"{user} activated {names}.", actor=user)
+            project.state = Project.State.ACTIVE
+            project.save(update_fields=["state"])
+        resume(user, project)
+        for module in modules:
+            suggest_parallelism(module)
+
+
+def pause(user: User, project: Project) -> None:
+    """No task is claimed, and runs stop at their next turn. Approved merges still land."""
+    require(user, project, Role.MAINTAINER)
+    with changing(project):
+        if _switch(project, Project.State.PAUSED):
+            emit(project, "execution.paused", f"{user} paused execution.", actor=user)
+
+
+def resume(user: User, project: Project) -> None:
+    """Also resumes the agents that paused themselves."""
+    require(user, project, Role.MAINTAINER)
+    with changing(project):
+        was_paused = _switch(project, Project.State.ACTIVE)
+        if transitions.resume_agents(project.agents.all()) or was_paused:
+            emit(project, "execution.resumed", f"{user} resumed execution.", actor=user)
+        for run in project.runs.movable():
+            dispatch.continue_run(run)
+        dispatch.wake(project)
+
+
+def parallelize(user: User, module: Module) -> Agent:
+    project = module.project
+    require(user, project, Role.MAINTAINER)
+    with changing(project):
+        if not _team(module):
+            raise Refused(f"{module} has no agent to copy. Activate execution first.")
+        agent = _hire(user, module)
+        Module.objects.filter(pk=module.pk).update(suggestion=Module.Suggestion.ACCEPTED)
+        sentence = f"{user} added {agent} to {module}."
+        emit(project, "execution.parallelized", sentence, agent=agent, actor=user)
+        dispatch.send("claim", agent.pk)
+    return agent
+
+
+def dismiss(user: User, agent: Agent) -> None:
+    """Its task returns to the backlog with the work so far. Its worktree becomes an orphan."""
+    require(user, agent.project, Role.MAINTAINER)
+    with changing(agent.project):
+        Agent.objects.filter(pk=agent.pk).update(status=Agent.Status.RETIRED)
+        if run := agent.runs.live().first():
+            transitions.requeue(transitions.fresh(run.task))
+        emit(agent.project, "dev.retired", f"{user} dismissed {agent}.", agent=agent, actor=user)
+
+
+def _switch(project: Project, state: Project.State) -> bool:
+    project.refresh_from_db(fields=["state"])
+    if project.state == Project.State.INACTIVE:
+        raise Refused(f"Execution of {project} has not been activated.")
+    changed, project.state = project.state != state, state
+    project.save(update_fields=["state"])
+    return changed
+
+
+def _team(module: Module) -> list[Agent]:
+    return list(module.agents.exclude(status=Agent.Status.RETIRED).order_by("pk"))
+
+
+def _hire(user: User, module: Module) -> Agent:
+    """The module's next agent: a copy of its first, or one with the seeded defaults."""
+    project, team = module.project, _team(module)
+    # A retired agent returns as it was, so that a noop does not come back as a paying agent.
+    agent = module.agents.filter(status=Agent.Status.RETIRED).order_by("pk").first()
+    if agent is None:
+        # The second agent of `api` must leave `dev-api-2` to a module named `api-2`.
+        others = project.modules.exclude(pk=module.pk).values_list("name", flat=True)
+        taken = {*project.agents.values_list("name", flat=True), *(f"dev-{n}" for n in others)}
+        name = first_free(f"dev-{module}", taken)
+        agent = module.agents.create(
+            project=project, name=name, instructions=INSTRUCTIONS.format(module=module)
+        )
+        for action in SEEDED_AUTONOMY:
+            agent.autonomies.create(action_type=action, verdict=Verdict.AUTO_APPROVE, seeded=True)
+    if team:
+        for field in ("impl", "instructions", "task_budget_micros", "iterations"):
+            setattr(agent, field, getattr(team[0], field))
+        agent.autonomies.all().delete()
+        inherited = team[0].autonomies.values("action_type", "verdict", "seeded")
+        Autonomy.objects.bulk_create(Autonomy(agent=agent, **row) for row in inherited)
+    agent.activated_by, agent.status = user, Agent.Status.IDLE
+    agent.save()
+    return agent

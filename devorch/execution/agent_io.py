@@ -1,0 +1,145 @@
+"""`AgentIO` for a run. Every write is fenced by the run's lease."""
+
+import json
+import math
+import time
+from dataclasses import asdict
+from functools import cached_property
+
+from django.conf import settings
+from django.db import transaction
+
+from agents import journal
+from agents.budget import Bill, Quote
+from agents.io import Approved, Clearance, CutOff, Denied
+from agents.journal import Call, Entry, Reply, Result
+from agents.proof.prover import Prover
+from agents.proof.verdict import Proof, Refusal
+from devorch import ledger
+from devorch.actions.proposing import denial
+from devorch.database import persistently
+from devorch.events import emit
+from devorch.execution.bench import Bench, HandOff
+from devorch.execution.claims import served
+from devorch.execution.proving import masker_of, prover_of
+from devorch.leases import back_off
+from devorch.masking import clean
+from devorch.models import Action, JournalEntry, Project, PullRequest
+from gitops.worktree import Worktree
+from policy import ActionType, Request
+
+SHORT_CACHE_SECONDS = 300
+
+
+class RunIO:
+    def __init__(self, bench: Bench, worktree: Worktree) -> None:
+        self._bench, self._worktree = bench, worktree
+        self._run, self._lease = bench.run, bench.lease
+        self._saved_at = -math.inf
+        self._running: dict[str, int] = {}  # actions by call
+
+    @cached_property
+    def _next_position(self) -> int:
+        return self._run.journal.count()
+
+    @cached_property
+    def suite_is_slow(self) -> bool:
+        """Whether the five-minute prompt cache would lapse while the suite runs."""
+        latest = self._bench.project.green_suites.order_by("-pk").values_list("seconds", flat=True)
+        return (latest.first() or 0) > SHORT_CACHE_SECONDS
+
+    def journal(self) -> list[Entry]:
+        rows = self._run.journal.order_by("position").values_list("kind", "content")
+        return [journal.decode(*row) for row in rows]
+
+    def record(self, entry: Entry) -> None:
+        # Only a tool that finished is progress: a call that kills its worker never does.
+        progress = {"attempts": 0} if isinstance(entry, Result) and not entry.cut_off else {}
+
+        def write() -> None:
+            with transaction.atomic():
+                self._lease.write(**progress)
+                self._append(entry)
+                if isinstance(entry, Result) and entry.call in self._running:
+                    status = Action.Status.FAILED if entry.cut_off else Action.Status.EXECUTED
+                    action = Action.objects.filter(pk=self._running[entry.call])
+                    action.update(status=status, result=entry.text.partition("\n")[0][:200])
+
+        persistently(write)
+        self._next_position += 1
+
+    def _append(self, entry: Entry) -> None:
+        kind, content = journal.encode(entry)
+        row = JournalEntry(run=self._run, position=self._next_position, kind=kind, content=content)
+        JournalEntry.objects.bulk_create([row], ignore_conflicts=True)  # a write may be repeated
+
+    def emit(self, kind: str, text: str) -> None:
+        bench = self._bench
+        with bench.fenced():
+            emit(bench.project, kind, f"{bench.agent} {text}.", task=bench.task, agent=bench.agent)
+
+    def reserve(self, quote: Quote) -> int:
+        self._bench.check_or_hand_off()
+        try:
+            with transaction.atomic():
+                if not Project.objects.filter(served(""), pk=self._run.project_id).exists():
+                    raise HandOff
+                tokens = ledger.affordable_tokens(self._run, quote)
+                self._lease.write(held_micros=quote.worst_case(tokens))
+        except ledger.CapInUse:
+            raise HandOff(delay=back_off(2)) from None
+        self._lease.check()
+        return tokens
+
+    def settle(self, bill: Bill | None, reply: Reply | None = None) -> None:
+        held = self._run.held_micros
+        fields = {"turns": self._run.turns + 1, "outages": 0} if reply else {}
+
+        def write() -> None:
+            with transaction.atomic():
+                ledger.charge(self._run, held, bill)
+                self._lease.write(**fields)
+                if reply:
+                    self._append(reply)
+
+        persistently(write)
+        self._next_position += bool(reply)
+
+    def propose(self, call: Call, command: str) -> Clearance:
+        action = self._bench.begin(call.key, Request(ActionType.TERMINAL, command=command))
+        if action.status == Action.Status.DENIED:
+            return Denied(denial(action))
+        self._running[call.key] = action.pk
+        allowed = action.status in (Action.Status.APPROVED, Action.Status.AUTO_APPROVED)
+        return Approved() if allowed else CutOff()
+
+    def checkpoint(self, urgent: bool) -> None:
+        if urgent or time.monotonic() - self._saved_at > settings.ENV.lease_seconds:
+            self._bench.save(self._worktree)
+            self._saved_at = time.monotonic()
+
+    @cached_property
+    def _prover(self) -> Prover:
+        return prover_of(self._bench.project, self._bench.workspace, self._bench.check_or_hand_off)
+
+    def prove(self, removed_tests_reason: str) -> Proof | Refusal:
+        bench, run = self._bench, self._run
+        tree = bench.save(self._worktree)
+        if tree == bench.workspace.tree_of(run.base_commit):
+            advice = "If the task needs none, say so with report_blocked."
+            return Refusal("no_change", f"There is no change: the files equal the base's. {advice}")
+        pull = bench.task.pulls.filter(state=PullRequest.State.OPEN).first()
+        if pull and tree == bench.workspace.resolve(f"{pull.head_sha}^{{tree}}"):
+            return Refusal("no_change", f"There is no change since {pull}, which was sent back.")
+
+        reason = clean(removed_tests_reason)
+        self.emit("dev.proving", "reported done, and devorch runs the suite")
+        started = time.monotonic()
+        verdict = self._prover.prove(tree, run.base_commit, reason)
+        self.suite_is_slow |= time.monotonic() - started > SHORT_CACHE_SECONDS
+        if isinstance(verdict, Proof):
+            proof = json.loads(masker_of(bench.recipe)(json.dumps(asdict(verdict))))
+            persistently(lambda: self._lease.write(tree=tree, proof=proof))
+        else:
+            self.emit("dev.proof_refused", f"is not done yet ({verdict.code.replace('_', ' ')})")
+        return verdict

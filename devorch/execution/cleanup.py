@@ -1,0 +1,61 @@
+"""Removing what no one needs any more: orphan worktrees, old transcripts and rescue refs."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
+
+from devorch.database import release_connection
+from devorch.events import emit
+from devorch.execution.proving import workspace_of
+from devorch.execution.rescue import rescue
+from devorch.models import Agent, JournalEntry, Project, Run, Task
+from gitops.workspace import Workspace
+from gitops.worktree import worktrees_of
+
+FINISHED = (Task.Status.DONE, Task.Status.CANCELLED)
+
+
+def clean_up(project: Project) -> None:
+    if project.workspace_root.exists():
+        workspace = workspace_of(project, release_connection)
+        _remove_orphans(project, workspace)
+        _apply_retention(project, workspace)
+        workspace.tidy()
+
+
+def _is_orphan(project: Project, name: str) -> bool:
+    has_agent = project.agents.filter(name=name).exclude(status=Agent.Status.RETIRED).exists()
+    return not has_agent and not project.runs.live().filter(worktree=name).exists()
+
+
+def _remove_orphans(project: Project, workspace: Workspace) -> None:
+    for worktree in worktrees_of(workspace):
+        if not _is_orphan(project, worktree.name):
+            continue
+        with worktree.lock() as held:
+            if held and _is_orphan(project, worktree.name) and worktree.path.exists():
+                rescue(project, worktree)
+                worktree.remove()
+                sentence = f"The orphan worktree {worktree.name} was removed."
+                emit(project, "execution.worktree_removed", sentence)
+
+
+def _apply_retention(project: Project, workspace: Workspace) -> None:
+    """What belongs to an unfinished task stays, however old."""
+    cutoff = timezone.now() - timedelta(days=settings.ENV.retention_days)
+    old_runs = project.runs.filter(ended_at__lt=cutoff, task__status__in=FINISHED)
+    JournalEntry.objects.filter(run__in=old_runs).delete()
+    project.green_suites.filter(created_at__lt=cutoff).delete()
+
+    merged = Q(run__task__status=Task.Status.DONE, run__outcome=Run.Outcome.DELIVERED)
+    expired = Q(created_at__lt=cutoff) & (Q(run=None) | Q(run__in=old_runs))
+    spent = dict(
+        project.rescues.filter(merged & Q(ref__contains="/run-") | expired).values_list(
+            "pk", "ref"
+        )[:500]
+    )
+    if spent:
+        workspace.delete_refs(list(spent.values()))
+        project.rescues.filter(pk__in=spent).delete()

@@ -1,0 +1,56 @@
+"""Step 1: choose the branch, and put the task's starting point in the agent's worktree."""
+
+from devorch.execution import readiness
+from devorch.execution.bench import Bench
+from devorch.masking import clean
+from gitops.names import free_branch
+from gitops.workspace import Workspace
+
+
+def prepare(bench: Bench) -> None:
+    if bench.is_real:
+        readiness.check_machine()
+        readiness.check_test_command(bench.project)
+        readiness.check_price(bench.project, bench.run.model)
+    _choose_start(bench)
+    with bench.worktree() as worktree:
+        bench.restore(worktree)
+    bench.advance()
+
+
+def _choose_start(bench: Bench) -> None:
+    """The fresh base, merged with whatever earlier runs pushed or saved."""
+    run, task, workspace = bench.run, bench.task, bench.workspace
+    branches = workspace.remote.branches()
+    base = workspace.fetch(run.target, branches.tip(run.target))
+    is_pushed = task.branch in branches.heads
+    tip = workspace.fetch(task.branch, branches.heads[task.branch]) if is_pushed else ""
+
+    earlier = task.runs.exclude(pk=run.pk).exclude(snapshot="").order_by("pk").last()
+    saved = workspace.resolve(f"{earlier.snapshot}^{{commit}}") if earlier else ""
+    start, conflicts = _merge_all(workspace, [commit for commit in (saved, tip, base) if commit])
+
+    parents = [base]
+    if tip and not workspace.contains(base, tip):
+        parents = [tip] if workspace.contains(tip, base) else [tip, base]
+    with bench.fenced():
+        others = bench.project.runs.live().exclude(pk=run.pk).values_list("branch", flat=True)
+        branch = task.branch if is_pushed else free_branch(task.key, {*branches.heads, *others})
+        bench.lease.write(
+            branch=branch, branch_tip=tip, base_commit=base, parents=parents, conflicts=conflicts
+        )
+    if start != base:
+        bench.keep_commit(start)
+
+
+def _merge_all(workspace: Workspace, commits: list[str]) -> tuple[str, list[str]]:
+    """Conflicts stay in the files, with markers, for the agent to resolve."""
+    result, conflicts = commits[0], []
+    for commit in commits[1:]:
+        if not workspace.contains(result, commit):
+            merged = workspace.merge(result, commit)
+            conflicts += [clean(path) for path in merged.conflicts]
+            result = workspace.commit(
+                merged.tree, [result, commit], "Merge for the agent to finish"
+            )
+    return result, conflicts

@@ -1,0 +1,62 @@
+"""What a real agent needs before any money is spent."""
+
+import functools
+import os
+from decimal import Decimal
+
+from django.conf import settings
+
+from agents.prices import Price, StatedModel, UnpricedModel
+from agents.sandbox import bubblewrap
+from devorch.errors import BadInput
+from devorch.models import Project
+
+
+def api_key() -> str:
+    key = os.environ.get("ANTHROPIC_API_KEY", "").strip()
+    if not key:
+        raise BadInput(
+            "ANTHROPIC_API_KEY is not set. Export it where devorch runs (a local server takes any "
+            "value), or try devorch without a model: devorch run --impl noop"
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise BadInput("ANTHROPIC_API_KEY holds a character that no key has. Copy it again.")
+    return key
+
+
+@functools.cache  # an exception is not cached, so a mended sandbox is noticed
+def check_sandbox() -> None:
+    if settings.ENV.sandbox == "bubblewrap" and (problem := bubblewrap.problem()):
+        raise BadInput(problem)
+
+
+def stated_model(project: Project, model: str) -> StatedModel:
+    stated = dict(project.stated_models.get(model, {}))
+    window = stated.pop("context_window", None)
+    return StatedModel(**{k: Decimal(str(v)) for k, v in stated.items()}, context_window=window)
+
+
+def check_price(project: Project, model: str) -> None:
+    try:
+        Price(model, stated_model(project, model))
+    except UnpricedModel as error:
+        raise BadInput(str(error)) from None
+
+
+def check_test_command(project: Project) -> None:
+    if not project.test:
+        raise BadInput(
+            f"{project} has no `test` command, and without one the real agent's work cannot be "
+            "proven. Add one to devorch.yaml."
+        )
+
+
+def check_project(project: Project) -> None:
+    check_test_command(project)
+    for model in set(project.modules.filter(removed=False).values_list("model", flat=True)):
+        check_price(project, model or project.model)
+
+
+def check_machine() -> None:
+    api_key()
+    check_sandbox()

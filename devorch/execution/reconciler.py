@@ -1,0 +1,43 @@
+"""Sends again whatever is due and has no live lease. This is why a lost message costs only time."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import TypeVar
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from devorch import dispatch
+from devorch.execution.claims import served
+from devorch.models import Agent, MergeQueue, Run, Task
+from devorch.models.base import Leased
+
+Row = TypeVar("Row", bound=Leased)
+MOST_PERIODS_BETWEEN_NUDGES = 8
+
+
+def reconcile(at_start: bool = False) -> None:
+    for run in _overdue(Run.objects.movable().filter(served()), at_start):
+        dispatch.continue_run(run)
+    for queue in _overdue(MergeQueue.objects.with_work(), at_start):
+        dispatch.send("merge", queue.pk)
+    for agent in agents_with_work().filter(served()).values_list("pk", flat=True):
+        dispatch.send("claim", agent)
+
+
+def agents_with_work() -> QuerySet[Agent]:
+    claimable = Task.objects.claimable().filter(module=OuterRef("module"))
+    return Agent.objects.filter(Exists(claimable), status=Agent.Status.IDLE)
+
+
+def _overdue(rows: QuerySet[Row], at_start: bool) -> Iterator[Row]:
+    now = timezone.now()
+    for row in rows.filter(Leased.is_free()):
+        # Its message may be merely waiting in a long queue, so each repeat waits twice as long.
+        periods = min(2**row.nudges, MOST_PERIODS_BETWEEN_NUDGES)
+        patience = timedelta(seconds=0.9 * periods * settings.ENV.lease_seconds)
+        if at_start or now - row.nudged_at >= patience:
+            unchanged = rows.model._default_manager.filter(pk=row.pk, lease_token=row.lease_token)
+            unchanged.update(nudged_at=now, nudges=min(row.nudges + 1, 10))
+            yield row

@@ -1,0 +1,90 @@
+"""What all of devorch's commands share: the operator, safe output and exit statuses."""
+
+import shlex
+import shutil
+import sys
+from argparse import SUPPRESS, ArgumentTypeError
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.management import BaseCommand, CommandParser
+
+from devorch.access import find_project, operator
+from devorch.backlog.schema import parse_dollars
+from devorch.errors import BadInput, DevorchError, NotFound
+from devorch.masking import clean
+from devorch.models import Action, Project
+from devorch.operations.services import stop_with_parent
+
+Options = Any
+GOES_ON = "The work goes on under `devorch run` or `devorch up`."
+
+
+class Command(BaseCommand):
+    requires_system_checks = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback"),
+        *("--no-color", "--force-color"),
+    }
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+        except DevorchError as error:
+            print(clean(str(error)), file=sys.stderr)
+            sys.exit(error.exit_status)
+
+    @cached_property
+    def operator(self) -> User:
+        return operator()
+
+    def project(self, slug: str) -> Project:
+        try:
+            return find_project(self.operator, slug)
+        except NotFound as error:
+            known = ", ".join(Project.objects.values_list("slug", flat=True)[:20])
+            advice = f"There are: {known}." if known else "`devorch load` creates one."
+            raise NotFound(f"{error} {advice}") from None
+
+    def action(self, number: int) -> Action:
+        action = Action.objects.filter(pk=number).first()
+        if action is None:
+            raise NotFound(f"There is no action {number}. `devorch status` lists those that wait.")
+        return action
+
+    def say(self, text: str = "") -> None:
+        self.stdout.write(clean(text))
+
+
+class Service(Command):
+    """A command that runs until it is stopped."""
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--child", action="store_true", help=SUPPRESS)
+
+    def handle(self, child: bool, **options: Options) -> None:
+        if child:
+            stop_with_parent()
+        self.serve(**options)
+
+    def serve(self, **options: Options) -> None:
+        raise NotImplementedError
+
+
+def own_name() -> str:
+    """How to call devorch from any folder."""
+    script = Path(sys.executable).with_name("devorch")
+    return "devorch" if shutil.which("devorch") or not script.exists() else shlex.quote(str(script))
+
+
+def micros(text: str) -> int:
+    try:
+        return parse_dollars(text)
+    except BadInput as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def add_budget(parser: CommandParser, purpose: str) -> None:
+    parser.add_argument("--budget", type=micros, metavar="USD", help=purpose)

@@ -1,0 +1,18 @@
+from pathlib import Path
+
+from django.core.management import CommandParser
+
+from devorch.backlog.loading import load
+from devorch.backlog.reading import read_plan
+from devorch.management import base
+
+
+class Command(base.Command):
+    help = "Creates or updates a project and its backlog from devorch.yaml."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", nargs="?", default="devorch.yaml")
+
+    def handle(self, file: str, **options: base.Options) -> None:
+        changes = load(self.operator, read_plan(Path(file)))
+        self.say("\n".join(changes.lines) or f"Nothing has changed in {changes.project}.")

@@ -1,0 +1,77 @@
+import sys
+from pathlib import Path
+
+from django.core.management import CommandParser
+from django.db import transaction
+
+from devorch.access import name_after_git_user
+from devorch.backlog.loading import load
+from devorch.backlog.reading import read_plan
+from devorch.celery import LONG
+from devorch.errors import BadInput
+from devorch.execution import readiness
+from devorch.execution.activation import activate
+from devorch.management import base, display
+from devorch.models import Agent, Project
+from devorch.operations.attending import attending, can_move, check_broker
+from devorch.operations.services import running_roles
+
+MOST_AGENTS = 500
+
+
+class Command(base.Command):
+    help = "Loads devorch.yaml and works until nothing can move without a person."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", nargs="?", default="devorch.yaml")
+        parser.add_argument("--impl", choices=Agent.Impl.values, help="Stays until given again.")
+        base.add_budget(parser, "What each task may cost. Stays until given again.")
+        parser.add_argument("--agents", type=int, default=1, metavar="N", help="For each module.")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, file: str, **options: base.Options) -> None:
+        if not 1 <= options["agents"] <= MOST_AGENTS:
+            raise BadInput(f"--agents must be from 1 to {MOST_AGENTS}.")
+        plan = read_plan(Path(file))
+        check_broker()
+        name_after_git_user(self.operator, plan.repo)
+        with transaction.atomic():  # a missing key must leave nothing behind
+            changes = load(self.operator, plan)
+            project = changes.project
+            activate(
+                self.operator,
+                project,
+                impl=options["impl"],
+                task_budget_micros=options["budget"],
+                agents_per_module=options["agents"],
+            )
+            team = project.agents.exclude(status=Agent.Status.RETIRED)
+            if team.filter(impl=Agent.Impl.REAL).exists() and LONG not in running_roles():
+                readiness.check_machine()
+            progress = display.Progress(project, out := display.console(stderr=options["json"]))
+
+        def is_over() -> bool:
+            at_rest = not can_move(project)
+            progress.refresh()
+            return at_rest
+
+        for line in changes.lines:
+            out.print(line)
+        try:
+            with attending(project, with_agents=True) as attendance, progress.live:
+                attendance.wait_until(is_over)
+        except KeyboardInterrupt:
+            out.print("Stopped. Nothing is lost: `devorch run` continues from here.")
+            raise
+        out.print()
+        display.print_status(project, out)
+        if options["json"]:
+            display.print_json(project)
+        sys.exit(_exit_status(project))
+
+
+def _exit_status(project: Project) -> int:
+    paused = project.agents.filter(status=Agent.Status.PAUSED)
+    if paused.filter(paused_for=Agent.Pause.SETUP).exists():
+        return 2
+    return int(bool(project.tasks.blocked().exists() or paused.exists() or project.claims_held_for))

@@ -1,0 +1,152 @@
+"""Progress and status in a terminal."""
+
+import json
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db.models import Count, Max
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from agents.budget import dollars
+from devorch.api.objects import status_document
+from devorch.masking import clean
+from devorch.models import Agent, Project, PullRequest, Task
+
+LISTED = 20
+
+
+def console(stderr: bool = False) -> Console:
+    """Markup is off, since titles and diagnoses are other people's text."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_json(project: Project) -> None:
+    print(json.dumps(status_document(project), indent=2))
+
+
+def agent_rows(project: Project) -> list[tuple[str, ...]]:
+    runs = {run.agent_id: run for run in project.runs.live().select_related("task")}
+    rows = []
+    for agent in project.agents.exclude(status=Agent.Status.RETIRED).order_by("name"):
+        row = [agent.name, agent.impl, agent.status]
+        if run := runs.get(agent.pk):
+            spend = f"{dollars(run.task.spent_micros)} of {dollars(run.task.budget_micros or 0)}"
+            turn = f"iteration {run.turns}/{agent.iterations or project.iterations}"
+            row += [run.task.key, run.step, *([turn, spend] if run.impl == Agent.Impl.REAL else [])]
+        rows.append(tuple(row))
+    return rows
+
+
+def _table(rows: list[tuple[str, ...]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(cell, style="" if n else "bold") for n, cell in enumerate(row)))
+    return table
+
+
+class Progress:
+    """The feed scrolls, and under it a table of the agents stays current."""
+
+    def __init__(self, project: Project, out: Console) -> None:
+        self._project, self._out = project, out
+        self._last_event = project.events.aggregate(last=Max("pk"))["last"] or 0
+        self._started = time.monotonic()
+        self._rows: list[tuple[str, ...]] = []
+        self.live = Live(console=out, transient=True, auto_refresh=False)
+
+    def refresh(self) -> None:
+        for event in self._project.events.filter(pk__gt=self._last_event).order_by("pk"):
+            self._print(event.text)
+            self._last_event = event.pk
+        rows = agent_rows(self._project)
+        if self._out.is_terminal:
+            self.live.update(_table(rows), refresh=True)
+        else:
+            for row in (row for row in rows if row not in self._rows and len(row) > 5):
+                self._print("  ".join(row))
+        self._rows = rows
+
+    def _print(self, line: str) -> None:
+        elapsed = timedelta(seconds=round(time.monotonic() - self._started))
+        self._out.print(Text.assemble((str(elapsed), "dim"), "  ", line))
+
+
+def print_status(project: Project, out: Console) -> None:
+    project.refresh_from_db()
+    counts = dict(project.tasks.values_list("status").annotate(Count("pk")).order_by())
+    tally = ", ".join(
+        f"{counts[s]:,} {label.lower()}" for s, label in Task.Status.choices if s in counts
+    )
+    spent = dollars(project.spent_micros)
+    out.print(Text(f"{project} ({project.state}): {tally or 'no tasks'}. Spent {spent}.", "bold"))
+    if rows := agent_rows(project):
+        out.print(_table(rows))
+    for heading, lines in (
+        ("Blocked", _blocked(project)),
+        ("Paused", _paused(project)),
+        ("Waiting for you", _pending(project)),
+        ("Other open PRs", _other_pulls(project)),
+        ("Not started", _not_started(project)),
+    ):
+        if shown := list(lines):
+            out.print(Text(f"\n{heading}", "bold"))
+            for line in shown:
+                out.print("  " + clean(line).replace("\n", "\n    "))
+
+
+def _blocked(project: Project) -> Iterator[str]:
+    for task in project.tasks.blocked().order_by("pk"):
+        yield f"{task} ({task.blocked_code}): {task.blocked_reason}\n{task.diagnosis}"
+        yield f"→ devorch unblock {project} {task} --note '…'"
+
+
+def _paused(project: Project) -> Iterator[str]:
+    if project.claims_held_for:
+        yield project.claims_held_for
+    paused = project.agents.filter(status=Agent.Status.PAUSED)
+    yield from (f"{agent}: {agent.pause_reason}" for agent in paused)
+    if paused or project.state == Project.State.PAUSED:
+        yield f"→ devorch run, or devorch resume {project}"
+
+
+def _pending(project: Project) -> Iterator[str]:
+    for action in project.actions.pending().select_related("pull", "agent").order_by("pk"):
+        if pull := action.pull:
+            notes = filter(
+                None, [pull.caution and f"Take care: {pull.caution}.", pull.notice, pull.url]
+            )
+            yield "\n".join([f"{pull}: {pull.title} ({pull.branch} into {pull.target})", *notes])
+            yield review_hint(pull)
+        else:
+            wish = f"run:\n{action.command}" if action.command else action.description
+            yield f"{action.agent} asks to {wish}"
+            yield f"→ devorch approve {action.pk}, or devorch deny {action.pk}"
+
+
+def review_hint(pull: PullRequest) -> str:
+    which = f"{pull.project} {pull.number}"
+    return f"→ devorch show {which}, then devorch merge {which}"
+
+
+def _other_pulls(project: Project) -> Iterator[str]:
+    pulls = project.pulls.filter(state=PullRequest.State.OPEN).exclude(actions__status="pending")
+    return (f"{pull}: {pull.title}" for pull in pulls.order_by("number"))
+
+
+def _not_started(project: Project) -> Iterator[str]:
+    todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="")
+    tasks = todo.select_related("story").prefetch_related("depends_on").order_by("pk")
+    for task in tasks[:LISTED]:
+        unmet = [str(other) for other in task.depends_on.all() if other.status != Task.Status.DONE]
+        if task.story and task.story.status == "draft":
+            yield f"{task}: its story, {task.story}, is a draft"
+        else:
+            yield (
+                f"{task}: waits for the merge of {', '.join(unmet)}" if unmet else f"{task}: ready"
+            )
+    if (more := todo.count() - LISTED) > 0:
+        yield f"and {more:,} more"

@@ -1,0 +1,20 @@
+"""Seeing an approved merge through."""
+
+from devorch.errors import Refused
+from devorch.models import Action, PullRequest, Task
+from devorch.operations.attending import attending
+
+
+def await_merge(action: Action, pull: PullRequest) -> str:
+    """Returns the good news, or raises Refused with the reason."""
+    unfinished = Action.objects.open().filter(pk=action.pk)
+    with attending(pull.project, with_agents=False) as attendance:
+        attendance.wait_until(lambda: not unfinished.exists())
+    action.refresh_from_db()
+    pull.refresh_from_db()
+    if pull.state == PullRequest.State.MERGED:
+        return f"Merged {pull} into {pull.target} as {pull.merge_sha[:12]}."
+    reason = action.result or pull.notice or (pull.task.blocked_reason if pull.task else "")
+    if pull.task and pull.task.status != Task.Status.IN_REVIEW and not pull.task.blocked:
+        reason += "\nThe task is back with its agent, which `devorch run` sets to work."
+    raise Refused(f"{pull} was not merged. {reason}")

@@ -1,0 +1,124 @@
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+
+from devorch.models.base import Loaded
+from devorch.models.project import Module, Project
+
+
+class Story(Loaded):
+    class Status(models.TextChoices):
+        DRAFT = "draft"
+        READY = "ready"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="stories")
+    key = models.CharField(max_length=64)
+    title = models.TextField()
+    status = models.CharField(choices=Status, default=Status.READY)
+    functional = models.JSONField(default=list, blank=True)
+    non_functional = models.JSONField(default=list, blank=True)
+    business_rules = models.JSONField(default=list, blank=True)
+    definition_of_ready = models.JSONField(default=list, blank=True)
+    definition_of_done = models.JSONField(default=list, blank=True)
+
+    class Meta:
+        verbose_name_plural = "stories"
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_story_a_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Decision(Loaded):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="decisions")
+    title = models.CharField(max_length=500)
+    text = models.TextField()
+    modules = models.ManyToManyField(Module, blank=True, help_text="None for the whole project.")
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class TaskQuerySet(models.QuerySet["Task"]):
+    def blocked(self) -> "TaskQuerySet":
+        return self.filter(blocked_code__gt="")
+
+    def claimable(self) -> "TaskQuerySet":
+        """In the order in which agents take them."""
+        unmet = Task.depends_on.through.objects.filter(from_task=OuterRef("pk")).exclude(
+            to_task__status=Task.Status.DONE
+        )
+        return (
+            self.filter(status=Task.Status.TODO, blocked_code="")
+            .filter(Q(story=None) | Q(story__status=Story.Status.READY), ~Exists(unmet))
+            .order_by("-returning", "-priority", "pk")
+        )
+
+
+class Task(Loaded):
+    class Status(models.TextChoices):
+        TODO = "todo", "To do"
+        IN_PROGRESS = "in_progress", "In progress"
+        IN_REVIEW = "in_review", "In review"
+        DONE = "done"
+        CANCELLED = "cancelled"
+
+    class Origin(models.TextChoices):
+        MODEL = "model"
+        CODE = "code"
+        POLICY = "policy"
+        INFRA = "infra"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="tasks")
+    module = models.ForeignKey(Module, models.RESTRICT, related_name="tasks")
+    story = models.ForeignKey(Story, models.RESTRICT, null=True, blank=True, related_name="tasks")
+    key = models.CharField(max_length=64)
+    title = models.TextField()
+    description = models.TextField(blank=True)
+    priority = models.IntegerField(default=0, help_text="Higher goes first.")
+    depends_on = models.ManyToManyField(
+        "self", symmetrical=False, blank=True, related_name="dependents"
+    )
+
+    status = models.CharField(choices=Status, default=Status.TODO, editable=False)
+    blocked_code = models.CharField(max_length=40, blank=True, editable=False)
+    blocked_reason = models.TextField(blank=True, editable=False)
+    blocked_origin = models.CharField(choices=Origin, blank=True, editable=False)
+    diagnosis = models.TextField(blank=True, editable=False)
+
+    returning = models.BooleanField(default=False, editable=False)  # goes ahead of fresh tasks
+    feedback = models.TextField(blank=True, editable=False)  # for the next run
+    corrections = models.IntegerField(default=0, editable=False)  # since a person last stepped in
+    branch = models.CharField(max_length=255, blank=True, editable=False)  # once it was pushed
+
+    # The most that `spent_micros` may reach. Empty until a claim fills in the agent's allowance.
+    budget_micros = models.BigIntegerField(null=True, editable=False)
+    spent_micros = models.BigIntegerField(default=0, editable=False)
+
+    objects = TaskQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "key"], name="one_task_a_key"),
+            models.CheckConstraint(
+                condition=Q(blocked_code="") | Q(status="todo"), name="only_todo_is_blocked"
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["module", "status", "blocked_code", "-returning", "-priority", "id"],
+                name="claim_order",
+            ),
+            models.Index(fields=["project", "status", "id"], name="board_order"),
+            models.Index(fields=["project", "blocked_code"], name="blocked_tasks"),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def blocked(self) -> bool:
+        return bool(self.blocked_code)
+
+    @property
+    def finished(self) -> bool:
+        return self.status in (self.Status.DONE, self.Status.CANCELLED)

@@ -1,0 +1,40 @@
+from enum import StrEnum
+
+from django.db import models
+from django.utils import timezone
+
+
+def choices(kind: type[StrEnum]) -> list[tuple[str, str]]:
+    return [(member.value, member.value.replace("_", " ")) for member in kind]
+
+
+class Loaded(models.Model):
+    """A row that devorch.yaml may describe."""
+
+    # The file's values at the last load. Only fields that differ from these are written, so edits
+    # made elsewhere survive. Empty for a row that is not in the file.
+    loaded = models.JSONField(default=dict, editable=False)
+
+    class Meta:
+        abstract = True
+
+
+class Leased(models.Model):
+    """A row on which one worker at a time may act."""
+
+    lease_token = models.BigIntegerField(default=0, editable=False)
+    lease_until = models.DateTimeField(null=True, editable=False)
+    attempts = models.IntegerField(default=0, editable=False)  # since the last progress
+    last_error = models.TextField(blank=True, editable=False)
+    not_before = models.DateTimeField(default=timezone.now, editable=False)
+    nudged_at = models.DateTimeField(default=timezone.now, editable=False)
+    nudges = models.IntegerField(default=0, editable=False)  # sent again, and still unanswered
+
+    class Meta:
+        abstract = True
+
+    @staticmethod
+    def is_free() -> models.Q:
+        now = timezone.now()
+        unheld = models.Q(lease_until=None) | models.Q(lease_until__lt=now)
+        return unheld & models.Q(not_before__lte=now)

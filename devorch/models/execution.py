@@ -1,0 +1,189 @@
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from devorch.models.backlog import Task
+from devorch.models.base import Leased, choices
+from devorch.models.project import Module, Project
+from policy import ActionType, Verdict
+
+
+class Agent(models.Model):
+    class Impl(models.TextChoices):
+        REAL = "real"
+        NOOP = "noop"
+
+    class Status(models.TextChoices):
+        IDLE = "idle"
+        WORKING = "working"
+        WAITING = "waiting"
+        PAUSED = "paused"
+        RETIRED = "retired"
+
+    class Pause(models.TextChoices):
+        BREAKER = "breaker"
+        SETUP = "setup"
+        OUTAGE = "outage"
+        BUDGET = "budget"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="agents")
+    module = models.ForeignKey(Module, models.CASCADE, related_name="agents")
+    name = models.CharField(max_length=100, editable=False)
+    impl = models.CharField(choices=Impl, default=Impl.REAL, editable=False)
+    activated_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", editable=False
+    )
+    instructions = models.TextField(blank=True)
+    task_budget_micros = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text="Empty for the project's."
+    )
+    iterations = models.PositiveIntegerField(
+        null=True, blank=True, help_text="Empty for the project's."
+    )
+
+    status = models.CharField(choices=Status, default=Status.IDLE, editable=False)
+    paused_for = models.CharField(choices=Pause, blank=True, editable=False)
+    pause_reason = models.TextField(blank=True, editable=False)
+    blocks_in_a_row = models.IntegerField(default=0, editable=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_agent_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def allowance_micros(self) -> int:
+        own = self.task_budget_micros
+        return self.project.task_budget_micros if own is None else own
+
+
+class Autonomy(models.Model):
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="autonomies")
+    action_type = models.CharField(choices=choices(ActionType))
+    verdict = models.CharField(choices=choices(Verdict))
+    seeded = models.BooleanField(default=False, editable=False)  # by activation, not by a person
+
+    class Meta:
+        verbose_name_plural = "autonomy"
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "action_type"], name="one_autonomy_a_type")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.action_type}: {self.verdict}"
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def live(self) -> "RunQuerySet":
+        return self.filter(ended_at=None)
+
+    def movable(self) -> "RunQuerySet":
+        """Live, and waiting for no person."""
+        active = self.live().filter(project__state=Project.State.ACTIVE)
+        return active.exclude(agent__status=Agent.Status.WAITING)
+
+
+class Run(Leased):
+    class Step(models.TextChoices):
+        PREPARE = "prepare"
+        WORK = "work"
+        COMMIT = "commit"
+        PUSH = "push"
+        OPEN_PR = "open_pr"
+
+    class Outcome(models.TextChoices):
+        DELIVERED = "delivered"
+        BLOCKED = "blocked"
+        RELEASED = "released"  # through no fault of the task, which can be claimed again
+        CANCELLED = "cancelled"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="runs")
+    task = models.ForeignKey(Task, models.CASCADE, related_name="runs")
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="runs")
+    impl = models.CharField(choices=Agent.Impl)
+    model = models.CharField(max_length=200)
+    step = models.CharField(choices=Step, default=Step.PREPARE)
+    started_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+    outcome = models.CharField(choices=Outcome, blank=True)
+    outages = models.IntegerField(default=0)  # model failures in a row
+
+    worktree = models.CharField(max_length=150)
+    target = models.CharField(max_length=255)
+    branch = models.CharField(max_length=255, blank=True)
+    base_commit = models.CharField(max_length=64, blank=True)
+    branch_tip = models.CharField(max_length=64, blank=True)  # before this run; empty if new
+    parents = models.JSONField(default=list)
+    conflicts = models.JSONField(default=list)
+    snapshot = models.CharField(max_length=64, blank=True)  # a commit of the files as last saved
+    tree = models.CharField(max_length=64, blank=True)  # what is to be committed
+    commit = models.CharField(max_length=64, blank=True)
+    summary = models.TextField(blank=True)
+    proof = models.JSONField(null=True)
+
+    turns = models.IntegerField(default=0)
+    prompt_tokens = models.BigIntegerField(default=0)
+    cached_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    spent_micros = models.BigIntegerField(default=0)
+    held_micros = models.BigIntegerField(default=0)  # reserved for the call in flight
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=[owner], condition=Q(ended_at=None), name=f"one_live_run_a_{owner}"
+            )
+            for owner in ("agent", "task")
+        ]
+        indexes = [models.Index(fields=["project", "ended_at"], name="runs_by_end")]
+
+    def __str__(self) -> str:
+        return f"run {self.pk}"
+
+
+class JournalEntry(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="journal", db_index=False)
+    position = models.IntegerField()
+    kind = models.CharField(max_length=10)
+    content = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "position"], name="journal_order")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.position}"
+
+
+class Charge(models.Model):
+    """One model call in the ledger."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="charges", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="charges")
+    micros = models.BigIntegerField()
+    assumed = models.BooleanField(default=False)  # usage unknown, so the worst case was kept
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "created_at"], name="charges_by_time")]
+
+    def __str__(self) -> str:
+        return f"{self.micros} micro-dollars"
+
+
+class Rescue(models.Model):
+    """A ref in the workspace that keeps work which no branch has."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="rescues")
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="rescues")
+    ref = models.CharField(max_length=300)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "ref"], name="one_rescue_a_ref")]
+
+    def __str__(self) -> str:
+        return self.ref

@@ -1,0 +1,113 @@
+from pathlib import Path
+
+from django.conf import settings
+from django.db import models
+
+from devorch.models.base import Loaded, choices
+from policy import Effect, Role
+
+DEFAULT_MODEL = "claude-sonnet-5-5"
+
+
+class Project(Loaded):
+    class State(models.TextChoices):
+        INACTIVE = "inactive"
+        ACTIVE = "active"
+        PAUSED = "paused"
+
+    slug = models.SlugField(max_length=64, unique=True)
+    repo = models.TextField(help_text="An absolute path or a URL.")
+    base = models.CharField(max_length=255, help_text="The branch that tasks start from and join.")
+    default_branch = models.CharField(max_length=255, editable=False)
+    source_dir = models.TextField(blank=True, editable=False)  # where devorch.yaml was read
+
+    setup = models.TextField(blank=True)
+    test = models.TextField(blank=True)
+    services = models.TextField(blank=True)
+    setup_inputs = models.JSONField(default=list, blank=True)
+    copy = models.JSONField(default=list, blank=True)
+    sandbox_network = models.BooleanField(default=False)
+    sandbox_read = models.JSONField(default=list, blank=True)
+    sandbox_env = models.JSONField(default=list, blank=True)
+
+    model = models.CharField(max_length=200, default=DEFAULT_MODEL)
+    stated_models = models.JSONField(default=dict, blank=True)
+    task_budget_micros = models.PositiveBigIntegerField(default=500_000)
+    project_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)
+    iterations = models.PositiveIntegerField(default=60)
+    command_seconds = models.PositiveIntegerField(default=600)
+    test_seconds = models.PositiveIntegerField(default=1800)
+
+    protected = models.JSONField(default=list, blank=True)
+    autonomy = models.JSONField(default=dict, blank=True)
+
+    github_repo = models.CharField(max_length=200, blank=True)
+    github_label = models.CharField(max_length=100, blank=True)
+    github_merge_method = models.CharField(max_length=10, default="merge")
+
+    state = models.CharField(choices=State, default=State.INACTIVE, editable=False)
+    claims_held_for = models.TextField(blank=True, editable=False)
+    attended_until = models.DateTimeField(null=True, editable=False)  # by a `devorch run`
+    spent_micros = models.BigIntegerField(default=0, editable=False)
+
+    def __str__(self) -> str:
+        return self.slug
+
+    @property
+    def workspace_root(self) -> Path:
+        return Path(settings.HOME, "workspaces", self.slug)
+
+    @property
+    def protected_patterns(self) -> tuple[str, ...]:
+        return (self.default_branch, *self.protected)
+
+
+class Membership(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(choices=choices(Role))
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_role_each")]
+
+    def __str__(self) -> str:
+        return f"{self.user} ({self.role})"
+
+
+class Permission(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="permissions")
+    effect = models.CharField(choices=choices(Effect))
+    pattern = models.CharField(max_length=500, help_text="For example Terminal(pip install).")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "effect", "pattern"], name="one_of_each_rule"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.effect} {self.pattern}"
+
+
+class Module(Loaded):
+    class Suggestion(models.TextChoices):
+        NONE = "none"
+        OPEN = "open"
+        ACCEPTED = "accepted"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="modules")
+    name = models.SlugField(max_length=64)
+    responsibility = models.TextField(blank=True)
+    paths = models.JSONField(default=list, blank=True)
+    model = models.CharField(max_length=200, blank=True, help_text="Empty for the project's.")
+    removed = models.BooleanField(default=False, editable=False)  # its history stays
+    suggestion = models.CharField(choices=Suggestion, default=Suggestion.NONE, editable=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "name"], name="one_module_a_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,170 @@
+from django.conf import settings
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from devorch.models.backlog import Task
+from devorch.models.base import Leased, choices
+from devorch.models.execution import Agent, Run
+from devorch.models.project import Project
+from policy import ActionType
+
+
+class PullRequest(models.Model):
+    class State(models.TextChoices):
+        OPEN = "open"
+        MERGED = "merged"
+        CLOSED = "closed"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="pulls")
+    number = models.IntegerField()
+    # A promotion has neither a task nor a run.
+    task = models.ForeignKey(Task, models.CASCADE, null=True, related_name="pulls")
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
+    state = models.CharField(choices=State, default=State.OPEN)
+    title = models.TextField()
+    body = models.TextField()
+    branch = models.CharField(max_length=255)
+    target = models.CharField(max_length=255)
+    base_sha = models.CharField(max_length=64)
+    head_sha = models.CharField(max_length=64)
+    merge_sha = models.CharField(max_length=64, blank=True)
+    needs_suite = models.BooleanField()
+    caution = models.TextField(blank=True)  # why only a person may approve this head
+    notice = models.TextField(blank=True)  # what became of the last attempt to merge it
+    created_at = models.DateTimeField(default=timezone.now)
+
+    provider_number = models.IntegerField(null=True)
+    url = models.URLField(max_length=500, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "number"], name="one_pull_a_number"),
+            models.UniqueConstraint(
+                fields=["task"], condition=Q(state="open"), name="one_open_pull_a_task"
+            ),
+        ]
+        indexes = [models.Index(fields=["project", "state", "number"], name="pulls_by_state")]
+
+    def __str__(self) -> str:
+        return f"PR #{self.number}"
+
+
+class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
+    def with_work(self) -> "MergeQueueQuerySet":
+        return self.filter(Exists(Action.objects.cleared().filter(queue=OuterRef("pk"))))
+
+
+class MergeQueue(Leased):
+    """Its lease lets one merge at a time into a target."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="merge_queues")
+    target = models.CharField(max_length=255)
+
+    objects = MergeQueueQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "target"], name="one_queue_each")]
+
+    def __str__(self) -> str:
+        return self.target
+
+
+class ActionQuerySet(models.QuerySet["Action"]):
+    def pending(self) -> "ActionQuerySet":
+        return self.filter(status="pending")
+
+    def cleared(self) -> "ActionQuerySet":
+        """Allowed, and not yet over."""
+        return self.filter(status__in=["approved", "auto_approved", "running"])
+
+    def open(self) -> "ActionQuerySet":
+        return self.filter(status__in=["pending", "approved", "auto_approved", "running"])
+
+
+class Action(models.Model):
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        AUTO_APPROVED = "auto_approved"
+        DENIED = "denied"
+        RUNNING = "running"
+        EXECUTED = "executed"
+        FAILED = "failed"
+        SUPERSEDED = "superseded"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="actions", db_index=False)
+    type = models.CharField(choices=choices(ActionType))
+    status = models.CharField(choices=Status)
+    agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="actions")
+    task = models.ForeignKey(Task, models.CASCADE, null=True, related_name="actions")
+    # A merge belongs to a PR and a queue. Any other action belongs to a run, under a key.
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="actions", db_index=False)
+    key = models.CharField(max_length=40, blank=True)
+    pull = models.ForeignKey(PullRequest, models.CASCADE, null=True, related_name="actions")
+    queue = models.ForeignKey(MergeQueue, models.CASCADE, null=True, related_name="actions")
+
+    command = models.TextField(blank=True)
+    branch = models.CharField(max_length=255, blank=True)
+    sha = models.CharField(max_length=64, blank=True)  # an approval is of this commit only
+    landing = models.CharField(max_length=64, blank=True)  # a merge commit that may be pushed
+
+    rule = models.TextField()  # policy's reason for its verdict
+    decided_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
+    )
+    decided_at = models.DateTimeField(null=True)
+    note = models.TextField(blank=True)  # the person's reason
+    result = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = ActionQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "key"], name="one_action_a_key"),
+            models.UniqueConstraint(
+                fields=["pull"],
+                condition=Q(status__in=["pending", "approved", "auto_approved", "running"]),
+                name="one_open_merge_a_pull",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["project", "status", "id"], name="actions_by_status"),
+            models.Index(fields=["queue", "status"], name="queue_order"),
+        ]
+
+    def __str__(self) -> str:
+        return f"action {self.pk}"
+
+    @property
+    def description(self) -> str:
+        """What would be done, to follow "to"."""
+        match self.type:
+            case ActionType.TERMINAL:
+                first_line, more, _ = self.command.partition("\n")
+                return f"run `{first_line[:200]}{' …' if more or first_line[200:] else ''}`"
+            case ActionType.GIT_COMMIT:
+                return f"commit to {self.branch}"
+            case ActionType.GIT_PUSH:
+                return f"push {self.branch}"
+            case ActionType.PR_OPEN:
+                return f"open a PR into {self.branch}"
+            case _:
+                return f"merge {self.pull} into {self.branch}"
+
+
+class GreenSuite(models.Model):
+    """The proof's cache, keyed by tree and commands. Red runs are never kept."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="green_suites")
+    key = models.CharField(max_length=64)
+    seconds = models.FloatField()
+    result = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_green_a_key")]
+
+    def __str__(self) -> str:
+        return self.key

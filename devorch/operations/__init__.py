@@ -1,0 +1,1 @@
+"""Running devorch: its processes, its health, and the demo."""

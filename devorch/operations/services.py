@@ -1,0 +1,120 @@
+"""This process as a worker or as Beat."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
+from celery import signals
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from devorch import dispatch
+from devorch.celery import LONG, SHORT, app
+from devorch.database import UNREACHABLE, persistently, release_connection
+from devorch.execution.bench import worker_stopping
+from devorch.execution.reconciler import reconcile
+from devorch.leases import from_now
+from devorch.models import Process
+
+logger = logging.getLogger(__name__)
+
+BEAT = "beat"
+ROLES = (SHORT, LONG, BEAT)
+SHORT_THREADS = 8
+
+
+def run_worker(queue: str) -> None:
+    def catch_up(**details: object) -> None:
+        persistently(lambda: reconcile(at_start=True))
+        if queue == SHORT:
+            dispatch.send("clean_up")
+        release_connection()
+
+    def stop_at_next_turn(**details: object) -> None:
+        worker_stopping.set()
+
+    signals.setup_logging.connect(_keep_django_logging)
+    signals.worker_ready.connect(catch_up)
+    signals.worker_shutting_down.connect(stop_at_next_turn)
+    threads = settings.ENV.worker_threads if queue == LONG else SHORT_THREADS
+    with _announced(queue):
+        app.worker_main(
+            [
+                *("--quiet", "worker", "--pool=threads", f"--concurrency={threads}"),
+                *(f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h"),
+                *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+            ]
+        )
+
+
+def run_beat() -> None:
+    signals.setup_logging.connect(_keep_django_logging)
+    with _announced(BEAT):
+        app.start(["--quiet", "beat"])
+
+
+def _keep_django_logging(**details: object) -> None:
+    """Celery sets up its own logging unless this signal has a receiver."""
+
+
+def running_roles() -> set[str]:
+    here = socket.gethostname()
+    return {
+        process.role
+        for process in Process.objects.filter(alive_until__gt=timezone.now())
+        if process.host != here or _is_alive(process.pid)
+    }
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@contextmanager
+def _announced(role: str) -> Iterator[None]:
+    identity = {"role": role, "host": socket.gethostname(), "pid": os.getpid()}
+    lease = settings.ENV.lease_seconds
+
+    def announce() -> None:
+        try:
+            Process.objects.filter(alive_until__lt=from_now(-10 * lease)).delete()
+            if not Process.objects.filter(**identity).update(alive_until=from_now(lease)):
+                Process.objects.create(**identity, alive_until=from_now(lease))
+            release_connection()
+        except UNREACHABLE as error:
+            logger.warning("The database cannot be reached: %s", error)
+            connection.close()
+
+    def keep_announcing() -> None:
+        while not worker_stopping.wait(lease / 3):
+            announce()
+        Process.objects.filter(**identity).delete()  # at once, so that a command starts another
+
+    announce()
+    announcer = threading.Thread(target=keep_announcing, daemon=True)
+    announcer.start()
+    try:
+        yield
+    finally:
+        worker_stopping.set()
+        announcer.join(5)
+
+
+def stop_with_parent() -> None:
+    """The parent holds our standard input open, so its end means that the parent is gone."""
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Pull requests: opening them, what people decide about them, and the merge queue."""

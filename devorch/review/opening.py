@@ -1,0 +1,74 @@
+"""Step 5: open the pull request, or update the open one, and propose its merge."""
+
+from django.db.models import Max
+
+from agents.proof.verdict import Proof
+from devorch import dispatch
+from devorch.actions.proposing import denial, propose
+from devorch.backlog import transitions
+from devorch.events import emit
+from devorch.execution.bench import Bench
+from devorch.models import Action, Project, PullRequest, Run, Task
+from devorch.review.description import body_of, title_of
+from devorch.review.providers import as_pull, provider_of
+from policy import ActionType, Request
+
+
+def open_pr(bench: Bench) -> None:
+    run, task, project = bench.run, bench.task, bench.project
+    action = bench.begin_git(Request(ActionType.PR_OPEN, branch=run.target), run.commit)
+    proof = Proof(**run.proof) if run.proof else None
+    pull = task.pulls.filter(state=PullRequest.State.OPEN).first() or PullRequest(
+        project=project, task=task
+    )
+    pull.run, pull.title, pull.body = run, title_of(task), body_of(run)
+    pull.branch, pull.target = run.branch, run.target
+    pull.base_sha, pull.head_sha = run.base_commit, run.commit
+    pull.needs_suite, pull.notice = bench.is_real, ""
+    pull.caution = "it lost tests" if proof and proof.lost else ""
+
+    bench.lease.check()
+    provider = provider_of(project, bench.workspace)
+    published = provider.publish(as_pull(pull), proof.headline if proof else "")
+    pull.provider_number, pull.url = published.number, published.url
+
+    with bench.fenced():
+        Action.objects.filter(pk=action.pk).update(status=Action.Status.EXECUTED)
+        verb = "updated" if pull.pk else "opened"
+        store(pull)
+        transitions.end_run(task, Run.Outcome.DELIVERED)
+        transitions.update(task, status=Task.Status.IN_REVIEW, feedback="", returning=False)
+        sentence = f"{bench.agent} {verb} {pull}: {pull.title}"
+        emit(project, f"pr.{verb}", sentence, task=task, agent=bench.agent)
+        propose_merge(pull)
+
+
+def store(pull: PullRequest) -> None:
+    """Call under the project's lock, which makes the number unique."""
+    if not pull.pk:
+        pull.number = _last_number(pull.project) + 1
+    pull.save()
+
+
+def _last_number(project: Project) -> int:
+    return project.pulls.aggregate(last=Max("number"))["last"] or 0
+
+
+def merge_request(pull: PullRequest, caution: str = "") -> Request:
+    return Request(ActionType.GIT_MERGE, branch=pull.target, caution=caution or pull.caution)
+
+
+def propose_merge(pull: PullRequest, caution: str = "") -> None:
+    """For the PR's present head. Any earlier proposal no longer counts."""
+    transitions.supersede(pull.actions.all())
+    project = pull.project
+    queue, _ = project.merge_queues.get_or_create(target=pull.target)
+    agent = pull.run.agent if pull.run else None
+    request = merge_request(pull, caution)
+    action = propose(
+        project, agent, request, pull=pull, task=pull.task, queue=queue, sha=pull.head_sha
+    )
+    if action.status == Action.Status.AUTO_APPROVED:
+        dispatch.send("merge", queue.pk)
+    elif action.status == Action.Status.DENIED:
+        transitions.reject_pull(pull, "merge_denied", f"The merge was denied: {denial(action)}")

@@ -1,0 +1,134 @@
+"""What a person can do with a pull request, besides approving its merge."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.contrib.auth.models import User
+
+from agents.text import bullets
+from devorch.access import require
+from devorch.backlog import transitions
+from devorch.backlog.tasks import new_allowance
+from devorch.database import release_connection
+from devorch.errors import BadInput, NotFound, Refused
+from devorch.events import emit
+from devorch.execution.proving import workspace_of
+from devorch.locking import changing
+from devorch.models import Action, Project, PullRequest
+from devorch.review.description import code
+from devorch.review.opening import propose_merge, store
+from devorch.review.providers import as_pull, provider_of
+from gitops.errors import GitError
+from policy import Role
+
+
+def find_pull(project: Project, number: int) -> PullRequest:
+    pull = project.pulls.filter(number=number).first()
+    if pull is None:
+        raise NotFound(f"{project} has no PR #{number}.")
+    return pull
+
+
+def open_merge(pull: PullRequest) -> Action:
+    """The proposal to merge this PR's present head."""
+    action = pull.actions.open().first()
+    if action is None:
+        is_open = pull.state == PullRequest.State.OPEN
+        raise Refused(f"{pull} is {'back with its agent or blocked' if is_open else pull.state}.")
+    return action
+
+
+@contextmanager
+def _while_open(user: User, pull: PullRequest) -> Iterator[None]:
+    require(user, pull.project, Role.MAINTAINER)
+    with changing(pull.project):
+        pull.refresh_from_db()
+        if pull.state != PullRequest.State.OPEN:
+            raise Refused(f"{pull} is already {pull.state}.")
+        yield
+    pull.refresh_from_db()
+
+
+def request_changes(
+    user: User, pull: PullRequest, feedback: str, budget_micros: int | None = None
+) -> None:
+    with _while_open(user, pull):
+        if not feedback.strip():
+            raise BadInput("Say what should change.")
+        send_feedback(pull, str(user), feedback, budget_micros, user)
+
+
+def send_feedback(
+    pull: PullRequest,
+    reviewer: str,
+    feedback: str,
+    budget_micros: int | None = None,
+    actor: User | None = None,
+) -> None:
+    if pull.task is None:
+        raise Refused(f"{pull} is a promotion, with no agent to ask. Add a task instead.")
+    task = transitions.fresh(pull.task)
+    said = f"{reviewer} asked for changes to {pull}: {feedback}"
+    transitions.requeue(task, said, **new_allowance(task, budget_micros))
+    emit(pull.project, "pr.changes_requested", said, task=task, actor=actor)
+
+
+def close(user: User, pull: PullRequest, reason: str = "") -> None:
+    with _while_open(user, pull):
+        transitions.reject_pull(pull, "pr_closed", f"{user} closed its PR. {reason}".strip(), user)
+
+
+def promote(user: User, project: Project) -> PullRequest:
+    """Offer everything on the integration branch to the default branch, as one PR."""
+    require(user, project, Role.MAINTAINER)
+    workspace = workspace_of(project, release_connection)
+    try:
+        branches = workspace.remote.branches()
+        source, target = project.base, branches.default
+        if source == target:
+            raise Refused(f"{source} is the default branch: tasks are merged into it one by one.")
+        head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
+        new_commits = set(workspace.git("rev-list", head, f"^{base}").text.split())
+        if not new_commits or workspace.merge(base, head).tree == workspace.tree_of(base):
+            raise Refused(f"{source} has nothing that {target} lacks.")
+
+        promotions = project.pulls.filter(task=None, branch=source, state=PullRequest.State.OPEN)
+        merged = project.pulls.filter(target=source, state=PullRequest.State.MERGED)
+        included = [pull for pull in merged.order_by("number") if pull.merge_sha in new_commits]
+        fields = {
+            "title": f"Promote {source} into {target}",
+            "body": _promotion_body(included),
+            "target": target,
+            "base_sha": base,
+            "head_sha": head,
+            "needs_suite": bool(project.test) and not (included and _all_noop(included)),
+            "notice": "",
+        }
+        draft = PullRequest(project=project, branch=source, **fields)
+        release_connection()
+        published = provider_of(project, workspace).publish(as_pull(draft), "")
+    except GitError as error:
+        raise Refused(str(error)) from error
+
+    with changing(project):
+        Project.objects.filter(pk=project.pk).update(default_branch=target)
+        project.default_branch = target
+        pull = promotions.first() or draft
+        if not pull.pk or pull.head_sha != head:
+            vars(pull).update(fields, provider_number=published.number, url=published.url)
+            store(pull)
+            emit(project, "pr.opened", f"{user} opened {pull}: {pull.title}", actor=user)
+            propose_merge(pull)
+    return pull
+
+
+def _all_noop(pulls: list[PullRequest]) -> bool:
+    return not any(pull.needs_suite for pull in pulls)
+
+
+def _promotion_body(included: list[PullRequest]) -> str:
+    lines = (
+        f"PR {pull.number}: {code(pull.title)}" + (f" (**{pull.caution}**)" if pull.caution else "")
+        for pull in included
+    )
+    return f"## Included\n\n{bullets(lines, limit=300) or 'Only commits made outside devorch.'}"

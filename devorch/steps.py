@@ -1,0 +1,78 @@
+"""Celery's tasks, called steps here. Each takes ids and calls one function."""
+
+import logging
+from collections.abc import Callable
+
+from celery import signals
+from celery.exceptions import Ignore
+from django.db import connection
+
+from devorch import dispatch
+from devorch.celery import app
+from devorch.execution import claims, cleanup, deliver, reconciler
+from devorch.execution.bench import Bench
+from devorch.execution.prepare import prepare
+from devorch.execution.stepping import run_step
+from devorch.execution.work import work
+from devorch.models import Project, Run
+from devorch.review.opening import open_pr
+from devorch.review.queue import merge_next
+
+logger = logging.getLogger(__name__)
+
+CHAIN: dict[Run.Step, Callable[[Bench], None]] = {
+    Run.Step.PREPARE: prepare,
+    Run.Step.WORK: work,
+    Run.Step.COMMIT: deliver.commit,
+    Run.Step.PUSH: deliver.push,
+    Run.Step.OPEN_PR: open_pr,
+}
+
+
+def _register(step: Run.Step) -> None:
+    @app.task(name=step.value)
+    def link(run_id: int) -> None:
+        if not run_step(run_id, step, CHAIN[step]):
+            raise Ignore  # Celery then drops the rest of the chain
+
+
+for _step in CHAIN:
+    _register(_step)
+
+
+@app.task(name="claim")
+def claim(agent_id: int) -> None:
+    claims.claim(agent_id)
+
+
+@app.task(name="merge")
+def merge(queue_id: int) -> None:
+    merge_next(queue_id, may_run_suite=False)
+
+
+@app.task(name="merge_with_suite")
+def merge_with_suite(queue_id: int) -> None:
+    merge_next(queue_id, may_run_suite=True)
+
+
+@app.task(name="reconcile")
+def reconcile() -> None:
+    reconciler.reconcile()
+
+
+@app.task(name="clean_up")
+def clean_up() -> None:
+    for project_id in Project.objects.values_list("pk", flat=True):
+        dispatch.send("clean_up_project", project_id)
+
+
+@app.task(name="clean_up_project")
+def clean_up_project(project_id: int) -> None:
+    for project in Project.objects.filter(pk=project_id):
+        cleanup.clean_up(project)
+
+
+@signals.task_postrun.connect
+def _give_back_connection(**details: object) -> None:
+    if connection.vendor == "postgresql" or connection.errors_occurred:
+        connection.close()
