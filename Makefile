@@ -1,0 +1,36 @@
+BIN := .venv/bin
+PYTHON ?= python3
+READY := .venv/.ready
+READY_DEV := .venv/.ready-dev
+
+.PHONY: demo test lint pin
+
+demo: $(READY)
+	$(BIN)/python manage.py demo_noop
+
+test: $(READY_DEV)
+	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 3 --stack=team
+
+lint: $(READY_DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	DEVORCH_HOME=.venv/scratch $(BIN)/mypy
+	DEVORCH_HOME=.venv/scratch $(BIN)/python manage.py makemigrations --check --dry-run
+
+# After a change to the dependencies in pyproject.toml.
+pin:
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt -e .
+	touch $@
+
+$(READY_DEV): requirements-dev.txt $(READY)
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@

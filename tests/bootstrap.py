@@ -1,0 +1,43 @@
+"""Gives each test process its own data directory and servers' addresses, before Django starts."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import clean_environment, team_urls
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--stack",
+        choices=["default", "team"],
+        default="default",
+        help="team: only the tests marked both_stacks, on throwaway PostgreSQL and Redis servers",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config):
+    scratch = Path(tempfile.mkdtemp(prefix="devorch-tests-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    clean_environment(scratch / "home")
+    os.environ.update(DEVORCH_LEASE_SECONDS="4", DEVORCH_PARALLEL_SUITES="2")
+    if early_config.known_args_namespace.stack == "team":
+        os.environ.update(team_urls())
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("stack") == "team":
+        items[:] = [item for item in items if item.get_closest_marker("both_stacks")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip fails: {report.longrepr}"
+    return report

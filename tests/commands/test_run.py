@@ -1,0 +1,98 @@
+"""The commands, each in a process of its own that starts and stops its workers."""
+
+import json
+
+import psutil
+import pytest
+
+from tests.support.cli import Cli
+from tests.support.replies import done, give_up, sh, write
+from tests.support.repo import Repo
+
+
+def processes_in(home):
+    return [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(home)]
+
+
+def test_the_demo_passes_on_a_new_machine_with_no_key_and_can_be_run_again(tmp_path):
+    devorch = Cli(tmp_path / "new home", tmp_path)
+    for _ in range(2):
+        output = devorch("demo_noop", ANTHROPIC_API_KEY="").stdout
+        assert "orphan worktree removed" in output
+        assert "on your own repository" in output
+    assert len(list(devorch.home.glob("workspaces/*"))) == 1
+    assert processes_in(devorch.home) == []
+
+
+def test_run_unblock_approve_and_merge(devorch, repo, model):
+    repo.commit({"agents/__init__.py": "raise SystemExit('this shadows devorch')\n"})
+    repo.describe("shop", "a", permissions={"ask": ["Terminal(touch)"]})
+    model.script("a", give_up("Which \x1b[2Jcurrency?"), sh("touch a.txt"), done())
+
+    first = devorch(
+        "run", "--json", status=1, DATABASE_URL="postgres://theirs", CELERY_BROKER_URL="amqp://"
+    )
+    [task] = json.loads(first.stdout)["tasks"]
+    assert (task["blocked"], task["blockedCode"], task["status"]) == (True, "reported", "todo")
+    assert "devorch unblock shop a" in first.stderr
+    assert "\x1b" not in first.stderr
+
+    devorch("unblock", "shop", "a", "--note", "Euros.", "--budget", "0.30")
+    [action] = json.loads(devorch("run", "--json").stdout)["pendingActions"]
+    assert action | {"type": "terminal", "status": "pending", "task": "a"} == action
+    devorch("approve", action["id"])
+    assert "no longer pending" in devorch("deny", action["id"], status=1).stderr
+    assert "devorch merge shop 1" in devorch("run").stdout
+    assert "diff --git a/a.txt" in devorch("show", "shop", 1).stdout
+
+    repo.describe("shop", "a", "b")
+    devorch("load")
+    assert "Merged PR #1 into main" in devorch("merge", "shop", 1).stdout
+    status = devorch.status()
+    assert [task["status"] for task in status["tasks"]] == [
+        "done",
+        "todo",
+    ]  # merging spends nothing
+    assert (
+        status["pullRequests"][0] | {"state": "merged", "headSha": repo.tip("main^2")}
+        == status["pullRequests"][0]
+    )
+    assert processes_in(devorch.home) == []
+
+
+def test_a_restart_keeps_a_noop_a_noop(devorch, repo, model):
+    repo.describe("shop", "a")
+    devorch("run", "--impl", "noop")
+    repo.describe("shop", "a", "b")
+    status = json.loads(devorch("run", "--json", "--agents", 2).stdout)
+    assert [(agent["id"], agent["impl"]) for agent in status["agents"]] == [
+        ("dev-app", "noop"),
+        ("dev-app-2", "noop"),
+    ]
+    assert (len(status["pullRequests"]), model.requests) == (2, [])
+
+
+def test_without_the_sandbox_a_command_waits_for_approval(devorch, repo, model):
+    repo.describe("shop", "a", permissions={"allow": ["Terminal(ls)"]})
+    model.script("a", write("a.txt") + sh("ls") + sh("id"))
+    status = json.loads(devorch("run", "--json", DEVORCH_SANDBOX="none").stdout)
+    assert [action["command"] for action in status["pendingActions"]] == ["id"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "env", "message"),
+    [
+        ({"tasks": [{"titel": "x"}]}, {}, "Did you mean `title`?"),
+        ({"repo": "nowhere"}, {}, "nowhere does not exist"),
+        ({"repo": "../empty"}, {}, "no commit yet"),
+        ({"test": ""}, {}, "no `test` command"),
+        ({"model": "claude-sonnet-9"}, {}, "No price is known"),
+        ({}, {"ANTHROPIC_API_KEY": ""}, "ANTHROPIC_API_KEY is not set"),
+        ({}, {"DEVORCH_LEASE_SECONDS": "soon"}, "DEVORCH_LEASE_SECONDS"),
+    ],
+)
+def test_bad_input_gives_one_message_and_stores_nothing(devorch, repo, settings, env, message):
+    Repo(repo.path.parent / "empty")
+    repo.describe("shop", "a", **settings)
+    assert message in devorch("run", status=2, **env).stderr
+    assert "There is no project shop" in devorch("status", "shop", status=2).stderr

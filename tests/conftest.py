@@ -1,0 +1,87 @@
+import os
+import shutil
+from contextlib import nullcontext
+from urllib.parse import urlsplit
+
+import pytest
+from django.conf import settings
+from django.db import connection
+from hypothesis import settings as property_settings
+
+from agents.sandbox import bubblewrap
+from devorch.database import migrate_if_needed
+from devorch.models import Project
+from devorch.operations.crew import SERVICES, Crew
+from tests.support.cli import Cli
+from tests.support.model import ModelServer
+from tests.support.repo import Repo
+from tests.support.servers import team_servers
+from tests.support.shop import Shop
+
+property_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+property_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def database(django_db_blocker):
+    """The real one, which the workers share. Tests keep apart by having their own projects."""
+    stack = team_servers(os.environ) if settings.ENV.database_url else nullcontext()
+    with stack as servers, django_db_blocker.unblock():
+        migrate_if_needed()
+        yield servers
+        connection.close()
+        if servers:
+            connection.close_pool()
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    with ModelServer(urlsplit(os.environ["ANTHROPIC_BASE_URL"]).port) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def crew(database, model_server):
+    with Crew(SERVICES, on_demand=True) as crew:
+        yield crew
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    if problem := bubblewrap.problem():
+        pytest.skip(problem)
+
+
+@pytest.fixture
+def model(model_server, sandbox):
+    model_server.reset()
+    yield model_server
+    assert model_server.rejections == []
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = Repo(tmp_path / "shop")
+    repo.commit({"README.md": "A shop.\n"})
+    return repo
+
+
+@pytest.fixture
+def shop(repo, crew):
+    shop = Shop(repo, crew)
+    logged = crew.log.stat().st_size
+    yield shop
+    Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, github_repo="")
+    print(crew.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
+
+
+@pytest.fixture(scope="session")
+def migrated_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("migrated")
+    Cli(home, home)("migrate")
+    return home
+
+
+@pytest.fixture
+def devorch(migrated_home, repo, tmp_path):
+    return Cli(shutil.copytree(migrated_home, tmp_path / "home"), repo.path)

@@ -1,0 +1,85 @@
+"""Every command and git operation passes through policy."""
+
+import pytest
+from django.contrib.auth.models import User
+
+from devorch.actions.deciding import approve, deny
+from devorch.execution.activation import activate
+from tests.support.replies import done, sh, write
+
+pytestmark = pytest.mark.both_stacks
+
+
+def test_a_denied_command_does_not_run_and_an_allowed_one_needs_no_autonomy(shop, model):
+    model.script("a", sh("touch ran && curl x") + sh("cd . && ls 2>/dev/null"))
+    permissions = {"allow": ["Terminal(ls)"], "deny": ["Terminal(curl)"]}
+    shop.run("a", permissions=permissions, autonomy={"terminal": "require_approval"})
+    assert model.results("a") == [
+        "Denied, and not run: policy forbids it: deny rule Terminal(curl).",
+        "exit 0\nREADME.md",
+    ]
+    assert list(shop.project.actions.order_by("pk").values_list("status", "rule")) == [
+        ("denied", "deny rule Terminal(curl)"),
+        ("executed", "allow rule Terminal(ls)"),
+    ]
+
+
+def test_a_pending_command_holds_no_lease_and_a_denial_reaches_the_model(shop, model):
+    model.script("a", sh("touch ran"), sh("ls"))
+    shop.run("a", permissions={"ask": ["Terminal(touch)"]})
+    assert (shop.agent().status, shop.project.runs.get().lease_until) == ("waiting", None)
+    deny(shop.owner, shop.pending(), "Not on a Friday.")
+    shop.settle()
+    assert model.results("a") == [
+        "Denied, and not run: operator said no. Not on a Friday.",
+        "exit 0\nREADME.md",
+    ]
+
+
+def test_each_git_action_can_wait_for_a_person_and_the_chain_resumes_there(shop):
+    kinds = ["git_commit", "git_push", "pr_open"]
+    shop.run("a", impl="noop", autonomy=dict.fromkeys(kinds, "require_approval"))
+    for kind in kinds:
+        assert (shop.pending().type, "feature/a" in shop.repo.branches()) == (
+            kind,
+            kind == "pr_open",
+        )
+        approve(shop.owner, shop.pending())
+        shop.settle()
+    assert shop.pending().type == "git_merge"
+    assert shop.project.actions.filter(status="executed", decided_by=shop.owner).count() == 3
+
+
+@pytest.mark.parametrize("autonomy", ["deny", "require_approval"])
+def test_a_denied_push_blocks_the_task(shop, autonomy):
+    shop.run("a", impl="noop", autonomy={"git_push": autonomy})
+    if autonomy == "require_approval":
+        deny(shop.owner, shop.pending())
+    assert (shop.statuses(), shop.task("a").blocked_origin) == ({"a": "denied"}, "policy")
+    assert shop.repo.branches() == {"main"}
+
+
+def test_agents_act_with_their_activators_present_role(shop, model):
+    shop.load("a")
+    teammate = User.objects.create_user(f"teammate-{shop.slug}")
+    membership = shop.project.memberships.create(user=teammate, role="maintainer")
+
+    def demote(request):
+        membership.role = "developer"
+        membership.save()
+        return write("a.txt") + done()
+
+    model.script("a", demote)
+    shop.attend()
+    activate(teammate, shop.project)
+    shop.settle()
+    assert "it needs a maintainer" in shop.task("a").blocked_reason
+
+
+def test_a_default_branch_of_any_name_is_protected_from_every_setting(shop):
+    shop.repo.git("branch", "-m", "production")
+    before = shop.repo.tip("production")
+    permissions = {"allow": ["GitMerge()"]}
+    shop.run("a", impl="noop", autonomy={"git_merge": "auto_approve"}, permissions=permissions)
+    assert shop.pending().rule == "production is a protected branch"
+    assert shop.repo.tip("production") == before

@@ -1,0 +1,131 @@
+"""Throwaway PostgreSQL and Redis servers, from the installed programs."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+API_KEY = "sk-ant-stand-in-0123456789"
+PASSWORD = "throwaway-password"
+
+
+def clean_environment(home):
+    """No inherited credential or setting may reach a test or a benchmark."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "DEVORCH_", "PYTHONDONTWRITEBYTECODE")):
+            del os.environ[name]
+    os.environ.update(
+        DJANGO_SETTINGS_MODULE="devorch.settings",
+        DEVORCH_HOME=str(home),
+        DEVORCH_MIN_FREE_MB="1",
+        ANTHROPIC_API_KEY=API_KEY,
+        ANTHROPIC_BASE_URL=f"http://127.0.0.1:{free_port()}",
+        GIT_CONFIG_GLOBAL=os.devnull,
+        PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    )
+
+
+_reserved = []
+
+
+def free_port():
+    """Kept bound, though not listening, so that no other process is handed the same one."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    _reserved.append(holder) if sys.platform == "linux" else holder.close()
+    return port
+
+
+def team_urls():
+    return {
+        "DEVORCH_DATABASE_URL": f"postgresql://devorch:{PASSWORD}@127.0.0.1:{free_port()}/postgres",
+        "DEVORCH_BROKER_URL": f"redis://:{PASSWORD}@127.0.0.1:{free_port()}/0",
+    }
+
+
+def require(program, package):
+    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"))
+    path = shutil.which(program) or (debian and debian[-1])
+    if not path:
+        pytest.skip(f"{program} is missing: sudo apt-get install {package}")
+    return Path(path)
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "Gave up waiting."
+        time.sleep(0.02)
+    return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Postgres:
+    def __init__(self, url):
+        self.port = urlsplit(url).port
+        self.programs = require("initdb", "postgresql").resolve().parent
+        self.folder = Path(tempfile.mkdtemp(prefix="devorch-postgres-"))
+        self.user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=devorch", "--encoding=UTF8")
+
+    def _run(self, program, *arguments):
+        subprocess.run(
+            [self.programs / program, "-D", self.folder / "data", *arguments],
+            user=self.user,
+            cwd=self.folder,
+            env={"LC_ALL": "C"},
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        self._run("pg_ctl", "-w", "-l", self.folder / "log", "-o", options, "start")
+
+    def stop(self):
+        self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+class Redis:
+    def __init__(self, url):
+        self.port = urlsplit(url).port
+        self.program = require("redis-server", "redis-server")
+
+    def start(self):
+        options = f"--bind 127.0.0.1 --port {self.port} --requirepass {PASSWORD} --save".split()
+        self.process = subprocess.Popen([self.program, *options, ""], stdout=subprocess.DEVNULL)
+        wait_for(lambda: is_listening(self.port))
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def team_servers(environment):
+    redis = Redis(environment["DEVORCH_BROKER_URL"])
+    postgres = Postgres(environment["DEVORCH_DATABASE_URL"])
+    postgres.start()
+    redis.start()
+    try:
+        yield postgres, redis
+    finally:
+        redis.stop()
+        postgres.stop()
+        shutil.rmtree(postgres.folder)

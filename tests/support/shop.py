@@ -1,0 +1,88 @@
+"""The harness of the scenarios: one project, real workers, and the verbs that a person has."""
+
+import uuid
+
+from django.conf import settings
+
+from devorch.access import operator
+from devorch.actions.deciding import approve
+from devorch.backlog.loading import load
+from devorch.backlog.reading import read_plan
+from devorch.execution.activation import activate
+from devorch.leases import from_now
+from devorch.models import Project
+from devorch.operations.attending import can_move
+from devorch.review.pulls import open_merge
+from gitops.runner import Git
+from tests.support.servers import wait_for
+
+
+class Shop:
+    def __init__(self, repo, crew):
+        self.repo, self.crew = repo, crew
+        self.slug = f"shop-{uuid.uuid4().hex[:8]}"
+        self.owner = operator()
+
+    @property
+    def project(self):
+        return Project.objects.get(slug=self.slug)
+
+    def load(self, *keys, **fields):
+        return load(self.owner, read_plan(self.repo.describe(self.slug, *keys, **fields)))
+
+    def activate(self, **options):
+        """The workers pass it by until it is attended."""
+        activate(self.owner, self.project, **options)
+
+    def attend(self):
+        Project.objects.filter(slug=self.slug).update(attended_until=from_now(3600))
+
+    def start(self, *keys, impl="real", agents=1, **fields):
+        self.load(*keys, **fields)
+        self.attend()
+        self.activate(impl=impl, agents_per_module=agents)
+
+    def run(self, *keys, **options):
+        self.start(*keys, **options)
+        self.settle()
+
+    def wait(self, condition):
+        def look():
+            self.crew.muster()
+            return condition()
+
+        return wait_for(look)
+
+    def settle(self):
+        project = self.project
+        self.wait(lambda: not can_move(project))
+
+    def merge(self, key):
+        action = approve(self.owner, open_merge(self.pull(key)))
+        self.settle()
+        action.refresh_from_db()
+        return action
+
+    def task(self, key):
+        return self.project.tasks.get(key=key)
+
+    def pull(self, key):
+        return self.project.pulls.filter(task__key=key).order_by("pk").last()
+
+    def agent(self, name="dev-app"):
+        return self.project.agents.get(name=name)
+
+    def pending(self):
+        return self.project.actions.pending().get()
+
+    def events(self, kind):
+        return list(self.project.events.filter(kind=kind).values_list("text", flat=True))
+
+    def statuses(self):
+        return {task.key: task.blocked_code or task.status for task in self.project.tasks.all()}
+
+    def worktree(self, name="dev-app"):
+        return settings.HOME / "workspaces" / self.slug / ".worktrees" / name
+
+    def workspace_git(self, *arguments):
+        return Git(self.project.workspace_root / "repo.git")(*arguments).text
