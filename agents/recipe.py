@@ -37,7 +37,7 @@ class Recipe:
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
 
     def is_setup_input(self, path: str) -> bool:
-        return matches(path, self.setup_inputs or USUAL_SETUP_INPUTS) or names(self.setup, path)
+        return matches(path, self.setup_inputs or USUAL_SETUP_INPUTS) or _names(self.setup, path)
 
     def copied_files(self) -> dict[str, bytes]:
         try:
@@ -97,5 +97,5 @@ def matches(path: str, patterns: tuple[str, ...]) -> bool:
     )
 
 
-def names(command: str, path: str) -> bool:
+def _names(command: str, path: str) -> bool:
     return path in (word.removeprefix("./") for word in re.split(r"[\s;&|()'\"=]+", command))

@@ -12,6 +12,7 @@ from agents.sandbox import bubblewrap
 from devorch.database import migrate_if_needed
 from devorch.models import Project
 from devorch.operations.crew import SERVICES, Crew
+from tests.support.bare import Bare
 from tests.support.cli import Cli
 from tests.support.model import ModelServer
 from tests.support.repo import Repo
@@ -85,3 +86,8 @@ def migrated_home(tmp_path_factory):
 @pytest.fixture
 def devorch(migrated_home, repo, tmp_path):
     return Cli(shutil.copytree(migrated_home, tmp_path / "home"), repo.path)
+
+
+@pytest.fixture
+def bare(repo, tmp_path, sandbox):
+    return Bare(repo, tmp_path / "home").check_out()

@@ -1,5 +1,6 @@
 """Decides whether a tree is green, and whether it still runs the tests that its base ran."""
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from typing import Protocol
 
 from agents.proof.checkout import free_checkout
 from agents.proof.verdict import Proof, Refusal, SuiteRun
-from agents.recipe import Recipe, SetupFailed, matches, names
+from agents.recipe import Recipe, SetupFailed, matches
 from agents.sandbox import SERVICES_FAILED
 from agents.text import bullets, clip
 from gitops.workspace import Change, Workspace
@@ -20,6 +21,11 @@ RUNNER_FILES = (
 CI_FILES = (".github", ".gitlab-ci.yml", ".circleci", ".ci", "Jenkinsfile", "devorch.yaml")
 TEST_FILES = ("test_*", "*_test.*", "*.test.*", "*.spec.*", "test.*", "tests.py")
 TEST_FOLDERS = ("test", "tests", "__tests__", "spec")
+# A file that the test command runs, by itself or through an interpreter.
+SCRIPT_RUN = re.compile(
+    r"(?:^|[;&|(\n]|\b(?:sh|bash|source|python[\d.]*|node|ruby|perl)(?: +-[a-ln-zA-Z]+)* ) *"
+    r"(?:\./)?(?=([\w./-]+))"
+)
 WHOLE_SUITE = "(the whole suite)"
 NOT_FOUND = (126, 127)
 
@@ -49,7 +55,7 @@ class Prover:
             if not run.green:
                 return self._explain(run, base)
             runner_files = [change.path for change in changes if self._steers_runner(change.path)]
-            lost = self._lost(run, base) | self._propped_up(tree, base, runner_files)
+            lost = self._propped_up(tree, base, runner_files) | self._lost(run, base)
         except SetupFailed as error:
             return Refusal("setup_failed", f"On a clean checkout: {error}\n{error.output}")
         if lost and not reason:
@@ -170,7 +176,8 @@ class Prover:
         return {test: how for test in control.having("failed") if test in baseline.tests}
 
     def _steers_runner(self, path: str) -> bool:
-        is_script = names(self.recipe.test, path) and not matches(path, TEST_FILES)
+        scripts = SCRIPT_RUN.findall(self.recipe.test)
+        is_script = path in scripts and not matches(path, TEST_FILES)
         return is_script or matches(path, RUNNER_FILES)
 
 

@@ -1,0 +1,38 @@
+"""A workspace, a sandbox and a prover with no service around them."""
+
+from contextlib import nullcontext
+
+from agents.proof.prover import Prover
+from agents.recipe import Recipe
+from agents.sandbox import Sandbox, SandboxOptions
+from gitops.workspace import Workspace
+from gitops.worktree import Worktree
+
+
+class Greens(dict):
+    put = dict.__setitem__
+
+
+class Bare:
+    def __init__(self, repo, home):
+        self.repo, self.home = repo, home
+        self.workspace = Workspace(home / "workspace", str(repo.path))
+        self.worktree = Worktree(self.workspace, "dev-app")
+        self.greens = Greens()
+
+    def check_out(self):
+        self.base = self.workspace.fetch("main", self.repo.tip())
+        self.worktree.reset(self.base, self.workspace.tree_of(self.base), "feature/a")
+        return self
+
+    def sandbox(self, **options):
+        return Sandbox(self.worktree, SandboxOptions(hidden=(self.home,), **options), lambda: None)
+
+    def change(self, command):
+        ran = self.sandbox().run(command, 60)
+        assert ran.status == 0, ran.output
+
+    def prove(self, test, reason="", confined=True, **recipe):
+        recipe = Recipe(test, sandbox=SandboxOptions(confined, hidden=(self.home,)), **recipe)
+        prover = Prover(self.workspace, recipe, self.greens, nullcontext, lambda: None)
+        return prover.prove(self.worktree.snapshot(), self.base, reason)
