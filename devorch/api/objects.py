@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import OuterRef, QuerySet, Subquery
 from rest_framework import serializers as fields
 
-from devorch.models import Action, Agent, Project, PullRequest, Run, Task
+from devorch.models import Action, Agent, Event, Project, PullRequest, Run, Task
 from policy import ActionType
 
 
@@ -85,6 +85,36 @@ class ActionObject(fields.Serializer[Any]):
     @staticmethod
     def rows(project: Project) -> QuerySet[Action]:
         return project.actions.select_related("task", "agent", "pull", "decided_by")
+
+
+class EventObject(fields.Serializer[Any]):
+    id = fields.IntegerField()
+    kind = fields.CharField()
+    text = fields.CharField()
+    task = NullIfEmpty()
+    agent = NullIfEmpty()
+    actor = NullIfEmpty()
+    createdAt = fields.DateTimeField(source="created_at")
+
+    @staticmethod
+    def rows(project: Project) -> QuerySet[Event]:
+        return project.events.select_related("task", "agent", "actor")
+
+
+class SuggestionObject(fields.Serializer[Any]):
+    module = fields.CharField(source="name")
+
+
+class ExecutionObject(fields.Serializer[Any]):
+    state = fields.ChoiceField(Project.State.values)
+    counts = fields.SerializerMethodField(help_text="Tasks by status, and how many are blocked.")
+    spentMicros = fields.IntegerField(source="spent_micros")
+    projectBudgetMicros = fields.IntegerField(source="project_budget_micros", allow_null=True)
+    claimsHeldFor = NullIfEmpty(source="claims_held_for")
+    suggestions = SuggestionObject(many=True)
+
+    def get_counts(self, project: Project) -> dict[str, int]:
+        return project.task_counts() | {"blocked": project.tasks.blocked().count()}
 
 
 def status_document(project: Project) -> dict[str, Any]:

@@ -1,0 +1,106 @@
+"""Request bodies and query strings. A field's `source` is its argument or its lookup."""
+
+from typing import Any
+
+from rest_framework import serializers as fields
+
+from agents.budget import MICROS
+from devorch.backlog.schema import MAX_DOLLARS
+from devorch.models import Action, Agent, PullRequest, Task
+from policy import ActionType
+
+
+class Input(fields.Serializer[Any]):
+    def to_internal_value(self, data: Any) -> Any:
+        # A misspelt budget must not pass for none.
+        if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys()):
+            known = ", ".join(self.fields) or "none"
+            raise fields.ValidationError({min(unknown)[:100]: [f"No such field. Known: {known}."]})
+        return super().to_internal_value(data)
+
+
+def micros(source: str) -> fields.IntegerField:
+    return fields.IntegerField(
+        source=source, min_value=0, max_value=MAX_DOLLARS * MICROS, required=False
+    )
+
+
+def text(**options: Any) -> fields.CharField:
+    return fields.CharField(
+        **{"max_length": 100_000, "required": False, "allow_blank": True} | options
+    )
+
+
+def name(**options: Any) -> fields.CharField:
+    return fields.CharField(max_length=100, required=False, **options)
+
+
+class Activate(Input):
+    devAgentImpl = fields.ChoiceField(Agent.Impl.values, source="impl", required=False)
+    taskBudgetMicros = micros("task_budget_micros")
+
+
+class Parallelize(Input):
+    module = fields.CharField(max_length=100)
+
+
+class NewTask(Input):
+    title = text(required=True, allow_blank=False)
+    description = text()
+    key = name()
+    module = name(help_text="Needed where the project has several.")
+    story = name()
+    priority = fields.IntegerField(min_value=-1_000_000, max_value=1_000_000, required=False)
+    dependsOn = fields.ListField(child=name(), max_length=500, source="depends_on", required=False)
+
+
+class Unblock(Input):
+    note = text()
+    budgetMicros = micros("budget_micros")
+
+
+class Reason(Input):
+    reason = text()
+
+
+class RequestChanges(Input):
+    feedback = text(required=True, allow_blank=False)
+    budgetMicros = micros("budget_micros")
+
+
+class Page(Input):
+    after = fields.IntegerField(min_value=0, max_value=2**62, default=0, help_text="From `next`.")
+    limit = fields.IntegerField(min_value=1, max_value=500, default=100)
+
+
+class AgentFilter(Page):
+    status = fields.ChoiceField(Agent.Status.values, required=False)
+    module = name(source="module__name")
+
+
+class TaskFilter(Page):
+    status = fields.ChoiceField(Task.Status.values, required=False)
+    module = name(source="module__name")
+    story = name(source="story__key")
+    blocked = fields.ChoiceField(["true", "false"], required=False)
+
+    def validate(self, lookups: dict[str, Any]) -> dict[str, Any]:
+        if blocked := lookups.pop("blocked", None):
+            lookups["blocked_code__gt" if blocked == "true" else "blocked_code"] = ""
+        return lookups
+
+
+class PullFilter(Page):
+    state = fields.ChoiceField(PullRequest.State.values, required=False)
+    task = name(source="task__key")
+
+
+class ActionFilter(Page):
+    status = fields.ChoiceField(Action.Status.values, required=False)
+    type = fields.ChoiceField([kind.value for kind in ActionType], required=False)
+    task = name(source="task__key")
+
+
+class EventFilter(Page):
+    kind = name(source="kind__startswith", help_text="A kind, or its start, such as `pr.`")
+    task = name(source="task__key")

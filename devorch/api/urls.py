@@ -1,0 +1,35 @@
+from csp.decorators import csp_update
+from django.urls import include, path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+
+from devorch.api import views
+
+PROJECT_ROUTES = {
+    "execution": views.Execution,
+    "execution/activate": views.Activate,
+    "execution/pause": views.Pause,
+    "execution/resume": views.Resume,
+    "execution/parallelize": views.Parallelize,
+    "agents": views.Agents,
+    "tasks": views.Tasks,
+    "tasks/<str:key>/unblock": views.Unblock,
+    "tasks/<str:key>/cancel": views.Cancel,
+    "actions": views.Actions,
+    "actions/<int:action_id>/approve": views.Approve,
+    "actions/<int:action_id>/deny": views.Deny,
+    "pulls": views.Pulls,
+    "pulls/<int:number>/request-changes": views.RequestChanges,
+    "pulls/<int:number>/close": views.Close,
+    "events": views.Events,
+}
+# Swagger UI styles its elements inline. It shows nothing but our own schema.
+relaxed = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'self'", "data:"]})
+
+urlpatterns = [
+    path("schema", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("docs", relaxed(SpectacularSwaggerSplitView.as_view(url_name="schema")), name="api-docs"),
+    path(
+        "projects/<str:project>/",
+        include([path(route, view.as_view()) for route, view in PROJECT_ROUTES.items()]),
+    ),
+]

@@ -1,0 +1,24 @@
+"""API tokens. They are long and random, so a fast hash is enough."""
+
+import hashlib
+import secrets
+
+from django.contrib.auth.models import User
+
+from devorch.models import ApiToken
+
+PREFIX_LENGTH = 14
+
+
+def issue_token(user: User) -> str:
+    token = f"devorch_{secrets.token_hex(24)}"
+    ApiToken.objects.create(user=user, prefix=token[:PREFIX_LENGTH], digest=_digest(token))
+    return token
+
+
+def owner_of(token: str) -> User | None:
+    return User.objects.filter(api_tokens__digest=_digest(token), is_active=True).first()
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
