@@ -1,0 +1,20 @@
+"""The Django admin. It edits descriptions and settings; state changes go through the domain."""
+
+from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.models import User
+
+from devorch import models
+from devorch.admin import backlog, oversight, projects
+from devorch.admin.scoping import Site
+
+site = Site()
+site.register(models.Project, projects.ProjectAdmin)
+site.register(models.Module, projects.ModuleAdmin)
+site.register(models.Agent, projects.AgentAdmin)
+site.register(models.Story, backlog.StoryAdmin)
+site.register(models.Task, backlog.TaskAdmin)
+site.register(models.Decision, backlog.DecisionAdmin)
+site.register(models.Action, oversight.ActionAdmin)
+site.register(models.Event, oversight.EventAdmin)
+site.register(models.ApiToken, oversight.TokenAdmin)
+site.register(User, UserAdmin)

@@ -1,0 +1,114 @@
+"""Stories, tasks and decisions."""
+
+from collections import defaultdict
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.urls import reverse
+from django.utils.html import format_html
+
+from agents.budget import dollars
+from devorch.admin.forms import Checked, Lines, OneProjectForm
+from devorch.admin.scoping import ProjectFilter, Request, ScopedAdmin, domain_action
+from devorch.backlog import schema, tasks, transitions
+from devorch.backlog.reading import find_cycle
+from devorch.locking import changing
+from devorch.models import Task
+from policy import Role
+
+
+class StoryForm(OneProjectForm):
+    key, title = Checked(schema.Key), Checked(schema.Line)
+    functional, non_functional, business_rules = Lines(), Lines(), Lines()
+    definition_of_ready, definition_of_done = Lines(), Lines()
+
+
+class StoryAdmin(ScopedAdmin):
+    form = StoryForm
+    fixed_once_added = ("project", "key")
+    fields = (
+        *("project", "key", "title", "status", "functional", "non_functional", "business_rules"),
+        *("definition_of_ready", "definition_of_done"),
+    )
+    list_display = ("key", "title", "project", "status")
+    list_filter = (ProjectFilter, "status")
+    search_fields = ("key", "title")
+
+
+class TaskForm(OneProjectForm):
+    key, title = Checked(schema.Key), Checked(schema.Line)
+
+    def clean_depends_on(self) -> Any:
+        task, wanted = self.instance, self.cleaned_data["depends_on"]
+        if task.pk:
+            graph = defaultdict(set)
+            edges = Task.depends_on.through.objects.filter(from_task__project=task.project)
+            for key, needed in edges.values_list("from_task__key", "to_task__key"):
+                graph[key].add(needed)
+            if cycle := find_cycle(graph | {task.key: {other.key for other in wanted}}):
+                raise forms.ValidationError(
+                    f"These would wait for one another: {' → '.join(cycle)}"
+                )
+        return wanted
+
+
+class BlockedFilter(admin.SimpleListFilter):
+    title = parameter_name = "blocked"
+
+    def lookups(self, request: Request, model_admin: Any) -> list[tuple[str, str]]:
+        return [("yes", "Blocked")]
+
+    def queryset(self, request: Request, queryset: Any) -> Any:
+        return queryset.blocked() if self.value() else queryset
+
+
+class TaskAdmin(ScopedAdmin):
+    form = TaskForm
+    role_to_add = Role.DEVELOPER
+    fixed_once_added = ("project", "key")
+    readonly_fields = ("status", "blocked_reason", "diagnosis", "spent")
+    fields = (
+        "project",
+        "key",
+        "title",
+        "description",
+        "module",
+        "story",
+        "priority",
+        "depends_on",
+        *readonly_fields,
+    )
+    autocomplete_fields = ("story", "depends_on")
+    list_display = ("key", "title", "project", "status", "blocked_reason", "spent", "evidence")
+    list_filter = (ProjectFilter, BlockedFilter, "status")
+    search_fields = ("key", "title")
+    ordering = ("-pk",)
+    actions = (domain_action(tasks.unblock, "Unblock"), domain_action(tasks.cancel, "Cancel"))
+
+    def spent(self, task: Task) -> str:
+        return dollars(task.spent_micros)
+
+    def evidence(self, task: Task) -> str:
+        return format_html('<a href="{}">Transcript</a>', self.view_on_site(task))
+
+    def view_on_site(self, task: Task) -> str:  # type: ignore[override]
+        return reverse("task", args=[task.project, task])
+
+    def save_related(self, request: Request, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        transitions.block_stranded(Task.objects.filter(pk=form.instance.pk))
+
+    def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
+        with changing(obj.project):  # held to the end of the admin's own transaction
+            super().save_model(request, obj, form, change)
+
+
+class DecisionAdmin(ScopedAdmin):
+    form = OneProjectForm
+    fields = ("project", "title", "text", "modules")
+    list_display = ("title", "project")
+    list_filter = (ProjectFilter,)
+
+    def has_delete_permission(self, request: Request, obj: Any = None) -> bool:
+        return obj is not None and self.has_change_permission(request, obj)

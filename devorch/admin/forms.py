@@ -1,0 +1,73 @@
+"""Form fields that hold the admin to the same rules as devorch.yaml."""
+
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.db.models import Model
+from pydantic import TypeAdapter, ValidationError
+
+from agents.budget import MICROS
+from devorch.backlog.schema import Dollars, Line, plain_message, to_micros
+
+
+def checked(kind: Any, value: Any) -> Any:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise forms.ValidationError(plain_message(error.errors()[0])) from None
+
+
+class Checked(forms.CharField):
+    def __init__(self, kind: Any, **options: Any) -> None:
+        super().__init__(**{"widget": forms.TextInput({"class": "vLargeTextField"})} | options)
+        self.kind = kind
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        return checked(self.kind, text) if text else text
+
+
+class Lines(forms.CharField):
+    """A list, one item a line."""
+
+    def __init__(self, kind: Any = Line, **options: Any) -> None:
+        widget = forms.Textarea({"rows": 3, "class": "vLargeTextField"})
+        super().__init__(required=False, widget=widget, help_text="One a line.", **options)
+        self.kind = kind
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return [
+            checked(self.kind, line.strip()) for line in (value or "").splitlines() if line.strip()
+        ]
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(
+            self.prepare_value(initial or []).split("\n")
+            != (data or "").replace("\r", "").split("\n")
+        )
+
+
+class Money(forms.Field):
+    """Typed in dollars, stored in micro-dollars."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return f"{Decimal(value) / MICROS:f}" if isinstance(value, int) else value
+
+    def to_python(self, value: Any) -> int | None:
+        return to_micros(checked(Dollars, value)) if value else None
+
+
+class OneProjectForm(forms.ModelForm):  # type: ignore[type-arg]
+    def clean(self) -> dict[str, Any]:
+        data = super().clean() or {}
+        project = data["project"].pk if "project" in data else self.instance.project_id
+        for name, field in self.fields.items():
+            if isinstance(field, forms.ModelChoiceField) and name != "project" and data.get(name):
+                rows: Any = [data[name]] if isinstance(data[name], Model) else data[name]
+                if any(row.project_id != project for row in rows):
+                    self.add_error(name, "That belongs to another project.")
+        return data

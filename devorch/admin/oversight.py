@@ -1,0 +1,73 @@
+"""Actions, events and tokens: rows to read and act on, never to edit."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils.html import format_html
+
+from devorch.actions import deciding
+from devorch.admin.scoping import (
+    ProjectFilter,
+    Request,
+    RolePermissions,
+    ScopedAdmin,
+    domain_action,
+)
+from devorch.models import Action
+
+
+class ReadOnlyAdmin(ScopedAdmin):
+    role_to_add = None
+    fixed_once_added = ()
+    ordering = ("-pk",)
+
+    def has_change_permission(self, request: Request, obj: Any = None) -> bool:
+        return False
+
+
+class ActionAdmin(ReadOnlyAdmin):
+    list_display = ("id", "description", "project", "status", "rule", "decided_by", "evidence")
+    list_filter = (ProjectFilter, "status", "type")
+    list_select_related = ("project", "pull", "task", "decided_by")
+    fields = (
+        *("project", "type", "status", "evidence", "agent", "command", "branch", "sha", "rule"),
+        *("decided_by", "decided_at", "note", "result"),
+    )
+    actions = (domain_action(deciding.approve, "Approve"), domain_action(deciding.deny, "Deny"))
+
+    def evidence(self, action: Action) -> str:
+        if action.pull:
+            url = reverse("pull", args=[action.project, action.pull.number])
+            return format_html('<a href="{}">Diff and proof</a>', url)
+        return format_html(
+            '<a href="{}">Transcript</a>', reverse("task", args=[action.project, action.task])
+        )
+
+
+class EventAdmin(ReadOnlyAdmin):
+    list_display = ("created_at", "project", "kind", "text", "actor")
+    list_filter = (ProjectFilter,)
+    fields = (*list_display, "task", "agent")
+    list_select_related = ("project", "actor")
+    search_fields = ("^kind", "text")
+
+
+class TokenAdmin(RolePermissions, admin.ModelAdmin):  # type: ignore[type-arg]
+    """Everyone sees their own, and revokes one by deleting it."""
+
+    list_display = fields = ("prefix", "user", "created_at")
+
+    def get_queryset(self, request: Request) -> QuerySet[Any]:
+        tokens = super().get_queryset(request)
+        return tokens if request.user.is_superuser else tokens.filter(user=request.user)
+
+    def has_add_permission(self, request: Request) -> bool:
+        return False
+
+    def has_change_permission(self, request: Request, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: Request, obj: Any = None) -> bool:
+        return True

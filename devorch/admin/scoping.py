@@ -1,0 +1,129 @@
+"""Project roles in the admin, in place of Django's model permissions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth.views import redirect_to_login
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from devorch import dispatch
+from devorch.access import has_role, projects_of
+from devorch.errors import DevorchError
+from devorch.events import emit
+from devorch.models import Project
+from policy import Role
+
+Request = Any  # an HttpRequest whose user is signed in
+
+
+class Site(admin.AdminSite):
+    site_header = site_title = "devorch"
+    index_title = "Admin"
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_active
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect_to_login(request.GET.get("next", "/admin/"))
+
+
+def project_of(row: Any) -> Project:
+    return row if isinstance(row, Project) else row.project
+
+
+class RolePermissions:
+    """Members read. Maintainers write."""
+
+    def has_module_permission(self, request: Request) -> bool:
+        return bool(request.user.is_active)
+
+    def has_view_permission(self, request: Request, obj: Any = None) -> bool:
+        return True  # of what the queryset holds
+
+    def has_change_permission(self, request: Request, obj: Any = None) -> bool:
+        if obj is None:
+            return projects_of(request.user, Role.MAINTAINER).exists()
+        return has_role(request.user, project_of(obj), Role.MAINTAINER)
+
+
+class ScopedInline(RolePermissions, admin.TabularInline):  # type: ignore[type-arg]
+    extra = 0
+    has_add_permission = has_delete_permission = RolePermissions.has_change_permission
+
+
+class ScopedAdmin(RolePermissions, admin.ModelAdmin):  # type: ignore[type-arg]
+    project_lookup = "project"
+    role_to_add: Role | None = Role.MAINTAINER
+    fixed_once_added: tuple[str, ...] = ("project",)
+    show_full_result_count = False
+
+    def get_queryset(self, request: Request) -> QuerySet[Any]:
+        own = {f"{self.project_lookup}__in": projects_of(request.user)}
+        return super().get_queryset(request).filter(**own)
+
+    def has_add_permission(self, request: Request) -> bool:
+        return self.role_to_add is not None and projects_of(request.user, self.role_to_add).exists()
+
+    def has_delete_permission(self, request: Request, obj: Any = None) -> bool:
+        return False  # history hangs on these rows
+
+    def get_readonly_fields(self, request: Request, obj: Any = None) -> list[str]:
+        return [*self.readonly_fields, *(self.fixed_once_added if obj else ())]
+
+    def get_form(
+        self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)
+        projects = projects_of(request.user, self.role_to_add or Role.MAINTAINER)
+        if obj:
+            projects = projects.filter(pk=project_of(obj).pk)
+        for name, field in form.base_fields.items():
+            if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
+                lookup = "pk__in" if name == "project" else "project__in"
+                field.queryset = field.queryset.filter(**{lookup: projects})
+        return form
+
+    def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
+        # Only what was edited: a whole save would write back a status or a ledger read earlier.
+        columns = {field.name for field in obj._meta.concrete_fields}
+        obj.save(update_fields=columns & set(form.changed_data) if change else None)
+
+    def save_related(self, request: Request, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        row, project = form.instance, project_of(form.instance)
+        what = f"{'edited' if change else 'added'} the {row._meta.verbose_name} {row}"
+        emit(
+            project, "execution.edited", f"{request.user} {what} in the admin.", actor=request.user
+        )
+        dispatch.wake(project)
+
+
+class ProjectFilter(admin.SimpleListFilter):
+    """Django's own filter would list projects of which the user is no member."""
+
+    title = parameter_name = "project"
+
+    def lookups(self, request: Request, model_admin: Any) -> list[tuple[str, str]]:
+        return list(projects_of(request.user).order_by("slug").values_list("slug", "slug"))
+
+    def queryset(self, request: Request, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(project__slug=self.value()) if self.value() else queryset
+
+
+def domain_action(function: Callable[..., object], description: str) -> Any:
+    """Calls `function(user, row)` on each selected row. The function checks the role."""
+
+    def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> None:
+        for row in rows:
+            try:
+                function(request.user, row)
+            except DevorchError as error:
+                messages.error(request, f"{row}: {error}")
+            else:
+                messages.success(request, f"{row}: done.")
+
+    act.__name__ = function.__name__
+    return admin.action(act, description=description)
