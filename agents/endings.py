@@ -46,7 +46,9 @@ def diagnose(ending: Blocked, conversation: Conversation) -> str:
     failures = [(call, result) for call, result in conversation.steps if result.is_error]
     # A refused report_done is devorch's own evidence, so it outranks the agent's later commands.
     refusals = [step for step in failures if step[0].name == "report_done"]
-    last = (refusals or failures)[-1][1].text if failures else "None."
+    last = "None."
+    for call, result in (refusals or failures)[-1:]:
+        last = f"{call.name} {_first_line(call.subject)}\n{result.text}"
     steps = recent_steps(conversation, 10) or "Nothing yet."
     sections = [
         ending.findings,

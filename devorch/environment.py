@@ -9,7 +9,7 @@ from typing import Literal
 
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -25,6 +25,7 @@ class Environment(BaseSettings):
     parallel_suites: PositiveInt = Field(default_factory=lambda: max(1, (os.cpu_count() or 1) // 2))
     min_free_mb: int = 1024
     retention_days: PositiveInt = 90
+    public_url: HttpUrl | None = None
     github_token: SecretStr = SecretStr("")
     on_demand: bool = False  # set by a command for the workers that it starts
 

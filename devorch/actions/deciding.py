@@ -7,12 +7,19 @@ from devorch import dispatch
 from devorch.access import require
 from devorch.actions.proposing import block_for, denial
 from devorch.backlog import transitions
-from devorch.errors import Refused
+from devorch.errors import NotFound, Refused
 from devorch.events import emit
 from devorch.locking import changing
 from devorch.masking import clean
-from devorch.models import Action, Agent
+from devorch.models import Action, Agent, Project
 from policy import ActionType
+
+
+def find_action(project: Project, number: int) -> Action:
+    action = project.actions.filter(pk=number).first()
+    if action is None:
+        raise NotFound(f"{project} has no action {number}.")
+    return action
 
 
 def approve(user: User, action: Action) -> Action:

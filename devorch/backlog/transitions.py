@@ -92,7 +92,13 @@ def block(task: Task, why: Block, *, trips_breaker: bool = False) -> None:
         diagnosis=clip(clean(why.diagnosis), FEEDBACK_CAP),
     )
     agent = run.agent if run else None
-    emit(task.project, "task.blocked", f"{task} is blocked: {why.reason}", task=task, agent=agent)
+    emit(
+        task.project,
+        "task.blocked",
+        f"Task {task} is blocked: {why.reason}",
+        task=task,
+        agent=agent,
+    )
     if agent and trips_breaker:
         Agent.objects.filter(pk=agent.pk).update(blocks_in_a_row=agent.blocks_in_a_row + 1)
         if agent.blocks_in_a_row + 1 >= BLOCKS_BEFORE_PAUSE:
@@ -122,7 +128,7 @@ def send_back(task: Task, reason: str, evidence: str) -> None:
         block(task, Block("merge_failed", Task.Origin.CODE, reason, f"{evidence}\n\n{way_on}"))
         return
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + 1)
-    emit(task.project, "task.returned", f"{task} goes back to its agent. {reason}", task=task)
+    emit(task.project, "task.returned", f"Task {task} goes back to its agent. {reason}", task=task)
 
 
 def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> None:
@@ -153,7 +159,7 @@ def finish_pull(pull: PullRequest, merge_sha: str) -> None:
         task = fresh(pull.task)
         end_run(task, Run.Outcome.CANCELLED)
         update(task, status=Task.Status.DONE, **NOT_BLOCKED)
-        emit(pull.project, "task.done", f"{task} is done.", task=task)
+        emit(pull.project, "task.done", f"Task {task} is done.", task=task)
         dispatch.wake(pull.project)
 
 

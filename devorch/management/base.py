@@ -64,8 +64,8 @@ class Service(Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--child", action="store_true", help=SUPPRESS)
 
-    def handle(self, child: bool, **options: Options) -> None:
-        if child:
+    def handle(self, **options: Options) -> None:
+        if options["child"]:
             stop_with_parent()
         self.serve(**options)
 

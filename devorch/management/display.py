@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from datetime import timedelta
 
-from django.db.models import Count, Max
+from django.db.models import Max
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
@@ -77,9 +77,9 @@ class Progress:
 
 def print_status(project: Project, out: Console) -> None:
     project.refresh_from_db()
-    counts = dict(project.tasks.values_list("status").annotate(Count("pk")).order_by())
+    counts = project.task_counts()
     tally = ", ".join(
-        f"{counts[s]:,} {label.lower()}" for s, label in Task.Status.choices if s in counts
+        f"{counts[s]:,} {label.lower()}" for s, label in Task.Status.choices if counts[s]
     )
     spent = dollars(project.spent_micros)
     out.print(Text(f"{project} ({project.state}): {tally or 'no tasks'}. Spent {spent}.", "bold"))

@@ -1,13 +1,14 @@
 from devorch.models.backlog import Decision, Story, Task
 from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Run
 from devorch.models.feed import Event
-from devorch.models.operations import Process
+from devorch.models.operations import ApiToken, Process
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
 
 __all__ = [
     "Action",
     "Agent",
+    "ApiToken",
     "Autonomy",
     "Charge",
     "Decision",

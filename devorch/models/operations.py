@@ -1,4 +1,6 @@
+from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 
 class Process(models.Model):
@@ -11,3 +13,18 @@ class Process(models.Model):
 
     def __str__(self) -> str:
         return f"{self.role} on {self.host}"
+
+
+class ApiToken(models.Model):
+    """Only its hash is kept. Deleting the row revokes it."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
+    prefix = models.CharField(max_length=20)  # enough of it to recognise
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"

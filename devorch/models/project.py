@@ -61,6 +61,17 @@ class Project(Loaded):
     def protected_patterns(self) -> tuple[str, ...]:
         return (self.default_branch, *self.protected)
 
+    @property
+    def suggestions(self) -> "models.QuerySet[Module]":
+        """The modules for which another agent is suggested."""
+        ready = self.tasks.model.objects.claimable().filter(module=models.OuterRef("pk"))
+        still_open = self.modules.filter(models.Exists(ready), suggestion=Module.Suggestion.OPEN)
+        return still_open.order_by("name")
+
+    def task_counts(self) -> dict[str, int]:
+        found = self.tasks.values_list("status").annotate(models.Count("pk")).order_by()
+        return dict.fromkeys(self.tasks.model.Status.values, 0) | dict(found)
+
 
 class Membership(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")

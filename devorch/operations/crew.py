@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -29,7 +30,7 @@ class Crew:
         """An `on_demand` crew starts only what nobody else runs, and logs to a file."""
         self._commands = commands
         self._on_demand = on_demand
-        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self.children: dict[str, subprocess.Popen[bytes]] = {}
         self._failures: Counter[str] = Counter()
         self._started: dict[str, float] = {}
         self.log = Path(settings.HOME, "workers.log")
@@ -40,7 +41,7 @@ class Crew:
         return self
 
     def __exit__(self, *details: object) -> None:
-        children = self._children.values()
+        children = self.children.values()
         for child in children:
             child.terminate()
         deadline = time.monotonic() + GRACE_SECONDS
@@ -57,26 +58,27 @@ class Crew:
             child.kill()
             child.communicate()
 
-    def serve(self) -> None:
+    def serve(self, on_start: Callable[[], None] = lambda: None) -> None:
         """Until Ctrl-C or SIGTERM."""
         with self, suppress(KeyboardInterrupt):
+            on_start()
             while True:
                 time.sleep(0.5)
                 self.muster()
 
     def muster(self) -> None:
         """Start whatever is missing: at first, after a crash, or when others' workers have left."""
-        for role, child in list(self._children.items()):
+        for role, child in list(self.children.items()):
             if child.poll() is not None:
                 self._bury(role)
-        missing = self._commands.keys() - self._children.keys()
+        missing = self._commands.keys() - self.children.keys()
         if missing and self._on_demand:
             missing -= running_roles()
         for role in sorted(missing):
             self._start(role)
 
     def _bury(self, role: str) -> None:
-        child = self._children.pop(role)
+        child = self.children.pop(role)
         child.communicate()
         failed_at_once = child.returncode > 0 and time.monotonic() - self._started[role] < 30
         self._failures[role] = self._failures[role] + 1 if failed_at_once else 0
@@ -96,7 +98,7 @@ class Crew:
             self.log.replace(self.log.with_suffix(".log.1"))
         with self.log.open("ab") as log:
             output = log if self._on_demand else None
-            self._children[role] = subprocess.Popen(
+            self.children[role] = subprocess.Popen(
                 [sys.executable, "-m", "devorch", *self._commands[role], "--child"],
                 cwd=settings.HOME,
                 env=env,

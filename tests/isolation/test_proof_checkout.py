@@ -43,7 +43,7 @@ def test_green_is_cached_by_tree_and_commands_and_red_never(bare):
 @pytest.mark.parametrize(
     "tampering",
     [
-        "cp -p .venv/runner /tmp/r; echo 'true          ' > .venv/runner; touch -r /tmp/r .venv/runner",
+        "cd .venv; cp -p runner /tmp/r; echo 'true          ' > runner; touch -r /tmp/r runner",
         "touch wanted",
         "touch ~/wanted",
         "mkdir -p .venv/a/b && touch .venv/a/b/wanted && chmod 500 .venv/a/b",

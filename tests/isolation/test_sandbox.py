@@ -105,7 +105,8 @@ def test_file_tools_do_not_leave_the_worktree(bare, private_files):
     files = WorktreeFiles(bare.worktree.path)
     secret = private_files[0]
     bare.change(
-        f"ln -s {secret} link; ln -s {secret.parent} folder; ln -s {secret}.new dangling; mkfifo pipe"
+        f"ln -s {secret} link; ln -s {secret.parent} folder; "
+        f"ln -s {secret}.new dangling; mkfifo pipe"
     )
     for name in (
         str(secret),

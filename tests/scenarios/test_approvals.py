@@ -1,7 +1,6 @@
 """Every command and git operation passes through policy."""
 
 import pytest
-from django.contrib.auth.models import User
 
 from devorch.actions.deciding import approve, deny
 from devorch.execution.activation import activate
@@ -61,12 +60,10 @@ def test_a_denied_push_blocks_the_task(shop, autonomy):
 
 def test_agents_act_with_their_activators_present_role(shop, model):
     shop.load("a")
-    teammate = User.objects.create_user(f"teammate-{shop.slug}")
-    membership = shop.project.memberships.create(user=teammate, role="maintainer")
+    teammate = shop.member("maintainer")
 
     def demote(request):
-        membership.role = "developer"
-        membership.save()
+        teammate.memberships.update(role="developer")
         return write("a.txt") + done()
 
     model.script("a", demote)
@@ -83,3 +80,13 @@ def test_a_default_branch_of_any_name_is_protected_from_every_setting(shop):
     shop.run("a", impl="noop", autonomy={"git_merge": "auto_approve"}, permissions=permissions)
     assert shop.pending().rule == "production is a protected branch"
     assert shop.repo.tip("production") == before
+
+
+def test_an_approval_after_a_restart_resumes_the_turn_with_its_other_calls(shop, model):
+    model.script("a", sh("echo once >> log") + sh("touch b") + sh("cat log"), done())
+    shop.run("a", permissions={"ask": ["Terminal(touch)"]})
+    shop.kill("long")
+    approve(shop.owner, shop.pending())
+    shop.settle()
+    assert model.results("a") == ["exit 0", "exit 0", "exit 0\nonce"]
+    assert (shop.statuses(), len(model.requests)) == ({"a": "in_review"}, 2)

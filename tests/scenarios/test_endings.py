@@ -18,7 +18,12 @@ def test_a_reported_block_keeps_the_work_and_nobody_claims_it_until_it_is_unbloc
         "reported",
         "Which currency?",
     )
-    for part in ("Two fit.", "write_file half.txt", "Last failure:\nexit 3", "Way on:"):
+    for part in (
+        "Two fit.",
+        "write_file half.txt",
+        "Last failure:\nterminal exit 3\nexit 3",
+        "Way on:",
+    ):
         assert part in task.diagnosis
 
     shop.run("a")

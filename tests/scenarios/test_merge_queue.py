@@ -80,13 +80,10 @@ def test_a_pr_goes_back_at_most_three_times_and_on_the_same_budget(shop, model):
 
 
 def test_a_merge_that_would_silence_the_targets_new_tests_goes_back(shop, model):
-    report = "for t in $(ls *.case | grep -vxFf skip); do echo \"<testcase name='$t'/>\"; done"
+    cases = """ls *.case | grep -vxFf skip | sed 's|.*|<testcase name="&"/>|'"""
     shop.repo.commit({"old.case": "", "skip": "none\n"})
     model.script("a", sh("echo new.case >> skip") + done())
-    shop.run(
-        "a",
-        test=f"(echo '<testsuite>'; {report.replace('skip', 'ski?')}; echo '</testsuite>') >$DEVORCH_JUNIT",
-    )
+    shop.run("a", test=f'echo "<testsuite>$({cases})</testsuite>" >$DEVORCH_JUNIT')
     main = shop.repo.commit({"new.case": ""})
     shop.merge("a")
     assert shop.repo.tip() == main

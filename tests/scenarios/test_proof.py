@@ -145,7 +145,8 @@ def test_without_a_report_the_pr_says_that_its_proof_is_the_exit_status(shop, mo
 def test_a_copied_file_is_there_for_the_suite_masked_and_never_committed(shop, model):
     shop.repo.commit({".gitignore": ".env\n"})
     shop.repo.write({".env": "PAY_TOKEN='tok-live-12345678'\n"})
-    serve = "python -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", 8000)); time.sleep(1)'"
+    listen = 'import socket, time; s = socket.create_server(("127.0.0.1", 8000)); time.sleep(1)'
+    serve = f"python -c '{listen}'"
     for key in "ab":
         model.script(
             key, write(f"{key}.txt") + write(".gitignore", "\n") + sh(f"cat .env; {serve}"), done()

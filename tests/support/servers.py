@@ -24,6 +24,7 @@ def clean_environment(home):
             del os.environ[name]
     os.environ.update(
         DJANGO_SETTINGS_MODULE="devorch.settings",
+        DJANGO_ALLOW_ASYNC_UNSAFE="1",  # Playwright keeps an event loop in the test's thread
         DEVORCH_HOME=str(home),
         DEVORCH_MIN_FREE_MB="1",
         ANTHROPIC_API_KEY=API_KEY,

@@ -1,8 +1,13 @@
 """The harness of the scenarios: one project, real workers, and the verbs that a person has."""
 
+import signal
 import uuid
+from contextlib import suppress
 
+import psutil
 from django.conf import settings
+from django.contrib.auth.models import User
+from django.test import Client
 
 from devorch.access import operator
 from devorch.actions.deciding import approve
@@ -13,6 +18,7 @@ from devorch.leases import from_now
 from devorch.models import Project
 from devorch.operations.attending import can_move
 from devorch.review.pulls import open_merge
+from devorch.tokens import issue_token
 from gitops.runner import Git
 from tests.support.servers import wait_for
 
@@ -37,6 +43,9 @@ class Shop:
     def attend(self):
         Project.objects.filter(slug=self.slug).update(attended_until=from_now(3600))
 
+    def leave(self):
+        Project.objects.filter(slug=self.slug).update(attended_until=None)
+
     def start(self, *keys, impl="real", agents=1, **fields):
         self.load(*keys, **fields)
         self.attend()
@@ -53,6 +62,10 @@ class Shop:
 
         return wait_for(look)
 
+    def kill(self, role, how=signal.SIGKILL):
+        self.crew.children[role].send_signal(how)
+        self.crew.children[role].wait(60)
+
     def settle(self):
         project = self.project
         self.wait(lambda: not can_move(project))
@@ -62,6 +75,20 @@ class Shop:
         self.settle()
         action.refresh_from_db()
         return action
+
+    def member(self, role):
+        """With no role, someone who maintains another project."""
+        user = User.objects.create_user(f"{role or 'outsider'}-{self.slug}")
+        project = self.project if role else Project.objects.create(slug=f"other-{uuid.uuid4().hex}")
+        project.memberships.create(user=user, role=role or "maintainer")
+        return user
+
+    def client(self, user=None):
+        """Signed in, and with a token."""
+        client = Client(headers={"Authorization": f"Bearer {issue_token(user)}"} if user else {})
+        if user:
+            client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+        return client
 
     def task(self, key):
         return self.project.tasks.get(key=key)
@@ -83,6 +110,14 @@ class Shop:
 
     def worktree(self, name="dev-app"):
         return settings.HOME / "workspaces" / self.slug / ".worktrees" / name
+
+    def commands_running(self):
+        """By their HOME, which is the one thing that a sandbox's processes show of their place."""
+        homes = []
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                homes.append(child.environ().get("HOME", ""))
+        return [home for home in homes if self.slug in home]
 
     def workspace_git(self, *arguments):
         return Git(self.project.workspace_root / "repo.git")(*arguments).text

@@ -1,7 +1,7 @@
 from django.core.management import CommandParser
 
 from devorch.management import base
-from devorch.review.diffs import patch_of
+from devorch.review.diffs import Diff
 from devorch.review.pulls import find_pull
 
 
@@ -15,4 +15,4 @@ class Command(base.Command):
     def handle(self, project: str, number: int, **options: base.Options) -> None:
         pull = find_pull(self.project(project), number)
         heading = f"{pull} ({pull.state}): {pull.title}\n{pull.branch} into {pull.target}"
-        self.say("\n\n".join(filter(None, [heading, pull.notice, pull.body, patch_of(pull)])))
+        self.say("\n\n".join(filter(None, [heading, pull.notice, pull.body, Diff(pull).patch()])))

@@ -1,0 +1,19 @@
+from django.conf import settings
+from django.core.management import CommandParser
+
+from devorch.management import base
+from devorch.operations.server import Server, how_to_sign_in
+
+
+class Command(base.Service):
+    help = "Runs the web server alone."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
+
+    def serve(self, **options: base.Options) -> None:
+        origin = str(settings.ENV.public_url or f"http://{options['bind']}").rstrip("/")
+        if not options["child"]:
+            print(how_to_sign_in(origin), flush=True)
+        Server(options["bind"]).run()

@@ -1,0 +1,49 @@
+"""This process as the web server."""
+
+from typing import Any
+
+from django.contrib.auth.tokens import default_token_generator
+from django.core.wsgi import get_wsgi_application
+from django.db import connection
+from django.urls import reverse
+from django.utils.http import urlsafe_base64_encode
+from gunicorn.app.base import BaseApplication
+
+from devorch.access import operator
+
+
+class Server(BaseApplication):
+    def __init__(self, bind: str) -> None:
+        self._bind = bind
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": self._bind,
+            "worker_class": "gthread",
+            "threads": 8,
+            "graceful_timeout": 2,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        return get_wsgi_application()
+
+    def run(self) -> None:
+        connection.close()  # a connection must not cross gunicorn's fork
+        if close_pool := getattr(connection, "close_pool", None):
+            close_pool()
+        super().run()
+
+
+def how_to_sign_in(origin: str) -> str:
+    """There is no default password: until one is set, this gives a link that works once."""
+    user = operator()
+    if user.has_usable_password():
+        return f"Sign in at {origin}/ as {user}."
+    identity = urlsafe_base64_encode(str(user.pk).encode())
+    link = reverse("welcome", args=[identity, default_token_generator.make_token(user)])
+    return f"To sign in as {user}, open this link and choose a password:\n\n  {origin}{link}\n"

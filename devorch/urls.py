@@ -1,0 +1,11 @@
+from django.urls import include, path
+
+from devorch.admin import site
+from devorch.api.monitoring import healthz
+
+urlpatterns = [
+    path("", include("devorch.web.urls")),
+    path("admin/", site.urls),
+    path("api/", include("devorch.api.urls")),
+    path("healthz", healthz),
+]

@@ -1,0 +1,47 @@
+"""Template filters."""
+
+from datetime import datetime
+
+from django import template
+from django.utils import timezone
+
+from agents import budget
+from agents.proof.verdict import Proof
+from devorch.models import PullRequest
+
+register = template.Library()
+register.filter("dollars", lambda micros: budget.dollars(micros or 0))
+
+
+@register.filter
+def amount(micros: int) -> str:
+    """As typed in a budget field."""
+    whole, fraction = f"{micros / budget.MICROS:.6f}".split(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    seconds = (timezone.now() - moment).total_seconds()
+    for unit, length in (("d", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= length:
+            return f"{int(seconds // length)} {unit} ago"
+    return "just now"
+
+
+@register.filter
+def compact(number: int) -> str:
+    for suffix, size in (("M", 1_000_000), ("k", 1_000)):
+        if number >= size:
+            return f"{number / size:.1f}{suffix}"
+    return str(number)
+
+
+@register.filter
+def words(code: str) -> str:
+    return code.replace("_", " ")
+
+
+@register.filter
+def proof(pull: PullRequest) -> Proof | None:
+    return Proof(**pull.run.proof) if pull.run and pull.run.proof else None

@@ -1,0 +1,110 @@
+"""A task's journal as lines to read, a window at a time."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from django.db.models import QuerySet
+
+from agents import journal
+from agents.journal import Call, Note, Prompt, Reply, Result
+from agents.text import clip
+from devorch.masking import clean
+from devorch.models import JournalEntry, Task
+
+WINDOW = 100  # entries
+
+
+@dataclass
+class Line:
+    kind: Literal["prompt", "prose", "call", "note"]
+    text: str
+    tool: str = ""
+    arguments: str = ""
+    result: str = ""
+    is_error: bool = False
+
+    @property
+    def outcome(self) -> str:
+        return self.result.partition("\n")[0][:80]
+
+
+@dataclass
+class Transcript:
+    lines: list[Line]
+    earlier_than: int | None = None
+    """Where there are more entries above: the first one shown."""
+    last: int | None = None
+    """The newest entry shown, in a window that reaches the end."""
+
+
+def _entries(task: Task) -> QuerySet[JournalEntry]:
+    return JournalEntry.objects.filter(run__task=task)
+
+
+def latest(task: Task, before: int | None = None) -> Transcript:
+    entries = _entries(task).filter(pk__lt=before) if before else _entries(task)
+    newest = list(entries.order_by("-pk")[: WINDOW + 1])
+    rows = newest[:WINDOW][::-1]
+    last = None if before else rows[-1].pk if rows else 0
+    return Transcript(list(_lines(rows)), rows[0].pk if newest[WINDOW:] else None, last)
+
+
+def since(task: Task, after: int) -> Transcript:
+    rows = list(_entries(task).filter(pk__gt=after).order_by("pk")[:WINDOW])
+    return Transcript(list(_lines(rows)), last=rows[-1].pk if rows else None)
+
+
+def call_in_flight(task: Task) -> Call | None:
+    run = task.runs.live().filter(step="work").first()
+    row = run.journal.filter(kind="reply").order_by("position").last() if run else None
+    if run is None or row is None:
+        return None
+    answered = run.journal.filter(kind="result", position__gt=row.position).count()
+    return next(iter(_calls(row)[answered:]), None)
+
+
+def _calls(row: JournalEntry | None) -> list[Call]:
+    entry = journal.decode(row.kind, row.content) if row else None
+    return journal.calls_of(entry, 0) if isinstance(entry, Reply) else []
+
+
+def _lines(rows: list[JournalEntry]) -> Iterator[Line]:
+    if not rows:
+        return
+    # The window may open on results whose calls are just above it.
+    replies = JournalEntry.objects.filter(run=rows[0].run_id, kind="reply")
+    calls = _calls(replies.filter(position__lt=rows[0].position).order_by("position").last())
+    for row in rows:
+        match entry := journal.decode(row.kind, row.content):
+            case Prompt():
+                title = "Continued from a summary" if entry.summary else f"Run {row.run_id}"
+                told = "\n\n".join([entry.system, entry.task, entry.summary])
+                yield Line("prompt", f"{title} · {entry.model}", result=clean(told))
+            case Reply():
+                calls = journal.calls_of(entry, 0)
+                if entry.text:
+                    yield Line("prose", clean(entry.text))
+            case Result():
+                position = entry.call.partition(".")[2]
+                call = next(call for call in calls if call.key == f"0.{position}")
+                subject = clean(call.subject[:200])
+                yield Line(
+                    "call",
+                    subject,
+                    clean(call.name),
+                    _arguments(call),
+                    clean(entry.text),
+                    entry.is_error,
+                )
+            case Note():
+                yield Line("note", entry.text)
+
+
+def _arguments(call: Call) -> str:
+    shown = (
+        f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
+        for name, value in call.arguments.items()
+    )
+    return clean(clip("\n".join(shown), 8000))

@@ -1,0 +1,56 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from devorch.operations.crew import Crew
+from tests.support.replies import done, give_up, sh, write
+from tests.support.servers import free_port, is_listening, require, wait_for
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="session")
+def site(database):
+    port = free_port()
+    with Crew({"web": ["web", "--bind", f"127.0.0.1:{port}"]}, on_demand=True):
+        wait_for(lambda: is_listening(port))
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = require("chromium", "chromium")
+    expect.set_options(timeout=40_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser, site):
+    """Fails the test on any script error, or anything that the content security policy stops."""
+    problems = []
+    with browser.new_context(base_url=site) as context:
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.on(
+            "console", lambda m: "Content Security Policy" in m.text and problems.append(m.text)
+        )
+        yield page
+    assert problems == []
+
+
+@pytest.fixture
+def morning(shop, model):
+    """A project with one of everything that can wait for a person, and no worker on it."""
+    model.script("review", write("a.txt") + done())
+    model.script("stuck", give_up())
+    model.script("asks", sh("touch x"))
+    shop.repo.commit({"adr.md": "Use cents."})
+    shop.run(
+        stories=[
+            {"title": "Cart", "tasks": [{"title": key} for key in ("review", "stuck", "asks")]}
+        ],
+        decisions=[{"file": "adr.md"}],
+        permissions={"ask": ["Terminal(touch)"]},
+    )
+    shop.leave()
+    return shop

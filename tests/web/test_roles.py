@@ -1,0 +1,141 @@
+"""Every route and admin action, for everyone."""
+
+from django.db import transaction
+from django.urls import resolve
+
+from devorch.admin import site
+from devorch.api.urls import PROJECT_ROUTES
+from devorch.models import Project
+from devorch.web.urls import project_routes
+
+LADDER = ["anonymous", "outsider", "viewer", "developer", "maintainer"]
+LISTS = ("execution", "agents", "tasks", "pulls", "actions", "events")
+
+
+def table(shop):
+    """Rows of: the lowest role that may, the path, and the body if it is a POST."""
+    api, web = f"/api/projects/{shop.slug}", f"/projects/{shop.slug}"
+    command, merge = (
+        shop.project.actions.pending().get(type=t).pk for t in ("terminal", "git_merge")
+    )
+    rows = [("viewer", f"{api}/{name}", None) for name in LISTS]
+    pages = ("", "tasks/", "tasks/stuck/", "tasks/stuck/transcript", "pulls/1/", "pulls/1/diff")
+    rows += [("viewer", f"{web}/{path}", None) for path in pages]
+    for root in (api, web):
+        for verb in ("approve", "deny"):
+            rows += [("developer", f"{root}/actions/{command}/{verb}", {})]
+            rows += [("maintainer", f"{root}/actions/{merge}/{verb}", {})]
+        paths = ("tasks/stuck/unblock", "tasks/stuck/cancel", "pulls/1/close")
+        rows += [("maintainer", f"{root}/{path}", {}) for path in paths]
+    for verb in ("activate", "pause", "resume"):
+        rows += [("maintainer", f"{api}/execution/{verb}", {}), ("maintainer", f"{web}/{verb}", {})]
+    return [
+        *rows,
+        ("developer", f"{api}/tasks", {"title": "New"}),
+        ("developer", f"{web}/new-task", {"title": "New", "module": "app", "priority": 0}),
+        ("maintainer", f"{api}/execution/parallelize", {"module": "app"}),
+        ("maintainer", f"{web}/modules/app/parallelize", {}),
+        ("maintainer", f"{api}/pulls/1/request-changes", {"feedback": "More."}),
+        ("maintainer", f"{web}/pulls/1/request-changes", {"note": "More."}),
+    ]
+
+
+def admin_table(shop):
+    project, stuck = shop.project, shop.task("stuck")
+    command, merge = (project.actions.pending().get(type=t) for t in ("terminal", "git_merge"))
+    return [
+        *(("maintainer", project, verb) for verb in ("activate", "pause", "resume")),
+        *(("maintainer", stuck.module, verb) for verb in ("parallelize", "remove")),
+        *(("maintainer", stuck, verb) for verb in ("unblock", "cancel")),
+        *(("maintainer", merge, verb) for verb in ("approve", "deny")),
+        *(("developer", command, verb) for verb in ("approve", "deny")),
+        ("maintainer", shop.agent(), "dismiss"),
+    ]
+
+
+def clients(shop):
+    members = [shop.member(role) for role in (None, *LADDER[2:])]
+    return dict(zip(LADDER, map(shop.client, [None, *members]), strict=True))
+
+
+def post(shop, client, path, body):
+    """Returns the status, and whether anything changed. Then undoes it."""
+
+    def state():
+        return shop.project.events.count(), list(shop.project.modules.values("removed"))
+
+    with transaction.atomic():
+        if "pause" not in path + str(body):  # so that activating and resuming change something
+            Project.objects.filter(slug=shop.slug).update(state="paused")
+        before = state()
+        json = {"content_type": "application/json"} if path.startswith("/api") else {}
+        outcome = client.post(path, body, **json).status_code, state() != before
+        transaction.set_rollback(True)
+    return outcome
+
+
+def test_every_route_and_admin_action_for_every_role(morning):
+    rows, admin_rows = table(morning), admin_table(morning)
+    assert len({resolve(path).route for _, path, _ in rows}) == len(PROJECT_ROUTES) + len(
+        project_routes
+    )
+    assert {(type(row), verb) for _, row, verb in admin_rows} == {
+        (model, action.__name__)
+        for model, admin in site._registry.items()
+        for action in admin.actions
+    }
+
+    for who, client in clients(morning).items():
+        for needed, path, body in rows:
+            may = LADDER.index(who) >= LADDER.index(needed)
+            if body is None:
+                status = client.get(path).status_code
+            else:
+                status, changed = post(morning, client, path, body)
+                assert changed == may, (who, path)
+            refusal = {"anonymous": 401 if "/api/" in path else 302, "outsider": 404}.get(who, 403)
+            assert status < 400 if may else status == refusal, (who, path, status)
+        for needed, row, verb in admin_rows:
+            path, body = (
+                f"/admin/devorch/{row._meta.model_name}/",
+                {"action": verb, "_selected_action": row.pk},
+            )
+            may = LADDER.index(who) >= LADDER.index(needed)
+            assert post(morning, client, path, body)[1] == may, (who, verb)
+
+
+def test_admin_pages_show_a_project_to_members_and_let_only_maintainers_edit(morning):
+    project = morning.project
+    editable = [
+        project,
+        *(
+            getattr(project, name).first()
+            for name in ("modules", "agents", "stories", "tasks", "decisions")
+        ),
+    ]
+    for who, client in clients(morning).items():
+        for row in [*editable, project.actions.first(), project.events.first()]:
+            listing = f"/admin/devorch/{row._meta.model_name}/"
+            form = client.get(f"{listing}{row.pk}/change/")
+            is_member = who in LADDER[2:]
+            assert (form.status_code == 200) == is_member, (who, listing)
+            assert (b'name="_save"' in form.content) == (who == "maintainer" and row in editable)
+            assert (
+                morning.slug in client.get(listing).text.replace(f"{who}-{morning.slug}", "")
+            ) == is_member
+            if who != "maintainer":
+                assert client.post(f"{listing}{row.pk}/change/").status_code in (302, 403)
+        assert client.get("/admin/auth/user/").status_code in (302, 403)
+
+
+def test_a_non_member_cannot_tell_that_a_project_exists(morning):
+    outsider = morning.member(None)
+    client = morning.client(outsider)
+    search = "/admin/autocomplete/?app_label=devorch&model_name=task&field_name=depends_on"
+    assert client.get(search).json()["results"] == []
+    for path in ("/", "/admin/", "/admin/devorch/task/add/", "/admin/devorch/decision/add/"):
+        assert morning.slug not in client.get(path).text.replace(outsider.username, "")
+    real, imagined = (
+        client.get(f"/api/projects/{slug}/tasks").text for slug in (morning.slug, "x-x")
+    )
+    assert real.replace(morning.slug, "x-x") == imagined
