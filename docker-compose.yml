@@ -1,0 +1,87 @@
+# The team set-up. docs/operations.md says what goes in .env.
+name: devorch
+
+x-devorch: &devorch
+  build:
+    context: .
+    args: {UID: "${DEVORCH_UID:-1000}"}
+  init: true
+  restart: unless-stopped
+  environment: &environment
+    DEVORCH_DATABASE_URL: postgresql://devorch:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/devorch
+    DEVORCH_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+    DEVORCH_PUBLIC_URL: ${DEVORCH_PUBLIC_URL:-http://localhost:8000}
+    DEVORCH_GITHUB_TOKEN: ${DEVORCH_GITHUB_TOKEN:-}
+  volumes:
+    - data:/data
+    - ${DEVORCH_REPOS:?set it in .env}:/repos:rw # a push into a read-only mount fails
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    redis: {condition: service_healthy}
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: devorch
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=devorch]
+      interval: 5s
+      retries: 12
+
+  # Nothing in Redis needs to last: the reconciler sends again whatever is lost.
+  redis:
+    image: redis:7
+    restart: unless-stopped
+    command: [redis-server, --requirepass, "${REDIS_PASSWORD:?set it in .env}", --save, ""]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 5s
+      retries: 12
+
+  migrate:
+    <<: *devorch
+    command: [devorch, migrate]
+    restart: "no"
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  web:
+    <<: *devorch
+    command: [devorch, web, --bind, "0.0.0.0:8000"]
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
+      start_period: 30s
+
+  # Scale this one: docker compose up --scale worker=3
+  worker:
+    <<: *devorch
+    command: [devorch, worker]
+    environment:
+      <<: *environment
+      ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
+      ANTHROPIC_BASE_URL: ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}
+    stop_grace_period: 75s # time for a reply that is already being paid for
+    # bubblewrap creates user namespaces and mounts its own /proc, which Docker's defaults forbid.
+    security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+    cap_drop: [ALL]
+    healthcheck:
+      test: [CMD, devorch, alive, short, long]
+      start_period: 30s
+
+  beat:
+    <<: *devorch
+    command: [devorch, beat]
+    healthcheck:
+      test: [CMD, devorch, alive, beat]
+      start_period: 30s
+
+volumes:
+  data:
+  postgres:
