@@ -92,7 +92,7 @@ class TaskAdmin(ScopedAdmin):
     def evidence(self, task: Task) -> str:
         return format_html('<a href="{}">Transcript</a>', self.view_on_site(task))
 
-    def view_on_site(self, task: Task) -> str:  # type: ignore[override]
+    def view_on_site(self, task: Task) -> str:
         return reverse("task", args=[task.project, task])
 
     def save_related(self, request: Request, form: Any, formsets: Any, change: bool) -> None:

@@ -20,7 +20,7 @@ def checked(kind: Any, value: Any) -> Any:
 
 class Checked(forms.CharField):
     def __init__(self, kind: Any, **options: Any) -> None:
-        super().__init__(**{"widget": forms.TextInput({"class": "vLargeTextField"})} | options)
+        super().__init__(widget=forms.TextInput({"class": "vLargeTextField"}), **options)
         self.kind = kind
 
     def clean(self, value: Any) -> Any:

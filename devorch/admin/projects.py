@@ -82,7 +82,7 @@ class ProjectAdmin(ScopedAdmin):
     def spent(self, project: Project) -> str:
         return dollars(project.spent_micros)
 
-    def view_on_site(self, project: Project) -> str:  # type: ignore[override]
+    def view_on_site(self, project: Project) -> str:
         return reverse("execution", args=[project])
 
 

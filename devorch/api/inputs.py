@@ -25,10 +25,8 @@ def micros(source: str) -> fields.IntegerField:
     )
 
 
-def text(**options: Any) -> fields.CharField:
-    return fields.CharField(
-        **{"max_length": 100_000, "required": False, "allow_blank": True} | options
-    )
+def text(required: bool = False) -> fields.CharField:
+    return fields.CharField(max_length=100_000, required=required, allow_blank=not required)
 
 
 def name(**options: Any) -> fields.CharField:
@@ -45,7 +43,7 @@ class Parallelize(Input):
 
 
 class NewTask(Input):
-    title = text(required=True, allow_blank=False)
+    title = text(required=True)
     description = text()
     key = name()
     module = name(help_text="Needed where the project has several.")
@@ -64,7 +62,7 @@ class Reason(Input):
 
 
 class RequestChanges(Input):
-    feedback = text(required=True, allow_blank=False)
+    feedback = text(required=True)
     budgetMicros = micros("budget_micros")
 
 

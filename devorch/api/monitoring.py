@@ -1,9 +1,15 @@
 """What a monitor asks."""
 
+from django.contrib.auth.models import User
 from django.db import connection
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from rest_framework.request import Request
+from rest_framework.views import APIView
 
+from devorch.access import projects_of
 from devorch.database import UNREACHABLE
+from devorch.operations.metrics import ProjectMetrics
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
@@ -13,3 +19,12 @@ def healthz(request: HttpRequest) -> JsonResponse:
     except UNREACHABLE:
         return JsonResponse({"status": "the database cannot be reached"}, status=503)
     return JsonResponse({"status": "ok"})
+
+
+class Metrics(APIView):
+    schema = None
+
+    def get(self, request: Request) -> HttpResponse:
+        assert isinstance(request.user, User)
+        text = generate_latest(ProjectMetrics(projects_of(request.user)))
+        return HttpResponse(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -23,6 +23,7 @@ from gitops.files import break_if_stale, try_lock
 from gitops.workspace import Workspace
 
 Interrupt = Callable[[], None]
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 ASSIGNMENT = re.compile(r"^\s*(?:export\s+)?(\w+)\s*[=:]\s*[\"']?(.*?)[\"']?\s*$", re.MULTILINE)
 
 
@@ -86,7 +87,9 @@ class StoredGreens:
 @contextmanager
 def _suite_slot(recipe: Recipe, interrupt: Interrupt) -> Iterator[None]:
     """Shared by all workers on this machine."""
-    folder = settings.HOME / "suite-slots" / socket.gethostname()
+    # Containers on one machine have their own host names, but one boot id.
+    machine = BOOT_ID.read_text().strip() if BOOT_ID.exists() else socket.gethostname()
+    folder = settings.HOME / "suite-slots" / machine
     while True:
         for slot in (folder / str(number) for number in range(settings.ENV.parallel_suites)):
             with try_lock(slot) as held:

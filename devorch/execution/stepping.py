@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from agents.failures import ModelFailure, NoAccess, Outage
 from agents.recipe import SetupFailed
-from devorch import dispatch, ledger, logs
+from devorch import dispatch, ledger
 from devorch.backlog import transitions
 from devorch.backlog.transitions import Block
 from devorch.database import persistently
@@ -13,6 +13,7 @@ from devorch.errors import BadInput
 from devorch.events import emit
 from devorch.execution.bench import AwaitsApproval, Bench, HandOff
 from devorch.execution.claims import served
+from devorch.execution.observing import observed
 from devorch.leases import MAX_ATTEMPTS, Lease, LeaseLost, back_off
 from devorch.masking import clean
 from devorch.models import Agent, Run, Task
@@ -31,7 +32,7 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[Bench], None]) -> bool
     if lease is None:
         return False
     bench = Bench(lease)
-    with lease, logs.about(project=bench.project, agent=bench.agent, run=run_id, step=step):
+    with lease, observed(bench.project, step, agent=bench.agent, run=run_id):
         try:
             _attempt(bench, body)
         except LeaseLost:

@@ -534,6 +534,28 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="StepTime",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("step", models.CharField(max_length=20)),
+                ("count", models.BigIntegerField(default=0)),
+                ("seconds", models.FloatField(default=0)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="step_times",
+                        to="devorch.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Story",
             fields=[
                 (
@@ -1001,6 +1023,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="charge",
             index=models.Index(fields=["project", "created_at"], name="charges_by_time"),
+        ),
+        migrations.AddConstraint(
+            model_name="steptime",
+            constraint=models.UniqueConstraint(fields=("project", "step"), name="one_total_a_step"),
         ),
         migrations.AddConstraint(
             model_name="story",

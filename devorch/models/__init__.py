@@ -1,7 +1,7 @@
 from devorch.models.backlog import Decision, Story, Task
 from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Run
 from devorch.models.feed import Event
-from devorch.models.operations import ApiToken, Process
+from devorch.models.operations import ApiToken, Process, StepTime
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
 
@@ -24,6 +24,7 @@ __all__ = [
     "PullRequest",
     "Rescue",
     "Run",
+    "StepTime",
     "Story",
     "Task",
 ]

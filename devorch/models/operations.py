@@ -2,6 +2,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from devorch.models.project import Project
+
 
 class Process(models.Model):
     """A worker or Beat that is running, so that a command need not start its own."""
@@ -28,3 +30,18 @@ class ApiToken(models.Model):
 
     def __str__(self) -> str:
         return f"{self.prefix}…"
+
+
+class StepTime(models.Model):
+    """Running totals, which outlive the workers that add to them."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="step_times")
+    step = models.CharField(max_length=20)
+    count = models.BigIntegerField(default=0)
+    seconds = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "step"], name="one_total_a_step")]
+
+    def __str__(self) -> str:
+        return self.step

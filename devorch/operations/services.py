@@ -64,12 +64,12 @@ def _keep_django_logging(**details: object) -> None:
     """Celery sets up its own logging unless this signal has a receiver."""
 
 
-def running_roles() -> set[str]:
+def running_roles(only_here: bool = False) -> set[str]:
     here = socket.gethostname()
     return {
         process.role
         for process in Process.objects.filter(alive_until__gt=timezone.now())
-        if process.host != here or _is_alive(process.pid)
+        if (_is_alive(process.pid) if process.host == here else not only_here)
     }
 
 

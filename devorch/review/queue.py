@@ -8,7 +8,7 @@ from django.db.models import F
 
 from agents.proof.verdict import Refusal
 from agents.text import bullets
-from devorch import dispatch, logs
+from devorch import dispatch
 from devorch.access import has_role
 from devorch.actions.proposing import judge
 from devorch.backlog import transitions
@@ -16,6 +16,7 @@ from devorch.database import persistently
 from devorch.events import emit
 from devorch.execution import readiness
 from devorch.execution.bench import HandOff, worker_stopping
+from devorch.execution.observing import observed
 from devorch.execution.proving import masker_of, prover_of, workspace_of
 from devorch.leases import MAX_ATTEMPTS, Lease, LeaseLost, back_off
 from devorch.locking import changing
@@ -45,7 +46,7 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
     if lease is None:
         return
     queue = lease.row
-    with lease, logs.about(project=queue.project, target=queue.target), suppress(LeaseLost):
+    with lease, observed(queue.project, "merge", target=queue.target), suppress(LeaseLost):
         step, delay, attempts = "merge", 0.0, 0
         action = queue.actions.cleared().order_by(F("decided_at").asc(), "pk").first()
         try:

@@ -66,6 +66,12 @@ class Shop:
         self.crew.children[role].send_signal(how)
         self.crew.children[role].wait(60)
 
+    def crash(self, role="long"):
+        """SIGKILL, and then skip the wait for its leases to run out."""
+        self.kill(role)
+        for leased in (self.project.runs, self.project.merge_queues):
+            leased.exclude(lease_until=None).update(lease_until=from_now(-1))
+
     def settle(self):
         project = self.project
         self.wait(lambda: not can_move(project))

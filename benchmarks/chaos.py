@@ -1,0 +1,199 @@
+"""Drives a backlog through three workers while everything around them is killed, frozen or wiped.
+
+The faults are seeded; their timing against the work is not. Exits with 1 if a promise was broken.
+"""
+
+import argparse
+import os
+import random
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+import redis
+
+from benchmarks.rig import Rig, rig
+from tests.support.replies import OVERLOADED, done, give_up, sh, write
+from tests.support.repo import Repo
+
+LEASE = 3
+BUDGET = 1_000_000
+MODULES = ("real-a", "noop-a", "real-b", "noop-b")
+PROCESSES = {
+    **{
+        f"{queue}-{n}": ["worker", "--queue", queue]
+        for queue in ("short", "long")
+        for n in (1, 2, 3)
+    },
+    "the-beat": ["beat"],
+}
+FAULTS = {"SIGKILL": 5, "SIGSTOP": 5, "flush Redis": 2, "restart Redis": 2, "restart PostgreSQL": 2}
+
+
+def scripted_model(seed: int) -> Callable[[Any], Any]:
+    dice = random.Random(seed)
+
+    def reply(request: Any) -> Any:
+        number, work = int(request.task[1:]), write(f"{request.task}.txt")
+        if dice.random() < 0.04:
+            return dice.choice([OVERLOADED, work.but(cut="silently")])
+        if number % 50 == 10:  # spends until it is stopped
+            return sh("true").but(output_tokens=7_900)
+        ending = give_up() if number % 50 == 20 else work + done()
+        return [work + sh("ls"), sh("sleep 0.5"), ending][min(request.turn, 2)].but(seconds=0.5)
+
+    return reply
+
+
+class Chaos:
+    def __init__(self, stack: Rig, shop: Any, seed: int) -> None:
+        self.stack, self.shop, self.dice = stack, shop, random.Random(seed)
+        self.faults: Counter[str] = Counter()
+        self.thaws: list[threading.Timer] = []
+
+    def strike(self) -> None:
+        [fault] = self.dice.choices(list(FAULTS), list(FAULTS.values()))
+        victim = self.shop.crew.children[self.dice.choice(list(PROCESSES))]
+        frozen_for = self.dice.uniform(0.5, 3) * LEASE
+        self.faults[fault] += 1
+        if fault == "SIGKILL":
+            victim.kill()
+            victim.wait()
+        elif fault == "SIGSTOP":
+            victim.send_signal(signal.SIGSTOP)
+            self.thaws.append(threading.Timer(frozen_for, victim.send_signal, [signal.SIGCONT]))
+            self.thaws[-1].start()
+        elif fault == "flush Redis":
+            redis.from_url(os.environ["DEVORCH_BROKER_URL"]).flushall()
+        else:
+            server = self.stack.redis if "Redis" in fault else self.stack.postgres
+            server.stop()
+            server.start()
+
+    def be_the_person(self) -> None:
+        """Approves one merge in five, and resumes agents that paused."""
+        from devorch.actions.deciding import approve
+        from devorch.execution.activation import resume
+
+        project = self.shop.project
+        for action in project.actions.pending().filter(task__key__regex="[05]$"):
+            approve(self.shop.owner, action)
+        if project.agents.filter(status="paused").exists():
+            resume(self.shop.owner, project)
+
+    def run(self, tasks: int, faults: int) -> None:
+        from django.db import connection
+
+        from devorch.backlog.tasks import add_task
+        from devorch.database import persistently
+        from devorch.operations.attending import can_move
+
+        shop = self.shop
+        shop.start(
+            agents=3,
+            modules=[{"name": name} for name in MODULES],
+            limits={"task_budget": BUDGET / 1e6},
+        )
+        project = shop.project
+        project.agents.filter(module__name__startswith="noop").update(impl="noop")
+        added = 0
+        for round_ in range(1, faults + 1):
+            # Tasks arrive all along, so that every fault meets work in flight.
+            while added < tasks * round_ / faults:
+                add_task(shop.owner, project, f"t{added}", module=MODULES[added % len(MODULES)])
+                added += 1
+            self.be_the_person()
+            connection.close()
+            time.sleep(self.dice.uniform(0.5, 2))
+            self.strike()
+            persistently(shop.crew.muster)
+        for thaw in self.thaws:
+            thaw.join()
+
+        def is_over() -> bool:
+            was_moving = can_move(project)
+            self.be_the_person()
+            return not was_moving and not can_move(project)
+
+        deadline = time.monotonic() + 300
+        while not is_over() and time.monotonic() < deadline:
+            shop.crew.muster()
+            time.sleep(0.5)
+
+
+def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
+    project, repo = shop.project, shop.repo
+    for task in project.tasks.all():
+        pulls, bill = list(task.pulls.all()), stack.model.bill(task.key)
+        if not (task.diagnosis if task.blocked else pulls and task.status in ("in_review", "done")):
+            yield f"{task} is stuck: {task.status}"
+        if len(pulls) > 1 or task.runs.filter(outcome="delivered").count() > 1:
+            yield f"{task} was delivered twice"
+        if not bill <= task.spent_micros <= BUDGET:
+            yield f"{task} was billed {bill}, and its ledger says {task.spent_micros}"
+        for pull in pulls:
+            commits = repo.git("rev-list", f"{pull.base_sha}..{pull.branch}").split()
+            if commits != [pull.head_sha]:
+                yield f"{pull.branch} holds {commits}"
+            if pull.needs_suite and pull.run.proof["tree"] != repo.tip(f"{pull.head_sha}^{{tree}}"):
+                yield f"{pull} is not the tree that was proven"
+    if stray := repo.branches() - {"main", *(f"feature/{task}" for task in project.tasks.all())}:
+        yield f"stray branches: {stray}"
+    landed = repo.git("log", "--first-parent", "--format=%P", f"{start}..main").splitlines()
+    approved = project.actions.filter(type="git_merge", status="executed").exclude(decided_by=None)
+    if sorted(line.split()[-1] for line in landed) != sorted(
+        approved.values_list("sha", flat=True)
+    ):
+        yield "main's merges are not exactly the approved ones"
+    if project.runs.live().exists() or project.actions.cleared().exists():
+        yield "a run or an action is unfinished"
+    yield from (f"the model rejected a request: {why}" for why in stack.model.rejections)
+
+
+def leftovers(stack: Rig, shop: Any) -> Iterator[str]:
+    from devorch.execution.activation import dismiss
+    from devorch.execution.cleanup import clean_up
+
+    for process in psutil.process_iter(["cwd", "cmdline"]):
+        if str(stack.scratch) in (process.info["cwd"] or ""):
+            yield f"a process is left: {process.info['cmdline']}"
+    for agent in shop.project.agents.all():
+        dismiss(shop.owner, agent)
+    clean_up(shop.project)
+    yield from (f"a worktree is left: {path}" for path in shop.worktree().parent.iterdir())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"tasks": 200, "faults": 120, "seed": 1}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    with rig(team=True, lease_seconds=LEASE, parallel_suites=2) as stack:
+        from devorch.operations.crew import Crew
+        from tests.support.shop import Shop
+
+        stack.model.default = scripted_model(options.seed)
+        repo, began = Repo(stack.scratch / "shop"), time.monotonic()
+        start = repo.commit({"README.md": "A shop.\n"})
+        with Crew(PROCESSES, on_demand=True) as crew:
+            chaos = Chaos(stack, shop := Shop(repo, crew), options.seed)
+            chaos.run(options.tasks, options.faults)
+        problems = [*broken_promises(stack, shop, start), *leftovers(stack, shop)]
+        print(f"{options.faults} faults in {time.monotonic() - began:.0f} s: {dict(chaos.faults)}")
+        print(f"{options.tasks} tasks: {dict(Counter(shop.statuses().values()))}")
+        print(
+            f"Billed ${stack.model.bill() / 1e6:.2f}; ledger ${shop.project.spent_micros / 1e6:.2f}"
+        )
+        print("\n".join(problems) or "No promise was broken.")
+        if problems:
+            print(crew.log.read_text()[-200_000:], file=sys.stderr)
+    sys.exit(bool(problems))
+
+
+if __name__ == "__main__":
+    main()

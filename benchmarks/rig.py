@@ -1,0 +1,49 @@
+"""A throwaway devorch, with the test suite's stand-in model and servers."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django
+
+from tests.support.model import ModelServer
+from tests.support.servers import clean_environment, team_servers, team_urls
+
+
+@dataclass
+class Rig:
+    scratch: Path
+    model: ModelServer
+    postgres: Any = None
+    redis: Any = None
+
+
+@contextmanager
+def rig(team: bool = False, **settings: object) -> Iterator[Rig]:
+    """Once in a process: Django is set up here, so import devorch's modules inside the block."""
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="devorch-bench-")))
+        clean_environment(scratch / "home")
+        os.environ.update(
+            {f"DEVORCH_{name.upper()}": str(value) for name, value in settings.items()}
+        )
+        servers = ()
+        if team:
+            os.environ.update(team_urls())
+            servers = stack.enter_context(team_servers(os.environ))
+        model = stack.enter_context(ModelServer(urlsplit(os.environ["ANTHROPIC_BASE_URL"]).port))
+        django.setup()
+        from django.db import connection
+
+        from devorch.database import migrate_if_needed
+
+        migrate_if_needed()
+        if team:
+            stack.callback(connection.close_pool)
+        stack.callback(connection.close)
+        yield Rig(scratch, model, *servers)

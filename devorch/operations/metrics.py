@@ -1,0 +1,98 @@
+"""Prometheus metrics. They are read from the database, so one scrape covers every worker."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, Min, QuerySet
+from django.utils import timezone
+from prometheus_client.metrics_core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    Metric,
+    SummaryMetricFamily,
+)
+from prometheus_client.registry import Collector
+
+from agents.budget import MICROS
+from devorch.models import Action, Agent, Project, Run, StepTime, Task
+from devorch.operations.services import ROLES, running_roles
+
+
+@dataclass
+class ProjectMetrics(Collector):
+    projects: QuerySet[Project]
+
+    def collect(self) -> Iterator[Metric]:
+        due = self._own(Run.objects.movable().filter(Run.is_free())).values_list(
+            "project__slug", "step"
+        )
+        merges = self._own(Action.objects.cleared().exclude(queue=None)).values_list(
+            "project__slug"
+        )
+        queues = [
+            *due.annotate(Count("pk"), Min("not_before")),
+            *(
+                (slug, "merge", n, since)
+                for slug, n, since in merges.annotate(Count("pk"), Min("decided_at"))
+            ),
+        ]
+        now, ended = timezone.now(), Run.objects.exclude(ended_at=None)
+        ages = [(slug, step, (now - since).total_seconds()) for slug, step, _, since in queues]
+        spend = [(project.slug, project.spent_micros / MICROS) for project in self.projects]
+        times = self._own(StepTime.objects.all()).values_list(
+            "project__slug", "step", "count", "seconds"
+        )
+        alive = running_roles()
+
+        gauge, counter = GaugeMetricFamily, CounterMetricFamily
+        yield _family(
+            gauge, "queue_depth", "Steps that are due", "project step", (q[:3] for q in queues)
+        )
+        yield _family(gauge, "queue_age_seconds", "How long the oldest waits", "project step", ages)
+        yield _family(
+            gauge, "tasks", "Tasks", "project status", self._by(Task.objects.all(), "status")
+        )
+        yield _family(
+            gauge,
+            "blocked_tasks",
+            "Blocked tasks",
+            "project code",
+            self._by(Task.objects.blocked(), "blocked_code"),
+        )
+        yield _family(
+            gauge, "agents", "Agents", "project status", self._by(Agent.objects.all(), "status")
+        )
+        yield _family(
+            gauge,
+            "pending_actions",
+            "Waiting for a person",
+            "project type",
+            self._by(Action.objects.pending(), "type"),
+        )
+        yield _family(
+            counter, "runs", "Runs that ended", "project outcome", self._by(ended, "outcome")
+        )
+        yield _family(counter, "spent_dollars", "Model spend", "project", spend)
+        yield _family(SummaryMetricFamily, "step_seconds", "Time in steps", "project step", times)
+        yield _family(
+            gauge, "role_up", "Whether one is running", "role", ((r, r in alive) for r in ROLES)
+        )
+
+    def _own(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        return rows.filter(project__in=self.projects)
+
+    def _by(self, rows: QuerySet[Any], field: str) -> Iterable[tuple[Any, ...]]:
+        return list(self._own(rows).values_list("project__slug", field).annotate(Count("pk")))
+
+
+def _family(
+    kind: Any, name: str, about: str, labels: str, rows: Iterable[tuple[Any, ...]]
+) -> Metric:
+    """Each row is its label values, then its numbers."""
+    names = labels.split()
+    family = kind(f"devorch_{name}", about, labels=names)
+    for row in rows:
+        family.add_metric(row[: len(names)], *row[len(names) :])
+    assert isinstance(family, Metric)
+    return family
