@@ -8,3 +8,7 @@ class PushRejected(GitError):
 
 class BranchMoved(PushRejected):
     """The branch is no longer where we last saw it."""
+
+
+class Unobtainable(GitError):
+    """Something that a checkout needs, a submodule or an LFS file, cannot be had."""

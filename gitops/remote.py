@@ -1,6 +1,6 @@
 """The user's repository: bare, a URL, or their own checkout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gitops.errors import BranchMoved, GitError, PushRejected
@@ -21,6 +21,20 @@ class Branches:
         if branch not in self.heads:
             raise GitError(f"The repository has no branch {branch}. Create it, or change `base`.")
         return self.heads[branch]
+
+
+@dataclass(frozen=True)
+class Token:
+    """For one HTTPS origin. git gets it from its environment, never from a URL or a file."""
+
+    origin: str
+    value: str = field(repr=False)
+
+    def equip(self, git: Git) -> Git:
+        answer = '!f() { echo username=x-access-token; echo "password=$GIT_PASSWORD"; }; f'
+        # The empty value drops the user's own helpers, which would store the token.
+        helpers = tuple(f"credential.{self.origin}.helper={helper}" for helper in ("", answer))
+        return replace(git, env={"GIT_PASSWORD": self.value}, settings=helpers)
 
 
 @dataclass(frozen=True)

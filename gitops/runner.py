@@ -56,6 +56,7 @@ class Git:
     work_tree: Path | None = None
     before_call: Callable[[], None] = lambda: None
     env: Mapping[str, str] = field(default_factory=dict)
+    settings: tuple[str, ...] = ()
 
     def __call__(
         self,
@@ -89,7 +90,7 @@ class Git:
         # GitPython can add to the environment but not take from it, hence `env -u`.
         withheld = [f"-u{name}" for name in os.environ if name.startswith(WITHHELD)]
         command = ["env", *withheld, "git"]
-        for setting in SETTINGS:
+        for setting in (*SETTINGS, *self.settings):
             command += ["-c", setting]
         if self.git_dir:
             command.append(f"--git-dir={self.git_dir}")

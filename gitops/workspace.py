@@ -2,14 +2,14 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gitops.errors import GitError
 from gitops.files import breakable_lock, remove_tree
-from gitops.remote import Remote
+from gitops.remote import Remote, Token
 from gitops.runner import TIMEOUT_SECONDS, Git, nul_joined
 
 # merge-tree labels each side with its commit id, which tells its markers from a file's own text.
@@ -48,13 +48,13 @@ class Workspace:
         location: str,
         *,
         before_call: Callable[[], None] = lambda: None,
-        credentials: Mapping[str, str] | None = None,
+        token: Token | None = None,
         lock_patience: float = 120,
     ) -> None:
         self.root = root
         self.git_dir = root / "repo.git"
         self.git = Git(self.git_dir, before_call=before_call)
-        self.remote = Remote(location, Git(self.git_dir, None, before_call, credentials or {}))
+        self.remote = Remote(location, token.equip(self.git) if token else self.git)
         self._lock_patience = lock_patience
         if not self.git_dir.exists():
             self._create()
@@ -133,10 +133,21 @@ class Workspace:
             *(base, tree),
         ).fields
 
+    def _entries(self, tree: str, kind: str) -> dict[str, str]:
+        rows = (row.split(maxsplit=2) for row in self.git("ls-tree", "-r", "-z", tree).fields)
+        return dict(rest.split("\t", 1)[::-1] for _, type_, rest in rows if type_ == kind)
+
+    def gitlinks(self, tree: str) -> dict[str, str]:
+        """The commit of each submodule, by path."""
+        return self._entries(tree, "commit")
+
     def blobs(self, tree: str) -> dict[str, str]:
-        """Every path in a tree, with its object id."""
-        rows = (row.split("\t", 1) for row in self.git("ls-tree", "-r", "-z", tree).fields)
-        return {path: details.split()[2] for details, path in rows}
+        """Every file of a tree and of its fetched submodules, with its object id."""
+        blobs = self._entries(tree, "blob")
+        for folder, commit in self.gitlinks(tree).items() if ".gitmodules" in blobs else ():
+            if self.resolve(f"{commit}^{{commit}}"):
+                blobs |= {f"{folder}/{path}": id_ for path, id_ in self.blobs(commit).items()}
+        return blobs
 
     def with_paths_from(self, tree: str, donor: str, paths: list[str]) -> str:
         """`tree`, except that `paths` are as they are in `donor`."""

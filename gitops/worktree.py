@@ -5,10 +5,11 @@ import shutil
 import uuid
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from gitops.errors import GitError
+from gitops import lfs, submodules
+from gitops.errors import GitError, Unobtainable
 from gitops.files import remove_tree, try_lock
 from gitops.runner import Git, nul_joined
 from gitops.workspace import Workspace
@@ -40,8 +41,14 @@ class Worktree:
         self.home = workspace.root / ".homes" / name
         self.git_dir = workspace.git_dir / "worktrees" / name
         self.pointer = self.path / ".git"
-        # Naming both directories means that git never follows the `.git` file.
-        self.git = Git(self.git_dir, self.path, workspace.git.before_call)
+
+    @property
+    def git(self) -> Git:
+        """Naming both directories means that git never follows the `.git` file."""
+        settings = lfs.filter_settings(self.workspace)
+        return replace(
+            self.workspace.git, git_dir=self.git_dir, work_tree=self.path, settings=settings
+        )
 
     def lock(self, patience: float = 0) -> AbstractContextManager[bool]:
         return try_lock(self.workspace.root / ".locks" / self.name, patience)
@@ -74,7 +81,9 @@ class Worktree:
         """Make the files exactly `tree`, with HEAD at `commit`. Installed dependencies stay."""
         try:
             self._reset(commit, tree, branch)
-        except GitError:
+        except Unobtainable:
+            raise
+        except GitError:  # damaged in some way: start from nothing
             self.remove()
             self._reset(commit, tree, branch)
 
@@ -99,6 +108,8 @@ class Worktree:
         """Rewrite the tracked files that differ from `tree`, and touch nothing else."""
         (self.git_dir / "index.lock").unlink(missing_ok=True)  # only a killed git can have left it
         self.git("read-tree", "--reset", "-u", tree)
+        origin = self.workspace.remote.location
+        submodules.populate(self.workspace, tree, self.path, self.git_dir, origin)
 
     def point_at(self, commit: str, branch: str) -> None:
         previous = self.notes.branch
@@ -123,7 +134,7 @@ class Worktree:
         if (self.git_dir / "index").exists():
             shutil.copy2(self.git_dir / "index", index)  # git needs the time stamp too
         git_dir = self.git_dir if (self.git_dir / "HEAD").exists() else self.workspace.git_dir
-        git = Git(git_dir, self.path, self.git.before_call, {"GIT_INDEX_FILE": str(index)})
+        git = replace(self.git, git_dir=git_dir, env={"GIT_INDEX_FILE": str(index)})
         try:
             if changed := self._changed_paths(git):
                 update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")

@@ -1,0 +1,71 @@
+"""Submodules as plain files. Their objects join the workspace's, so nothing is nested."""
+
+import hashlib
+import posixpath
+import re
+from pathlib import Path
+
+from gitops.errors import GitError, Unobtainable
+from gitops.remote import Remote
+from gitops.runner import Git
+from gitops.workspace import Workspace
+
+
+def populate(workspace: Workspace, tree: str, folder: Path, indexes: Path, origin: str) -> None:
+    """Fill in the submodules of `tree`, which is checked out in `folder` and came from `origin`."""
+    if not (folder / ".gitmodules").exists():
+        return
+    urls = _urls(workspace, tree)
+    for path, commit in workspace.gitlinks(tree).items():
+        url, place = _absolute(urls.get(path, ""), origin), folder / path
+        if not workspace.resolve(f"refs/devorch/modules/{commit}"):
+            _fetch(
+                workspace,
+                path,
+                commit,
+                [f"{origin}/{path}"] * Path(origin, path, ".git").exists() + [url],
+            )
+        if place.resolve() != folder.resolve() / path:
+            raise GitError(f"The submodule {path} has been replaced by a link.")
+        index = indexes / f"module-{hashlib.sha256(bytes(place)).hexdigest()[:16]}"
+        git = Git(
+            workspace.git_dir, place, workspace.git.before_call, {"GIT_INDEX_FILE": str(index)}
+        )
+        git("read-tree", "--reset", "-u", commit)
+        populate(workspace, commit, place, indexes, url)
+
+
+def _urls(workspace: Workspace, tree: str) -> dict[str, str]:
+    listing = workspace.git(
+        "config", "-z", "--blob", f"{tree}:.gitmodules", "--list", allow=(0, 128)
+    )
+    values = dict(entry.partition("\n")[::2] for entry in listing.fields)
+    return {
+        path: values.get(f"{name.removesuffix('.path')}.url", "")
+        for name, path in values.items()
+        if name.endswith(".path")
+    }
+
+
+def _absolute(url: str, origin: str) -> str:
+    if not url.startswith(("./", "../")):
+        return url
+    host = re.match(r"\w+://[^/]*|[^/]*:|", origin)
+    assert host
+    return host[0] + posixpath.normpath(f"{origin[host.end() :]}/{url}")
+
+
+def _fetch(workspace: Workspace, path: str, commit: str, sources: list[str]) -> None:
+    """The user's own copy of it comes first, if they have one."""
+    problem = "it has no URL in .gitmodules."
+    for source in filter(None, sources):
+        try:
+            with workspace.locked():
+                Remote(source, workspace.remote.git).fetch(
+                    f"+{commit}:refs/devorch/modules/{commit}"
+                )
+        except GitError as error:
+            problem = f"{source}: {error}"
+        else:
+            return
+    raise Unobtainable(f"The submodule {path} cannot be fetched at {commit[:12]}: {problem}")
