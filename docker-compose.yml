@@ -12,6 +12,9 @@ x-devorch: &devorch
     DEVORCH_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     DEVORCH_PUBLIC_URL: ${DEVORCH_PUBLIC_URL:-http://localhost:8000}
     DEVORCH_GITHUB_TOKEN: ${DEVORCH_GITHUB_TOKEN:-}
+    DEVORCH_GITHUB_URL: ${DEVORCH_GITHUB_URL:-}
+    DEVORCH_WEBHOOK_URL: ${DEVORCH_WEBHOOK_URL:-}
+    DEVORCH_WEBHOOK_SECRET: ${DEVORCH_WEBHOOK_SECRET:-}
   volumes:
     - data:/data
     - ${DEVORCH_REPOS:?set it in .env}:/repos:rw # a push into a read-only mount fails

@@ -35,6 +35,20 @@ def _served_window(api_key: str, model: str) -> int | None:
     return getattr(served, "max_input_tokens", None)
 
 
+def accepts_key(api_key: str, model: str) -> bool:
+    """A free trial of the key. False where the server cannot say; raises where it says no."""
+    try:
+        _client(api_key).models.retrieve(model, timeout=10)
+    except (anthropic.AuthenticationError, anthropic.PermissionDeniedError) as error:
+        raise _classify(error, Bill()) from error
+    except anthropic.APIConnectionError as error:
+        advice = "Check the network and ANTHROPIC_BASE_URL."
+        raise Outage(f"{error.request.url.host} cannot be reached. {advice}", Bill()) from error
+    except anthropic.APIError:
+        return False
+    return True
+
+
 class AnthropicModel:
     def __init__(
         self,

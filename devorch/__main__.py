@@ -10,7 +10,16 @@ from django.db import OperationalError
 
 from devorch.database import migrate_if_needed
 
-WITHOUT_DATABASE = {"help", "version", "init", "doctor", "migrate", "makemigrations", "check"}
+WITHOUT_DATABASE = {
+    "help",
+    "version",
+    "init",
+    "schema",
+    "doctor",
+    "migrate",
+    "makemigrations",
+    "check",
+}
 NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
 
 

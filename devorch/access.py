@@ -21,10 +21,10 @@ def operator() -> User:
     return user
 
 
-def name_after_git_user(user: User, repo: str) -> None:
+def name_after_git_user(user: User, checkout: str) -> None:
     """Commits credit the operator as git knows them, unless the account has its own address."""
     if not user.email:
-        git = Git(Path(repo, ".git") if Path(repo, ".git").exists() else None)
+        git = Git(Path(checkout, ".git") if checkout else None)
         name, email = (
             git("config", f"user.{field}", allow=(0, 1), as_user=True).text
             for field in ("name", "email")

@@ -6,7 +6,7 @@ from celery import Celery
 from django.conf import settings
 
 SHORT, LONG = "short", "long"
-LONG_STEPS = ("prepare", "work", "merge_with_suite")
+LONG_STEPS = ("prepare", "work", "merge_with_suite", "poll_project", "notify")
 CLEANUP_SECONDS = 600
 
 # These would override ours, and belong to the application in whose shell devorch was started.
@@ -15,6 +15,7 @@ for name in [name for name in os.environ if name.startswith("CELERY_")]:
 
 app = Celery("devorch", include=["devorch.steps"], fixups=[])
 lease = settings.ENV.lease_seconds
+periods = {"reconcile": lease, "poll": 2 * lease, "clean_up": CLEANUP_SECONDS}
 app.conf.update(
     task_default_queue=SHORT,
     task_routes={step: {"queue": LONG} for step in LONG_STEPS},
@@ -30,7 +31,7 @@ app.conf.update(
     beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
     beat_schedule={
         step: {"task": step, "schedule": seconds, "options": {"expire_seconds": int(seconds) + 30}}
-        for step, seconds in {"reconcile": lease, "clean_up": CLEANUP_SECONDS}.items()
+        for step, seconds in periods.items()
     },
     result_expires=None,  # or Beat schedules a cleanup of results, of which there are none
 )

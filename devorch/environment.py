@@ -27,6 +27,9 @@ class Environment(BaseSettings):
     retention_days: PositiveInt = 90
     public_url: HttpUrl | None = None
     github_token: SecretStr = SecretStr("")
+    github_url: HttpUrl = HttpUrl("https://api.github.com")
+    webhook_url: HttpUrl | None = None
+    webhook_secret: SecretStr = SecretStr("")
     on_demand: bool = False  # set by a command for the workers that it starts
 
 
@@ -36,6 +39,10 @@ def read_environment() -> Environment:
     except ValidationError as error:
         problems = (f"DEVORCH_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
         raise ImproperlyConfigured("\n".join(problems)) from None
+    if environment.webhook_url and not environment.webhook_secret.get_secret_value():
+        raise ImproperlyConfigured(
+            "DEVORCH_WEBHOOK_URL needs DEVORCH_WEBHOOK_SECRET, to sign with."
+        )
     environment.home = environment.home.expanduser().resolve()
     return environment
 

@@ -1,10 +1,14 @@
 """Writing to the feed."""
 
+from django.conf import settings
 from django.contrib.auth.models import User
 
 from agents.text import clip
+from devorch import dispatch
 from devorch.masking import clean
-from devorch.models import Agent, Event, Project, Task
+from devorch.models import Agent, Event, Notification, Project, Task
+
+NEEDS_A_PERSON = ("task.blocked", "action.pending", "dev.paused", "execution.low_disk")
 
 
 def emit(
@@ -17,4 +21,8 @@ def emit(
     actor: User | None = None,
 ) -> None:
     text = " ".join(clip(clean(sentence), 1000, head=0.8).split())
-    Event.objects.create(project=project, kind=kind, text=text, task=task, agent=agent, actor=actor)
+    event = Event.objects.create(
+        project=project, kind=kind, text=text, task=task, agent=agent, actor=actor
+    )
+    if kind in NEEDS_A_PERSON and settings.ENV.webhook_url:
+        dispatch.send("notify", Notification.objects.create(event=event).pk)

@@ -15,6 +15,7 @@ def own_secrets() -> list[str]:
     urls = (settings.ENV.database_url, settings.ENV.broker_url)
     return [
         settings.SECRET_KEY,
+        str(settings.ENV.webhook_url or ""),
         *(unquote(urlsplit(url).password or "") for url in urls),
         *passed_secrets(name for name in os.environ if name.startswith(("ANTHROPIC_", "DEVORCH_"))),
     ]

@@ -1,6 +1,5 @@
 """Celery's tasks, called steps here. Each takes ids and calls one function."""
 
-import logging
 from collections.abc import Callable
 
 from celery import signals
@@ -15,10 +14,10 @@ from devorch.execution.prepare import prepare
 from devorch.execution.stepping import run_step
 from devorch.execution.work import work
 from devorch.models import Project, Run
+from devorch.operations import notifications
+from devorch.review import polling
 from devorch.review.opening import open_pr
 from devorch.review.queue import merge_next
-
-logger = logging.getLogger(__name__)
 
 CHAIN: dict[Run.Step, Callable[[Bench], None]] = {
     Run.Step.PREPARE: prepare,
@@ -70,6 +69,23 @@ def clean_up() -> None:
 def clean_up_project(project_id: int) -> None:
     for project in Project.objects.filter(pk=project_id):
         cleanup.clean_up(project)
+
+
+@app.task(name="poll")
+def poll() -> None:
+    for project_id in Project.objects.exclude(github_repo="").values_list("pk", flat=True):
+        dispatch.send("poll_project", project_id)
+
+
+@app.task(name="poll_project")
+def poll_project(project_id: int) -> None:
+    for project in Project.objects.filter(pk=project_id).exclude(github_repo=""):
+        polling.poll(project)
+
+
+@app.task(name="notify")
+def notify(notification_id: int) -> None:
+    notifications.deliver(notification_id)
 
 
 @signals.task_postrun.connect

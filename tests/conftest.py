@@ -14,6 +14,7 @@ from devorch.models import Project
 from devorch.operations.crew import SERVICES, Crew
 from tests.support.bare import Bare
 from tests.support.cli import Cli
+from tests.support.github import GitHubServer
 from tests.support.model import ModelServer
 from tests.support.repo import Repo
 from tests.support.servers import team_servers
@@ -91,3 +92,10 @@ def devorch(migrated_home, repo, tmp_path):
 @pytest.fixture
 def bare(repo, tmp_path, sandbox):
     return Bare(repo, tmp_path / "home").check_out()
+
+
+@pytest.fixture
+def github(repo, tmp_path):
+    """The stand-in, holding a copy of the repository as acme/shop, which `repo` has as origin."""
+    with GitHubServer(settings.ENV.github_url.port, tmp_path / "github", repo) as server:
+        yield server

@@ -11,6 +11,7 @@ from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import Recipe, SetupFailed, matches
 from agents.sandbox import SERVICES_FAILED
 from agents.text import bullets, clip
+from gitops import lfs
 from gitops.workspace import Change, Workspace
 
 RUNNER_FILES = (
@@ -50,6 +51,7 @@ class Prover:
         changes = self.workspace.changes(base, tree)
         if files := self.workspace.files_with_markers(base, tree):
             return Refusal("conflict_markers", f"Conflict markers are left in:\n{bullets(files)}")
+        lfs.fetch(self.workspace, base)
         try:
             run = self._verdict(tree, base)
             if not run.green:

@@ -35,6 +35,8 @@ class SandboxOptions:
     read: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     hidden: tuple[Path, ...] = ()
+    checkout: Path | None = None
+    """The user's own working directory, which is hidden too."""
 
 
 class Sandbox:
@@ -45,7 +47,7 @@ class Sandbox:
         self.worktree = worktree
         self.options = options
         self._interrupt = interrupt
-        checkout = worktree.workspace.remote.checkout
+        checkout = options.checkout
         self._hidden = (*options.hidden, *([checkout] if checkout else []))
         self._tools = toolchains.find(os.environ.get("PATH", os.defpath), self._hidden)
         self.editable_checkout = checkout if checkout and self._tools.installs(checkout) else None
@@ -102,6 +104,7 @@ class Sandbox:
             "TERM": "dumb",
             "CI": "true",
             "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/lfs'",  # `git status` must write somewhere
             "UV_LINK_MODE": "copy",  # the home and the worktree are separate mounts
             "npm_config_store_dir": f"{home}/.pnpm-store",
             "pnpm_config_store_dir": f"{home}/.pnpm-store",

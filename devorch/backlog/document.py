@@ -82,7 +82,7 @@ class _Builder:
             return self._alias(event)
         if len(at) > MAX_DEPTH:
             raise self._error(event, f"this is nested more than {MAX_DEPTH} levels deep.")
-        if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+        if event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:"):
             raise self._error(event, f"YAML reads {event.tag} as a tag. Put the text in quotes.")
         before = self.values
         self.values += 1

@@ -116,12 +116,12 @@ class _Loader:
 
     def _settings(self) -> None:
         plan, spec, project = self.plan, self.plan.spec, self.project
-        before = project.loaded
+        before, location = project.loaded, plan.repository.location
         busy = (
             project.runs.live().exists()
             or project.pulls.filter(state=PullRequest.State.OPEN).exists()
         )
-        if busy and before.get("repo", plan.repo) != plan.repo:
+        if busy and before.get("repo", location) != location:
             raise Refused(
                 f"The project {project} has work under way in {project.repo}. Finish or cancel it "
                 f"before changing `repo`, or give this project another name."
@@ -134,9 +134,10 @@ class _Loader:
             ),
             **spec.limits.model_dump(include={"iterations", "command_seconds", "test_seconds"}),
             **{f"sandbox_{name}": value for name, value in spec.sandbox},
-            "repo": plan.repo,
+            "repo": location,
+            "checkout": plan.repository.checkout,
             "base": plan.base,
-            "default_branch": plan.default_branch,
+            "default_branch": plan.repository.branches.default,
             "source_dir": str(plan.document.path.absolute().parent),
             "copy": spec.copy_,
             "stated_models": spec.model_dump(mode="json", exclude_none=True)["models"],

@@ -9,17 +9,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, ValidationError
 
 from devorch.backlog.document import Document, Location, read_document
 from devorch.backlog.keys import derive_key, first_free
+from devorch.backlog.repository import Repository, find_repository
 from devorch.backlog.schema import ModuleSpec, ProjectSpec, StorySpec, TaskSpec, plain_message
 from devorch.errors import BadInput
 from gitops.errors import GitError
-from gitops.remote import Remote
-from gitops.runner import Git
 
 MAX_COMPLAINTS = 10
 LARGEST_DECISION = 1_000_000
@@ -37,9 +35,8 @@ class PlannedTask:
 class Plan:
     document: Document
     spec: ProjectSpec
-    repo: str
+    repository: Repository
     base: str
-    default_branch: str
     modules: dict[str, ModuleSpec]
     stories: dict[str, StorySpec]
     tasks: dict[str, PlannedTask]
@@ -54,10 +51,12 @@ def read_plan(path: Path) -> Plan:
     tasks = _tasks(document, spec, stories, modules)
     decisions = dict(_decisions(document, spec, modules))
     try:
-        repo = locate_repo(spec.repo, path.absolute().parent)
-        branches = Remote(repo, Git()).branches()
+        repository = find_repository(
+            spec.repo, path.absolute().parent, spec.github.repo if spec.github else ""
+        )
     except (GitError, BadInput) as error:
         raise BadInput(document.complaint(("repo",), str(error))) from None
+    branches = repository.branches
     base = spec.base or branches.default
     try:
         branches.tip(base)
@@ -65,29 +64,12 @@ def read_plan(path: Path) -> Plan:
         at = ("base",) if spec.base and branches.heads else ("repo",)
         raise BadInput(document.complaint(at, f"{error}{hint(base, branches.heads)}")) from None
     story_specs = {key: story for key, (_, story) in stories.items()}
-    return Plan(
-        document, spec, repo, base, branches.default, modules, story_specs, tasks, decisions
-    )
+    return Plan(document, spec, repository, base, modules, story_specs, tasks, decisions)
 
 
 def hint(word: str, candidates: Collection[str]) -> str:
     near = difflib.get_close_matches(word.lower()[:100], list(candidates), n=1)
     return f" Did you mean `{near[0]}`?" if near else ""
-
-
-def locate_repo(written: str, folder: Path) -> str:
-    if written.startswith("file://"):
-        written = unquote(written.removeprefix("file://"))
-    if re.match(r"[\w+]+://|[\w.@-]+:(?!:)", written) and not (folder / written).exists():
-        url = urlsplit(written.replace("[", "").replace("]", ""))
-        if url.password:
-            raise BadInput("a URL must not hold a password. Use a git credential helper or SSH.")
-        return written
-    path = (folder / Path(written).expanduser()).resolve()
-    if not ((path / ".git").exists() or (path / "objects").is_dir()):
-        problem = "is not the root of a git repository" if path.exists() else "does not exist"
-        raise BadInput(f"{path} {problem}.")
-    return str(path.parent if path.name == ".git" else path)
 
 
 def find_cycle(dependencies: Mapping[str, Collection[str]]) -> list[str]:

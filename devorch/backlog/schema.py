@@ -1,5 +1,6 @@
 """The shape of devorch.yaml."""
 
+import json
 import re
 from decimal import Decimal
 from pathlib import PurePosixPath
@@ -223,3 +224,9 @@ def parse_dollars(text: str) -> int:
         return to_micros(TypeAdapter(Dollars).validate_python(text))
     except ValidationError:
         raise BadInput(f"{text!r} is not an amount of dollars, such as 0.50.") from None
+
+
+def json_schema() -> str:
+    return json.dumps(
+        ProjectSpec.model_json_schema() | {"patternProperties": {"^x-": {}}}, indent=2
+    )

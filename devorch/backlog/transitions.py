@@ -133,7 +133,11 @@ def send_back(task: Task, reason: str, evidence: str) -> None:
 
 def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> None:
     supersede(pull.actions.all())
-    PullRequest.objects.filter(pk=pull.pk).update(state=PullRequest.State.CLOSED)
+    PullRequest.objects.filter(pk=pull.pk).update(
+        state=PullRequest.State.CLOSED, close_is_due=pull.provider_number is not None
+    )
+    if pull.provider_number is not None:
+        dispatch.send("poll_project", pull.project_id)
     emit(pull.project, "pr.closed", f"{pull} was closed. {reason}", task=pull.task, actor=actor)
 
 

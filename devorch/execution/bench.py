@@ -16,6 +16,7 @@ from devorch.execution.rescue import RESCUE_REFS, rescue
 from devorch.leases import Lease
 from devorch.locking import changing
 from devorch.models import Action, Agent, Rescue, Run
+from gitops import lfs
 from gitops.errors import GitError
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
@@ -111,6 +112,9 @@ class Bench:
         run = self.run
         rescue(self.project, worktree)
         tree = self.workspace.tree_of(run.snapshot or run.base_commit)
+        if self.is_real:
+            for commit in run.parents:
+                lfs.fetch(self.workspace, commit)
         worktree.reset(run.parents[0], tree, run.branch)
         if self.is_real:
             try:

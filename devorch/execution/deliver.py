@@ -6,6 +6,7 @@ from devorch.backlog import transitions
 from devorch.backlog.transitions import Block
 from devorch.execution.bench import Bench
 from devorch.models import Task
+from gitops import lfs
 from gitops.errors import PushRejected
 from gitops.workspace import Identity
 from policy import ActionType, Request
@@ -29,6 +30,7 @@ def commit(bench: Bench) -> None:
 def push(bench: Bench) -> None:
     run = bench.run
     action = bench.begin_git(Request(ActionType.GIT_PUSH, branch=run.branch), run.commit)
+    lfs.push(bench.workspace, run.base_commit, run.commit)
     try:
         bench.workspace.remote.push(run.commit, run.branch, expected=run.branch_tip)
     except PushRejected as error:

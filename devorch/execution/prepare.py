@@ -8,6 +8,8 @@ from gitops.workspace import Workspace
 
 
 def prepare(bench: Bench) -> None:
+    if bench.project.github_repo:
+        readiness.github_token()
     if bench.is_real:
         readiness.check_machine()
         readiness.check_test_command(bench.project)

@@ -16,6 +16,7 @@ from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe
 from agents.sandbox import SandboxOptions
 from agents.text import SECRET_NAME, Masker
+from devorch.backlog.repository import token_for
 from devorch.database import persistently
 from devorch.masking import own_secrets, passed_secrets
 from devorch.models import GreenSuite, Project
@@ -27,24 +28,24 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 ASSIGNMENT = re.compile(r"^\s*(?:export\s+)?(\w+)\s*[=:]\s*[\"']?(.*?)[\"']?\s*$", re.MULTILINE)
 
 
-def workspace_of(project: Project, before_call: Interrupt) -> Workspace:
+def workspace_of(project: Project, before_call: Interrupt, root: Path | None = None) -> Workspace:
     return Workspace(
-        project.workspace_root,
+        root or project.workspace_root,
         project.repo,
         before_call=before_call,
+        token=token_for(project.repo) if project.github_repo else None,
         lock_patience=4 * settings.ENV.lease_seconds,
     )
 
 
 def recipe_of(project: Project) -> Recipe:
-    repo = Path(project.repo)
     return Recipe(
         test=project.test,
         setup=project.setup,
         services=project.services,
         setup_inputs=tuple(project.setup_inputs),
         copy=tuple(project.copy),
-        copy_from=repo if (repo / ".git").exists() else Path(project.source_dir),
+        copy_from=Path(project.checkout or project.source_dir),
         seconds=project.test_seconds,
         sandbox=SandboxOptions(
             enabled=settings.ENV.sandbox != "none",
@@ -52,6 +53,7 @@ def recipe_of(project: Project) -> Recipe:
             read=tuple(project.sandbox_read),
             env=tuple(project.sandbox_env),
             hidden=(settings.HOME,),
+            checkout=Path(project.checkout) if project.checkout else None,
         ),
     )
 

@@ -51,10 +51,23 @@ def check_test_command(project: Project) -> None:
         )
 
 
+def models_of(project: Project) -> list[str]:
+    overrides = project.modules.filter(removed=False).values_list("model", flat=True)
+    return sorted({model or project.model for model in overrides})
+
+
 def check_project(project: Project) -> None:
     check_test_command(project)
-    for model in set(project.modules.filter(removed=False).values_list("model", flat=True)):
-        check_price(project, model or project.model)
+    for model in models_of(project):
+        check_price(project, model)
+
+
+def github_token() -> str:
+    if token := settings.ENV.github_token.get_secret_value().strip():
+        return token
+    raise BadInput(
+        "The project uses GitHub. Set DEVORCH_GITHUB_TOKEN, best to a bot account's token."
+    )
 
 
 def check_machine() -> None:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from devorch import dispatch
 from devorch.execution.claims import served
-from devorch.models import Agent, MergeQueue, Run, Task
+from devorch.models import Agent, MergeQueue, Notification, Run, Task
 from devorch.models.base import Leased
 
 Row = TypeVar("Row", bound=Leased)
@@ -22,6 +22,8 @@ def reconcile(at_start: bool = False) -> None:
         dispatch.continue_run(run)
     for queue in _overdue(MergeQueue.objects.with_work(), at_start):
         dispatch.send("merge", queue.pk)
+    for notification in _overdue(Notification.objects.all(), at_start):
+        dispatch.send("notify", notification.pk)
     for agent in agents_with_work().filter(served()).values_list("pk", flat=True):
         dispatch.send("claim", agent)
 

@@ -17,6 +17,7 @@ from devorch.execution.observing import observed
 from devorch.leases import MAX_ATTEMPTS, Lease, LeaseLost, back_off
 from devorch.masking import clean
 from devorch.models import Agent, Run, Task
+from gitops.providers import NotYet
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +105,8 @@ def _retry_or_block(bench: Bench, error: Exception) -> None:
     run = bench.run
     logger.warning("Attempt %s failed.", run.attempts, exc_info=error)
     if run.attempts < MAX_ATTEMPTS:
-        _again(bench, back_off(run.attempts), last_error=clean(str(error)))
+        wait = error.seconds if isinstance(error, NotYet) else 0
+        _again(bench, max(wait, back_off(run.attempts)), last_error=clean(str(error)))
         return
     reason = (
         f"The step `{run.step}` failed {MAX_ATTEMPTS} times: {str(error).partition(chr(10))[0]}"

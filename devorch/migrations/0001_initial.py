@@ -76,6 +76,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("default_branch", models.CharField(editable=False, max_length=255)),
+                ("checkout", models.TextField(blank=True, editable=False)),
                 ("source_dir", models.TextField(blank=True, editable=False)),
                 ("setup", models.TextField(blank=True)),
                 ("test", models.TextField(blank=True)),
@@ -97,6 +98,7 @@ class Migration(migrations.Migration):
                 ("github_repo", models.CharField(blank=True, max_length=200)),
                 ("github_label", models.CharField(blank=True, max_length=100)),
                 ("github_merge_method", models.CharField(default="merge", max_length=10)),
+                ("github_rests_until", models.DateTimeField(editable=False, null=True)),
                 (
                     "state",
                     models.CharField(
@@ -226,6 +228,82 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "API token",
+            },
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("kind", models.CharField(max_length=60)),
+                ("text", models.TextField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "actor",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="events",
+                        to="devorch.agent",
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="events",
+                        to="devorch.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Notification",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("lease_token", models.BigIntegerField(default=0, editable=False)),
+                ("lease_until", models.DateTimeField(editable=False, null=True)),
+                ("attempts", models.IntegerField(default=0, editable=False)),
+                ("last_error", models.TextField(blank=True, editable=False)),
+                (
+                    "not_before",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                (
+                    "nudged_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                ("nudges", models.IntegerField(default=0, editable=False)),
+                (
+                    "event",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="devorch.event",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
             },
         ),
         migrations.AddField(
@@ -605,6 +683,7 @@ class Migration(migrations.Migration):
                 ("title", models.TextField()),
                 ("description", models.TextField(blank=True)),
                 ("priority", models.IntegerField(default=0, help_text="Higher goes first.")),
+                ("issue", models.IntegerField(editable=False, null=True)),
                 (
                     "status",
                     models.CharField(
@@ -712,6 +791,8 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("provider_number", models.IntegerField(null=True)),
                 ("url", models.URLField(blank=True, max_length=500)),
+                ("seen_reviews", models.JSONField(default=list)),
+                ("close_is_due", models.BooleanField(default=False)),
                 (
                     "project",
                     models.ForeignKey(
@@ -740,55 +821,15 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
-        migrations.CreateModel(
-            name="Event",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("kind", models.CharField(max_length=60)),
-                ("text", models.TextField()),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "actor",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "agent",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="events",
-                        to="devorch.agent",
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="events",
-                        to="devorch.project",
-                    ),
-                ),
-                (
-                    "task",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="events",
-                        to="devorch.task",
-                    ),
-                ),
-            ],
+        migrations.AddField(
+            model_name="event",
+            name="task",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="events",
+                to="devorch.task",
+            ),
         ),
         migrations.CreateModel(
             name="Action",
@@ -833,6 +874,7 @@ class Migration(migrations.Migration):
                 ("landing", models.CharField(blank=True, max_length=64)),
                 ("rule", models.TextField()),
                 ("decided_at", models.DateTimeField(null=True)),
+                ("put_off_at", models.DateTimeField(null=True)),
                 ("note", models.TextField(blank=True)),
                 ("result", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
@@ -1050,6 +1092,12 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="task",
             constraint=models.UniqueConstraint(fields=("project", "key"), name="one_task_a_key"),
+        ),
+        migrations.AddConstraint(
+            model_name="task",
+            constraint=models.UniqueConstraint(
+                fields=("project", "issue"), name="one_task_an_issue"
+            ),
         ),
         migrations.AddConstraint(
             model_name="task",

@@ -1,6 +1,6 @@
 from devorch.models.backlog import Decision, Story, Task
 from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Run
-from devorch.models.feed import Event
+from devorch.models.feed import Event, Notification
 from devorch.models.operations import ApiToken, Process, StepTime
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
@@ -18,6 +18,7 @@ __all__ = [
     "Membership",
     "MergeQueue",
     "Module",
+    "Notification",
     "Permission",
     "Process",
     "Project",

@@ -79,6 +79,8 @@ class Task(Loaded):
         "self", symmetrical=False, blank=True, related_name="dependents"
     )
 
+    issue = models.IntegerField(null=True, editable=False)  # on GitHub, if imported from there
+
     status = models.CharField(choices=Status, default=Status.TODO, editable=False)
     blocked_code = models.CharField(max_length=40, blank=True, editable=False)
     blocked_reason = models.TextField(blank=True, editable=False)
@@ -99,6 +101,7 @@ class Task(Loaded):
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["project", "key"], name="one_task_a_key"),
+            models.UniqueConstraint(fields=["project", "issue"], name="one_task_an_issue"),
             models.CheckConstraint(
                 condition=Q(blocked_code="") | Q(status="todo"), name="only_todo_is_blocked"
             ),

@@ -5,6 +5,7 @@ from django.db import models
 from django.utils import timezone
 
 from devorch.models.backlog import Task
+from devorch.models.base import Leased
 from devorch.models.execution import Agent
 from devorch.models.project import Project
 
@@ -30,3 +31,12 @@ class Event(models.Model):
         if not self._state.adding:
             raise TypeError("Events are append-only.")
         super().save(*args, **kwargs)
+
+
+class Notification(Leased):
+    """An event that the webhook has yet to take."""
+
+    event = models.OneToOneField(Event, models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return f"notification {self.pk}"

@@ -19,6 +19,7 @@ class Project(Loaded):
     repo = models.TextField(help_text="An absolute path or a URL.")
     base = models.CharField(max_length=255, help_text="The branch that tasks start from and join.")
     default_branch = models.CharField(max_length=255, editable=False)
+    checkout = models.TextField(blank=True, editable=False)  # the user's own, if there is one
     source_dir = models.TextField(blank=True, editable=False)  # where devorch.yaml was read
 
     setup = models.TextField(blank=True)
@@ -44,6 +45,7 @@ class Project(Loaded):
     github_repo = models.CharField(max_length=200, blank=True)
     github_label = models.CharField(max_length=100, blank=True)
     github_merge_method = models.CharField(max_length=10, default="merge")
+    github_rests_until = models.DateTimeField(null=True, editable=False)  # for its rate limit
 
     state = models.CharField(choices=State, default=State.INACTIVE, editable=False)
     claims_held_for = models.TextField(blank=True, editable=False)

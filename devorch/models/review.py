@@ -36,6 +36,8 @@ class PullRequest(models.Model):
 
     provider_number = models.IntegerField(null=True)
     url = models.URLField(max_length=500, blank=True)
+    seen_reviews = models.JSONField(default=list)
+    close_is_due = models.BooleanField(default=False)  # closed here, and not yet at the provider
 
     class Meta:
         constraints = [
@@ -114,6 +116,7 @@ class Action(models.Model):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
     )
     decided_at = models.DateTimeField(null=True)
+    put_off_at = models.DateTimeField(null=True)  # a merge that the provider could not take yet
     note = models.TextField(blank=True)  # the person's reason
     result = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)

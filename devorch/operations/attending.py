@@ -14,7 +14,7 @@ from devorch.database import UNREACHABLE
 from devorch.errors import BadInput
 from devorch.execution.reconciler import agents_with_work, reconcile
 from devorch.leases import from_now
-from devorch.models import MergeQueue, Project, Run
+from devorch.models import MergeQueue, Notification, Project, Run
 from devorch.operations.crew import SERVICES, Crew
 
 POLL_SECONDS = 0.1
@@ -38,6 +38,7 @@ def can_move(project: Project) -> bool:
         Exists(Run.objects.movable().filter(**here))
         | Exists(MergeQueue.objects.with_work().filter(**here))
         | Exists(claims)
+        | Exists(Notification.objects.filter(event__project=OuterRef("pk"), attempts=0))
     )
     return Project.objects.filter(moving, pk=project.pk).exists()
 

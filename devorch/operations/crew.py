@@ -44,19 +44,22 @@ class Crew:
         children = self.children.values()
         for child in children:
             child.terminate()
-        deadline = time.monotonic() + GRACE_SECONDS
-        with suppress(KeyboardInterrupt, subprocess.TimeoutExpired):
-            for child in children:
-                try:
-                    child.wait(3)
-                except subprocess.TimeoutExpired:
-                    print(
-                        "Letting the agents finish their turn. Ctrl-C stops now.", file=sys.stderr
-                    )
-                    child.wait(deadline - time.monotonic())
+        with suppress(KeyboardInterrupt):
+            if not self._have_ended(within=4):
+                print("Letting the agents finish their turn. Ctrl-C stops now.", file=sys.stderr)
+                self._have_ended(within=GRACE_SECONDS)
         for child in children:
             child.kill()
             child.communicate()
+
+    def _have_ended(self, within: float) -> bool:
+        deadline = time.monotonic() + within
+        try:
+            for child in self.children.values():
+                child.wait(deadline - time.monotonic())
+        except subprocess.TimeoutExpired:
+            return False
+        return True
 
     def serve(self, on_start: Callable[[], None] = lambda: None) -> None:
         """Until Ctrl-C or SIGTERM."""

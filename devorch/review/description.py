@@ -28,7 +28,12 @@ def body_of(run: Run) -> str:
         "Cost": f"{dollars(task.spent_micros)} of {dollars(task.budget_micros or 0)} for task "
         f"{code(task.key)}. The last run was by {code(run.agent.name)}, in {run.turns} turns.",
     }
-    return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
+    body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
+    return f"{body}\n\n{closing(task)}".strip()
+
+
+def closing(task: Task | None) -> str:
+    return f"Closes #{task.issue}" if task and task.issue else ""
 
 
 def quoted(text: str) -> str:

@@ -15,10 +15,11 @@ from devorch.events import emit
 from devorch.execution.proving import workspace_of
 from devorch.locking import changing
 from devorch.models import Action, Project, PullRequest
-from devorch.review.description import code
+from devorch.review.description import closing, code
 from devorch.review.opening import propose_merge, store
 from devorch.review.providers import as_pull, provider_of
 from gitops.errors import GitError
+from gitops.providers import NotYet
 from policy import Role
 
 
@@ -107,7 +108,7 @@ def promote(user: User, project: Project) -> PullRequest:
         draft = PullRequest(project=project, branch=source, **fields)
         release_connection()
         published = provider_of(project, workspace).publish(as_pull(draft), "")
-    except GitError as error:
+    except (GitError, NotYet) as error:
         raise Refused(str(error)) from error
 
     with changing(project):
@@ -128,7 +129,8 @@ def _all_noop(pulls: list[PullRequest]) -> bool:
 
 def _promotion_body(included: list[PullRequest]) -> str:
     lines = (
-        f"PR {pull.number}: {code(pull.title)}" + (f" (**{pull.caution}**)" if pull.caution else "")
+        f"PR {pull.number}: {code(pull.title)} {closing(pull.task)}".strip()
+        + (f" (**{pull.caution}**)" if pull.caution else "")
         for pull in included
     )
     return f"## Included\n\n{bullets(lines, limit=300) or 'Only commits made outside devorch.'}"

@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 
 from django.db.models import F
+from django.utils import timezone
 
 from agents.proof.verdict import Refusal
 from agents.text import bullets
@@ -26,9 +28,11 @@ from devorch.review.opening import merge_request, propose_merge
 from devorch.review.providers import as_pull, provider_of
 from devorch.review.standing import catch_up
 from gitops.errors import BranchMoved, PushRejected
+from gitops.providers import NotYet
 from policy import Role, Verdict
 
 logger = logging.getLogger(__name__)
+LONGEST_WAIT = timedelta(hours=2)  # for the provider's required checks
 
 
 class NeedsSuite(Exception):
@@ -48,14 +52,18 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
     queue = lease.row
     with lease, observed(queue.project, "merge", target=queue.target), suppress(LeaseLost):
         step, delay, attempts = "merge", 0.0, 0
-        action = queue.actions.cleared().order_by(F("decided_at").asc(), "pk").first()
+        action = (
+            queue.actions.cleared()
+            .order_by(F("put_off_at").asc(nulls_first=True), "decided_at")
+            .first()
+        )
         try:
             if action:
                 Merge(lease, action).attempt(may_run_suite)
         except NeedsSuite:
             step, attempts = "merge_with_suite", queue.attempts - 1
-        except HandOff:
-            attempts = queue.attempts - 1
+        except HandOff as pause:
+            delay, attempts = pause.delay, queue.attempts - 1
         except LeaseLost:
             raise
         except Exception as error:
@@ -83,8 +91,21 @@ class Merge:
             if self.lease.row.attempts > MAX_ATTEMPTS:
                 last = self.lease.row.last_error or "Its worker died each time."
                 self._fail(f"{MAX_ATTEMPTS} attempts failed. {last}")
-            else:
+                return
+            try:
                 self._land(may_run_suite)
+            except NotYet as reason:
+                self._put_off(reason)
+
+    def _put_off(self, reason: NotYet) -> None:
+        """Others may go first. It is built and tested again when its turn comes round."""
+        if timezone.now() - (self.action.decided_at or timezone.now()) > LONGEST_WAIT:
+            return self._fail(f"It still could not be merged after {LONGEST_WAIT}. {reason}")
+        with self._still_wanted(put_off_at=timezone.now(), landing="", result=str(reason)):
+            if not self.action.put_off_at:
+                emit(self.project, "pr.waiting", f"{self.pull}: {reason}", task=self.pull.task)
+        others_are_ready = self.lease.row.actions.cleared().filter(put_off_at=None).exists()
+        raise HandOff(reason.seconds or (0 if others_are_ready else back_off(5)))
 
     def _land(self, may_run_suite: bool) -> None:
         pull, action = self.pull, self.action
@@ -131,7 +152,11 @@ class Merge:
     def _still_wanted(self, **changes: object) -> Iterator[None]:
         with changing(self.project):
             self.lease.write()
-            if not Action.objects.cleared().filter(pk=self.action.pk).update(result="", **changes):
+            if (
+                not Action.objects.cleared()
+                .filter(pk=self.action.pk)
+                .update(**changes or {"result": ""})
+            ):
                 raise Overtaken
             self.pull.refresh_from_db()
             yield

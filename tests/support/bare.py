@@ -26,13 +26,21 @@ class Bare:
         return self
 
     def sandbox(self, **options):
-        return Sandbox(self.worktree, SandboxOptions(hidden=(self.home,), **options), lambda: None)
+        return Sandbox(
+            self.worktree,
+            SandboxOptions(hidden=(self.home,), checkout=self.repo.path, **options),
+            lambda: None,
+        )
 
     def change(self, command):
         ran = self.sandbox().run(command, 60)
         assert ran.status == 0, ran.output
 
     def prove(self, test, reason="", confined=True, **recipe):
-        recipe = Recipe(test, sandbox=SandboxOptions(confined, hidden=(self.home,)), **recipe)
+        recipe = Recipe(
+            test,
+            sandbox=SandboxOptions(confined, hidden=(self.home,), checkout=self.repo.path),
+            **recipe,
+        )
         prover = Prover(self.workspace, recipe, self.greens, nullcontext, lambda: None)
         return prover.prove(self.worktree.snapshot(), self.base, reason)

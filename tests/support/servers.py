@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 API_KEY = "sk-ant-stand-in-0123456789"
+GITHUB_TOKEN = "ghp_stand_in_0123456789"
 PASSWORD = "throwaway-password"
 
 
@@ -29,6 +30,8 @@ def clean_environment(home):
         DEVORCH_MIN_FREE_MB="1",
         ANTHROPIC_API_KEY=API_KEY,
         ANTHROPIC_BASE_URL=f"http://127.0.0.1:{free_port()}",
+        DEVORCH_GITHUB_TOKEN=GITHUB_TOKEN,
+        DEVORCH_GITHUB_URL=f"http://127.0.0.1:{free_port()}/api/v3",
         GIT_CONFIG_GLOBAL=os.devnull,
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     )

@@ -15,6 +15,7 @@ from devorch.management import base, display
 from devorch.models import Agent, Project
 from devorch.operations.attending import attending, can_move, check_broker
 from devorch.operations.services import running_roles
+from devorch.review.polling import poll
 
 MOST_AGENTS = 500
 
@@ -34,7 +35,7 @@ class Command(base.Command):
             raise BadInput(f"--agents must be from 1 to {MOST_AGENTS}.")
         plan = read_plan(Path(file))
         check_broker()
-        name_after_git_user(self.operator, plan.repo)
+        name_after_git_user(self.operator, plan.repository.checkout)
         with transaction.atomic():  # a missing key must leave nothing behind
             changes = load(self.operator, plan)
             project = changes.project
@@ -46,8 +47,11 @@ class Command(base.Command):
                 agents_per_module=options["agents"],
             )
             team = project.agents.exclude(status=Agent.Status.RETIRED)
-            if team.filter(impl=Agent.Impl.REAL).exists() and LONG not in running_roles():
-                readiness.check_machine()
+            if LONG not in running_roles():  # otherwise it is the workers' environment that counts
+                if team.filter(impl=Agent.Impl.REAL).exists():
+                    readiness.check_machine()
+                if project.github_repo:
+                    readiness.github_token()
             progress = display.Progress(project, out := display.console(stderr=options["json"]))
 
         def is_over() -> bool:
@@ -57,6 +61,8 @@ class Command(base.Command):
 
         for line in changes.lines:
             out.print(line)
+        if project.github_repo:
+            poll(project)
         try:
             with attending(project, with_agents=True) as attendance, progress.live:
                 attendance.wait_until(is_over)

@@ -1,0 +1,38 @@
+from pathlib import Path
+
+from django.core.management import CommandParser
+from django.db import transaction
+
+from devorch.backlog.loading import load
+from devorch.backlog.reading import read_plan
+from devorch.backlog.tasks import add_task
+from devorch.management import base
+from devorch.models import Project
+
+FIELDS = ("description", "module", "story", "key", "priority", "depends_on")
+
+
+class Command(base.Command):
+    help = "Adds one task."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("project")
+        parser.add_argument("title")
+        parser.add_argument("--description", default="")
+        parser.add_argument("--module", help="Needed where the project has several.")
+        parser.add_argument("--story", metavar="KEY")
+        parser.add_argument("--key", help="Default: derived from the title.")
+        parser.add_argument("--priority", type=int, default=0, help="Higher goes first.")
+        parser.add_argument("--depends-on", action="append", default=[], metavar="KEY")
+
+    def handle(self, project: str, title: str, **options: base.Options) -> None:
+        # Straight after `init`, the project is in the file here and not yet in the database.
+        file = Path("devorch.yaml")
+        is_new = file.exists() and not Project.objects.filter(slug=project).exists()
+        plan = read_plan(file) if is_new else None
+        with transaction.atomic():
+            if plan:
+                load(self.operator, plan)
+            details = {name: options[name] for name in FIELDS}
+            task = add_task(self.operator, self.project(project), title, **details)
+        self.say(f"Added {task}.")

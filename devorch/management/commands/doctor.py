@@ -1,0 +1,25 @@
+import sys
+from pathlib import Path
+
+from django.core.management import CommandParser
+
+from devorch.errors import BadInput
+from devorch.management import base
+from devorch.operations.doctor import Doctor
+
+
+class Command(base.Command):
+    help = "Checks git, database, broker, sandbox, key and price, and tries the project's suite."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", nargs="?", help="Default: devorch.yaml, if there is one.")
+
+    def handle(self, file: str | None, **options: base.Options) -> None:
+        path = Path(file or "devorch.yaml")
+        doctor = Doctor(path if file or path.exists() else None)
+        for finding in doctor.examine():
+            text = finding.text.strip().replace("\n", "\n" + " " * 16)
+            self.say(f"{finding.level:<4}  {finding.subject:<8}  {text}")
+            sys.stdout.flush()
+        if doctor.failed:
+            raise BadInput(f"To mend: {', '.join(sorted(doctor.failed))}.")

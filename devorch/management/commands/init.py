@@ -1,0 +1,67 @@
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import CommandParser
+
+from devorch.backlog import starter
+from devorch.backlog.schema import json_schema
+from devorch.errors import BadInput, Refused
+from devorch.management import base
+from gitops.errors import GitError
+from gitops.remote import Remote
+from gitops.runner import Git
+
+SUMMARY = """\
+Wrote devorch.yaml{kind}.
+
+  setup   {setup}
+  test    {test}
+  budget  $0.50 for each task, and $20 in all
+{overnight}
+Next:
+
+  devorch add {slug} "What to do"
+  devorch doctor
+  devorch run"""
+
+
+class Command(base.Command):
+    help = "Writes a starter devorch.yaml for the repository here."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        about = "Let agents merge by themselves, into an integration branch."
+        parser.add_argument("--overnight", action="store_true", help=about)
+
+    def handle(self, overnight: bool, **options: base.Options) -> None:
+        root = Path.cwd()
+        file = root / "devorch.yaml"
+        if not (root / ".git").exists():
+            raise BadInput(f"{root} is not the root of a git repository. Go there, or `git init`.")
+        if file.exists():
+            raise Refused("devorch.yaml exists already. Edit it, or delete it to start again.")
+        guess = starter.guess_commands(root)
+        if overnight:
+            _create_integration_branch(root)
+        schema = settings.HOME / "devorch.schema.json"
+        schema.write_text(json_schema())
+        file.write_text(starter.starter_text(root, guess, overnight, schema))
+        self.say(
+            SUMMARY.format(
+                kind=f" for a project that uses {guess.kind}" if guess.kind else "",
+                setup=guess.setup or "none",
+                test=guess.test or "not recognised: write the command that runs your suite",
+                overnight=f"  merges  by themselves, into {starter.INTEGRATION_BRANCH}\n"
+                * overnight,
+                slug=starter.project_name(root),
+            )
+        )
+
+
+def _create_integration_branch(root: Path) -> None:
+    try:
+        branches = Remote(str(root), Git()).branches()
+        if starter.INTEGRATION_BRANCH not in branches.heads:
+            start = branches.tip(branches.default)
+            Git(root / ".git")("branch", "--no-track", starter.INTEGRATION_BRANCH, start)
+    except GitError as error:
+        raise BadInput(str(error)) from None

@@ -1,0 +1,171 @@
+"""Trying everything that a run needs, without spending or storing anything."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from agents.failures import ModelFailure
+from agents.proof.checkout import free_checkout
+from agents.proof.prover import NOT_FOUND
+from agents.recipe import SetupFailed
+from agents.text import clip
+from devorch.access import operator
+from devorch.backlog.loading import load
+from devorch.backlog.reading import read_plan
+from devorch.database import UNREACHABLE, migrate_if_needed
+from devorch.errors import BadInput, DevorchError
+from devorch.execution import readiness
+from devorch.execution.proving import masker_of, recipe_of, workspace_of
+from devorch.models.project import DEFAULT_MODEL, Project
+from devorch.operations.attending import check_broker
+from devorch.review.providers import github_of
+from gitops import lfs
+from gitops.errors import GitError
+from gitops.files import remove_tree
+from gitops.providers import NotYet
+from gitops.runner import Git
+
+OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
+SANDBOX_ADVICE = (
+    "Mend `setup` or `test`. They see only committed files and a private home: `copy`, "
+    "`sandbox.read` and `sandbox.env` let more in."
+)
+
+
+class Caution(Exception):
+    """It works, with a catch."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    level: Literal["ok", "note", "FAIL"]
+    text: str
+
+
+class Doctor:
+    def __init__(self, file: Path | None) -> None:
+        self.file = file
+        self.project = Project()
+        self.models = [DEFAULT_MODEL]
+        self.failed: set[str] = set()
+
+    def examine(self) -> Iterator[Finding]:
+        yield self._try("git", self._git)
+        yield self._try("database", self._database)
+        yield self._try("broker", self._broker)
+        yield self._try("sandbox", self._sandbox)
+        if self.file and not self.failed & {"git", "database"}:
+            yield self._try("project", self._read_project)
+        yield self._try("key", self._key)
+        yield self._try("price", self._price)
+        if self.project.github_repo:
+            yield self._try("github", self._github)
+        if self.project.slug and "sandbox" not in self.failed:
+            yield self._try("suite", self._suite)
+
+    def _try(self, subject: str, check: Callable[[], str]) -> Finding:
+        try:
+            return Finding(subject, "ok", check())
+        except Caution as caution:
+            return Finding(subject, "note", str(caution))
+        except (DevorchError, GitError, ModelFailure, NotYet) as error:
+            self.failed.add(subject)
+            return Finding(subject, "FAIL", str(error))
+
+    def _git(self) -> str:
+        version = Git()("version").text if shutil.which("git") else "No git"
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            raise BadInput(f"{version} is installed. Install git 2.38 or later.")
+        return version
+
+    def _database(self) -> str:
+        try:
+            migrate_if_needed()
+        except UNREACHABLE as error:
+            raise BadInput(f"{error}\nCheck DEVORCH_DATABASE_URL.") from None
+        return f"{connection.display_name}, with data in {settings.HOME}"
+
+    def _broker(self) -> str:
+        check_broker()
+        return "Redis" if settings.ENV.broker_url else "files"
+
+    def _sandbox(self) -> str:
+        if settings.ENV.sandbox == "none":
+            raise Caution("DEVORCH_SANDBOX=none: commands run unconfined, as you.")
+        readiness.check_sandbox()
+        return "bubblewrap"
+
+    def _read_project(self) -> str:
+        assert self.file
+        plan = read_plan(self.file)
+        with transaction.atomic():
+            self.project = project = load(operator(), plan).project
+            self.models = readiness.models_of(project)
+            tasks = project.tasks.count()
+            transaction.set_rollback(True)
+        return f"{project}, on {project.base}, with {tasks} task{'s' * (tasks != 1)}"
+
+    def _key(self) -> str:
+        from agents.model import accepts_key
+
+        if not accepts_key(readiness.api_key(), self.models[0]):
+            raise Caution("It is set, but the server has no route by which to check it for free.")
+        return "accepted"
+
+    def _price(self) -> str:
+        for model in self.models:
+            readiness.check_price(self.project, model)
+        return f"known for {', '.join(self.models)}"
+
+    def _github(self) -> str:
+        with self._scratch() as root:
+            github_of(self.project, workspace_of(self.project, lambda: None, root)).check_access()
+        return f"the token can write to {self.project.github_repo}"
+
+    def _suite(self) -> str:
+        project, recipe = self.project, recipe_of(self.project)
+        readiness.check_test_command(project)
+        with self._scratch() as root:
+            workspace = workspace_of(project, lambda: None, root)
+            base = workspace.fetch(project.base, workspace.remote.branches().tip(project.base))
+            lfs.fetch(workspace, base)
+            try:
+                with free_checkout(workspace, recipe, lambda: None) as checkout:
+                    run = checkout.run_suite(workspace.tree_of(base), base)
+            except SetupFailed as error:
+                raise BadInput(f"{error}\n{error.output}\n{SANDBOX_ADVICE}") from None
+        tail = masker_of(recipe)(clip(run.output, 1500, head=0))
+        if (
+            run.status in NOT_FOUND
+            or run.killed_for
+            or not (run.green or run.having("failed") or run.tests is None)
+        ):
+            raise BadInput(
+                f"No test ran ({run.killed_for or f'exit {run.status}'}):\n{tail}\n{SANDBOX_ADVICE}"
+            )
+        if not run.green:
+            raise Caution(
+                f"It is red on {project.base}, and no PR opens unless it is green:\n{tail}"
+            )
+        if run.tests is None:
+            raise Caution(
+                "Green, but with no report in $DEVORCH_JUNIT, lost tests would go unseen."
+            )
+        return f"{len(run.having('passed')):,} passed in the sandbox, in {run.seconds:g} s"
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        root = Path(tempfile.mkdtemp(prefix="doctor-", dir=settings.HOME))
+        try:
+            yield root
+        finally:
+            remove_tree(root)

@@ -1,0 +1,119 @@
+"""Bringing in what happened on GitHub: merges, closes, reviews and labelled issues."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from django.utils import timezone
+
+from devorch import dispatch, logs
+from devorch.backlog.keys import first_free
+from devorch.database import release_connection
+from devorch.errors import BadInput
+from devorch.events import emit
+from devorch.execution.proving import workspace_of
+from devorch.leases import from_now
+from devorch.locking import changing
+from devorch.masking import clean
+from devorch.models import Project, PullRequest
+from devorch.review.providers import as_pull, github_of
+from devorch.review.pulls import send_feedback
+from devorch.review.standing import catch_up
+from gitops.errors import GitError
+from gitops.providers import NotYet, Standing
+
+if TYPE_CHECKING:
+    from gitops.providers.github import GitHubProvider, Issue
+
+logger = logging.getLogger(__name__)
+
+
+def poll(project: Project) -> None:
+    if project.github_rests_until and project.github_rests_until > timezone.now():
+        return
+    with logs.about(project=project, step="poll"):
+        try:
+            github = github_of(project, workspace_of(project, release_connection))
+            _close_withdrawn(project, github)
+            _follow_pulls(project, github)
+            if project.github_label:
+                _import_issues(project, github)
+        except NotYet as limit:
+            Project.objects.filter(pk=project.pk).update(github_rests_until=from_now(limit.seconds))
+        except (GitError, BadInput) as error:
+            logger.warning("GitHub could not be polled: %s", error)
+
+
+def _close_withdrawn(project: Project, github: "GitHubProvider") -> None:
+    for pull in project.pulls.filter(close_is_due=True):
+        # A new run on the same branch takes the PR over instead.
+        reused = project.pulls.filter(provider_number=pull.provider_number, pk__gt=pull.pk).exists()
+        if not reused and not (pull.task and pull.task.runs.live().exists()):
+            github.close(as_pull(pull))
+        elif not reused:
+            continue
+        project.pulls.filter(pk=pull.pk).update(close_is_due=False)
+
+
+def _follow_pulls(project: Project, github: "GitHubProvider") -> None:
+    ours = project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None)
+    pulls = list(ours.order_by("pk"))
+    listed = github.open_pulls() if pulls else {}
+    for pull in pulls:
+        standing = listed.get(pull.provider_number or 0)
+        if standing != Standing("open", pull.head_sha, pull.target):
+            standing = github.inspect(as_pull(pull))
+        assert standing
+        is_reviewable = standing.state == "open" and pull.task_id
+        reviews = github.change_requests(as_pull(pull), pull.seen_reviews) if is_reviewable else []
+        trusted = [review for review in reviews if github.can_write(review.author)]
+        with changing(project):
+            current = ours.filter(pk=pull.pk, head_sha=pull.head_sha).first()
+            if current is None or current.actions.cleared().exclude(landing="").exists():
+                continue  # it changed here meanwhile, or is being merged: the next poll will see
+            catch_up(current, standing)
+            for review in trusted:
+                if review.id not in current.seen_reviews:
+                    send_feedback(current, f"{review.author}, on GitHub,", review.text)
+            if reviews:
+                current.seen_reviews += [review.id for review in reviews]
+                current.save(update_fields=["seen_reviews"])
+
+
+def _import_issues(project: Project, github: "GitHubProvider") -> None:
+    issues = github.labelled_issues(project.github_label)
+    known = set(project.tasks.exclude(issue=None).values_list("issue", flat=True))
+    for issue in (issue for issue in issues if issue.number not in known):
+        may_steer = github.can_write(issue.author)
+        with changing(project):
+            if not may_steer:
+                _pass_over(project, issue)
+            elif not project.tasks.filter(issue=issue.number).exists():
+                _import(project, issue)
+
+
+def _import(project: Project, issue: "Issue") -> None:
+    modules = project.modules.filter(removed=False).order_by("pk")
+    if module := modules.filter(name__in=issue.labels).first() or modules.first():
+        stem = f"issue-{issue.number}"
+        task = project.tasks.create(
+            key=first_free(
+                stem, set(project.tasks.filter(key__startswith=stem).values_list("key", flat=True))
+            ),
+            issue=issue.number,
+            title=" ".join(clean(issue.title).split()),
+            description=clean(issue.body),
+            module=module,
+        )
+        emit(
+            project, "task.created", f"Issue {issue.number} became a task: {task.title}", task=task
+        )
+        dispatch.wake(project)
+
+
+def _pass_over(project: Project, issue: "Issue") -> None:
+    sentence = (
+        f"Issue {issue.number} was not imported: its author has no write access. To take it on, "
+        "restate it in an issue of your own."
+    )
+    if not project.events.filter(kind="task.not_imported", text=sentence).exists():
+        emit(project, "task.not_imported", sentence)

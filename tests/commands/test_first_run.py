@@ -1,0 +1,96 @@
+"""A new user's first minutes, with devorch installed from its wheel."""
+
+import hashlib
+import hmac
+import json
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import requests
+
+from tests.support.http import StandIn
+from tests.support.replies import done, give_up, write
+from tests.support.repo import NO_BUGS
+from tests.support.servers import free_port, is_listening, wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+def install_wheel(folder):
+    """Into an environment that borrows our dependencies, but cannot see the checkout."""
+    python = folder / "bin/python"
+    for command in (
+        ["hatchling", "build", "--target=wheel", f"--directory={folder}/dist"],
+        [sys.executable, "-m", "venv", "--without-pip", folder],
+    ):
+        subprocess.run(command, cwd=ROOT, check=True)
+    [wheel], [packages] = folder.glob("dist/*.whl"), folder.glob("lib/*/site-packages")
+    subprocess.run(
+        ["uv", "pip", "install", "-q", "--offline", "--no-deps", f"--python={python}", wheel],
+        check=True,
+    )
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return [str(folder / "bin/devorch")]
+
+
+def test_init_add_doctor_an_overnight_run_promote_and_the_pages(devorch, repo, model, tmp_path):
+    devorch.program = install_wheel(tmp_path / "installed")
+    assert "$0.50 for each task" in devorch("init", "--overnight").stdout
+    devorch("add", "shop", "Say hello")
+    report = devorch("doctor", status=2, ANTHROPIC_API_KEY="wrong-key").stdout
+    assert "FAIL  key       The API refused ANTHROPIC_API_KEY" in report
+    assert "no `test` command" in report
+    file = repo.path / "devorch.yaml"
+    file.write_text(file.read_text().replace("test: ''", f'test: "{NO_BUGS}"'))
+    assert "note  suite     Green, but with no report" in devorch("doctor").stdout
+    assert model.requests == []
+
+    model.script("say-hello", write("hello.txt") + done())
+    assert "1 done" in devorch("run").stdout
+    assert "devorch merge shop 2" in devorch("promote", "shop").stdout
+    devorch("merge", "shop", 2)
+    assert (repo.path / "hello.txt").exists()
+
+    port = free_port()
+    with devorch.start("web", "--bind", f"127.0.0.1:{port}") as web:
+        try:
+            wait_for(lambda: is_listening(port))
+            for path in ("login/", "static/devorch/pages.css", "static/django_htmx/htmx-2.min.js"):
+                assert requests.get(f"http://127.0.0.1:{port}/{path}").status_code == 200
+        finally:
+            web.send_signal(signal.SIGTERM)
+
+
+class Receiver(StandIn):
+    """Down at first."""
+
+    def __init__(self):
+        super().__init__()
+        self.posts = []
+
+    def answer(self, http):
+        self.posts.append((http.headers["X-Devorch-Signature"], http.content))
+        http.send(200 if len(self.posts) > 1 else 503, {})
+
+
+def test_the_webhook_is_signed_retried_and_safe_for_slack(devorch, repo, model):
+    repo.describe("shop", "a", "b")
+    model.script("a", give_up("Ask <!channel>"))
+    model.script("b", (write("b.txt") + done()).but(seconds=1))
+    with Receiver() as receiver:
+        devorch(
+            "run",
+            status=1,
+            DEVORCH_WEBHOOK_URL=receiver.url,
+            DEVORCH_WEBHOOK_SECRET="signing-secret",
+        )
+    texts = [json.loads(body)["text"] for _, body in receiver.posts]
+    assert texts.count("[shop] Task a is blocked: Ask &lt;!channel&gt;") == 2
+    assert any("needs approval to merge PR #1" in text for text in texts)
+    for signature, body in receiver.posts:
+        assert (
+            signature == "sha256=" + hmac.new(b"signing-secret", body, hashlib.sha256).hexdigest()
+        )
