@@ -3,7 +3,7 @@ PYTHON ?= python3
 READY := .venv/.ready
 READY_DEV := .venv/.ready-dev
 
-.PHONY: demo test lint pin
+.PHONY: demo test lint bench pin
 
 demo: $(READY)
 	$(BIN)/python manage.py demo_noop
@@ -18,6 +18,14 @@ lint: $(READY_DEV)
 	$(BIN)/lint-imports
 	DEVORCH_HOME=.venv/scratch $(BIN)/mypy
 	DEVORCH_HOME=.venv/scratch $(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: $(READY_DEV) .venv/baseline
+	$(BIN)/python -m benchmarks
+
+# The agent that devorch is measured against, apart because its dependencies clash with ours.
+.venv/baseline:
+	$(BIN)/uv venv -q --python $(BIN)/python $@
+	$(BIN)/uv pip install -q --python $@ mini-swe-agent==2.4.6
 
 # After a change to the dependencies in pyproject.toml.
 pin:

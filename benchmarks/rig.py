@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import django
 
 from tests.support.model import ModelServer
+from tests.support.repo import Repo
 from tests.support.servers import clean_environment, team_servers, team_urls
 
 
@@ -47,3 +48,30 @@ def rig(team: bool = False, **settings: object) -> Iterator[Rig]:
             stack.callback(connection.close_pool)
         stack.callback(connection.close)
         yield Rig(scratch, model, *servers)
+
+
+@contextmanager
+def shop_in(stack: Rig, name: str = "shop") -> Iterator[Any]:
+    """A project with a repository, and workers."""
+    from devorch.operations.crew import SERVICES, Crew
+    from tests.support.shop import Shop
+
+    repo = Repo(stack.scratch / name)
+    repo.commit({"README.md": "A shop.\n"})
+    with Crew(SERVICES, on_demand=True) as crew:
+        yield Shop(repo, crew)
+
+
+def report(
+    work: str,
+    result: str,
+    baseline: str,
+    ratio: float,
+    *,
+    at_most: float | None = None,
+    at_least: float = 0,
+) -> None:
+    """One row of the table."""
+    target = f"≥ {at_least:g}" if at_most is None else f"≤ {at_most:g}"
+    verdict = "met" if at_least <= ratio <= (at_most or ratio) else "**missed**"
+    print(f"| {work} | {result} | {baseline} | {ratio:.3g} | {target} | {verdict} |", flush=True)

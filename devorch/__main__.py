@@ -1,5 +1,6 @@
 """The `devorch` command, which is also `manage.py`."""
 
+import io
 import os
 import sys
 
@@ -27,6 +28,8 @@ def main() -> None:
     # Not a default: users run devorch inside their own Django projects.
     os.environ["DJANGO_SETTINGS_MODULE"] = "devorch.settings"
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is doctor's to report
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit the terminal's encoding
     arguments = sys.argv[1:] or ["help"]
     try:
         django.setup()

@@ -15,6 +15,13 @@ MAX_ALIASED_VALUES = 100_000
 NULLS = ("", "~", "null", "Null", "NULL")
 # Here a bare `null` is the word. Elsewhere it leaves the field out.
 PROSE_FIELDS = ("title", "key", "name", "project", "module")
+# What is often on or just above a line that does not parse.
+CULPRITS = {
+    b"```": "Remove the ``` lines.",
+    b"\t": "Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}".encode(): "Replace the no-break space here or on the line above with a plain one.",
+    b"": "Check the indentation, and quote text that holds `: ` or starts with a symbol.",
+}
 
 Location = tuple[str | int, ...]
 
@@ -47,7 +54,8 @@ def read_document(path: Path) -> Document:
         return _Builder(Document(path), yaml.parse(content, yaml.CBaseLoader)).build()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        advice = "Indent with spaces, and quote text that holds `: ` or starts with a symbol."
+        nearby = b"\n".join(content.split(b"\n")[max(0, line - 2) : line])
+        advice = next(text for culprit, text in CULPRITS.items() if culprit in nearby)
         raise BadInput(
             f"{path}:{line}: this is not valid YAML: {error.problem}. {advice}"
         ) from None

@@ -65,11 +65,11 @@ def require(program, package):
     return Path(path)
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, every=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "Gave up waiting."
-        time.sleep(0.02)
+        time.sleep(every)
     return result
 
 

@@ -55,12 +55,12 @@ class Shop:
         self.start(*keys, **options)
         self.settle()
 
-    def wait(self, condition):
+    def wait(self, condition, **pace):
         def look():
             self.crew.muster()
             return condition()
 
-        return wait_for(look)
+        return wait_for(look, **pace)
 
     def kill(self, role, how=signal.SIGKILL):
         self.crew.children[role].send_signal(how)
@@ -72,9 +72,9 @@ class Shop:
         for leased in (self.project.runs, self.project.merge_queues):
             leased.exclude(lease_until=None).update(lease_until=from_now(-1))
 
-    def settle(self):
+    def settle(self, **pace):
         project = self.project
-        self.wait(lambda: not can_move(project))
+        self.wait(lambda: not can_move(project), **pace)
 
     def merge(self, key):
         action = approve(self.owner, open_merge(self.pull(key)))

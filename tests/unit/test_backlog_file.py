@@ -59,6 +59,8 @@ def test_anchors_merge_keys_and_a_lone_item_work(repo):
         ("tasks:\n- title: Fix: this\n", ":4: this is not valid YAML"),
         ("tasks:\n- {key: ../x, title: a}\n", "fit in a branch name"),
         ("stories:\n- title: a\n  functional:\n  - Note: this\n", ":6: .* must be text"),
+        ("tasks:\n\t- title: a\n", ":4: .* not tabs"),
+        ("test:\u00a0x\nsetup: y\n", "no-break space"),
         ("base: mian\n", ":3: base: .* Did you mean `main`"),
         ("copy: [../../.ssh/id]\n", "inside the repository"),
         ("sandbox: {env: [ANTHROPIC_API_KEY]}\n", "never shown to agents"),

@@ -44,7 +44,7 @@ class Command(base.Command):
             _create_integration_branch(root)
         schema = settings.HOME / "devorch.schema.json"
         schema.write_text(json_schema())
-        file.write_text(starter.starter_text(root, guess, overnight, schema))
+        file.write_text(starter.starter_text(root, guess, overnight, schema), "utf-8")
         self.say(
             SUMMARY.format(
                 kind=f" for a project that uses {guess.kind}" if guess.kind else "",
