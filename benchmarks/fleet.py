@@ -31,7 +31,9 @@ if __name__ == "__main__":
         model = stack.model
         model.default = lambda request: sh("seq 100").but(seconds=LATENCY)
         shop.start(*(f"t{n}" for n in range(AGENTS)), agents=AGENTS)
-        shop.wait(lambda: len({r.task for r in model.requests if r.turn}) == AGENTS, seconds=300, every=1)
+        shop.wait(
+            lambda: len({r.task for r in model.requests if r.turn}) == AGENTS, seconds=300, every=1
+        )
         pids = [child.pid for child in shop.crew.children.values()]
         started, cpu, peak = time.perf_counter(), cpu_of(pids), 0
         while time.perf_counter() < started + WINDOW:
@@ -43,5 +45,11 @@ if __name__ == "__main__":
         shop.settle(seconds=300, every=1)
         assert set(shop.statuses().values()) == {"in_review"}
     ideal = AGENTS / LATENCY
-    report(f"{AGENTS} agents", f"{rate:.1f} turns/s, on {cores:.2f} cores", f"no overhead: {ideal:g} turns/s", rate / ideal, at_least=0.9)
+    report(
+        f"{AGENTS} agents",
+        f"{rate:.1f} turns/s, on {cores:.2f} cores",
+        f"no overhead: {ideal:g} turns/s",
+        rate / ideal,
+        at_least=0.9,
+    )
     report("Their memory", f"{peak / 1e6:.0f} MB", "1,000 MB", peak / 1e9, at_most=1)

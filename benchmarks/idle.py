@@ -14,7 +14,9 @@ SECONDS = 30
 if __name__ == "__main__":
     with rig():
         port = free_port()
-        up = subprocess.Popen([sys.executable, "-m", "devorch", "up", f"--port={port}"], stdout=subprocess.DEVNULL)
+        up = subprocess.Popen(
+            [sys.executable, "-m", "devorch", "up", f"--port={port}"], stdout=subprocess.DEVNULL
+        )
         try:
             wait_for(lambda: is_listening(port))
             time.sleep(8)

@@ -8,4 +8,6 @@ from minisweagent.models import get_model
 
 config = yaml.safe_load((package_dir / "config/mini.yaml").read_text())
 model = get_model("anthropic/claude-sonnet-5-5", config["model"])
-DefaultAgent(model, LocalEnvironment(**config["environment"]), **config["agent"]).run("# Task mini: Go")
+DefaultAgent(model, LocalEnvironment(**config["environment"]), **config["agent"]).run(
+    "# Task mini: Go"
+)

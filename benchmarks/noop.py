@@ -12,7 +12,6 @@ TASKS = 20
 HOPS = 6  # the claim, and the chain's five steps
 
 
-
 def plain_git(repo: Repo, folder: Path) -> float:
     clone, worktree = folder / "clone.git", folder / "worktree"
     repo.git("clone", "-q", "--bare", ".", clone)
@@ -60,9 +59,19 @@ if __name__ == "__main__":
                 time.sleep(1.1)
                 shop.start("first", *(f"t{n}" for n in range(TASKS)), impl="noop")
                 shop.settle(every=0.5)
-                opened = list(shop.project.pulls.order_by("pk").values_list("created_at", flat=True))
-                ours = statistics.median(1000 * (b - a).total_seconds() for a, b in pairwise(opened[1:]))
+                opened = list(
+                    shop.project.pulls.order_by("pk").values_list("created_at", flat=True)
+                )
+                ours = statistics.median(
+                    1000 * (b - a).total_seconds() for a, b in pairwise(opened[1:])
+                )
                 hop = measure_hop()
             plain = plain_git(shop.repo, stack.scratch / f"plain-{size}")
             baseline = f"plain git: {plain:.0f} ms; {HOPS} hops: {HOPS * hop:.0f} ms"
-            report(f"One more noop task, {size:,} files", f"{ours:.0f} ms", baseline, (ours - HOPS * hop) / plain, at_most=2)
+            report(
+                f"One more noop task, {size:,} files",
+                f"{ours:.0f} ms",
+                baseline,
+                (ours - HOPS * hop) / plain,
+                at_most=2,
+            )

@@ -1,4 +1,4 @@
-"""Time from a reply to the next request, and the cache's share, over 50 turns of a small command."""
+"""Time from a reply to the next request, and the cache's share, in 50 turns of a small command."""
 
 import os
 import statistics
@@ -32,9 +32,16 @@ def run_mini(stack: Rig) -> list[Any]:
     stack.model.reset()
     stack.model.script("mini", *[call("bash", command=COMMAND)] * TURNS, finish)
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_COST_TRACKING": "ignore_errors"}
+    offline["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
     offline["MSWEA_GLOBAL_CONFIG_DIR"] = str(stack.scratch)
-    command = [Path(sys.prefix, "baseline/bin/python"), "-P", Path(__file__).with_name("mini_swe_agent.py")]
-    subprocess.run(command, cwd=stack.scratch, env=os.environ | offline, check=True, stdout=subprocess.DEVNULL)
+    command = [
+        Path(sys.prefix, "baseline/bin/python"),
+        "-P",
+        Path(__file__).with_name("mini_swe_agent.py"),
+    ]
+    subprocess.run(
+        command, cwd=stack.scratch, env=os.environ | offline, check=True, stdout=subprocess.DEVNULL
+    )
     return stack.model.requests
 
 
@@ -58,12 +65,25 @@ def run_ours(stack: Rig, shop: Any, key: str, interrupted: bool = False) -> list
 
 if __name__ == "__main__":
     with rig() as stack, shop_in(stack) as shop:
+        stack.model.thinks = False  # the baseline re-spells its history, which breaks signatures
         our_gaps, their_gaps = [], []
         for round_ in range(ROUNDS):
             their_gaps += gaps(theirs := run_mini(stack))
             our_gaps += gaps(ours := run_ours(stack, shop, f"t{round_}"))
         resumed = cache_share(run_ours(stack, shop, "resumed", interrupted=True))
     mine, baseline = statistics.median(our_gaps), statistics.median(their_gaps)
-    report("Reply to next request", f"{mine:.1f} ms", f"mini-swe-agent: {baseline:.1f} ms", mine / baseline, at_most=1)
+    report(
+        "Reply to next request",
+        f"{mine:.1f} ms",
+        f"mini-swe-agent: {baseline:.1f} ms",
+        mine / baseline,
+        at_most=1,
+    )
     shares = f"{cache_share(ours):.1%}; {resumed:.1%} across an approval and a restart"
-    report("Input read from the cache", shares, f"mini-swe-agent: {cache_share(theirs):.1%}", min(resumed, cache_share(ours)), at_least=0.95)
+    report(
+        "Input read from the cache",
+        shares,
+        f"mini-swe-agent: {cache_share(theirs):.1%}",
+        min(resumed, cache_share(ours)),
+        at_least=0.95,
+    )

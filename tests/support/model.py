@@ -52,6 +52,7 @@ class Request:
 class ModelServer(StandIn):
     def __init__(self, port=0):
         super().__init__(port)
+        self.thinks = True
         self.reset()
 
     def reset(self):
@@ -112,7 +113,9 @@ class ModelServer(StandIn):
         return http.send(200, payload, content_type=kind)
 
     def _bill(self, request, prompt, turn):
-        content = [{"type": "thinking", "thinking": "Hm.", "signature": prompt.hashes[-1]}]
+        content = [
+            {"type": "thinking", "thinking": "Hm.", "signature": prompt.hashes[-1]}
+        ] * self.thinks
         content += [{"type": "text", "text": turn.text}] if turn.text else []
         content += [
             {

@@ -36,7 +36,12 @@ class Prompt:
             if "cache_control" in block:
                 self.markers[position] = block["cache_control"]
                 block = {name: value for name, value in block.items() if name != "cache_control"}
-            text = role + json.dumps(block)
+            if block.get("type") == "tool_result":  # text and a list of it are the same prompt
+                parts = blocks_of(block["content"])
+                if parts and "cache_control" in parts[-1]:
+                    self.markers[position] = parts[-1]["cache_control"]
+                block = block | {"content": [part["text"] for part in parts]}
+            text = role + json.dumps(dict(sorted(block.items())))
             digest.update(text.encode())
             tokens += -(-len(text) // 4)
             self.hashes.append(digest.hexdigest())
