@@ -1,18 +1,18 @@
 """One streamed call to the Messages API, with every retry left to the caller."""
 
 import functools
-import threading
+import time
 from collections.abc import Callable
 
 import anthropic
 import httpx2
-from anthropic.types import Message
 
 from agents.budget import Bill, Quote
 from agents.conversation import Conversation
 from agents.failures import ModelFailure, NoAccess, Outage, PromptTooLong, RequestRejected
 from agents.journal import Block, Reply
 from agents.prices import Price, StatedModel
+from agents.stream import StreamedMessage
 
 DEFAULT_WINDOW = 128_000
 MAX_TOKENS = 8_000
@@ -40,7 +40,7 @@ def accepts_key(api_key: str, model: str) -> bool:
     try:
         _client(api_key).models.retrieve(model, timeout=10)
     except (anthropic.AuthenticationError, anthropic.PermissionDeniedError) as error:
-        raise _classify(error, Bill()) from error
+        raise _classify(error) from error
     except anthropic.APIConnectionError as error:
         advice = "Check the network and ANTHROPIC_BASE_URL."
         raise Outage(f"{error.request.url.host} cannot be reached. {advice}", Bill()) from error
@@ -75,16 +75,19 @@ class AnthropicModel:
         return self._price.quote(conversation.token_bound, max_tokens, self._long_cache())
 
     def ask(self, conversation: Conversation, max_tokens: int) -> tuple[Reply, Bill]:
-        message = self._stream(self._body(conversation), max_tokens)
-        bill = self._bill(message)
-        blocks: list[Block] = [block.to_dict() for block in message.content]
-        reply = Reply(
-            list(filter(_can_be_sent_back, blocks)),
-            str(message.stop_reason),
-            bill.prompt_tokens,
-            bill.output_tokens,
-        )
-        return reply, bill
+        message = StreamedMessage()
+        try:
+            self._receive(message, self._body(conversation), max_tokens)
+            blocks, bill = message.blocks(), self._bill(message.usage)
+        except anthropic.APIStatusError as error:
+            raise _classify(error) from error
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+            never_sent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            problem = f"The connection to the model failed: {error.__cause__ or error}"
+            raise Outage(problem, Bill() if never_sent else None) from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise Outage(f"The model's reply could not be read: {error!r}"[:500], None) from error
+        return Reply(blocks, str(message.stop_reason), bill.prompt_tokens, bill.output_tokens), bill
 
     def _body(self, conversation: Conversation) -> Block:
         marker = {"type": "ephemeral", "ttl": "1h"} if self._long_cache() else {"type": "ephemeral"}
@@ -102,58 +105,39 @@ class AnthropicModel:
             "cache_control": marker,
         }
 
-    def _stream(self, body: Block, max_tokens: int) -> Message:
-        began = complete = False
-        try:
-            # `extra_body` is sent as it is; `messages=` would be re-validated whole on every turn.
-            with self._client.messages.stream(
-                model=self.name, max_tokens=max_tokens, messages=[], extra_body=body
-            ) as stream:
-                deadline = threading.Timer(DEADLINE_SECONDS, stream.close)
-                deadline.daemon = True
-                deadline.start()
-                try:
-                    for event in stream:
-                        began, complete = True, event.type == "message_stop"
-                        self._interrupt()
-                finally:
-                    deadline.cancel()
-                # A stream that ends early raises nothing, and half a tool call parses as a whole.
-                if not complete or stream.current_message_snapshot.stop_reason is None:
-                    raise Outage("The model's reply was cut off.", None)
-                return stream.current_message_snapshot
-        except anthropic.APIStatusError as error:
-            raise _classify(error, None if began else Bill()) from error
-        except (anthropic.APIConnectionError, httpx2.HTTPError, httpx2.StreamError) as error:
-            never_sent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-            message = f"The connection to the model failed: {error.__cause__ or error}"
-            raise Outage(message, Bill() if never_sent else None) from error
-        except ValueError as error:
-            raise Outage(f"The model's reply could not be read: {error}"[:500], None) from error
+    def _receive(self, message: StreamedMessage, body: Block, max_tokens: int) -> None:
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        # `extra_body` is sent as it is; `messages=` would be re-validated whole on every turn.
+        with self._client.messages.with_streaming_response.create(
+            model=self.name, max_tokens=max_tokens, messages=[], stream=True, extra_body=body
+        ) as response:
+            for event in anthropic.Stream.raw_events(response.http_response):
+                if event.event == "error":
+                    problem = f"The model is unavailable: {event.data[:500]}"
+                    raise Outage(problem, None if message.usage else Bill())
+                if event.event and event.data:
+                    message.add(event.json())
+                self._interrupt()
+                if time.monotonic() > deadline:
+                    break
+        if not message.is_complete:  # a stream that ends early raises nothing by itself
+            raise Outage("The model's reply was cut off.", None)
 
-    def _bill(self, message: Message) -> Bill:
-        usage = message.usage
-        read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+    def _bill(self, usage: Block) -> Bill:
+        plain, output = usage["input_tokens"], usage["output_tokens"]
+        read = usage.get("cache_read_input_tokens") or 0
+        written = usage.get("cache_creation_input_tokens") or 0
         written_1h = written if self._long_cache() else 0
-        if usage.cache_creation:
-            written_1h = min(written, usage.cache_creation.ephemeral_1h_input_tokens)
+        if by_life := usage.get("cache_creation"):
+            written_1h = min(written, by_life["ephemeral_1h_input_tokens"])
         micros = self._price.cost(
-            plain=usage.input_tokens,
-            read=read,
-            written=written,
-            written_1h=written_1h,
-            output=usage.output_tokens,
+            plain=plain, read=read, written=written, written_1h=written_1h, output=output
         )
-        return Bill(micros, usage.input_tokens + read + written, read, usage.output_tokens)
+        return Bill(micros, plain + read + written, read, output)
 
 
-def _can_be_sent_back(block: Block) -> bool:
-    if block["type"] == "text":
-        return bool(block["text"].strip())
-    return block["type"] != "thinking" or bool(block.get("signature"))
-
-
-def _classify(error: anthropic.APIStatusError, bill: Bill | None) -> ModelFailure:
+def _classify(error: anthropic.APIStatusError) -> ModelFailure:
+    bill = Bill()  # an error before any output costs nothing
     status, said = error.status_code, str(error.api_message or error.message)[:500]
     spend_limit = (error.error_code or "").endswith("spend_limit_reached")
     if status == 402 or spend_limit or (status == 400 and "credit balance" in said.lower()):
@@ -165,7 +149,7 @@ def _classify(error: anthropic.APIStatusError, bill: Bill | None) -> ModelFailur
         return NoAccess(f"The API does not know this model. {advice} It said: {said}", bill)
     if status == 413 or (status == 400 and ("too long" in said or "context" in said)):
         return PromptTooLong(said, bill)
-    if status in (200, 408, 409, 429) or status >= 500:  # 200 is an error in mid-stream
+    if status in (408, 409, 429) or status >= 500:
         wait = error.response.headers.get("retry-after", "")
         return Outage(
             f"The model is unavailable: {said}", bill, int(wait) if wait.isdecimal() else 0

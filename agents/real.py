@@ -48,7 +48,9 @@ class RealAgent:
 
         conversation = Conversation(entries)
         hooks = [halt_on_report, save_changes]
-        ending = Loop(conversation, self.model, tools, hooks, io, self.iterations, self.mask).run()
+        loop = Loop(conversation, self.model, tools, hooks, io, self.iterations, self.mask)
+        with self.sandbox.warm():
+            ending = loop.run()
         if isinstance(ending, Blocked):
             return replace(ending, findings=diagnose(ending, conversation))
         return ending

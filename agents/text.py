@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable
 
 SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
-SHORTEST_SECRET = 8  # masking a value such as "test" would garble more than it hides
+MASK = "[masked secret]"
+# Masking a value such as "test" or "postgres" would garble the code that the model reads.
+SHORTEST_SECRET = 8
+PLAIN_WORD = re.compile("[a-z]{1,12}")
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -33,10 +36,10 @@ def bullets(items: Iterable[str], limit: int = 30) -> str:
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        long_enough = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}
-        self.secrets = sorted(long_enough, key=len, reverse=True)
+        telling = {s for s in secrets if len(s) >= SHORTEST_SECRET and not PLAIN_WORD.fullmatch(s)}
+        self.secrets = sorted(telling, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for secret in self.secrets:
-            text = text.replace(secret, "[secret]")
+            text = text.replace(secret, MASK)
         return text

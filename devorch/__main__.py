@@ -1,5 +1,6 @@
 """The `devorch` command, which is also `manage.py`."""
 
+import gc
 import io
 import os
 import sys
@@ -25,11 +26,14 @@ NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default of 700, collections take a quarter of the start-up
     # Not a default: users run devorch inside their own Django projects.
     os.environ["DJANGO_SETTINGS_MODULE"] = "devorch.settings"
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is doctor's to report
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit the terminal's encoding
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a title may not fit the terminal's encoding
     arguments = sys.argv[1:] or ["help"]
     try:
         django.setup()

@@ -45,9 +45,6 @@ else:
     app.conf.update(
         broker_url="filesystem://localhost",
         broker_transport="devorch.broker:Transport",
-        broker_transport_options={
-            "data_folder_in": str(settings.HOME / "broker"),
-            "polling_interval": 0.02,
-        },
+        broker_transport_options={"data_folder_in": str(settings.HOME / "broker")},
         worker_prefetch_multiplier=0,
     )

@@ -1,6 +1,8 @@
 """The hard budget: a call's worst case is set aside before it is made."""
 
-from django.db.models import F, Sum
+from typing import NamedTuple
+
+from django.db.models import F, QuerySet, Sum
 
 from agents.budget import Bill, Quote, dollars
 from agents.io import OutOfMoney
@@ -15,11 +17,20 @@ class CapSpent(Exception):
     """The project has had all the money that it was given."""
 
 
-def affordable_tokens(run: Run, quote: Quote) -> int:
+class Funds(NamedTuple):
+    budget: int | None
+    spent: int
+    project_cap: int | None
+
+
+def funds_of(task: QuerySet[Task]) -> Funds | None:
+    rows = task.values_list("budget_micros", "spent_micros", "project__project_budget_micros")
+    return next((Funds(*row) for row in rows), None)
+
+
+def affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
     """Call in the transaction that then writes `held_micros`."""
-    budget, spent, cap = Task.objects.values_list(
-        "budget_micros", "spent_micros", "project__project_budget_micros"
-    ).get(pk=run.task_id)
+    budget, spent, cap = funds
     left = (budget or 0) - spent
     tokens = quote.affordable_tokens(left)
     if tokens is None:

@@ -11,6 +11,11 @@ from gitops.runner import NO_CODE_RUNS, Git
 class Branches:
     heads: dict[str, str]
     default: str
+    default_is_a_guess: bool = False
+
+    def default_after(self, known: str) -> str:
+        """A guess never displaces a known default, or `git checkout` could lift its protection."""
+        return known if self.default_is_a_guess and known in self.heads else self.default
 
     def tip(self, branch: str) -> str:
         if not self.heads:
@@ -62,7 +67,7 @@ class Remote:
             elif ref.startswith("refs/heads/") and not value.startswith("ref: "):
                 heads[ref.removeprefix("refs/heads/")] = value
         if self.checkout or default not in heads:
-            default = self._likely_default(heads, checked_out=default)
+            return Branches(heads, self._likely_default(heads, checked_out=default), True)
         return Branches(heads, default)
 
     def _likely_default(self, heads: dict[str, str], checked_out: str) -> str:
@@ -74,7 +79,7 @@ class Remote:
                 "refs/remotes/origin/HEAD",
                 allow=(0, 1),
             ).text.removeprefix("refs/remotes/origin/")
-        candidates = (upstream, "main", "master", "trunk", checked_out, *sorted(heads))
+        candidates = (upstream, "main", "master", "trunk", "develop", checked_out, *sorted(heads))
         return next((name for name in candidates if name in heads), "")
 
     def fetch(self, *refspecs: str) -> None:

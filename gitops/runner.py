@@ -13,12 +13,19 @@ from gitops.errors import GitError
 
 TIMEOUT_SECONDS = 1800
 
-# Inherited variables that would point git at another repository, or hand our secrets to a hook.
-WITHHELD = (
-    *("ANTHROPIC_", "DEVORCH_", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
-    *("GIT_OBJECT_", "GIT_ALTERNATE_", "GIT_NAMESPACE", "GIT_AUTHOR_", "GIT_COMMITTER_"),
-    *("GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS", "GIT_TEMPLATE_DIR"),
+# Inherited variables that would point git at another repository, or change what it writes.
+MISLEADING = (
+    *(
+        "GIT_DIR",
+        "GIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_COMMON_DIR",
+        "GIT_OBJECT_",
+        "GIT_ALTERNATE_",
+    ),
+    *("GIT_NAMESPACE", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"),
 )
+SECRET = ("ANTHROPIC_", "DEVORCH_")  # kept from the user's credential helpers and hooks
 NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
 SETTINGS = (
     *NO_CODE_RUNS,
@@ -69,7 +76,7 @@ class Git:
         """Run git. Only `as_user` calls see the user's configuration, for its credentials."""
         self.before_call()
         process = git.Git(self.work_tree or self.git_dir or "/").execute(
-            self._command(arguments),
+            self._command(arguments, MISLEADING + SECRET * as_user),
             as_process=True,
             istream=subprocess.PIPE,
             env={**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})},
@@ -86,10 +93,10 @@ class Git:
             raise GitError(f"git {verb} failed: {output.stderr[-2000:] or output.text[-2000:]}")
         return output
 
-    def _command(self, arguments: tuple[str, ...]) -> list[str]:
+    def _command(self, arguments: tuple[str, ...], withhold: tuple[str, ...]) -> list[str]:
         # GitPython can add to the environment but not take from it, hence `env -u`.
-        withheld = [f"-u{name}" for name in os.environ if name.startswith(WITHHELD)]
-        command = ["env", *withheld, "git"]
+        withheld = [f"-u{name}" for name in os.environ if name.startswith(withhold)]
+        command = ["env", *withheld, "git"] if withheld else ["git"]
         for setting in (*SETTINGS, *self.settings):
             command += ["-c", setting]
         if self.git_dir:

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -169,6 +169,12 @@ class Workspace:
 
     def delete_refs(self, refs: Sequence[str]) -> None:
         self.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode())
+
+    def drop_idle_branches(self, keep: Collection[str]) -> None:
+        """Local branches serve only as worktrees' heads. The work is pushed, or in a rescue ref."""
+        idle = "--format=%(if)%(worktreepath)%(then)%(else)%(refname:lstrip=2)%(end)"
+        names = self.git("for-each-ref", idle, "refs/heads").text.split()
+        self.delete_refs([f"refs/heads/{name}" for name in names if name not in keep])
 
     def tidy(self) -> None:
         """Pack objects when git thinks it due, and drop the files that a killed git left."""

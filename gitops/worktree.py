@@ -3,6 +3,7 @@
 import json
 import shutil
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, replace
@@ -17,6 +18,7 @@ from gitops.workspace import Workspace
 # Never new in a commit, even where the repository has no .gitignore.
 LEFTOVERS = Path(__file__).with_name("leftovers.gitignore")
 DEPENDENCY_FOLDERS = (".venv", "node_modules", "/target")
+MANY_FILES = 100
 
 
 @dataclass
@@ -27,7 +29,6 @@ class Notes:
     """The run whose work is in the files."""
     saved_tree: str = ""
     """The files as last seen; if they still match, a reset loses nothing."""
-    branch: str = ""
     setup_key: str = ""
     private: list[str] = field(default_factory=list)
     """Paths that were installed or copied in: never committed, and kept across resets."""
@@ -112,21 +113,19 @@ class Worktree:
         submodules.populate(self.workspace, tree, self.path, self.git_dir, origin)
 
     def point_at(self, commit: str, branch: str) -> None:
-        previous = self.notes.branch
         if branch:
-            updates = f"update refs/heads/{branch} {commit}\n"
-            if previous and previous != branch:
-                updates += f"delete refs/heads/{previous}\n"
-            self.workspace.git("update-ref", "--stdin", stdin=updates.encode())
-        if branch and branch != previous:
+            self.workspace.set_ref(f"refs/heads/{branch}", commit)
             self.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-            self.remember(branch=branch)
-        elif not branch:
+        else:
             self.git("update-ref", "--no-deref", "HEAD", commit)
 
     def untracked(self) -> list[str]:
-        """New paths, ignored or not, with a wholly new folder given once."""
-        return self.git("ls-files", "-z", "--others", "--directory", "--no-empty-directory").fields
+        """New paths. A folder stands for its files only if it is ignored, or holds very many."""
+        paths = [row[3:] for row in _status(self.git, "--ignored=matching") if row[0] in "?!"]
+        sizes = Counter(path.partition("/")[0] for path in paths)
+        new_roots = self.git("ls-files", "-z", "--others", "--directory").fields
+        bulky = [root for root in new_roots if sizes[root.rstrip("/")] > MANY_FILES]
+        return [*bulky, *(path for path in paths if not _is_under(path, bulky))]
 
     def snapshot(self) -> str:
         """Store the files as a tree, less ignored, private and leftover ones."""
@@ -144,11 +143,7 @@ class Worktree:
             index.unlink(missing_ok=True)
 
     def _changed_paths(self, git: Git) -> list[str]:
-        # Not `git add -A`: that runs git inside a nested repository, under its own config.
-        rows = git(
-            *("-c", f"core.excludesFile={LEFTOVERS}", "status", "--porcelain", "-z"),
-            *("--untracked-files=all", "--ignore-submodules=all", "--no-renames"),
-        ).fields
+        rows = _status(git)
         private = self.notes.private
         changed = [
             row[3:]
@@ -174,19 +169,30 @@ class Worktree:
         head = self.workspace.resolve(f"worktrees/{self.name}/HEAD")
         return self.workspace.commit(tree, [head] if head else [], f"Unsaved work in {self.name}")
 
+    def set_aside(self) -> Path:
+        """For files that git refuses to store."""
+        place = self.workspace.root / "set-aside" / f"{self.name}-{uuid.uuid4().hex[:8]}"
+        place.parent.mkdir(exist_ok=True)
+        return self.path.rename(place)
+
     def remove(self) -> None:
         if self.git_dir.exists():
-            branch = self.notes.branch
             with self.workspace.locked():
                 remove_tree(self.git_dir)
-            if branch:
-                self.workspace.delete_refs([f"refs/heads/{branch}"])
         remove_tree(self.path)
         remove_tree(self.home)
 
 
 def worktrees_of(workspace: Workspace) -> list[Worktree]:
     return [Worktree(workspace, path.name) for path in sorted(workspace.root.glob(".worktrees/*"))]
+
+
+def _status(git: Git, *options: str) -> list[str]:
+    # Not `git add -A`: that runs git inside a nested repository, under its own config.
+    return git(
+        *("-c", f"core.excludesFile={LEFTOVERS}", "status", "--porcelain", "-z", *options),
+        *("--untracked-files=all", "--ignore-submodules=all", "--no-renames"),
+    ).fields
 
 
 def _is_under(path: str, roots: Sequence[str]) -> bool:

@@ -58,6 +58,13 @@ class Proof:
 @dataclass(frozen=True)
 class Refusal:
     code: Literal[
-        "no_change", "conflict_markers", "setup_failed", "not_run", "no_tests", "red", "lost_tests"
+        "unstorable",
+        "no_change",
+        "conflict_markers",
+        "setup_failed",
+        "not_run",
+        "no_tests",
+        "red",
+        "lost_tests",
     ]
     message: str

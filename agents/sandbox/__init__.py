@@ -1,12 +1,14 @@
 """Runs a project's commands in one worktree, cut off from everything else."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from agents.sandbox import bubblewrap, toolchains
-from agents.sandbox.process import Completed, run_process
+from agents.sandbox.process import Completed, Shell
 from gitops.worktree import Worktree
 
 __all__ = ["SERVICES_FAILED", "Completed", "Sandbox", "SandboxOptions"]
@@ -15,17 +17,25 @@ INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 NEVER_PASSED = ("ANTHROPIC_", "DEVORCH_")
 SERVICES_FAILED = 125
 
-# `eval`, so that the command sees what the services export. Their output shows only on failure.
-WITH_SERVICES = f"""\
-log=$(mktemp)
-eval "$1" >"$log" 2>&1 || {{ cat "$log"; echo "devorch: services failed"; exit {SERVICES_FAILED}; }}
-rm -f "$log"
-exec bash -c "$2"
+# One shell runs the services and then the command, which so sees what they export.
+SCRIPT = f"""\
+IFS= read -rd '' _services && IFS= read -rd '' _command || exit
+exec 3<&0 </dev/null
+%s
+exec 3<&-
+if [ -n "$_services" ]; then
+    _log=$(mktemp)
+    eval "$_services" >"$_log" 2>&1 ||
+        {{ cat "$_log"; echo services failed; exit {SERVICES_FAILED}; }}
+    rm -f "$_log"
+    exec bash -c "$_command"
+fi
+eval "$_command"
 """
-# Without bubblewrap, a watcher kills the process group when the worker's end of a pipe closes.
-WITH_WATCHER = (
-    'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
-)
+# Without bubblewrap, this kills the process group when the worker's end of the pipe closes.
+WATCHER = "( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )"
+# A sandbox dies with the thread that started it, and this one lasts as long as the process.
+_builder = ThreadPoolExecutor(1, "sandboxes")
 
 
 @dataclass(frozen=True)
@@ -47,11 +57,22 @@ class Sandbox:
         self.worktree = worktree
         self.options = options
         self._interrupt = interrupt
+        self._spare: Future[Shell] | None = None
         checkout = options.checkout
         self._hidden = (*options.hidden, *([checkout] if checkout else []))
         self._tools = toolchains.find(os.environ.get("PATH", os.defpath), self._hidden)
         self.editable_checkout = checkout if checkout and self._tools.installs(checkout) else None
         """The user's checkout, if a Python on PATH imports the project's code from there."""
+
+    @contextmanager
+    def warm(self) -> Iterator[None]:
+        """Meanwhile the next command's sandbox is built ahead, while the model thinks."""
+        self._spare = _builder.submit(self._start)
+        try:
+            yield
+        finally:
+            self._spare.result().close()
+            self._spare = None
 
     def run(
         self,
@@ -63,22 +84,27 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         writable: tuple[Path, ...] = (),
     ) -> Completed:
-        argv = ["bash", "-c", command]
-        if services:
-            argv = ["bash", "-c", WITH_SERVICES, "bash", services, command]
+        self._interrupt()
+        spare = None if network or env or writable else self._spare
+        with closing(spare.result() if spare else self._start(network, env, writable)) as shell:
+            shell.send(services, command)
+            try:
+                return shell.finish(seconds, self._interrupt)
+            finally:
+                if spare:
+                    self._spare = _builder.submit(self._start)
+
+    def _start(
+        self,
+        network: bool = False,
+        env: Mapping[str, str] | None = None,
+        writable: tuple[Path, ...] = (),
+    ) -> Shell:
+        argv = ["bash", "-c", SCRIPT % ("" if self.options.enabled else WATCHER)]
         if self.options.enabled:
             walls = bubblewrap.command(self._mounts(writable), network or self.options.network)
             argv = [*walls, "--chdir", str(self.worktree.path), "--", *argv]
-        else:
-            argv = ["bash", "-c", WITH_WATCHER, "bash", *argv]
-        return run_process(
-            argv,
-            cwd=self.worktree.path,
-            env={**self._environment(), **(env or {})},
-            seconds=seconds,
-            interrupt=self._interrupt,
-            lifeline=not self.options.enabled,
-        )
+        return Shell(argv, self.worktree.path, {**self._environment(), **(env or {})})
 
     def _mounts(self, writable: tuple[Path, ...]) -> bubblewrap.Mounts:
         worktree = self.worktree

@@ -50,34 +50,41 @@ class _HeadAndTail:
         return printable(ANSI_CODE.sub("", shown.decode(errors="replace")))
 
 
-def run_process(
-    argv: list[str],
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    seconds: float,
-    interrupt: Callable[[], None],
-    lifeline: bool,
-) -> Completed:
-    """With `lifeline`, standard input is a pipe that closes only when this process lets go."""
-    interrupt()
-    output = _HeadAndTail()
-    with subprocess.Popen(
-        argv,
-        cwd=cwd,
-        env=env,
-        stdin=subprocess.PIPE if lifeline else subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    ) as process:
-        try:
-            killed_for = _follow(process, output, seconds, interrupt)
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-    status = process.returncode if process.returncode >= 0 else 128 - process.returncode
-    return Completed(KILLED if killed_for else status, str(output), killed_for)
+class Shell:
+    """A process that has started, and waits on standard input to be told what to run.
+
+    Its standard input then stays open for as long as we live, which a watcher can rely on.
+    """
+
+    def __init__(self, argv: list[str], cwd: Path, env: Mapping[str, str]) -> None:
+        self._process = subprocess.Popen(
+            argv,
+            bufsize=0,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+
+    def send(self, *texts: str) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # it failed to start, and its output says why
+            self._process.stdin.write(
+                "".join(f"{text}\0" for text in texts).encode(errors="replace")
+            )
+
+    def finish(self, seconds: float, interrupt: Callable[[], None]) -> Completed:
+        output = _HeadAndTail()
+        killed_for = _follow(self._process, output, seconds, interrupt)
+        code = self._process.returncode
+        status = KILLED if killed_for else code if code >= 0 else 128 - code
+        return Completed(status, str(output), killed_for)
+
+    def close(self) -> None:
+        with self._process, suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
 
 def _follow(

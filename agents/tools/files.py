@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from agents.text import MASK
+
 LARGEST_FILE = 5_000_000  # bytes
 READ_CAP = 16_000  # characters
 
@@ -91,6 +93,8 @@ class WorktreeFiles:
 
 def _spell_like(file: bytes, text: str) -> bytes:
     """`text` with the file's line endings and, where the file is not UTF-8, its raw bytes."""
+    if MASK in text and MASK.encode() not in file:
+        raise ToolError(f"{MASK} stands for text that you cannot see. Edit around it.")
     spelled = text.encode(errors="replace")
     if file.decode(errors="ignore").encode() != file:
         if not text.isascii():

@@ -7,7 +7,7 @@ from devorch.access import role_of
 from devorch.backlog.transitions import Block
 from devorch.events import emit
 from devorch.masking import clean
-from devorch.models import Action, Agent, Project, Task
+from devorch.models import Action, Agent, Autonomy, Permission, Project, Task
 from policy import ActionType, Decision, Effect, Grants, Request, Role, Rule, Verdict, decide
 
 STATUSES = {
@@ -21,30 +21,35 @@ def judge(project: Project, agent: Agent | None, request: Request) -> Decision:
     """By the rows as they are now. Without an agent, it is a maintainer's own request."""
     if agent is None:
         return decide(request, Grants(Role.MAINTAINER, protected=project.protected_patterns))
-    agent = Agent.objects.select_related("project", "activated_by").get(pk=agent.pk)
-    project = agent.project
-    rules = project.permissions.values_list("effect", "pattern")
+    narrow = ("activated_by__is_active", "activated_by__is_superuser", "project__autonomy")
+    agents = Agent.objects.select_related("project", "activated_by")
+    agent = agents.only(*narrow, "project__default_branch", "project__protected").get(pk=agent.pk)
+    rules = Permission.objects.filter(project=project.pk).values_list("effect", "pattern")
     grants = Grants(
         role=role_of(agent.activated_by, project),
         autonomy=_autonomy(agent, request.action),
         rules=tuple(Rule.parse(Effect(effect), pattern) for effect, pattern in rules),
-        protected=project.protected_patterns,
+        protected=agent.project.protected_patterns,
     )
     return decide(request, grants)
 
 
 def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
     """A person's word on this agent, then on the project, then what activation seeded."""
-    own = agent.autonomies.filter(action_type=action).first()
-    if own and not own.seeded:
-        return Verdict(own.verdict)
-    if action in agent.project.autonomy:
-        return Verdict(agent.project.autonomy[action])
-    unconfined = action is ActionType.TERMINAL and settings.ENV.sandbox == "none"
-    return Verdict(own.verdict) if own and not unconfined else None
+    own = Autonomy.objects.filter(agent=agent.pk, action_type=action).values_list(
+        "verdict", "seeded"
+    )
+    verdict, is_seeded = next(iter(own), (None, True))
+    if is_seeded:
+        unconfined = action is ActionType.TERMINAL and settings.ENV.sandbox == "none"
+        verdict = agent.project.autonomy.get(action, None if unconfined else verdict)
+    return Verdict(verdict) if verdict else None
 
 
-def propose(project: Project, agent: Agent | None, request: Request, **fields: object) -> Action:
+def propose(
+    project: Project, agent: Agent | None, request: Request, start: bool = False, **fields: object
+) -> Action:
+    """With `start`, one that policy allows is stored as running, which saves a write."""
     decision = judge(project, agent, request)
     status = STATUSES[decision.verdict]
     action = Action.objects.create(
@@ -53,7 +58,9 @@ def propose(project: Project, agent: Agent | None, request: Request, **fields: o
         type=request.action,
         command=clean(request.command),
         branch=request.branch,
-        status=status,
+        status=Action.Status.RUNNING
+        if start and decision.verdict is Verdict.AUTO_APPROVE
+        else status,
         rule=decision.reason,
         decided_at=None if status == Action.Status.PENDING else timezone.now(),
         **fields,

@@ -19,7 +19,7 @@ PROSE_FIELDS = ("title", "key", "name", "project", "module")
 CULPRITS = {
     b"```": "Remove the ``` lines.",
     b"\t": "Indent with spaces, not tabs.",
-    "\N{NO-BREAK SPACE}".encode(): "Replace the no-break space here or on the line above with a plain one.",
+    "\N{NO-BREAK SPACE}".encode(): "Retype the no-break space on this line or the one above.",
     b"": "Check the indentation, and quote text that holds `: ` or starts with a symbol.",
 }
 

@@ -126,6 +126,7 @@ class _Loader:
                 f"The project {project} has work under way in {project.repo}. Finish or cancel it "
                 f"before changing `repo`, or give this project another name."
             )
+        default_branch = plan.repository.branches.default_after(project.default_branch)
         cap, github = spec.limits.project_budget, spec.github
         values = {
             **spec.model_dump(mode="json", include={"setup", "test", "services", "setup_inputs"}),
@@ -136,8 +137,8 @@ class _Loader:
             **{f"sandbox_{name}": value for name, value in spec.sandbox},
             "repo": location,
             "checkout": plan.repository.checkout,
-            "base": plan.base,
-            "default_branch": plan.repository.branches.default,
+            "base": spec.base or default_branch,
+            "default_branch": default_branch,
             "source_dir": str(plan.document.path.absolute().parent),
             "copy": spec.copy_,
             "stated_models": spec.model_dump(mode="json", exclude_none=True)["models"],

@@ -36,7 +36,6 @@ class Plan:
     document: Document
     spec: ProjectSpec
     repository: Repository
-    base: str
     modules: dict[str, ModuleSpec]
     stories: dict[str, StorySpec]
     tasks: dict[str, PlannedTask]
@@ -64,7 +63,7 @@ def read_plan(path: Path) -> Plan:
         at = ("base",) if spec.base and branches.heads else ("repo",)
         raise BadInput(document.complaint(at, f"{error}{hint(base, branches.heads)}")) from None
     story_specs = {key: story for key, (_, story) in stories.items()}
-    return Plan(document, spec, repository, base, modules, story_specs, tasks, decisions)
+    return Plan(document, spec, repository, modules, story_specs, tasks, decisions)
 
 
 def hint(word: str, candidates: Collection[str]) -> str:

@@ -115,15 +115,14 @@ def requeue(task: Task, feedback: str = "", **fields: object) -> None:
     update(
         task, status=Task.Status.TODO, returning=True, feedback=feedback, **NOT_BLOCKED, **fields
     )
+    block_stranded(Task.objects.filter(pk=task.pk))
     dispatch.wake(task.project)
 
 
 def send_back(task: Task, reason: str, evidence: str) -> None:
     """The merge queue could not take the PR. The agent gets a few tries, on the same budget."""
     if task.corrections >= MAX_CORRECTIONS:
-        way_on = (
-            "Way on:\nUnblock the task to let the agent try again, or mend the branch yourself."
-        )
+        way_on = "Way on:\nUnblock it for another try, or mend the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
         block(task, Block("merge_failed", Task.Origin.CODE, reason, f"{evidence}\n\n{way_on}"))
         return

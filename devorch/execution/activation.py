@@ -1,6 +1,8 @@
 """Starting, pausing and growing a project's team of agents."""
 
 from django.contrib.auth.models import User
+from django.db.models import Min
+from django.db.models.functions import Greatest
 
 from devorch import dispatch
 from devorch.access import require
@@ -11,7 +13,7 @@ from devorch.errors import Refused
 from devorch.events import emit
 from devorch.execution import readiness
 from devorch.locking import changing
-from devorch.models import Agent, Autonomy, Module, Project
+from devorch.models import Agent, Autonomy, Module, Project, Task
 from policy import ActionType, Role, Verdict
 
 SEEDED_AUTONOMY = [action for action in ActionType if action is not ActionType.GIT_MERGE]
@@ -40,6 +42,11 @@ def activate(
             if not _team(module):
                 _hire(user, module)
         team = project.agents.exclude(status=Agent.Status.RETIRED)
+        if impl:
+            for run in project.runs.live().exclude(impl=impl):
+                transitions.requeue(transitions.fresh(run.task))
+        if task_budget_micros is not None:
+            _lower_budgets(project, list(team), task_budget_micros)
         given = {"impl": impl, "task_budget_micros": task_budget_micros}
         team.update(activated_by=user, **{k: v for k, v in given.items() if v is not None})
         for module in modules:
@@ -101,6 +108,13 @@ def dismiss(user: User, agent: Agent) -> None:
         emit(agent.project, "dev.retired", f"{user} dismissed {agent}.", agent=agent, actor=user)
 
 
+def _lower_budgets(project: Project, team: list[Agent], micros: int) -> None:
+    """A lower budget also holds for tasks that have begun. A higher one is for new claims."""
+    if any(micros < agent.allowance_micros for agent in team):
+        begun = project.tasks.filter(budget_micros__gt=micros).exclude(status__in=Task.FINISHED)
+        begun.update(budget_micros=Greatest("spent_micros", micros))
+
+
 def _switch(project: Project, state: Project.State) -> bool:
     project.refresh_from_db(fields=["state"])
     if project.state == Project.State.INACTIVE:
@@ -125,7 +139,10 @@ def _hire(user: User, module: Module) -> Agent:
         taken = {*project.agents.values_list("name", flat=True), *(f"dev-{n}" for n in others)}
         name = first_free(f"dev-{module}", taken)
         agent = module.agents.create(
-            project=project, name=name, instructions=INSTRUCTIONS.format(module=module)
+            project=project,
+            name=name,
+            instructions=INSTRUCTIONS.format(module=module),
+            **project.agents.aggregate(task_budget_micros=Min("task_budget_micros")),
         )
         for action in SEEDED_AUTONOMY:
             agent.autonomies.create(action_type=action, verdict=Verdict.AUTO_APPROVE, seeded=True)

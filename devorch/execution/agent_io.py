@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 
@@ -24,7 +25,8 @@ from devorch.execution.claims import served
 from devorch.execution.proving import masker_of, prover_of
 from devorch.leases import back_off
 from devorch.masking import clean
-from devorch.models import Action, JournalEntry, Project, PullRequest
+from devorch.models import Action, JournalEntry, PullRequest, Task
+from gitops.errors import GitError
 from gitops.worktree import Worktree
 from policy import ActionType, Request
 
@@ -82,9 +84,10 @@ class RunIO:
         self._bench.check_or_hand_off()
         try:
             with transaction.atomic():
-                if not Project.objects.filter(served(""), pk=self._run.project_id).exists():
+                funds = ledger.funds_of(Task.objects.filter(served(), pk=self._run.task_id))
+                if funds is None:  # paused
                     raise HandOff
-                tokens = ledger.affordable_tokens(self._run, quote)
+                tokens = ledger.affordable_tokens(self._run, funds, quote)
                 self._lease.write(held_micros=quote.worst_case(tokens))
         except ledger.CapInUse:
             raise HandOff(delay=back_off(2)) from None
@@ -106,16 +109,18 @@ class RunIO:
         self._next_position += bool(reply)
 
     def propose(self, call: Call, command: str) -> Clearance:
-        action = self._bench.begin(call.key, Request(ActionType.TERMINAL, command=command))
+        action, began_before = self._bench.begin(
+            call.key, Request(ActionType.TERMINAL, command=command)
+        )
         if action.status == Action.Status.DENIED:
             return Denied(denial(action))
         self._running[call.key] = action.pk
-        allowed = action.status in (Action.Status.APPROVED, Action.Status.AUTO_APPROVED)
-        return Approved() if allowed else CutOff()
+        return CutOff() if began_before else Approved()
 
     def checkpoint(self, urgent: bool) -> None:
         if urgent or time.monotonic() - self._saved_at > settings.ENV.lease_seconds:
-            self._bench.save(self._worktree)
+            with suppress(GitError):  # `prove` tells the model, if it is still so by then
+                self._bench.save(self._worktree)
             self._saved_at = time.monotonic()
 
     @cached_property
@@ -124,7 +129,10 @@ class RunIO:
 
     def prove(self, removed_tests_reason: str) -> Proof | Refusal:
         bench, run = self._bench, self._run
-        tree = bench.save(self._worktree)
+        try:
+            tree = bench.save(self._worktree)
+        except GitError as error:
+            return Refusal("unstorable", f"git cannot store your files as they are. {error}")
         if tree == bench.workspace.tree_of(run.base_commit):
             advice = "If the task needs none, say so with report_blocked."
             return Refusal("no_change", f"There is no change: the files equal the base's. {advice}")

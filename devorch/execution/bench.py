@@ -71,22 +71,29 @@ class Bench:
             if executed:
                 Action.objects.filter(pk=executed.pk).update(status=Action.Status.EXECUTED)
 
-    def begin(self, key: str, request: Request, sha: str = "") -> Action:
-        """Propose an action, once. Returns it as found; if it was allowed, it is now running."""
+    def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
+        """Propose an action, once, and start it if allowed. Says too if it had begun before."""
         with transaction.atomic():
             self.lease.write()
-            action = self.run.actions.filter(key=key).first() or propose(
-                self.project, self.agent, request, run=self.run, task=self.task, key=key, sha=sha
-            )
-            if action.status in (Action.Status.APPROVED, Action.Status.AUTO_APPROVED):
+            action = self._unfinished_actions.pop(key, None)
+            began_before = action is not None and action.status == Action.Status.RUNNING
+            if action is None:
+                owners = {"run": self.run, "task": self.task, "key": key, "sha": sha}
+                action = propose(self.project, self.agent, request, start=True, **owners)
+            elif action.status == Action.Status.APPROVED:
                 Action.objects.filter(pk=action.pk).update(status=Action.Status.RUNNING)
         if action.status == Action.Status.PENDING:
             raise AwaitsApproval
-        return action
+        return action, began_before
+
+    @cached_property
+    def _unfinished_actions(self) -> dict[str, Action]:
+        """From earlier attempts at this step."""
+        return {a.key: a for a in self.run.actions.exclude(status=Action.Status.EXECUTED)}
 
     def begin_git(self, request: Request, sha: str) -> Action:
         """One that a crash left running is simply carried out again: each is safe to repeat."""
-        action = self.begin(request.action, request, sha)
+        action, _ = self.begin(request.action, request, sha)
         if action.status == Action.Status.DENIED:
             raise block_for(action)
         return action

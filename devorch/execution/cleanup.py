@@ -14,14 +14,13 @@ from devorch.models import Agent, JournalEntry, Project, Run, Task
 from gitops.workspace import Workspace
 from gitops.worktree import worktrees_of
 
-FINISHED = (Task.Status.DONE, Task.Status.CANCELLED)
-
 
 def clean_up(project: Project) -> None:
     if project.workspace_root.exists():
         workspace = workspace_of(project, release_connection)
         _remove_orphans(project, workspace)
         _apply_retention(project, workspace)
+        workspace.drop_idle_branches(keep=set(project.runs.live().values_list("branch", flat=True)))
         workspace.tidy()
 
 
@@ -45,7 +44,7 @@ def _remove_orphans(project: Project, workspace: Workspace) -> None:
 def _apply_retention(project: Project, workspace: Workspace) -> None:
     """What belongs to an unfinished task stays, however old."""
     cutoff = timezone.now() - timedelta(days=settings.ENV.retention_days)
-    old_runs = project.runs.filter(ended_at__lt=cutoff, task__status__in=FINISHED)
+    old_runs = project.runs.filter(ended_at__lt=cutoff, task__status__in=Task.FINISHED)
     JournalEntry.objects.filter(run__in=old_runs).delete()
     project.green_suites.filter(created_at__lt=cutoff).delete()
 

@@ -1,8 +1,10 @@
 """Step 1: choose the branch, and put the task's starting point in the agent's worktree."""
 
+from devorch.backlog.transitions import Block
 from devorch.execution import readiness
 from devorch.execution.bench import Bench
 from devorch.masking import clean
+from devorch.models import Agent, Run, Task
 from gitops.names import free_branch
 from gitops.workspace import Workspace
 
@@ -14,6 +16,10 @@ def prepare(bench: Bench) -> None:
         readiness.check_machine()
         readiness.check_test_command(bench.project)
         readiness.check_price(bench.project, bench.run.model)
+    elif bench.task.runs.filter(impl=Agent.Impl.REAL).exclude(snapshot="").exists():
+        reason = "A real agent began this task, and the noop agent cannot prove its work."
+        way_on = "Way on:\nActivate the real agent and unblock the task, or cancel it."
+        raise Block("needs_real_agent", Task.Origin.POLICY, reason, way_on)
     _choose_start(bench)
     with bench.worktree() as worktree:
         bench.restore(worktree)
@@ -28,8 +34,7 @@ def _choose_start(bench: Bench) -> None:
     is_pushed = task.branch in branches.heads
     tip = workspace.fetch(task.branch, branches.heads[task.branch]) if is_pushed else ""
 
-    earlier = task.runs.exclude(pk=run.pk).exclude(snapshot="").order_by("pk").last()
-    saved = workspace.resolve(f"{earlier.snapshot}^{{commit}}") if earlier else ""
+    saved = _saved_work(bench, tip)
     start, conflicts = _merge_all(workspace, [commit for commit in (saved, tip, base) if commit])
 
     parents = [base]
@@ -43,6 +48,17 @@ def _choose_start(bench: Bench) -> None:
         )
     if start != base:
         bench.keep_commit(start)
+
+
+def _saved_work(bench: Bench, tip: str) -> str:
+    workspace = bench.workspace
+    earlier = bench.task.runs.exclude(pk=bench.run.pk).exclude(snapshot="").order_by("pk").last()
+    if earlier is None or not workspace.resolve(f"{earlier.snapshot}^{{commit}}"):
+        return ""
+    last_tip = earlier.commit if earlier.outcome == Run.Outcome.DELIVERED else earlier.branch_tip
+    # A person who rewrote the branch may have taken something out, which must not come back.
+    was_rewritten = tip and last_tip and not workspace.contains(tip, last_tip)
+    return "" if was_rewritten else earlier.snapshot
 
 
 def _merge_all(workspace: Workspace, commits: list[str]) -> tuple[str, list[str]]:

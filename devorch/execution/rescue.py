@@ -2,6 +2,7 @@
 
 from devorch.events import emit
 from devorch.models import Project, Rescue
+from gitops.errors import GitError
 from gitops.worktree import Worktree
 
 RESCUE_REFS = "refs/devorch/rescue"
@@ -9,10 +10,17 @@ RESCUE_REFS = "refs/devorch/rescue"
 
 def rescue(project: Project, worktree: Worktree) -> None:
     owner = worktree.notes.owner
-    commit = worktree.unsaved_work()
+    run = project.runs.filter(pk=owner).select_related("task").first() if owner else None
+    try:
+        commit = worktree.unsaved_work()
+    except GitError as error:
+        sentence = f"git cannot store {worktree.name}, so it was moved to {worktree.set_aside()}."
+        emit(
+            project, "execution.work_rescued", f"{sentence} {error}", task=run.task if run else None
+        )
+        return
     if commit is None:
         return
-    run = project.runs.filter(pk=owner).select_related("task").first() if owner else None
     ref = f"{RESCUE_REFS}/{run.task if run else worktree.name}/unsaved-{commit[:12]}"
     worktree.workspace.set_ref(ref, commit)
     Rescue.objects.get_or_create(project=project, ref=ref, defaults={"run": run})

@@ -1,7 +1,5 @@
 """Step 2: the agent works. It is the only step in which noop and real agents differ."""
 
-from contextlib import suppress
-
 from django.db.models import Q
 
 from agents.budget import dollars
@@ -19,7 +17,6 @@ from devorch.execution.bench import Bench
 from devorch.execution.proving import masker_of
 from devorch.masking import clean
 from devorch.models import PullRequest, Task
-from gitops.errors import GitError
 from gitops.worktree import Worktree
 
 REBUILT = Note(
@@ -40,13 +37,11 @@ def work(bench: Bench) -> None:
         agent = _real_agent(bench, worktree, io) if bench.is_real else NoopAgent(worktree.path)
         try:
             ending: Ending = agent.work(_assignment(bench), io)
+            if isinstance(ending, Blocked):
+                raise _block(bench, ending)
         except Exception:
-            with suppress(GitError):  # the first error is the one to report
-                bench.save(worktree)
+            io.checkpoint(urgent=True)
             raise
-        if isinstance(ending, Blocked):
-            bench.save(worktree)
-            raise _block(bench, ending)
         # A real agent's tree is the one that was proven, whatever its files hold now.
         tree = bench.run.tree if bench.is_real else worktree.snapshot()
         worktree.remember(saved_tree=tree)

@@ -12,7 +12,6 @@ from rich.table import Table
 from rich.text import Text
 
 from agents.budget import dollars
-from devorch.api.objects import status_document
 from devorch.masking import clean
 from devorch.models import Agent, Project, PullRequest, Task
 
@@ -25,6 +24,8 @@ def console(stderr: bool = False) -> Console:
 
 
 def print_json(project: Project) -> None:
+    from devorch.api.objects import status_document  # DRF is slow to import
+
     print(json.dumps(status_document(project), indent=2))
 
 

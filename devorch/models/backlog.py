@@ -62,6 +62,8 @@ class Task(Loaded):
         DONE = "done"
         CANCELLED = "cancelled"
 
+    FINISHED = (Status.DONE, Status.CANCELLED)
+
     class Origin(models.TextChoices):
         MODEL = "model"
         CODE = "code"
@@ -124,4 +126,4 @@ class Task(Loaded):
 
     @property
     def finished(self) -> bool:
-        return self.status in (self.Status.DONE, self.Status.CANCELLED)
+        return self.status in self.FINISHED

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 
 from devorch.models.base import Loaded, choices
+from gitops.remote import Branches
 from policy import Effect, Role
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
@@ -62,6 +63,10 @@ class Project(Loaded):
     @property
     def protected_patterns(self) -> tuple[str, ...]:
         return (self.default_branch, *self.protected)
+
+    def note_default_branch(self, branches: Branches) -> None:
+        self.default_branch = branches.default_after(self.default_branch)
+        self.save(update_fields=["default_branch"])
 
     @property
     def suggestions(self) -> "models.QuerySet[Module]":

@@ -1,6 +1,8 @@
 """Bringing in what happened on GitHub: merges, closes, reviews and labelled issues."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from django.utils import timezone
@@ -43,40 +45,55 @@ def poll(project: Project) -> None:
             logger.warning("GitHub could not be polled: %s", error)
 
 
+@contextmanager
+def _noting_failure(pull: PullRequest) -> Iterator[None]:
+    """Trouble with one PR must not keep the others from being followed."""
+    try:
+        yield
+    except GitError as error:
+        PullRequest.objects.filter(pk=pull.pk).update(
+            notice=clean(f"It could not be polled. {error}")
+        )
+
+
 def _close_withdrawn(project: Project, github: "GitHubProvider") -> None:
     for pull in project.pulls.filter(close_is_due=True):
         # A new run on the same branch takes the PR over instead.
-        reused = project.pulls.filter(provider_number=pull.provider_number, pk__gt=pull.pk).exists()
-        if not reused and not (pull.task and pull.task.runs.live().exists()):
-            github.close(as_pull(pull))
-        elif not reused:
-            continue
-        project.pulls.filter(pk=pull.pk).update(close_is_due=False)
+        later = project.pulls.filter(provider_number=pull.provider_number, pk__gt=pull.pk)
+        if not (pull.task and pull.task.runs.live().exists()):
+            with _noting_failure(pull):
+                if not later.exists():
+                    github.close(as_pull(pull))
+                project.pulls.filter(pk=pull.pk).update(close_is_due=False)
 
 
 def _follow_pulls(project: Project, github: "GitHubProvider") -> None:
-    ours = project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None)
-    pulls = list(ours.order_by("pk"))
+    pulls = list(project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None))
     listed = github.open_pulls() if pulls else {}
     for pull in pulls:
-        standing = listed.get(pull.provider_number or 0)
-        if standing != Standing("open", pull.head_sha, pull.target):
-            standing = github.inspect(as_pull(pull))
-        assert standing
-        is_reviewable = standing.state == "open" and pull.task_id
-        reviews = github.change_requests(as_pull(pull), pull.seen_reviews) if is_reviewable else []
-        trusted = [review for review in reviews if github.can_write(review.author)]
-        with changing(project):
-            current = ours.filter(pk=pull.pk, head_sha=pull.head_sha).first()
-            if current is None or current.actions.cleared().exclude(landing="").exists():
-                continue  # it changed here meanwhile, or is being merged: the next poll will see
-            catch_up(current, standing)
-            for review in trusted:
-                if review.id not in current.seen_reviews:
-                    send_feedback(current, f"{review.author}, on GitHub,", review.text)
-            if reviews:
-                current.seen_reviews += [review.id for review in reviews]
-                current.save(update_fields=["seen_reviews"])
+        with _noting_failure(pull):
+            standing = Standing("open", pull.head_sha, pull.target)
+            if listed.get(pull.provider_number or 0) != standing:
+                standing = github.inspect(as_pull(pull))
+            _follow(pull, standing, github)
+
+
+def _follow(pull: PullRequest, standing: Standing, github: "GitHubProvider") -> None:
+    is_reviewable = standing.state == "open" and pull.task_id
+    reviews = github.change_requests(as_pull(pull), pull.seen_reviews) if is_reviewable else []
+    trusted = [review for review in reviews if github.can_write(review.author)]
+    unchanged = PullRequest.objects.filter(pk=pull.pk, state=pull.state, head_sha=pull.head_sha)
+    with changing(pull.project):
+        current = unchanged.first()
+        if current is None or current.actions.cleared().exclude(landing="").exists():
+            return  # it changed here meanwhile, or is being merged: the next poll will see
+        catch_up(current, standing)
+        for review in trusted:
+            if review.id not in current.seen_reviews:
+                send_feedback(current, f"{review.author}, on GitHub,", review.text)
+        if reviews:
+            current.seen_reviews += [review.id for review in reviews]
+            current.save(update_fields=["seen_reviews"])
 
 
 def _import_issues(project: Project, github: "GitHubProvider") -> None:

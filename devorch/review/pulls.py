@@ -14,7 +14,7 @@ from devorch.errors import BadInput, NotFound, Refused
 from devorch.events import emit
 from devorch.execution.proving import workspace_of
 from devorch.locking import changing
-from devorch.models import Action, Project, PullRequest
+from devorch.models import Action, Project, PullRequest, Task
 from devorch.review.description import closing, code
 from devorch.review.opening import propose_merge, store
 from devorch.review.providers import as_pull, provider_of
@@ -35,7 +35,7 @@ def open_merge(pull: PullRequest) -> Action:
     action = pull.actions.open().first()
     if action is None:
         is_open = pull.state == PullRequest.State.OPEN
-        raise Refused(f"{pull} is {'back with its agent or blocked' if is_open else pull.state}.")
+        raise Refused(f"{pull} is {'back with its agent' if is_open else pull.state}.")
     return action
 
 
@@ -74,6 +74,14 @@ def send_feedback(
     emit(pull.project, "pr.changes_requested", said, task=task, actor=actor)
 
 
+def reconsider(user: User, pull: PullRequest) -> None:
+    """Put a blocked task's PR up for merging as it stands. The queue still tests it."""
+    with _while_open(user, pull):
+        if pull.task and (task := transitions.fresh(pull.task)).blocked:
+            transitions.update(task, status=Task.Status.IN_REVIEW, **transitions.NOT_BLOCKED)
+            propose_merge(pull, caution="its task was blocked")
+
+
 def close(user: User, pull: PullRequest, reason: str = "") -> None:
     with _while_open(user, pull):
         transitions.reject_pull(pull, "pr_closed", f"{user} closed its PR. {reason}".strip(), user)
@@ -85,7 +93,7 @@ def promote(user: User, project: Project) -> PullRequest:
     workspace = workspace_of(project, release_connection)
     try:
         branches = workspace.remote.branches()
-        source, target = project.base, branches.default
+        source, target = project.base, branches.default_after(project.default_branch)
         if source == target:
             raise Refused(f"{source} is the default branch: tasks are merged into it one by one.")
         head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
@@ -112,8 +120,7 @@ def promote(user: User, project: Project) -> PullRequest:
         raise Refused(str(error)) from error
 
     with changing(project):
-        Project.objects.filter(pk=project.pk).update(default_branch=target)
-        project.default_branch = target
+        project.note_default_branch(branches)
         pull = promotions.first() or draft
         if not pull.pk or pull.head_sha != head:
             vars(pull).update(fields, provider_number=published.number, url=published.url)

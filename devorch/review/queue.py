@@ -9,6 +9,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from agents.proof.verdict import Refusal
+from agents.recipe import SetupFailed
 from agents.text import bullets
 from devorch import dispatch
 from devorch.access import has_role
@@ -23,7 +24,7 @@ from devorch.execution.proving import masker_of, prover_of, workspace_of
 from devorch.leases import MAX_ATTEMPTS, Lease, LeaseLost, back_off
 from devorch.locking import changing
 from devorch.masking import clean
-from devorch.models import Action, MergeQueue, Project
+from devorch.models import Action, MergeQueue
 from devorch.review.opening import merge_request, propose_merge
 from devorch.review.providers import as_pull, provider_of
 from devorch.review.standing import catch_up
@@ -114,8 +115,7 @@ class Merge:
         standing = provider.inspect(as_pull(pull))  # after a crash, it may have landed already
         branches = workspace.remote.branches()
         with self._still_wanted(status=Action.Status.RUNNING, landing=""):
-            Project.objects.filter(pk=self.project.pk).update(default_branch=branches.default)
-            self.project.default_branch = branches.default
+            self.project.note_default_branch(branches)
             if catch_up(pull, standing):
                 return None
             if not self._is_authorised():
@@ -187,6 +187,8 @@ class Merge:
         verdict = prover.prove(tree, target, reason="Compared below with what the PR declared.")
         mask = masker_of(prover.recipe)
         if isinstance(verdict, Refusal):
+            if verdict.code in ("setup_failed", "not_run"):  # such as a package index that is down
+                raise SetupFailed(mask(verdict.message))
             return mask(verdict.message)
         undeclared = [test for test in map(mask, verdict.lost) if test not in proof.get("lost", ())]
         if undeclared and self.pull.task:  # a promotion lists what its own PRs lost

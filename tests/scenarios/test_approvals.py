@@ -78,7 +78,11 @@ def test_a_default_branch_of_any_name_is_protected_from_every_setting(shop):
     before = shop.repo.tip("production")
     permissions = {"allow": ["GitMerge()"]}
     shop.run("a", impl="noop", autonomy={"git_merge": "auto_approve"}, permissions=permissions)
-    assert shop.pending().rule == "production is a protected branch"
+    shop.repo.git("checkout", "-qb", "topic")
+    shop.run("a", "b", autonomy={"git_merge": "auto_approve"}, permissions=permissions, impl="noop")
+    assert [action.rule for action in shop.project.actions.pending()] == [
+        "production is a protected branch"
+    ] * 2
     assert shop.repo.tip("production") == before
 
 

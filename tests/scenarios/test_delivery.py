@@ -161,6 +161,15 @@ def test_agent_ids_stay_unique_beside_a_module_named_api_2(shop):
     }
 
 
+def test_switching_to_the_noop_stops_spending_and_delivers_no_unproven_work(shop, model):
+    model.script("a", write("a.txt", "BUG") + sh("touch x"))
+    shop.run("a", permissions={"ask": ["Terminal(touch)"]})
+    shop.activate(impl="noop", task_budget_micros=100_000)
+    shop.settle()
+    assert (shop.statuses(), shop.task("a").budget_micros) == ({"a": "needs_real_agent"}, 100_000)
+    assert (shop.repo.branches(), len(model.requests)) == ({"main"}, 1)
+
+
 def test_a_pause_stops_a_run_at_its_next_turn_and_resume_continues_it(shop, model):
     def pause_meanwhile(request):
         activation.pause(shop.owner, shop.project)

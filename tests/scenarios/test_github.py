@@ -39,7 +39,7 @@ def test_a_labelled_issue_becomes_a_pr_that_waits_for_checks_and_merges_by_the_a
     shop.settle()
     assert (shop.statuses(), github.git("show", "main:a.txt")) == ({"issue-103": "done"}, "fine")
     assert (shop.repo.branches(), shop.repo.files()) == ({"main"}, {"README.md"})
-    assert "[secret]" not in model.requests[-1].text
+    assert "[masked secret]" not in model.requests[-1].text
     assert GITHUB_TOKEN not in model.requests[-1].text + shop.crew.log.read_text() + str(
         github.requests
     )

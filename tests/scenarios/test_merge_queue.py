@@ -77,6 +77,32 @@ def test_a_pr_goes_back_at_most_three_times_and_on_the_same_budget(shop, model):
         500_000,
     )
     assert "same.txt" in task.diagnosis
+    shop.repo.git("revert", "--no-edit", "HEAD")  # the owner gives way
+    pulls.reconsider(shop.owner, shop.pull("a"))
+    assert shop.merge("a").status == "executed"
+
+
+def test_what_a_person_took_out_of_the_branch_does_not_come_back(shop, model):
+    model.script("a", write("a.txt") + write("leak.txt") + done(), write("b.txt") + done())
+    shop.run("a")
+    for command in (
+        "checkout -q feature/a",
+        "rm -q leak.txt",
+        "commit -q --amend --no-edit",
+        "checkout -q main",
+    ):
+        shop.repo.git(*command.split())
+    pulls.request_changes(shop.owner, shop.pull("a"), "Add b.")
+    shop.settle()
+    assert shop.repo.files("feature/a") == {"README.md", "a.txt", "b.txt"}
+
+
+def test_a_suite_that_cannot_run_at_the_merge_is_not_blamed_on_the_agent(shop, model):
+    model.script("a", write("a.txt") + done())
+    shop.run("a")
+    shop.load("a", setup="echo The index is down; false")
+    assert "The index is down" in shop.merge("a").result
+    assert (shop.statuses(), len(model.requests)) == ({"a": "in_review"}, 1)
 
 
 def test_a_merge_that_would_silence_the_targets_new_tests_goes_back(shop, model):

@@ -152,7 +152,7 @@ def test_a_copied_file_is_there_for_the_suite_masked_and_never_committed(shop, m
             key, write(f"{key}.txt") + write(".gitignore", "\n") + sh(f"cat .env; {serve}"), done()
         )
     shop.run("a", "b", agents=2, copy=[".env"], test=f"grep -q tok-live .env && {serve}")
-    assert model.results("a")[-1] == model.results("b")[-1] == "exit 0\nPAY_TOKEN='[secret]'"
+    assert model.results("a")[-1] == model.results("b")[-1] == "exit 0\nPAY_TOKEN='[masked secret]'"
     assert shop.repo.files("feature/a") == {"README.md", ".gitignore", "a.txt"}
     assert shop.statuses() == {"a": "in_review", "b": "in_review"}
 

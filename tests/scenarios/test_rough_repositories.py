@@ -91,3 +91,32 @@ def test_a_module_can_use_a_free_local_model(shop, model):
         "docs": ("local-model", 4_000),
     }
     assert (shop.task("docs").status, shop.task("docs").spent_micros) == ("in_review", 0)
+
+
+def test_files_that_git_cannot_store_are_set_aside_and_the_agent_goes_on(shop, model):
+    model.script(
+        "a",
+        write(".gitattributes", "*.txt working-tree-encoding=UTF-16")
+        + write("a.txt", "x")
+        + done(),
+    )
+    model.script("b", write("b.txt") + done())
+    shop.run("a", "b")
+    assert "git cannot store your files" in model.results("a")[-1]
+    assert shop.statuses() == {"a": "reported", "b": "in_review"}
+    assert [file.read_text() for file in shop.project.workspace_root.glob("set-aside/*/a.txt")] == [
+        "x"
+    ]
+
+
+def test_a_new_file_beside_a_copied_one_is_committed_and_masks_stay_out_of_the_code(shop, model):
+    shop.repo.commit({".gitignore": ".env\n", "db.py": "import postgresql\n"})
+    shop.repo.write({"config/.env": "DB_PASSWORD=postgres\n"})
+    model.script(
+        "a",
+        call("read_file", path="db.py") + write("key.py", "[masked secret]") + write("config/a.py"),
+        done(),
+    )
+    shop.run("a", copy=["config/.env"])
+    assert model.results("a")[0] == "1\timport postgresql"
+    assert shop.repo.files("feature/a") - shop.repo.files() == {"config/a.py"}

@@ -6,7 +6,7 @@ from kombu import Connection
 
 def test_readers_racing_writers_get_each_message_whole_and_once(tmp_path):
     def connect():
-        options = {"data_folder_in": str(tmp_path), "polling_interval": 0.001}
+        options = {"data_folder_in": str(tmp_path)}
         return Connection(
             "localhost", transport="devorch.broker:Transport", transport_options=options
         )

@@ -16,3 +16,6 @@ class Command(base.Command):
     def handle(self, file: str, **options: base.Options) -> None:
         changes = load(self.operator, read_plan(Path(file)))
         self.say("\n".join(changes.lines) or f"Nothing has changed in {changes.project}.")
+        unstaffed = changes.project.modules.filter(removed=False, agents=None)
+        if unstaffed and changes.project.agents.exists():
+            self.say(f"No agent yet for {', '.join(map(str, unstaffed))}. `devorch run` adds one.")

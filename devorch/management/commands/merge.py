@@ -4,7 +4,7 @@ from devorch.actions.deciding import approve
 from devorch.management import base
 from devorch.management.landing import await_merge
 from devorch.models import Action, PullRequest
-from devorch.review.pulls import find_pull, open_merge
+from devorch.review.pulls import find_pull, open_merge, reconsider
 
 
 class Command(base.Command):
@@ -19,6 +19,7 @@ class Command(base.Command):
         if pull.state == PullRequest.State.MERGED:
             self.say(f"{pull} is already merged.")
             return
+        reconsider(self.operator, pull)
         action = open_merge(pull)
         if action.status == Action.Status.PENDING:
             approve(self.operator, action)
