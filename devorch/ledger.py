@@ -1,5 +1,6 @@
 """The hard budget: a call's worst case is set aside before it is made."""
 
+import threading
 from typing import NamedTuple
 
 from django.db.models import F, QuerySet, Sum
@@ -7,6 +8,8 @@ from django.db.models import F, QuerySet, Sum
 from agents.budget import Bill, Quote, dollars
 from agents.io import OutOfMoney
 from devorch.models import Charge, Project, Run, Task
+
+_tills: dict[int, threading.Lock] = {}
 
 
 class CapInUse(Exception):
@@ -52,6 +55,11 @@ def affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
     if quote.worst_case(tokens) > cap_left - (others.aggregate(n=Sum("held_micros"))["n"] or 0):
         raise CapInUse
     return tokens
+
+
+def till(project_id: int) -> threading.Lock:
+    """Charges queue for their project's row. Queueing here first ties up no connection."""
+    return _tills.setdefault(project_id, threading.Lock())
 
 
 def charge(run: Run, held: int, bill: Bill | None) -> None:

@@ -99,7 +99,7 @@ class RunIO:
         fields = {"turns": self._run.turns + 1, "outages": 0} if reply else {}
 
         def write() -> None:
-            with transaction.atomic():
+            with ledger.till(self._run.project_id), transaction.atomic():
                 ledger.charge(self._run, held, bill)
                 self._lease.write(**fields)
                 if reply:
