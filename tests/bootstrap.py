@@ -16,7 +16,7 @@ def pytest_addoption(parser):
         "--stack",
         choices=["default", "team"],
         default="default",
-        help="team: only the tests marked both_stacks, on throwaway PostgreSQL and Redis servers",
+        help="team: the tests marked for it, on throwaway PostgreSQL and Redis servers",
     )
 
 
@@ -31,8 +31,12 @@ def pytest_load_initial_conftests(early_config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("stack") == "team":
-        items[:] = [item for item in items if item.get_closest_marker("both_stacks")]
+    def stacks_of(item):
+        if item.get_closest_marker("team_only"):
+            return ["team"]
+        return ["default", "team"] if item.get_closest_marker("both_stacks") else ["default"]
+
+    items[:] = [item for item in items if config.getoption("stack") in stacks_of(item)]
 
 
 @pytest.hookimpl(wrapper=True)

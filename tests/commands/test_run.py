@@ -1,6 +1,8 @@
 """The commands, each in a process of its own that starts and stops its workers."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import psutil
 import pytest
@@ -49,14 +51,10 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
     devorch("load")
     assert "Merged PR #1 into main" in devorch("merge", "shop", 1).stdout
     status = devorch.status()
-    assert [task["status"] for task in status["tasks"]] == [
-        "done",
-        "todo",
-    ]  # merging spends nothing
-    assert (
-        status["pullRequests"][0] | {"state": "merged", "headSha": repo.tip("main^2")}
-        == status["pullRequests"][0]
-    )
+    assert [task["status"] for task in status["tasks"]] == ["done", "todo"]  # it spent nothing
+    [pull] = status["pullRequests"]
+    assert (pull["state"], pull["headSha"]) == ("merged", repo.tip("main^2"))
+    assert "There are: shop" in devorch("status", "shoq", status=2).stderr
     assert processes_in(devorch.home) == []
 
 
@@ -95,4 +93,5 @@ def test_bad_input_gives_one_message_and_stores_nothing(devorch, repo, settings,
     Repo(repo.path.parent / "empty")
     repo.describe("shop", "a", **settings)
     assert message in devorch("run", status=2, **env).stderr
-    assert "There is no project shop" in devorch("status", "shop", status=2).stderr
+    with closing(sqlite3.connect(devorch.home / "devorch.sqlite3")) as database:
+        assert database.execute("SELECT slug FROM devorch_project").fetchall() == []

@@ -10,9 +10,8 @@ from devorch.execution.claims import claim
 from tests.support.replies import done, sh, write
 from tests.support.servers import API_KEY
 
-pytestmark = pytest.mark.both_stacks
 
-
+@pytest.mark.both_stacks
 def test_agents_that_wait_for_the_model_hold_no_connection_and_suites_take_turns(shop, model):
     answer, keys = threading.Event(), [f"t{n}" for n in range(12)]  # more than the pool has
     model.default = lambda request: (write(f"{request.task}.txt") + done()).but(gate=answer)
@@ -61,6 +60,7 @@ def test_low_disk_holds_claims_back_with_a_message_until_there_is_room(shop, mon
     assert shop.project.claims_held_for == ""
 
 
+@pytest.mark.both_stacks
 def test_metrics_need_a_token_and_logs_name_the_run_and_hold_no_secret(shop, model):
     shop.repo.commit({"leak.md": API_KEY})
     model.script("a", sh("cat leak.md"), write("a.txt") + done(API_KEY))

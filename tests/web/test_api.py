@@ -104,6 +104,7 @@ def test_a_malformed_body_is_a_400(shop, api, body):
     assert api("tasks", body).status_code == 400
 
 
+@pytest.mark.team_only  # PostgreSQL is the stricter about what it stores
 def test_schemathesis_finds_no_server_error(morning, site, tmp_path):
     parameters = {"project": morning.slug, "key": "stuck"}
     config = "\n".join(["[parameters]", *(f'"path.{k}" = "{v}"' for k, v in parameters.items())])
