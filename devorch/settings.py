@@ -41,7 +41,10 @@ if "sqlite" in database["ENGINE"]:
 else:
     # A few connections serve hundreds of agents, since none holds one while it waits.
     pool = {"min_size": 1, "max_size": 8, "timeout": 15}
-    database["OPTIONS"] = {"pool": pool, "connect_timeout": 10, **database.get("OPTIONS", {})}
+    # A worker that froze in a transaction must not keep its project's lock.
+    thaw = f"-c idle_in_transaction_session_timeout={round(2000 * ENV.lease_seconds)}"
+    ours = {"pool": pool, "connect_timeout": 10, "options": thaw}
+    database["OPTIONS"] = ours | database.get("OPTIONS", {})
 DATABASES = {"default": database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

@@ -13,6 +13,7 @@ from devorch.actions.deciding import approve
 from devorch.backlog.tasks import cancel
 from devorch.execution.claims import claim
 from devorch.execution.stepping import run_step
+from devorch.locking import changing
 from devorch.models import Process, Run
 from devorch.operations.crew import WORKERS, Crew
 from devorch.steps import CHAIN
@@ -179,3 +180,20 @@ def test_sigterm_keeps_the_reply_in_flight_and_hands_the_run_on(shop, model):
     assert (len(model.requests), run.turns, run.lease_until) == (1, 1, None)
     shop.settle()
     assert (shop.statuses(), run.charges.filter(assumed=True).count()) == ({"a": "in_review"}, 0)
+
+
+@pytest.mark.team_only
+def test_a_process_that_freezes_in_a_transaction_loses_the_projects_lock(shop):
+    def freeze():
+        with changing(shop.project):
+            frozen.set()
+            thawed.wait(60)
+
+    frozen, thawed = threading.Event(), threading.Event()
+    shop.load("a")
+    with ThreadPoolExecutor(1) as pool:
+        holder = pool.submit(freeze)
+        frozen.wait(60)
+        shop.activate(impl="noop")
+        thawed.set()
+    assert "idle-in-transaction timeout" in str(holder.exception())
