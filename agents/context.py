@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from agents.files import ToolError, WorktreeFiles
 from agents.text import bullets, clip
-from agents.tools.files import ToolError, WorktreeFiles
 
 TOTAL_CAP = 48_000  # characters, here and below
 LAYER_CAP = 12_000

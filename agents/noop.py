@@ -5,8 +5,8 @@ from pathlib import Path
 
 from agents.context import Assignment
 from agents.endings import Blocked, Done, Ending
+from agents.files import WorktreeFiles
 from agents.io import AgentIO
-from agents.tools.files import WorktreeFiles
 
 
 @dataclass

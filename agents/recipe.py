@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from agents.files import ToolError, WorktreeFiles
 from agents.sandbox import Sandbox, SandboxOptions
 from agents.text import clip
-from agents.tools.files import ToolError, WorktreeFiles
 from gitops.worktree import Worktree
 
 USUAL_SETUP_INPUTS = (

@@ -31,9 +31,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "devorch.settings"
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is doctor's to report
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a title may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit its encoding
     arguments = sys.argv[1:] or ["help"]
     try:
         django.setup()

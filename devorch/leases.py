@@ -20,6 +20,15 @@ Row = TypeVar("Row", bound=Leased)
 MAX_ATTEMPTS = 5  # without progress, whether they end in an error or a crash
 WATCH_SECONDS = 0.5  # how soon a holder learns that its run was cancelled
 
+worker_stopping = threading.Event()
+
+
+class HandOff(Exception):
+    """Stop here, with nothing wrong: the step continues later, perhaps on another worker."""
+
+    def __init__(self, delay: float = 0) -> None:
+        self.delay = delay
+
 
 class LeaseLost(Exception):
     """The row was cancelled, or another worker has taken over."""
@@ -47,7 +56,7 @@ class Lease(Generic[Row]):
 
     @staticmethod
     def acquire(due: QuerySet[Row]) -> "Lease[Row] | None":
-        row = due.filter(Leased.is_free()).first()
+        row = next(iter(due.filter(Leased.is_free())), None)  # `first` would sort, at a cost
         if row is None:
             return None
         # Every change of hands moves the token, so of two takers only one matches it here.
@@ -93,6 +102,12 @@ class Lease(Generic[Row]):
         release_connection()
         if self._lost:
             raise LeaseLost
+
+    def check_or_hand_off(self) -> None:
+        """The interrupt for work that is safe to abandon and repeat: setup and suites."""
+        self.check()
+        if worker_stopping.is_set():
+            raise HandOff
 
     @property
     def _age(self) -> float:

@@ -9,17 +9,17 @@ from django.db import connection
 from devorch import dispatch
 from devorch.celery import app
 from devorch.execution import claims, cleanup, deliver, reconciler
-from devorch.execution.bench import Bench
 from devorch.execution.prepare import prepare
 from devorch.execution.stepping import run_step
 from devorch.execution.work import work
+from devorch.execution.workbench import Workbench
 from devorch.models import Project, Run
 from devorch.operations import notifications
 from devorch.review import polling
 from devorch.review.opening import open_pr
 from devorch.review.queue import merge_next
 
-CHAIN: dict[Run.Step, Callable[[Bench], None]] = {
+CHAIN: dict[Run.Step, Callable[[Workbench], None]] = {
     Run.Step.PREPARE: prepare,
     Run.Step.WORK: work,
     Run.Step.COMMIT: deliver.commit,

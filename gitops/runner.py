@@ -15,15 +15,9 @@ TIMEOUT_SECONDS = 1800
 
 # Inherited variables that would point git at another repository, or change what it writes.
 MISLEADING = (
-    *(
-        "GIT_DIR",
-        "GIT_WORK_TREE",
-        "GIT_INDEX_FILE",
-        "GIT_COMMON_DIR",
-        "GIT_OBJECT_",
-        "GIT_ALTERNATE_",
-    ),
-    *("GIT_NAMESPACE", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"),
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE"),
+    *("GIT_OBJECT_", "GIT_ALTERNATE_", "GIT_AUTHOR_", "GIT_COMMITTER_"),
+    *("GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"),
 )
 SECRET = ("ANTHROPIC_", "DEVORCH_")  # kept from the user's credential helpers and hooks
 NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")

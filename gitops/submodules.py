@@ -19,12 +19,8 @@ def populate(workspace: Workspace, tree: str, folder: Path, indexes: Path, origi
     for path, commit in workspace.gitlinks(tree).items():
         url, place = _absolute(urls.get(path, ""), origin), folder / path
         if not workspace.resolve(f"refs/devorch/modules/{commit}"):
-            _fetch(
-                workspace,
-                path,
-                commit,
-                [f"{origin}/{path}"] * Path(origin, path, ".git").exists() + [url],
-            )
+            users_copy = f"{origin}/{path}" if Path(origin, path, ".git").exists() else ""
+            _fetch(workspace, path, commit, [users_copy, url])
         if place.resolve() != folder.resolve() / path:
             raise GitError(f"The submodule {path} has been replaced by a link.")
         index = indexes / f"module-{hashlib.sha256(bytes(place)).hexdigest()[:16]}"

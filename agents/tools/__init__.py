@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from agents.files import ToolError
 from agents.journal import Block, Call, Result
 from agents.text import clip
-from agents.tools.files import ToolError
 
 RESULT_CAP = 16_000  # characters
 

@@ -6,6 +6,7 @@ from typing import Annotated, assert_never
 
 from pydantic import Field
 
+from agents.files import ToolError, WorktreeFiles
 from agents.io import AgentIO, Approved, CutOff, Denied
 from agents.journal import Call, Result
 from agents.proof.verdict import Refusal
@@ -13,7 +14,6 @@ from agents.recipe import Recipe
 from agents.sandbox import Sandbox
 from agents.text import clip
 from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off
-from agents.tools.files import ToolError, WorktreeFiles
 
 Text = Annotated[str, Field(min_length=1)]
 LONGEST_COMMAND = 100_000  # bytes; Linux takes 128 KiB in one argument

@@ -36,10 +36,8 @@ def judge(project: Project, agent: Agent | None, request: Request) -> Decision:
 
 def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
     """A person's word on this agent, then on the project, then what activation seeded."""
-    own = Autonomy.objects.filter(agent=agent.pk, action_type=action).values_list(
-        "verdict", "seeded"
-    )
-    verdict, is_seeded = next(iter(own), (None, True))
+    own = Autonomy.objects.filter(agent=agent.pk, action_type=action)
+    verdict, is_seeded = next(iter(own.values_list("verdict", "seeded")), (None, True))
     if is_seeded:
         unconfined = action is ActionType.TERMINAL and settings.ENV.sandbox == "none"
         verdict = agent.project.autonomy.get(action, None if unconfined else verdict)
@@ -52,24 +50,22 @@ def propose(
     """With `start`, one that policy allows is stored as running, which saves a write."""
     decision = judge(project, agent, request)
     status = STATUSES[decision.verdict]
+    starts_now = start and decision.verdict is Verdict.AUTO_APPROVE
     action = Action.objects.create(
         project=project,
         agent=agent,
         type=request.action,
         command=clean(request.command),
         branch=request.branch,
-        status=Action.Status.RUNNING
-        if start and decision.verdict is Verdict.AUTO_APPROVE
-        else status,
+        status=Action.Status.RUNNING if starts_now else status,
         rule=decision.reason,
         decided_at=None if status == Action.Status.PENDING else timezone.now(),
         **fields,
     )
     # What was simply allowed is on record in the action itself, and would drown the feed.
     if status != Action.Status.AUTO_APPROVED:
-        verb = "needs approval" if status == Action.Status.PENDING else "may not"
-        link = " to" if status == Action.Status.PENDING else ""
-        sentence = f"{agent or 'devorch'} {verb}{link} {action.description}: {decision.reason}."
+        verb = "needs approval to" if status == Action.Status.PENDING else "may not"
+        sentence = f"{agent or 'devorch'} {verb} {action.description}: {decision.reason}."
         emit(project, f"action.{status}", sentence, task=action.task, agent=agent)
     return action
 

@@ -55,12 +55,8 @@ def _locate(written: str, folder: Path) -> str:
 def _github_remote(checkout: Path, github_repo: str) -> str:
     """With GitHub, branches go there and the user's checkout is left alone."""
     listing = Git(checkout / ".git")("config", "--get-regexp", r"^remote\..*\.url$", allow=(0, 1))
-    urls = dict(line.split(" ", 1) for line in listing.text.splitlines())
-    for url in urls.values():
-        if (
-            url.lower()
-            .removesuffix(".git")
-            .endswith((f"/{github_repo.lower()}", f":{github_repo.lower()}"))
-        ):
+    for line in listing.text.splitlines():
+        url = line.partition(" ")[2]
+        if re.search(rf"[/:]{re.escape(github_repo)}(\.git)?/?$", url, re.IGNORECASE):
             return url
     raise BadInput(f"{checkout} has no remote for {github_repo}. Add one, or give `repo` as a URL.")

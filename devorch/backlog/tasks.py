@@ -36,6 +36,11 @@ def find_module(project: Project, name: str | None) -> Module:
     return modules[name]
 
 
+def free_key(project: Project, stem: str) -> str:
+    similar = project.tasks.filter(key__startswith=stem).values_list("key", flat=True)
+    return first_free(stem, set(similar))
+
+
 def add_task(
     user: User,
     project: Project,
@@ -66,10 +71,8 @@ def add_task(
         dependencies = list(project.tasks.filter(key__in=spec.depends_on))
         if unknown := set(spec.depends_on) - {task.key for task in dependencies}:
             raise BadInput(f"{project} has no task {', '.join(sorted(unknown))} to depend on.")
-        stem = derive_key(spec.title)
-        similar = set(project.tasks.filter(key__startswith=stem).values_list("key", flat=True))
         task = project.tasks.create(
-            key=spec.key or first_free(stem, similar),
+            key=spec.key or free_key(project, derive_key(spec.title)),
             title=spec.title,
             description=spec.description,
             priority=spec.priority,

@@ -92,13 +92,8 @@ def block(task: Task, why: Block, *, trips_breaker: bool = False) -> None:
         diagnosis=clip(clean(why.diagnosis), FEEDBACK_CAP),
     )
     agent = run.agent if run else None
-    emit(
-        task.project,
-        "task.blocked",
-        f"Task {task} is blocked: {why.reason}",
-        task=task,
-        agent=agent,
-    )
+    sentence = f"Task {task} is blocked: {why.reason}"
+    emit(task.project, "task.blocked", sentence, task=task, agent=agent)
     if agent and trips_breaker:
         Agent.objects.filter(pk=agent.pk).update(blocks_in_a_row=agent.blocks_in_a_row + 1)
         if agent.blocks_in_a_row + 1 >= BLOCKS_BEFORE_PAUSE:

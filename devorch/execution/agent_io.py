@@ -20,10 +20,10 @@ from devorch import ledger
 from devorch.actions.proposing import denial
 from devorch.database import persistently
 from devorch.events import emit
-from devorch.execution.bench import Bench, HandOff
 from devorch.execution.claims import served
-from devorch.execution.proving import masker_of, prover_of
-from devorch.leases import back_off
+from devorch.execution.equipment import masker_of, prover_of
+from devorch.execution.workbench import Workbench
+from devorch.leases import HandOff, back_off
 from devorch.masking import clean
 from devorch.models import Action, JournalEntry, PullRequest, Task
 from gitops.errors import GitError
@@ -34,7 +34,7 @@ SHORT_CACHE_SECONDS = 300
 
 
 class RunIO:
-    def __init__(self, bench: Bench, worktree: Worktree) -> None:
+    def __init__(self, bench: Workbench, worktree: Worktree) -> None:
         self._bench, self._worktree = bench, worktree
         self._run, self._lease = bench.run, bench.lease
         self._saved_at = -math.inf
@@ -81,7 +81,7 @@ class RunIO:
             emit(bench.project, kind, f"{bench.agent} {text}.", task=bench.task, agent=bench.agent)
 
     def reserve(self, quote: Quote) -> int:
-        self._bench.check_or_hand_off()
+        self._lease.check_or_hand_off()
         try:
             with transaction.atomic():
                 funds = ledger.funds_of(Task.objects.filter(served(), pk=self._run.task_id))
@@ -125,7 +125,7 @@ class RunIO:
 
     @cached_property
     def _prover(self) -> Prover:
-        return prover_of(self._bench.project, self._bench.workspace, self._bench.check_or_hand_off)
+        return prover_of(self._bench.project, self._bench.workspace, self._lease.check_or_hand_off)
 
     def prove(self, removed_tests_reason: str) -> Proof | Refusal:
         bench, run = self._bench, self._run

@@ -31,7 +31,7 @@ def claim(agent_id: int) -> Run | None:
     with transaction.atomic():
         if not idle.select_for_update(no_key=True).values("pk"):
             return None
-        # Without `of`, the story's row would be locked too, and its other tasks skipped.
+        # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
         claimable = agent.module.tasks.claimable().select_for_update(of=["self"], skip_locked=True)
         task = claimable.first()
         if task is None:

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from devorch.database import release_connection
 from devorch.events import emit
-from devorch.execution.proving import workspace_of
+from devorch.execution.equipment import workspace_of
 from devorch.execution.rescue import rescue
 from devorch.models import Agent, JournalEntry, Project, Run, Task
 from gitops.workspace import Workspace
@@ -50,11 +50,7 @@ def _apply_retention(project: Project, workspace: Workspace) -> None:
 
     merged = Q(run__task__status=Task.Status.DONE, run__outcome=Run.Outcome.DELIVERED)
     expired = Q(created_at__lt=cutoff) & (Q(run=None) | Q(run__in=old_runs))
-    spent = dict(
-        project.rescues.filter(merged & Q(ref__contains="/run-") | expired).values_list(
-            "pk", "ref"
-        )[:500]
-    )
-    if spent:
+    needless = project.rescues.filter(merged & Q(ref__contains="/run-") | expired)
+    if spent := dict(needless.values_list("pk", "ref")[:500]):
         workspace.delete_refs(list(spent.values()))
         project.rescues.filter(pk__in=spent).delete()

@@ -4,7 +4,7 @@ from django.contrib.auth.models import User
 
 from devorch.backlog import transitions
 from devorch.backlog.transitions import Block
-from devorch.execution.bench import Bench
+from devorch.execution.workbench import Workbench
 from devorch.models import Task
 from gitops import lfs
 from gitops.errors import PushRejected
@@ -12,7 +12,7 @@ from gitops.workspace import Identity
 from policy import ActionType, Request
 
 
-def commit(bench: Bench) -> None:
+def commit(bench: Workbench) -> None:
     run, workspace = bench.run, bench.workspace
     if bench.is_real and (run.proof or {}).get("tree") != run.tree:
         raise RuntimeError("A real agent's tree is committed only with its proof.")
@@ -27,7 +27,7 @@ def commit(bench: Bench) -> None:
     bench.advance(action, commit=head)
 
 
-def push(bench: Bench) -> None:
+def push(bench: Workbench) -> None:
     run = bench.run
     action = bench.begin_git(Request(ActionType.GIT_PUSH, branch=run.branch), run.commit)
     lfs.push(bench.workspace, run.base_commit, run.commit)
@@ -42,7 +42,7 @@ def push(bench: Bench) -> None:
         bench.advance(action)
 
 
-def _message(bench: Bench) -> str:
+def _message(bench: Workbench) -> str:
     trailers = f"Task: {bench.task}"
     if person := bench.agent.activated_by:
         trailers += f"\nCo-authored-by: {_signature(person)}"

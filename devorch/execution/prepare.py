@@ -2,14 +2,14 @@
 
 from devorch.backlog.transitions import Block
 from devorch.execution import readiness
-from devorch.execution.bench import Bench
+from devorch.execution.workbench import Workbench
 from devorch.masking import clean
 from devorch.models import Agent, Run, Task
 from gitops.names import free_branch
 from gitops.workspace import Workspace
 
 
-def prepare(bench: Bench) -> None:
+def prepare(bench: Workbench) -> None:
     if bench.project.github_repo:
         readiness.github_token()
     if bench.is_real:
@@ -26,7 +26,7 @@ def prepare(bench: Bench) -> None:
     bench.advance()
 
 
-def _choose_start(bench: Bench) -> None:
+def _choose_start(bench: Workbench) -> None:
     """The fresh base, merged with whatever earlier runs pushed or saved."""
     run, task, workspace = bench.run, bench.task, bench.workspace
     branches = workspace.remote.branches()
@@ -50,7 +50,7 @@ def _choose_start(bench: Bench) -> None:
         bench.keep_commit(start)
 
 
-def _saved_work(bench: Bench, tip: str) -> str:
+def _saved_work(bench: Workbench, tip: str) -> str:
     workspace = bench.workspace
     earlier = bench.task.runs.exclude(pk=bench.run.pk).exclude(snapshot="").order_by("pk").last()
     if earlier is None or not workspace.resolve(f"{earlier.snapshot}^{{commit}}"):

@@ -11,18 +11,17 @@ RESCUE_REFS = "refs/devorch/rescue"
 def rescue(project: Project, worktree: Worktree) -> None:
     owner = worktree.notes.owner
     run = project.runs.filter(pk=owner).select_related("task").first() if owner else None
+    task = run.task if run else None
     try:
         commit = worktree.unsaved_work()
     except GitError as error:
         sentence = f"git cannot store {worktree.name}, so it was moved to {worktree.set_aside()}."
-        emit(
-            project, "execution.work_rescued", f"{sentence} {error}", task=run.task if run else None
-        )
+        emit(project, "execution.work_rescued", f"{sentence} {error}", task=task)
         return
     if commit is None:
         return
-    ref = f"{RESCUE_REFS}/{run.task if run else worktree.name}/unsaved-{commit[:12]}"
+    ref = f"{RESCUE_REFS}/{task or worktree.name}/unsaved-{commit[:12]}"
     worktree.workspace.set_ref(ref, commit)
     Rescue.objects.get_or_create(project=project, ref=ref, defaults={"run": run})
     sentence = f"Unsaved work in the worktree {worktree.name} was kept as {ref}."
-    emit(project, "execution.work_rescued", sentence, task=run.task if run else None)
+    emit(project, "execution.work_rescued", sentence, task=task)

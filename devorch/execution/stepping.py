@@ -11,10 +11,10 @@ from devorch.backlog.transitions import Block
 from devorch.database import persistently
 from devorch.errors import BadInput
 from devorch.events import emit
-from devorch.execution.bench import AwaitsApproval, Bench, HandOff
 from devorch.execution.claims import served
 from devorch.execution.observing import observed
-from devorch.leases import MAX_ATTEMPTS, Lease, LeaseLost, back_off
+from devorch.execution.workbench import AwaitsApproval, Workbench
+from devorch.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.masking import clean
 from devorch.models import Agent, Run, Task
 from gitops.providers import NotYet
@@ -26,13 +26,13 @@ LONGEST_RETRY_AFTER = 900
 MEND_AND_UNBLOCK = "Way on:\nMend the cause, then unblock the task. Any work so far is saved."
 
 
-def run_step(run_id: int, step: Run.Step, body: Callable[[Bench], None]) -> bool:
+def run_step(run_id: int, step: Run.Step, body: Callable[[Workbench], None]) -> bool:
     """Returns whether the chain goes on."""
     due = Run.objects.movable().filter(served(), pk=run_id, step=step)
     lease = Lease.acquire(due.select_related("project", "task", "agent"))
     if lease is None:
         return False
-    bench = Bench(lease)
+    bench = Workbench(lease)
     with lease, observed(bench.project, step, agent=bench.agent, run=run_id):
         try:
             _attempt(bench, body)
@@ -45,7 +45,7 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[Bench], None]) -> bool
     return False
 
 
-def _attempt(bench: Bench, body: Callable[[Bench], None]) -> None:
+def _attempt(bench: Workbench, body: Callable[[Workbench], None]) -> None:
     if bench.run.held_micros:
         with bench.fenced():
             ledger.forfeit(bench.run)
@@ -56,7 +56,7 @@ def _attempt(bench: Bench, body: Callable[[Bench], None]) -> None:
     body(bench)
 
 
-def _settle(bench: Bench, stop: Exception) -> None:
+def _settle(bench: Workbench, stop: Exception) -> None:
     def write() -> None:
         with bench.fenced():
             ledger.forfeit(bench.run)
@@ -68,7 +68,7 @@ def _settle(bench: Bench, stop: Exception) -> None:
         logger.info("The run was ended or taken over before this could be stored: %r", stop)
 
 
-def _follow_up(bench: Bench, stop: Exception) -> None:
+def _follow_up(bench: Workbench, stop: Exception) -> None:
     run = bench.run
     match stop:
         case AwaitsApproval() if run.actions.pending().exists():
@@ -101,32 +101,31 @@ def _follow_up(bench: Bench, stop: Exception) -> None:
             _retry_or_block(bench, stop)
 
 
-def _retry_or_block(bench: Bench, error: Exception) -> None:
+def _retry_or_block(bench: Workbench, error: Exception) -> None:
     run = bench.run
     logger.warning("Attempt %s failed.", run.attempts, exc_info=error)
     if run.attempts < MAX_ATTEMPTS:
         wait = error.seconds if isinstance(error, NotYet) else 0
         _again(bench, max(wait, back_off(run.attempts)), last_error=clean(str(error)))
         return
-    reason = (
-        f"The step `{run.step}` failed {MAX_ATTEMPTS} times: {str(error).partition(chr(10))[0]}"
-    )
+    first_line = str(error).partition("\n")[0]
+    reason = f"The step `{run.step}` failed {MAX_ATTEMPTS} times: {first_line}"
     diagnosis = f"Last failure:\n{type(error).__name__}: {error}\n\n{MEND_AND_UNBLOCK}"
     _block(bench, Block(f"{run.step}_failed", Task.Origin.INFRA, reason, diagnosis))
 
 
-def _again(bench: Bench, delay: float, **fields: object) -> None:
+def _again(bench: Workbench, delay: float, **fields: object) -> None:
     bench.lease.release(delay, **fields)
     dispatch.continue_run(bench.run, delay or None)
 
 
-def _block(bench: Bench, why: Block) -> None:
+def _block(bench: Workbench, why: Block) -> None:
     # Money that an outage ate is no sign of a bad task.
     is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
     transitions.block(transitions.fresh(bench.task), why, trips_breaker=not is_outage)
 
 
-def _stand_down(bench: Bench, cause: Agent.Pause, reason: str) -> None:
+def _stand_down(bench: Workbench, cause: Agent.Pause, reason: str) -> None:
     """No task would fare better. This one stays claimable, and keeps its work."""
     transitions.requeue(transitions.fresh(bench.task))
     transitions.pause_agent(bench.agent, cause, reason)

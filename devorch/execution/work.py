@@ -13,8 +13,8 @@ from agents.text import bullets
 from devorch.backlog.transitions import Block
 from devorch.execution import readiness
 from devorch.execution.agent_io import RunIO
-from devorch.execution.bench import Bench
-from devorch.execution.proving import masker_of
+from devorch.execution.equipment import masker_of
+from devorch.execution.workbench import Workbench
 from devorch.masking import clean
 from devorch.models import PullRequest, Task
 from gitops.worktree import Worktree
@@ -25,7 +25,7 @@ REBUILT = Note(
 )
 
 
-def work(bench: Bench) -> None:
+def work(bench: Workbench) -> None:
     with bench.worktree() as worktree:
         io = RunIO(bench, worktree)
         is_resumed = bench.run.turns > 0 or bench.run.attempts > 1
@@ -49,7 +49,7 @@ def work(bench: Bench) -> None:
     bench.advance(tree=tree, summary=clean(summary))
 
 
-def _real_agent(bench: Bench, worktree: Worktree, io: RunIO) -> RealAgent:
+def _real_agent(bench: Workbench, worktree: Worktree, io: RunIO) -> RealAgent:
     from agents.model import AnthropicModel  # the SDK takes a second to import, so only on need
 
     project, name = bench.project, bench.run.model
@@ -69,7 +69,7 @@ def _real_agent(bench: Bench, worktree: Worktree, io: RunIO) -> RealAgent:
     )
 
 
-def _assignment(bench: Bench) -> Assignment:
+def _assignment(bench: Workbench) -> Assignment:
     task, module = bench.task, bench.task.module
     decisions = bench.project.decisions.filter(Q(modules=None) | Q(modules=module)).order_by("pk")
     feedback = task.feedback
@@ -101,7 +101,7 @@ def _story(task: Task) -> Story | None:
     )
 
 
-def _block(bench: Bench, ending: Blocked) -> Block:
+def _block(bench: Workbench, ending: Blocked) -> Block:
     origin, reason = Task.Origin.MODEL, ending.reason
     if ending.code == "budget_exceeded":
         origin = Task.Origin.POLICY

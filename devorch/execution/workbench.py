@@ -1,6 +1,5 @@
 """What a step holds while it works on a run: the lease, the workspace, the worktree."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -11,7 +10,7 @@ from django.db import transaction
 from agents.recipe import Recipe, SetupFailed
 from agents.sandbox import Sandbox
 from devorch.actions.proposing import block_for, propose
-from devorch.execution.proving import recipe_of, workspace_of
+from devorch.execution.equipment import recipe_of, workspace_of
 from devorch.execution.rescue import RESCUE_REFS, rescue
 from devorch.leases import Lease
 from devorch.locking import changing
@@ -22,21 +21,12 @@ from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 from policy import Request
 
-worker_stopping = threading.Event()
-
 
 class AwaitsApproval(Exception):
     pass
 
 
-class HandOff(Exception):
-    """Stop here, with nothing wrong: the run continues later, perhaps on another worker."""
-
-    def __init__(self, delay: float = 0) -> None:
-        self.delay = delay
-
-
-class Bench:
+class Workbench:
     def __init__(self, lease: Lease[Run]) -> None:
         self.lease = lease
         self.run = lease.row
@@ -50,12 +40,6 @@ class Bench:
     @cached_property
     def recipe(self) -> Recipe:
         return recipe_of(self.project)
-
-    def check_or_hand_off(self) -> None:
-        """The interrupt for work that is safe to abandon and repeat: setup and suites."""
-        self.lease.check()
-        if worker_stopping.is_set():
-            raise HandOff
 
     @contextmanager
     def fenced(self) -> Iterator[None]:
@@ -124,10 +108,9 @@ class Bench:
                 lfs.fetch(self.workspace, commit)
         worktree.reset(run.parents[0], tree, run.branch)
         if self.is_real:
+            sandbox = Sandbox(worktree, self.recipe.sandbox, self.lease.check_or_hand_off)
             try:
-                self.recipe.install(
-                    Sandbox(worktree, self.recipe.sandbox, self.check_or_hand_off), tree
-                )
+                self.recipe.install(sandbox, tree)
             except SetupFailed:
                 if not run.snapshot:  # otherwise the saved work may be the cause: let the agent see
                     raise

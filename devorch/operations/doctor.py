@@ -23,7 +23,7 @@ from devorch.backlog.reading import read_plan
 from devorch.database import UNREACHABLE, migrate_if_needed
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
-from devorch.execution.proving import masker_of, recipe_of, workspace_of
+from devorch.execution.equipment import masker_of, recipe_of, workspace_of
 from devorch.models.project import DEFAULT_MODEL, Project
 from devorch.operations.attending import check_broker
 from devorch.review.providers import github_of

@@ -6,11 +6,13 @@ import signal
 import socket
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psutil
 from celery import signals
+from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
@@ -18,9 +20,8 @@ from django.utils import timezone
 from devorch import dispatch
 from devorch.celery import LONG, SHORT, app
 from devorch.database import UNREACHABLE, persistently, release_connection
-from devorch.execution.bench import worker_stopping
 from devorch.execution.reconciler import reconcile
-from devorch.leases import from_now
+from devorch.leases import from_now, worker_stopping
 from devorch.models import Process
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ def run_worker(queue: str) -> None:
     def stop_at_next_turn(**details: object) -> None:
         worker_stopping.set()
 
+    # Under root, Celery advises an option that `devorch worker` does not have.
+    warnings.simplefilter("ignore", SecurityWarning)
     signals.setup_logging.connect(_keep_django_logging)
     signals.worker_ready.connect(catch_up)
     signals.worker_shutting_down.connect(stop_at_next_turn)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from devorch.database import release_connection
 from devorch.errors import Refused
-from devorch.execution.proving import workspace_of
+from devorch.execution.equipment import workspace_of
 from devorch.models import PullRequest
 from gitops.errors import GitError
 from gitops.runner import Output

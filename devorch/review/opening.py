@@ -7,14 +7,14 @@ from devorch import dispatch
 from devorch.actions.proposing import denial, propose
 from devorch.backlog import transitions
 from devorch.events import emit
-from devorch.execution.bench import Bench
+from devorch.execution.workbench import Workbench
 from devorch.models import Action, Project, PullRequest, Run, Task
 from devorch.review.description import body_of, title_of
 from devorch.review.providers import as_pull, provider_of
 from policy import ActionType, Request
 
 
-def open_pr(bench: Bench) -> None:
+def open_pr(bench: Workbench) -> None:
     run, task, project = bench.run, bench.task, bench.project
     action = bench.begin_git(Request(ActionType.PR_OPEN, branch=run.target), run.commit)
     proof = Proof(**run.proof) if run.proof else None

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from django.utils import timezone
 
 from devorch import dispatch, logs
-from devorch.backlog.keys import first_free
+from devorch.backlog.tasks import free_key
 from devorch.database import release_connection
 from devorch.errors import BadInput
 from devorch.events import emit
-from devorch.execution.proving import workspace_of
+from devorch.execution.equipment import workspace_of
 from devorch.leases import from_now
 from devorch.locking import changing
 from devorch.masking import clean
@@ -111,19 +111,15 @@ def _import_issues(project: Project, github: "GitHubProvider") -> None:
 def _import(project: Project, issue: "Issue") -> None:
     modules = project.modules.filter(removed=False).order_by("pk")
     if module := modules.filter(name__in=issue.labels).first() or modules.first():
-        stem = f"issue-{issue.number}"
         task = project.tasks.create(
-            key=first_free(
-                stem, set(project.tasks.filter(key__startswith=stem).values_list("key", flat=True))
-            ),
+            key=free_key(project, f"issue-{issue.number}"),
             issue=issue.number,
             title=" ".join(clean(issue.title).split()),
             description=clean(issue.body),
             module=module,
         )
-        emit(
-            project, "task.created", f"Issue {issue.number} became a task: {task.title}", task=task
-        )
+        sentence = f"Issue {issue.number} became a task: {task.title}"
+        emit(project, "task.created", sentence, task=task)
         dispatch.wake(project)
 
 

@@ -12,7 +12,7 @@ from devorch.backlog.tasks import new_allowance
 from devorch.database import release_connection
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.events import emit
-from devorch.execution.proving import workspace_of
+from devorch.execution.equipment import workspace_of
 from devorch.locking import changing
 from devorch.models import Action, Project, PullRequest, Task
 from devorch.review.description import closing, code

@@ -18,10 +18,9 @@ from devorch.backlog import transitions
 from devorch.database import persistently
 from devorch.events import emit
 from devorch.execution import readiness
-from devorch.execution.bench import HandOff, worker_stopping
+from devorch.execution.equipment import masker_of, prover_of, workspace_of
 from devorch.execution.observing import observed
-from devorch.execution.proving import masker_of, prover_of, workspace_of
-from devorch.leases import MAX_ATTEMPTS, Lease, LeaseLost, back_off
+from devorch.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.locking import changing
 from devorch.masking import clean
 from devorch.models import Action, MergeQueue
@@ -34,6 +33,7 @@ from policy import Role, Verdict
 
 logger = logging.getLogger(__name__)
 LONGEST_WAIT = timedelta(hours=2)  # for the provider's required checks
+QUEUE_ORDER = (F("put_off_at").asc(nulls_first=True), "decided_at")
 
 
 class NeedsSuite(Exception):
@@ -45,21 +45,15 @@ class Overtaken(Exception):
 
 
 def merge_next(queue_id: int, may_run_suite: bool) -> None:
-    lease = Lease.acquire(
-        MergeQueue.objects.with_work().filter(pk=queue_id).select_related("project")
-    )
+    due = MergeQueue.objects.with_work().filter(pk=queue_id)
+    lease = Lease.acquire(due.select_related("project"))
     if lease is None:
         return
     queue = lease.row
     with lease, observed(queue.project, "merge", target=queue.target), suppress(LeaseLost):
         step, delay, attempts = "merge", 0.0, 0
-        action = (
-            queue.actions.cleared()
-            .order_by(F("put_off_at").asc(nulls_first=True), "decided_at")
-            .first()
-        )
         try:
-            if action:
+            if action := queue.actions.cleared().order_by(*QUEUE_ORDER).first():
                 Merge(lease, action).attempt(may_run_suite)
         except NeedsSuite:
             step, attempts = "merge_with_suite", queue.attempts - 1
@@ -71,11 +65,8 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
             logger.warning("Attempt %s to merge failed.", queue.attempts, exc_info=error)
             delay, attempts = back_off(queue.attempts), queue.attempts
             queue.last_error = clean(str(error))
-        persistently(
-            lambda: lease.release(
-                delay, attempts=attempts, last_error=queue.last_error if attempts else ""
-            )
-        )
+        last_error = queue.last_error if attempts else ""
+        persistently(lambda: lease.release(delay, attempts=attempts, last_error=last_error))
         # After the release, or an approval that came in the meantime could find the lease held.
         if queue.actions.cleared().exists():
             dispatch.send(step, queue_id, delay=delay or None)
@@ -152,11 +143,8 @@ class Merge:
     def _still_wanted(self, **changes: object) -> Iterator[None]:
         with changing(self.project):
             self.lease.write()
-            if (
-                not Action.objects.cleared()
-                .filter(pk=self.action.pk)
-                .update(**changes or {"result": ""})
-            ):
+            still_cleared = Action.objects.cleared().filter(pk=self.action.pk)
+            if not still_cleared.update(**changes or {"result": ""}):
                 raise Overtaken
             self.pull.refresh_from_db()
             yield
@@ -168,16 +156,15 @@ class Merge:
             return False
         if action.decided_by:
             return has_role(action.decided_by, self.project, Role.MAINTAINER)
-        return (
-            judge(self.project, action.agent, merge_request(pull)).verdict is Verdict.AUTO_APPROVE
-        )
+        decision = judge(self.project, action.agent, merge_request(pull))
+        return decision.verdict is Verdict.AUTO_APPROVE
 
     def _test(self, tree: str, target: str, may_run_suite: bool) -> str:
         """Returns what is wrong with the merged tree, if anything."""
         if not self.pull.needs_suite:
             return ""
         proof = (self.pull.run.proof if self.pull.run else None) or {}
-        prover = prover_of(self.project, self.workspace, self._check_or_hand_off)
+        prover = prover_of(self.project, self.workspace, self.lease.check_or_hand_off)
         if tree == proof.get("tree") and prover.is_proven(tree):
             return ""
         if not may_run_suite:
@@ -194,11 +181,6 @@ class Merge:
         if undeclared and self.pull.task:  # a promotion lists what its own PRs lost
             return f"These tests run on the target and not after the merge:\n{bullets(undeclared)}"
         return ""
-
-    def _check_or_hand_off(self) -> None:
-        self.lease.check()
-        if worker_stopping.is_set():
-            raise HandOff
 
     def _send_back(self, reason: str, evidence: str) -> None:
         if self.pull.task is None:

@@ -48,11 +48,8 @@ class GitHubProvider:
             seconds_between_writes=None,
         )
         self._repo = client.get_repo(repo)
-        self._workspace, self._owner, self._merge_method = (
-            workspace,
-            repo.split("/")[0],
-            merge_method,
-        )
+        self._owner = repo.split("/")[0]
+        self._workspace, self._merge_method = workspace, merge_method
         self._writers: dict[str, bool] = {}
 
     @contextmanager

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from agents.tools.files import ToolError, WorktreeFiles
+from agents.files import ToolError, WorktreeFiles
 from gitops.worktree import Worktree
 from tests.support.servers import API_KEY, wait_for
 

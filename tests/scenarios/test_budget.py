@@ -62,3 +62,13 @@ def test_a_worker_refuses_an_unpriced_model_that_was_set_after_activation(shop, 
     shop.settle()
     assert "No price is known for the model dear-model" in shop.agent().pause_reason
     assert (shop.statuses(), model.requests) == ({"a": "todo"}, [])
+
+
+def test_the_cache_lasts_an_hour_only_where_the_suite_outlasts_five_minutes(shop, model):
+    model.default = lambda request: write(f"{request.task}.txt") + done()
+    shop.run("quick")
+    shop.project.green_suites.update(seconds=301)
+    shop.run("quick", "slow")
+    [quick], [slow] = model.heard("quick"), model.heard("slow")
+    assert [request.body["cache_control"].get("ttl") for request in (quick, slow)] == [None, "1h"]
+    assert 0 <= shop.task("slow").spent_micros - model.bill("slow") < 1
