@@ -80,13 +80,15 @@ class Column:
 
 
 def board(project: Project) -> list[Column]:
-    columns = []
+    columns: list[Column] = []
     for status in Task.Status:
         rows = project.tasks.filter(status=status)
         shown = list(rows.order_by("-pk" if status == Task.Status.DONE else "pk")[:BOARD_SHOWN])
         if status == Task.Status.TODO:
             blocked = project.tasks.blocked().order_by("pk")[:BOARD_SHOWN]
             shown = list(dict.fromkeys([*blocked, *shown]))[:BOARD_SHOWN]
+        for earlier in columns:  # a task may have moved on between two of these queries
+            earlier.tasks = [task for task in earlier.tasks if task not in shown]
         count = _count(rows)
         if count or status != Task.Status.CANCELLED:
             columns.append(Column(status, shown, _label(count), count > len(shown)))
