@@ -10,18 +10,11 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
+from devorch import __version__
 from devorch.database import migrate_if_needed
+from devorch.management.usage import usage
 
-WITHOUT_DATABASE = {
-    "help",
-    "version",
-    "init",
-    "schema",
-    "doctor",
-    "migrate",
-    "makemigrations",
-    "check",
-}
+WITHOUT_DATABASE = {"help", "init", "schema", "doctor", "migrate", "makemigrations", "check"}
 NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
 
 
@@ -32,12 +25,9 @@ def main() -> None:
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is doctor's to report
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit its encoding
-    arguments = sys.argv[1:] or ["help"]
     try:
         django.setup()
-        if arguments[0] not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & set(arguments):
-            migrate_if_needed()
-        execute_from_command_line(["devorch", *arguments])
+        _execute(sys.argv[1:])
     except ImproperlyConfigured as error:
         print(error, file=sys.stderr)
         sys.exit(2)
@@ -46,6 +36,18 @@ def main() -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _execute(arguments: list[str]) -> None:
+    match arguments:
+        case [] | ["help" | "--help" | "-h"]:
+            print(usage())
+        case ["version" | "--version"]:
+            print(f"devorch {__version__}")
+        case [command, *_]:
+            if command not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & set(arguments):
+                migrate_if_needed()
+            execute_from_command_line(["devorch", *arguments])
 
 
 if __name__ == "__main__":

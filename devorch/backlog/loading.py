@@ -1,7 +1,8 @@
 """Storing a plan: all or nothing, and only what changed in the file since the last load."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -53,6 +54,14 @@ def load(user: User, plan: Plan) -> Changes:
                 emit(project, "execution.loaded", sentence, actor=user)
                 dispatch.wake(project)
     return loader.changes
+
+
+@contextmanager
+def trial_load(user: User, plan: Plan) -> Iterator[Changes]:
+    """The plan is stored only until the block ends."""
+    with transaction.atomic():
+        yield load(user, plan)
+        transaction.set_rollback(True)
 
 
 def remove_module(module: Module) -> None:
@@ -117,10 +126,8 @@ class _Loader:
     def _settings(self) -> None:
         plan, spec, project = self.plan, self.plan.spec, self.project
         before, location = project.loaded, plan.repository.location
-        busy = (
-            project.runs.live().exists()
-            or project.pulls.filter(state=PullRequest.State.OPEN).exists()
-        )
+        open_pulls = project.pulls.filter(state=PullRequest.State.OPEN)
+        busy = project.runs.live().exists() or open_pulls.exists()
         if busy and before.get("repo", location) != location:
             raise Refused(
                 f"The project {project} has work under way in {project.repo}. Finish or cancel it "
@@ -154,6 +161,9 @@ class _Loader:
         self.changes.keys["Changed settings" if before else "New project"] = (
             [name.removesuffix("_micros") for name in changed] if before else [project.slug]
         )
+        if "base" in changed:
+            for pull in open_pulls.exclude(target=project.base).order_by("number"):
+                self.changes.keys[f"Still open into {pull.target}"].append(str(pull))
         for limit in {"task_budget_micros", "iterations"} & set(changed):
             project.agents.update(**{limit: None})  # the newest word on a limit holds
         for effect, patterns in values["permissions"].items():

@@ -4,7 +4,7 @@ from devorch.backlog.transitions import Block
 from devorch.execution import readiness
 from devorch.execution.workbench import Workbench
 from devorch.masking import clean
-from devorch.models import Agent, Run, Task
+from devorch.models import Agent, PullRequest, Run, Task
 from gitops.names import free_branch
 from gitops.workspace import Workspace
 
@@ -31,6 +31,7 @@ def _choose_start(bench: Workbench) -> None:
     run, task, workspace = bench.run, bench.task, bench.workspace
     branches = workspace.remote.branches()
     base = workspace.fetch(run.target, branches.tip(run.target))
+    _check_dependencies(bench, base)
     is_pushed = task.branch in branches.heads
     tip = workspace.fetch(task.branch, branches.heads[task.branch]) if is_pushed else ""
 
@@ -48,6 +49,21 @@ def _choose_start(bench: Workbench) -> None:
         )
     if start != base:
         bench.keep_commit(start)
+
+
+def _check_dependencies(bench: Workbench, base: str) -> None:
+    """After a change of `base`, a dependency can be done and yet be on another branch."""
+    target, workspace = bench.run.target, bench.workspace
+    merged = PullRequest.objects.filter(task__dependents=bench.task, state=PullRequest.State.MERGED)
+    for pull in merged.exclude(target=target):
+        commit = workspace.resolve(f"{pull.merge_sha}^{{commit}}")
+        if commit and workspace.contains(base, commit):
+            continue
+        # A squash or a cherry-pick brings the code without the commit, so a person may overrule.
+        if not bench.task.runs.filter(target=target, outcome=Run.Outcome.BLOCKED).exists():
+            reason = f"It depends on {pull.task}, which went into {pull.target} and not {target}."
+            way_on = f"Way on:\nMerge {pull.target} into {target}, then unblock the task."
+            raise Block("dependency_elsewhere", Task.Origin.INFRA, reason, way_on)
 
 
 def _saved_work(bench: Workbench, tip: str) -> str:

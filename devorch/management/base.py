@@ -11,6 +11,7 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
+from agents.budget import dollars
 from devorch.access import find_project, operator
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import BadInput, DevorchError, NotFound
@@ -45,8 +46,8 @@ class Command(BaseCommand):
             return find_project(self.operator, slug)
         except NotFound as error:
             known = ", ".join(Project.objects.values_list("slug", flat=True)[:20])
-            advice = f"There are: {known}." if known else "`devorch load` creates one."
-            raise NotFound(f"{error} {advice}") from None
+            others = f" There are: {known}." if known else ""
+            raise NotFound(f"{error}{others} `devorch load` creates one.") from None
 
     def action(self, number: int) -> Action:
         action = Action.objects.filter(pk=number).first()
@@ -88,3 +89,7 @@ def micros(text: str) -> int:
 
 def add_budget(parser: CommandParser, purpose: str) -> None:
     parser.add_argument("--budget", type=micros, metavar="USD", help=purpose)
+
+
+def allowance(budget: int | None) -> str:
+    return "a new task budget" if budget is None else f"{dollars(budget)} to spend"

@@ -78,10 +78,10 @@ class Progress:
 
 def print_status(project: Project, out: Console) -> None:
     project.refresh_from_db()
-    counts = project.task_counts()
-    tally = ", ".join(
-        f"{counts[s]:,} {label.lower()}" for s, label in Task.Status.choices if counts[s]
-    )
+    blocked = project.tasks.blocked().count()
+    counts = {Task.Status(s).label.lower(): n for s, n in project.task_counts().items()}
+    counts |= {"to do": counts["to do"] - blocked, "blocked": blocked}
+    tally = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
     spent = dollars(project.spent_micros)
     out.print(Text(f"{project} ({project.state}): {tally or 'no tasks'}. Spent {spent}.", "bold"))
     if rows := agent_rows(project):

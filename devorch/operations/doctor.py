@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 
 from agents.failures import ModelFailure
 from agents.proof.checkout import free_checkout
@@ -18,7 +18,7 @@ from agents.proof.prover import NOT_FOUND
 from agents.recipe import SetupFailed
 from agents.text import clip
 from devorch.access import operator
-from devorch.backlog.loading import load
+from devorch.backlog.loading import trial_load
 from devorch.backlog.reading import read_plan
 from devorch.database import UNREACHABLE, migrate_if_needed
 from devorch.errors import BadInput, DevorchError
@@ -35,8 +35,8 @@ from gitops.runner import Git
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
 SANDBOX_ADVICE = (
-    "Mend `setup` or `test`. They see only committed files and a private home: `copy`, "
-    "`sandbox.read` and `sandbox.env` let more in."
+    "Mend `setup` or `test`. They see only committed files, the programs on your PATH and a "
+    "private home: `copy`, `sandbox.read` and `sandbox.env` let more in."
 )
 
 
@@ -106,12 +106,10 @@ class Doctor:
 
     def _read_project(self) -> str:
         assert self.file
-        plan = read_plan(self.file)
-        with transaction.atomic():
-            self.project = project = load(operator(), plan).project
+        with trial_load(operator(), read_plan(self.file)) as changes:
+            self.project = project = changes.project
             self.models = readiness.models_of(project)
             tasks = project.tasks.count()
-            transaction.set_rollback(True)
         return f"{project}, on {project.base}, with {tasks} task{'s' * (tasks != 1)}"
 
     def _key(self) -> str:

@@ -104,13 +104,14 @@ def promote(user: User, project: Project) -> PullRequest:
         promotions = project.pulls.filter(task=None, branch=source, state=PullRequest.State.OPEN)
         merged = project.pulls.filter(target=source, state=PullRequest.State.MERGED)
         included = [pull for pull in merged.order_by("number") if pull.merge_sha in new_commits]
+        needs_suite = bool(project.test) and not (included and _all_noop(included))
         fields = {
             "title": f"Promote {source} into {target}",
-            "body": _promotion_body(included),
+            "body": _promotion_body(included, needs_suite),
             "target": target,
             "base_sha": base,
             "head_sha": head,
-            "needs_suite": bool(project.test) and not (included and _all_noop(included)),
+            "needs_suite": needs_suite,
             "notice": "",
         }
         draft = PullRequest(project=project, branch=source, **fields)
@@ -134,10 +135,12 @@ def _all_noop(pulls: list[PullRequest]) -> bool:
     return not any(pull.needs_suite for pull in pulls)
 
 
-def _promotion_body(included: list[PullRequest]) -> str:
+def _promotion_body(included: list[PullRequest], needs_suite: bool) -> str:
     lines = (
         f"PR {pull.number}: {code(pull.title)} {closing(pull.task)}".strip()
         + (f" (**{pull.caution}**)" if pull.caution else "")
         for pull in included
     )
-    return f"## Included\n\n{bullets(lines, limit=300) or 'Only commits made outside devorch.'}"
+    listing = bullets(lines, limit=300) or "Only commits made outside devorch."
+    proof = "Once approved, the merged tree must be green before it lands."
+    return f"## Included\n\n{listing}\n\n## Proof\n\n{proof if needs_suite else 'Not tested.'}"

@@ -1,8 +1,10 @@
 """The commands, each in a process of its own that starts and stops its workers."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
+from importlib.metadata import version
 
 import psutil
 import pytest
@@ -37,9 +39,11 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
     [task] = json.loads(first.stdout)["tasks"]
     assert (task["blocked"], task["blockedCode"], task["status"]) == (True, "reported", "todo")
     assert "devorch unblock shop a" in first.stderr
+    assert "shop (active): 1 blocked." in first.stderr
     assert "\x1b" not in first.stderr
 
     devorch("unblock", "shop", "a", "--note", "Euros.", "--budget", "0.30")
+    assert "No worker is running" in devorch("status", "shop").stdout
     [action] = json.loads(devorch("run", "--json").stdout)["pendingActions"]
     assert action | {"type": "terminal", "status": "pending", "task": "a"} == action
     devorch("approve", action["id"])
@@ -56,6 +60,24 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
     assert (pull["state"], pull["headSha"]) == ("merged", repo.tip("main^2"))
     assert "There are: shop" in devorch("status", "shoq", status=2).stderr
     assert processes_in(devorch.home) == []
+
+
+def test_help_and_version_are_devorchs_own(devorch):
+    listing = devorch("--help").stdout
+    assert re.search(r"\n  add +Adds one task", listing)
+    assert "startproject" not in listing
+    assert devorch("--version").stdout == f"devorch {version('devorch')}\n"
+
+
+def test_the_file_is_found_from_a_subfolder_and_an_edit_that_is_not_loaded_is_named(devorch, repo):
+    repo.commit({"src/a.txt": "a"})
+    devorch.cwd = repo.path / "src"
+    repo.describe("shop", "a")
+    devorch("load")
+    assert devorch("add", "shop", "b").stderr == ""
+    repo.describe("shop", "a", "c")
+    assert re.search("has yet to apply .* New tasks: c", devorch("add", "shop", "d").stderr)
+    assert [task["key"] for task in devorch.status()["tasks"]] == ["a", "b", "d"]
 
 
 def test_a_restart_keeps_a_noop_a_noop(devorch, repo, model):

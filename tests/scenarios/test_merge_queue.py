@@ -232,3 +232,18 @@ def test_a_night_of_dependent_and_conflicting_tasks_ends_in_one_promotion(shop, 
     assert (shop.repo.path / "shared.txt").read_text() == "b and c\n"
     with pytest.raises(Refused, match="has nothing that main lacks"):
         pulls.promote(shop.owner, shop.project)
+
+
+def test_a_task_does_not_start_from_a_base_that_lacks_its_dependency(shop):
+    backlog = [{"title": "a"}, {"title": "b", "depends_on": "a"}]
+    shop.run(tasks=backlog, impl="noop")
+    shop.repo.git("branch", "night")
+    assert "Still open into main: PR #1" in shop.load(tasks=backlog, **OVERNIGHT).lines
+    shop.merge("a")
+    assert shop.statuses() == {"a": "done", "b": "dependency_elsewhere"}
+
+    shop.repo.git("branch", "--force", "night", "main")
+    shop.load(tasks=[*backlog, {"title": "c", "depends_on": "a"}], **OVERNIGHT)
+    tasks.unblock(shop.owner, shop.task("b"))
+    shop.settle()
+    assert set(shop.statuses().values()) == {"done"}

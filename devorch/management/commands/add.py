@@ -1,5 +1,3 @@
-from pathlib import Path
-
 from django.core.management import CommandParser
 from django.db import transaction
 
@@ -7,6 +5,7 @@ from devorch.backlog.loading import load
 from devorch.backlog.reading import read_plan
 from devorch.backlog.tasks import add_task
 from devorch.management import base
+from devorch.management.backlog_file import nearest_file, warn_if_not_loaded
 from devorch.models import Project
 
 FIELDS = ("description", "module", "story", "key", "priority", "depends_on")
@@ -27,7 +26,7 @@ class Command(base.Command):
 
     def handle(self, project: str, title: str, **options: base.Options) -> None:
         # Straight after `init`, the project is in the file here and not yet in the database.
-        file = Path("devorch.yaml")
+        file = nearest_file()
         is_new = file.exists() and not Project.objects.filter(slug=project).exists()
         plan = read_plan(file) if is_new else None
         with transaction.atomic():
@@ -36,3 +35,5 @@ class Command(base.Command):
             details = {name: options[name] for name in FIELDS}
             task = add_task(self.operator, self.project(project), title, **details)
         self.say(f"Added {task}.")
+        if not is_new:
+            warn_if_not_loaded(self.operator)

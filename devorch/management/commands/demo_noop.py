@@ -8,6 +8,7 @@ Everything checked out. To run devorch on your own repository:
   export ANTHROPIC_API_KEY=…
   {devorch} init
   {devorch} add PROJECT "What to do"
+  {devorch} doctor
   {devorch} run"""
 
 

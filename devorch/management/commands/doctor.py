@@ -5,6 +5,7 @@ from django.core.management import CommandParser
 
 from devorch.errors import BadInput
 from devorch.management import base
+from devorch.management.backlog_file import nearest_file
 from devorch.operations.doctor import Doctor
 
 
@@ -15,7 +16,7 @@ class Command(base.Command):
         parser.add_argument("file", nargs="?", help="Default: devorch.yaml, if there is one.")
 
     def handle(self, file: str | None, **options: base.Options) -> None:
-        path = Path(file or "devorch.yaml")
+        path = Path(file) if file else nearest_file()
         doctor = Doctor(path if file or path.exists() else None)
         for finding in doctor.examine():
             text = finding.text.strip().replace("\n", "\n" + " " * 16)

@@ -5,13 +5,14 @@ from django.core.management import CommandParser
 from devorch.backlog.loading import load
 from devorch.backlog.reading import read_plan
 from devorch.management import base
+from devorch.management.backlog_file import NAME, nearest_file
 
 
 class Command(base.Command):
     help = "Creates or updates a project and its backlog from devorch.yaml."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", nargs="?", default="devorch.yaml")
+        parser.add_argument("file", nargs="?", default=nearest_file(), help=f"Default: {NAME}.")
 
     def handle(self, file: str, **options: base.Options) -> None:
         changes = load(self.operator, read_plan(Path(file)))

@@ -16,4 +16,5 @@ class Command(base.Command):
     def handle(self, project: str, number: int, feedback: str, **options: base.Options) -> None:
         pull = find_pull(self.project(project), number)
         request_changes(self.operator, pull, feedback, options["budget"])
-        self.say(f"{pull} goes back to its agent. {base.GOES_ON}")
+        allowance = base.allowance(options["budget"])
+        self.say(f"{pull} goes back to its agent, with {allowance}. {base.GOES_ON}")

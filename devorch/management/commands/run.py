@@ -12,6 +12,7 @@ from devorch.errors import BadInput
 from devorch.execution import readiness
 from devorch.execution.activation import activate
 from devorch.management import base, display
+from devorch.management.backlog_file import NAME, nearest_file
 from devorch.models import Agent, Project
 from devorch.operations.attending import attending, can_move, check_broker
 from devorch.operations.services import running_roles
@@ -24,7 +25,7 @@ class Command(base.Command):
     help = "Loads devorch.yaml and works until nothing can move without a person."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", nargs="?", default="devorch.yaml")
+        parser.add_argument("file", nargs="?", default=nearest_file(), help=f"Default: {NAME}.")
         parser.add_argument("--impl", choices=Agent.Impl.values, help="Stays until given again.")
         base.add_budget(parser, "What each task may cost. Stays until given again.")
         parser.add_argument("--agents", type=int, default=1, metavar="N", help="For each module.")

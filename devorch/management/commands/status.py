@@ -1,6 +1,9 @@
 from django.core.management import CommandParser
 
+from devorch.celery import LONG
 from devorch.management import base, display
+from devorch.operations.attending import can_move
+from devorch.operations.services import running_roles
 
 
 class Command(base.Command):
@@ -11,7 +14,10 @@ class Command(base.Command):
         parser.add_argument("--json", action="store_true")
 
     def handle(self, project: str, json: bool, **options: base.Options) -> None:
+        found = self.project(project)
         if json:
-            display.print_json(self.project(project))
-        else:
-            display.print_status(self.project(project), display.console())
+            display.print_json(found)
+            return
+        display.print_status(found, display.console())
+        if can_move(found) and LONG not in running_roles():
+            self.say(f"\nNo worker is running. {base.GOES_ON}")

@@ -16,4 +16,4 @@ class Command(base.Command):
     def handle(self, project: str, task_key: str, **options: base.Options) -> None:
         task = find_task(self.project(project), task_key)
         unblock(self.operator, task, options["note"], options["budget"])
-        self.say(f"Unblocked {task}. {base.GOES_ON}")
+        self.say(f"Unblocked {task}, with {base.allowance(options['budget'])}. {base.GOES_ON}")

@@ -6,6 +6,7 @@ from django.core.management import CommandParser
 from devorch.errors import BadInput
 from devorch.execution import readiness
 from devorch.management import base
+from devorch.management.backlog_file import warn_if_not_loaded
 from devorch.operations.attending import check_broker
 from devorch.operations.crew import SERVICES, Crew
 from devorch.operations.server import how_to_sign_in
@@ -27,6 +28,7 @@ class Command(base.Command):
                 f"Port {port} cannot be used: {error}. Choose one with --port."
             ) from None
         check_broker()
+        warn_if_not_loaded(self.operator)
         try:
             readiness.check_machine()
         except BadInput as error:

@@ -1,0 +1,34 @@
+"""The devorch.yaml that a command means when it is given none."""
+
+import sys
+from pathlib import Path
+
+from django.contrib.auth.models import User
+
+from devorch.backlog.loading import trial_load
+from devorch.backlog.reading import read_plan
+from devorch.errors import DevorchError
+from devorch.masking import clean
+
+NAME = "devorch.yaml"
+
+
+def nearest_file() -> Path:
+    """The one here, or else the one at the root of the checkout."""
+    folders = (Path.cwd(), *Path.cwd().parents)
+    root = next((folder for folder in folders if (folder / ".git").exists()), Path())
+    return next((file for file in (Path(NAME), root / NAME) if file.exists()), Path(NAME))
+
+
+def warn_if_not_loaded(user: User) -> None:
+    """For commands that go by the database, where a person may think that the file counts."""
+    if not (file := nearest_file()).exists():
+        return
+    try:
+        with trial_load(user, read_plan(file)) as changes:
+            waiting = "; ".join(changes.lines)
+        warning = waiting and f"`devorch load` has yet to apply {file}. {waiting}."
+    except DevorchError as error:
+        warning = f"{file} cannot be loaded as it stands. {error}"
+    if warning:
+        print(clean(warning), file=sys.stderr)
