@@ -9,8 +9,8 @@ demo: $(READY)
 	$(BIN)/python manage.py demo_noop
 
 test: $(READY_DEV)
-	$(BIN)/pytest -q -n 3
-	$(BIN)/pytest -q -n 3 --stack=team
+	$(BIN)/pytest -q -n 3 --dist=worksteal
+	$(BIN)/pytest -q -n 3 --dist=worksteal --stack=team
 
 lint: $(READY_DEV)
 	$(BIN)/ruff check .

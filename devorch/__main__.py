@@ -1,5 +1,6 @@
 """The `devorch` command, which is also `manage.py`."""
 
+import atexit
 import gc
 import io
 import os
@@ -20,6 +21,7 @@ NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
 
 def main() -> None:
     gc.set_threshold(50_000)  # at the default of 700, collections take a quarter of the start-up
+    atexit.register(gc.freeze)  # and the last one takes a third of a short command
     # Not a default: users run devorch inside their own Django projects.
     os.environ["DJANGO_SETTINGS_MODULE"] = "devorch.settings"
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is doctor's to report

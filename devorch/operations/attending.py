@@ -17,7 +17,7 @@ from devorch.leases import from_now
 from devorch.models import MergeQueue, Notification, Project, Run
 from devorch.operations.crew import SERVICES, Crew
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25
 
 
 def check_broker() -> None:

@@ -66,10 +66,12 @@ def require(program, package):
 
 
 def wait_for(condition, seconds=90, every=0.05):
-    deadline = time.monotonic() + seconds
+    """It looks less often as time passes, since looking takes the cores from the work."""
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "Gave up waiting."
-        time.sleep(every)
+        waited = time.monotonic() - started
+        assert waited < seconds, "Gave up waiting."
+        time.sleep(max(every, min(waited / 5, 0.4)))
     return result
 
 
