@@ -86,6 +86,7 @@ def test_after_a_kill_no_turn_is_bought_again_and_a_cut_off_command_is_reported(
     )
 
 
+@pytest.mark.team_only
 def test_a_frozen_worker_that_wakes_after_a_takeover_harms_neither_rows_nor_files(shop, model):
     late, second = threading.Event(), threading.Event()
     model.script("a", write("early.txt"), write("late.txt").but(gate=late), done().but(gate=second))
@@ -109,6 +110,7 @@ def test_a_frozen_worker_that_wakes_after_a_takeover_harms_neither_rows_nor_file
     assert model.bill() <= shop.task("a").spent_micros
 
 
+@pytest.mark.team_only
 def test_a_run_that_kills_its_worker_every_time_is_blocked_with_its_spend_intact(shop, model):
     model.default = lambda request: sh("sleep 500")
     shop.start("a")

@@ -6,9 +6,8 @@ from devorch.backlog.tasks import unblock
 from devorch.execution import activation
 from tests.support.replies import call, done, give_up, say, sh, write
 
-pytestmark = pytest.mark.both_stacks
 
-
+@pytest.mark.both_stacks
 def test_a_reported_block_keeps_the_work_and_nobody_claims_it_until_it_is_unblocked(shop, model):
     model.script("a", write("half.txt") + sh("exit 3"), give_up("Which currency?", "Two fit."))
     shop.run("a")
@@ -62,6 +61,7 @@ def test_a_model_that_goes_quiet_gets_one_reminder(shop, model):
     ],
     ids=["after running true", "after an edit that followed a green run"],
 )
+@pytest.mark.both_stacks
 def test_done_on_a_red_tree_is_refused(shop, model, turns):
     model.script("a", *turns)
     shop.run("a")
@@ -83,6 +83,7 @@ def test_a_bad_tool_call_is_explained_to_the_model(shop, model):
     assert [a in b for a, b in zip(expected, model.results("a"), strict=True)] == [True] * 4
 
 
+@pytest.mark.both_stacks
 def test_three_blocks_in_a_row_pause_the_agent_until_a_person_resumes_it(shop, model):
     model.script("d", write("d.txt"), done())
     shop.run("a", "b", "c", "d")

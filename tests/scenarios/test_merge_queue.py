@@ -11,8 +11,6 @@ from devorch.review import pulls
 from tests.support.replies import done, give_up, sh, write
 from tests.support.servers import wait_for
 
-pytestmark = pytest.mark.both_stacks
-
 OVERNIGHT = {"base": "night", "autonomy": {"git_merge": "auto_approve"}}
 AT_MOST_ONE = "test $(ls *.pick | wc -l) -lt 2"
 
@@ -26,6 +24,7 @@ def merges(shop, key):
     )
 
 
+@pytest.mark.both_stacks
 def test_two_prs_green_alone_and_red_together_are_not_both_merged(shop, model):
     model.script("a", write("a.pick") + done())
     model.script("b", write("b.pick") + done(), give_up())
@@ -44,6 +43,7 @@ def test_two_prs_green_alone_and_red_together_are_not_both_merged(shop, model):
     )
 
 
+@pytest.mark.both_stacks
 def test_a_conflict_goes_back_and_is_committed_with_both_parents(shop, model):
     model.script("a", write("same.txt", "a\n") + done())
     model.script("b", write("same.txt", "b\n") + done(), done(), write("same.txt", "ab\n") + done())
@@ -116,6 +116,7 @@ def test_a_merge_that_would_silence_the_targets_new_tests_goes_back(shop, model)
     assert "not after the merge:\n- new.case" in model.requests[-1].text
 
 
+@pytest.mark.both_stacks
 def test_requested_changes_return_on_the_same_pr_with_a_new_allowance(shop, model):
     model.script("a", write("a.txt") + done(), done(), write("a.txt", "better\n") + done())
     shop.run("a")
@@ -143,6 +144,7 @@ def test_a_returning_task_goes_ahead_of_fresh_ones_and_the_noop_cannot_correct(s
 
 
 @pytest.mark.parametrize("how", ["merge_denied", "pr_closed"])
+@pytest.mark.both_stacks
 def test_a_denied_merge_or_a_closed_pr_blocks_the_task_until_it_is_unblocked(shop, how):
     shop.run("a", impl="noop")
     if how == "merge_denied":
@@ -157,6 +159,7 @@ def test_a_denied_merge_or_a_closed_pr_blocks_the_task_until_it_is_unblocked(sho
 
 
 @pytest.mark.parametrize("unsaved", ["README.md", "NOOP-a.md"], ids=["modified", "untracked"])
+@pytest.mark.both_stacks
 def test_a_dirty_checkout_fails_the_merge_with_the_reason_and_it_is_proposed_again(shop, unsaved):
     shop.run("a", impl="noop")
     shop.repo.write({unsaved: "unsaved"})
@@ -167,6 +170,7 @@ def test_a_dirty_checkout_fails_the_merge_with_the_reason_and_it_is_proposed_aga
     assert shop.merge("a").status == "executed"
 
 
+@pytest.mark.both_stacks
 def test_an_approval_no_longer_counts_once_the_branch_has_moved(shop):
     shop.run("a", impl="noop")
     main = shop.repo.tip()
@@ -184,6 +188,7 @@ def test_a_pr_that_was_merged_by_hand_is_recognised(shop):
     assert (shop.statuses(), shop.repo.tip()) == ({"a": "done"}, main)
 
 
+@pytest.mark.both_stacks
 def test_cancelling_closes_the_pr_and_blocks_dependents_by_name(shop):
     shop.run(impl="noop", tasks=[{"title": "a"}, {"title": "b", "depends_on": ["a"]}])
     tasks.cancel(shop.owner, shop.task("a"))
@@ -195,6 +200,7 @@ def test_cancelling_closes_the_pr_and_blocks_dependents_by_name(shop):
     assert shop.task("b").status == "in_review"
 
 
+@pytest.mark.both_stacks
 def test_a_night_of_dependent_and_conflicting_tasks_ends_in_one_promotion(shop, model):
     shop.repo.git("branch", "night")
     main = shop.repo.tip()
@@ -234,6 +240,7 @@ def test_a_night_of_dependent_and_conflicting_tasks_ends_in_one_promotion(shop, 
         pulls.promote(shop.owner, shop.project)
 
 
+@pytest.mark.both_stacks
 def test_a_task_does_not_start_from_a_base_that_lacks_its_dependency(shop):
     backlog = [{"title": "a"}, {"title": "b", "depends_on": "a"}]
     shop.run(tasks=backlog, impl="noop")

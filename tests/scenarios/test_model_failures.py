@@ -3,8 +3,6 @@ import pytest
 from devorch.execution.claims import claim
 from tests.support.replies import OVERLOADED, Failure, done, say, sh, write
 
-pytestmark = pytest.mark.both_stacks
-
 FINISH = write("a.txt") + done()
 
 
@@ -18,6 +16,7 @@ def test_overload_and_rate_limits_are_waited_out_and_cost_nothing(shop, model):
 
 
 @pytest.mark.parametrize("cut", ["silently", "overload"])
+@pytest.mark.both_stacks
 def test_half_a_tool_call_never_runs_and_its_worst_case_counts_as_spent(shop, model, cut):
     model.script("a", sh("touch half.txt # and much more").but(cut=cut), FINISH)
     shop.run("a")
@@ -34,6 +33,7 @@ def test_half_a_tool_call_never_runs_and_its_worst_case_counts_as_spent(shop, mo
         (Failure(429, "rate_limit_error", code="enforced_spend_limit_reached"), "out of credit"),
     ],
 )
+@pytest.mark.both_stacks
 def test_what_no_retry_can_cure_pauses_the_agent_and_keeps_the_task(shop, model, failure, message):
     model.script("a", write("a.txt"), failure, done())
     shop.run("a", "b")

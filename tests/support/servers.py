@@ -65,7 +65,7 @@ def require(program, package):
     return Path(path)
 
 
-def wait_for(condition, seconds=90, every=0.05):
+def wait_for(condition, seconds=90, every=0.1):
     """It looks less often as time passes, since looking takes the cores from the work."""
     started = time.monotonic()
     while not (result := condition()):
