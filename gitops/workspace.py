@@ -90,6 +90,9 @@ class Workspace:
             "rev-parse", "-q", "--verify", "--end-of-options", revision, allow=(0, 1)
         ).text
 
+    def has_commit(self, commit: str) -> bool:
+        return bool(self.resolve(f"{commit}^{{commit}}"))
+
     def tree_of(self, commit: str) -> str:
         return self.git("rev-parse", "--verify", f"{commit}^{{tree}}").text
 
@@ -145,7 +148,7 @@ class Workspace:
         """Every file of a tree and of its fetched submodules, with its object id."""
         blobs = self._entries(tree, "blob")
         for folder, commit in self.gitlinks(tree).items() if ".gitmodules" in blobs else ():
-            if self.resolve(f"{commit}^{{commit}}"):
+            if self.has_commit(commit):
                 blobs |= {f"{folder}/{path}": id_ for path, id_ in self.blobs(commit).items()}
         return blobs
 

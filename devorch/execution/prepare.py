@@ -56,8 +56,7 @@ def _check_dependencies(bench: Workbench, base: str) -> None:
     target, workspace = bench.run.target, bench.workspace
     merged = PullRequest.objects.filter(task__dependents=bench.task, state=PullRequest.State.MERGED)
     for pull in merged.exclude(target=target):
-        commit = workspace.resolve(f"{pull.merge_sha}^{{commit}}")
-        if commit and workspace.contains(base, commit):
+        if workspace.has_commit(pull.merge_sha) and workspace.contains(base, pull.merge_sha):
             continue
         # A squash or a cherry-pick brings the code without the commit, so a person may overrule.
         if not bench.task.runs.filter(target=target, outcome=Run.Outcome.BLOCKED).exists():
@@ -69,7 +68,7 @@ def _check_dependencies(bench: Workbench, base: str) -> None:
 def _saved_work(bench: Workbench, tip: str) -> str:
     workspace = bench.workspace
     earlier = bench.task.runs.exclude(pk=bench.run.pk).exclude(snapshot="").order_by("pk").last()
-    if earlier is None or not workspace.resolve(f"{earlier.snapshot}^{{commit}}"):
+    if earlier is None or not workspace.has_commit(earlier.snapshot):
         return ""
     last_tip = earlier.commit if earlier.outcome == Run.Outcome.DELIVERED else earlier.branch_tip
     # A person who rewrote the branch may have taken something out, which must not come back.

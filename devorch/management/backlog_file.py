@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from django.contrib.auth.models import User
+from django.core.management import CommandParser
 
 from devorch.backlog.loading import trial_load
 from devorch.backlog.reading import read_plan
@@ -18,6 +19,11 @@ def nearest_file() -> Path:
     folders = (Path.cwd(), *Path.cwd().parents)
     root = next((folder for folder in folders if (folder / ".git").exists()), Path())
     return next((file for file in (Path(NAME), root / NAME) if file.exists()), Path(NAME))
+
+
+def add_file(parser: CommandParser) -> None:
+    about = f"Default: {NAME}."
+    parser.add_argument("file", nargs="?", type=Path, default=nearest_file(), help=about)
 
 
 def warn_if_not_loaded(user: User) -> None:

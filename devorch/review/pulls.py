@@ -104,7 +104,8 @@ def promote(user: User, project: Project) -> PullRequest:
         promotions = project.pulls.filter(task=None, branch=source, state=PullRequest.State.OPEN)
         merged = project.pulls.filter(target=source, state=PullRequest.State.MERGED)
         included = [pull for pull in merged.order_by("number") if pull.merge_sha in new_commits]
-        needs_suite = bool(project.test) and not (included and _all_noop(included))
+        only_noop_work = included and not any(pull.needs_suite for pull in included)
+        needs_suite = bool(project.test) and not only_noop_work
         fields = {
             "title": f"Promote {source} into {target}",
             "body": _promotion_body(included, needs_suite),
@@ -129,10 +130,6 @@ def promote(user: User, project: Project) -> PullRequest:
             emit(project, "pr.opened", f"{user} opened {pull}: {pull.title}", actor=user)
             propose_merge(pull)
     return pull
-
-
-def _all_noop(pulls: list[PullRequest]) -> bool:
-    return not any(pull.needs_suite for pull in pulls)
 
 
 def _promotion_body(included: list[PullRequest], needs_suite: bool) -> str:

@@ -5,17 +5,17 @@ from django.core.management import CommandParser
 from devorch.backlog.loading import load
 from devorch.backlog.reading import read_plan
 from devorch.management import base
-from devorch.management.backlog_file import NAME, nearest_file
+from devorch.management.backlog_file import add_file
 
 
 class Command(base.Command):
     help = "Creates or updates a project and its backlog from devorch.yaml."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", nargs="?", default=nearest_file(), help=f"Default: {NAME}.")
+        add_file(parser)
 
-    def handle(self, file: str, **options: base.Options) -> None:
-        changes = load(self.operator, read_plan(Path(file)))
+    def handle(self, file: Path, **options: base.Options) -> None:
+        changes = load(self.operator, read_plan(file))
         self.say("\n".join(changes.lines) or f"Nothing has changed in {changes.project}.")
         unstaffed = changes.project.modules.filter(removed=False, agents=None)
         if unstaffed and changes.project.agents.exists():

@@ -12,7 +12,7 @@ from devorch.errors import BadInput
 from devorch.execution import readiness
 from devorch.execution.activation import activate
 from devorch.management import base, display
-from devorch.management.backlog_file import NAME, nearest_file
+from devorch.management.backlog_file import add_file
 from devorch.models import Agent, Project
 from devorch.operations.attending import attending, can_move, check_broker
 from devorch.operations.services import running_roles
@@ -25,16 +25,16 @@ class Command(base.Command):
     help = "Loads devorch.yaml and works until nothing can move without a person."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", nargs="?", default=nearest_file(), help=f"Default: {NAME}.")
+        add_file(parser)
         parser.add_argument("--impl", choices=Agent.Impl.values, help="Stays until given again.")
         base.add_budget(parser, "What each task may cost. Stays until given again.")
         parser.add_argument("--agents", type=int, default=1, metavar="N", help="For each module.")
         parser.add_argument("--json", action="store_true")
 
-    def handle(self, file: str, **options: base.Options) -> None:
+    def handle(self, file: Path, **options: base.Options) -> None:
         if not 1 <= options["agents"] <= MOST_AGENTS:
             raise BadInput(f"--agents must be from 1 to {MOST_AGENTS}.")
-        plan = read_plan(Path(file))
+        plan = read_plan(file)
         check_broker()
         name_after_git_user(self.operator, plan.repository.checkout)
         with transaction.atomic():  # a missing key must leave nothing behind
