@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.rig import report, rig, shop_in
+from benchmarks.rig import cpu_of, report, rig, shop_in
 from tests.support.replies import done, sh, write
 
 AGENTS, LATENCY, WINDOW = 200, 8, 48
@@ -20,10 +20,6 @@ def memory_of(pids: Iterable[int]) -> int:
             with suppress(psutil.Error):
                 total += member.memory_full_info().pss
     return total
-
-
-def cpu_of(pids: Iterable[int]) -> float:
-    return sum(sum(psutil.Process(pid).cpu_times()[:4]) for pid in pids)
 
 
 if __name__ == "__main__":

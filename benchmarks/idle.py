@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from benchmarks.rig import report, rig
+from benchmarks.rig import cpu_of, report, rig
 from tests.support.servers import free_port, is_listening, wait_for
 
 SECONDS = 30
@@ -20,10 +20,11 @@ if __name__ == "__main__":
         try:
             wait_for(lambda: is_listening(port))
             time.sleep(8)
-            family = [psutil.Process(up.pid), *psutil.Process(up.pid).children(recursive=True)]
-            before = sum(sum(process.cpu_times()[:4]) for process in family)
+            children = psutil.Process(up.pid).children(recursive=True)
+            family = [up.pid, *(child.pid for child in children)]
+            before = cpu_of(family)
             time.sleep(SECONDS)
-            share = (sum(sum(process.cpu_times()[:4]) for process in family) - before) / SECONDS
+            share = (cpu_of(family) - before) / SECONDS
         finally:
             up.terminate()
             up.wait()

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django
+import psutil
 
 from tests.support.model import ModelServer
 from tests.support.repo import Repo
@@ -50,16 +51,26 @@ def rig(team: bool = False, **settings: object) -> Iterator[Rig]:
         yield Rig(scratch, model, *servers)
 
 
-@contextmanager
-def shop_in(stack: Rig, name: str = "shop") -> Iterator[Any]:
-    """A project with a repository, and workers."""
-    from devorch.operations.crew import SERVICES, Crew
+def new_shop(stack: Rig, name: str, crew: Any = None) -> Any:
     from tests.support.shop import Shop
 
     repo = Repo(stack.scratch / name)
     repo.commit({"README.md": "A shop.\n"})
+    return Shop(repo, crew)
+
+
+@contextmanager
+def shop_in(stack: Rig, name: str = "shop") -> Iterator[Any]:
+    """A project with a repository, and workers."""
+    from devorch.operations.crew import SERVICES, Crew
+
     with Crew(SERVICES, on_demand=True) as crew:
-        yield Shop(repo, crew)
+        yield new_shop(stack, name, crew)
+
+
+def cpu_of(pids: Iterable[int]) -> float:
+    """Seconds so far, with those of children that have ended."""
+    return sum(sum(psutil.Process(pid).cpu_times()[:4]) for pid in pids)
 
 
 def report(

@@ -5,10 +5,8 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
-from typing import Any
 
-from benchmarks.rig import Rig, report, rig
-from tests.support.repo import Repo
+from benchmarks.rig import Rig, new_shop, report, rig
 
 REPEATS = 30
 
@@ -20,14 +18,6 @@ def median_ms(work: Callable[[], object], repeats: int = REPEATS) -> float:
         work()
         times.append(1000 * (time.perf_counter() - started))
     return statistics.median(times)
-
-
-def new_shop(stack: Rig, name: str) -> Any:
-    from tests.support.shop import Shop
-
-    repo = Repo(stack.scratch / name)
-    repo.commit({"README.md": "A shop.\n"})
-    return Shop(repo, crew=None)
 
 
 def claim_and_page(stack: Rig, tasks: int) -> tuple[float, float]:
