@@ -136,18 +136,25 @@ class Workspace:
             *(base, tree),
         ).fields
 
-    def _entries(self, tree: str, kind: str) -> dict[str, str]:
-        rows = (row.split(maxsplit=2) for row in self.git("ls-tree", "-r", "-z", tree).fields)
-        return dict(rest.split("\t", 1)[::-1] for _, type_, rest in rows if type_ == kind)
+    def _entries(self, tree: str) -> dict[str, dict[str, str]]:
+        """Object ids by kind, then by path."""
+        entries: dict[str, dict[str, str]] = {"blob": {}, "commit": {}}
+        for row in self.git("ls-tree", "-r", "-z", tree).fields:
+            details, path = row.split("\t", 1)
+            _, kind, id_ = details.split()
+            entries[kind][path] = id_
+        return entries
 
     def gitlinks(self, tree: str) -> dict[str, str]:
         """The commit of each submodule, by path."""
-        return self._entries(tree, "commit")
+        return self._entries(tree)["commit"]
 
     def blobs(self, tree: str) -> dict[str, str]:
         """Every file of a tree and of its fetched submodules, with its object id."""
-        blobs = self._entries(tree, "blob")
-        for folder, commit in self.gitlinks(tree).items() if ".gitmodules" in blobs else ():
+        entries = self._entries(tree)
+        blobs = entries["blob"]
+        submodules = entries["commit"] if ".gitmodules" in blobs else {}
+        for folder, commit in submodules.items():
             if self.has_commit(commit):
                 blobs |= {f"{folder}/{path}": id_ for path, id_ in self.blobs(commit).items()}
         return blobs
