@@ -70,7 +70,7 @@ class Git:
         """Run git. Only `as_user` calls see the user's configuration, for its credentials."""
         self.before_call()
         process = git.Git(self.work_tree or self.git_dir or "/").execute(
-            self._command(arguments, MISLEADING + SECRET * as_user),
+            self._command(arguments, (*MISLEADING, *SECRET) if as_user else MISLEADING),
             as_process=True,
             istream=subprocess.PIPE,
             env={**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})},

@@ -14,6 +14,7 @@ from slugify import slugify
 from devorch.errors import BadInput
 
 INTEGRATION_BRANCH = "overnight"
+TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
 PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT"'
 # Without these, an installer behind a proxy or a private index fails in the sandbox.
 NETWORK_VARIABLES = (
@@ -30,8 +31,8 @@ TEMPLATE = """\
 # Run in a sandbox, on a clean checkout. Only setup has the network. `devorch doctor` tries both.
 {commands}
 limits:
-  task_budget: 0.50     # dollars; no task can cost more
-  project_budget: 20    # dollars, for all tasks together
+  task_budget: {task_budget}     # dollars; no task can cost more
+  project_budget: {project_budget}    # dollars, for all tasks together
 {overnight}
 # List tasks here, or add them with: devorch add {slug} "What to do"
 # tasks:
@@ -67,6 +68,8 @@ def starter_text(root: Path, guess: Guess, overnight: bool, schema: Path) -> str
         schema=schema.as_uri(),
         identity=dump(project=project_name(root), repo="."),
         commands=commands,
+        task_budget=TASK_BUDGET,
+        project_budget=PROJECT_BUDGET,
         overnight=OVERNIGHT if overnight else "",
         slug=project_name(root),
     )
@@ -132,10 +135,9 @@ def _node(root: Path, uses_pnpm: bool, is_locked: bool) -> Guess:
     # Options that we append reach only the script's last command.
     last = script.rpartition("&&")[2]
     if re.search(r"\bnode\b.* --test\b", last):  # its options must come before the files
-        test = 'PATH="node_modules/.bin:$PATH"; ' * (
-            not script.startswith("node ") or last != script
-        )
-        test += re.sub(r" --test(?= |$)", lambda _: f" --test {NODE_REPORTERS}", script)
+        test = re.sub(r" --test(?= |$)", lambda _: f" --test {NODE_REPORTERS}", script)
+        if not script.startswith("node ") or last != script:  # it may call an installed tool
+            test = f'PATH="node_modules/.bin:$PATH"; {test}'
     elif re.search(r"\bvitest\b", last):
         test = (
             f'{run} --run --reporter=default --reporter=junit --outputFile.junit="$DEVORCH_JUNIT"'

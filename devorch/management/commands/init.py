@@ -7,6 +7,7 @@ from devorch.backlog import starter
 from devorch.backlog.schema import json_schema
 from devorch.errors import BadInput, Refused
 from devorch.management import base
+from devorch.management.backlog_file import NAME
 from gitops.errors import GitError
 from gitops.remote import Remote
 from gitops.runner import Git
@@ -16,13 +17,14 @@ Wrote devorch.yaml{kind}.
 
   setup   {setup}
   test    {test}
-  budget  $0.50 for each task, and $20 in all
+  budget  ${task_budget} for each task, and ${project_budget} in all
 {overnight}
 Next:
 
   devorch add {slug} "What to do"
   devorch doctor
   devorch run"""
+OVERNIGHT = f"  merges  by themselves, into {starter.INTEGRATION_BRANCH}\n"
 
 
 class Command(base.Command):
@@ -34,7 +36,7 @@ class Command(base.Command):
 
     def handle(self, overnight: bool, **options: base.Options) -> None:
         root = Path.cwd()
-        file = root / "devorch.yaml"
+        file = root / NAME
         if not (root / ".git").exists():
             raise BadInput(f"{root} is not the root of a git repository. Go there, or `git init`.")
         if file.exists():
@@ -50,8 +52,9 @@ class Command(base.Command):
                 kind=f" for a project that uses {guess.kind}" if guess.kind else "",
                 setup=guess.setup or "none",
                 test=guess.test or "not recognised: write the command that runs your suite",
-                overnight=f"  merges  by themselves, into {starter.INTEGRATION_BRANCH}\n"
-                * overnight,
+                task_budget=starter.TASK_BUDGET,
+                project_budget=starter.PROJECT_BUDGET,
+                overnight=OVERNIGHT if overnight else "",
                 slug=starter.project_name(root),
             )
         )
