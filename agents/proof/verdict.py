@@ -47,6 +47,17 @@ class Proof:
     flaky: list[str]
     changed_configuration: list[str]
     changed_tests: list[str]
+    unknown: str = ""
+    """Why the comparison with the base could not be made, so that a lost test would go unseen."""
+
+    @property
+    def caution(self) -> str:
+        """Why only a person may approve the merge. Empty where a rule may."""
+        reasons = {
+            "it lost tests": self.lost,
+            "its tests could not be compared with the base's": self.unknown,
+        }
+        return ", and ".join(reason for reason, applies in reasons.items() if applies)
 
     @property
     def headline(self) -> str:

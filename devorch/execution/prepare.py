@@ -1,6 +1,8 @@
 """Step 1: choose the branch, and put the task's starting point in the agent's worktree."""
 
+from devorch.backlog import transitions
 from devorch.backlog.transitions import Block
+from devorch.events import emit
 from devorch.execution import readiness
 from devorch.execution.workbench import Workbench
 from devorch.masking import clean
@@ -67,13 +69,31 @@ def _check_dependencies(bench: Workbench, base: str) -> None:
 
 def _saved_work(bench: Workbench, tip: str) -> str:
     workspace = bench.workspace
-    earlier = bench.task.runs.exclude(pk=bench.run.pk).exclude(snapshot="").order_by("pk").last()
-    if earlier is None or not workspace.has_commit(earlier.snapshot):
-        return ""
-    last_tip = earlier.commit if earlier.outcome == Run.Outcome.DELIVERED else earlier.branch_tip
-    # A person who rewrote the branch may have taken something out, which must not come back.
-    was_rewritten = tip and last_tip and not workspace.contains(tip, last_tip)
-    return "" if was_rewritten else earlier.snapshot
+    saving = bench.task.runs.exclude(pk=bench.run.pk).exclude(snapshot="").order_by("-pk")
+    for earlier in saving:
+        if not workspace.has_commit(earlier.snapshot):
+            _report_left_out(bench, earlier, "it is missing from the workspace")
+            continue
+        was_delivered = earlier.outcome == Run.Outcome.DELIVERED
+        last_tip = earlier.commit if was_delivered else earlier.branch_tip
+        # A person who rewrote the branch may have taken something out, which must not come back.
+        if tip and last_tip and not workspace.contains(tip, last_tip):
+            if not was_delivered:
+                _report_left_out(bench, earlier, f"{bench.task.branch} was rewritten since")
+            return ""
+        return earlier.snapshot
+    return ""
+
+
+def _report_left_out(bench: Workbench, earlier: Run, cause: str) -> None:
+    """To the agent in the task's feedback, and to people in the feed."""
+    task = bench.task
+    sentence = f"The work that {earlier} saved on {task} could not be restored: {cause}."
+    if sentence not in task.feedback:
+        feedback = f"{task.feedback}\n\n{sentence} Do again whatever your files lack."
+        with bench.fenced():
+            transitions.update(task, feedback=feedback.strip())
+            emit(bench.project, "execution.work_missing", sentence, task=task, agent=bench.agent)
 
 
 def _merge_all(workspace: Workspace, commits: list[str]) -> tuple[str, list[str]]:

@@ -22,6 +22,7 @@ def body_of(run: Run) -> str:
     checklist = task.story.definition_of_done if task.story else []
     sections = {
         "Tests were lost": proof and proof.lost and _lost(proof),
+        "Not compared with the base": proof and proof.unknown and _unknown(proof),
         "Definition of done": "\n".join(f"- [ ] {item}" for item in checklist),
         "The agent's summary": quoted(run.summary),
         "Proof": _proof(proof, run.commit) if proof else NOOP_PROOF,
@@ -63,14 +64,29 @@ def _lost(proof: Proof) -> str:
     return f"{tests}\n\nThe agent's reason:\n\n{quoted(proof.reason)}"
 
 
+def _unknown(proof: Proof) -> str:
+    return (
+        "Tests may have been lost unseen, so only a person can approve this merge.\n\n"
+        f"{quoted(proof.unknown)}"
+    )
+
+
+def _tally(proof: Proof) -> str:
+    if proof.counts is None:
+        return (
+            "The command writes no JUnit report, so the proof is its exit status alone, and a lost "
+            "test would go unseen."
+        )
+    if proof.unknown:
+        return "Tests added: unknown. Tests lost: unknown."
+    return f"Tests added: {len(proof.added)}. Tests lost: {len(proof.lost)}."
+
+
 def _proof(proof: Proof, commit: str) -> str:
     parts = [
         f"devorch ran {code(proof.command)} on a clean checkout of the tree of commit {commit}: "
         f"**{proof.headline}**, in {proof.seconds:g} s.",
-        "The command writes no JUnit report, so the proof is its exit status alone, and a lost "
-        "test would go unseen."
-        if proof.counts is None
-        else f"Tests added: {len(proof.added)}. Tests lost: {len(proof.lost)}.",
+        _tally(proof),
         _listing("Added", proof.added),
         _listing("Flaky (failed once, then passed)", proof.flaky),
         _listing(

@@ -25,7 +25,7 @@ def open_pr(bench: Workbench) -> None:
     pull.branch, pull.target = run.branch, run.target
     pull.base_sha, pull.head_sha = run.base_commit, run.commit
     pull.needs_suite, pull.notice = bench.is_real, ""
-    pull.caution = "it lost tests" if proof and proof.lost else ""
+    pull.caution = proof.caution if proof else ""
 
     bench.lease.check()
     provider = provider_of(project, bench.workspace)
