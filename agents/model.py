@@ -63,6 +63,7 @@ class AnthropicModel:
         self._client = _client(api_key)
         self._long_cache = long_cache
         self._interrupt = interrupt
+        self._fast = False  # never asked for, but a gateway can turn it on
         self.window = (
             stated.context_window
             or _served_window(api_key, name)
@@ -72,7 +73,8 @@ class AnthropicModel:
 
     def quote(self, conversation: Conversation) -> Quote:
         max_tokens = min(MAX_TOKENS, self.window // 4)
-        return self._price.quote(conversation.token_bound, max_tokens, self._long_cache())
+        prompt_tokens = conversation.token_bound
+        return self._price.quote(prompt_tokens, max_tokens, self._long_cache(), self._fast)
 
     def ask(self, conversation: Conversation, max_tokens: int) -> tuple[Reply, Bill]:
         message = StreamedMessage()
@@ -130,8 +132,17 @@ class AnthropicModel:
         written_1h = written if self._long_cache() else 0
         if by_life := usage.get("cache_creation"):
             written_1h = min(written, by_life["ephemeral_1h_input_tokens"])
+        fast = usage.get("speed") == "fast"
+        self._fast |= fast
         micros = self._price.cost(
-            plain=plain, read=read, written=written, written_1h=written_1h, output=output
+            plain=plain,
+            read=read,
+            written=written,
+            written_1h=written_1h,
+            output=output,
+            region=usage.get("inference_geo"),
+            fast=fast,
+            web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
         )
         return Bill(micros, plain + read + written, read, output)
 

@@ -6,17 +6,29 @@ from decimal import Decimal
 
 import genai_prices
 from genai_prices import Usage
-from genai_prices.types import ModelPrice
+from genai_prices.types import ModelPrice, PriceCalculation
 
 from agents.budget import MICROS, Quote
+
+# Anthropic's documented multipliers. They stack.
+ONE_REGION = Decimal("1.1")
+FAST_MODE = Decimal(2)
+CACHE_READ = Decimal("0.1")  # some models give a larger discount
+CACHE_WRITE = Decimal("1.25")
+CACHE_WRITE_1H = Decimal(2)
+WEB_SEARCH_MICROS = 10_000
+
+ANY_REGION = (None, "", "global", "not_available")  # as `usage.inference_geo` reports it
+# Missing from the table, and documented to cost the same as their twins.
+PRICED_LIKE = {"claude-mythos-5": "claude-fable-5", "claude-mythos-5-1": "claude-fable-5-1"}
 
 
 class UnpricedModel(Exception):
     def __init__(self, model: str) -> None:
         super().__init__(
             f"No price is known for the model {model}, so no budget could be kept. Check its name, "
-            f"or state its dollars per million tokens in devorch.yaml: "
-            f"models: {{{model}: {{input: 3, output: 15}}}}"
+            f"or copy its dollars per million tokens from the provider's price list into "
+            f"devorch.yaml: models: {{{model}: {{input: …, output: …, cache_read: …}}}}"
         )
 
 
@@ -33,27 +45,38 @@ class StatedModel:
 
 class Price:
     def __init__(self, model: str, stated: StatedModel) -> None:
-        self.listed_window: int | None = None
+        listed = _listing(model)
+        self.listed_window = listed.model.context_window if listed else None
         if stated.input is not None and stated.output is not None:
-            # What is not stated errs on the dear side: no discount, and the usual surcharges.
-            write = (
-                stated.input * Decimal("1.25") if stated.cache_write is None else stated.cache_write
-            )
+            read, write = stated.cache_read, stated.cache_write
+            if read is None:
+                read = stated.input * _cache_read_share(model, listed)
+            if write is None:
+                write = stated.input * CACHE_WRITE
             self._rates = ModelPrice(
                 input_mtok=stated.input,
                 output_mtok=stated.output,
-                cache_read_mtok=stated.input if stated.cache_read is None else stated.cache_read,
+                cache_read_mtok=read,
                 cache_write_mtok=write,
-                cache_write_1h_mtok=max(write, stated.input * 2),
+                cache_write_1h_mtok=max(write / CACHE_WRITE, stated.input) * CACHE_WRITE_1H,
             )
-            return
-        try:
-            listed = genai_prices.calc_price(Usage(input_tokens=0), model, provider_id="anthropic")
-        except LookupError:
-            raise UnpricedModel(model) from None
-        self._rates, self.listed_window = listed.model_price, listed.model.context_window
+        elif listed:
+            self._rates = listed.model_price
+        else:
+            raise UnpricedModel(model)
 
-    def cost(self, *, plain: int, read: int, written: int, written_1h: int, output: int) -> int:
+    def cost(
+        self,
+        *,
+        plain: int,
+        read: int,
+        written: int,
+        written_1h: int,
+        output: int,
+        region: str | None = None,
+        fast: bool = False,
+        web_searches: int = 0,
+    ) -> int:
         usage = Usage(
             input_tokens=plain + read + written,
             cache_read_tokens=read,
@@ -61,10 +84,17 @@ class Price:
             cache_write_1h_tokens=written_1h,
             output_tokens=output,
         )
-        return math.ceil(self._rates.calc_price(usage)["total_price"] * MICROS)
+        scale = MICROS * _surcharge(one_region=region not in ANY_REGION, fast=fast)
+        tokens = math.ceil(self._rates.calc_price(usage)["total_price"] * scale)
+        return tokens + web_searches * WEB_SEARCH_MICROS
 
-    def quote(self, prompt_tokens: int, max_tokens: int, long_cache: bool) -> Quote:
-        """The worst case is a miss: the whole prompt written to the cache, at that size's rates."""
+    def quote(
+        self, prompt_tokens: int, max_tokens: int, long_cache: bool, fast: bool = False
+    ) -> Quote:
+        """The worst case: the whole prompt at its dearest rate, for that size, in one region.
+
+        An account can make one region its default, which only the reply reveals.
+        """
         usage = Usage(
             input_tokens=prompt_tokens,
             cache_write_tokens=prompt_tokens,
@@ -73,6 +103,31 @@ class Price:
         )
         written = self._rates.calc_price(usage)
         plain = self._rates.calc_price(Usage(input_tokens=prompt_tokens))
-        prompt_price = max(written["input_price"], plain["input_price"])
-        per_token = written["output_price"] * MICROS / max_tokens
-        return Quote(math.ceil(prompt_price * MICROS), per_token, max_tokens)
+        read = self._rates.calc_price(
+            Usage(input_tokens=prompt_tokens, cache_read_tokens=prompt_tokens)
+        )
+        prompt_price = max(price["input_price"] for price in (written, plain, read))
+        scale = MICROS * _surcharge(one_region=True, fast=fast)
+        per_token = written["output_price"] * scale / max_tokens
+        return Quote(math.ceil(prompt_price * scale), per_token, max_tokens)
+
+
+def _listing(model: str) -> PriceCalculation | None:
+    name = PRICED_LIKE.get(model, model)
+    try:
+        return genai_prices.calc_price(Usage(input_tokens=0), name, provider_id="anthropic")
+    except LookupError:
+        return None
+
+
+def _cache_read_share(model: str, listed: PriceCalculation | None) -> Decimal:
+    """What a cached token costs, as a share of a plain one. Other makers may give no discount."""
+    if listed is None:
+        return CACHE_READ if model.startswith("claude-") else Decimal(1)
+    plain = listed.model_price.calc_price(Usage(input_tokens=1))
+    read = listed.model_price.calc_price(Usage(input_tokens=1, cache_read_tokens=1))
+    return read["input_price"] / plain["input_price"]
+
+
+def _surcharge(*, one_region: bool, fast: bool) -> Decimal:
+    return (ONE_REGION if one_region else Decimal(1)) * (FAST_MODE if fast else 1)

@@ -23,11 +23,40 @@ def test_replies_of_thirty_cents_stay_within_fifty(shop, model):
     assert model.requests[1].body["max_tokens"] < 5_000
 
 
+def test_inference_in_one_region_is_reserved_and_charged(shop, model):
+    model.region = "us"
+    model.default = lambda request: THIRTY_CENTS
+    shop.run("a", **DEAR)
+    assert 450_000 < model.bill() <= 500_000
+    assert shop.task("a").spent_micros == pytest.approx(model.bill(), abs=len(model.requests))
+
+
+def test_fast_mode_that_a_gateway_turns_on_is_charged_and_then_reserved(shop, model):
+    model.speed = "fast"
+    model.default = lambda request: sh("true").but(output_tokens=4_000)
+    shop.run("a", **DEAR)
+    assert 450_000 < model.bill() <= 500_000
+    assert shop.task("a").spent_micros == pytest.approx(model.bill(), abs=len(model.requests))
+
+
+def test_a_new_model_with_no_stated_cache_prices_is_charged_as_it_is_billed(shop, model):
+    model.script("a", sh("seq 2000"), sh("true"), write("a.txt") + done())
+    shop.run("a", model="claude-sonnet-9", models={"claude-sonnet-9": {"input": 2, "output": 10}})
+    assert model.requests[-1].usage["cache_read_input_tokens"] > 2_000
+    assert shop.task("a").spent_micros == pytest.approx(model.bill(), abs=len(model.requests))
+
+
 def test_a_huge_tool_result_is_paid_for_before_it_is_sent(shop, model):
-    model.default = lambda request: sum([sh("seq 9999")] * 5, sh("true"))
-    shop.run("a", limits={"task_budget": 0.10})
-    assert shop.statuses() == {"a": "budget_exceeded"}
-    assert model.bill() <= 100_000
+    # Output is free, so that nothing but the bound on the prompt keeps the second request back.
+    model.default = lambda request: sum([sh("seq 9999")] * 9, sh("true"))
+    prices = {"dear-model": {"input": 2, "output": 0, "context_window": 1_000_000}}
+    shop.run("a", model="dear-model", models=prices, limits={"task_budget": 0.10})
+    assert (shop.statuses(), len(model.requests)) == ({"a": "budget_exceeded"}, 1)
+
+    model.default = lambda request: write("a.txt") + done()
+    model.script("b", sum([sh("seq 9999")] * 9, sh("true")))
+    shop.run("b", model="dear-model", models=prices, limits={"task_budget": 5})
+    assert model.heard("b")[1].micros > 100_000, "That request would have fitted the budget."
 
 
 def test_twenty_agents_share_a_project_cap(shop, model):

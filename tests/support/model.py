@@ -15,6 +15,7 @@ from tests.support.servers import API_KEY
 # Micro-dollars a token: input, cache read, cache write, one-hour write, output.
 RATES = {
     "claude-sonnet-5-5": (2, 0.1, 2.5, 4, 10),
+    "claude-sonnet-9": (2, 0.2, 2.5, 4, 10),  # newer than any table of prices
     "claude-haiku-4-5": (1, 0.1, 1.25, 2, 5),
     "dear-model": (2, 0.1, 2.5, 4, 40),
     "local-model": (0, 0, 0, 0, 0),
@@ -60,6 +61,7 @@ class ModelServer(StandIn):
         self.default = lambda request: give_up("The script has run out.")
         self.requests, self.rejections, self.cache = [], [], {}
         self.window = 1_000_000
+        self.region, self.speed = "global", "standard"  # as the account or a gateway sets them
 
     def script(self, task, *replies):
         """Each is a Turn, a Failure, or a function from the request to one."""
@@ -131,10 +133,12 @@ class ModelServer(StandIn):
         stop = turn.stop or ("tool_use" if turn.calls else "end_turn")
         with self.lock:
             request.usage = usage = prompt.usage(self.cache) | {"output_tokens": output}
+        usage |= {"inference_geo": self.region, "speed": self.speed, "service_tier": "standard"}
         counts = [usage["input_tokens"], usage["cache_read_input_tokens"]]
         counts += [*usage["cache_creation"].values(), output]
         rates = RATES[request.body["model"]]
         request.micros = sum(count * rate for count, rate in zip(counts, rates, strict=True))
+        request.micros *= (1.1 if self.region == "us" else 1) * (2 if self.speed == "fast" else 1)
         return {
             "id": f"msg_{uuid.uuid4().hex}",
             "type": "message",
