@@ -26,7 +26,7 @@ class ProjectForm(forms.ModelForm):  # type: ignore[type-arg]
     base = Checked(schema.Branch, help_text="The branch that tasks start from and join.")
     setup_inputs, protected = Lines(), Lines(schema.Label)
     copy, sandbox_read = Lines(schema.InnerPath), Lines(schema.OuterPath)
-    sandbox_env = Lines(schema.Variable)
+    sandbox_env, guarded = Lines(schema.Variable), Lines(schema.InnerPath)
     task_budget_micros = Money(label="Task budget, $")
     project_budget_micros = Money(label="Project budget, $", required=False)
 
@@ -62,7 +62,21 @@ class ProjectAdmin(ScopedAdmin):
     list_display = ("slug", "state", "base", "model", "spent")
     inlines = (Members, Permissions)
     fieldsets = (
-        (None, {"fields": ("slug", "repo", "state", "spent", "base", "protected", "autonomy")}),
+        (
+            None,
+            {
+                "fields": (
+                    "slug",
+                    "repo",
+                    "state",
+                    "spent",
+                    "base",
+                    "protected",
+                    "guarded",
+                    "autonomy",
+                )
+            },
+        ),
         ("Commands", {"fields": ("setup", "setup_inputs", "services", "test")}),
         ("Model", {"fields": ("model", "stated_models")}),
         ("Budget", {"fields": ("task_budget_micros", "project_budget_micros")}),

@@ -138,7 +138,7 @@ class _Loader:
         values = {
             **spec.model_dump(mode="json", include={"setup", "test", "services", "setup_inputs"}),
             **spec.model_dump(
-                mode="json", include={"model", "protected", "autonomy", "permissions"}
+                mode="json", include={"model", "protected", "guarded", "autonomy", "permissions"}
             ),
             **spec.limits.model_dump(include={"iterations", "command_seconds", "test_seconds"}),
             **{f"sandbox_{name}": value for name, value in spec.sandbox},

@@ -190,6 +190,9 @@ class ProjectSpec(Spec):
     models: dict[Label, ModelSpec] = Field({}, description="Prices and windows that you state.")
     limits: Limits = Limits()
     protected: Many[Label] = Field([], description="More branches that only a person merges into.")
+    guarded: Many[InnerPath] = Field(
+        [], description="Globs of paths. Pushing a change to one waits for a person."
+    )
     autonomy: dict[ActionType, Verdict] = {}
     permissions: Permissions = Permissions()
     sandbox: SandboxSpec = SandboxSpec()

@@ -41,12 +41,16 @@ class Project(Loaded):
     test_seconds = models.PositiveIntegerField(default=1800)
 
     protected = models.JSONField(default=list, blank=True)
+    guarded = models.JSONField(default=list, blank=True)
     autonomy = models.JSONField(default=dict, blank=True)
 
     github_repo = models.CharField(max_length=200, blank=True)
     github_label = models.CharField(max_length=100, blank=True)
     github_merge_method = models.CharField(max_length=10, default="merge")
     github_rests_until = models.DateTimeField(null=True, editable=False)  # for its rate limit
+
+    # For each setting's field, where its value came from, such as "ada in the admin".
+    set_by = models.JSONField(default=dict, editable=False)
 
     state = models.CharField(choices=State, default=State.INACTIVE, editable=False)
     claims_held_for = models.TextField(blank=True, editable=False)
