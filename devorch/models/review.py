@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.conf import settings
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
@@ -30,6 +32,7 @@ class PullRequest(models.Model):
     head_sha = models.CharField(max_length=64)
     merge_sha = models.CharField(max_length=64, blank=True)
     needs_suite = models.BooleanField()
+    head_proof = models.JSONField(null=True)  # of a head that a person pushed
     caution = models.TextField(blank=True)  # why only a person may approve this head
     notice = models.TextField(blank=True)  # what became of the last attempt to merge it
     created_at = models.DateTimeField(default=timezone.now)
@@ -51,10 +54,21 @@ class PullRequest(models.Model):
     def __str__(self) -> str:
         return f"PR #{self.number}"
 
+    @property
+    def proof(self) -> dict[str, Any] | None:
+        """The stored proof of its present head, if there is one."""
+        if self.run and self.run.commit == self.head_sha:
+            return self.run.proof
+        return self.head_proof
+
+    def add_caution(self, caution: str) -> None:
+        if caution not in self.caution:
+            self.caution = ", and ".join(filter(None, [self.caution, caution]))
+
 
 class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
     def with_work(self) -> "MergeQueueQuerySet":
-        return self.filter(Exists(Action.objects.cleared().filter(queue=OuterRef("pk"))))
+        return self.filter(Exists(Action.objects.queued().filter(queue=OuterRef("pk"))))
 
 
 class MergeQueue(Leased):
@@ -79,6 +93,10 @@ class ActionQuerySet(models.QuerySet["Action"]):
     def cleared(self) -> "ActionQuerySet":
         """Allowed, and not yet over."""
         return self.filter(status__in=["approved", "auto_approved", "running"])
+
+    def queued(self) -> "ActionQuerySet":
+        """Of merges, those that the queue has work on."""
+        return self.cleared() | self.pending().filter(needs_proof=True)
 
     def open(self) -> "ActionQuerySet":
         return self.filter(status__in=["pending", "approved", "auto_approved", "running"])
@@ -110,13 +128,15 @@ class Action(models.Model):
     branch = models.CharField(max_length=255, blank=True)
     sha = models.CharField(max_length=64, blank=True)  # an approval is of this commit only
     landing = models.CharField(max_length=64, blank=True)  # a merge commit that may be pushed
+    attempts = models.IntegerField(default=0)  # at a merge; `result` has the last one's error
+    needs_proof = models.BooleanField(default=False)  # a merge of a head that is yet to be tested
 
     rule = models.TextField()  # policy's reason for its verdict
     decided_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
     )
     decided_at = models.DateTimeField(null=True)
-    put_off_at = models.DateTimeField(null=True)  # a merge that the provider could not take yet
+    put_off_at = models.DateTimeField(null=True)  # a merge that let others go first
     note = models.TextField(blank=True)  # the person's reason
     result = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
