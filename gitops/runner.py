@@ -18,7 +18,13 @@ MISLEADING = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE"),
     *("GIT_OBJECT_", "GIT_ALTERNATE_", "GIT_AUTHOR_", "GIT_COMMITTER_"),
     *("GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"),
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_ATTR_SOURCE",
 )
+USER_CONFIG = ("GIT_CONFIG",)  # settings can be exported, as well as kept in files
 SECRET = ("ANTHROPIC_", "DEVORCH_")  # kept from the user's credential helpers and hooks
 NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
 SETTINGS = (
@@ -69,11 +75,14 @@ class Git:
     ) -> Output:
         """Run git. Only `as_user` calls see the user's configuration, for its credentials."""
         self.before_call()
+        ours = {**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})}
+        unwanted = MISLEADING + (SECRET if as_user else USER_CONFIG)
+        withheld = [name for name in os.environ if name.startswith(unwanted) and name not in ours]
         process = git.Git(self.work_tree or self.git_dir or "/").execute(
-            self._command(arguments, (*MISLEADING, *SECRET) if as_user else MISLEADING),
+            self._command(arguments, withheld),
             as_process=True,
             istream=subprocess.PIPE,
-            env={**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})},
+            env=ours,
             start_new_session=True,  # without a terminal, ssh cannot ask for a passphrase
         )
         try:
@@ -87,10 +96,9 @@ class Git:
             raise GitError(f"git {verb} failed: {output.stderr[-2000:] or output.text[-2000:]}")
         return output
 
-    def _command(self, arguments: tuple[str, ...], withhold: tuple[str, ...]) -> list[str]:
+    def _command(self, arguments: tuple[str, ...], withheld: list[str]) -> list[str]:
         # GitPython can add to the environment but not take from it, hence `env -u`.
-        withheld = [f"-u{name}" for name in os.environ if name.startswith(withhold)]
-        command = ["env", *withheld, "git"] if withheld else ["git"]
+        command = ["env", *(f"-u{name}" for name in withheld), "git"] if withheld else ["git"]
         for setting in (*SETTINGS, *self.settings):
             command += ["-c", setting]
         if self.git_dir:
