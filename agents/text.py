@@ -1,7 +1,9 @@
 """Making untrusted text safe to store and show."""
 
+import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
 MASK = "[masked secret]"
@@ -37,9 +39,24 @@ def bullets(items: Iterable[str], limit: int = 30) -> str:
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         telling = {s for s in secrets if len(s) >= SHORTEST_SECRET and not PLAIN_WORD.fullmatch(s)}
-        self.secrets = sorted(telling, key=len, reverse=True)
+        # A command may print one inside JSON, and its output has been through `printable`.
+        in_json = {json.dumps(s, ensure_ascii=a)[1:-1] for s in telling for a in (True, False)}
+        spellings = {*telling, *in_json, *map(printable, telling)}
+        self.secrets = sorted(spellings, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for secret in self.secrets:
             text = text.replace(secret, MASK)
         return text
+
+    def within(self, data: Any) -> Any:
+        """Mask each string in lists and dicts. Once encoded, a secret may be spelled otherwise."""
+        match data:
+            case str():
+                return self(data)
+            case dict():
+                return {self.within(key): self.within(value) for key, value in data.items()}
+            case list() | tuple():
+                return [self.within(item) for item in data]
+            case _:
+                return data

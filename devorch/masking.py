@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
@@ -23,6 +24,11 @@ def own_secrets() -> list[str]:
 
 def passed_secrets(variables: Iterable[str]) -> list[str]:
     return [os.environ.get(name, "").strip() for name in variables if SECRET_NAME.search(name)]
+
+
+def masked(data: Any) -> Any:
+    """For lists and dicts, before they are encoded or cut short."""
+    return Masker(own_secrets()).within(data)
 
 
 def clean(text: str) -> str:

@@ -1,6 +1,7 @@
 """A project's workspace, recipe and prover, built from its row."""
 
 import json
+import os
 import re
 import socket
 import time
@@ -25,6 +26,7 @@ from gitops.workspace import Workspace
 
 Interrupt = Callable[[], None]
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+SLOT_GRACE_SECONDS = 1  # for a new holder to stamp its slot
 ASSIGNMENT = re.compile(r"^\s*(?:export\s+)?(\w+)\s*[=:]\s*[\"']?(.*?)[\"']?\s*$", re.MULTILINE)
 
 
@@ -81,7 +83,7 @@ class StoredGreens:
         return SuiteRun(**json.loads(found.result)) if found else None
 
     def put(self, key: str, run: SuiteRun) -> None:
-        result = self.mask(json.dumps(asdict(run) | {"output": ""}))
+        result = json.dumps(self.mask.within(asdict(run) | {"output": ""}))
         row = GreenSuite(project=self.project, key=key, seconds=run.seconds, result=result)
         persistently(lambda: GreenSuite.objects.bulk_create([row], ignore_conflicts=True))
 
@@ -96,9 +98,12 @@ def _suite_slot(recipe: Recipe, interrupt: Interrupt) -> Iterator[None]:
         for slot in (folder / str(number) for number in range(settings.ENV.parallel_suites)):
             with try_lock(slot) as held:
                 if held:
+                    # Its time stamp says when its holder must be done: two installs and a suite.
+                    due = time.time() + 3 * recipe.seconds
                     slot.touch()
+                    os.utime(slot, (due, due))
                     yield
                     return
-            break_if_stale(slot, 3 * recipe.seconds)  # two installs and a suite: its holder froze
+            break_if_stale(slot, SLOT_GRACE_SECONDS)  # its holder froze
         interrupt()
         time.sleep(0.05)

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agents.budget import dollars
-from devorch.masking import clean
+from devorch.masking import clean, masked
 from devorch.models import Agent, Project, PullRequest, Task
 
 LISTED = 20
@@ -26,7 +26,7 @@ def console(stderr: bool = False) -> Console:
 def print_json(project: Project) -> None:
     from devorch.api.objects import status_document  # DRF is slow to import
 
-    print(json.dumps(status_document(project), indent=2))
+    print(json.dumps(masked(status_document(project)), indent=2))
 
 
 def agent_rows(project: Project) -> list[tuple[str, ...]]:

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from agents import journal
 from agents.journal import Call, Note, Prompt, Reply, Result
 from agents.text import clip
-from devorch.masking import clean
+from devorch.masking import clean, masked
 from devorch.models import JournalEntry, Task
 
 WINDOW = 100  # entries
@@ -89,7 +89,7 @@ def _lines(rows: list[JournalEntry]) -> Iterator[Line]:
             case Result():
                 position = entry.call.partition(".")[2]
                 call = next(call for call in calls if call.key == f"0.{position}")
-                subject = clean(call.subject[:200])
+                subject = clean(call.subject)[:200]
                 yield Line(
                     "call",
                     subject,
@@ -105,6 +105,6 @@ def _lines(rows: list[JournalEntry]) -> Iterator[Line]:
 def _arguments(call: Call) -> str:
     shown = (
         f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
-        for name, value in call.arguments.items()
+        for name, value in masked(call.arguments).items()
     )
     return clean(clip("\n".join(shown), 8000))
