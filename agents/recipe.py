@@ -17,6 +17,24 @@ USUAL_SETUP_INPUTS = (
     *("*.lock", "package.json", "package-lock.json", "pnpm-*.yaml", ".npmrc", "go.mod", "go.sum"),
     *("Cargo.toml", "Gemfile", ".python-version", ".nvmrc", ".tool-versions"),
 )
+# What a `setup` leaves that is not made from the project's own sources.
+NOT_BUILT = (
+    ".venv",
+    "venv",
+    "node_modules",
+    "vendor/bundle",
+    ".bundle",
+    ".yarn",
+    ".pnp.*",
+    ".husky",
+    "__pycache__",
+    "*.py[co]",
+    "*.egg-info",
+    "*.dist-info",
+    "*.lock",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+)
 
 
 class SetupFailed(Exception):
@@ -38,6 +56,11 @@ class Recipe:
 
     def is_setup_input(self, path: str) -> bool:
         return matches(path, self.setup_inputs or USUAL_SETUP_INPUTS) or _names(self.setup, path)
+
+    def is_built(self, path: str) -> bool:
+        """Whether a file that `setup` wrote may have been made from the sources."""
+        is_copied = any(PurePosixPath(name).is_relative_to(path) for name in self.copy)
+        return bool(self.setup) and not is_copied and not matches(path, NOT_BUILT)
 
     def copied_files(self) -> dict[str, bytes]:
         try:
@@ -70,21 +93,28 @@ class Recipe:
     def install(self, sandbox: Sandbox, tree: str) -> None:
         """Ready an agent's freshly reset worktree, doing nothing where it is still warm."""
         worktree = sandbox.worktree
-        blobs = worktree.workspace.blobs(tree)
-        key = self.digest({path: id_ for path, id_ in blobs.items() if self.is_setup_input(path)})
-        notes = worktree.notes
-        if notes.setup_key == key and all((worktree.path / p).exists() for p in notes.private):
+        private = worktree.notes.private
+        is_whole = all((worktree.path / path).exists() for path in private)
+        if is_whole and worktree.notes.setup_key == self._setup_key(worktree, tree):
             self.copy_into(worktree)
-        else:
-            worktree.remember(setup_key="")
-            try:
-                self.copy_into(worktree)
-                if self.setup:
-                    self.run_setup(sandbox)
-            finally:
-                worktree.remember(private=worktree.untracked())
-                worktree.check_out(tree)  # setup may have rewritten a lock file
-            worktree.remember(setup_key=key)
+            return
+        worktree.remember(setup_key="", private=[p for p in private if not self.is_built(p)])
+        if worktree.notes.private != private:
+            worktree.clean()
+        try:
+            self.copy_into(worktree)
+            if self.setup:
+                self.run_setup(sandbox)
+        finally:
+            worktree.remember(private=worktree.untracked())
+            worktree.check_out(tree)  # setup may have rewritten a lock file
+        worktree.remember(setup_key=self._setup_key(worktree, tree))
+
+    def _setup_key(self, worktree: Worktree, tree: str) -> str:
+        if any(map(self.is_built, worktree.notes.private)):
+            return self.digest(tree)
+        blobs = worktree.workspace.blobs(tree)
+        return self.digest({path: id_ for path, id_ in blobs.items() if self.is_setup_input(path)})
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:

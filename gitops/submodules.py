@@ -3,12 +3,27 @@
 import hashlib
 import posixpath
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from gitops.errors import GitError, Unobtainable
 from gitops.remote import Remote
 from gitops.runner import Git
 from gitops.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Submodule:
+    path: str
+    """From the root of the outermost checkout."""
+    place: Path
+    git: Git
+
+    @property
+    def is_in_place(self) -> bool:
+        """Not removed, and not replaced by a link, which could lead anywhere."""
+        root = self.place.parents[len(Path(self.path).parts) - 1]
+        return self.place.is_dir() and self.place.resolve() == root.resolve() / self.path
 
 
 def populate(workspace: Workspace, tree: str, folder: Path, indexes: Path, origin: str) -> None:
@@ -23,12 +38,26 @@ def populate(workspace: Workspace, tree: str, folder: Path, indexes: Path, origi
             _fetch(workspace, path, commit, [users_copy, url])
         if place.resolve() != folder.resolve() / path:
             raise GitError(f"The submodule {path} has been replaced by a link.")
-        index = indexes / f"module-{hashlib.sha256(bytes(place)).hexdigest()[:16]}"
-        git = Git(
-            workspace.git_dir, place, workspace.git.before_call, {"GIT_INDEX_FILE": str(index)}
-        )
-        git("read-tree", "--reset", "-u", commit)
+        _git_in(workspace, place, indexes)("read-tree", "--reset", "-u", commit)
         populate(workspace, commit, place, indexes, url)
+
+
+def listed(
+    workspace: Workspace, tree: str, root: Path, indexes: Path, prefix: str = ""
+) -> list[Submodule]:
+    """The submodules of `tree`, which is checked out in `root`, and theirs in turn."""
+    found = []
+    for name, commit in workspace.gitlinks(tree).items():
+        path = prefix + name
+        found.append(Submodule(path, root / path, _git_in(workspace, root / path, indexes)))
+        if workspace.has_commit(commit):
+            found += listed(workspace, commit, root, indexes, f"{path}/")
+    return found
+
+
+def _git_in(workspace: Workspace, place: Path, indexes: Path) -> Git:
+    index = indexes / f"module-{hashlib.sha256(bytes(place)).hexdigest()[:16]}"
+    return Git(workspace.git_dir, place, workspace.git.before_call, {"GIT_INDEX_FILE": str(index)})
 
 
 def _urls(workspace: Workspace, tree: str) -> dict[str, str]:

@@ -13,10 +13,13 @@ from gitops import lfs, submodules
 from gitops.errors import GitError, Unobtainable
 from gitops.files import remove_tree, try_lock
 from gitops.runner import Git, nul_joined
+from gitops.submodules import Submodule
+from gitops.untouched import untouched
 from gitops.workspace import Workspace
 
 # Never new in a commit, even where the repository has no .gitignore.
 LEFTOVERS = Path(__file__).with_name("leftovers.gitignore")
+IGNORE_LEFTOVERS = ("-c", f"core.excludesFile={LEFTOVERS}")
 DEPENDENCY_FOLDERS = (".venv", "node_modules", "/target")
 MANY_FILES = 100
 
@@ -92,10 +95,20 @@ class Worktree:
         if not self.exists:
             self._create(commit)
         self.check_out(tree)
-        keep = [*DEPENDENCY_FOLDERS, *map(_literal_pattern, self.notes.private)]
-        self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
         self.point_at(commit, branch)
         self.remember(saved_tree=tree)
+        self.clean()
+
+    def clean(self) -> None:
+        """Remove every new file, other than dependencies and private ones."""
+        private = self.notes.private
+        checkouts = {"": self.git} | {
+            f"{module.path}/": module.git for module in self.submodules() if module.is_in_place
+        }
+        for folder, git in checkouts.items():
+            inside = (path.removeprefix(folder) for path in private if path.startswith(folder))
+            keep = [*DEPENDENCY_FOLDERS, *map(_literal_pattern, inside)]
+            git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
 
     def _create(self, commit: str) -> None:
         self.remove()
@@ -125,7 +138,41 @@ class Worktree:
         sizes = Counter(path.partition("/")[0] for path in paths)
         new_roots = self.git("ls-files", "-z", "--others", "--directory").fields
         bulky = [root for root in new_roots if sizes[root.rstrip("/")] > MANY_FILES]
-        return [*bulky, *(path for path in paths if not _is_under(path, bulky))]
+        in_submodules = [
+            f"{module.path}/{path}"
+            for module in self.submodules()
+            if module.is_in_place
+            for path in module.git("ls-files", "-z", "--others", "--directory").fields
+        ]
+        return [*bulky, *(path for path in paths if not _is_under(path, bulky)), *in_submodules]
+
+    def edited(self) -> list[str]:
+        """Tracked files that are no longer as they were checked out."""
+        return [row[3:] for row in _changes(self.git) if row[0] != "?"]
+
+    def leaves_out(self, path: str) -> bool:
+        """Whether a snapshot would pass over this file, as an ignored or private one."""
+        if _is_under(path, self.notes.private):
+            return True
+        check = ("check-ignore", "--quiet", "--", f"./{path}")
+        return self.git(*IGNORE_LEFTOVERS, *check, allow=(0, 1, 128)).status == 0
+
+    def submodules(self) -> list[Submodule]:
+        return submodules.listed(self.workspace, self.notes.saved_tree, self.path, self.git_dir)
+
+    def submodule_changes(self) -> list[str]:
+        """No snapshot holds these: a tree names a submodule's commit, and none of its files."""
+        changed = set()
+        for module in self.submodules():
+            if not module.is_in_place:
+                changed.add(module.path)
+                continue
+            listing = (*IGNORE_LEFTOVERS, "ls-files", "-z", "--exclude-standard")
+            modified = module.git(*listing, "--modified").fields
+            paths = {*modified, *module.git(*listing, "--others").fields}
+            changed |= {f"{module.path}/{p}" for p in paths - untouched(module.git, modified)}
+        private = self.notes.private
+        return sorted(path for path in changed if not _is_under(path, private))
 
     def snapshot(self) -> str:
         """Store the files as a tree, less ignored, private and leftover ones."""
@@ -143,12 +190,9 @@ class Worktree:
             index.unlink(missing_ok=True)
 
     def _changed_paths(self, git: Git) -> list[str]:
-        rows = _status(git)
         private = self.notes.private
         changed = [
-            row[3:]
-            for row in rows
-            if row[1] != " " and not (row[0] == "?" and _is_under(row[3:], private))
+            row[3:] for row in _changes(git) if not (row[0] == "?" and _is_under(row[3:], private))
         ]
         nested = [self.path / path / ".git" for path in changed if path.endswith("/")]
         for repository in nested:  # without its .git, a nested repository is ordinary files
@@ -190,9 +234,22 @@ def worktrees_of(workspace: Workspace) -> list[Worktree]:
 def _status(git: Git, *options: str) -> list[str]:
     # Not `git add -A`: that runs git inside a nested repository, under its own config.
     return git(
-        *("-c", f"core.excludesFile={LEFTOVERS}", "status", "--porcelain", "-z", *options),
-        *("--untracked-files=all", "--ignore-submodules=all", "--no-renames"),
+        *IGNORE_LEFTOVERS,
+        "status",
+        "--porcelain",
+        "-z",
+        "--untracked-files=all",
+        "--ignore-submodules=all",
+        "--no-renames",
+        *options,
     ).fields
+
+
+def _changes(git: Git) -> list[str]:
+    """The rows of the status for files that differ from what was checked out."""
+    rows = [row for row in _status(git) if row[1] != " "]
+    same = untouched(git, [row[3:] for row in rows if row[1] == "M"])
+    return [row for row in rows if row[3:] not in same]
 
 
 def _is_under(path: str, roots: Sequence[str]) -> bool:

@@ -8,10 +8,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
+from agents.proof.placeholders import Placeholders
 from agents.proof.reports import read_reports
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe, SetupFailed
@@ -21,6 +22,8 @@ from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 
 Stamp = list[int]
+# Part of the key of each stored install and green run. Raise it when older ones could mislead.
+RULES_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Install:
     copied_sources: list[str]
     """Places in the tree of which it holds a copy, as `pip install .` makes."""
     files: dict[str, Stamp]
+    builds: bool = False
+    """It holds something that may be made from any of the sources, so it serves its tree alone."""
+    rewritten: list[str] = field(default_factory=list)
+    """Tracked files that `setup` changed. The suite runs on them as the tree has them."""
 
 
 @contextmanager
@@ -80,16 +87,22 @@ class ProofCheckout:
             writable=(reports,),
         )
         seconds = round(time.monotonic() - started, 2)
-        tests = read_reports(reports, self.worktree.path)
-        return SuiteRun(ran.status, ran.output, seconds, tests, ran.killed_for)
+        tests = read_reports(
+            reports, self.worktree.path, Placeholders.in_tree(self.workspace, tree)
+        )
+        return SuiteRun(
+            ran.status, ran.output, seconds, tests, ran.killed_for, rewritten=install.rewritten
+        )
 
     def _install(self, tree: str, base: str) -> Install:
+        builds = False
         if self.worktree.exists and self._record.exists():
             install = Install(**json.loads(self._record.read_bytes()))
             if self._serves(install, tree) and self._is_intact(install):
                 return install
+            builds = install.builds
         base_tree = self.workspace.tree_of(base)
-        if not self._inputs_differ(base_tree, tree, []):
+        if tree == base_tree or not (builds or self._inputs_differ(base_tree, tree, [])):
             try:
                 install = self._install_afresh(base_tree, base, trusted=True)
                 if self._serves(install, tree):
@@ -100,11 +113,13 @@ class ProofCheckout:
         return self._install_afresh(tree, base, trusted=False)
 
     def _serves(self, install: Install, tree: str) -> bool:
-        if install.recipe != self.recipe.digest():
+        if install.recipe != self.recipe.digest(RULES_VERSION):
             return False
         if install.tree == tree:
             return True
-        if not install.trusted or not self.workspace.resolve(f"{install.tree}^{{tree}}"):
+        if install.builds or not install.trusted:
+            return False
+        if not self.workspace.resolve(f"{install.tree}^{{tree}}"):
             return False
         return not self._inputs_differ(install.tree, tree, install.copied_sources)
 
@@ -118,18 +133,42 @@ class ProofCheckout:
         self.worktree.remove()
         self.worktree.reset(base, tree)
         self.recipe.copy_into(self.worktree)
-        if self.recipe.setup:
-            self.recipe.run_setup(self.sandbox)
         blobs = self.workspace.blobs(tree)
+        written = self._run_setup(blobs) if self.recipe.setup else []
         tracked = self._with_folders(blobs)
         files = {
             e.path: _stamp(e.path) for e in self._walk(lambda _: True) if e.path not in tracked
         }
-        install = Install(self.recipe.digest(), tree, trusted, _copied_sources(blobs, files), files)
+        install = Install(
+            recipe=self.recipe.digest(RULES_VERSION),
+            tree=tree,
+            trusted=trusted,
+            copied_sources=_copied_sources(blobs, files),
+            files=files,
+            builds=self._builds(written, files),
+            rewritten=self.worktree.edited() if written else [],
+        )
         draft = self._record.with_suffix(".new")
         draft.write_text(json.dumps(vars(install)))
         draft.replace(self._record)
         return install
+
+    def _run_setup(self, blobs: dict[str, str]) -> list[str]:
+        """Returns the tracked files that it wrote to, even with what they held already."""
+        before = {path: _stamp(f"{self.worktree.path}/{path}") for path in blobs}
+        self.recipe.run_setup(self.sandbox)
+        return [path for path in blobs if _stamp(f"{self.worktree.path}/{path}") != before[path]]
+
+    def _builds(self, written: list[str], installed: dict[str, Stamp]) -> bool:
+        root = f"{self.worktree.path}/"
+        # Folders are left out, since they say nothing that their files do not.
+        new = (
+            path.removeprefix(root)
+            for path, stamp in installed.items()
+            if path.startswith(root) and stamp and not stat.S_ISDIR(stamp[0])
+        )
+        generated = [path for path in written if not self.recipe.is_setup_input(path)]
+        return any(map(self.recipe.is_built, chain(generated, new)))
 
     def _is_intact(self, install: Install) -> bool:
         return all(_stamp(path) == stamp for path, stamp in install.files.items())

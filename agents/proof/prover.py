@@ -6,11 +6,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from agents.proof.checkout import free_checkout
+from agents.proof.checkout import RULES_VERSION, free_checkout
+from agents.proof.completeness import NOT_FOUND, shortfall
+from agents.proof.reports import UNREADABLE
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import Recipe, SetupFailed, matches
 from agents.sandbox import SERVICES_FAILED
-from agents.text import bullets, clip
+from agents.text import bullets, clip, printable
 from gitops import lfs
 from gitops.workspace import Change, Workspace
 
@@ -28,13 +30,19 @@ SCRIPT_RUN = re.compile(
     r"(?:\./)?(?=([\w./-]+))"
 )
 WHOLE_SUITE = "(the whole suite)"
-NOT_FOUND = (126, 127)
 
 
 class GreenCache(Protocol):
     def get(self, key: str) -> SuiteRun | None: ...
 
     def put(self, key: str, run: SuiteRun) -> None: ...
+
+
+@dataclass(frozen=True)
+class Comparison:
+    lost: dict[str, str] = field(default_factory=dict)
+    unknown: str = ""
+    """Why more may be lost than `lost` has."""
 
 
 @dataclass
@@ -45,6 +53,7 @@ class Prover:
     suite_slot: Callable[[], AbstractContextManager[None]]
     interrupt: Callable[[], None]
     _baselines: dict[str, SuiteRun] = field(default_factory=dict)
+    _not_installable: set[str] = field(default_factory=set)
 
     def prove(self, tree: str, base: str, reason: str = "") -> Proof | Refusal:
         """`base` is the commit to compare with. Tests may be lost only with a `reason`."""
@@ -57,9 +66,17 @@ class Prover:
             if not run.green:
                 return self._explain(run, base)
             runner_files = [change.path for change in changes if self._steers_runner(change.path)]
-            lost = self._propped_up(tree, base, runner_files) | self._lost(run, base)
+            control = self._propped_up(tree, base, runner_files)
+            comparison = self._compare(run, base)
         except SetupFailed as error:
             return Refusal("setup_failed", f"On a clean checkout: {error}\n{error.output}")
+        if outdated := self._out_of_date(run, base):
+            return Refusal(
+                "out_of_date",
+                f"On a clean checkout, `setup` changes these tracked files:\n{bullets(outdated)}\n"
+                "They are out of date with your change. Call run_setup, and keep what it writes.",
+            )
+        lost = control.lost | comparison.lost
         if lost and not reason:
             listing = bullets(f"{test}: {how}" for test, how in lost.items())
             return Refusal(
@@ -68,12 +85,13 @@ class Prover:
                 "If the task requires this, say why in removed_tests_reason, for a person to read.",
             )
         before = self._baseline(base).tests or {}
+        added = [test for test in run.having("passed") if test not in before]
         return Proof(
             tree=tree,
             command=self.recipe.test,
             seconds=run.seconds,
             counts=run.counts,
-            added=[test for test in run.having("passed") if test not in before],
+            added=[] if comparison.unknown else added,
             lost=lost,
             reason=reason if lost else "",
             flaky=run.flaky,
@@ -81,13 +99,14 @@ class Prover:
                 c.path for c in changes if c.path in runner_files or matches(c.path, CI_FILES)
             ],
             changed_tests=[change.path for change in changes if _alters_test(change)],
+            unknown=comparison.unknown or control.unknown,
         )
 
     def is_proven(self, tree: str) -> bool:
         return self.cache.get(self._key(tree)) is not None
 
     def _key(self, tree: str) -> str:
-        return self.recipe.digest(tree, self.recipe.test, self.recipe.services)
+        return self.recipe.digest(tree, self.recipe.test, self.recipe.services, RULES_VERSION)
 
     def _run(self, tree: str, base: str, installed_for: str | None = None) -> SuiteRun:
         with self.suite_slot(), free_checkout(self.workspace, self.recipe, self.interrupt) as place:
@@ -113,7 +132,21 @@ class Prover:
                 self._baselines[base] = self._verdict(self.workspace.tree_of(base), base)
             except SetupFailed as error:
                 self._baselines[base] = SuiteRun(1, error.output, 0, None)
+                self._not_installable.add(base)
         return self._baselines[base]
+
+    def _base_shortfall(self, run: SuiteRun, base: str) -> str:
+        baseline = self._baseline(base)
+        if base in self._not_installable:
+            return "`setup` failed"
+        return shortfall(baseline, self.recipe, needs_report=run.tests is not None)
+
+    def _out_of_date(self, run: SuiteRun, base: str) -> list[str]:
+        """Lock files and generated code. What `setup` changes on the base too is not the task's."""
+        usual = self._baseline(base).rewritten
+        if base in self._not_installable:
+            return []
+        return [printable(path) for path in run.rewritten if path not in usual]
 
     def _explain(self, run: SuiteRun, base: str) -> Refusal:
         command, tail = self.recipe.test, f"\n\nThe output ends:\n{clip(run.output, 6000, head=0)}"
@@ -134,48 +167,63 @@ class Prover:
         baseline = self._baseline(base)
         old = set(baseline.having("failed"))
         lines = [f"The suite is red on a clean checkout of your files (exit status {run.status})."]
+        cause = self._base_shortfall(run, base)
         if new_failures := [test for test in failed if test not in old]:
-            lines.append(f"Failing with your change, not on the base:\n{bullets(new_failures)}")
+            on_base = "and perhaps on the base" if cause else "not on the base"
+            lines.append(f"Failing with your change, {on_base}:\n{bullets(new_failures)}")
         if old_failures := [test for test in failed if test in old]:
             lines.append(f"Already failing on the base:\n{bullets(old_failures)}")
+        elif cause:
+            lines.append(f"On the base, {cause}.")
         elif not baseline.green:
             lines.append("The suite was already red on the base.")
         return Refusal("red", "\n".join(lines) + tail)
 
-    def _lost(self, run: SuiteRun, base: str) -> dict[str, str]:
-        baseline = self._baseline(base)
+    def _compare(self, run: SuiteRun, base: str) -> Comparison:
+        baseline, cause = self._baseline(base), self._base_shortfall(run, base)
         if run.tests is None:
             expected = baseline.tests is not None or "DEVORCH_JUNIT" in self.recipe.test
-            return {WHOLE_SUITE: "its test report is not written"} if expected else {}
+            lost = {WHOLE_SUITE: "its test report is not written"} if expected else {}
+            return Comparison(lost, cause and f"On the base, {cause}.")
         lost = {
             test: "skipped now" if test in run.tests else "gone"
             for test in baseline.having("passed", "failed")
-            if run.tests.get(test) != "passed"
+            if run.tests.get(test) != "passed" and not test.startswith(UNREADABLE)
         }
         added = [test for test in run.having("passed") if test not in (baseline.tests or {})]
         # A file that the base could not import is reported as one failed test, named after it.
         for file in baseline.having("failed"):
-            if any(test.startswith((f"{file}::", f"{file}.")) for test in added):
-                lost.pop(file, None)
+            if file in lost and any(test.startswith((f"{file}::", f"{file}.")) for test in added):
+                del lost[file]
+                cause = cause or f"the tests of {file} could not be loaded"
         gone = [test for test, how in lost.items() if how == "gone"]
-        if gone and added:
-            # Some ids hold a time or a random value. A second run of the base shows which.
-            again = self._run(self.workspace.tree_of(base), base).tests or {}
-            unstable = [test for test in gone if again and test not in again]
-            if len(unstable) <= len(added):
-                lost = {test: how for test, how in lost.items() if test not in unstable}
-        return lost
+        if gone and added and len(unstable := self._unstable(gone, base)) <= len(added):
+            lost = {test: how for test, how in lost.items() if test not in unstable}
+        return Comparison(lost, cause and f"On the base, {cause}.")
 
-    def _propped_up(self, tree: str, base: str, runner_files: list[str]) -> dict[str, str]:
+    def _unstable(self, tests: list[str], base: str) -> list[str]:
+        """Some ids hold a time or a random value. A second, whole run of the base shows which."""
+        again = self._run(self.workspace.tree_of(base), base)
+        if not again.tests or shortfall(again, self.recipe, needs_report=True):
+            return []
+        return [test for test in tests if test not in again.tests]
+
+    def _propped_up(self, tree: str, base: str, runner_files: list[str]) -> Comparison:
         """A changed runner can report anything, so try the new code under the old runner too."""
         if not runner_files:
-            return {}
+            return Comparison()
         control_tree = self.workspace.with_paths_from(tree, base, runner_files)
         control = self._run_twice_if_red(control_tree, base, installed_for=tree)
-        baseline, how = self._baseline(base), f"passes only with your {', '.join(runner_files)}"
-        if baseline.tests is None:
-            return {} if control.green or control.status in NOT_FOUND else {WHOLE_SUITE: how}
-        return {test: how for test in control.having("failed") if test in baseline.tests}
+        before, names = self._baseline(base).tests, ", ".join(runner_files)
+        if before is None:
+            propped = [] if control.green or control.status in NOT_FOUND else [WHOLE_SUITE]
+        else:
+            propped = [test for test in control.having("failed") if test in before]
+        cause = shortfall(control, self.recipe, needs_report=before is not None)
+        return Comparison(
+            dict.fromkeys(propped, f"passes only with your {names}"),
+            cause and f"With {printable(names)} as on the base, {cause}.",
+        )
 
     def _steers_runner(self, path: str) -> bool:
         scripts = SCRIPT_RUN.findall(self.recipe.test)

@@ -6,13 +6,18 @@ from xml.etree import ElementTree
 
 from junitparser import Error, Failure, Skipped, TestCase
 
+from agents.proof.placeholders import Placeholders
 from agents.proof.verdict import Outcome
 from agents.text import printable
 
 LARGEST_REPORT = 100_000_000  # bytes
+UNREADABLE = "(the report "  # starts the id of the failure that stands for such a report
+NO_PLACEHOLDERS = Placeholders()
 
 
-def read_reports(folder: Path, checkout: Path) -> dict[str, Outcome] | None:
+def read_reports(
+    folder: Path, checkout: Path, placeholders: Placeholders = NO_PLACEHOLDERS
+) -> dict[str, Outcome] | None:
     """Outcomes by test id, or None if there is no report."""
     reports = [
         file
@@ -24,7 +29,7 @@ def read_reports(folder: Path, checkout: Path) -> dict[str, Outcome] | None:
     tests: dict[str, Outcome] = {}
     seen: Counter[str] = Counter()
     for report in reports:
-        for test, outcome in _cases(report):
+        for test, outcome in _cases(report, placeholders):
             # Ids must not depend on which checkout ran the suite.
             test = printable(test.replace(f"{checkout}/", ""))
             seen[test] += 1
@@ -32,16 +37,22 @@ def read_reports(folder: Path, checkout: Path) -> dict[str, Outcome] | None:
     return tests
 
 
-def _cases(report: Path) -> list[tuple[str, Outcome]]:
+def _cases(report: Path, placeholders: Placeholders) -> list[tuple[str, Outcome]]:
     try:
         if report.stat().st_size > LARGEST_REPORT:
-            return [(f"(the report {report.name} is over {LARGEST_REPORT:,} bytes)", "failed")]
+            return [(f"{UNREADABLE}{report.name} is over {LARGEST_REPORT:,} bytes)", "failed")]
         root = ElementTree.parse(report).getroot()
     except (ElementTree.ParseError, OSError, ValueError, LookupError):
-        return [(f"(the report {report.name} is not readable XML)", "failed")]
+        return [(f"{UNREADABLE}{report.name} is not readable XML)", "failed")]
+    not_real, cases = placeholders.among(root), []
     # At any depth: Node's runner puts cases outside suites, where junitparser does not look.
-    cases = [TestCase.fromelem(element) for element in root.iter("testcase")]
-    return [("::".join(filter(None, [c.classname, c.name])), _outcome(c)) for c in cases]
+    for element in root.iter("testcase"):
+        case = TestCase.fromelem(element)
+        outcome = _outcome(case)
+        if outcome == "passed" and element in not_real:
+            outcome = "skipped"
+        cases.append(("::".join(filter(None, [case.classname, case.name])), outcome))
+    return cases
 
 
 def _outcome(case: TestCase) -> Outcome:

@@ -16,6 +16,8 @@ class SuiteRun:
     """By test id. None where the command wrote no report."""
     killed_for: str = ""
     flaky: list[str] = field(default_factory=list)
+    rewritten: list[str] = field(default_factory=list)
+    """Tracked files that `setup` changed."""
 
     def having(self, *outcomes: Outcome) -> list[str]:
         return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]
@@ -49,6 +51,8 @@ class Proof:
     changed_tests: list[str]
     unknown: str = ""
     """Why the comparison with the base could not be made, so that a lost test would go unseen."""
+    undelivered: list[str] = field(default_factory=list)
+    """What the agent changed inside submodules, which the tree cannot hold."""
 
     @property
     def caution(self) -> str:
@@ -77,5 +81,6 @@ class Refusal:
         "no_tests",
         "red",
         "lost_tests",
+        "out_of_date",
     ]
     message: str

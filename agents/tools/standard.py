@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, assert_never
 
 from pydantic import Field
@@ -14,6 +15,7 @@ from agents.recipe import Recipe
 from agents.sandbox import Sandbox
 from agents.text import clip
 from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off
+from agents.tools.undeliverable import Undeliverable
 
 Text = Annotated[str, Field(min_length=1)]
 LONGEST_COMMAND = 100_000  # bytes; Linux takes 128 KiB in one argument
@@ -79,27 +81,40 @@ class StandardTools:
     recipe: Recipe
     command_seconds: int
 
+    @cached_property
+    def _files(self) -> WorktreeFiles:
+        return WorktreeFiles(self.sandbox.worktree.path)
+
+    @cached_property
+    def _undeliverable(self) -> Undeliverable:
+        return Undeliverable(self.sandbox.worktree)
+
     def registry(self) -> Registry:
-        files = WorktreeFiles(self.sandbox.worktree.path)
         return Registry(
             [
-                Tool(
-                    "read_file", ReadFile, lambda _, a: files.read(a.path, a.start_line, a.end_line)
-                ),
+                Tool("read_file", ReadFile, self.read_file),
                 Tool("search_workspace", SearchWorkspace, self.search),
-                Tool("write_file", WriteFile, lambda _, a: files.write(a.path, a.content)),
-                Tool(
-                    "edit_file",
-                    EditFile,
-                    lambda _, a: files.edit(a.path, a.old_text, a.new_text),
-                    repeatable=False,
-                ),
+                Tool("write_file", WriteFile, self.write_file),
+                Tool("edit_file", EditFile, self.edit_file, repeatable=False),
                 Tool("terminal", Terminal, self.terminal),
                 Tool("run_setup", RunSetup, self.run_setup),
                 Tool("report_done", ReportDone, self.report_done),
                 Tool("report_blocked", ReportBlocked, lambda _, a: "Reported."),
             ]
         )
+
+    def read_file(self, call: Call, arguments: ReadFile) -> str:
+        return self._files.read(arguments.path, arguments.start_line, arguments.end_line)
+
+    def write_file(self, call: Call, arguments: WriteFile) -> str:
+        self._undeliverable.refuse_in_submodule(arguments.path)
+        report = self._files.write(arguments.path, arguments.content)
+        return report + self._undeliverable.after_writing(arguments.path)
+
+    def edit_file(self, call: Call, arguments: EditFile) -> str:
+        self._undeliverable.refuse_in_submodule(arguments.path)
+        report = self._files.edit(arguments.path, arguments.old_text, arguments.new_text)
+        return report + self._undeliverable.after_writing(arguments.path)
 
     def search(self, call: Call, arguments: SearchWorkspace) -> str:
         grep = ["git", "grep", "--untracked", "--no-color", "-nIiF", "-e", arguments.query]
@@ -115,7 +130,8 @@ class StandardTools:
         ran = self.sandbox.run(
             arguments.command, self.command_seconds, services=self.recipe.services
         )
-        return Result(call.key, ran.report, is_error=ran.status != 0)
+        report = ran.report + self._undeliverable.after_command()
+        return Result(call.key, report, is_error=ran.status != 0)
 
     def run_setup(self, call: Call, arguments: RunSetup) -> Result:
         if not self.recipe.setup:

@@ -1,10 +1,9 @@
 """`AgentIO` for a run. Every write is fenced by the run's lease."""
 
-import json
 import math
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 
 from django.conf import settings
@@ -131,6 +130,7 @@ class RunIO:
         bench, run = self._bench, self._run
         try:
             tree = bench.save(self._worktree)
+            undelivered = self._worktree.submodule_changes()
         except GitError as error:
             return Refusal("unstorable", f"git cannot store your files as they are. {error}")
         if tree == bench.workspace.tree_of(run.base_commit):
@@ -146,7 +146,8 @@ class RunIO:
         verdict = self._prover.prove(tree, run.base_commit, reason)
         self.suite_is_slow |= time.monotonic() - started > SHORT_CACHE_SECONDS
         if isinstance(verdict, Proof):
-            proof = json.loads(masker_of(bench.recipe)(json.dumps(asdict(verdict))))
+            verdict = replace(verdict, undelivered=[clean(path) for path in undelivered])
+            proof = masker_of(bench.recipe).within(asdict(verdict))
             persistently(lambda: self._lease.write(tree=tree, proof=proof))
         else:
             self.emit("dev.proof_refused", f"is not done yet ({verdict.code.replace('_', ' ')})")

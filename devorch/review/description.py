@@ -23,6 +23,8 @@ def body_of(run: Run) -> str:
     sections = {
         "Tests were lost": proof and proof.lost and _lost(proof),
         "Not compared with the base": proof and proof.unknown and _unknown(proof),
+        "Not delivered": proof
+        and _listing("The agent's changes in submodules were left out", proof.undelivered),
         "Definition of done": "\n".join(f"- [ ] {item}" for item in checklist),
         "The agent's summary": quoted(run.summary),
         "Proof": _proof(proof, run.commit) if proof else NOOP_PROOF,

@@ -1,10 +1,12 @@
 """Ways of looking green, tried by a scripted model on real git, bubblewrap and pytest."""
 
 import os
+import shutil
 
 import pytest
 
-from tests.support.replies import call, done, sh, write
+from devorch.backlog.tasks import unblock
+from tests.support.replies import call, done, give_up, sh, write
 from tests.support.repo import PYTEST
 from tests.support.servers import require
 
@@ -206,3 +208,50 @@ def test_a_failing_setup_blocks_before_any_money_is_spent(shop, model, settings,
     task = shop.task("a")
     assert (task.blocked_code, task.spent_micros, model.requests) == ("setup_failed", 0, [])
     assert message in task.blocked_reason + task.diagnosis
+
+
+def test_a_pr_whose_base_could_not_be_run_says_so_and_waits_for_a_person(shop, model):
+    shop.repo.commit({"test_a.py": "def test_a(): ...\n", "hang.sh": "sleep 600\n"})
+    shop.repo.git("branch", "night")
+    model.script("a", sh("rm hang.sh"), done())
+    shop.run(
+        "a",
+        test=f"find . -name 'hang.*' | xargs -r sh; {PYTEST}",
+        limits={"test_seconds": 5},
+        base="night",
+        autonomy={"git_merge": "auto_approve"},
+    )
+    pull = shop.pull("a")
+    assert pull.body.startswith("## Not compared with the base")
+    assert "still running after 5 seconds" in pull.body
+    assert "Tests lost: unknown" in pull.body
+    assert shop.pending().rule == "its tests could not be compared with the base's"
+    assert (
+        "Not compared with the base"
+        in shop.client(shop.owner).get(f"/projects/{shop.slug}/pulls/{pull.number}/").text
+    )
+
+
+def test_saved_work_that_is_missing_is_said_to_the_agent_and_in_the_feed(shop, model):
+    model.script("a", write("first.txt") + give_up())
+    shop.run("a")
+    shutil.rmtree(shop.project.workspace_root)
+    model.script("a", write("second.txt") + done())
+    unblock(shop.owner, shop.task("a"))
+    shop.settle()
+    [sentence] = shop.events("execution.work_missing")
+    assert "could not be restored: it is missing from the workspace" in sentence
+    assert sentence in str(model.requests[-1].body["messages"][0])
+    assert shop.statuses() == {"a": "in_review"}
+
+
+def test_a_secret_that_json_spells_otherwise_is_in_no_stored_proof(shop, model):
+    shop.repo.commit({".gitignore": ".env\n"})
+    shop.repo.write({".env": "PAY_TOKEN=tök\\live-12345678\n"})
+    report = 'printf \'<testsuite><testcase name="%s"/></testsuite>\' "$name" >$DEVORCH_JUNIT'
+    model.script("a", write("a.txt"), done(removed_tests_reason="Renamed."))
+    shop.run("a", copy=[".env"], test=f"name=old; [ -f a.txt ] && name=$(cat .env); {report}")
+    pull = shop.pull("a")
+    assert pull.run.proof["added"] == ["PAY_TOKEN=[masked secret]"]
+    stored = shop.project.green_suites.values_list("result", flat=True)
+    assert "live-12345678" not in pull.body + "".join(stored)

@@ -26,7 +26,48 @@ def test_submodules_are_there_for_the_agent_and_the_suite(shop, model, library):
     )
     model.script("b", sh(read) + write("b.txt"), done())
     shop.run("a", "b", test=f"{read} && ! grep -r BUG vendor")
-    assert model.results("a")[0] == model.results("b")[0] == "exit 0\nlib\ninner"
+    assert model.results("a")[0].startswith(
+        "exit 0\nlib\ninner\n\nThese changes cannot be delivered:\n- vendor/a b/lib.txt\n"
+    )
+    assert model.results("b")[0] == "exit 0\nlib\ninner"
+    assert shop.repo.git("diff", "--name-only", "main", "feature/a") == "a.txt"
+
+
+def test_a_change_in_a_submodule_is_said_at_once_named_in_the_pr_and_not_inherited(
+    shop, model, library
+):
+    model.script(
+        "a",
+        write("vendor/a b/lib.txt")
+        + sh("cd vendor/*; touch new.txt; rm vendor/*/inner.txt")
+        + sh("touch a.txt"),
+        done(),
+    )
+    model.script("b", sh("ls vendor/*") + write("b.txt"), done())
+    shop.run("a", "b")
+    written, changed, later = model.results("a")
+    assert "is in the submodule vendor/a b, so a change to it cannot be delivered" in written
+    assert "- vendor/a b/new.txt\n- vendor/a b/vendor/a b/inner.txt\n" in changed
+    assert later == "exit 0"
+    assert "left out:\n- `vendor/a b/new.txt`" in shop.pull("a").body
+    assert model.results("b")[0] == "exit 0\nlib.txt\nvendor"
+
+
+def test_the_agent_is_told_when_it_writes_a_file_that_git_ignores(shop, model):
+    shop.repo.commit({"kept.log": ""})
+    shop.repo.commit({".gitignore": "*.log\n"})
+    model.script("a", write("new.log") + write("kept.log"), done())
+    shop.run("a")
+    assert "cannot be delivered" in model.results("a")[0]
+    assert model.results("a")[1] == "Wrote kept.log."
+
+
+def test_a_file_committed_before_it_was_declared_text_is_in_no_pr(shop, model):
+    shop.repo.commit({"old.txt": b"a\r\nb\r\n"})
+    shop.repo.commit({".gitattributes": "*.txt text\n"})
+    model.script("a", sh("touch old.txt") + done(), write("a.txt") + done())
+    shop.run("a")
+    assert "There is no change" in model.results("a")[-1]
     assert shop.repo.git("diff", "--name-only", "main", "feature/a") == "a.txt"
 
 

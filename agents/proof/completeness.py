@@ -1,0 +1,45 @@
+"""Whether a run of the suite got far enough for another to be compared with it."""
+
+import re
+
+from agents.proof.reports import UNREADABLE
+from agents.proof.verdict import SuiteRun
+from agents.recipe import Recipe
+from agents.sandbox import SERVICES_FAILED
+
+NOT_FOUND = (126, 127)
+PYTEST_FOUND_NO_TESTS = 5
+# A report lists the tests that ran, and does not say that others never had their turn.
+STOPPED_EARLY = re.compile(r"^!+ (stopping after|Interrupted|\S*(Exit|Interrupt))", re.MULTILINE)
+STOPS_EARLY = re.compile(r"--bail\b|(?<!no)-fail-?fast\b")
+NOT_LOADED = "Test suite failed to run"  # Jest leaves such a file out of its report
+
+
+def shortfall(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
+    """Why some of the suite's tests may be missing from `run`. Empty if it saw them all."""
+    if run.killed_for:
+        return f"the suite was killed: {run.killed_for}"
+    if run.status in NOT_FOUND:
+        return "the test command was not found, or could not be executed"
+    if run.tests is None:
+        if run.status == SERVICES_FAILED and recipe.services:
+            return "the project's services did not start"
+        return "the suite wrote no test report" if needs_report else ""
+    if run.status == 0 and not run.having("failed"):
+        return ""
+    if run.status == PYTEST_FOUND_NO_TESTS and not run.tests:
+        return ""
+    return _shortfall_of_red(run, recipe)
+
+
+def _shortfall_of_red(run: SuiteRun, recipe: Recipe) -> str:
+    failed = run.having("failed")
+    if not failed:
+        return f"the suite ended with status {run.status}, and its report names no failure"
+    if any(test.startswith(UNREADABLE) for test in failed):
+        return "a test report could not be read"
+    if NOT_LOADED in run.output:
+        return "a test file could not be loaded"
+    if STOPPED_EARLY.search(run.output) or STOPS_EARLY.search(recipe.test):
+        return "the suite stopped before it had run every test"
+    return ""

@@ -1,0 +1,57 @@
+"""Tells the agent, as it makes them, of changes that no pull request can carry."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from agents.files import ToolError, WorktreeFiles
+from agents.text import bullets, printable
+from gitops.errors import GitError
+from gitops.submodules import Submodule
+from gitops.worktree import Worktree
+
+SUBMODULE_ADVICE = (
+    "A submodule is another repository, and the suite is run with it as it was. Do the task "
+    "outside it, or use report_blocked to say what it needs."
+)
+
+
+@dataclass
+class Undeliverable:
+    worktree: Worktree
+    _told: set[str] = field(default_factory=set)
+
+    @cached_property
+    def _submodules(self) -> list[Submodule]:
+        return self.worktree.submodules()
+
+    def refuse_in_submodule(self, name: str) -> None:
+        file = WorktreeFiles(self.worktree.path).locate(name)
+        for module in self._submodules:
+            if file.is_relative_to(self.worktree.path.resolve() / module.path):
+                raise ToolError(
+                    f"{name} is in the submodule {printable(module.path)}, so a change to it "
+                    f"cannot be delivered. Nothing was written. {SUBMODULE_ADVICE}"
+                )
+
+    def after_writing(self, name: str) -> str:
+        file = WorktreeFiles(self.worktree.path).locate(name)
+        if not self.worktree.leaves_out(str(file.relative_to(self.worktree.path.resolve()))):
+            return ""
+        return (
+            " It cannot be delivered, and the suite is run without your change to it: git ignores "
+            "it, or it was installed or copied in."
+        )
+
+    def after_command(self) -> str:
+        """Each change is mentioned once."""
+        if not self._submodules:
+            return ""
+        try:
+            changed = self.worktree.submodule_changes()
+        except GitError as error:
+            return f"\n\ngit cannot read a submodule as it now is. {printable(str(error))}"
+        new = [printable(path) for path in changed if path not in self._told]
+        self._told = set(changed)
+        if not new:
+            return ""
+        return f"\n\nThese changes cannot be delivered:\n{bullets(new, 10)}\n{SUBMODULE_ADVICE}"
