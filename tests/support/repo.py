@@ -17,6 +17,13 @@ class Repo:
         self.git("config", "user.name", "Owner")
         self.git("config", "user.email", "owner@example.com")
 
+    @classmethod
+    def at(cls, path):
+        """One that exists already."""
+        repo = cls.__new__(cls)
+        repo.path = path
+        return repo
+
     def git(self, *arguments):
         ran = subprocess.run(["git", *arguments], cwd=self.path, capture_output=True, text=True)
         assert ran.returncode == 0, ran.stderr
