@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from agents.proof.placeholders import Placeholders
 from agents.proof.reports import read_reports
 from agents.proof.verdict import SuiteRun
-from agents.recipe import Recipe, SetupFailed
+from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches
 from agents.sandbox import Sandbox
 from gitops.files import remove_tree
 from gitops.workspace import Workspace
@@ -167,7 +167,7 @@ class ProofCheckout:
             for path, stamp in installed.items()
             if path.startswith(root) and stamp and not stat.S_ISDIR(stamp[0])
         )
-        generated = [path for path in written if not self.recipe.is_setup_input(path)]
+        generated = [path for path in written if not matches(path, USUAL_SETUP_INPUTS)]
         return any(map(self.recipe.is_built, chain(generated, new)))
 
     def _is_intact(self, install: Install) -> bool:

@@ -16,6 +16,8 @@ from agents.text import bullets, clip, printable
 from gitops import lfs
 from gitops.workspace import Change, Workspace
 
+__all__ = ["NOT_FOUND", "GreenCache", "Prover"]
+
 RUNNER_FILES = (
     *("conftest.py", "*pytest.ini", "pytest.toml", "pytest.py", "pytest", "unittest.py", "tox.ini"),
     *("setup.cfg", "pyproject.toml", "noxfile.py", "sitecustomize.py", "Makefile", "package.json"),

@@ -8,7 +8,7 @@ from agents.proof.verdict import Proof
 from agents.recipe import Recipe
 from tests.support.servers import require
 
-BUILD = "mkdir -p dist && tr a-z A-Z < src/word > dist/out"
+BUILD = "mkdir -p dist && cat src/* | tr a-z A-Z > dist/out"
 TEST = "grep GOOD dist/out"
 
 
