@@ -23,6 +23,7 @@ class Environment(BaseSettings):
     lease_seconds: PositiveFloat = 30
     worker_threads: PositiveInt = 100
     parallel_suites: PositiveInt = Field(default_factory=lambda: max(1, (os.cpu_count() or 1) // 2))
+    outage_seconds: PositiveFloat = 1800
     min_free_mb: int = 1024
     retention_days: PositiveInt = 90
     public_url: HttpUrl | None = None

@@ -1,6 +1,7 @@
 from devorch.models.backlog import Decision, Story, Task
 from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Run
 from devorch.models.feed import Event, Notification
+from devorch.models.hold import Hold
 from devorch.models.operations import ApiToken, Process, StepTime
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
@@ -14,6 +15,7 @@ __all__ = [
     "Decision",
     "Event",
     "GreenSuite",
+    "Hold",
     "JournalEntry",
     "Membership",
     "MergeQueue",

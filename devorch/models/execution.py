@@ -45,6 +45,9 @@ class Agent(models.Model):
     status = models.CharField(choices=Status, default=Status.IDLE, editable=False)
     paused_for = models.CharField(choices=Pause, blank=True, editable=False)
     pause_reason = models.TextField(blank=True, editable=False)
+    hold = models.ForeignKey(
+        "Hold", models.SET_NULL, null=True, related_name="agents", editable=False
+    )
     blocks_in_a_row = models.IntegerField(default=0, editable=False)
 
     class Meta:
@@ -80,9 +83,9 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(ended_at=None)
 
     def movable(self) -> "RunQuerySet":
-        """Live, and waiting for no person."""
+        """Live, and waiting for no person and no hold."""
         active = self.live().filter(project__state=Project.State.ACTIVE)
-        return active.exclude(agent__status=Agent.Status.WAITING)
+        return active.exclude(agent__status__in=[Agent.Status.WAITING, Agent.Status.PAUSED])
 
 
 class Run(Leased):
@@ -162,9 +165,10 @@ class Charge(models.Model):
     """One model call in the ledger."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="charges", db_index=False)
-    run = models.ForeignKey(Run, models.CASCADE, related_name="charges")
+    # Empty for the tiny call that tries a hold, which is the project's to pay.
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="charges")
     micros = models.BigIntegerField()
-    assumed = models.BooleanField(default=False)  # usage unknown, so the worst case was kept
+    assumed = models.BooleanField(default=False)  # usage unknown, so the most that it can have cost
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -1,0 +1,54 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from devorch.models.base import Leased
+from devorch.models.project import Project
+
+
+class HoldQuerySet(models.QuerySet["Hold"]):
+    def worth_waiting_for(self) -> "HoldQuerySet":
+        """Those that may lift with no help, and that `devorch run` has not given up on."""
+        oldest = timezone.now() - timedelta(seconds=settings.ENV.outage_seconds)
+        return self.filter(needs_person=False, since__gt=oldest)
+
+
+class Hold(Leased):
+    """Trouble that is not a task's. The row lasts as long as the trouble does."""
+
+    class Cause(models.TextChoices):
+        OUTAGE = "outage", "The model is unavailable"
+        ACCOUNT = "account", "The model's account"
+        SETUP = "setup", "The set-up"
+        BUDGET = "budget", "The project's budget"
+        REPOSITORY = "repository", "The repository"
+        DISK = "disk", "The disk"
+        ROLE = "role", "The activator's role"
+        NO_AGENT = "no_agent", "A module has no agent"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="holds")
+    cause = models.CharField(choices=Cause)
+    subject = models.CharField(max_length=200, blank=True)  # which model, user, module or cap
+    reason = models.TextField()
+    needs_person = models.BooleanField()
+    since = models.DateTimeField(default=timezone.now)
+    failures = models.IntegerField(default=1)
+    announced = models.BooleanField(default=False)
+
+    # An outage ends in two stages: a tiny call, where a failed one costs money, and then a trial,
+    # in which one run's real call goes first.
+    failures_cost_money = models.BooleanField(default=False)
+    on_trial = models.BooleanField(default=False)
+    trial_run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")
+
+    objects = HoldQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "cause", "subject"], name="one_hold_a_cause")
+        ]
+
+    def __str__(self) -> str:
+        return f"hold {self.pk} ({self.cause})"
