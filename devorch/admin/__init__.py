@@ -1,10 +1,9 @@
 """The Django admin. It edits descriptions and settings; state changes go through the domain."""
 
-from django.contrib.auth.admin import UserAdmin
 from django.contrib.auth.models import User
 
 from devorch import models
-from devorch.admin import backlog, oversight, projects
+from devorch.admin import backlog, oversight, projects, users
 from devorch.admin.scoping import Site
 
 site = Site()
@@ -17,4 +16,4 @@ site.register(models.Decision, backlog.DecisionAdmin)
 site.register(models.Action, oversight.ActionAdmin)
 site.register(models.Event, oversight.EventAdmin)
 site.register(models.ApiToken, oversight.TokenAdmin)
-site.register(User, UserAdmin)
+site.register(User, users.UserAdmin)

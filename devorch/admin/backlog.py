@@ -9,11 +9,10 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from agents.budget import dollars
-from devorch.admin.forms import Checked, Lines, OneProjectForm
+from devorch.admin.forms import Checked, Lines, OneProjectForm, kinds_of
 from devorch.admin.scoping import ProjectFilter, Request, ScopedAdmin, domain_action
 from devorch.backlog import schema, tasks, transitions
 from devorch.backlog.reading import find_cycle
-from devorch.locking import changing
 from devorch.models import Task
 from policy import Role
 
@@ -28,8 +27,15 @@ class StoryAdmin(ScopedAdmin):
     form = StoryForm
     fixed_once_added = ("project", "key")
     fields = (
-        *("project", "key", "title", "status", "functional", "non_functional", "business_rules"),
-        *("definition_of_ready", "definition_of_done"),
+        "project",
+        "key",
+        "title",
+        "status",
+        "functional",
+        "non_functional",
+        "business_rules",
+        "definition_of_ready",
+        "definition_of_done",
     )
     list_display = ("key", "title", "project", "status")
     list_filter = (ProjectFilter, "status")
@@ -37,6 +43,7 @@ class StoryAdmin(ScopedAdmin):
 
 
 class TaskForm(OneProjectForm):
+    kinds = kinds_of(schema.TaskSpec, "description", "priority")
     key, title = Checked(schema.Key), Checked(schema.Line)
 
     def clean_depends_on(self) -> Any:
@@ -98,10 +105,6 @@ class TaskAdmin(ScopedAdmin):
     def save_related(self, request: Request, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         transitions.block_stranded(Task.objects.filter(pk=form.instance.pk))
-
-    def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
-        with changing(obj.project):  # held to the end of the admin's own transaction
-            super().save_model(request, obj, form, change)
 
 
 class DecisionAdmin(ScopedAdmin):

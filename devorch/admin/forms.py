@@ -1,21 +1,26 @@
 """Form fields that hold the admin to the same rules as devorch.yaml."""
 
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.db.models import Model
 from pydantic import TypeAdapter, ValidationError
 
 from agents.budget import MICROS
-from devorch.backlog.schema import Dollars, Line, plain_message, to_micros
+from devorch.admin.stale import EditsOnlyForm
+from devorch.backlog.schema import Dollars, Line, Spec, kind_of, plain_message, to_micros
 
 
 def checked(kind: Any, value: Any) -> Any:
     try:
-        return TypeAdapter(kind).validate_python(value)
+        adapter = TypeAdapter(kind)
+        valid = adapter.validate_python(value)
     except ValidationError as error:
         raise forms.ValidationError(plain_message(error.errors()[0])) from None
+    # A structure is stored as JSON.
+    is_structure = isinstance(valid, dict | list)
+    return adapter.dump_python(valid, mode="json", exclude_none=True) if is_structure else valid
 
 
 class Checked(forms.CharField):
@@ -61,9 +66,31 @@ class Money(forms.Field):
         return to_micros(checked(Dollars, value)) if value else None
 
 
-class OneProjectForm(forms.ModelForm):  # type: ignore[type-arg]
+def kinds_of(spec: type[Spec], *names: str) -> dict[str, Any]:
+    return {name: kind_of(spec, name) for name in names}
+
+
+class SchemaForm(EditsOnlyForm):
+    """Checks each edited field by the type that it has in the file."""
+
+    kinds: ClassVar[dict[str, Any]] = {}
+
     def clean(self) -> dict[str, Any]:
-        data = super().clean() or {}
+        data = super().clean()
+        for name in self.kinds.keys() & data.keys() & set(self.changed_data):
+            if isinstance(self.fields[name], forms.JSONField) and data[name] is None:
+                data[name] = {}
+            if data[name] not in (None, ""):
+                try:
+                    data[name] = checked(self.kinds[name], data[name])
+                except forms.ValidationError as error:
+                    self.add_error(name, error)
+        return data
+
+
+class OneProjectForm(SchemaForm):
+    def clean(self) -> dict[str, Any]:
+        data = super().clean()
         project = data["project"].pk if "project" in data else self.instance.project_id
         for name, field in self.fields.items():
             if isinstance(field, forms.ModelChoiceField) and name != "project" and data.get(name):

@@ -1,56 +1,72 @@
 """Projects, their members and permissions, modules, and agents."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.urls import reverse
+from django.utils.html import format_html
 
 from agents.budget import dollars
 from devorch.access import require
-from devorch.admin.forms import Checked, Lines, Money, checked
-from devorch.admin.scoping import ProjectFilter, Request, ScopedAdmin, ScopedInline, domain_action
+from devorch.admin.forms import Checked, Lines, Money, SchemaForm, kinds_of
+from devorch.admin.scoping import (
+    ProjectFilter,
+    Request,
+    ScopedAdmin,
+    ScopedInline,
+    domain_action,
+    project_of,
+)
 from devorch.backlog import schema, transitions
+from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
 from devorch.backlog.loading import remove_module
+from devorch.backlog.settings import AGENT_LIMITS, MACHINE, SETTINGS, in_force, note_author
 from devorch.execution import activation
 from devorch.locking import changing
-from devorch.models import Autonomy, Membership, Module, Permission, Project
-from policy import ActionType, Role, Verdict
+from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
+from policy import Role
 
-# These reach into the workers' machine, which a project's maintainer need not own.
-MACHINE_FIELDS = ("copy", "sandbox_network", "sandbox_read", "sandbox_env", "github_repo")
-
-
-class ProjectForm(forms.ModelForm):  # type: ignore[type-arg]
-    base = Checked(schema.Branch, help_text="The branch that tasks start from and join.")
-    setup_inputs, protected = Lines(), Lines(schema.Label)
-    copy, sandbox_read = Lines(schema.InnerPath), Lines(schema.OuterPath)
-    sandbox_env, guarded = Lines(schema.Variable), Lines(schema.InnerPath)
-    task_budget_micros = Money(label="Task budget, $")
-    project_budget_micros = Money(label="Project budget, $", required=False)
-
-    def clean_autonomy(self) -> Any:
-        return checked(dict[ActionType, Verdict], self.cleaned_data["autonomy"] or {})
-
-    def clean_stated_models(self) -> Any:
-        stated = checked(dict[str, schema.ModelSpec], self.cleaned_data["stated_models"] or {})
-        return {
-            name: spec.model_dump(mode="json", exclude_none=True) for name, spec in stated.items()
-        }
+MACHINE_FIELDS = tuple(setting.field for setting in SETTINGS if setting.section == MACHINE)
+SECTIONS = dict.fromkeys(setting.section for setting in SETTINGS)
 
 
-class PermissionForm(forms.ModelForm):  # type: ignore[type-arg]
+class LimitsForm(SchemaForm):
+    """For a project, or for an agent."""
+
+    def clean_task_budget_micros(self) -> int | None:
+        micros: int | None = self.cleaned_data["task_budget_micros"]
+        if micros is not None and (problem := budget_problem(project_of(self.instance), micros)):
+            raise forms.ValidationError(problem)
+        return micros
+
+
+class ProjectForm(LimitsForm):
+    # `Money` checks the amounts, in dollars.
+    kinds: ClassVar = {s.field: s.kind for s in SETTINGS if not s.field.endswith("_micros")}
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for row in in_force(self.instance):
+            if field := self.fields.get(row.setting.field):
+                origin = format_html("<code>{}</code>: {}.", row.setting.path, row.explanation)
+                field.help_text = format_html("{} {}", field.help_text, origin)
+
+
+class PermissionForm(SchemaForm):
     pattern = Checked(schema.Pattern, help_text="For example Terminal(pip install).")
 
 
 class Members(ScopedInline):
     model = Membership
+    fields = ("user", "role")
     verbose_name_plural = "members"
 
 
 class Permissions(ScopedInline):
     model = Permission
+    fields = ("effect", "pattern")
     form = PermissionForm
 
 
@@ -62,26 +78,11 @@ class ProjectAdmin(ScopedAdmin):
     list_display = ("slug", "state", "base", "model", "spent")
     inlines = (Members, Permissions)
     fieldsets = (
-        (
-            None,
-            {
-                "fields": (
-                    "slug",
-                    "repo",
-                    "state",
-                    "spent",
-                    "base",
-                    "protected",
-                    "guarded",
-                    "autonomy",
-                )
-            },
+        (None, {"fields": fixed_once_added}),
+        *(
+            (section, {"fields": [s.field for s in SETTINGS if s.section == section]})
+            for section in SECTIONS
         ),
-        ("Commands", {"fields": ("setup", "setup_inputs", "services", "test")}),
-        ("Model", {"fields": ("model", "stated_models")}),
-        ("Budget", {"fields": ("task_budget_micros", "project_budget_micros")}),
-        ("Limits", {"fields": ("iterations", "command_seconds", "test_seconds")}),
-        ("The workers' machine", {"fields": MACHINE_FIELDS}),
     )
     actions = (
         domain_action(activation.activate, "Activate execution"),
@@ -92,6 +93,20 @@ class ProjectAdmin(ScopedAdmin):
     def get_readonly_fields(self, request: Request, obj: Any = None) -> list[str]:
         restricted = () if request.user.is_superuser else MACHINE_FIELDS
         return [*super().get_readonly_fields(request, obj), *restricted]
+
+    def formfield_for_dbfield(self, db_field: Any, request: Request, **kwargs: Any) -> Any:
+        if db_field.name.endswith("_micros"):
+            label = f"{db_field.verbose_name.removesuffix(' micros').capitalize()}, $"
+            return Money(label=label, required=not db_field.blank)
+        if db_field.default is list:
+            return Lines(str)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
+        before = dict(Project.objects.values(*AGENT_LIMITS).get(pk=obj.pk))
+        super().save_model(request, obj, form, change)
+        note_author(obj, form.changed_data, f"{request.user} in the admin")
+        self.tell(request, obj, project_limits_changed(obj, before))
 
     def spent(self, project: Project) -> str:
         return dollars(project.spent_micros)
@@ -107,7 +122,8 @@ def remove(user: User, module: Module) -> None:
         transitions.block_stranded(module.tasks.all())
 
 
-class ModuleForm(forms.ModelForm):  # type: ignore[type-arg]
+class ModuleForm(SchemaForm):
+    kinds = kinds_of(schema.ModuleSpec, "responsibility", "model")
     name = Checked(schema.Name)
     paths = Lines(schema.InnerPath)
 
@@ -134,10 +150,17 @@ class Autonomies(ScopedInline):
         return "activation" if autonomy.seeded else "a person"
 
 
-class AgentForm(forms.ModelForm):  # type: ignore[type-arg]
-    task_budget_micros = Money(
-        label="Task budget, $", required=False, help_text="Empty for the project's."
-    )
+class AgentForm(LimitsForm):
+    kinds = kinds_of(schema.Limits, "iterations") | {"instructions": schema.Text}
+    task_budget_micros = Money(label="Task budget, $", required=False)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for row in in_force(self.instance.project):
+            if row.setting.field in AGENT_LIMITS and (field := self.fields.get(row.setting.field)):
+                field.help_text = format_html(
+                    "Empty for the project's: {} ({}).", row.value, row.source
+                )
 
 
 class AgentAdmin(ScopedAdmin):
@@ -157,6 +180,11 @@ class AgentAdmin(ScopedAdmin):
     list_filter = (ProjectFilter, "status")
     inlines = (Autonomies,)
     actions = (domain_action(activation.dismiss, "Dismiss"),)
+
+    def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
+        before = Agent.objects.get(pk=obj.pk).allowance_micros
+        super().save_model(request, obj, form, change)
+        self.tell(request, obj.project, allowance_changed(obj, before))
 
     def save_formset(self, request: Request, form: Any, formset: Any, change: bool) -> None:
         edited: list[Autonomy] = formset.save()

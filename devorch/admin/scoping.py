@@ -11,8 +11,10 @@ from django.http import HttpRequest, HttpResponse
 
 from devorch import dispatch
 from devorch.access import has_role, projects_of
+from devorch.admin.stale import EditsOnlyForm, ServesEditsOnly
 from devorch.errors import DevorchError
 from devorch.events import emit
+from devorch.locking import changing
 from devorch.models import Project
 from policy import Role
 
@@ -49,12 +51,13 @@ class RolePermissions:
         return has_role(request.user, project_of(obj), Role.MAINTAINER)
 
 
-class ScopedInline(RolePermissions, admin.TabularInline):  # type: ignore[type-arg]
+class ScopedInline(RolePermissions, ServesEditsOnly, admin.TabularInline):  # type: ignore[type-arg]
+    form = EditsOnlyForm
     extra = 0
     has_add_permission = has_delete_permission = RolePermissions.has_change_permission
 
 
-class ScopedAdmin(RolePermissions, admin.ModelAdmin):  # type: ignore[type-arg]
+class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: ignore[type-arg]
     project_lookup = "project"
     role_to_add: Role | None = Role.MAINTAINER
     fixed_once_added: tuple[str, ...] = ("project",)
@@ -63,6 +66,13 @@ class ScopedAdmin(RolePermissions, admin.ModelAdmin):  # type: ignore[type-arg]
     def get_queryset(self, request: Request) -> QuerySet[Any]:
         own = {f"{self.project_lookup}__in": projects_of(request.user)}
         return super().get_queryset(request).filter(**own)
+
+    def get_object(self, request: Request, object_id: str, from_field: str | None = None) -> Any:
+        row = super().get_object(request, object_id, from_field)
+        if row is None or request.method != "POST":
+            return row
+        with changing(project_of(row)):  # held to the end of the admin's own transaction
+            return super().get_object(request, object_id, from_field)
 
     def has_add_permission(self, request: Request) -> bool:
         return self.role_to_add is not None and projects_of(request.user, self.role_to_add).exists()
@@ -89,15 +99,22 @@ class ScopedAdmin(RolePermissions, admin.ModelAdmin):  # type: ignore[type-arg]
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
         # Only what was edited: a whole save would write back a status or a ledger read earlier.
         columns = {field.name for field in obj._meta.concrete_fields}
-        obj.save(update_fields=columns & set(form.changed_data) if change else None)
+        with changing(project_of(obj)):
+            obj.save(update_fields=columns & set(form.changed_data) if change else None)
+
+    def tell(self, request: Request, project: Project, consequences: list[str]) -> None:
+        """Of what an edit changed beside its own fields."""
+        if sentence := " ".join(consequences):
+            messages.warning(request, sentence)
+            emit(project, "execution.edited", sentence, actor=request.user)
 
     def save_related(self, request: Request, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         row, project = form.instance, project_of(form.instance)
         what = f"{'edited' if change else 'added'} the {row._meta.verbose_name} {row}"
-        emit(
-            project, "execution.edited", f"{request.user} {what} in the admin.", actor=request.user
-        )
+        names = ", ".join(name.removesuffix("_micros") for name in form.changed_data)
+        sentence = f"{request.user} {what} in the admin{f': {names}' if change and names else ''}."
+        emit(project, "execution.edited", sentence, actor=request.user)
         dispatch.wake(project)
 
 

@@ -1,16 +1,17 @@
 """Request bodies and query strings. A field's `source` is its argument or its lookup."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from rest_framework import serializers as fields
 
-from agents.budget import MICROS
-from devorch.backlog.schema import MAX_DOLLARS
 from devorch.models import Action, Agent, PullRequest, Task
 from policy import ActionType
 
 
 class Input(fields.Serializer[Any]):
+    # What /api/docs offers to send. It must be safe to send as it is, so it names no budget.
+    example: ClassVar[dict[str, str]] = {}
+
     def to_internal_value(self, data: Any) -> Any:
         # A misspelt budget must not pass for none.
         if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys()):
@@ -20,9 +21,9 @@ class Input(fields.Serializer[Any]):
 
 
 def micros(source: str) -> fields.IntegerField:
-    return fields.IntegerField(
-        source=source, min_value=0, max_value=MAX_DOLLARS * MICROS, required=False
-    )
+    """The domain checks the amount, as it does for the pages and the commands."""
+    meaning = "In millionths of a dollar: 500000 is $0.50. Leave it out for the budget in force."
+    return fields.IntegerField(source=source, required=False, help_text=meaning)
 
 
 def text(required: bool = False) -> fields.CharField:
@@ -39,10 +40,14 @@ class Activate(Input):
 
 
 class Parallelize(Input):
+    example: ClassVar = {"module": "app"}
+
     module = fields.CharField(max_length=100)
 
 
 class NewTask(Input):
+    example: ClassVar = {"title": "Correct the spelling in the README"}
+
     title = text(required=True)
     description = text()
     key = name()
@@ -62,6 +67,8 @@ class Reason(Input):
 
 
 class RequestChanges(Input):
+    example: ClassVar = {"feedback": "Add a test for this change."}
+
     feedback = text(required=True)
     budgetMicros = micros("budget_micros")
 

@@ -109,6 +109,7 @@ class ExecutionObject(fields.Serializer[Any]):
     state = fields.ChoiceField(Project.State.values)
     counts = fields.SerializerMethodField(help_text="Tasks by status, and how many are blocked.")
     spentMicros = fields.IntegerField(source="spent_micros")
+    taskBudgetMicros = fields.IntegerField(source="task_budget_micros")
     projectBudgetMicros = fields.IntegerField(source="project_budget_micros", allow_null=True)
     claimsHeldFor = NullIfEmpty(source="claims_held_for")
     suggestions = SuggestionObject(many=True)

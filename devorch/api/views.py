@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.models import User
-from drf_spectacular.utils import extend_schema, inline_serializer
+from drf_spectacular.utils import OpenApiExample, extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -53,8 +53,10 @@ def posts(
 ) -> Callable[[Any], Handler]:
     """The handler gets the route's and the body's fields, and returns the row to answer with."""
 
+    examples = [OpenApiExample("Example", body.example, request_only=True)] if body else []
+
     def decorate(handler: Callable[..., object]) -> Handler:
-        @extend_schema(request=body, responses={status: shape, **PROBLEMS})
+        @extend_schema(request=body, responses={status: shape, **PROBLEMS}, examples=examples)
         def post(view: ProjectView, request: Request, project: str, **route: Any) -> Response:
             row = handler(view, **route, **_valid(body or inputs.Input, request.data))
             return Response(shape(row).data, status)

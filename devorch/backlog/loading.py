@@ -1,7 +1,7 @@
 """Storing a plan: all or nothing, and only what changed in the file since the last load."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,9 +12,10 @@ from django.db.models import QuerySet
 
 from devorch import dispatch
 from devorch.access import require
-from devorch.backlog import transitions
+from devorch.backlog import limits, transitions
+from devorch.backlog.edits import carry_over
 from devorch.backlog.reading import Plan, find_cycle, hint
-from devorch.backlog.schema import to_micros
+from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.errors import BadInput, Refused
 from devorch.events import emit
 from devorch.locking import changing
@@ -32,13 +33,14 @@ DROPPED = {"dropped": True}  # `loaded`, on a task that was cancelled by leaving
 class Changes:
     project: Project
     keys: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    notes: list[str] = field(default_factory=list)  # never cut short
 
     @property
     def lines(self) -> list[str]:
         def listing(keys: list[str]) -> str:
             return ", ".join(keys[:8]) + (f" and {len(keys) - 8:,} more" if keys[8:] else "")
 
-        return [f"{what}: {listing(keys)}" for what, keys in self.keys.items()]
+        return [f"{what}: {listing(keys)}" for what, keys in self.keys.items()] + self.notes
 
 
 def load(user: User, plan: Plan) -> Changes:
@@ -50,7 +52,8 @@ def load(user: User, plan: Plan) -> Changes:
             loader = _Loader(user, plan, project)
             loader.run()
             if lines := loader.changes.lines:
-                sentence = f"{user} loaded the backlog. {'. '.join(lines)}."
+                said = ". ".join(line.removesuffix(".") for line in lines)
+                sentence = f"{user} loaded the backlog. {said}."
                 emit(project, "execution.loaded", sentence, actor=user)
                 dispatch.wake(project)
     return loader.changes
@@ -71,19 +74,7 @@ def remove_module(module: Module) -> None:
     resting.update(status=Agent.Status.RETIRED)
 
 
-def _apply(row: Loaded, values: Values) -> list[str]:
-    """Set the fields whose value in the file has changed. Returns their names."""
-    changed = [
-        name for name in values if name not in row.loaded or row.loaded[name] != values[name]
-    ]
-    for name in changed:
-        if name not in RELATIONS:
-            setattr(row, name, values[name])
-    row.loaded = values
-    return changed
-
-
-def _save(row: Loaded, changed: list[str]) -> None:
+def _save(row: Loaded, changed: Iterable[str]) -> None:
     row.save(update_fields=["loaded", *(name for name in changed if name not in RELATIONS)])
 
 
@@ -95,20 +86,47 @@ class _Loader:
     def run(self) -> None:
         self._settings()
         modules = self._modules()
+        if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
+            self.changes.notes.append(problem)  # activation refuses it
         self._decisions(modules)
         self._tasks(modules, self._stories())
         transitions.block_stranded(self.project.tasks.all())
 
+    def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
+        """Carry over what has changed in the file. Returns those fields' earlier values in it."""
+        known = row.loaded
+        is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
+        changed = {
+            name: known.get(name)
+            for name in values
+            if name not in known or known[name] != values[name]
+        }
+        for name in (name for name in changed if name not in RELATIONS):
+            current = getattr(row, name)
+            old = known.get(name, None if is_adopted and current and name != "removed" else current)
+            if name in unstated and current != old and not isinstance(current, list | dict):
+                continue  # a default overrides nobody
+            value, replaced = carry_over(old, values[name], current)
+            setattr(row, name, value)
+            label = BY_FIELD[name].path if isinstance(row, Project) and name in BY_FIELD else name
+            self.changes.notes += [
+                f"Replaced an edit made outside the file: {label.removesuffix('_id')}{edit.entry} "
+                f"of {row} was {shown(name, edit.value)}"
+                for edit in replaced
+            ]
+        row.loaded = values
+        return changed
+
     def _sync(
         self, rows: QuerySet[Row], key: str, wanted: Mapping[str, Values]
-    ) -> tuple[dict[str, Row], dict[str, list[str]], list[Row]]:
-        """Returns all rows by key, the changed fields by key, and the rows that left the file."""
+    ) -> tuple[dict[str, Row], dict[str, Values], list[Row]]:
+        """Returns all rows and their changes by key, and the rows that left the file."""
         noun = rows.model._meta.verbose_name_plural
         known = {getattr(row, key): row for row in rows.filter(project=self.project)}
         changed, new = {}, []
         for name, values in wanted.items():
             row = known.get(name) or rows.model(project=self.project, **{key: name})
-            if fields := _apply(row, values):
+            if fields := self._apply(row, values):
                 changed[name] = fields
                 self.changes.keys[f"{'Changed' if row.pk else 'New'} {noun}"].append(name)
                 if row.pk:
@@ -134,38 +152,33 @@ class _Loader:
                 f"before changing `repo`, or give this project another name."
             )
         default_branch = plan.repository.branches.default_after(project.default_branch)
-        cap, github = spec.limits.project_budget, spec.github
-        values = {
-            **spec.model_dump(mode="json", include={"setup", "test", "services", "setup_inputs"}),
-            **spec.model_dump(
-                mode="json", include={"model", "protected", "guarded", "autonomy", "permissions"}
-            ),
-            **spec.limits.model_dump(include={"iterations", "command_seconds", "test_seconds"}),
-            **{f"sandbox_{name}": value for name, value in spec.sandbox},
+        values = {setting.field: setting.read(spec) for setting in SETTINGS} | {
+            "base": spec.base or default_branch,
+            "permissions": spec.permissions.model_dump(),
             "repo": location,
             "checkout": plan.repository.checkout,
-            "base": spec.base or default_branch,
             "default_branch": default_branch,
             "source_dir": str(plan.document.path.absolute().parent),
-            "copy": spec.copy_,
-            "stated_models": spec.model_dump(mode="json", exclude_none=True)["models"],
-            "task_budget_micros": to_micros(spec.limits.task_budget),
-            "project_budget_micros": None if cap is None else to_micros(cap),
-            "github_repo": github.repo if github else "",
-            "github_label": (github.label or "") if github else "",
-            "github_merge_method": github.merge_method if github else "merge",
         }
-        if not (changed := _apply(project, values)):
+        unstated = {setting.field for setting in SETTINGS if not setting.is_stated(spec)}
+        earlier_values = {name: getattr(project, name) for name in BY_FIELD}
+        if before:  # a setting that did not exist at the last load was at its default
+            project.loaded = {setting.field: setting.default for setting in SETTINGS} | before
+        changed = self._apply(project, values, unstated)
+        for name in (name for name in BY_FIELD if getattr(project, name) == values[name]):
+            project.set_by.pop(name, None)
+            if name not in unstated:
+                project.set_by[name] = FILE
+        _save(project, [*changed, "set_by"])
+        if not changed:
             return
-        _save(project, changed)
         self.changes.keys["Changed settings" if before else "New project"] = (
             [name.removesuffix("_micros") for name in changed] if before else [project.slug]
         )
         if "base" in changed:
             for pull in open_pulls.exclude(target=project.base).order_by("number"):
                 self.changes.keys[f"Still open into {pull.target}"].append(str(pull))
-        for limit in {"task_budget_micros", "iterations"} & set(changed):
-            project.agents.update(**{limit: None})  # the newest word on a limit holds
+        self.changes.notes += limits.project_limits_changed(project, earlier_values)
         for effect, patterns in values["permissions"].items():
             earlier = set(before.get("permissions", {}).get(effect, []))
             project.permissions.filter(effect=effect, pattern__in=earlier - set(patterns)).delete()
@@ -195,7 +208,9 @@ class _Loader:
         }
         decisions, changed, gone = self._sync(Decision.objects.all(), "title", wanted)
         for title in (title for title, fields in changed.items() if "modules" in fields):
-            decisions[title].modules.set([modules[name] for name in wanted[title]["modules"]])
+            linked, old = decisions[title].modules, changed[title]["modules"] or []
+            names, _ = carry_over(old, wanted[title]["modules"], list(map(str, linked.all())))
+            linked.set([modules[name] for name in names])
         for decision in gone:
             self.changes.keys["Removed decisions"].append(decision.title)
             decision.delete()
@@ -227,7 +242,9 @@ class _Loader:
             for key, task in self.plan.tasks.items()
         }
         tasks, changed, gone = self._sync(Task.objects.all(), "key", wanted)
-        self._dependencies(tasks, [key for key in changed if "depends_on" in changed[key]])
+        self._dependencies(
+            tasks, {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
+        )
         for task in map(transitions.fresh, gone):
             if task.status == Task.Status.TODO and not task.runs.exists():
                 transitions.cancel(task, self.user)
@@ -235,16 +252,17 @@ class _Loader:
             else:
                 self._forget(task, "No longer in the file, but begun and so left alone")
 
-    def _dependencies(self, tasks: dict[str, Task], changed: list[str]) -> None:
+    def _dependencies(self, tasks: dict[str, Task], changed: Values) -> None:
         plan, edges = self.plan, Task.depends_on.through.objects
         graph = defaultdict(set)
         stored = edges.filter(from_task__project=self.project)
         for key, needed in stored.values_list("from_task__key", "to_task__key"):
             graph[key].add(needed)
-        for key in changed:
+        for key, old in changed.items():
             if key in graph:
                 edges.filter(from_task=tasks[key]).delete()
-            graph[key] = set(plan.tasks[key].spec.depends_on)
+            needs, _ = carry_over(old or [], plan.tasks[key].spec.depends_on, list(graph[key]))
+            graph[key] = set(needs)
             for unknown in (needed for needed in graph[key] if needed not in tasks):
                 problem = f"there is no task {unknown}.{hint(unknown, tasks)}"
                 raise BadInput(

@@ -4,7 +4,7 @@ import json
 import re
 from decimal import Decimal
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -201,6 +201,21 @@ class ProjectSpec(Spec):
     decisions: list[DecisionSpec] = []
     stories: list[StorySpec] = []
     tasks: list[TaskSpec] = []
+
+
+def attribute_of(spec: type[Spec], name: str) -> str:
+    """The attribute behind a name in the file."""
+    return next(own for own, field in spec.model_fields.items() if (field.alias or own) == name)
+
+
+def kind_of(spec: type[Spec], path: str) -> Any:
+    """The type, with its rules, of the field at a path such as `limits.iterations`."""
+    name, _, rest = path.partition(".")
+    field = spec.model_fields[attribute_of(spec, name)]
+    if rest:
+        inner: Any = (*get_args(field.annotation), field.annotation)[0]  # of `Inner | None` too
+        return kind_of(inner, rest)
+    return Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
 
 
 def plain_message(error: Any) -> str:

@@ -9,6 +9,7 @@ from devorch import dispatch
 from devorch.access import require
 from devorch.backlog import transitions
 from devorch.backlog.keys import derive_key, first_free
+from devorch.backlog.limits import check_budget
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
@@ -91,6 +92,8 @@ def add_task(
 
 def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
     """The fields that only a person's say-so resets. Without an amount, the claim grants one."""
+    if micros is not None:
+        check_budget(task.project, micros)
     return {
         "budget_micros": None if micros is None else task.spent_micros + micros,
         "corrections": 0,

@@ -2,18 +2,17 @@
 
 from django.contrib.auth.models import User
 from django.db.models import Min
-from django.db.models.functions import Greatest
 
 from devorch import dispatch
 from devorch.access import require
-from devorch.backlog import transitions
+from devorch.backlog import limits, transitions
 from devorch.backlog.keys import first_free
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import Refused
 from devorch.events import emit
 from devorch.execution import readiness
 from devorch.locking import changing
-from devorch.models import Agent, Autonomy, Module, Project, Task
+from devorch.models import Agent, Autonomy, Module, Project
 from policy import ActionType, Role, Verdict
 
 SEEDED_AUTONOMY = [action for action in ActionType if action is not ActionType.GIT_MERGE]
@@ -45,15 +44,16 @@ def activate(
         if impl:
             for run in project.runs.live().exclude(impl=impl):
                 transitions.requeue(transitions.fresh(run.task))
+            team.update(impl=impl)
         if task_budget_micros is not None:
-            _lower_budgets(project, list(team), task_budget_micros)
-        given = {"impl": impl, "task_budget_micros": task_budget_micros}
-        team.update(activated_by=user, **{k: v for k, v in given.items() if v is not None})
+            limits.set_task_budget(user, project, task_budget_micros)
+        team.update(activated_by=user)
         for module in modules:
             for _ in range(agents_per_module - len(_team(module))):
                 _hire(user, module)
-        if team.filter(impl=Agent.Impl.REAL).exists():
+        if paying := list(team.filter(impl=Agent.Impl.REAL)):
             readiness.check_project(project)
+            limits.check_budget(project, max(agent.allowance_micros for agent in paying))
         if project.state == Project.State.INACTIVE:
             names = ", ".join(team.order_by("name").values_list("name", flat=True))
             emit(project, "execution.activated", f"{user} activated {names}.", actor=user)
@@ -108,13 +108,6 @@ def dismiss(user: User, agent: Agent) -> None:
         emit(agent.project, "dev.retired", f"{user} dismissed {agent}.", agent=agent, actor=user)
 
 
-def _lower_budgets(project: Project, team: list[Agent], micros: int) -> None:
-    """A lower budget also holds for tasks that have begun. A higher one is for new claims."""
-    if any(micros < agent.allowance_micros for agent in team):
-        begun = project.tasks.filter(budget_micros__gt=micros).exclude(status__in=Task.FINISHED)
-        begun.update(budget_micros=Greatest("spent_micros", micros))
-
-
 def _switch(project: Project, state: Project.State) -> bool:
     project.refresh_from_db(fields=["state"])
     if project.state == Project.State.INACTIVE:
@@ -138,11 +131,12 @@ def _hire(user: User, module: Module) -> Agent:
         others = project.modules.exclude(pk=module.pk).values_list("name", flat=True)
         taken = {*project.agents.values_list("name", flat=True), *(f"dev-{n}" for n in others)}
         name = first_free(f"dev-{module}", taken)
+        lowest = project.agents.aggregate(own=Min("task_budget_micros"))["own"]
         agent = module.agents.create(
             project=project,
             name=name,
             instructions=INSTRUCTIONS.format(module=module),
-            **project.agents.aggregate(task_budget_micros=Min("task_budget_micros")),
+            task_budget_micros=lowest if lowest and lowest < project.task_budget_micros else None,
         )
         for action in SEEDED_AUTONOMY:
             agent.autonomies.create(action_type=action, verdict=Verdict.AUTO_APPROVE, seeded=True)

@@ -10,13 +10,18 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+from agents.budget import dollars
+from devorch.access import require
 from devorch.actions import deciding
 from devorch.backlog import tasks
 from devorch.backlog.schema import parse_dollars
+from devorch.errors import Refused
 from devorch.execution import activation
-from devorch.models import Agent
+from devorch.locking import changing
+from devorch.models import Agent, Project
 from devorch.review import pulls
 from devorch.web.visits import View, Visit, project_view
+from policy import Role
 
 
 def control(act: Callable[..., str]) -> View:
@@ -39,11 +44,29 @@ def _budget(visit: Visit) -> int | None:
     return parse_dollars(amount) if (amount := _text(visit, "budget")) else None
 
 
+def _edited_budget(project: Project, served: int, typed: int | None) -> int | None:
+    """The form may be old. It must undo neither a newer budget, nor a pause or a noop agent."""
+    if project.state != Project.State.INACTIVE:
+        raise Refused(f"{project} was activated while this page was open. Load it again.")
+    if typed in (served, project.task_budget_micros):
+        return None
+    if served != project.task_budget_micros:
+        raise Refused(
+            f"The budget was changed to {dollars(project.task_budget_micros)} while this page was "
+            "open. Load it again."
+        )
+    return typed
+
+
 @control
 def activate(visit: Visit) -> str:
-    activation.activate(
-        visit.user, visit.project, impl=Agent.Impl.REAL, task_budget_micros=_budget(visit)
-    )
+    project, budget = visit.project, _budget(visit)
+    require(visit.user, project, Role.MAINTAINER)
+    with changing(project):
+        project.refresh_from_db()
+        if served := _text(visit, "served_budget"):
+            budget = _edited_budget(project, parse_dollars(served), budget)
+        activation.activate(visit.user, project, impl=Agent.Impl.REAL, task_budget_micros=budget)
     return "Execution is active."
 
 

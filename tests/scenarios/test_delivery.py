@@ -118,9 +118,9 @@ def test_a_bare_repository_takes_branches_and_merges(shop, tmp_path):
 
 def test_a_suggestion_comes_once_and_the_added_agent_inherits_everything(shop):
     shop.load("a", "b", "c")
-    shop.activate(impl="noop", task_budget_micros=123)
+    shop.activate(impl="noop")
     first = shop.agent()
-    first.instructions, first.iterations = "Be brief.", 7
+    first.instructions, first.iterations, first.task_budget_micros = "Be brief.", 7, 123
     first.save()
     Autonomy.objects.create(agent=first, action_type="git_merge", verdict="auto_approve")
     second = activation.parallelize(shop.owner, first.module)
@@ -141,7 +141,7 @@ def test_activating_again_keeps_impl_limits_and_a_persons_autonomy(shop):
     shop.agent().autonomies.filter(action_type="git_push").update(verdict="deny", seeded=False)
     shop.activate()
     agent = shop.project.agents.get()
-    assert (agent.impl, agent.task_budget_micros) == ("noop", 7)
+    assert (agent.impl, agent.allowance_micros) == ("noop", 7)
     assert dict(agent.autonomies.values_list("action_type", "verdict")) == {
         "terminal": "auto_approve",
         "git_commit": "auto_approve",

@@ -1,6 +1,7 @@
 import pytest
 
 from devorch.models import Autonomy
+from tests.support.admin import OpenForm
 
 
 @pytest.fixture
@@ -11,13 +12,7 @@ def edit(shop):
     client = shop.client(shop.member("maintainer"))
 
     def edit(row, **changes):
-        path = f"/admin/devorch/{row._meta.model_name}/{row.pk}/change/"
-        page = client.get(path).context
-        forms = [page["adminform"].form]
-        for inline in page["inline_admin_formsets"]:
-            forms += [inline.formset.management_form, *inline.formset]
-        served = {field.html_name: field.value() for form in forms for field in form}
-        return client.post(path, {k: v for k, v in served.items() if v is not None} | changes)
+        return OpenForm(client, row).save(**changes)
 
     return edit
 

@@ -1,0 +1,90 @@
+"""Forms that write only what their user changed, however long they were left open."""
+
+from typing import Any
+
+from django import forms
+from django.core import signing
+from django.core.exceptions import BadRequest
+from django.db.models import Model
+
+from devorch.backlog.settings import shown
+
+SERVED = "served"
+
+
+class Served(forms.CharField):
+    widget = forms.HiddenInput
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return False
+
+
+class EditsOnlyForm(forms.ModelForm):  # type: ignore[type-arg]
+    """Carries the values with which it was served, and compares what comes back with those."""
+
+    served = Served(required=False)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._now: dict[str, Any] = {}
+        if self.instance.pk:
+            editable = [name for name, field in self.fields.items() if not field.disabled]
+            self._now = {name: _plain(self.initial[name]) for name in editable if name != SERVED}
+        self._then = self._now
+        if self.is_bound:
+            self._read_back()
+        self.initial = {**self.initial, **self._then, SERVED: signing.dumps(self._now)}
+
+    def _read_back(self) -> None:
+        self.data: Any = self.data.copy()
+        for name, field in self.fields.items():
+            key = self.add_prefix(name)
+            if isinstance(field.widget, forms.Textarea) and key in self.data:
+                self.data[key] = self.data[key].replace("\r\n", "\n")  # browsers send CRLF
+        if served := self.data.get(self.add_prefix(SERVED)):
+            try:
+                self._then = self._now | signing.loads(served)
+            except signing.BadSignature:
+                raise BadRequest("This form is damaged. Load the page again.") from None
+
+    def clean(self) -> dict[str, Any]:
+        data = super().clean() or {}
+        if self._then and not self.instance.pk:
+            raise forms.ValidationError("This row was deleted meanwhile. Load the page again.")
+        for name, now in self._now.items():
+            if name not in self.changed_data:
+                self.errors.pop(name, None)
+                value = getattr(self.instance, name)
+                data[name] = value.all() if hasattr(value, "all") else value
+            elif name in data and now not in (self._then[name], _plain(data[name])):
+                self._report_conflict(name, now)
+        return data
+
+    def _report_conflict(self, name: str, now: Any) -> None:
+        is_relation = isinstance(self.fields[name], forms.ModelChoiceField)
+        change = "This was changed" + ("" if is_relation else f" to {shown(name, now)}")
+        self.add_error(name, f"{change} while the form was open. Save again to replace that.")
+        self._then = self._then | {name: now}
+        self.data[self.add_prefix(SERVED)] = signing.dumps(self._then)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON, and as a form would send it back."""
+    if isinstance(value, Model):
+        return value.pk
+    if isinstance(value, str):
+        return value.replace("\r\n", "\n").strip()
+    if isinstance(value, list) and value and isinstance(value[0], Model):
+        return sorted(row.pk for row in value)
+    return _plain(list(value)) if hasattr(value, "all") else value
+
+
+class ServesEditsOnly:
+    """For an admin or an inline whose form is an `EditsOnlyForm`."""
+
+    def get_fieldsets(self, request: Any, obj: Any = None) -> Any:
+        admin: Any = self
+        (title, first), *rest = super().get_fieldsets(request, obj)  # type: ignore[misc]
+        if obj and admin.has_change_permission(request, obj):
+            first = {**first, "fields": (*first["fields"], SERVED)}
+        return [(title, first), *rest]

@@ -1,0 +1,95 @@
+"""What follows when a budget or another limit changes, by whatever hand.
+
+Call these inside `changing(project)`. They return sentences on what else they changed.
+"""
+
+from decimal import Decimal
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.db.models.functions import Greatest
+
+from agents.budget import MICROS, dollars
+from devorch.backlog.schema import MAX_DOLLARS
+from devorch.backlog.settings import AGENT_LIMITS, BY_FIELD, note_author, shown
+from devorch.errors import BadInput
+from devorch.events import emit
+from devorch.models import Agent, Project, Task
+
+NAMED = 8
+
+
+def budget_problem(project: Project, micros: int) -> str:
+    """Why this is no budget for a task of the project, if it is none."""
+    if not 0 <= micros <= MAX_DOLLARS * MICROS:
+        return f"A budget must be between $0 and ${MAX_DOLLARS:,}."
+    if micros == 0 and not _is_free(project):
+        return "A budget of $0 pays for no model call. Give a larger one, such as 0.50."
+    return ""
+
+
+def check_budget(project: Project, micros: int) -> None:
+    if problem := budget_problem(project, micros):
+        raise BadInput(problem)
+
+
+def set_task_budget(user: User, project: Project, micros: int) -> None:
+    """For every agent, as activation with a budget does."""
+    check_budget(project, micros)
+    before, project.task_budget_micros = project.task_budget_micros, micros
+    project.save(update_fields=["task_budget_micros"])
+    note_author(project, ["task_budget_micros"], f"{user} on activation")
+    said = []
+    for agent in project.agents.exclude(task_budget_micros=None):
+        said += _drop_own(agent, "task_budget_micros")
+    said += project_limits_changed(project, {"task_budget_micros": before})
+    if said or micros != before:
+        change = f"{user} set the task budget to {dollars(micros)}. It was {dollars(before)}."
+        emit(project, "execution.edited", " ".join([change, *said]), actor=user)
+
+
+def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
+    """A lowered limit holds for everyone, and at once. A raised one leaves exceptions standing."""
+    said = []
+    for name in AGENT_LIMITS:
+        new = getattr(project, name)
+        if (old := before.get(name, new)) == new:
+            continue
+        if name == "task_budget_micros" and new < old:
+            said += _lower_budgets(project.tasks.all(), new)
+        for agent in project.agents.exclude(**{name: None}).order_by("name"):
+            own = getattr(agent, name)
+            if own == old or new < min(old, own):
+                said += _drop_own(agent, name)
+            elif agent.status != Agent.Status.RETIRED:
+                said.append(f"{agent} keeps its own {BY_FIELD[name].path}, {shown(name, own)}.")
+    return said
+
+
+def allowance_changed(agent: Agent, before: int) -> list[str]:
+    if agent.allowance_micros >= before:
+        return []
+    return _lower_budgets(agent.project.tasks.filter(runs__agent=agent), agent.allowance_micros)
+
+
+def _drop_own(agent: Agent, name: str) -> list[str]:
+    own, allowance = shown(name, getattr(agent, name)), agent.allowance_micros
+    setattr(agent, name, None)
+    agent.save(update_fields=[name])
+    dropped = f"{agent} no longer has its own {BY_FIELD[name].path} of {own}."
+    return [dropped, *allowance_changed(agent, allowance)]
+
+
+def _lower_budgets(tasks: QuerySet[Task], micros: int) -> list[str]:
+    """A lower budget also holds for tasks that have begun. A higher one is for new claims."""
+    begun = tasks.filter(budget_micros__gt=micros).exclude(status__in=Task.FINISHED)
+    keys = list(begun.order_by("key").values_list("key", flat=True).distinct())
+    begun.update(budget_micros=Greatest("spent_micros", micros))
+    names = ", ".join(keys[:NAMED]) + (f" and {len(keys) - NAMED:,} more" if keys[NAMED:] else "")
+    return [f"The budget of {dollars(micros)} also holds for {names}."] if keys else []
+
+
+def _is_free(project: Project) -> bool:
+    own = project.modules.filter(removed=False).values_list("model", flat=True)
+    stated = [project.stated_models.get(model or project.model, {}) for model in own or [""]]
+    return all(Decimal(price.get(side, 1)) == 0 for price in stated for side in ("input", "output"))

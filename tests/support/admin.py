@@ -1,0 +1,31 @@
+"""An admin form, as a browser holds it."""
+
+
+class OpenForm:
+    def __init__(self, client, row):
+        self.client = client
+        self.path = f"/admin/{row._meta.app_label}/{row._meta.model_name}/{row.pk}/change/"
+        self._show(client.get(self.path))
+
+    def save(self, **changes):
+        """Submit it as it was served, but for the changes. If refused, it stays open."""
+        response = self.client.post(self.path, self.values | changes)
+        if response.status_code == 200:
+            self._show(response)
+        return response
+
+    def _show(self, response):
+        self.text, page = response.text, response.context
+        forms = [page["adminform"].form]
+        for inline in page["inline_admin_formsets"]:
+            forms += [inline.formset.management_form, *inline.formset]
+        self.values = {
+            field.html_name: _as_sent(field.value())
+            for form in forms
+            for field in form
+            if field.value() is not None and f'name="{field.html_name}"' in self.text
+        }
+
+
+def _as_sent(value):
+    return value.replace("\r\n", "\n").replace("\n", "\r\n") if isinstance(value, str) else value

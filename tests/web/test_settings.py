@@ -1,0 +1,251 @@
+"""Each setting has one value in force, and no edit undoes another in silence."""
+
+import json
+
+import pytest
+
+from devorch.execution import activation
+from devorch.models import Project
+from tests.support.admin import OpenForm
+from tests.support.replies import give_up, sh
+
+FREE = {"model": "local-model", "models": {"local-model": {"input": 0, "output": 0}}}
+
+
+@pytest.fixture
+def client(shop):
+    shop.load("a")
+    return shop.client(shop.owner)
+
+
+@pytest.fixture
+def edit(client):
+    def edit(row, **changes):
+        form = OpenForm(client, row)
+        assert form.save(**changes).status_code == 302, form.text
+
+    return edit
+
+
+def activate(shop, client, **form):
+    return client.post(f"/projects/{shop.slug}/activate", form)
+
+
+def test_a_budget_lowered_in_the_admin_holds_after_activation(shop, model, client, edit):
+    activate(shop, client, budget="0.50")
+    edit(shop.project, task_budget_micros="0.05")
+    model.default = lambda request: sh("true").but(output_tokens=2_000)
+    shop.attend()
+    shop.activate()
+    shop.settle()
+    assert (shop.statuses(), shop.task("a").budget_micros) == ({"a": "budget_exceeded"}, 50_000)
+    assert 0 < model.bill() <= 50_000
+
+
+@pytest.mark.parametrize("where", ["project", "agent", "file"])
+def test_a_lowered_budget_holds_for_a_task_that_has_begun(shop, model, edit, where):
+    def lower_meanwhile(request):
+        if where == "file":
+            shop.load("a", limits={"task_budget": 0.05})
+        else:
+            edit(shop.project if where == "project" else shop.agent(), task_budget_micros="0.05")
+        return sh("true")
+
+    model.script("a", lower_meanwhile)
+    model.default = lambda request: sh(f"echo {request.turn}").but(output_tokens=2_000)
+    shop.run("a")
+    assert shop.statuses() == {"a": "budget_exceeded"}
+    assert model.bill() <= 50_000
+    assert shop.project.events.filter(text__contains="$0.05 also holds for a").exists()
+
+
+def test_an_agents_own_limit_outlasts_a_raise_and_yields_to_a_cut(shop, edit):
+    shop.activate(impl="noop")
+    edit(shop.agent(), iterations=30)
+    lines = shop.load("a", limits={"iterations": 90}).lines
+    assert "dev-app keeps its own limits.iterations, 30." in lines
+    lines = shop.load("a", limits={"iterations": 10}).lines
+    assert "dev-app no longer has its own limits.iterations of 30." in lines
+    assert shop.agent().iterations is None
+
+
+def test_the_value_in_force_is_shown_with_its_source(shop, client, edit):
+    shop.load("a", limits={"task_budget": 2, "project_budget": 9})
+    shop.activate(impl="noop", task_budget_micros=750_000)
+    edit(shop.agent(), task_budget_micros="0.10")
+    edit(shop.project, test="true")
+    for text in (OpenForm(client, shop.project).text, client.get(f"/projects/{shop.slug}/").text):
+        assert (
+            "set by operator on activation, in place of $2.00; dev-app has its own, $0.10" in text
+        )
+        assert "set by operator in the admin" in text
+        assert "from devorch.yaml" in text
+        assert "the default" in text
+
+
+def test_a_load_changes_only_the_entries_that_changed_in_the_file(shop, edit):
+    shop.load(limits={"iterations": 30}, protected=["old"], autonomy={"pr_open": "deny"})
+    edit(
+        shop.project,
+        iterations=10,
+        protected="old\nrelease/*",
+        sandbox_env="PIP_CERT",
+        autonomy=json.dumps({"pr_open": "deny", "git_push": "deny"}),
+        stated_models=json.dumps({"mine": {"input": 1, "output": 2}}),
+    )
+    changes = shop.load(
+        limits={"task_budget": 1},
+        protected=["new"],
+        sandbox={"env": ["LANG"]},
+        autonomy={"terminal": "require_approval"},
+        models={"theirs": {"input": 3, "output": 4}},
+    )
+    project = shop.project
+    assert (project.iterations, project.task_budget_micros) == (10, 1_000_000)
+    assert (project.protected, project.sandbox_env) == (["new", "release/*"], ["LANG", "PIP_CERT"])
+    assert project.autonomy == {"git_push": "deny", "terminal": "require_approval"}
+    assert set(project.stated_models) == {"mine", "theirs"}
+    assert changes.notes == []
+
+
+def test_a_load_says_which_edits_it_replaces(shop, edit):
+    edit(shop.project, test="make check", autonomy=json.dumps({"git_push": "deny"}))
+    edit(shop.task("a"), priority=5)
+    changes = shop.load(
+        test="true",
+        autonomy={"git_push": "auto_approve"},
+        tasks=[{"key": "a", "title": "Do a", "priority": 1}],
+    )
+    assert [
+        line.removeprefix("Replaced an edit made outside the file: ") for line in changes.notes
+    ] == [
+        f"autonomy.git_push of {shop.slug} was deny",
+        f"test of {shop.slug} was make check",
+        "priority of a was 5",
+    ]
+    assert "was make check" in shop.events("execution.loaded")[-1]
+
+
+def test_a_dependency_added_in_the_admin_outlasts_one_added_in_the_file(shop, edit):
+    shop.load("a", "b", "c")
+    edit(shop.task("a"), depends_on=[shop.task("b").pk])
+    shop.load(tasks=[{"title": "a", "depends_on": "c"}, {"title": "b"}, {"title": "c"}])
+    assert {task.key for task in shop.task("a").depends_on.all()} == {"b", "c"}
+
+
+def test_an_old_form_reverts_no_newer_command_cap_or_role(shop, client, edit):
+    user = shop.member("maintainer")
+    old = OpenForm(client, shop.project)
+    shop.load("a", test="make lint\nmake check", limits={"project_budget": 3})
+    edit(shop.project, **{"memberships-0-role": "viewer"})
+    assert old.save(iterations=7, setup="one\r\ntwo").status_code == 302
+    project = shop.project
+    assert (project.test, project.project_budget_micros) == ("make lint\nmake check", 3_000_000)
+    assert (project.iterations, project.setup) == (7, "one\ntwo")
+    assert user.memberships.get().role == "viewer"
+
+
+def test_an_old_form_brings_back_no_removed_member(shop, client):
+    user = shop.member("maintainer")
+    old = OpenForm(client, shop.project)
+    user.memberships.all().delete()
+    assert "deleted meanwhile" in old.save(iterations=7).text
+    assert not user.memberships.exists()
+
+
+def test_an_old_form_gives_a_user_no_rights_back(shop, client, edit):
+    user = shop.member("viewer")
+    edit(user, is_superuser=True)
+    old = OpenForm(client, user)
+    edit(user, is_superuser=False)
+    assert old.save(first_name="Ada").status_code == 302
+    user.refresh_from_db()
+    assert (user.first_name, user.is_superuser) == ("Ada", False)
+
+
+def test_an_old_form_drops_no_newer_dependency(shop, client, edit):
+    shop.load("a", "b")
+    old = OpenForm(client, shop.task("a"))
+    edit(shop.task("a"), depends_on=[shop.task("b").pk])
+    assert old.save(title="Renamed").status_code == 302
+    assert list(shop.task("a").depends_on.all()) == [shop.task("b")]
+
+
+def test_two_edits_of_one_field_are_shown_to_the_later_author(shop, client, edit):
+    old = OpenForm(client, shop.project)
+    edit(shop.project, task_budget_micros="0.05")
+    assert "changed to $0.05 while the form was open" in old.save(task_budget_micros="2").text
+    assert shop.project.task_budget_micros == 50_000
+    assert old.save().status_code == 302
+    assert shop.project.task_budget_micros == 2_000_000
+
+
+def test_an_old_activate_form_reverts_no_budget_and_no_pause(shop, client, edit):
+    assert 'name="served_budget" value="0.50"' in client.get(f"/projects/{shop.slug}/").text
+    edit(shop.project, task_budget_micros="0.05")
+    refusal = activate(shop, client, served_budget="0.50", budget="0.60")
+    assert (refusal.status_code, "changed to $0.05" in refusal.text) == (409, True)
+    assert activate(shop, client, served_budget="0.50", budget="0.50").status_code == 302
+    assert shop.agent().allowance_micros == 50_000
+    activation.pause(shop.owner, shop.project)
+    assert activate(shop, client, served_budget="0.50", budget="0.50").status_code == 409
+    assert shop.project.state == "paused"
+
+
+def test_the_admin_refuses_what_the_file_refuses(shop, client):
+    shop.activate(impl="noop")
+    for row, field, value, problem in [
+        (shop.project, "iterations", 0, "greater than or equal to 1"),
+        (shop.project, "test_seconds", 0, "greater than or equal to 1"),
+        (shop.project, "github_repo", "no-owner", "must be owner/name"),
+        (shop.project, "guarded", "../up", "inside the repository"),
+        (shop.project, "autonomy", '{"git_push": "yes"}', "Input should be"),
+        (shop.agent(), "iterations", 0, "greater than or equal to 1"),
+        (shop.task("a"), "priority", 2_000_000, "less than or equal to 1000000"),
+    ]:
+        assert problem in OpenForm(client, row).save(**{field: value}).text
+
+
+def test_a_stored_value_that_is_no_longer_valid_stops_no_other_edit(shop, edit):
+    Project.objects.filter(slug=shop.slug).update(iterations=0, task_budget_micros=0)
+    edit(shop.project, test="true")
+    assert shop.project.test == "true"
+
+
+def test_a_budget_of_nothing_is_refused_everywhere_unless_the_model_is_free(shop, model, client):
+    model.script("a", give_up())
+    shop.run("a")
+    api = f"/api/projects/{shop.slug}"
+    for response in (
+        activate(shop, client, budget="0"),
+        client.post(f"/projects/{shop.slug}/tasks/a/unblock", {"budget": "0"}),
+        client.post(f"{api}/execution/activate", {"taskBudgetMicros": 0}, "application/json"),
+        client.post(f"{api}/tasks/a/unblock", {"budgetMicros": 0}, "application/json"),
+        OpenForm(client, shop.project).save(task_budget_micros="0"),
+        OpenForm(client, shop.agent()).save(task_budget_micros="0"),
+    ):
+        assert "$0 pays for no model call" in response.text
+    assert "$0 pays for no model call" in shop.load("a", limits={"task_budget": 0}).lines[-1]
+    assert "$0 pays for no model call" in activate(shop, client).text
+    shop.load("a", **FREE)
+    assert activate(shop, client, budget="0").status_code == 302
+
+
+@pytest.mark.parametrize("micros", [-1, 10**30])
+def test_the_api_refuses_a_budget_out_of_range(shop, client, micros):
+    path = f"/api/projects/{shop.slug}/execution/activate"
+    response = client.post(path, {"taskBudgetMicros": micros}, "application/json")
+    assert (response.status_code, shop.project.state) == (400, "inactive")
+
+
+def test_the_examples_in_the_api_docs_are_safe_to_send(shop, client):
+    shop.activate(impl="noop", task_budget_micros=50_000)
+    sent = 0
+    for path, methods in client.get("/api/schema").json()["paths"].items():
+        if body := methods.get("post", {}).get("requestBody"):
+            [example] = body["content"]["application/json"]["examples"].values()
+            assert "budget" not in json.dumps(example["value"]).lower()
+            if "{" not in (path := path.replace("{project}", shop.slug)):
+                assert client.post(path, example["value"], "application/json").status_code < 300
+                sent += 1
+    assert (sent, shop.agent().impl, shop.agent().allowance_micros) == (3, "noop", 50_000)
