@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 
 from devorch import dispatch
 from devorch.access import has_role, projects_of
-from devorch.admin.stale import EditsOnlyForm, ServesEditsOnly
+from devorch.admin.stale import EditsOnlyForm, EditsOnlyRows, ServesEditsOnly
 from devorch.errors import DevorchError
 from devorch.events import emit
 from devorch.locking import changing
@@ -53,6 +53,7 @@ class RolePermissions:
 
 class ScopedInline(RolePermissions, ServesEditsOnly, admin.TabularInline):  # type: ignore[type-arg]
     form = EditsOnlyForm
+    formset = EditsOnlyRows
     extra = 0
     has_add_permission = has_delete_permission = RolePermissions.has_change_permission
 

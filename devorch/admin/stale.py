@@ -26,6 +26,8 @@ class EditsOnlyForm(forms.ModelForm):  # type: ignore[type-arg]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
+        for field in self.fields.values():
+            field.show_hidden_initial = False  # Django's own means, which spots no conflict
         self._now: dict[str, Any] = {}
         if self.instance.pk:
             editable = [name for name, field in self.fields.items() if not field.disabled]
@@ -49,8 +51,6 @@ class EditsOnlyForm(forms.ModelForm):  # type: ignore[type-arg]
 
     def clean(self) -> dict[str, Any]:
         data = super().clean() or {}
-        if self._then and not self.instance.pk:
-            raise forms.ValidationError("This row was deleted meanwhile. Load the page again.")
         for name, now in self._now.items():
             if name not in self.changed_data:
                 self.errors.pop(name, None)
@@ -66,6 +66,13 @@ class EditsOnlyForm(forms.ModelForm):  # type: ignore[type-arg]
         self.add_error(name, f"{change} while the form was open. Save again to replace that.")
         self._then = self._then | {name: now}
         self.data[self.add_prefix(SERVED)] = signing.dumps(self._then)
+
+
+class EditsOnlyRows(forms.BaseInlineFormSet):  # type: ignore[type-arg]
+    def clean(self) -> None:
+        if any(form.instance.pk is None for form in self.initial_forms):
+            raise forms.ValidationError("One of these was deleted meanwhile. Load the page again.")
+        super().clean()
 
 
 def _plain(value: Any) -> Any:

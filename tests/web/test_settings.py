@@ -136,13 +136,18 @@ def test_a_dependency_added_in_the_admin_outlasts_one_added_in_the_file(shop, ed
 def test_an_old_form_reverts_no_newer_command_cap_or_role(shop, client, edit):
     user = shop.member("maintainer")
     old = OpenForm(client, shop.project)
-    shop.load("a", test="make lint\nmake check", limits={"project_budget": 3})
+    shop.load(
+        "a",
+        test="make lint\nmake check",
+        limits={"project_budget": 3},
+        autonomy={"git_push": "deny"},
+    )
     edit(shop.project, **{"memberships-0-role": "viewer"})
     assert old.save(iterations=7, setup="one\r\ntwo").status_code == 302
     project = shop.project
     assert (project.test, project.project_budget_micros) == ("make lint\nmake check", 3_000_000)
     assert (project.iterations, project.setup) == (7, "one\ntwo")
-    assert user.memberships.get().role == "viewer"
+    assert (user.memberships.get().role, project.autonomy) == ("viewer", {"git_push": "deny"})
 
 
 def test_an_old_form_brings_back_no_removed_member(shop, client):
