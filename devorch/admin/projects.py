@@ -29,7 +29,10 @@ from devorch.models import Agent, Autonomy, Membership, Module, Permission, Proj
 from policy import Role
 
 MACHINE_FIELDS = tuple(setting.field for setting in SETTINGS if setting.section == MACHINE)
-SECTIONS = dict.fromkeys(setting.section for setting in SETTINGS)
+SECTIONS: list[Any] = [
+    (section, {"fields": [setting.field for setting in SETTINGS if setting.section == section]})
+    for section in dict.fromkeys(setting.section for setting in SETTINGS)
+]
 
 
 class LimitsForm(SchemaForm):
@@ -77,13 +80,7 @@ class ProjectAdmin(ScopedAdmin):
     fixed_once_added = ("slug", "repo", "state", "spent")
     list_display = ("slug", "state", "base", "model", "spent")
     inlines = (Members, Permissions)
-    fieldsets = (
-        (None, {"fields": fixed_once_added}),
-        *(
-            (section, {"fields": [s.field for s in SETTINGS if s.section == section]})
-            for section in SECTIONS
-        ),
-    )
+    fieldsets = ((None, {"fields": fixed_once_added}), *SECTIONS)
     actions = (
         domain_action(activation.activate, "Activate execution"),
         domain_action(activation.pause, "Pause"),

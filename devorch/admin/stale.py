@@ -31,7 +31,9 @@ class EditsOnlyForm(forms.ModelForm):  # type: ignore[type-arg]
         self._now: dict[str, Any] = {}
         if self.instance.pk:
             editable = [name for name, field in self.fields.items() if not field.disabled]
-            self._now = {name: _plain(self.initial[name]) for name in editable if name != SERVED}
+            self._now = {
+                name: _plain(self.initial[name]) for name in editable if name in self.initial
+            }
         self._then = self._now
         if self.is_bound:
             self._read_back()

@@ -152,7 +152,7 @@ class _Loader:
                 f"before changing `repo`, or give this project another name."
             )
         default_branch = plan.repository.branches.default_after(project.default_branch)
-        values = {setting.field: setting.read(spec) for setting in SETTINGS} | {
+        values: Values = {setting.field: setting.read(spec) for setting in SETTINGS} | {
             "base": spec.base or default_branch,
             "permissions": spec.permissions.model_dump(),
             "repo": location,
