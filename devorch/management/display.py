@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agents.budget import dollars
+from devorch.backlog.settings import notable
 from devorch.masking import clean, masked
 from devorch.models import Agent, Project, PullRequest, Task
 
@@ -87,6 +88,7 @@ def print_status(project: Project, out: Console) -> None:
     if rows := agent_rows(project):
         out.print(_table(rows))
     for heading, lines in (
+        ("Settings", map(str, notable(project))),
         ("Blocked", _blocked(project)),
         ("Paused", _paused(project)),
         ("Waiting for you", _pending(project)),

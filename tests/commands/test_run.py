@@ -43,7 +43,9 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
     assert "\x1b" not in first.stderr
 
     devorch("unblock", "shop", "a", "--note", "Euros.", "--budget", "0.30")
-    assert "No worker is running" in devorch("status", "shop").stdout
+    shown = devorch("status", "shop").stdout
+    assert "No worker is running" in shown
+    assert "limits.task_budget: $0.50 (the default)" in shown
     [action] = json.loads(devorch("run", "--json").stdout)["pendingActions"]
     assert action | {"type": "terminal", "status": "pending", "task": "a"} == action
     devorch("approve", action["id"])
