@@ -27,7 +27,7 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         add_file(parser)
         parser.add_argument("--impl", choices=Agent.Impl.values, help="Stays until given again.")
-        base.add_budget(parser, "What each task may cost. Stays until given again.")
+        base.add_budget(parser, "What each task may cost. Stays until it is set again.")
         parser.add_argument("--agents", type=int, default=1, metavar="N", help="For each module.")
         parser.add_argument("--json", action="store_true")
 
