@@ -13,11 +13,11 @@ from devorch.execution.prepare import prepare
 from devorch.execution.stepping import run_step
 from devorch.execution.work import work
 from devorch.execution.workbench import Workbench
+from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
 from devorch.operations import notifications
 from devorch.review import polling
 from devorch.review.opening import open_pr
-from devorch.review.queue import merge_next
 
 CHAIN: dict[Run.Step, Callable[[Workbench], None]] = {
     Run.Step.PREPARE: prepare,

@@ -90,15 +90,19 @@ class Remote:
         )
 
     def push(self, commit: str, branch: str, expected: str) -> None:
-        """Move a branch from `expected` ("" for a new one) to its descendant `commit`.
+        """Move a branch from `expected` ("" for a new one) to `commit`.
 
         The lease makes this a compare-and-swap: a branch that someone else made or moved stays.
         """
         self._push(commit, branch, f"--force-with-lease=refs/heads/{branch}:{expected}")
 
-    def land(self, commit: str, branch: str) -> None:
-        """Fast-forward a merge target. A clean checkout of it follows; a dirty one refuses."""
-        self._push(commit, branch, "--no-force", "receive.denyCurrentBranch=updateInstead")
+    def land(self, commit: str, branch: str, expected: str = "") -> None:
+        """Fast-forward a merge target. A clean checkout of it follows; a dirty one refuses.
+
+        Without `expected`, a branch that was just reset would get its dropped commits back.
+        """
+        mode = f"--force-with-lease=refs/heads/{branch}:{expected}" if expected else "--no-force"
+        self._push(commit, branch, mode, "receive.denyCurrentBranch=updateInstead")
 
     def _push(self, commit: str, branch: str, mode: str, *receiver_settings: str) -> None:
         options = [

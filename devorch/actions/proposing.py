@@ -1,6 +1,7 @@
 """Asking policy about an action, and storing it with the answer."""
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.utils import timezone
 
 from devorch.access import role_of
@@ -17,16 +18,22 @@ STATUSES = {
 }
 
 
-def judge(project: Project, agent: Agent | None, request: Request) -> Decision:
-    """By the rows as they are now. Without an agent, it is a maintainer's own request."""
+def judge(
+    project: Project, agent: Agent | None, request: Request, approver: User | None = None
+) -> Decision:
+    """By the rows as they are now. Without an agent, it is a maintainer's own request.
+
+    A request that a person approved rests on their role, in place of the activator's.
+    """
     if agent is None:
-        return decide(request, Grants(Role.MAINTAINER, protected=project.protected_patterns))
+        role = role_of(approver, project) if approver else Role.MAINTAINER
+        return decide(request, Grants(role, protected=project.protected_patterns))
     narrow = ("activated_by__is_active", "activated_by__is_superuser", "project__autonomy")
     agents = Agent.objects.select_related("project", "activated_by")
     agent = agents.only(*narrow, "project__default_branch", "project__protected").get(pk=agent.pk)
     rules = Permission.objects.filter(project=project.pk).values_list("effect", "pattern")
     grants = Grants(
-        role=role_of(agent.activated_by, project),
+        role=role_of(approver or agent.activated_by, project),
         autonomy=_autonomy(agent, request.action),
         rules=tuple(Rule.parse(Effect(effect), pattern) for effect, pattern in rules),
         protected=agent.project.protected_patterns,
@@ -58,7 +65,7 @@ def propose(
         command=clean(request.command),
         branch=request.branch,
         status=Action.Status.RUNNING if starts_now else status,
-        rule=decision.reason,
+        rule=clean(decision.reason),
         decided_at=None if status == Action.Status.PENDING else timezone.now(),
         **fields,
     )

@@ -4,6 +4,8 @@ from django.contrib.auth.models import User
 
 from devorch.backlog import transitions
 from devorch.backlog.transitions import Block
+from devorch.events import emit
+from devorch.execution.guard import caution_about_push
 from devorch.execution.workbench import Workbench
 from devorch.models import Task
 from gitops import lfs
@@ -28,11 +30,17 @@ def commit(bench: Workbench) -> None:
 
 
 def push(bench: Workbench) -> None:
-    run = bench.run
-    action = bench.begin_git(Request(ActionType.GIT_PUSH, branch=run.branch), run.commit)
-    lfs.push(bench.workspace, run.base_commit, run.commit)
+    run, workspace = bench.run, bench.workspace
+    base = workspace.fetch(run.target, workspace.remote.branches().tip(run.target))
+    if not workspace.contains(base, run.base_commit):
+        _start_over(bench)
+        return
+    caution = caution_about_push(run, workspace)
+    request = Request(ActionType.GIT_PUSH, branch=run.branch, caution=caution)
+    action = bench.begin_git(request, run.commit)
+    lfs.push(workspace, run.base_commit, run.commit)
     try:
-        bench.workspace.remote.push(run.commit, run.branch, expected=run.branch_tip)
+        workspace.remote.push(run.commit, run.branch, expected=run.branch_tip)
     except PushRejected as error:
         way_on = "Way on:\nUnblock the task. It starts again from its saved work and the branch."
         reason = f"{run.branch} could not be pushed."
@@ -40,6 +48,16 @@ def push(bench: Workbench) -> None:
     with bench.fenced():
         transitions.update(bench.task, branch=run.branch)
         bench.advance(action)
+
+
+def _start_over(bench: Workbench) -> None:
+    """The push would publish what the base dropped. The next run carries the work off it."""
+    with bench.fenced():
+        task = transitions.fresh(bench.task)
+        transitions.update(task, feedback="")  # this run has dealt with it
+        transitions.requeue(task)
+        sentence = f"{bench.run.target} was rewritten, so {task} is carried onto it before a push."
+        emit(bench.project, "task.returned", sentence, task=task)
 
 
 def _message(bench: Workbench) -> str:

@@ -7,8 +7,14 @@ from devorch.execution import readiness
 from devorch.execution.workbench import Workbench
 from devorch.masking import clean
 from devorch.models import Agent, PullRequest, Run, Task
+from gitops.history import carry, dropped_commits
 from gitops.names import free_branch
 from gitops.workspace import Workspace
+
+REWRITTEN = (
+    "The base was rewritten. What it dropped must stay out, so a file that it dropped was removed "
+    "from your work too."
+)
 
 
 def prepare(bench: Workbench) -> None:
@@ -38,10 +44,12 @@ def _choose_start(bench: Workbench) -> None:
     tip = workspace.fetch(task.branch, branches.heads[task.branch]) if is_pushed else ""
 
     saved = _saved_work(bench, tip)
-    start, conflicts = _merge_all(workspace, [commit for commit in (saved, tip, base) if commit])
+    work, left_over = _off_dropped_commits(bench, _distinct_work(bench, saved, tip), base)
+    start, conflicts = _merge_all(workspace, [*work, base])
+    conflicts = sorted({*left_over, *conflicts})
 
-    parents = [base]
-    if tip and not workspace.contains(base, tip):
+    parents = [base]  # alone, it makes the push replace a tip that holds dropped commits
+    if tip and not workspace.contains(base, tip) and not _dropped(bench, tip, base):
         parents = [tip] if workspace.contains(tip, base) else [tip, base]
     with bench.fenced():
         others = bench.project.runs.live().exclude(pk=run.pk).values_list("branch", flat=True)
@@ -75,7 +83,7 @@ def _saved_work(bench: Workbench, tip: str) -> str:
             _report_left_out(bench, earlier, "it is missing from the workspace")
             continue
         was_delivered = earlier.outcome == Run.Outcome.DELIVERED
-        last_tip = earlier.commit if was_delivered else earlier.branch_tip
+        last_tip = earlier.commit if was_delivered or tip == earlier.commit else earlier.branch_tip
         # A person who rewrote the branch may have taken something out, which must not come back.
         if tip and last_tip and not workspace.contains(tip, last_tip):
             if not was_delivered:
@@ -94,6 +102,43 @@ def _report_left_out(bench: Workbench, earlier: Run, cause: str) -> None:
         with bench.fenced():
             transitions.update(task, feedback=feedback.strip())
             emit(bench.project, "execution.work_missing", sentence, task=task, agent=bench.agent)
+
+
+def _distinct_work(bench: Workbench, saved: str, tip: str) -> list[str]:
+    """Only one of the two, where it has all that the other has."""
+    if saved and tip:
+        if bench.workspace.contains(tip, saved):
+            return [tip]
+        if bench.task.runs.filter(snapshot=saved, branch_tip=tip).exists():
+            return [saved]
+    return [commit for commit in (saved, tip) if commit]
+
+
+def _dropped(bench: Workbench, work: str, base: str) -> list[str]:
+    former = [
+        *bench.task.runs.exclude(base_commit="").values_list("base_commit", flat=True),
+        *bench.task.pulls.values_list("base_sha", flat=True),
+    ]
+    return dropped_commits(bench.workspace, work, former, base)
+
+
+def _off_dropped_commits(
+    bench: Workbench, work: list[str], base: str
+) -> tuple[list[str], list[str]]:
+    """After the base was rewritten, a plain merge would bring back what it dropped."""
+    commits: list[str] = []
+    conflicts: list[str] = []
+    for commit in work:
+        if dropped := _dropped(bench, commit, base):
+            carried = carry(bench.workspace, commit, dropped, base)
+            conflicts += map(clean, carried.conflicts)
+            commits.append(bench.workspace.commit(carried.tree, [base], "Work on the new base"))
+        else:
+            commits.append(commit)
+    if conflicts and REWRITTEN not in bench.task.feedback:
+        with bench.fenced():
+            transitions.update(bench.task, feedback=f"{bench.task.feedback}\n\n{REWRITTEN}".strip())
+    return commits, conflicts
 
 
 def _merge_all(workspace: Workspace, commits: list[str]) -> tuple[str, list[str]]:

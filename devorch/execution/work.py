@@ -14,6 +14,7 @@ from devorch.backlog.transitions import Block
 from devorch.execution import readiness
 from devorch.execution.agent_io import RunIO
 from devorch.execution.equipment import masker_of
+from devorch.execution.finished import pass_on_finished_work
 from devorch.execution.workbench import Workbench
 from devorch.masking import clean
 from devorch.models import PullRequest, Task
@@ -26,6 +27,8 @@ REBUILT = Note(
 
 
 def work(bench: Workbench) -> None:
+    if pass_on_finished_work(bench):
+        return
     with bench.worktree() as worktree:
         io = RunIO(bench, worktree)
         is_resumed = bench.run.turns > 0 or bench.run.attempts > 1

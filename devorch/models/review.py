@@ -57,9 +57,10 @@ class PullRequest(models.Model):
     @property
     def proof(self) -> dict[str, Any] | None:
         """The stored proof of its present head, if there is one."""
+        proof: dict[str, Any] | None = self.head_proof
         if self.run and self.run.commit == self.head_sha:
-            return self.run.proof
-        return self.head_proof
+            proof = self.run.proof
+        return proof
 
     def add_caution(self, caution: str) -> None:
         if caution not in self.caution:

@@ -1,11 +1,11 @@
-"""A pull request's diff, whole or a file at a time."""
+"""The diff of a pull request or of a waiting push, whole or a file at a time."""
 
 from dataclasses import dataclass
 
 from devorch.database import release_connection
 from devorch.errors import Refused
 from devorch.execution.equipment import workspace_of
-from devorch.models import PullRequest
+from devorch.models import Action, Project, PullRequest
 from gitops.errors import GitError
 from gitops.runner import Output
 
@@ -17,12 +17,12 @@ class ChangedFile:
     removed: int
 
 
-class Diff:
+class CommitDiff:
     """What the head adds since it left the base."""
 
-    def __init__(self, pull: PullRequest) -> None:
-        self._pull = pull
-        self._git = workspace_of(pull.project, release_connection).git
+    def __init__(self, project: Project, base: str, head: str) -> None:
+        self.head, self._base = head, base
+        self._git = workspace_of(project, release_connection).git
 
     def files(self) -> list[ChangedFile]:
         rows = (row.split("\t", 2) for row in self._diff("--numstat", "-z").fields)
@@ -35,10 +35,21 @@ class Diff:
         return self._diff(paths=paths).stdout.decode(errors="replace")
 
     def _diff(self, *options: str, paths: tuple[str, ...] = ()) -> Output:
-        span = f"{self._pull.base_sha}...{self._pull.head_sha}"
+        span = f"{self._base}...{self.head}"
         try:
             return self._git(
                 "--literal-pathspecs", "diff", "--no-renames", *options, span, "--", *paths
             )
         except GitError as error:
-            raise Refused(f"The diff of {self._pull} cannot be read: {error}") from error
+            raise Refused(f"The diff of {self.head[:12]} cannot be read: {error}") from error
+
+
+class Diff(CommitDiff):
+    def __init__(self, pull: PullRequest) -> None:
+        super().__init__(pull.project, pull.base_sha, pull.head_sha)
+
+
+class PushDiff(CommitDiff):
+    def __init__(self, push: Action) -> None:
+        assert push.run
+        super().__init__(push.project, push.run.base_commit, push.sha)

@@ -1,5 +1,8 @@
 """Step 5: open the pull request, or update the open one, and propose its merge."""
 
+from copy import copy
+from dataclasses import asdict
+
 from django.db.models import Max
 
 from agents.proof.verdict import Proof
@@ -41,6 +44,14 @@ def open_pr(bench: Workbench) -> None:
         sentence = f"{bench.agent} {verb} {pull}: {pull.title}"
         emit(project, f"pr.{verb}", sentence, task=task, agent=bench.agent)
         propose_merge(pull)
+
+
+def body_of_head(pull: PullRequest, proof: Proof) -> str:
+    """Its description, with the proof of a head that a person pushed in place of the agent's."""
+    assert pull.run
+    run = copy(pull.run)
+    run.commit, run.proof = pull.head_sha, asdict(proof)
+    return body_of(run)
 
 
 def store(pull: PullRequest) -> None:

@@ -19,9 +19,10 @@ from devorch.masking import clean
 from devorch.models import Project, PullRequest
 from devorch.review.providers import as_pull, github_of
 from devorch.review.pulls import send_feedback
-from devorch.review.standing import catch_up
+from devorch.review.standing import base_of, catch_up, if_unchanged
 from gitops.errors import GitError
 from gitops.providers import NotYet, Standing
+from gitops.workspace import Workspace
 
 if TYPE_CHECKING:
     from gitops.providers.github import GitHubProvider, Issue
@@ -34,9 +35,10 @@ def poll(project: Project) -> None:
         return
     with logs.about(project=project, step="poll"):
         try:
-            github = github_of(project, workspace_of(project, release_connection))
+            workspace = workspace_of(project, release_connection)
+            github = github_of(project, workspace)
             _close_withdrawn(project, github)
-            _follow_pulls(project, github)
+            _follow_pulls(project, github, workspace)
             if project.github_label:
                 _import_issues(project, github)
         except NotYet as limit:
@@ -67,7 +69,7 @@ def _close_withdrawn(project: Project, github: "GitHubProvider") -> None:
                 project.pulls.filter(pk=pull.pk).update(close_is_due=False)
 
 
-def _follow_pulls(project: Project, github: "GitHubProvider") -> None:
+def _follow_pulls(project: Project, github: "GitHubProvider", workspace: Workspace) -> None:
     pulls = list(project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None))
     listed = github.open_pulls() if pulls else {}
     for pull in pulls:
@@ -75,19 +77,18 @@ def _follow_pulls(project: Project, github: "GitHubProvider") -> None:
             standing = Standing("open", pull.head_sha, pull.target)
             if listed.get(pull.provider_number or 0) != standing:
                 standing = github.inspect(as_pull(pull))
-            _follow(pull, standing, github)
+            _follow(pull, standing, base_of(pull, standing, workspace), github)
 
 
-def _follow(pull: PullRequest, standing: Standing, github: "GitHubProvider") -> None:
+def _follow(pull: PullRequest, standing: Standing, base: str, github: "GitHubProvider") -> None:
     is_reviewable = standing.state == "open" and pull.task_id
     reviews = github.change_requests(as_pull(pull), pull.seen_reviews) if is_reviewable else []
     trusted = [review for review in reviews if github.can_write(review.author)]
-    unchanged = PullRequest.objects.filter(pk=pull.pk, state=pull.state, head_sha=pull.head_sha)
     with changing(pull.project):
-        current = unchanged.first()
-        if current is None or current.actions.cleared().exclude(landing="").exists():
-            return  # it changed here meanwhile, or is being merged: the next poll will see
-        catch_up(current, standing)
+        current = if_unchanged(pull)
+        if current is None:
+            return  # the next poll will see
+        catch_up(current, standing, base)
         for review in trusted:
             if review.id not in current.seen_reviews:
                 send_feedback(current, f"{review.author}, on GitHub,", review.text)

@@ -19,6 +19,7 @@ from devorch.review.description import closing, code
 from devorch.review.opening import propose_merge, store
 from devorch.review.providers import as_pull, provider_of
 from gitops.errors import GitError
+from gitops.history import dropped_commits
 from gitops.providers import NotYet
 from policy import Role
 
@@ -97,6 +98,8 @@ def promote(user: User, project: Project) -> PullRequest:
         if source == target:
             raise Refused(f"{source} is the default branch: tasks are merged into it one by one.")
         head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
+        if dropped := dropped_commits(workspace, head, _former_tips(project, target), base):
+            raise Refused(rebase_advice(source, target, dropped))
         new_commits = set(workspace.git("rev-list", head, f"^{base}").text.split())
         if not new_commits or workspace.merge(base, head).tree == workspace.tree_of(base):
             raise Refused(f"{source} has nothing that {target} lacks.")
@@ -124,12 +127,27 @@ def promote(user: User, project: Project) -> PullRequest:
     with changing(project):
         project.note_default_branch(branches)
         pull = promotions.first() or draft
-        if not pull.pk or pull.head_sha != head:
+        if not pull.pk or (pull.head_sha, pull.target) != (head, target):
             vars(pull).update(fields, provider_number=published.number, url=published.url)
             store(pull)
             emit(project, "pr.opened", f"{user} opened {pull}: {pull.title}", actor=user)
             propose_merge(pull)
     return pull
+
+
+def _former_tips(project: Project, branch: str) -> set[str]:
+    """Commits that were on the branch at some time, as far as its latest PRs show."""
+    latest = project.pulls.filter(target=branch).order_by("-number")[:20]
+    return {sha for shas in latest.values_list("base_sha", "merge_sha") for sha in shas if sha}
+
+
+def rebase_advice(source: str, target: str, dropped: list[str]) -> str:
+    commit = dropped[0][:12]
+    return (
+        f"{target} was rewritten, and {source} would bring back {commit}, which it dropped. Run "
+        f"`git rebase --onto {target} {commit} {source}`, then promote again. If that commit is "
+        f"wanted after all, merge {source} with git."
+    )
 
 
 def _promotion_body(included: list[PullRequest], needs_suite: bool) -> str:

@@ -44,4 +44,4 @@ def words(code: str) -> str:
 
 @register.filter
 def proof(pull: PullRequest) -> Proof | None:
-    return Proof(**pull.run.proof) if pull.run and pull.run.proof else None
+    return Proof(**pull.proof) if pull.proof else None

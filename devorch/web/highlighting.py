@@ -12,7 +12,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
 from devorch.masking import clean
-from devorch.review.diffs import ChangedFile, Diff
+from devorch.review.diffs import ChangedFile, CommitDiff
 
 CHUNK_LINES = 1000
 FILES_LISTED, FILES_OPENED = 200, 15
@@ -36,7 +36,7 @@ class Chunk:
     next_from: int | None
 
 
-def overview(diff: Diff, files: list[ChangedFile], start: int) -> dict[str, Any]:
+def overview(diff: CommitDiff, files: list[ChangedFile], start: int) -> dict[str, Any]:
     room, listed = CHUNK_LINES, []
     for index, file in enumerate(files[start : start + FILES_LISTED], start):
         opened = chunk(diff, file, 0) if room > 0 and index < FILES_OPENED else None
@@ -46,7 +46,7 @@ def overview(diff: Diff, files: list[ChangedFile], start: int) -> dict[str, Any]
     return {"files": listed, "next_from": more if files[more:] else None}
 
 
-def chunk(diff: Diff, file: ChangedFile, start: int) -> Chunk:
+def chunk(diff: CommitDiff, file: ChangedFile, start: int) -> Chunk:
     every_row = list(_rows(diff.patch(file.path)))
     rows = every_row[start : start + CHUNK_LINES]
     lexer = (find_lexer_class_for_filename(file.path) or TextLexer)(stripnl=False)

@@ -12,16 +12,18 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from devorch.access import projects_of, require
+from devorch.actions.deciding import find_action
 from devorch.backlog.tasks import add_task, find_task
-from devorch.errors import BadInput, Refused
+from devorch.errors import BadInput, NotFound, Refused
 from devorch.masking import clean
 from devorch.models import Project, Rescue, Task
-from devorch.review.diffs import Diff
+from devorch.review.diffs import CommitDiff, Diff, PushDiff
 from devorch.review.pulls import find_pull
+from devorch.review.standing import refresh
 from devorch.web import highlighting, overview, transcripts
 from devorch.web.chart import chart_of
 from devorch.web.visits import Visit, project_view
-from policy import Role
+from policy import ActionType, Role
 
 
 @login_required
@@ -103,18 +105,30 @@ def pull(visit: Visit, number: int) -> HttpResponse:
 @project_view
 def diff(visit: Visit, number: int) -> HttpResponse:
     pull = find_pull(visit.project, number)
+    is_start = not {"file", "from"} & set(visit.request.GET)
+    warning = refresh(pull) if is_start else ""
     if visit.request.GET.get("head", pull.head_sha) != pull.head_sha:
         raise Refused(f"{pull} has a new head since this page was loaded. Reload it.")
-    changes = Diff(pull)
-    files = changes.files()
+    return _diff_part(visit, Diff(pull), warning)
+
+
+@project_view
+def push_diff(visit: Visit, number: int) -> HttpResponse:
+    action = find_action(visit.project, number)
+    if action.type != ActionType.GIT_PUSH:
+        raise NotFound(f"Action {number} is not a push.")
+    return _diff_part(visit, PushDiff(action))
+
+
+def _diff_part(visit: Visit, changes: CommitDiff, warning: str = "") -> HttpResponse:
+    files, url = changes.files(), f"{visit.request.path}?head={changes.head}"
     if "file" not in visit.request.GET:
-        return visit.render(
-            "parts/diff", pull=pull, **highlighting.overview(changes, files, _number(visit, "from"))
-        )
+        listing = highlighting.overview(changes, files, _number(visit, "from"))
+        return visit.render("parts/diff", diff_url=url, warning=clean(warning), **listing)
     if (index := _number(visit, "file")) >= len(files):
         raise BadInput("The diff has no such file.")
     chunk = highlighting.chunk(changes, files[index], _number(visit, "from"))
-    return visit.render("parts/diff_lines", pull=pull, index=index, chunk=chunk)
+    return visit.render("parts/diff_lines", diff_url=url, index=index, chunk=chunk)
 
 
 class TaskForm(forms.Form):

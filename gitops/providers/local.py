@@ -24,7 +24,7 @@ class LocalProvider:
         return Standing("open" if head else "closed", head or pull.head, pull.target)
 
     def merge(self, pull: Pull, tested: str) -> str:
-        self.workspace.remote.land(tested, pull.target)
+        self.workspace.remote.land(tested, pull.target, self.workspace.resolve(f"{tested}^1"))
         return tested
 
     def close(self, pull: Pull) -> None:

@@ -1,18 +1,55 @@
 from django.core.management import CommandParser
 
+from devorch.backlog.tasks import find_task
 from devorch.management import base
-from devorch.review.diffs import Diff
+from devorch.management.display import console
+from devorch.models import PullRequest, Task
+from devorch.operations.attending import attending
+from devorch.review.diffs import Diff, PushDiff
 from devorch.review.pulls import find_pull
+from devorch.review.standing import refresh
+from policy import ActionType
 
 
 class Command(base.Command):
-    help = "Prints a PR: its description, proof and diff."
+    help = "Prints a PR with its proof and diff, or a task with the diff that it waits to push."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
-        parser.add_argument("number", type=int, metavar="PR_NUMBER")
+        parser.add_argument("name", metavar="PR_NUMBER|TASK_KEY")
 
-    def handle(self, project: str, number: int, **options: base.Options) -> None:
-        pull = find_pull(self.project(project), number)
-        heading = f"{pull} ({pull.state}): {pull.title}\n{pull.branch} into {pull.target}"
-        self.say("\n\n".join(filter(None, [heading, pull.notice, pull.body, Diff(pull).patch()])))
+    def handle(self, project: str, name: str, **options: base.Options) -> None:
+        if name.isdecimal():
+            parts = _pull(find_pull(self.project(project), int(name)))
+        else:
+            parts = _task(find_task(self.project(project), name))
+        self.say("\n\n".join(filter(None, parts)))
+
+
+def _pull(pull: PullRequest) -> list[str]:
+    warning = refresh(pull)
+    untested = pull.actions.pending().filter(needs_proof=True)
+    if untested.exists():
+        console(stderr=True).print(f"{pull} has a new head. Testing it…")
+        with attending(pull.project, with_agents=False) as attendance:
+            attendance.wait_until(lambda: not untested.exists())
+        pull.refresh_from_db()
+    heading = f"{pull} ({pull.state}): {pull.title}\n{pull.branch} into {pull.target}"
+    caution = pull.caution and f"Take care: {pull.caution}."
+    outdated = ""
+    if pull.run and pull.run.proof and not pull.proof:
+        outdated = f"The proof below is of an earlier commit, not of {pull.head_sha[:12]}."
+    return [heading, warning, caution, pull.notice, outdated, pull.body, Diff(pull).patch()]
+
+
+def _task(task: Task) -> list[str]:
+    heading = f"{task} ({task.blocked_code or task.status}): {task.title}"
+    push = task.actions.pending().filter(type=ActionType.GIT_PUSH).first()
+    if push is None:
+        return [heading, "No push of it waits for approval."]
+    return [
+        heading,
+        f"{push.agent} asks to {push.description}: {push.rule}.",
+        PushDiff(push).patch(),
+        f"→ devorch approve {push.pk}, or devorch deny {push.pk}",
+    ]

@@ -1,0 +1,47 @@
+"""Which changes a person must see before they are pushed, since a push can run them."""
+
+from agents.recipe import matches
+from devorch.models import Run
+from gitops.workspace import Workspace
+
+CI_DEFINITIONS = (
+    ".github/workflows",
+    ".github/actions",
+    ".gitea/workflows",
+    ".gitea/actions",
+    ".forgejo/workflows",
+    ".forgejo/actions",
+    "*.gitlab-ci.yml",
+    ".gitlab/ci",
+    ".ci",
+    ".circleci",
+    ".buildkite",
+    ".semaphore",
+    ".teamcity",
+    ".tekton",
+    ".woodpecker*",
+    ".cirrus.*",
+    ".drone.*",
+    ".travis.yml",
+    "*appveyor.yml",
+    "*azure-pipelines*",
+    "bitbucket-pipelines.yml",
+    "buildspec.y*ml",
+    "cloudbuild.*",
+    "Jenkinsfile*",
+)
+NAMED = 5
+
+
+def caution_about_push(run: Run, workspace: Workspace) -> str:
+    """Empty where the commit has no guarded change that the repository lacks so far."""
+    globs = [glob.removeprefix("/") for glob in (*CI_DEFINITIONS, *run.project.guarded)]
+    patterns = (*globs, *(glob.replace("**/", "") for glob in globs))  # `**/` may be no folder
+    changes = workspace.changes(run.base_commit, run.commit)
+    paths = {change.path for change in changes if matches(change.path, patterns)}
+    if paths and run.branch_tip:
+        paths &= {change.path for change in workspace.changes(run.branch_tip, run.commit)}
+    if not paths:
+        return ""
+    more = f" and {len(paths) - NAMED:,} more" if len(paths) > NAMED else ""
+    return f"it changes guarded paths or CI definitions: {', '.join(sorted(paths)[:NAMED])}{more}"

@@ -1,0 +1,1 @@
+"""The merge queue: build a merge, test it, land it. Start at `queue.py`."""

@@ -1,0 +1,96 @@
+"""The ways in which a turn in the queue can end. `records.py` says what follows from each."""
+
+from dataclasses import dataclass
+
+from agents.proof.verdict import Proof, Refusal
+
+
+@dataclass(frozen=True)
+class Landed:
+    commit: str
+
+
+@dataclass(frozen=True)
+class Withdrawn:
+    """The approval no longer counts. Whatever replaces it is stored already."""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class TargetRewritten:
+    """The merge would bring back commits that were dropped from the target."""
+
+    dropped: list[str]
+
+
+@dataclass(frozen=True)
+class NeedsSuite:
+    """Suites run in a step of their own, so that they hold up no quick one."""
+
+
+@dataclass(frozen=True)
+class Red:
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Green, but a lost test would go unseen, and no person has accepted that."""
+
+    caution: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The forge may take it later. `seconds` is set where it takes nothing until then."""
+
+    reason: str
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Retry:
+    """This attempt failed, and another may not."""
+
+    error: str
+    may_have_landed: bool = False
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Nothing is known to be wrong with the work. A person mends the cause and approves again."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """The worker is stopping."""
+
+
+@dataclass(frozen=True)
+class HeadTested:
+    """The verdict on a head that a person pushed."""
+
+    verdict: Proof | Refusal
+
+
+Outcome = (
+    Landed
+    | Withdrawn
+    | Conflict
+    | TargetRewritten
+    | NeedsSuite
+    | Red
+    | Unknown
+    | Waiting
+    | Retry
+    | Failed
+    | Interrupted
+    | HeadTested
+)

@@ -1,0 +1,119 @@
+"""What each outcome means for the merge's action, its PR and its task."""
+
+from dataclasses import asdict
+from typing import assert_never
+
+from django.db.models import F
+from django.utils import timezone
+
+from agents.proof.verdict import Proof, Refusal
+from agents.text import bullets
+from devorch.backlog import transitions
+from devorch.events import emit
+from devorch.masking import clean
+from devorch.merging import outcomes
+from devorch.merging.turn import Turn
+from devorch.models import Action
+from devorch.review.opening import body_of_head, propose_merge
+from devorch.review.pulls import rebase_advice
+
+NOT_AN_ATTEMPT = {"attempts": F("attempts") - 1}
+
+
+def record(turn: Turn, outcome: outcomes.Outcome) -> None:
+    with turn.fenced():
+        if turn.action_row.exists():
+            _follow_up(turn, outcome)
+
+
+def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
+    pull, action = turn.pull, turn.action_row
+    match outcome:
+        case outcomes.Landed(commit):
+            action.update(result="")
+            transitions.finish_pull(pull, commit)
+        case outcomes.Withdrawn():
+            pass
+        case outcomes.NeedsSuite() | outcomes.Interrupted():
+            action.update(**NOT_AN_ATTEMPT)
+        case outcomes.Waiting(reason):
+            if turn.action.result != clean(reason):
+                emit(turn.project, "pr.waiting", f"{pull}: {reason}", task=pull.task)
+            _put_off(turn, reason, landing="", **NOT_AN_ATTEMPT)
+        case outcomes.Retry(error, may_have_landed):
+            _put_off(turn, error, landing=F("landing") if may_have_landed else "")
+        case outcomes.Failed(reason) if turn.is_approved:
+            _fail(turn, reason)
+        case outcomes.Failed(reason):
+            _store_head_verdict(turn, Refusal("not_run", reason))
+        case outcomes.HeadTested(verdict):
+            _store_head_verdict(turn, verdict)
+        case outcomes.Conflict(files):
+            evidence = f"Conflicting files:\n{bullets(files)}"
+            _send_back(turn, f"{pull} conflicts with {pull.target}.", evidence)
+        case outcomes.Red(evidence):
+            _send_back(turn, f"{pull} is not green once merged with {pull.target}.", evidence)
+        case outcomes.Unknown(caution, reason):
+            pull.add_caution(caution)
+            _explain(turn, f"Once merged with {pull.target}, {caution}. {reason}")
+            propose_merge(pull)
+        case outcomes.TargetRewritten(dropped):
+            _start_over(turn, dropped)
+        case _:
+            assert_never(outcome)
+
+
+def _put_off(turn: Turn, reason: str, **fields: object) -> None:
+    """Others may go first. It is built and tested again when its turn comes round."""
+    turn.action_row.update(put_off_at=timezone.now(), result=clean(reason), **fields)
+
+
+def _explain(turn: Turn, notice: str) -> None:
+    turn.pull.notice = clean(notice)
+    turn.pull.save(update_fields=["notice", "caution"])
+    turn.action_row.update(result=turn.pull.notice, landing="")
+
+
+def _fail(turn: Turn, reason: str) -> None:
+    pull = turn.pull
+    _explain(turn, reason)
+    turn.action_row.update(status=Action.Status.FAILED)
+    emit(turn.project, "action.failed", f"{pull} was not merged. {reason}", task=pull.task)
+    propose_merge(pull, caution="the last attempt to merge it failed")
+
+
+def _send_back(turn: Turn, reason: str, evidence: str) -> None:
+    if task := turn.pull.task:
+        _explain(turn, f"{reason}\n{evidence}")
+        transitions.send_back(transitions.fresh(task), reason, evidence)
+    else:
+        _fail(turn, f"{reason}\n{evidence}")
+
+
+def _start_over(turn: Turn, dropped: list[str]) -> None:
+    pull = turn.pull
+    if pull.task is None:
+        _fail(turn, rebase_advice(pull.branch, pull.target, dropped))
+        return
+    reason = (
+        f"{pull.target} was rewritten, and the merge would bring back {dropped[0][:12]}. The "
+        f"task's own change is carried onto the new {pull.target}, to be proved and approved again."
+    )
+    _explain(turn, reason)
+    transitions.requeue(transitions.fresh(pull.task))
+    emit(turn.project, "task.returned", f"{pull}: {reason}", task=pull.task)
+
+
+def _store_head_verdict(turn: Turn, verdict: Proof | Refusal) -> None:
+    pull = turn.pull
+    head = f"Its new head, {pull.head_sha[:12]},"
+    if isinstance(verdict, Proof):
+        pull.head_proof, pull.body = asdict(verdict), body_of_head(pull, verdict)
+        pull.add_caution(verdict.caution)
+        pull.notice = f"{head} was pushed outside devorch, and is green: {verdict.headline}."
+    else:
+        pull.add_caution("its new head is not green")
+        pull.notice = clean(f"{head} is not green.\n{verdict.message}")
+    pull.save(update_fields=["head_proof", "body", "caution", "notice"])
+    turn.action_row.update(needs_proof=False, attempts=0, put_off_at=None, result="")
+    emit(turn.project, "pr.head_tested", f"{pull}: {pull.notice.splitlines()[0]}", task=pull.task)

@@ -1,0 +1,32 @@
+"""Noticing that a branch was rewritten, and moving work off the commits that it dropped."""
+
+from collections.abc import Iterable
+
+from gitops.workspace import Merged, Workspace
+
+
+def merge_bases(workspace: Workspace, commit: str, others: Iterable[str]) -> list[str]:
+    """The newest commits that `commit` shares with any of `others`."""
+    return workspace.git("merge-base", "--all", commit, *others, allow=(0, 1)).text.split()
+
+
+def dropped_commits(
+    workspace: Workspace, work: str, former_tips: Iterable[str], tip: str
+) -> list[str]:
+    """What `work` got from a branch's former tips, and the branch has lost. The newest only."""
+    former = [commit for commit in set(former_tips) - {tip} if workspace.has_commit(commit)]
+    shared = merge_bases(workspace, work, former) if former else []
+    return [commit for commit in shared if not workspace.contains(tip, commit)]
+
+
+def carry(workspace: Workspace, work: str, dropped: list[str], tip: str) -> Merged:
+    """The tree of `tip`, with only what `work` changed since it left the branch."""
+    # With these parents, the merge sees the rewrite as an ordinary change that `work` lacks.
+    parents = merge_bases(workspace, work, [*dropped, tip])
+    rewrite = workspace.commit(workspace.tree_of(tip), parents, "The rewritten branch")
+    merged = workspace.merge(rewrite, work)
+    # git keeps a file that one side edited and the other deleted. Here the deletion must win.
+    deleted = {c.path for old in dropped for c in workspace.changes(old, tip) if c.status == "D"}
+    if revived := [path for path in merged.conflicts if path in deleted]:
+        return Merged(workspace.with_paths_from(merged.tree, tip, revived), merged.conflicts)
+    return merged
