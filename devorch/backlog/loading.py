@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from devorch import dispatch
 from devorch.access import require
 from devorch.backlog import limits, transitions
-from devorch.backlog.edits import carry_over
+from devorch.backlog.edits import Replaced, carry_over
 from devorch.backlog.reading import Plan, find_cycle, hint
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.errors import BadInput, Refused
@@ -74,6 +74,18 @@ def remove_module(module: Module) -> None:
     resting.update(status=Agent.Status.RETIRED)
 
 
+def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
+    """Call while the row still holds the edit."""
+    label, value = name, edit.value
+    if isinstance(row, Project) and name in BY_FIELD:
+        label = BY_FIELD[name].path
+    elif name.endswith("_id"):
+        label = name.removesuffix("_id")
+        value = value and str(getattr(row, label))
+    what = f"{label}{edit.entry} of {row} was {shown(name, value)}"
+    return f"Replaced an edit made outside the file: {what}"
+
+
 def _save(row: Loaded, changed: Iterable[str]) -> None:
     row.save(update_fields=["loaded", *(name for name in changed if name not in RELATIONS)])
 
@@ -107,13 +119,8 @@ class _Loader:
             if name in unstated and current != old and not isinstance(current, list | dict):
                 continue  # a default overrides nobody
             value, replaced = carry_over(old, values[name], current)
+            self.changes.notes += [_replacement(row, name, edit) for edit in replaced]
             setattr(row, name, value)
-            label = BY_FIELD[name].path if isinstance(row, Project) and name in BY_FIELD else name
-            self.changes.notes += [
-                f"Replaced an edit made outside the file: {label.removesuffix('_id')}{edit.entry} "
-                f"of {row} was {shown(name, edit.value)}"
-                for edit in replaced
-            ]
         row.loaded = values
         return changed
 

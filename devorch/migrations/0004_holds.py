@@ -6,48 +6,100 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('devorch', '0003_merge_attempts_and_head_proof'),
+        ("devorch", "0003_merge_attempts_and_head_proof"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='charge',
-            name='run',
-            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='charges', to='devorch.run'),
+            model_name="charge",
+            name="run",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="charges",
+                to="devorch.run",
+            ),
         ),
         migrations.CreateModel(
-            name='Hold',
+            name="Hold",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('lease_token', models.BigIntegerField(default=0, editable=False)),
-                ('lease_until', models.DateTimeField(editable=False, null=True)),
-                ('attempts', models.IntegerField(default=0, editable=False)),
-                ('last_error', models.TextField(blank=True, editable=False)),
-                ('not_before', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ('nudged_at', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ('nudges', models.IntegerField(default=0, editable=False)),
-                ('cause', models.CharField(choices=[('outage', 'The model is unavailable'), ('account', "The model's account"), ('setup', 'The set-up'), ('budget', "The project's budget"), ('repository', 'The repository'), ('disk', 'The disk'), ('role', "The activator's role"), ('no_agent', 'A module has no agent')])),
-                ('subject', models.CharField(blank=True, max_length=200)),
-                ('reason', models.TextField()),
-                ('needs_person', models.BooleanField()),
-                ('since', models.DateTimeField(default=django.utils.timezone.now)),
-                ('failures', models.IntegerField(default=1)),
-                ('announced', models.BooleanField(default=False)),
-                ('failures_cost_money', models.BooleanField(default=False)),
-                ('on_trial', models.BooleanField(default=False)),
-                ('project', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='holds', to='devorch.project')),
-                ('trial_run', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='devorch.run')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("lease_token", models.BigIntegerField(default=0, editable=False)),
+                ("lease_until", models.DateTimeField(editable=False, null=True)),
+                ("attempts", models.IntegerField(default=0, editable=False)),
+                ("last_error", models.TextField(blank=True, editable=False)),
+                (
+                    "not_before",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                (
+                    "nudged_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                ("nudges", models.IntegerField(default=0, editable=False)),
+                (
+                    "cause",
+                    models.CharField(
+                        choices=[
+                            ("outage", "The model is unavailable"),
+                            ("account", "The model's account"),
+                            ("setup", "The set-up"),
+                            ("budget", "The project's budget"),
+                            ("repository", "The repository"),
+                            ("disk", "The disk"),
+                            ("role", "The activator's role"),
+                            ("no_agent", "A module has no agent"),
+                        ]
+                    ),
+                ),
+                ("subject", models.CharField(blank=True, max_length=200)),
+                ("reason", models.TextField()),
+                ("needs_person", models.BooleanField()),
+                ("since", models.DateTimeField(default=django.utils.timezone.now)),
+                ("failures", models.IntegerField(default=1)),
+                ("announced", models.BooleanField(default=False)),
+                ("failures_cost_money", models.BooleanField(default=False)),
+                ("on_trial", models.BooleanField(default=False)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="holds",
+                        to="devorch.project",
+                    ),
+                ),
+                (
+                    "trial_run",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="devorch.run",
+                    ),
+                ),
             ],
         ),
         migrations.AddField(
-            model_name='agent',
-            name='hold',
-            field=models.ForeignKey(editable=False, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='agents', to='devorch.hold'),
+            model_name="agent",
+            name="hold",
+            field=models.ForeignKey(
+                editable=False,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="agents",
+                to="devorch.hold",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='hold',
-            constraint=models.UniqueConstraint(fields=('project', 'cause', 'subject'), name='one_hold_a_cause'),
+            model_name="hold",
+            constraint=models.UniqueConstraint(
+                fields=("project", "cause", "subject"), name="one_hold_a_cause"
+            ),
         ),
     ]

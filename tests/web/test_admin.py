@@ -66,3 +66,17 @@ def test_forms_refuse_what_the_file_would(shop, edit):
         "permissions-0-pattern": "curl",
     }
     assert "not a permission pattern" in edit(shop.project, **rule).text
+
+
+def test_rows_are_added_under_the_rules_of_the_file(shop):
+    shop.load()
+    client, project = shop.client(shop.owner), shop.project
+    task = {"project": project.pk, "module": project.modules.get().pk, "key": "a", "title": "A"}
+    refusal = client.post("/admin/devorch/task/add/", task | {"priority": 2_000_000})
+    assert "less than or equal to 1000000" in refusal.text
+    client.post("/admin/devorch/task/add/", task | {"priority": 2})
+    assert shop.task("a").priority == 2
+    assert shop.load("a").notes == [
+        "Replaced an edit made outside the file: title of a was A",
+        "Replaced an edit made outside the file: priority of a was 2",
+    ]

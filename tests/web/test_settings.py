@@ -3,11 +3,13 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 from devorch.execution import activation
 from devorch.models import Project
 from tests.support.admin import OpenForm
 from tests.support.replies import give_up, sh
+from tests.web.test_browser import sign_in
 
 FREE = {"model": "local-model", "models": {"local-model": {"input": 0, "output": 0}}}
 
@@ -42,6 +44,7 @@ def test_a_budget_lowered_in_the_admin_holds_after_activation(shop, model, clien
     assert 0 < model.bill() <= 50_000
 
 
+@pytest.mark.both_stacks
 @pytest.mark.parametrize("where", ["project", "agent", "file"])
 def test_a_lowered_budget_holds_for_a_task_that_has_begun(shop, model, edit, where):
     def lower_meanwhile(request):
@@ -133,6 +136,7 @@ def test_a_dependency_added_in_the_admin_outlasts_one_added_in_the_file(shop, ed
     assert {task.key for task in shop.task("a").depends_on.all()} == {"b", "c"}
 
 
+@pytest.mark.both_stacks
 def test_an_old_form_reverts_no_newer_command_cap_or_role(shop, client, edit):
     user = shop.member("maintainer")
     old = OpenForm(client, shop.project)
@@ -254,3 +258,25 @@ def test_the_examples_in_the_api_docs_are_safe_to_send(shop, client):
                 assert client.post(path, example["value"], "application/json").status_code < 300
                 sent += 1
     assert (sent, shop.agent().impl, shop.agent().allowance_micros) == (3, "noop", 50_000)
+
+
+def test_a_setting_that_is_newer_than_the_last_load_is_no_change(shop, edit):
+    edit(shop.project, guarded="deploy/**")
+    loaded = {name: value for name, value in shop.project.loaded.items() if name != "guarded"}
+    Project.objects.filter(slug=shop.slug).update(loaded=loaded)
+    assert (shop.load("a").lines, shop.project.guarded) == ([], ["deploy/**"])
+
+
+def test_a_form_left_open_in_a_browser_saves_only_its_own_edits(page, shop):
+    shop.load(setup="one\ntwo")
+    sign_in(page, shop, f"/admin/devorch/project/{shop.project.pk}/change/")
+    page.get_by_label("Iterations").fill("7")
+    page.get_by_text("Add another Permission").click()
+    page.locator("[name=permissions-0-effect]").select_option("deny")
+    page.locator("[name=permissions-0-pattern]").fill("Terminal(curl)")
+    shop.load(setup="three", autonomy={"git_push": "deny"})
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator(".messagelist")).to_contain_text("changed successfully")
+    project = shop.project
+    assert (project.iterations, project.setup) == (7, "three")
+    assert (project.autonomy, project.permissions.count()) == ({"git_push": "deny"}, 1)
