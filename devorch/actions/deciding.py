@@ -5,14 +5,14 @@ from django.utils import timezone
 
 from devorch import dispatch
 from devorch.access import require
-from devorch.actions.proposing import block_for, denial
+from devorch.actions.proposing import block_for, denial, judge
 from devorch.backlog import transitions
 from devorch.errors import NotFound, Refused
 from devorch.events import emit
 from devorch.locking import changing
 from devorch.masking import clean
 from devorch.models import Action, Agent, Project
-from policy import ActionType
+from policy import ActionType, Request, Verdict
 
 
 def find_action(project: Project, number: int) -> Action:
@@ -28,8 +28,17 @@ def approve(user: User, action: Action) -> Action:
         if action.queue_id:
             dispatch.send("merge", action.queue_id)
         else:
+            _check_not_forbidden(user, action)
             _resume(action)
     return action
+
+
+def _check_not_forbidden(user: User, action: Action) -> None:
+    """A rule may have been added while the request waited. The queue checks merges itself."""
+    request = Request(ActionType(action.type), action.command, action.branch)
+    decision = judge(action.project, action.agent, request, approver=user)
+    if decision.verdict is Verdict.DENY:
+        raise Refused(f"Policy now forbids it: {decision.reason}. Change that, or deny it.")
 
 
 def deny(user: User, action: Action, reason: str = "") -> Action:

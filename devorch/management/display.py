@@ -15,6 +15,7 @@ from agents.budget import dollars
 from devorch.backlog.settings import notable
 from devorch.masking import clean, masked
 from devorch.models import Agent, Project, PullRequest, Task
+from policy import ActionType
 
 LISTED = 20
 
@@ -127,6 +128,8 @@ def _pending(project: Project) -> Iterator[str]:
         else:
             wish = f"run:\n{action.command}" if action.command else action.description
             yield f"{action.agent} asks to {wish}"
+            if action.type == ActionType.GIT_PUSH:
+                yield f"Why it waits: {action.rule}.\n→ devorch show {project} {action.task}"
             yield f"→ devorch approve {action.pk}, or devorch deny {action.pk}"
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from devorch.actions.deciding import approve, deny
+from devorch.errors import Refused
 from devorch.execution.activation import activate
 from tests.support.replies import done, sh, write
 
@@ -56,6 +57,14 @@ def test_a_denied_push_blocks_the_task(shop, autonomy):
         deny(shop.owner, shop.pending())
     assert (shop.statuses(), shop.task("a").blocked_origin) == ({"a": "denied"}, "policy")
     assert shop.repo.branches() == {"main"}
+
+
+def test_a_waiting_push_cannot_be_approved_once_its_branch_is_protected(shop):
+    shop.run("a", impl="noop", autonomy={"git_push": "require_approval"})
+    shop.load("a", autonomy={"git_push": "require_approval"}, protected=["feature/*"])
+    with pytest.raises(Refused, match="feature/a is a protected branch"):
+        approve(shop.owner, shop.pending())
+    assert (shop.pending().type, shop.repo.branches()) == ("git_push", {"main"})
 
 
 def test_agents_act_with_their_activators_present_role(shop, model):

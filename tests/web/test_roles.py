@@ -21,6 +21,8 @@ def table(shop):
     rows = [("viewer", f"{api}/{name}", None) for name in LISTS]
     pages = ("", "tasks/", "tasks/stuck/", "tasks/stuck/transcript", "pulls/1/", "pulls/1/diff")
     rows += [("viewer", f"{web}/{path}", None) for path in pages]
+    push = shop.project.actions.filter(type="git_push").earliest("pk").pk
+    rows += [("viewer", f"{web}/actions/{push}/diff", None)]
     for root in (api, web):
         for verb in ("approve", "deny"):
             rows += [("developer", f"{root}/actions/{command}/{verb}", {})]
