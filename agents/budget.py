@@ -18,6 +18,8 @@ class Bill:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
+    assumed: bool = False
+    """The usage is unknown, and this is the most that it can have been."""
 
 
 @dataclass(frozen=True)

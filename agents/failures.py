@@ -16,7 +16,11 @@ class Outage(ModelFailure):
 
 
 class NoAccess(ModelFailure):
-    """A bad key, spent credit, an unknown model: no retry and no other task would fare better."""
+    """A bad key, spent credit, an account on hold: no retry and no other task would fare better."""
+
+
+class UnknownModel(NoAccess):
+    pass
 
 
 class PromptTooLong(ModelFailure):

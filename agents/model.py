@@ -1,15 +1,25 @@
 """One streamed call to the Messages API, with every retry left to the caller."""
 
 import functools
+import math
+import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import anthropic
 import httpx2
 
 from agents.budget import Bill, Quote
 from agents.conversation import Conversation
-from agents.failures import ModelFailure, NoAccess, Outage, PromptTooLong, RequestRejected
+from agents.failures import (
+    ModelFailure,
+    NoAccess,
+    Outage,
+    PromptTooLong,
+    RequestRejected,
+    UnknownModel,
+)
 from agents.journal import Block, Reply
 from agents.prices import Price, StatedModel
 from agents.stream import StreamedMessage
@@ -18,6 +28,13 @@ DEFAULT_WINDOW = 128_000
 MAX_TOKENS = 8_000
 SILENCE_SECONDS = 300
 DEADLINE_SECONDS = 900  # a stream that keeps sending pings never trips the read timeout
+FASTEST_OUTPUT = 1000  # tokens a second, several times what any served model writes
+# These come as a 400, like a malformed request, but are about the account.
+ACCOUNT_PROBLEM = re.compile(
+    r"workspace[-_]id|usage limit|organization_on_hold|organization .*(on hold|disabled)"
+    r"|inference_geo",
+    re.IGNORECASE,
+)
 
 
 @functools.cache
@@ -108,7 +125,7 @@ class AnthropicModel:
         }
 
     def _receive(self, message: StreamedMessage, body: Block, max_tokens: int) -> None:
-        deadline = time.monotonic() + DEADLINE_SECONDS
+        started = time.monotonic()
         # `extra_body` is sent as it is; `messages=` would be re-validated whole on every turn.
         with self._client.messages.with_streaming_response.create(
             model=self.name, max_tokens=max_tokens, messages=[], stream=True, extra_body=body
@@ -116,14 +133,22 @@ class AnthropicModel:
             for event in anthropic.Stream.raw_events(response.http_response):
                 if event.event == "error":
                     problem = f"The model is unavailable: {event.data[:500]}"
-                    raise Outage(problem, None if message.usage else Bill())
+                    most = math.ceil(time.monotonic() - started) * FASTEST_OUTPUT
+                    most = max(most, response.http_response.num_bytes_downloaded)
+                    raise Outage(problem, self._bill_so_far(message, min(most, max_tokens)))
                 if event.event and event.data:
                     message.add(event.json())
                 self._interrupt()
-                if time.monotonic() > deadline:
+                if time.monotonic() - started > DEADLINE_SECONDS:
                     break
         if not message.is_complete:  # a stream that ends early raises nothing by itself
             raise Outage("The model's reply was cut off.", None)
+
+    def _bill_so_far(self, message: StreamedMessage, output_tokens: int) -> Bill:
+        """The server ended this reply itself, so it wrote nothing after its error event."""
+        if not message.usage:
+            return Bill()
+        return replace(self._bill(message.usage | {"output_tokens": output_tokens}), assumed=True)
 
     def _bill(self, usage: Block) -> Bill:
         plain, output = usage["input_tokens"], usage["output_tokens"]
@@ -155,9 +180,11 @@ def _classify(error: anthropic.APIStatusError) -> ModelFailure:
         return NoAccess(f"The model account is out of credit. Add some. The API said: {said}", bill)
     if status in (401, 403):
         return NoAccess(f"The API refused ANTHROPIC_API_KEY. Replace it. It said: {said}", bill)
+    if status == 400 and ACCOUNT_PROBLEM.search(f"{error.error_code} {said}"):
+        return NoAccess(f"The model account needs attention. The API said: {said}", bill)
     if status == 404:
         advice = "Check `model` and ANTHROPIC_BASE_URL."
-        return NoAccess(f"The API does not know this model. {advice} It said: {said}", bill)
+        return UnknownModel(f"The API does not know this model. {advice} It said: {said}", bill)
     if status == 413 or (status == 400 and ("too long" in said or "context" in said)):
         return PromptTooLong(said, bill)
     if status in (408, 409, 429) or status >= 500:

@@ -18,7 +18,7 @@ import psutil
 import redis
 
 from benchmarks.rig import Rig, rig
-from tests.support.replies import OVERLOADED, done, give_up, sh, write
+from tests.support.replies import OVERLOADED, Failure, done, give_up, sh, write
 from tests.support.repo import Repo
 
 LEASE = 3
@@ -32,7 +32,19 @@ PROCESSES = {
     },
     "the-beat": ["beat"],
 }
-FAULTS = {"SIGKILL": 5, "SIGSTOP": 5, "flush Redis": 2, "restart Redis": 2, "restart PostgreSQL": 2}
+MODEL_FAULTS = {
+    "cut streams": "silently",
+    "dropped connections": "dropped",
+    "account error": Failure(400, "invalid_request_error", "organization_on_hold"),
+}
+FAULTS = {  # with their weights
+    "SIGKILL": 5,
+    "SIGSTOP": 5,
+    "flush Redis": 2,
+    "restart Redis": 2,
+    "restart PostgreSQL": 2,
+    **dict.fromkeys(MODEL_FAULTS, 1),
+}
 
 
 def scripted_model(seed: int) -> Callable[[Any], Any]:
@@ -57,7 +69,9 @@ class Chaos:
         self.thaws: list[threading.Timer] = []
 
     def strike(self) -> None:
-        [fault] = self.dice.choices(list(FAULTS), list(FAULTS.values()))
+        """Each kind of fault comes once before any comes again, so that a short run has all."""
+        untried = [fault for fault in FAULTS if fault not in self.faults] or list(FAULTS)
+        [fault] = self.dice.choices(untried, [FAULTS[fault] for fault in untried])
         victim = self.shop.crew.children[self.dice.choice(list(PROCESSES))]
         frozen_for = self.dice.uniform(0.5, 3) * LEASE
         self.faults[fault] += 1
@@ -68,6 +82,12 @@ class Chaos:
             victim.send_signal(signal.SIGSTOP)
             self.thaws.append(threading.Timer(frozen_for, victim.send_signal, [signal.SIGCONT]))
             self.thaws[-1].start()
+        elif fault in MODEL_FAULTS:
+            self.stack.model.trouble = MODEL_FAULTS[fault]
+            self.thaws.append(
+                threading.Timer(frozen_for, setattr, [self.stack.model, "trouble", None])
+            )
+            self.thaws[-1].start()
         elif fault == "flush Redis":
             redis.from_url(os.environ["DEVORCH_BROKER_URL"]).flushall()
         else:
@@ -76,15 +96,14 @@ class Chaos:
             server.start()
 
     def be_the_person(self) -> None:
-        """Approves one merge in five, and resumes agents that paused."""
+        """Approves one merge in five, and resumes agents after three blocks. It lifts no hold."""
         from devorch.actions.deciding import approve
-        from devorch.execution.activation import resume
+        from devorch.backlog.transitions import resume_agents
 
         project = self.shop.project
         for action in project.actions.pending().filter(task__key__regex="[05]$"):
             approve(self.shop.owner, action)
-        if project.agents.filter(status="paused").exists():
-            resume(self.shop.owner, project)
+        resume_agents(project.agents.filter(paused_for="breaker"))
 
     def run(self, tasks: int, faults: int) -> None:
         from django.db import connection
@@ -116,7 +135,7 @@ class Chaos:
             thaw.join()
 
         def is_over() -> bool:
-            was_moving = can_move(project)
+            was_moving = can_move(project) or project.holds.exists()
             self.be_the_person()
             return not was_moving and not can_move(project)
 
@@ -142,6 +161,9 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
                 yield f"{pull.branch} holds {commits}"
             if pull.needs_suite and pull.run.proof["tree"] != repo.tip(f"{pull.head_sha}^{{tree}}"):
                 yield f"{pull} is not the tree that was proven"
+        if task.blocked and int(task.key[1:]) % 50 not in (10, 20):
+            yield f"{task} was blocked, though not scripted to be: {task.blocked_reason}"
+    yield from wrong_charges(stack, project)
     if stray := repo.branches() - {"main", *(f"feature/{task}" for task in project.tasks.all())}:
         yield f"stray branches: {stray}"
     landed = repo.git("log", "--first-parent", "--format=%P", f"{start}..main").splitlines()
@@ -153,6 +175,20 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
     if project.runs.live().exists() or project.actions.cleared().exists():
         yield "a run or an action is unfinished"
     yield from (f"the model rejected a request: {why}" for why in stack.model.rejections)
+
+
+def wrong_charges(stack: Rig, project: Any) -> Iterator[str]:
+    """Each known charge is one call's bill, and the unknown ones cover all the other calls."""
+    unmatched = [request.micros for request in stack.model.requests if request.micros]
+    for micros in project.charges.filter(assumed=False).values_list("micros", flat=True):
+        if billed := next((bill for bill in unmatched if abs(micros - bill) < 1), None):
+            unmatched.remove(billed)
+        else:
+            yield f"a charge of {micros} is no call's bill"
+    if sum(unmatched) > project.unknown_cost_micros:
+        yield f"calls for {sum(unmatched)} are covered by only {project.unknown_cost_micros}"
+    if sum(project.charges.values_list("micros", flat=True)) != project.spent_micros:
+        yield "the charges do not add up to the project's spend"
 
 
 def leftovers(stack: Rig, shop: Any) -> Iterator[str]:
@@ -188,6 +224,7 @@ def main() -> None:
         print(f"{options.tasks} tasks: {dict(Counter(shop.statuses().values()))}")
         print(
             f"Billed ${stack.model.bill() / 1e6:.2f}; ledger ${shop.project.spent_micros / 1e6:.2f}"
+            f", of which ${shop.project.unknown_cost_micros / 1e6:.2f} for calls of unknown cost"
         )
         print("\n".join(problems) or "No promise was broken.")
         if problems:

@@ -1,13 +1,23 @@
-"""kombu's filesystem transport, made safe for several writers and readers."""
+"""kombu, made safe: its filesystem transport for several readers, and its TLS for Redis."""
 
 import time
 import uuid
 from pathlib import Path
 from queue import Empty
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from kombu.transport import filesystem
 from kombu.utils.json import dumps, loads
+
+
+def with_verified_tls(url: str) -> str:
+    """kombu accepts any certificate unless told not to. What the URL says itself still holds."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(parts.query))
+    return parts._replace(query=urlencode(options)).geturl()
 
 
 class Channel(filesystem.Channel):

@@ -5,15 +5,20 @@ import os
 from celery import Celery
 from django.conf import settings
 
+from devorch.broker import with_verified_tls
+
 SHORT, LONG = "short", "long"
-LONG_STEPS = ("prepare", "work", "merge_with_suite", "poll_project", "notify")
+# These need the sandbox or the model's key, which only a `long` worker must have.
+LONG_STEPS = ("prepare", "work", "merge_with_suite", "check_hold")
 CLEANUP_SECONDS = 600
 
 # These would override ours, and belong to the application in whose shell devorch was started.
 for name in [name for name in os.environ if name.startswith("CELERY_")]:
     del os.environ[name]
 
-app = Celery("devorch", include=["devorch.steps"], fixups=[])
+app = Celery(
+    "devorch", include=["devorch.steps"], fixups=[], task_cls="devorch.capacity:LimitedStep"
+)
 lease = settings.ENV.lease_seconds
 periods = {"reconcile": lease, "poll": 2 * lease, "clean_up": CLEANUP_SECONDS}
 app.conf.update(
@@ -37,7 +42,7 @@ app.conf.update(
 )
 if settings.ENV.broker_url:
     app.conf.update(
-        broker_url=settings.ENV.broker_url,
+        broker_url=with_verified_tls(settings.ENV.broker_url),
         broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 5},
         worker_prefetch_multiplier=1,
     )

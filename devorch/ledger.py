@@ -19,6 +19,10 @@ class CapInUse(Exception):
 class CapSpent(Exception):
     """The project has had all the money that it was given."""
 
+    def __init__(self, message: str, cap: int = 0) -> None:
+        super().__init__(message)
+        self.cap = cap
+
 
 class Funds(NamedTuple):
     budget: int | None
@@ -49,12 +53,41 @@ def affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
     tokens = quote.affordable_tokens(min(left, cap_left))
     if tokens is None:
         raise CapSpent(
-            f"The project's cap of {dollars(cap)} is spent. Raise limits.project_budget to go on."
+            f"The project's cap of {dollars(cap)} is spent. Raise limits.project_budget to go on.",
+            cap,
         )
-    others = Run.objects.live().filter(project=run.project_id).exclude(pk=run.pk)
-    if quote.worst_case(tokens) > cap_left - (others.aggregate(n=Sum("held_micros"))["n"] or 0):
+    others = Run.objects.filter(project=run.project_id).exclude(pk=run.pk)
+    if quote.worst_case(tokens) > cap_left - _reserved_by(others):
         raise CapInUse
     return tokens
+
+
+def _reserved_by(runs: QuerySet[Run]) -> int:
+    return runs.filter(ended_at=None).aggregate(n=Sum("held_micros"))["n"] or 0
+
+
+def prepay(project: Project, worst_case: int) -> Charge | None:
+    """Charge a call that belongs to no run, unless the cap forbids it. Needs the project's lock.
+
+    It is charged before it is made, so that a crash leaves no reservation to find.
+    """
+    row = Project.objects.filter(pk=project.pk)
+    cap, spent = row.values_list("project_budget_micros", "spent_micros").get()
+    if cap is not None and spent + _reserved_by(project.runs.all()) + worst_case > cap:
+        return None
+    row.update(spent_micros=F("spent_micros") + worst_case)
+    return project.charges.create(micros=worst_case, assumed=True)
+
+
+def correct(prepaid: Charge, bill: Bill) -> None:
+    """Bring a prepaid charge down to its bill, once. Needs the project's lock."""
+    row = Charge.objects.filter(pk=prepaid.pk)
+    if row.filter(micros=prepaid.micros).update(micros=bill.micros, assumed=bill.assumed):
+        refund = prepaid.micros - bill.micros
+        Project.objects.filter(pk=prepaid.project_id).update(
+            spent_micros=F("spent_micros") - refund
+        )
+    row.filter(micros=0).delete()
 
 
 def till(project_id: int) -> threading.Lock:
@@ -64,7 +97,7 @@ def till(project_id: int) -> threading.Lock:
 
 def charge(run: Run, held: int, bill: Bill | None) -> None:
     """Turn a reservation into spending, once. With no bill, all of it counts as spent."""
-    used = bill or Bill(held)
+    used = bill or Bill(held, assumed=True)
     spent = F("spent_micros") + used.micros
     project = Project.objects.filter(pk=run.project_id)
     if used.micros:
@@ -81,7 +114,7 @@ def charge(run: Run, held: int, bill: Bill | None) -> None:
     elif used.micros:
         Task.objects.filter(pk=run.task_id).update(spent_micros=spent)
         Charge.objects.create(
-            project_id=run.project_id, run=run, micros=used.micros, assumed=not bill
+            project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed
         )
 
 

@@ -15,7 +15,7 @@ from devorch.execution.work import work
 from devorch.execution.workbench import Workbench
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
-from devorch.operations import notifications
+from devorch.operations import hold_checks, notifications
 from devorch.review import polling
 from devorch.review.opening import open_pr
 
@@ -81,6 +81,11 @@ def poll() -> None:
 def poll_project(project_id: int) -> None:
     for project in Project.objects.filter(pk=project_id).exclude(github_repo=""):
         polling.poll(project)
+
+
+@app.task(name="check_hold")
+def check_hold(hold_id: int) -> None:
+    hold_checks.check(hold_id)
 
 
 @app.task(name="notify")

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import OuterRef, QuerySet, Subquery
 from rest_framework import serializers as fields
 
-from devorch.models import Action, Agent, Event, Project, PullRequest, Run, Task
+from devorch.models import Action, Agent, Event, Hold, Project, PullRequest, Run, Task
 from policy import ActionType
 
 
@@ -105,13 +105,25 @@ class SuggestionObject(fields.Serializer[Any]):
     module = fields.CharField(source="name")
 
 
+class HoldObject(fields.Serializer[Any]):
+    cause = fields.ChoiceField(Hold.Cause.values)
+    reason = fields.CharField()
+    needsPerson = fields.BooleanField(source="needs_person")
+    since = fields.DateTimeField()
+
+
 class ExecutionObject(fields.Serializer[Any]):
     state = fields.ChoiceField(Project.State.values)
     counts = fields.SerializerMethodField(help_text="Tasks by status, and how many are blocked.")
     spentMicros = fields.IntegerField(source="spent_micros")
+    unknownCostMicros = fields.IntegerField(
+        source="unknown_cost_micros",
+        help_text="Of that, the worst case of calls that were cut off.",
+    )
     taskBudgetMicros = fields.IntegerField(source="task_budget_micros")
     projectBudgetMicros = fields.IntegerField(source="project_budget_micros", allow_null=True)
     claimsHeldFor = NullIfEmpty(source="claims_held_for")
+    holds = HoldObject(many=True)
     suggestions = SuggestionObject(many=True)
 
     def get_counts(self, project: Project) -> dict[str, int]:
@@ -125,4 +137,5 @@ def status_document(project: Project) -> dict[str, Any]:
         "tasks": TaskObject(TaskObject.rows(project).order_by("pk"), many=True).data,
         "pullRequests": PullObject(PullObject.rows(project).order_by("pk"), many=True).data,
         "pendingActions": ActionObject(pending.order_by("pk"), many=True).data,
+        "holds": HoldObject(project.holds.order_by("pk"), many=True).data,
     }

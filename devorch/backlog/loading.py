@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from django.contrib.auth.models import User
@@ -19,7 +20,7 @@ from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.errors import BadInput, Refused
 from devorch.events import emit
 from devorch.locking import changing
-from devorch.models import Agent, Decision, Module, Project, PullRequest, Story, Task
+from devorch.models import Agent, Decision, Hold, Module, Project, PullRequest, Story, Task
 from devorch.models.base import Loaded
 from policy import Role
 
@@ -153,7 +154,10 @@ class _Loader:
         before, location = project.loaded, plan.repository.location
         open_pulls = project.pulls.filter(state=PullRequest.State.OPEN)
         busy = project.runs.live().exists() or open_pulls.exists()
-        if busy and before.get("repo", location) != location:
+        has_moved = project.holds.filter(cause=Hold.Cause.REPOSITORY).exists() or (
+            project.repo.startswith("/") and not Path(project.repo).exists()
+        )
+        if busy and not has_moved and before.get("repo", location) != location:
             raise Refused(
                 f"The project {project} has work under way in {project.repo}. Finish or cancel it "
                 f"before changing `repo`, or give this project another name."

@@ -6,7 +6,7 @@ Call these inside `changing(project)`. They touch rows only.
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from agents.text import clip
@@ -19,6 +19,7 @@ from devorch.models import Action, Agent, PullRequest, Run, Task
 BLOCKS_BEFORE_PAUSE = 3
 MAX_CORRECTIONS = 3
 FEEDBACK_CAP = 12_000
+NOT_PAUSED = {"paused_for": "", "pause_reason": "", "hold": None}
 NOT_BLOCKED = {"blocked_code": "", "blocked_reason": "", "blocked_origin": "", "diagnosis": ""}
 
 
@@ -61,7 +62,8 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
     ledger.forfeit(run)
     supersede(run.actions.all())
     agent = Agent.objects.filter(pk=run.agent_id).exclude(status=Agent.Status.RETIRED)
-    agent.update(status=Agent.Status.RETIRED if run.agent.module.removed else Agent.Status.IDLE)
+    status = Agent.Status.RETIRED if run.agent.module.removed else Agent.Status.IDLE
+    agent.update(status=status, **NOT_PAUSED)
     if outcome == Run.Outcome.DELIVERED:
         agent.update(blocks_in_a_row=0)
     dispatch.send("claim", run.agent_id)
@@ -75,9 +77,11 @@ def pause_agent(agent: Agent, cause: Agent.Pause, reason: str) -> None:
 
 
 def resume_agents(agents: QuerySet[Agent]) -> int:
-    return agents.filter(status=Agent.Status.PAUSED).update(
-        status=Agent.Status.IDLE, paused_for="", pause_reason="", blocks_in_a_row=0
-    )
+    paused = agents.filter(status=Agent.Status.PAUSED)
+    paused.filter(hold=None).update(blocks_in_a_row=0)
+    in_mid_run = paused.filter(Exists(Run.objects.live().filter(agent=OuterRef("pk"))))
+    resumed = in_mid_run.update(status=Agent.Status.WORKING, **NOT_PAUSED)
+    return resumed + paused.update(status=Agent.Status.IDLE, **NOT_PAUSED)
 
 
 def block(task: Task, why: Block, *, trips_breaker: bool = False) -> None:

@@ -10,9 +10,9 @@ from devorch.backlog.keys import first_free
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import Refused
 from devorch.events import emit
-from devorch.execution import readiness
+from devorch.execution import holds, readiness
 from devorch.locking import changing
-from devorch.models import Agent, Autonomy, Module, Project
+from devorch.models import Agent, Autonomy, Hold, Module, Project
 from policy import ActionType, Role, Verdict
 
 SEEDED_AUTONOMY = [action for action in ActionType if action is not ActionType.GIT_MERGE]
@@ -73,24 +73,45 @@ def pause(user: User, project: Project) -> None:
 
 
 def resume(user: User, project: Project) -> None:
-    """Also resumes the agents that paused themselves."""
+    """Also resumes the agents that paused themselves, and tries the cause of each hold now."""
     require(user, project, Role.MAINTAINER)
     with changing(project):
         was_paused = _switch(project, Project.State.ACTIVE)
-        if transitions.resume_agents(project.agents.all()) or was_paused:
+        was_held = project.holds.exists()
+        holds.try_again_now(project)
+        if transitions.resume_agents(project.agents.filter(hold=None)) or was_paused or was_held:
             emit(project, "execution.resumed", f"{user} resumed execution.", actor=user)
         for run in project.runs.movable():
             dispatch.continue_run(run)
         dispatch.wake(project)
 
 
+def try_again(user: User, project: Project) -> None:
+    """Try the cause of each hold now. A pause stays."""
+    require(user, project, Role.MAINTAINER)
+    with changing(project):
+        holds.try_again_now(project)
+
+
+def take_over(user: User, project: Project) -> None:
+    """Become the activator of the agents that are held because theirs lost the role."""
+    require(user, project, Role.MAINTAINER)
+    with changing(project):
+        for hold in project.holds.filter(cause=Hold.Cause.ROLE):
+            hold.agents.update(activated_by=user)
+            holds.lift(hold)
+            emit(project, "execution.activated", f"{user} took over the held agents.", actor=user)
+
+
 def parallelize(user: User, module: Module) -> Agent:
     project = module.project
     require(user, project, Role.MAINTAINER)
     with changing(project):
-        if not _team(module):
+        if not project.agents.exists():
             raise Refused(f"{module} has no agent to copy. Activate execution first.")
         agent = _hire(user, module)
+        for hold in project.holds.filter(cause=Hold.Cause.NO_AGENT, subject=module.name):
+            holds.lift(hold)
         Module.objects.filter(pk=module.pk).update(suggestion=Module.Suggestion.ACCEPTED)
         sentence = f"{user} added {agent} to {module}."
         emit(project, "execution.parallelized", sentence, agent=agent, actor=user)
@@ -102,7 +123,9 @@ def dismiss(user: User, agent: Agent) -> None:
     """Its task returns to the backlog with the work so far. Its worktree becomes an orphan."""
     require(user, agent.project, Role.MAINTAINER)
     with changing(agent.project):
-        Agent.objects.filter(pk=agent.pk).update(status=Agent.Status.RETIRED)
+        Agent.objects.filter(pk=agent.pk).update(
+            status=Agent.Status.RETIRED, **transitions.NOT_PAUSED
+        )
         if run := agent.runs.live().first():
             transitions.requeue(transitions.fresh(run.task))
         emit(agent.project, "dev.retired", f"{user} dismissed {agent}.", agent=agent, actor=user)
@@ -135,6 +158,7 @@ def _hire(user: User, module: Module) -> Agent:
         agent = module.agents.create(
             project=project,
             name=name,
+            impl=project.agents.values_list("impl", flat=True).first() or Agent.Impl.REAL,
             instructions=INSTRUCTIONS.format(module=module),
             task_budget_micros=lowest if lowest and lowest < project.task_budget_micros else None,
         )

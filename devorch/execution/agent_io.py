@@ -19,12 +19,13 @@ from devorch import ledger
 from devorch.actions.proposing import denial
 from devorch.database import persistently
 from devorch.events import emit
+from devorch.execution import holds
 from devorch.execution.claims import served
 from devorch.execution.equipment import masker_of, prover_of
 from devorch.execution.workbench import Workbench
 from devorch.leases import HandOff, back_off
 from devorch.masking import clean
-from devorch.models import Action, JournalEntry, PullRequest, Task
+from devorch.models import Action, Hold, JournalEntry, PullRequest, Task
 from gitops.errors import GitError
 from gitops.worktree import Worktree
 from policy import ActionType, Request
@@ -38,6 +39,7 @@ class RunIO:
         self._run, self._lease = bench.run, bench.lease
         self._saved_at = -math.inf
         self._running: dict[str, int] = {}  # actions by call
+        self._trial_of: Hold | None = None  # the outage that the call in flight may end
 
     @cached_property
     def _next_position(self) -> int:
@@ -86,7 +88,10 @@ class RunIO:
                 funds = ledger.funds_of(Task.objects.filter(served(), pk=self._run.task_id))
                 if funds is None:  # paused
                     raise HandOff
+                self._trial_of = holds.stop_if_held(self._run)
                 tokens = ledger.affordable_tokens(self._run, funds, quote)
+                if self._trial_of:
+                    holds.go_first(self._trial_of, self._run)
                 self._lease.write(held_micros=quote.worst_case(tokens))
         except ledger.CapInUse:
             raise HandOff(delay=back_off(2)) from None
@@ -106,6 +111,8 @@ class RunIO:
 
         persistently(write)
         self._next_position += bool(reply)
+        if reply and (outage := self._trial_of):
+            persistently(lambda: holds.pass_trial(outage))
 
     def propose(self, call: Call, command: str) -> Clearance:
         action, began_before = self._bench.begin(

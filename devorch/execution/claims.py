@@ -4,14 +4,15 @@ import shutil
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from devorch import dispatch
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.events import emit
+from devorch.execution import holds
 from devorch.locking import changing
-from devorch.models import Agent, Project, Run, Task
+from devorch.models import Agent, Hold, Project, Run, Task
 
 
 def served(prefix: str = "project__") -> Q:
@@ -22,10 +23,15 @@ def served(prefix: str = "project__") -> Q:
     return active
 
 
+def watched_holds() -> QuerySet[Hold]:
+    """Merges land even in a project that is paused, so its repository is tried all the same."""
+    return Hold.objects.filter(served() | Q(cause=Hold.Cause.REPOSITORY))
+
+
 def claim(agent_id: int) -> Run | None:
     idle = Agent.objects.filter(pk=agent_id, status=Agent.Status.IDLE)
-    agent = idle.filter(served()).select_related("project", "module").first()
-    if agent is None or not _has_room(agent.project):
+    agent = idle.filter(served()).select_related("project", "module", "activated_by").first()
+    if agent is None or not _has_room(agent.project) or _is_held(agent):
         return None
     suggest_parallelism(agent.module)
     with transaction.atomic():
@@ -60,17 +66,35 @@ def is_low_on_disk() -> bool:
     return bool(shutil.disk_usage(settings.HOME).free < settings.ENV.min_free_mb * 1024**2)
 
 
+def low_disk(needs_person: bool) -> holds.Trouble:
+    """It needs no person until the cleanup has tried to make room."""
+    reason = (
+        f"Less than {settings.ENV.min_free_mb:,} MB is free in {settings.HOME}, so no new task "
+        "starts. Free some space, or lower DEVORCH_MIN_FREE_MB."
+    )
+    return holds.Trouble(Hold.Cause.DISK, reason, needs_person=needs_person)
+
+
 def _has_room(project: Project) -> bool:
-    reason = ""
-    if is_low_on_disk():
-        reason = (
-            f"Less than {settings.ENV.min_free_mb:,} MB is free in {settings.HOME}, so no new task "
-            "starts. Free some space, or lower DEVORCH_MIN_FREE_MB."
-        )
-    if reason != project.claims_held_for:
+    is_low = is_low_on_disk()
+    if is_low != bool(project.claims_held_for):
         with changing(project):
-            changed = Project.objects.filter(pk=project.pk).exclude(claims_held_for=reason)
-            if changed.update(claims_held_for=reason):
-                kind = "execution.low_disk" if reason else "execution.disk_recovered"
-                emit(project, kind, reason or "There is disk space again, and tasks start.")
-    return not reason
+            if is_low:
+                holds.start(project, low_disk(needs_person=False))
+            for hold in () if is_low else project.holds.filter(cause=Hold.Cause.DISK):
+                holds.lift(hold)
+    return not is_low
+
+
+def _is_held(agent: Agent) -> bool:
+    """If so, an agent that has a task to take is paused."""
+    project = agent.project
+    hold = holds.covering(project.holds.all(), agent, agent.module.model or project.model, None)
+    trouble = None if hold else holds.lost_role(agent)
+    if (hold or trouble) and agent.module.tasks.claimable().exists():
+        with changing(project):
+            if trouble:
+                hold = holds.start(project, trouble)
+            if hold:
+                holds.pause(agent, hold)
+    return bool(hold or trouble)

@@ -24,6 +24,17 @@ def clean_up(project: Project) -> None:
         workspace.tidy()
 
 
+def empty_idle_worktrees(project: Project) -> None:
+    """For when the disk is low: what a finished task left is otherwise removed only by a claim."""
+    if not project.workspace_root.exists():
+        return
+    for worktree in worktrees_of(workspace_of(project, release_connection)):
+        with worktree.lock() as held:
+            if held and not project.runs.live().filter(worktree=worktree.name).exists():
+                rescue(project, worktree)
+                worktree.remove()
+
+
 def _is_orphan(project: Project, name: str) -> bool:
     has_agent = project.agents.filter(name=name).exclude(status=Agent.Status.RETIRED).exists()
     return not has_agent and not project.runs.live().filter(worktree=name).exists()

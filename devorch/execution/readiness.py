@@ -2,10 +2,12 @@
 
 import functools
 import os
+from collections.abc import Callable
 from decimal import Decimal
 
 from django.conf import settings
 
+from agents.loop import Model
 from agents.prices import Price, StatedModel, UnpricedModel
 from agents.sandbox import bubblewrap
 from devorch.errors import BadInput
@@ -41,6 +43,16 @@ def check_price(project: Project, model: str) -> None:
         Price(model, stated_model(project, model))
     except UnpricedModel as error:
         raise BadInput(str(error)) from None
+
+
+def model_of(
+    project: Project, name: str, long_cache: Callable[[], bool], interrupt: Callable[[], None]
+) -> Model:
+    from agents.model import AnthropicModel  # the SDK takes a second to import, so only on need
+
+    check_price(project, name)
+    interrupt()
+    return AnthropicModel(name, stated_model(project, name), api_key(), long_cache, interrupt)
 
 
 def check_test_command(project: Project) -> None:

@@ -9,8 +9,9 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from devorch import dispatch
-from devorch.execution.claims import served
-from devorch.models import Agent, MergeQueue, Notification, Run, Task
+from devorch.execution.claims import served, watched_holds
+from devorch.execution.troubles import hold_unstaffed_modules
+from devorch.models import Agent, MergeQueue, Module, Notification, Run, Task
 from devorch.models.base import Leased
 
 Row = TypeVar("Row", bound=Leased)
@@ -24,6 +25,9 @@ def reconcile(at_start: bool = False) -> None:
         dispatch.send("merge", queue.pk)
     for notification in _overdue(Notification.objects.all(), at_start):
         dispatch.send("notify", notification.pk)
+    for hold in _overdue(watched_holds(), at_start):
+        dispatch.send("check_hold", hold.pk)
+    hold_unstaffed_modules(Module.objects.filter(served()))
     for agent in agents_with_work().filter(served()).values_list("pk", flat=True):
         dispatch.send("claim", agent)
 

@@ -11,18 +11,21 @@ from devorch.backlog.transitions import Block
 from devorch.database import persistently
 from devorch.errors import BadInput
 from devorch.events import emit
-from devorch.execution.claims import served
+from devorch.execution import holds
+from devorch.execution.claims import is_low_on_disk, low_disk, served
+from devorch.execution.holds import Held, Trouble
 from devorch.execution.observing import observed
+from devorch.execution.troubles import model_trouble, repository_trouble
 from devorch.execution.workbench import AwaitsApproval, Workbench
 from devorch.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.masking import clean
-from devorch.models import Agent, Run, Task
+from devorch.models import Agent, Hold, Project, Run, Task
+from gitops.errors import GitError
 from gitops.providers import NotYet
 
 logger = logging.getLogger(__name__)
 
-MAX_OUTAGES = 12  # in a row, which `back_off` spreads over about 20 minutes
-LONGEST_RETRY_AFTER = 900
+BEFORE_DELIVERY = (Run.Step.PREPARE, Run.Step.WORK)
 MEND_AND_UNBLOCK = "Way on:\nMend the cause, then unblock the task. Any work so far is saved."
 
 
@@ -53,7 +56,20 @@ def _attempt(bench: Workbench, body: Callable[[Workbench], None]) -> None:
         reason = f"Its worker died {MAX_ATTEMPTS} times in a row at the step `{bench.run.step}`."
         advice = "Look in the worker's log, and in the kernel's for a lack of memory."
         raise Block("crashed", Task.Origin.INFRA, reason, f"{advice}\n\n{MEND_AND_UNBLOCK}")
-    body(bench)
+    holds.stop_if_held(bench.run)
+    try:
+        body(bench)
+    except (GitError, NotYet, OSError) as error:
+        if trouble := _wider_trouble(bench):
+            raise trouble from error
+        raise
+
+
+def _wider_trouble(bench: Workbench) -> Trouble | None:
+    """Whether every other task would have failed too."""
+    if is_low_on_disk():
+        return low_disk(needs_person=False)
+    return repository_trouble(Project.objects.get(pk=bench.project.pk), bench.lease.check)
 
 
 def _settle(bench: Workbench, stop: Exception) -> None:
@@ -83,18 +99,22 @@ def _follow_up(bench: Workbench, stop: Exception) -> None:
         case SetupFailed():
             diagnosis = f"{stop.output}\n\n{MEND_AND_UNBLOCK} `devorch doctor` tries the set-up."
             _block(bench, Block("setup_failed", Task.Origin.INFRA, str(stop), diagnosis.strip()))
+        case Held():
+            _wait_for(bench, stop.hold)
+        case Trouble():
+            _hold(bench, stop)
         case ledger.CapSpent():
-            _stand_down(bench, Agent.Pause.BUDGET, str(stop))
-        case NoAccess() | BadInput():
-            _stand_down(bench, Agent.Pause.SETUP, str(stop))
-        case Outage() if run.outages + 1 >= MAX_OUTAGES:
-            _stand_down(bench, Agent.Pause.OUTAGE, f"After {MAX_OUTAGES} tries: {stop}")
+            _hold(bench, Trouble(Hold.Cause.BUDGET, str(stop), subject=str(stop.cap)))
+        case BadInput():
+            _hold(bench, Trouble(Hold.Cause.SETUP, str(stop), subject=str(stop)))
+        case NoAccess():
+            _hold(bench, model_trouble(stop, run.model))
         case Outage():
             if not run.outages:
                 sentence = f"{bench.agent} will try again. {stop}"
                 emit(bench.project, "dev.retrying", sentence, task=bench.task, agent=bench.agent)
-            delay = max(back_off(run.outages + 1), min(stop.retry_after, LONGEST_RETRY_AFTER))
-            _again(bench, delay, attempts=max(0, run.attempts - 1), outages=run.outages + 1)
+            bench.lease.write(outages=run.outages + 1)
+            _hold(bench, model_trouble(stop, run.model))
         case ModelFailure():
             _block(bench, Block("model_error", Task.Origin.MODEL, str(stop), MEND_AND_UNBLOCK))
         case _:
@@ -125,7 +145,18 @@ def _block(bench: Workbench, why: Block) -> None:
     transitions.block(transitions.fresh(bench.task), why, trips_breaker=not is_outage)
 
 
-def _stand_down(bench: Workbench, cause: Agent.Pause, reason: str) -> None:
-    """No task would fare better. This one stays claimable, and keeps its work."""
-    transitions.requeue(transitions.fresh(bench.task))
-    transitions.pause_agent(bench.agent, cause, reason)
+def _hold(bench: Workbench, trouble: Trouble) -> None:
+    _wait_for(bench, holds.start(bench.project, trouble, bench.run))
+
+
+def _wait_for(bench: Workbench, hold: Hold) -> None:
+    run = bench.run
+    has_paid_work = run.turns > 0 and hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK)
+    if hold.needs_person and run.step in BEFORE_DELIVERY and not has_paid_work:
+        # What the person mends may be the model or the base, which a run fixes at its start.
+        transitions.requeue(transitions.fresh(bench.task))
+    else:
+        # The run whose call failed comes back last, so that no one task pays for every trial.
+        delay = back_off(hold.failures) + back_off(1) if hold.failures_cost_money else 0
+        _again(bench, delay if run.outages else 0, attempts=max(0, run.attempts - 1))
+    holds.pause(bench.agent, hold)

@@ -53,17 +53,10 @@ def work(bench: Workbench) -> None:
 
 
 def _real_agent(bench: Workbench, worktree: Worktree, io: RunIO) -> RealAgent:
-    from agents.model import AnthropicModel  # the SDK takes a second to import, so only on need
-
-    project, name = bench.project, bench.run.model
+    project = bench.project
     readiness.check_machine()
-    readiness.check_price(project, name)
-    stated = readiness.stated_model(project, name)
-    bench.lease.check()
     return RealAgent(
-        AnthropicModel(
-            name, stated, readiness.api_key(), lambda: io.suite_is_slow, bench.lease.check
-        ),
+        readiness.model_of(project, bench.run.model, lambda: io.suite_is_slow, bench.lease.check),
         Sandbox(worktree, bench.recipe.sandbox, bench.lease.check),
         bench.recipe,
         iterations=bench.agent.iterations or project.iterations,

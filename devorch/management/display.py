@@ -14,7 +14,7 @@ from rich.text import Text
 from agents.budget import dollars
 from devorch.backlog.settings import notable
 from devorch.masking import clean, masked
-from devorch.models import Agent, Project, PullRequest, Task
+from devorch.models import Agent, Hold, Project, PullRequest, Task
 from policy import ActionType
 
 LISTED = 20
@@ -85,12 +85,15 @@ def print_status(project: Project, out: Console) -> None:
     counts |= {"to do": counts["to do"] - blocked, "blocked": blocked}
     tally = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
     spent = dollars(project.spent_micros)
+    if unknown := project.unknown_cost_micros:
+        spent += f", of which {dollars(unknown)} is the worst case of calls that were cut off"
     out.print(Text(f"{project} ({project.state}): {tally or 'no tasks'}. Spent {spent}.", "bold"))
     if rows := agent_rows(project):
         out.print(_table(rows))
     for heading, lines in (
         ("Settings", map(str, notable(project))),
         ("Blocked", _blocked(project)),
+        ("Held", _held(project)),
         ("Paused", _paused(project)),
         ("Waiting for you", _pending(project)),
         ("Other open PRs", _other_pulls(project)),
@@ -108,10 +111,15 @@ def _blocked(project: Project) -> Iterator[str]:
         yield f"→ devorch unblock {project} {task} --note '…'"
 
 
+def _held(project: Project) -> Iterator[str]:
+    held = project.holds.order_by("pk")
+    yield from (hold.reason for hold in held)
+    if held:
+        yield "→ devorch run tries again now, and devorch up goes on by itself once it is over"
+
+
 def _paused(project: Project) -> Iterator[str]:
-    if project.claims_held_for:
-        yield project.claims_held_for
-    paused = project.agents.filter(status=Agent.Status.PAUSED)
+    paused = project.agents.filter(status=Agent.Status.PAUSED, hold=None)
     yield from (f"{agent}: {agent.pause_reason}" for agent in paused)
     if paused or project.state == Project.State.PAUSED:
         yield f"→ devorch run, or devorch resume {project}"
@@ -146,13 +154,17 @@ def _other_pulls(project: Project) -> Iterator[str]:
 def _not_started(project: Project) -> Iterator[str]:
     todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="")
     tasks = todo.select_related("story").prefetch_related("depends_on").order_by("pk")
+    staffed = set(project.agents.exclude(status=Agent.Status.RETIRED).values_list("module"))
+    free = "held" if project.holds.exclude(cause=Hold.Cause.NO_AGENT).exists() else "ready"
     for task in tasks[:LISTED]:
         unmet = [str(other) for other in task.depends_on.all() if other.status != Task.Status.DONE]
         if task.story and task.story.status == "draft":
             yield f"{task}: its story, {task.story}, is a draft"
+        elif unmet:
+            yield f"{task}: waits for the merge of {', '.join(unmet)}"
+        elif project.state != Project.State.INACTIVE and (task.module_id,) not in staffed:
+            yield f"{task}: its module, {task.module}, has no agent"
         else:
-            yield (
-                f"{task}: waits for the merge of {', '.join(unmet)}" if unmet else f"{task}: ready"
-            )
+            yield f"{task}: {free}"
     if (more := todo.count() - LISTED) > 0:
         yield f"and {more:,} more"

@@ -1,15 +1,24 @@
 """Seeing an approved merge through."""
 
 from devorch.errors import Refused
-from devorch.models import Action, PullRequest, Task
+from devorch.execution import holds
+from devorch.locking import changing
+from devorch.models import Action, Hold, PullRequest, Task
 from devorch.operations.attending import attending
 
 
 def await_merge(action: Action, pull: PullRequest) -> str:
     """Returns the good news, or raises Refused with the reason."""
     unfinished = Action.objects.open().filter(pk=action.pk)
+    unreachable = pull.project.holds.filter(cause=Hold.Cause.REPOSITORY)
+    with changing(pull.project):
+        for hold in unreachable.all():  # it may have been mended since it was last tried
+            holds.lift(hold)
+    lasting = unreachable.filter(needs_person=True)
     with attending(pull.project, with_agents=False) as attendance:
-        attendance.wait_until(lambda: not unfinished.exists())
+        attendance.wait_until(lambda: not unfinished.exists() or lasting.exists())
+    if unfinished.exists() and (held := lasting.first()):
+        raise Refused(f"{pull} is approved, and waits. {held.reason}")
     action.refresh_from_db()
     pull.refresh_from_db()
     if pull.state == PullRequest.State.MERGED:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from agents.proof.verdict import Proof, Refusal
+from devorch.execution.holds import Trouble
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,13 @@ class Interrupted:
 
 
 @dataclass(frozen=True)
+class Held:
+    """The repository is out of reach. The approval stands until it is back."""
+
+    trouble: Trouble
+
+
+@dataclass(frozen=True)
 class HeadTested:
     """The verdict on a head that a person pushed."""
 
@@ -92,5 +100,6 @@ Outcome = (
     | Retry
     | Failed
     | Interrupted
+    | Held
     | HeadTested
 )

@@ -11,12 +11,14 @@ from django.utils import timezone
 from devorch import dispatch
 from devorch.database import persistently
 from devorch.execution.observing import observed
+from devorch.execution.troubles import repository_trouble
 from devorch.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.merging.build import Built, build
 from devorch.merging.land import land
 from devorch.merging.outcomes import (
     Conflict,
     Failed,
+    Held,
     Interrupted,
     NeedsSuite,
     Outcome,
@@ -31,6 +33,7 @@ from devorch.merging.records import record
 from devorch.merging.test import Green, test, test_head
 from devorch.merging.turn import Turn
 from devorch.models import Action, MergeQueue
+from gitops.errors import GitError
 from gitops.providers import NotYet
 
 logger = logging.getLogger(__name__)
@@ -105,6 +108,10 @@ class Merge:
         except LeaseLost:
             raise
         except Exception as error:
+            if isinstance(error, GitError) and (
+                trouble := repository_trouble(turn.project, turn.lease.check)
+            ):
+                return Held(trouble)
             logger.warning("%s met an error.", turn.pull, exc_info=error)
             return Retry(str(error), may_have_landed=True)
 

@@ -10,6 +10,7 @@ from agents.proof.verdict import Proof, Refusal
 from agents.text import bullets
 from devorch.backlog import transitions
 from devorch.events import emit
+from devorch.execution import holds
 from devorch.masking import clean
 from devorch.merging import outcomes
 from devorch.merging.turn import Turn
@@ -36,6 +37,9 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
             pass
         case outcomes.NeedsSuite() | outcomes.Interrupted():
             action.update(**NOT_AN_ATTEMPT)
+        case outcomes.Held(trouble):
+            action.update(**NOT_AN_ATTEMPT)
+            holds.start(turn.project, trouble)
         case outcomes.Waiting(reason):
             if turn.action.result != clean(reason):
                 emit(turn.project, "pr.waiting", f"{pull}: {reason}", task=pull.task)

@@ -11,6 +11,10 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        # A hold now stands behind this text. The next claim looks at the disk, and starts one.
+        migrations.RunSQL(
+            "UPDATE devorch_project SET claims_held_for = ''", migrations.RunSQL.noop
+        ),
         migrations.AlterField(
             model_name="charge",
             name="run",

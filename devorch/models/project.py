@@ -79,6 +79,11 @@ class Project(Loaded):
         still_open = self.modules.filter(models.Exists(ready), suggestion=Module.Suggestion.OPEN)
         return still_open.order_by("name")
 
+    @property
+    def unknown_cost_micros(self) -> int:
+        """The part of its spend that is an upper bound, since the calls were cut off."""
+        return self.charges.filter(assumed=True).aggregate(n=models.Sum("micros"))["n"] or 0
+
     def task_counts(self) -> dict[str, int]:
         found = self.tasks.values_list("status").annotate(models.Count("pk")).order_by()
         return dict.fromkeys(self.tasks.model.Status.values, 0) | dict(found)

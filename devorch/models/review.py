@@ -8,6 +8,7 @@ from django.utils import timezone
 from devorch.models.backlog import Task
 from devorch.models.base import Leased, choices
 from devorch.models.execution import Agent, Run
+from devorch.models.hold import Hold
 from devorch.models.project import Project
 from policy import ActionType
 
@@ -69,7 +70,9 @@ class PullRequest(models.Model):
 
 class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
     def with_work(self) -> "MergeQueueQuerySet":
-        return self.filter(Exists(Action.objects.queued().filter(queue=OuterRef("pk"))))
+        queued = Action.objects.queued().filter(queue=OuterRef("pk"))
+        held = Hold.objects.filter(project=OuterRef("project"), cause=Hold.Cause.REPOSITORY)
+        return self.filter(Exists(queued), ~Exists(held))
 
 
 class MergeQueue(Leased):

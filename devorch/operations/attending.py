@@ -14,7 +14,7 @@ from devorch.database import UNREACHABLE
 from devorch.errors import BadInput
 from devorch.execution.reconciler import agents_with_work, reconcile
 from devorch.leases import from_now
-from devorch.models import MergeQueue, Notification, Project, Run
+from devorch.models import Hold, MergeQueue, Notification, Project, Run
 from devorch.operations.crew import SERVICES, Crew
 
 POLL_SECONDS = 0.25
@@ -30,14 +30,13 @@ def check_broker() -> None:
 
 def can_move(project: Project) -> bool:
     """Whether anything will still happen without a person. One query, so one moment in time."""
-    here = {"project": OuterRef("pk")}
-    claims = agents_with_work().filter(
-        **here, project__state=Project.State.ACTIVE, project__claims_held_for=""
-    )
+    here, active = {"project": OuterRef("pk")}, Project.State.ACTIVE
+    claims = agents_with_work().filter(**here, project__state=active, project__claims_held_for="")
     moving = (
         Exists(Run.objects.movable().filter(**here))
         | Exists(MergeQueue.objects.with_work().filter(**here))
         | Exists(claims)
+        | Exists(Hold.objects.worth_waiting_for().filter(**here, project__state=active))
         | Exists(Notification.objects.filter(event__project=OuterRef("pk"), attempts=0))
     )
     return Project.objects.filter(moving, pk=project.pk).exists()
@@ -75,8 +74,6 @@ def attending(project: Project, *, with_agents: bool) -> Iterator[Attendance]:
     with Crew(SERVICES, on_demand=True) as crew:
         attendance = Attendance(project, crew, with_agents)
         try:
-            if with_agents:
-                row.update(claims_held_for="")  # the next claim looks at the disk again
             attendance.keep_up()
             reconcile(at_start=True)
             yield attendance

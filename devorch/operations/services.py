@@ -18,6 +18,7 @@ from django.db import connection
 from django.utils import timezone
 
 from devorch import dispatch
+from devorch.capacity import LANES
 from devorch.celery import LONG, SHORT, app
 from devorch.database import UNREACHABLE, persistently, release_connection
 from devorch.execution.reconciler import reconcile
@@ -28,7 +29,6 @@ logger = logging.getLogger(__name__)
 
 BEAT = "beat"
 ROLES = (SHORT, LONG, BEAT)
-SHORT_THREADS = 8
 
 
 def run_worker(queue: str) -> None:
@@ -46,7 +46,7 @@ def run_worker(queue: str) -> None:
     signals.setup_logging.connect(_keep_django_logging)
     signals.worker_ready.connect(catch_up)
     signals.worker_shutting_down.connect(stop_at_next_turn)
-    threads = settings.ENV.worker_threads if queue == LONG else SHORT_THREADS
+    threads = sum(lane.threads for lane in LANES)  # each is started only when it is needed
     with _announced(queue):
         app.worker_main(
             [

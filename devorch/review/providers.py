@@ -1,28 +1,10 @@
-"""Which provider a project's pull requests go to."""
+"""A pull request as its provider sees it."""
 
-from typing import TYPE_CHECKING
+from devorch.execution.providers import github_of, provider_of
+from devorch.models import PullRequest
+from gitops.providers import Pull
 
-from django.conf import settings
-
-from devorch.execution import readiness
-from devorch.models import Project, PullRequest
-from gitops.providers import Provider, Pull
-from gitops.providers.local import LocalProvider
-from gitops.workspace import Workspace
-
-if TYPE_CHECKING:
-    from gitops.providers.github import GitHubProvider
-
-
-def provider_of(project: Project, workspace: Workspace) -> Provider:
-    return github_of(project, workspace) if project.github_repo else LocalProvider(workspace)
-
-
-def github_of(project: Project, workspace: Workspace) -> "GitHubProvider":
-    from gitops.providers.github import GitHubProvider  # slow to import, and most never need it
-
-    url, token = str(settings.ENV.github_url), readiness.github_token()
-    return GitHubProvider(workspace, url, token, project.github_repo, project.github_merge_method)
+__all__ = ["as_pull", "github_of", "provider_of"]
 
 
 def as_pull(row: PullRequest) -> Pull:

@@ -83,6 +83,18 @@ def resume(visit: Visit) -> str:
 
 
 @control
+def try_again(visit: Visit) -> str:
+    activation.try_again(visit.user, visit.project)
+    return "Trying again."
+
+
+@control
+def take_over(visit: Visit) -> str:
+    activation.take_over(visit.user, visit.project)
+    return "The agents now act with your role."
+
+
+@control
 def parallelize(visit: Visit, name: str) -> str:
     return f"Added {activation.parallelize(visit.user, tasks.find_module(visit.project, name))}."
 

@@ -7,7 +7,7 @@ from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from devorch.celery import LONG
-from devorch.models import Action, Agent, Module, Project, PullRequest, Run, Task
+from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Run, Task
 from devorch.operations.services import running_roles
 
 SHOWN = 20
@@ -30,6 +30,7 @@ class Waiting:
     actions: list[Action]
     blocked: list[Task]
     paused: list[Agent]
+    holds: list[Hold]
     suggestions: list[Module]
     count: str
     has_more: bool
@@ -37,14 +38,16 @@ class Waiting:
 
 def waiting(project: Project) -> Waiting:
     pending, blocked = project.actions.pending(), project.tasks.blocked()
-    paused = list(project.agents.filter(status=Agent.Status.PAUSED).order_by("name"))
+    paused = list(project.agents.filter(status=Agent.Status.PAUSED, hold=None).order_by("name"))
+    holds = list(project.holds.order_by("pk"))
     counts = (_count(pending), _count(blocked))
-    total = sum(counts) + len(paused)
+    total = sum(counts) + len(paused) + len(holds)
     details = pending.select_related("agent", "task", "pull__run", "pull__task__story")
     return Waiting(
         list(details.order_by("pk")[:SHOWN]),
         list(blocked.order_by("pk")[:SHOWN]),
         paused,
+        holds,
         list(project.suggestions),
         count=_label(total) if total else "",
         has_more=max(counts) > SHOWN,
@@ -56,9 +59,9 @@ def with_waiting_counts(projects: QuerySet[Project]) -> QuerySet[Project]:
         own = rows.filter(project=OuterRef("pk")).values("project").annotate(n=Count("pk"))
         return Coalesce(Subquery(own.values("n")), 0)
 
-    paused = Agent.objects.filter(status=Agent.Status.PAUSED)
+    paused = Agent.objects.filter(status=Agent.Status.PAUSED, hold=None)
     total = count(Action.objects.pending()) + count(Task.objects.blocked()) + count(paused)
-    return projects.annotate(waiting=total)
+    return projects.annotate(waiting=total + count(Hold.objects.all()))
 
 
 def has_workers(project: Project) -> bool:

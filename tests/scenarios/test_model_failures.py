@@ -1,6 +1,5 @@
 import pytest
 
-from devorch.execution.claims import claim
 from tests.support.replies import OVERLOADED, Failure, done, say, sh, write
 
 FINISH = write("a.txt") + done()
@@ -46,17 +45,11 @@ def test_what_no_retry_can_cure_pauses_the_agent_and_keeps_the_task(shop, model,
 
 def test_a_long_outage_pauses_the_agent_without_blaming_the_task(shop, model):
     model.default = lambda request: OVERLOADED
-    shop.load("a")
-    shop.activate()
-    claim(shop.agent().pk)
-    shop.project.runs.update(outages=11)
-    shop.run("a")
-    agent = shop.agent()
-    assert (agent.paused_for, agent.blocks_in_a_row, shop.statuses()) == (
-        "outage",
-        0,
-        {"a": "todo"},
-    )
+    shop.start("a")
+    agent = shop.wait(lambda: shop.events("dev.paused") and shop.project.agents.exclude(hold=None))[
+        0
+    ]
+    assert (agent.paused_for, agent.blocks_in_a_row, shop.task("a").blocked) == ("outage", 0, False)
 
 
 def test_a_budget_that_cut_streams_ate_does_not_trip_the_breaker(shop, model):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tests.support.http import StandIn
 from tests.support.model_rules import Prompt, Rejected, blocks_of
-from tests.support.replies import Failure, give_up
+from tests.support.replies import Failure, give_up, say, sh
 from tests.support.servers import API_KEY
 
 # Micro-dollars a token: input, cache read, cache write, one-hour write, output.
@@ -61,6 +61,7 @@ class ModelServer(StandIn):
         self.default = lambda request: give_up("The script has run out.")
         self.requests, self.rejections, self.cache = [], [], {}
         self.window = 1_000_000
+        self.trouble = None  # a Failure, or a Turn's `cut`, for every request whatever its script
         self.region, self.speed = "global", "standard"  # as the account or a gateway sets them
 
     def script(self, task, *replies):
@@ -101,7 +102,14 @@ class ModelServer(StandIn):
         with self.lock:
             self.requests.append(request)
             script = self.scripts[request.task]
-            reply = script.pop(0) if script else self.default
+            if isinstance(self.trouble, Failure):
+                reply = self.trouble
+            elif self.trouble:
+                reply = sh("true").but(cut=self.trouble)
+            elif not request.task:
+                reply = say("Yes.")  # to the tiny call that tries a hold
+            else:
+                reply = script.pop(0) if script else self.default
         reply = reply(request) if callable(reply) else reply
         if isinstance(reply, Failure):
             return _fail(http, reply)
@@ -109,6 +117,9 @@ class ModelServer(StandIn):
         if reply.gate:
             reply.gate.wait(120)
         time.sleep(reply.seconds)
+        if reply.cut == "dropped":
+            http.close_connection = True
+            return None
         payload = b"".join(_events(message, reply.cut)) if body.get("stream") else message
         request.answered = time.perf_counter()
         kind = "text/event-stream" if body.get("stream") else "application/json"

@@ -11,7 +11,10 @@ class Turn:
     stop: str | None = None
     output_tokens: int | None = None
     cut: str = ""
-    """Break off in the middle of the tool call: "silently", or with an "overload" event."""
+    """Break off in the middle of the tool call: "silently", or with an "overload" event.
+
+    Or send nothing at all, with the connection "dropped".
+    """
     gate: threading.Event | None = None
     """Answer only once this is set."""
     seconds: float = 0

@@ -13,7 +13,7 @@ from devorch.execution import readiness
 from devorch.execution.activation import activate
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
-from devorch.models import Agent, Project
+from devorch.models import Agent, Hold, Project
 from devorch.operations.attending import attending, can_move, check_broker
 from devorch.operations.services import running_roles
 from devorch.review.polling import poll
@@ -79,6 +79,7 @@ class Command(base.Command):
 
 def _exit_status(project: Project) -> int:
     paused = project.agents.filter(status=Agent.Status.PAUSED)
-    if paused.filter(paused_for=Agent.Pause.SETUP).exists():
+    lost = project.holds.filter(cause=Hold.Cause.REPOSITORY, needs_person=True)
+    if paused.filter(paused_for=Agent.Pause.SETUP).exists() or lost.exists():
         return 2
-    return int(bool(project.tasks.blocked().exists() or paused.exists() or project.claims_held_for))
+    return int(bool(project.tasks.blocked().exists() or paused.exists() or project.holds.exists()))

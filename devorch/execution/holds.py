@@ -1,0 +1,200 @@
+"""Holds: trouble that is not a task's pauses the agents that it affects, and blocks no task.
+
+An agent learns of a hold when it next claims, starts a step or calls the model. This module
+touches rows only; `operations/hold_checks.py` finds out when the trouble is over.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import F
+from django.utils import timezone
+
+from devorch import dispatch
+from devorch.access import has_role
+from devorch.backlog import transitions
+from devorch.events import emit
+from devorch.leases import back_off, from_now
+from devorch.locking import changing
+from devorch.masking import clean
+from devorch.models import Agent, Hold, Project, Run
+from policy import Role
+
+Cause = Hold.Cause
+
+LONGEST_RETRY_AFTER = 900
+PAUSES = {Cause.OUTAGE: Agent.Pause.OUTAGE, Cause.BUDGET: Agent.Pause.BUDGET}
+
+
+@dataclass
+class Trouble(Exception):
+    """What starts a hold. A step raises it to wait."""
+
+    cause: Hold.Cause
+    reason: str
+    subject: str = ""
+    needs_person: bool = True
+    costs_money: bool = False
+    retry_after: float = 0
+
+
+@dataclass
+class Held(Exception):
+    """A hold that exists already covers this run."""
+
+    hold: Hold
+
+
+def start(project: Project, trouble: Trouble, run: Run | None = None) -> Hold:
+    """Or join the hold that has this cause. Call inside `changing(project)`."""
+    facts = {"reason": clean(trouble.reason), "needs_person": trouble.needs_person}
+    hold, is_new = project.holds.get_or_create(
+        cause=trouble.cause, subject=trouble.subject[:200], defaults=facts
+    )
+    if trouble.costs_money:
+        hold.failures_cost_money = True
+        hold.save(update_fields=["failures_cost_money"])
+    if is_new and trouble.cause == Cause.DISK:
+        Project.objects.filter(pk=project.pk).update(claims_held_for=hold.reason)
+    failed_its_trial = run is not None and hold.trial_run_id == run.pk
+    if is_new or failed_its_trial:
+        prolong(hold, trouble, failures=hold.failures + failed_its_trial)
+    return hold
+
+
+def prolong(hold: Hold, trouble: Trouble, failures: int) -> None:
+    """The trouble is still there: look again later. Call inside `changing(project)`."""
+    delay = max(back_off(min(failures, 20)), min(trouble.retry_after, LONGEST_RETRY_AFTER))
+    hold.reason, hold.needs_person = clean(trouble.reason), trouble.needs_person
+    hold.failures, hold.on_trial, hold.trial_run = failures, False, None
+    hold.save(update_fields=["reason", "needs_person", "failures", "on_trial", "trial_run"])
+    hold.agents.update(pause_reason=hold.reason)
+    check_after(hold, delay)
+    _announce(hold)
+
+
+def check_after(hold: Hold, delay: float) -> None:
+    """The new token refuses the writes of a check that is still under way."""
+    due = from_now(delay)
+    Hold.objects.filter(pk=hold.pk).update(
+        not_before=due, nudged_at=due, nudges=0, lease_until=None, lease_token=F("lease_token") + 1
+    )
+    dispatch.send("check_hold", hold.pk, delay=delay or None)
+
+
+def _announce(hold: Hold) -> None:
+    """Once. Trouble that is over within a lease period is worth nobody's sleep."""
+    is_young = timezone.now() - hold.since < timedelta(seconds=settings.ENV.lease_seconds)
+    if hold.announced or (is_young and not hold.needs_person):
+        return
+    hold.announced = True
+    hold.save(update_fields=["announced"])
+    kind = "execution.low_disk" if hold.cause == Cause.DISK else "dev.paused"
+    emit(hold.project, kind, f"Work is held. {hold.reason}")
+
+
+def pause(agent: Agent, hold: Hold) -> None:
+    """Call inside `changing(project)`. If the hold was lifted meanwhile, the agent goes on."""
+    if not (current := Hold.objects.filter(pk=hold.pk).first()):
+        dispatch.send("claim", agent.pk)
+        return
+    if current.on_trial and not current.trial_run_id:
+        return
+    usual = Agent.Pause.SETUP if current.needs_person else Agent.Pause.OUTAGE
+    active = Agent.objects.filter(pk=agent.pk, status__in=[Agent.Status.IDLE, Agent.Status.WORKING])
+    active.update(
+        status=Agent.Status.PAUSED,
+        paused_for=PAUSES.get(Cause(current.cause), usual),
+        pause_reason=current.reason,
+        hold=current,
+    )
+
+
+def let_agents_go(hold: Hold) -> None:
+    runs = list(Run.objects.live().filter(agent__hold=hold))
+    transitions.resume_agents(hold.agents.all())
+    for run in runs:
+        dispatch.continue_run(run)
+    dispatch.wake(hold.project)
+
+
+def lift(hold: Hold) -> None:
+    """Call inside `changing(project)`."""
+    if not (current := Hold.objects.filter(pk=hold.pk).first()):
+        return
+    let_agents_go(current)
+    project = current.project
+    if current.cause == Cause.DISK:
+        Project.objects.filter(pk=project.pk).update(claims_held_for="")
+        emit(project, "execution.disk_recovered", "There is disk space again, and tasks start.")
+    elif current.announced:
+        emit(project, "execution.hold_lifted", f"Work goes on. It was held: {current.reason}")
+    for queue in project.merge_queues.with_work():
+        dispatch.send("merge", queue.pk)
+    current.delete()
+
+
+def try_again_now(project: Project) -> None:
+    """On a person's word. Agents find out at no cost whether what a person mends is mended."""
+    for hold in project.holds.all():
+        if hold.needs_person:
+            lift(hold)
+        else:
+            project.holds.filter(pk=hold.pk).update(since=timezone.now(), failures=1)
+            check_after(hold, 0)
+
+
+def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -> Hold | None:
+    """Of the holds that others have met, the one that this agent must wait for too."""
+    calls_model = agent.impl == Agent.Impl.REAL and (
+        run is None or run.step in (Run.Step.PREPARE, Run.Step.WORK)
+    )
+
+    def covers(hold: Hold) -> bool:
+        if hold.cause == Cause.OUTAGE:
+            may_go_first = hold.trial_run_id is None or (run and hold.trial_run_id == run.pk)
+            return calls_model and not (hold.on_trial and may_go_first)
+        if hold.cause == Cause.ACCOUNT:
+            return calls_model and hold.subject in ("", model)
+        return hold.cause == Cause.REPOSITORY
+
+    return next(filter(covers, holds), None)
+
+
+def lost_role(agent: Agent) -> Trouble | None:
+    """An agent acts with its activator's role, and only a maintainer's can deliver."""
+    user = agent.activated_by
+    if has_role(user, agent.project, Role.MAINTAINER):
+        return None
+    reason = (
+        f"The agents' activator, {user or 'a deleted account'}, is no longer a maintainer, so "
+        "nothing could be delivered. Give the role back, or have a maintainer activate them again."
+    )
+    return Trouble(Cause.ROLE, reason)
+
+
+def stop_if_held(run: Run) -> Hold | None:
+    """Raises Held or Trouble. Returns the outage whose trial this run may be, if there is one."""
+    holds = list(Hold.objects.filter(project=run.project_id))
+    if hold := covering(holds, run.agent, run.model, run):
+        raise Held(hold)
+    agent = Agent.objects.select_related("activated_by").get(pk=run.agent_id)
+    agent.project = run.project
+    if trouble := lost_role(agent):
+        raise trouble
+    return next((hold for hold in holds if hold.on_trial), None)
+
+
+def go_first(outage: Hold, run: Run) -> None:
+    """Make this run's call the trial, or raise Held if another run was quicker."""
+    still_on_trial = Hold.objects.filter(pk=outage.pk, on_trial=True)
+    free = still_on_trial.filter(trial_run=None) | still_on_trial.filter(trial_run=run)
+    if not free.update(trial_run=run):
+        raise Held(outage)
+
+
+def pass_trial(outage: Hold) -> None:
+    with changing(outage.project):
+        lift(outage)

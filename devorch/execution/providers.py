@@ -1,0 +1,25 @@
+"""Which provider a project's pull requests go to."""
+
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+
+from devorch.execution import readiness
+from devorch.models import Project
+from gitops.providers import Provider
+from gitops.providers.local import LocalProvider
+from gitops.workspace import Workspace
+
+if TYPE_CHECKING:
+    from gitops.providers.github import GitHubProvider
+
+
+def provider_of(project: Project, workspace: Workspace) -> Provider:
+    return github_of(project, workspace) if project.github_repo else LocalProvider(workspace)
+
+
+def github_of(project: Project, workspace: Workspace) -> "GitHubProvider":
+    from gitops.providers.github import GitHubProvider  # slow to import, and most never need it
+
+    url, token = str(settings.ENV.github_url), readiness.github_token()
+    return GitHubProvider(workspace, url, token, project.github_repo, project.github_merge_method)

@@ -1,0 +1,72 @@
+"""Recognising trouble that is not a task's."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from agents.failures import ModelFailure, Outage, UnknownModel
+from devorch.errors import BadInput
+from devorch.execution import holds
+from devorch.execution.equipment import workspace_of
+from devorch.execution.holds import Cause, Trouble
+from devorch.execution.providers import github_of
+from devorch.locking import changing
+from devorch.models import Agent, Module, Project, Task
+from gitops.errors import GitError
+from gitops.providers import NotYet
+
+
+def model_trouble(failure: ModelFailure, model: str) -> Trouble:
+    if not isinstance(failure, Outage):
+        subject = model if isinstance(failure, UnknownModel) else ""
+        return Trouble(Cause.ACCOUNT, str(failure), subject)
+    return Trouble(
+        Cause.OUTAGE,
+        str(failure),
+        needs_person=False,
+        costs_money=failure.bill is None or failure.bill.micros > 0,
+        retry_after=failure.retry_after,
+    )
+
+
+def repository_trouble(project: Project, before_call: Callable[[], None]) -> Trouble | None:
+    """Whether the repository, its base branch or its forge is out of reach."""
+    workspace = workspace_of(project, before_call)
+    try:
+        if project.github_repo:
+            github_of(project, workspace).check_access()
+        branches = workspace.remote.branches()
+    except NotYet as limit:
+        return Trouble(Cause.REPOSITORY, str(limit), needs_person=False, retry_after=limit.seconds)
+    except BadInput as error:
+        return Trouble(Cause.REPOSITORY, str(error))
+    except GitError as error:
+        is_local = Path(project.repo).is_absolute()
+        advice = " If it has moved, run `devorch load` there." if is_local else ""
+        reason = f"The repository {project.repo} cannot be reached.{advice}\n{error}"
+        return Trouble(Cause.REPOSITORY, reason, needs_person=is_local)
+    try:
+        branches.tip(project.base)
+    except GitError as error:
+        return Trouble(Cause.REPOSITORY, str(error))
+    return None
+
+
+def unstaffed(modules: QuerySet[Module]) -> QuerySet[Module]:
+    """Those with a task to take, and no agent to take it."""
+    own = {"module": OuterRef("pk")}
+    team = Agent.objects.filter(**own).exclude(status=Agent.Status.RETIRED)
+    return modules.filter(~Exists(team), Exists(Task.objects.claimable().filter(**own)))
+
+
+def no_agent(module: Module) -> Trouble:
+    reason = f"The module {module} has tasks and no agent. Add one, or let `devorch run` do it."
+    return Trouble(Cause.NO_AGENT, reason, module.name)
+
+
+def hold_unstaffed_modules(modules: QuerySet[Module]) -> None:
+    for module in unstaffed(modules).select_related("project"):
+        with changing(module.project):
+            if unstaffed(modules).filter(pk=module.pk).exists():
+                holds.start(module.project, no_agent(module))

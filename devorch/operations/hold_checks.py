@@ -1,0 +1,135 @@
+"""Trying the cause of a hold cheaply, and lifting the hold once the cause is gone."""
+
+from contextlib import suppress
+from typing import assert_never
+
+from agents.budget import Bill
+from agents.conversation import Conversation
+from agents.failures import ModelFailure, NoAccess, Outage
+from agents.journal import Prompt
+from devorch import ledger
+from devorch.database import persistently
+from devorch.errors import BadInput
+from devorch.execution import cleanup, holds, readiness, troubles
+from devorch.execution.claims import is_low_on_disk, low_disk, watched_holds
+from devorch.execution.holds import Cause, Trouble
+from devorch.leases import Lease, LeaseLost, back_off
+from devorch.locking import changing
+from devorch.models import Agent, Hold, Project, Run
+
+TINY_REPLY = 16  # tokens
+
+
+def check(hold_id: int) -> None:
+    lease = Lease.acquire(watched_holds().filter(pk=hold_id).select_related("project"))
+    if lease is None:
+        return
+    hold = lease.row
+    with lease, suppress(LeaseLost):
+        trouble = None if hold.on_trial else _trouble_now(lease)
+        with changing(hold.project):
+            lease.write()
+            hold.refresh_from_db()
+            if trouble and trouble.cause == hold.cause:
+                holds.prolong(hold, trouble, hold.failures + 1)
+            elif hold.cause == Cause.OUTAGE and not trouble and _has_calls_to_make(hold.project):
+                _run_trial(hold)
+            else:  # if there is other trouble now, the agents meet it and start its own hold
+                holds.lift(hold)
+
+
+def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
+    hold, project = lease.row, lease.row.project
+    match cause := Cause(hold.cause):
+        case Cause.OUTAGE:
+            return _try_model(lease) if hold.failures_cost_money else None
+        case Cause.ACCOUNT:
+            is_in_use = hold.subject in ("", *readiness.models_of(project))
+            return _try_model(lease) if is_in_use else None
+        case Cause.SETUP:
+            return _try_setup(hold)
+        case Cause.BUDGET:
+            is_unchanged = hold.subject == str(project.project_budget_micros)
+            return Trouble(cause, hold.reason) if is_unchanged else None
+        case Cause.REPOSITORY:
+            return troubles.repository_trouble(project, lease.check)
+        case Cause.DISK:
+            return _try_to_make_room()
+        case Cause.ROLE:
+            return next(filter(None, map(holds.lost_role, hold.agents.all())), None)
+        case Cause.NO_AGENT:
+            module = troubles.unstaffed(project.modules.filter(name=hold.subject)).first()
+            return troubles.no_agent(module) if module else None
+        case _:
+            assert_never(cause)
+
+
+def _has_calls_to_make(project: Project) -> bool:
+    real = project.agents.filter(impl=Agent.Impl.REAL).exclude(status=Agent.Status.RETIRED)
+    runs = project.runs.live().filter(agent__in=real.exclude(status=Agent.Status.WAITING))
+    claimable = project.tasks.claimable().filter(
+        module__agents__in=real.exclude(paused_for=Agent.Pause.BREAKER)
+    )
+    return runs.filter(step__in=[Run.Step.PREPARE, Run.Step.WORK]).exists() or claimable.exists()
+
+
+def _run_trial(outage: Hold) -> None:
+    """Let one real call go first. Its success lifts the hold, and its failure prolongs it."""
+    calling = Run.objects.movable().filter(held_micros__gt=0)
+    if not (outage.trial_run_id and calling.filter(pk=outage.trial_run_id).exists()):
+        outage.on_trial, outage.trial_run = True, None
+        outage.save(update_fields=["on_trial", "trial_run"])
+        holds.let_agents_go(outage)
+    holds.check_after(outage, back_off(5))  # in case the run that goes first never reports
+
+
+def _try_model(lease: Lease[Hold]) -> Trouble | None:
+    """A tiny streamed call, which the project pays for."""
+    hold, project = lease.row, lease.row.project
+    name = hold.subject or next(iter(readiness.models_of(project)), project.model)
+    try:
+        model = readiness.model_of(project, name, lambda: False, lease.check)
+    except BadInput as error:
+        return Trouble(Cause.SETUP, str(error))
+    conversation = Conversation([Prompt(name, "Answer in one word.", [], "Are you there?")])
+    worst_case = model.quote(conversation).worst_case(TINY_REPLY)
+    with changing(project):
+        lease.write()
+        prepaid = ledger.prepay(project, worst_case)
+    if prepaid is None:
+        return Trouble(Cause.BUDGET, "The project's cap is spent.")
+    lease.check()
+    bill: Bill | None
+    try:
+        trouble, bill = None, model.ask(conversation, TINY_REPLY)[1]
+    except ModelFailure as failure:
+        is_trouble = isinstance(failure, Outage | NoAccess)
+        trouble = troubles.model_trouble(failure, name) if is_trouble else None
+        bill = failure.bill
+
+    def settle() -> None:
+        if bill:
+            with changing(project):
+                ledger.correct(prepaid, bill)
+
+    persistently(settle)
+    return trouble
+
+
+def _try_setup(hold: Hold) -> Trouble | None:
+    try:
+        if hold.project.github_repo:
+            readiness.github_token()
+        if hold.agents.filter(impl=Agent.Impl.REAL).exists():
+            readiness.check_machine()
+            readiness.check_project(hold.project)
+    except BadInput as error:
+        return Trouble(Cause.SETUP, str(error))
+    return None
+
+
+def _try_to_make_room() -> Trouble | None:
+    for project in Project.objects.all():  # they share the disk
+        if is_low_on_disk():
+            cleanup.empty_idle_worktrees(project)
+    return low_disk(needs_person=True) if is_low_on_disk() else None
