@@ -46,7 +46,10 @@ def admin_table(shop):
     project, stuck = shop.project, shop.task("stuck")
     command, merge = (project.actions.pending().get(type=t) for t in ("terminal", "git_merge"))
     return [
-        *(("maintainer", project, verb) for verb in ("activate", "pause", "resume")),
+        *(
+            ("maintainer", project, verb)
+            for verb in ("activate", "pause", "resume", "try-again", "take-over")
+        ),
         *(("maintainer", stuck.module, verb) for verb in ("parallelize", "remove")),
         *(("maintainer", stuck, verb) for verb in ("unblock", "cancel")),
         *(("maintainer", merge, verb) for verb in ("approve", "deny")),
