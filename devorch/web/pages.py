@@ -13,6 +13,7 @@ from django.shortcuts import redirect, render
 
 from devorch.access import projects_of, require
 from devorch.actions.deciding import find_action
+from devorch.backlog.settings import notable
 from devorch.backlog.tasks import add_task, find_task
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.masking import clean
@@ -48,6 +49,7 @@ def execution(visit: Visit) -> HttpResponse:
         pulls=overview.open_pulls(project),
         feed=project.events.select_related("task").order_by("-pk")[:20],
         chart=chart_of(project),
+        settings=notable(project),
     )
 
 

@@ -77,7 +77,7 @@ def test_the_value_in_force_is_shown_with_its_source(shop, client, edit):
     shop.activate(impl="noop", task_budget_micros=750_000)
     edit(shop.agent(), task_budget_micros="0.10")
     edit(shop.project, test="true")
-    for text in [OpenForm(client, shop.project).text]:
+    for text in (OpenForm(client, shop.project).text, client.get(f"/projects/{shop.slug}/").text):
         assert (
             "set by operator on activation, in place of $2.00; dev-app has its own, $0.10" in text
         )
