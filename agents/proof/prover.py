@@ -153,7 +153,7 @@ class Prover:
     def _explain(self, run: SuiteRun, base: str) -> Refusal:
         command, tail = self.recipe.test, f"\n\nThe output ends:\n{clip(run.output, 6000, head=0)}"
         if run.killed_for:
-            return Refusal("not_run", f"The suite was killed: {run.killed_for}.{tail}")
+            return Refusal("killed", f"The suite was killed: {run.killed_for}.{tail}")
         if run.status in NOT_FOUND:
             return Refusal(
                 "not_run",

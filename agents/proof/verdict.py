@@ -78,6 +78,7 @@ class Refusal:
         "conflict_markers",
         "setup_failed",
         "not_run",
+        "killed",
         "no_tests",
         "red",
         "lost_tests",

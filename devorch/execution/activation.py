@@ -91,6 +91,9 @@ def try_again(user: User, project: Project) -> None:
     require(user, project, Role.MAINTAINER)
     with changing(project):
         holds.try_again_now(project)
+        emit(
+            project, "execution.retried", f"{user} asked for the holds to be tried now.", actor=user
+        )
 
 
 def take_over(user: User, project: Project) -> None:
@@ -100,7 +103,8 @@ def take_over(user: User, project: Project) -> None:
         for hold in project.holds.filter(cause=Hold.Cause.ROLE):
             hold.agents.update(activated_by=user)
             holds.lift(hold)
-            emit(project, "execution.activated", f"{user} took over the held agents.", actor=user)
+        sentence = f"{user} took over the agents whose activator lost the role."
+        emit(project, "execution.activated", sentence, actor=user)
 
 
 def parallelize(user: User, module: Module) -> Agent:

@@ -61,8 +61,7 @@ def test_head(turn: Turn, may_run_suite: bool) -> HeadTested | NeedsSuite:
 
 def _could_not_start(refusal: Refusal) -> bool:
     """As when a package index is down. A suite that started and then hung is red."""
-    hung = refusal.message.startswith("The suite was killed")
-    return refusal.code in ("setup_failed", "not_run") and not hung
+    return refusal.code in ("setup_failed", "not_run")
 
 
 def _prove(turn: Turn, tree: str, base: str, reason: str) -> Proof | Refusal:

@@ -1,6 +1,6 @@
 """What the execution page shows. Every query is bounded, however large the backlog."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import Count, OuterRef, QuerySet, Subquery
@@ -30,10 +30,10 @@ class Waiting:
     actions: list[Action]
     blocked: list[Task]
     paused: list[Agent]
-    holds: list[Hold]
     suggestions: list[Module]
     count: str
     has_more: bool
+    holds: list[Hold] = field(default_factory=list)
 
 
 def waiting(project: Project) -> Waiting:
@@ -47,10 +47,10 @@ def waiting(project: Project) -> Waiting:
         list(details.order_by("pk")[:SHOWN]),
         list(blocked.order_by("pk")[:SHOWN]),
         paused,
-        holds,
         list(project.suggestions),
         count=_label(total) if total else "",
         has_more=max(counts) > SHOWN,
+        holds=holds,
     )
 
 

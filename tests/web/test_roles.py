@@ -36,6 +36,8 @@ def table(shop):
         ("developer", f"{api}/tasks", {"title": "New"}),
         ("developer", f"{web}/new-task", {"title": "New", "module": "app", "priority": 0}),
         ("maintainer", f"{api}/execution/parallelize", {"module": "app"}),
+        ("maintainer", f"{web}/try-again", {}),
+        ("maintainer", f"{web}/take-over", {}),
         ("maintainer", f"{web}/modules/app/parallelize", {}),
         ("maintainer", f"{api}/pulls/1/request-changes", {"feedback": "More."}),
         ("maintainer", f"{web}/pulls/1/request-changes", {"note": "More."}),
@@ -46,10 +48,7 @@ def admin_table(shop):
     project, stuck = shop.project, shop.task("stuck")
     command, merge = (project.actions.pending().get(type=t) for t in ("terminal", "git_merge"))
     return [
-        *(
-            ("maintainer", project, verb)
-            for verb in ("activate", "pause", "resume", "try-again", "take-over")
-        ),
+        *(("maintainer", project, verb) for verb in ("activate", "pause", "resume")),
         *(("maintainer", stuck.module, verb) for verb in ("parallelize", "remove")),
         *(("maintainer", stuck, verb) for verb in ("unblock", "cancel")),
         *(("maintainer", merge, verb) for verb in ("approve", "deny")),

@@ -3,7 +3,7 @@ from django.core.management import CommandParser
 from devorch.backlog.tasks import find_task
 from devorch.management import base
 from devorch.management.display import console
-from devorch.models import PullRequest, Task
+from devorch.models import Hold, PullRequest, Task
 from devorch.operations.attending import attending
 from devorch.review.diffs import Diff, PushDiff
 from devorch.review.pulls import find_pull
@@ -29,10 +29,11 @@ class Command(base.Command):
 def _pull(pull: PullRequest) -> list[str]:
     warning = refresh(pull)
     untested = pull.actions.pending().filter(needs_proof=True)
+    held = pull.project.holds.filter(cause=Hold.Cause.REPOSITORY)
     if untested.exists():
         console(stderr=True).print(f"{pull} has a new head. Testing it…")
         with attending(pull.project, with_agents=False) as attendance:
-            attendance.wait_until(lambda: not untested.exists())
+            attendance.wait_until(lambda: not untested.exists() or held.exists())
         pull.refresh_from_db()
     heading = f"{pull} ({pull.state}): {pull.title}\n{pull.branch} into {pull.target}"
     caution = pull.caution and f"Take care: {pull.caution}."
