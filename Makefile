@@ -15,6 +15,7 @@ test: $(READY_DEV)
 lint: $(READY_DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/djlint templates --check
 	$(BIN)/lint-imports
 	DEVORCH_HOME=.venv/scratch $(BIN)/mypy
 	DEVORCH_HOME=.venv/scratch $(BIN)/python manage.py makemigrations --check --dry-run
