@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from agents.journal import (
-    Block,
     Call,
+    ContentBlock,
     Entry,
     Note,
     Prompt,
@@ -25,7 +25,7 @@ class Conversation:
     prompt: Prompt
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self.messages: list[Block] = []
+        self.messages: list[ContentBlock] = []
         self.turns = 0
         self.last_reply: Reply | None = None
         self.unanswered: list[Call] = []
@@ -90,15 +90,19 @@ class Conversation:
     def _answer(self, result: Result) -> None:
         call = self.unanswered.pop(0)
         self.steps.append((call, result))
-        block: Block = {"type": "tool_result", "tool_use_id": call.id, "content": result.text}
+        block: ContentBlock = {
+            "type": "tool_result",
+            "tool_use_id": call.id,
+            "content": result.text,
+        }
         if result.is_error:
             block["is_error"] = True
         # Results must come first in their message, even where a note was stored before them.
         blocks = self._user_blocks()
         blocks.insert(sum(other["type"] == "tool_result" for other in blocks), block)
 
-    def _user_blocks(self) -> list[Block]:
+    def _user_blocks(self) -> list[ContentBlock]:
         if not self.models_turn:
             self.messages.append({"role": "user", "content": []})
-        blocks: list[Block] = self.messages[-1]["content"]
+        blocks: list[ContentBlock] = self.messages[-1]["content"]
         return blocks

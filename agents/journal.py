@@ -4,7 +4,11 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Block = dict[str, Any]  # a content block, exactly as the Messages API has it
+from devorch.renamed import old_names_of
+
+__getattr__ = old_names_of(__name__)
+
+ContentBlock = dict[str, Any]  # a content block, exactly as the Messages API has it
 
 
 @dataclass(frozen=True)
@@ -13,14 +17,14 @@ class Prompt:
 
     model: str
     system: str
-    tools: list[Block]
+    tools: list[ContentBlock]
     task: str
     summary: str = ""
 
 
 @dataclass(frozen=True)
 class Reply:
-    blocks: list[Block]
+    blocks: list[ContentBlock]
     stop_reason: str
     prompt_tokens: int
     output_tokens: int

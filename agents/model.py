@@ -20,7 +20,7 @@ from agents.failures import (
     RequestRejected,
     UnknownModel,
 )
-from agents.journal import Block, Reply
+from agents.journal import ContentBlock, Reply
 from agents.prices import Price, StatedModel
 from agents.stream import StreamedMessage
 
@@ -108,7 +108,7 @@ class AnthropicModel:
             raise Outage(f"The model's reply could not be read: {error!r}"[:500], None) from error
         return Reply(blocks, str(message.stop_reason), bill.prompt_tokens, bill.output_tokens), bill
 
-    def _body(self, conversation: Conversation) -> Block:
+    def _body(self, conversation: Conversation) -> ContentBlock:
         marker = {"type": "ephemeral", "ttl": "1h"} if self._long_cache() else {"type": "ephemeral"}
         messages = list(conversation.messages)
         if len(messages) >= 3:
@@ -124,7 +124,7 @@ class AnthropicModel:
             "cache_control": marker,
         }
 
-    def _receive(self, message: StreamedMessage, body: Block, max_tokens: int) -> None:
+    def _receive(self, message: StreamedMessage, body: ContentBlock, max_tokens: int) -> None:
         started = time.monotonic()
         # `extra_body` is sent as it is; `messages=` would be re-validated whole on every turn.
         with self._client.messages.with_streaming_response.create(
@@ -150,7 +150,7 @@ class AnthropicModel:
             return Bill()
         return replace(self._bill(message.usage | {"output_tokens": output_tokens}), assumed=True)
 
-    def _bill(self, usage: Block) -> Bill:
+    def _bill(self, usage: ContentBlock) -> Bill:
         plain, output = usage["input_tokens"], usage["output_tokens"]
         read = usage.get("cache_read_input_tokens") or 0
         written = usage.get("cache_creation_input_tokens") or 0

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from pydantic_core import from_json
 
-from agents.journal import Block
+from agents.journal import ContentBlock
 
 # The field of a delta that holds its text, which is also the field of the block that it adds to.
 FRAGMENTS = {
@@ -22,13 +22,13 @@ FRAGMENTS = {
 
 @dataclass
 class StreamedMessage:
-    usage: Block = field(default_factory=dict)
+    usage: ContentBlock = field(default_factory=dict)
     stop_reason: str | None = None
     is_complete: bool = False
-    _blocks: dict[int, Block] = field(default_factory=dict)
+    _blocks: dict[int, ContentBlock] = field(default_factory=dict)
     _fragments: dict[tuple[int, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, event: Block) -> None:
+    def add(self, event: ContentBlock) -> None:
         match event["type"]:
             case "message_start":
                 self.usage = event["message"]["usage"]
@@ -42,7 +42,7 @@ class StreamedMessage:
             case "message_stop":
                 self.is_complete = self.stop_reason is not None
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[ContentBlock]:
         """Those that the API will take back."""
         blocks = {i: {k: v for k, v in b.items() if v is not None} for i, b in self._blocks.items()}
         for (index, name), fragments in self._fragments.items():
@@ -55,7 +55,7 @@ class StreamedMessage:
         return list(filter(_is_whole, blocks.values()))
 
 
-def _is_whole(block: Block) -> bool:
+def _is_whole(block: ContentBlock) -> bool:
     if block["type"] == "text":
         return bool(block["text"].strip())
     return block["type"] != "thinking" or bool(block.get("signature"))

@@ -72,7 +72,7 @@ class Chaos:
         """Each kind of fault comes once before any comes again, so that a short run has all."""
         untried = [fault for fault in FAULTS if fault not in self.faults] or list(FAULTS)
         [fault] = self.dice.choices(untried, [FAULTS[fault] for fault in untried])
-        victim = self.shop.crew.children[self.dice.choice(list(PROCESSES))]
+        victim = self.shop.processes.children[self.dice.choice(list(PROCESSES))]
         frozen_for = self.dice.uniform(0.5, 3) * LEASE
         self.faults[fault] += 1
         if fault == "SIGKILL":
@@ -97,7 +97,7 @@ class Chaos:
 
     def be_the_person(self) -> None:
         """Approves one merge in five, and resumes agents after three blocks. It lifts no hold."""
-        from devorch.actions.deciding import approve
+        from devorch.actions.approvals import approve
         from devorch.backlog.transitions import resume_agents
 
         project = self.shop.project
@@ -109,8 +109,8 @@ class Chaos:
         from django.db import connection
 
         from devorch.backlog.tasks import add_task
-        from devorch.database import persistently
-        from devorch.operations.attending import can_move
+        from devorch.operations.watching import can_move
+        from devorch.runtime.database import retry_on_disconnect
 
         shop = self.shop
         shop.start(
@@ -130,7 +130,7 @@ class Chaos:
             connection.close()
             time.sleep(self.dice.uniform(0.5, 2))
             self.strike()
-            persistently(shop.crew.muster)
+            retry_on_disconnect(shop.processes.start_missing)
         for thaw in self.thaws:
             thaw.join()
 
@@ -141,7 +141,7 @@ class Chaos:
 
         deadline = time.monotonic() + 300
         while not is_over() and time.monotonic() < deadline:
-            shop.crew.muster()
+            shop.processes.start_missing()
             time.sleep(0.5)
 
 
@@ -210,14 +210,14 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     with rig(team=True, lease_seconds=LEASE, parallel_suites=2) as stack:
-        from devorch.operations.crew import Crew
+        from devorch.operations.child_processes import ChildProcesses
         from tests.support.shop import Shop
 
         stack.model.default = scripted_model(options.seed)
         repo, began = Repo(stack.scratch / "shop"), time.monotonic()
         start = repo.commit({"README.md": "A shop.\n"})
-        with Crew(PROCESSES, on_demand=True) as crew:
-            chaos = Chaos(stack, shop := Shop(repo, crew), options.seed)
+        with ChildProcesses(PROCESSES, on_demand=True) as processes:
+            chaos = Chaos(stack, shop := Shop(repo, processes), options.seed)
             chaos.run(options.tasks, options.faults)
         problems = [*broken_promises(stack, shop, start), *leftovers(stack, shop)]
         print(f"{options.faults} faults in {time.monotonic() - began:.0f} s: {dict(chaos.faults)}")
@@ -228,7 +228,7 @@ def main() -> None:
         )
         print("\n".join(problems) or "No promise was broken.")
         if problems:
-            print(crew.log.read_text()[-200_000:], file=sys.stderr)
+            print(processes.log.read_text()[-200_000:], file=sys.stderr)
     sys.exit(bool(problems))
 
 

@@ -30,7 +30,7 @@ if __name__ == "__main__":
         shop.wait(
             lambda: len({r.task for r in model.requests if r.turn}) == AGENTS, seconds=300, every=1
         )
-        pids = [child.pid for child in shop.crew.children.values()]
+        pids = [child.pid for child in shop.processes.children.values()]
         started, cpu, peak = time.perf_counter(), cpu_of(pids), 0
         while time.perf_counter() < started + WINDOW:
             peak = max(peak, memory_of(pids))

@@ -42,7 +42,7 @@ def rig(team: bool = False, **settings: object) -> Iterator[Rig]:
         django.setup()
         from django.db import connection
 
-        from devorch.database import migrate_if_needed
+        from devorch.runtime.database import migrate_if_needed
 
         migrate_if_needed()
         if team:
@@ -51,21 +51,21 @@ def rig(team: bool = False, **settings: object) -> Iterator[Rig]:
         yield Rig(scratch, model, *servers)
 
 
-def new_shop(stack: Rig, name: str, crew: Any = None) -> Any:
+def new_shop(stack: Rig, name: str, processes: Any = None) -> Any:
     from tests.support.shop import Shop
 
     repo = Repo(stack.scratch / name)
     repo.commit({"README.md": "A shop.\n"})
-    return Shop(repo, crew)
+    return Shop(repo, processes)
 
 
 @contextmanager
 def shop_in(stack: Rig, name: str = "shop") -> Iterator[Any]:
     """A project with a repository, and workers."""
-    from devorch.operations.crew import SERVICES, Crew
+    from devorch.operations.child_processes import SERVICES, ChildProcesses
 
-    with Crew(SERVICES, on_demand=True) as crew:
-        yield new_shop(stack, name, crew)
+    with ChildProcesses(SERVICES, on_demand=True) as processes:
+        yield new_shop(stack, name, processes)
 
 
 def cpu_of(pids: Iterable[int]) -> float:

@@ -63,8 +63,8 @@ def claim_and_page(stack: Rig, tasks: int) -> tuple[float, float]:
 
 
 def loading(stack: Rig, tasks: int) -> tuple[float, int]:
-    from devorch.backlog.loading import load
-    from devorch.backlog.reading import read_plan
+    from devorch.backlog.file.loading import load
+    from devorch.backlog.file.reading import read_plan
 
     shop = new_shop(stack, f"load-{tasks}")
     backlog = [

@@ -46,7 +46,7 @@ def run_mini(stack: Rig) -> list[Any]:
 
 
 def run_ours(stack: Rig, shop: Any, key: str, interrupted: bool = False) -> list[Any]:
-    from devorch.actions.deciding import approve
+    from devorch.actions.approvals import approve
 
     turns = [sh(COMMAND)] * TURNS
     if interrupted:

@@ -12,8 +12,8 @@ from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
 from devorch import __version__
-from devorch.database import migrate_if_needed
 from devorch.management.usage import usage
+from devorch.runtime.database import migrate_if_needed
 
 WITHOUT_DATABASE = {"help", "init", "schema", "doctor", "migrate", "makemigrations", "check"}
 NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}

@@ -5,8 +5,6 @@ import os
 from celery import Celery
 from django.conf import settings
 
-from devorch.broker import with_verified_tls
-
 SHORT, LONG = "short", "long"
 # These need the sandbox or the model's key, which only a `long` worker must have.
 LONG_STEPS = ("prepare", "work", "merge_with_suite", "check_hold")
@@ -17,7 +15,7 @@ for name in [name for name in os.environ if name.startswith("CELERY_")]:
     del os.environ[name]
 
 app = Celery(
-    "devorch", include=["devorch.steps"], fixups=[], task_cls="devorch.capacity:LimitedStep"
+    "devorch", include=["devorch.steps"], fixups=[], task_cls="devorch.runtime.capacity:LimitedStep"
 )
 lease = settings.ENV.lease_seconds
 periods = {"reconcile": lease, "poll": 2 * lease, "clean_up": CLEANUP_SECONDS}
@@ -42,14 +40,14 @@ app.conf.update(
 )
 if settings.ENV.broker_url:
     app.conf.update(
-        broker_url=with_verified_tls(settings.ENV.broker_url),
+        broker_url=settings.ENV.broker_url,
         broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 5},
         worker_prefetch_multiplier=1,
     )
 else:
     app.conf.update(
         broker_url="filesystem://localhost",
-        broker_transport="devorch.broker:Transport",
+        broker_transport="devorch.runtime.broker:Transport",
         broker_transport_options={"data_folder_in": str(settings.HOME / "broker")},
         worker_prefetch_multiplier=0,
     )

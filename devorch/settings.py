@@ -4,7 +4,7 @@ from typing import Any
 
 import dj_database_url
 
-from devorch.environment import open_home, read_environment
+from devorch.runtime.environment import open_home, read_environment
 
 ENV = read_environment()
 HOME = ENV.home
@@ -117,12 +117,12 @@ AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "registration/locked.html"
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["devorch.api.plumbing.BearerToken"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["devorch.api.authentication.BearerToken"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_PARSER_CLASSES": ["devorch.api.plumbing.Json"],
+    "DEFAULT_PARSER_CLASSES": ["devorch.api.parsers.Json"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "devorch.api.plumbing.explain",
+    "EXCEPTION_HANDLER": "devorch.api.errors.explain",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "devorch",
@@ -136,7 +136,7 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"()": "devorch.logs.Formatter"}},
+    "formatters": {"line": {"()": "devorch.runtime.logs.Formatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"devorch": {"level": "INFO"}, "django.request": {"level": "ERROR"}},

@@ -6,25 +6,25 @@ from celery import signals
 from celery.exceptions import Ignore
 from django.db import connection
 
-from devorch import dispatch
 from devorch.celery import app
 from devorch.execution import claims, cleanup, deliver, reconciler
-from devorch.execution.prepare import prepare
-from devorch.execution.stepping import run_step
-from devorch.execution.work import work
-from devorch.execution.workbench import Workbench
+from devorch.execution.prepare import prepare_worktree
+from devorch.execution.run_context import RunContext
+from devorch.execution.step_runner import run_step
+from devorch.execution.work import run_agent
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
 from devorch.operations import hold_checks, notifications
 from devorch.review import polling
-from devorch.review.opening import open_pr
+from devorch.review.opening import open_pull
+from devorch.runtime import dispatch
 
-CHAIN: dict[Run.Step, Callable[[Workbench], None]] = {
-    Run.Step.PREPARE: prepare,
-    Run.Step.WORK: work,
-    Run.Step.COMMIT: deliver.commit,
-    Run.Step.PUSH: deliver.push,
-    Run.Step.OPEN_PR: open_pr,
+CHAIN: dict[Run.Step, Callable[[RunContext], None]] = {
+    Run.Step.PREPARE: prepare_worktree,
+    Run.Step.WORK: run_agent,
+    Run.Step.COMMIT: deliver.commit_tree,
+    Run.Step.PUSH: deliver.push_commit,
+    Run.Step.OPEN_PR: open_pull,
 }
 
 

@@ -9,9 +9,9 @@ from django.db import connection
 from hypothesis import settings as property_settings
 
 from agents.sandbox import bubblewrap
-from devorch.database import migrate_if_needed
 from devorch.models import Project
-from devorch.operations.crew import SERVICES, Crew
+from devorch.operations.child_processes import SERVICES, ChildProcesses
+from devorch.runtime.database import migrate_if_needed
 from tests.support.bare import Bare
 from tests.support.cli import Cli
 from tests.support.github import GitHubServer
@@ -43,9 +43,9 @@ def model_server():
 
 
 @pytest.fixture(scope="session")
-def crew(database, model_server):
-    with Crew(SERVICES, on_demand=True) as crew:
-        yield crew
+def processes(database, model_server):
+    with ChildProcesses(SERVICES, on_demand=True) as processes:
+        yield processes
 
 
 @pytest.fixture(scope="session")
@@ -69,12 +69,12 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def shop(repo, crew):
-    shop = Shop(repo, crew)
-    logged = crew.log.stat().st_size
+def shop(repo, processes):
+    shop = Shop(repo, processes)
+    logged = processes.log.stat().st_size
     yield shop
     Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, github_repo="")
-    print(crew.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
+    print(processes.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
 
 
 @pytest.fixture(scope="session")

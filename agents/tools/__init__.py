@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agents.files import ToolError
-from agents.journal import Block, Call, Result
+from agents.journal import Call, ContentBlock, Result
 from agents.text import clip
 
 RESULT_CAP = 16_000  # characters
@@ -28,7 +28,7 @@ class Tool:
     """Whether it may run again after a crash. Commands may: their action knows if they started."""
 
     @property
-    def declaration(self) -> Block:
+    def declaration(self) -> ContentBlock:
         schema = self.arguments.model_json_schema()
         description = " ".join(schema.pop("description").split())
         for part in (schema, *schema["properties"].values()):
@@ -41,7 +41,7 @@ class Registry:
         self._tools = {tool.name: tool for tool in tools}
 
     @property
-    def declarations(self) -> list[Block]:
+    def declarations(self) -> list[ContentBlock]:
         return [tool.declaration for tool in self._tools.values()]
 
     def is_repeatable(self, call: Call) -> bool:

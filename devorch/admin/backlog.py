@@ -12,7 +12,7 @@ from agents.budget import dollars
 from devorch.admin.forms import Checked, Lines, OneProjectForm, kinds_of
 from devorch.admin.scoping import ProjectFilter, Request, ScopedAdmin, domain_action
 from devorch.backlog import schema, tasks, transitions
-from devorch.backlog.reading import find_cycle
+from devorch.backlog.file.reading import find_cycle
 from devorch.models import Task
 from policy import Role
 

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils.html import format_html
 
-from devorch.actions import deciding
+from devorch.actions import approvals
 from devorch.admin.scoping import (
     ProjectFilter,
     Request,
@@ -35,7 +35,7 @@ class ActionAdmin(ReadOnlyAdmin):
         *("project", "type", "status", "evidence", "agent", "command", "branch", "sha", "rule"),
         *("decided_by", "decided_at", "note", "result"),
     )
-    actions = (domain_action(deciding.approve, "Approve"), domain_action(deciding.deny, "Deny"))
+    actions = (domain_action(approvals.approve, "Approve"), domain_action(approvals.deny, "Deny"))
 
     def evidence(self, action: Action) -> str:
         if action.pull:

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from agents.budget import dollars
-from devorch.access import require
+from devorch.accounts.roles import require
 from devorch.admin.forms import Checked, Lines, Money, SchemaForm, kinds_of
 from devorch.admin.scoping import (
     ProjectFilter,
@@ -20,12 +20,12 @@ from devorch.admin.scoping import (
     project_of,
 )
 from devorch.backlog import schema, transitions
+from devorch.backlog.file.loading import remove_module
 from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
-from devorch.backlog.loading import remove_module
 from devorch.backlog.settings import AGENT_LIMITS, MACHINE, SETTINGS, in_force, note_author
 from devorch.execution import activation
-from devorch.locking import changing
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
+from devorch.runtime.locks import project_lock
 from policy import Role
 
 MACHINE_FIELDS = tuple(setting.field for setting in SETTINGS if setting.section == MACHINE)
@@ -114,7 +114,7 @@ class ProjectAdmin(ScopedAdmin):
 
 def remove(user: User, module: Module) -> None:
     require(user, module.project, Role.MAINTAINER)
-    with changing(module.project):
+    with project_lock(module.project):
         remove_module(module)
         transitions.block_stranded(module.tasks.all())
 

@@ -9,13 +9,13 @@ from django.contrib.auth.views import redirect_to_login
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from devorch import dispatch
-from devorch.access import has_role, projects_of
+from devorch.accounts.roles import has_role, projects_of
 from devorch.admin.stale import EditsOnlyForm, EditsOnlyRows, ServesEditsOnly
 from devorch.errors import DevorchError
-from devorch.events import emit
-from devorch.locking import changing
+from devorch.lifecycle.events import emit
 from devorch.models import Project
+from devorch.runtime import dispatch
+from devorch.runtime.locks import project_lock
 from policy import Role
 
 Request = Any  # an HttpRequest whose user is signed in
@@ -72,7 +72,7 @@ class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: 
         row = super().get_object(request, object_id, from_field)
         if row is None or request.method != "POST":
             return row
-        with changing(project_of(row)):  # held to the end of the admin's own transaction
+        with project_lock(project_of(row)):  # held to the end of the admin's own transaction
             return super().get_object(request, object_id, from_field)
 
     def has_add_permission(self, request: Request) -> bool:
@@ -100,7 +100,7 @@ class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: 
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
         # Only what was edited: a whole save would write back a status or a ledger read earlier.
         columns = {field.name for field in obj._meta.concrete_fields}
-        with changing(project_of(obj)):
+        with project_lock(project_of(obj)):
             obj.save(update_fields=columns & set(form.changed_data) if change else None)
 
     def tell(self, request: Request, project: Project, consequences: list[str]) -> None:

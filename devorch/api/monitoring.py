@@ -7,9 +7,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from devorch.access import projects_of
-from devorch.database import UNREACHABLE
+from devorch.accounts.roles import projects_of
 from devorch.operations.metrics import ProjectMetrics
+from devorch.runtime.database import UNREACHABLE
 
 
 def healthz(request: HttpRequest) -> JsonResponse:

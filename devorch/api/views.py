@@ -11,8 +11,8 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
-from devorch.access import find_project
-from devorch.actions import deciding
+from devorch.accounts.roles import find_project
+from devorch.actions import approvals
 from devorch.api import inputs
 from devorch.api.objects import (
     ActionObject,
@@ -151,13 +151,13 @@ class Actions(ProjectView):
 class Approve(ProjectView):
     @posts(None, ActionObject)
     def post(self, action_id: int) -> object:
-        return deciding.approve(self.user, deciding.find_action(self.project, action_id))
+        return approvals.approve(self.user, approvals.find_action(self.project, action_id))
 
 
 class Deny(ProjectView):
     @posts(inputs.Reason, ActionObject)
     def post(self, action_id: int, **given: Any) -> object:
-        return deciding.deny(self.user, deciding.find_action(self.project, action_id), **given)
+        return approvals.deny(self.user, approvals.find_action(self.project, action_id), **given)
 
 
 class Pulls(ProjectView):

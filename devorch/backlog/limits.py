@@ -1,6 +1,6 @@
 """What follows when a budget or another limit changes, by whatever hand.
 
-Call these inside `changing(project)`. They return sentences on what else they changed.
+Call these inside `project_lock(project)`. They return sentences on what else they changed.
 """
 
 from decimal import Decimal
@@ -13,7 +13,7 @@ from agents.budget import MICROS, dollars
 from devorch.backlog.schema import MAX_DOLLARS
 from devorch.backlog.settings import AGENT_LIMITS, BY_FIELD, note_author, shown
 from devorch.errors import BadInput
-from devorch.events import emit
+from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, Task
 
 NAMED = 8
@@ -49,7 +49,7 @@ def set_task_budget(user: User, project: Project, micros: int) -> None:
 
 
 def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
-    """A lowered limit holds for everyone, and at once. A raised one leaves exceptions standing."""
+    """A lowered limit holds for everyone, and at once. A raised one leaves exceptions status."""
     said = []
     for name in AGENT_LIMITS:
         new = getattr(project, name)

@@ -147,7 +147,7 @@ def notable(project: Project) -> list[InForce]:
 
 
 def note_author(project: Project, fields: Iterable[str], author: str) -> None:
-    """Call inside `changing(project)`, with the project as it is now."""
+    """Call inside `project_lock(project)`, with the project as it is now."""
     project.set_by |= {name: author for name in fields if name in BY_FIELD}
     project.save(update_fields=["set_by"])
 

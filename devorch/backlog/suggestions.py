@@ -1,8 +1,8 @@
 """Suggesting another agent for a module that has several tasks ready."""
 
-from devorch.events import emit
-from devorch.locking import changing
+from devorch.lifecycle.events import emit
 from devorch.models import Module, Task
+from devorch.runtime.locks import project_lock
 
 
 def suggest_parallelism(module: Module) -> None:
@@ -12,7 +12,7 @@ def suggest_parallelism(module: Module) -> None:
         if not module.tasks.filter(status=Task.Status.TODO).exists():
             same.update(suggestion=Module.Suggestion.NONE)
     elif len(module.tasks.claimable().values("pk")[:2]) == 2:
-        with changing(module.project):
+        with project_lock(module.project):
             if same.update(suggestion=Module.Suggestion.OPEN):
                 sentence = f"{module} has several tasks ready. Another agent could share them."
                 emit(module.project, "execution.parallelization_suggested", sentence)

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from django.contrib.auth.models import User
 
 from agents.budget import dollars
-from devorch import dispatch
-from devorch.access import require
+from devorch.accounts.roles import require
 from devorch.backlog import transitions
 from devorch.backlog.keys import derive_key, first_free
 from devorch.backlog.limits import check_budget
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
-from devorch.events import emit
-from devorch.locking import changing
+from devorch.lifecycle.events import emit
 from devorch.models import Agent, Module, Project, Task
+from devorch.runtime import dispatch
+from devorch.runtime.locks import project_lock
 from policy import Role
 
 
@@ -63,7 +63,7 @@ def add_task(
         priority=priority,
         depends_on=list(depends_on),
     )
-    with changing(project):
+    with project_lock(project):
         if spec.key and project.tasks.filter(key=spec.key).exists():
             raise Refused(f"{project} already has a task {spec.key}.")
         parent = project.stories.filter(key=story).first() if story else None
@@ -102,8 +102,8 @@ def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
 
 def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = None) -> Task:
     require(user, task.project, Role.MAINTAINER)
-    with changing(task.project):
-        task = transitions.fresh(task)
+    with project_lock(task.project):
+        task = transitions.lock_task(task)
         if not task.blocked:
             raise Refused(f"{task} is not blocked. It is {task.get_status_display().lower()}.")
         if task.module.removed:
@@ -122,8 +122,8 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
 
 def cancel(user: User, task: Task) -> Task:
     require(user, task.project, Role.MAINTAINER)
-    with changing(task.project):
-        task = transitions.fresh(task)
+    with project_lock(task.project):
+        task = transitions.lock_task(task)
         if task.finished:
             raise Refused(f"{task} is already {task.status}.")
         transitions.cancel(task, user)

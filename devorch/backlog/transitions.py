@@ -1,6 +1,6 @@
 """Every move of a task after its claim, with what follows for its run, PR, actions and agent.
 
-Call these inside `changing(project)`. They touch rows only.
+Call these inside `project_lock(project)`. They touch rows only.
 """
 
 from dataclasses import dataclass
@@ -10,11 +10,15 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from agents.text import clip
-from devorch import dispatch, ledger
 from devorch.errors import Refused
-from devorch.events import emit
-from devorch.masking import clean
+from devorch.lifecycle import charges
+from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, PullRequest, Run, Task
+from devorch.renamed import old_names_of
+from devorch.runtime import dispatch
+from devorch.runtime.masking import sanitize
+
+__getattr__ = old_names_of(__name__)
 
 BLOCKS_BEFORE_PAUSE = 3
 MAX_CORRECTIONS = 3
@@ -24,7 +28,7 @@ NOT_BLOCKED = {"blocked_code": "", "blocked_reason": "", "blocked_origin": "", "
 
 
 @dataclass
-class Block(Exception):
+class TaskBlocked(Exception):
     """Why a task cannot go on. A step raises it to end its run."""
 
     code: str
@@ -33,7 +37,7 @@ class Block(Exception):
     diagnosis: str
 
 
-def fresh(task: Task) -> Task:
+def lock_task(task: Task) -> Task:
     """The task as it is now, held against a claim, which does not take the project's lock."""
     return Task.objects.select_for_update(no_key=True).get(pk=task.pk)
 
@@ -59,7 +63,7 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
     Run.objects.filter(pk=run.pk).update(
         ended_at=timezone.now(), outcome=outcome, lease_token=F("lease_token") + 1, lease_until=None
     )
-    ledger.forfeit(run)
+    charges.forfeit(run)
     supersede(run.actions.all())
     agent = Agent.objects.filter(pk=run.agent_id).exclude(status=Agent.Status.RETIRED)
     status = Agent.Status.RETIRED if run.agent.module.removed else Agent.Status.IDLE
@@ -72,7 +76,7 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
 
 def pause_agent(agent: Agent, cause: Agent.Pause, reason: str) -> None:
     idle = Agent.objects.filter(pk=agent.pk, status=Agent.Status.IDLE)
-    if idle.update(status=Agent.Status.PAUSED, paused_for=cause, pause_reason=clean(reason)):
+    if idle.update(status=Agent.Status.PAUSED, paused_for=cause, pause_reason=sanitize(reason)):
         emit(agent.project, "dev.paused", f"{agent} paused. {reason}", agent=agent)
 
 
@@ -84,7 +88,7 @@ def resume_agents(agents: QuerySet[Agent]) -> int:
     return resumed + paused.update(status=Agent.Status.IDLE, **NOT_PAUSED)
 
 
-def block(task: Task, why: Block, *, trips_breaker: bool = False) -> None:
+def block(task: Task, why: TaskBlocked, *, trips_breaker: bool = False) -> None:
     run = end_run(task, Run.Outcome.BLOCKED)
     supersede(task.actions.all())
     update(
@@ -92,8 +96,8 @@ def block(task: Task, why: Block, *, trips_breaker: bool = False) -> None:
         status=Task.Status.TODO,
         blocked_code=why.code,
         blocked_origin=why.origin,
-        blocked_reason=clip(clean(why.reason), 1000),
-        diagnosis=clip(clean(why.diagnosis), FEEDBACK_CAP),
+        blocked_reason=clip(sanitize(why.reason), 1000),
+        diagnosis=clip(sanitize(why.diagnosis), FEEDBACK_CAP),
     )
     agent = run.agent if run else None
     sentence = f"Task {task} is blocked: {why.reason}"
@@ -109,7 +113,7 @@ def requeue(task: Task, feedback: str = "", **fields: object) -> None:
     """Back to `todo`, ahead of fresh tasks. The next run reads `feedback`, newest last."""
     end_run(task, Run.Outcome.RELEASED)
     supersede(task.actions.all())
-    history = "\n\n".join(filter(None, [task.feedback, clean(feedback)]))
+    history = "\n\n".join(filter(None, [task.feedback, sanitize(feedback)]))
     feedback = clip(history, FEEDBACK_CAP, head=0.25)
     update(
         task, status=Task.Status.TODO, returning=True, feedback=feedback, **NOT_BLOCKED, **fields
@@ -123,7 +127,9 @@ def send_back(task: Task, reason: str, evidence: str) -> None:
     if task.corrections >= MAX_CORRECTIONS:
         way_on = "Way on:\nUnblock it for another try, or mend the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
-        block(task, Block("merge_failed", Task.Origin.CODE, reason, f"{evidence}\n\n{way_on}"))
+        block(
+            task, TaskBlocked("merge_failed", Task.Origin.CODE, reason, f"{evidence}\n\n{way_on}")
+        )
         return
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + 1)
     emit(task.project, "task.returned", f"Task {task} goes back to its agent. {reason}", task=task)
@@ -146,7 +152,7 @@ def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = 
             f"{pull} was closed without a merge. Its work is still on {pull.branch}.\n\n"
             "Way on:\nUnblock the task with a note on what to do differently, or cancel it."
         )
-        block(fresh(pull.task), Block(code, Task.Origin.POLICY, reason, diagnosis))
+        block(lock_task(pull.task), TaskBlocked(code, Task.Origin.POLICY, reason, diagnosis))
 
 
 def finish_pull(pull: PullRequest, merge_sha: str) -> None:
@@ -158,7 +164,7 @@ def finish_pull(pull: PullRequest, merge_sha: str) -> None:
     )
     emit(pull.project, "pr.merged", f"{pull} was merged into {pull.target}.", task=pull.task)
     if pull.task:
-        task = fresh(pull.task)
+        task = lock_task(pull.task)
         end_run(task, Run.Outcome.CANCELLED)
         update(task, status=Task.Status.DONE, **NOT_BLOCKED)
         emit(pull.project, "task.done", f"Task {task} is done.", task=task)
@@ -181,10 +187,10 @@ def block_stranded(tasks: QuerySet[Task]) -> None:
         names = ", ".join(map(str, task.depends_on.filter(status=Task.Status.CANCELLED)))
         reason = f"It depends on {names}, which was cancelled."
         way_on = "Way on:\nUnblock it to go ahead without that dependency, or cancel it too."
-        if (task := fresh(task)).status == Task.Status.TODO:
-            block(task, Block("dependency_cancelled", Task.Origin.POLICY, reason, way_on))
+        if (task := lock_task(task)).status == Task.Status.TODO:
+            block(task, TaskBlocked("dependency_cancelled", Task.Origin.POLICY, reason, way_on))
     for task in waiting.filter(module__removed=True):
         reason = f"Its module, {task.module}, was removed."
         way_on = "Way on:\nGive it another module and unblock it, or cancel it."
-        if (task := fresh(task)).status == Task.Status.TODO:
-            block(task, Block("module_removed", Task.Origin.POLICY, reason, way_on))
+        if (task := lock_task(task)).status == Task.Status.TODO:
+            block(task, TaskBlocked("module_removed", Task.Origin.POLICY, reason, way_on))

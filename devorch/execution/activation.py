@@ -3,16 +3,16 @@
 from django.contrib.auth.models import User
 from django.db.models import Min
 
-from devorch import dispatch
-from devorch.access import require
+from devorch.accounts.roles import require
 from devorch.backlog import limits, transitions
 from devorch.backlog.keys import first_free
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import Refused
-from devorch.events import emit
 from devorch.execution import holds, readiness
-from devorch.locking import changing
+from devorch.lifecycle.events import emit
 from devorch.models import Agent, Autonomy, Hold, Module, Project
+from devorch.runtime import dispatch
+from devorch.runtime.locks import project_lock
 from policy import ActionType, Role, Verdict
 
 SEEDED_AUTONOMY = [action for action in ActionType if action is not ActionType.GIT_MERGE]
@@ -32,7 +32,7 @@ def activate(
 ) -> None:
     """Safe to repeat. What is not given stays as it was."""
     require(user, project, Role.MAINTAINER)
-    with changing(project):
+    with project_lock(project):
         project.refresh_from_db()
         modules = list(project.modules.filter(removed=False).order_by("pk"))
         if not modules:
@@ -43,7 +43,7 @@ def activate(
         team = project.agents.exclude(status=Agent.Status.RETIRED)
         if impl:
             for run in project.runs.live().exclude(impl=impl):
-                transitions.requeue(transitions.fresh(run.task))
+                transitions.requeue(transitions.lock_task(run.task))
             team.update(impl=impl)
         if task_budget_micros is not None:
             limits.set_task_budget(user, project, task_budget_micros)
@@ -67,7 +67,7 @@ def activate(
 def pause(user: User, project: Project) -> None:
     """No task is claimed, and runs stop at their next turn. Approved merges still land."""
     require(user, project, Role.MAINTAINER)
-    with changing(project):
+    with project_lock(project):
         if _switch(project, Project.State.PAUSED):
             emit(project, "execution.paused", f"{user} paused execution.", actor=user)
 
@@ -75,7 +75,7 @@ def pause(user: User, project: Project) -> None:
 def resume(user: User, project: Project) -> None:
     """Also resumes the agents that paused themselves, and tries the cause of each hold now."""
     require(user, project, Role.MAINTAINER)
-    with changing(project):
+    with project_lock(project):
         was_paused = _switch(project, Project.State.ACTIVE)
         was_held = project.holds.exists()
         holds.try_again_now(project)
@@ -89,7 +89,7 @@ def resume(user: User, project: Project) -> None:
 def try_again(user: User, project: Project) -> None:
     """Try the cause of each hold now. A pause stays."""
     require(user, project, Role.MAINTAINER)
-    with changing(project):
+    with project_lock(project):
         holds.try_again_now(project)
         emit(
             project, "execution.retried", f"{user} asked for the holds to be tried now.", actor=user
@@ -99,7 +99,7 @@ def try_again(user: User, project: Project) -> None:
 def take_over(user: User, project: Project) -> None:
     """Become the activator of the agents that are held because theirs lost the role."""
     require(user, project, Role.MAINTAINER)
-    with changing(project):
+    with project_lock(project):
         for hold in project.holds.filter(cause=Hold.Cause.ROLE):
             hold.agents.update(activated_by=user)
             holds.lift(hold)
@@ -110,7 +110,7 @@ def take_over(user: User, project: Project) -> None:
 def parallelize(user: User, module: Module) -> Agent:
     project = module.project
     require(user, project, Role.MAINTAINER)
-    with changing(project):
+    with project_lock(project):
         if not project.agents.exists():
             raise Refused(f"{module} has no agent to copy. Activate execution first.")
         agent = _hire(user, module)
@@ -126,12 +126,12 @@ def parallelize(user: User, module: Module) -> Agent:
 def dismiss(user: User, agent: Agent) -> None:
     """Its task returns to the backlog with the work so far. Its worktree becomes an orphan."""
     require(user, agent.project, Role.MAINTAINER)
-    with changing(agent.project):
+    with project_lock(agent.project):
         Agent.objects.filter(pk=agent.pk).update(
             status=Agent.Status.RETIRED, **transitions.NOT_PAUSED
         )
         if run := agent.runs.live().first():
-            transitions.requeue(transitions.fresh(run.task))
+            transitions.requeue(transitions.lock_task(run.task))
         emit(agent.project, "dev.retired", f"{user} dismissed {agent}.", agent=agent, actor=user)
 
 

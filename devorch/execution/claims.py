@@ -7,12 +7,12 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from devorch import dispatch
 from devorch.backlog.suggestions import suggest_parallelism
-from devorch.events import emit
 from devorch.execution import holds
-from devorch.locking import changing
+from devorch.lifecycle.events import emit
 from devorch.models import Agent, Hold, Project, Run, Task
+from devorch.runtime import dispatch
+from devorch.runtime.locks import project_lock
 
 
 def served(prefix: str = "project__") -> Q:
@@ -78,7 +78,7 @@ def low_disk(needs_person: bool) -> holds.Trouble:
 def _has_room(project: Project) -> bool:
     is_low = is_low_on_disk()
     if is_low != bool(project.claims_held_for):
-        with changing(project):
+        with project_lock(project):
             if is_low:
                 holds.start(project, low_disk(needs_person=False))
             for hold in () if is_low else project.holds.filter(cause=Hold.Cause.DISK):
@@ -92,7 +92,7 @@ def _is_held(agent: Agent) -> bool:
     hold = holds.covering(project.holds.all(), agent, agent.module.model or project.model, None)
     trouble = None if hold else holds.lost_role(agent)
     if (hold or trouble) and agent.module.tasks.claimable().exists():
-        with changing(project):
+        with project_lock(project):
             if trouble:
                 hold = holds.start(project, trouble)
             if hold:

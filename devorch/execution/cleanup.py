@@ -6,11 +6,11 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from devorch.database import release_connection
-from devorch.events import emit
-from devorch.execution.equipment import workspace_of
 from devorch.execution.rescue import rescue
+from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle.events import emit
 from devorch.models import Agent, JournalEntry, Project, Run, Task
+from devorch.runtime.database import release_connection
 from gitops.workspace import Workspace
 from gitops.worktree import worktrees_of
 

@@ -12,14 +12,14 @@ from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
-from devorch import dispatch
-from devorch.access import has_role
+from devorch.accounts.roles import has_role
 from devorch.backlog import transitions
-from devorch.events import emit
-from devorch.leases import back_off, from_now
-from devorch.locking import changing
-from devorch.masking import clean
+from devorch.lifecycle.events import emit
 from devorch.models import Agent, Hold, Project, Run
+from devorch.runtime import dispatch
+from devorch.runtime.leases import back_off, from_now
+from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import sanitize
 from policy import Role
 
 Cause = Hold.Cause
@@ -48,8 +48,8 @@ class Held(Exception):
 
 
 def start(project: Project, trouble: Trouble, run: Run | None = None) -> Hold:
-    """Or join the hold that has this cause. Call inside `changing(project)`."""
-    facts = {"reason": clean(trouble.reason), "needs_person": trouble.needs_person}
+    """Or join the hold that has this cause. Call inside `project_lock(project)`."""
+    facts = {"reason": sanitize(trouble.reason), "needs_person": trouble.needs_person}
     hold, is_new = project.holds.get_or_create(
         cause=trouble.cause, subject=trouble.subject[:200], defaults=facts
     )
@@ -65,9 +65,9 @@ def start(project: Project, trouble: Trouble, run: Run | None = None) -> Hold:
 
 
 def prolong(hold: Hold, trouble: Trouble, failures: int) -> None:
-    """The trouble is still there: look again later. Call inside `changing(project)`."""
+    """The trouble is still there: look again later. Call inside `project_lock(project)`."""
     delay = max(back_off(min(failures, 20)), min(trouble.retry_after, LONGEST_RETRY_AFTER))
-    hold.reason, hold.needs_person = clean(trouble.reason), trouble.needs_person
+    hold.reason, hold.needs_person = sanitize(trouble.reason), trouble.needs_person
     hold.failures, hold.on_trial, hold.trial_run = failures, False, None
     hold.save(update_fields=["reason", "needs_person", "failures", "on_trial", "trial_run"])
     hold.agents.update(pause_reason=hold.reason)
@@ -96,7 +96,7 @@ def _announce(hold: Hold) -> None:
 
 
 def pause(agent: Agent, hold: Hold) -> None:
-    """Call inside `changing(project)`. If the hold was lifted meanwhile, the agent goes on."""
+    """Call inside `project_lock(project)`. If the hold was lifted meanwhile, the agent goes on."""
     if not (current := Hold.objects.filter(pk=hold.pk).first()):
         dispatch.send("claim", agent.pk)
         return
@@ -121,7 +121,7 @@ def let_agents_go(hold: Hold) -> None:
 
 
 def lift(hold: Hold) -> None:
-    """Call inside `changing(project)`."""
+    """Call inside `project_lock(project)`."""
     if not (current := Hold.objects.filter(pk=hold.pk).first()):
         return
     let_agents_go(current)
@@ -196,5 +196,5 @@ def go_first(outage: Hold, run: Run) -> None:
 
 
 def pass_trial(outage: Hold) -> None:
-    with changing(outage.project):
+    with project_lock(outage.project):
         lift(outage)

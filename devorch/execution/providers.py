@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from django.conf import settings
 
 from devorch.execution import readiness
-from devorch.models import Project
-from gitops.providers import Provider
+from devorch.models import Project, PullRequest
+from gitops.providers import Provider, Pull
 from gitops.providers.local import LocalProvider
 from gitops.workspace import Workspace
 
@@ -23,3 +23,7 @@ def github_of(project: Project, workspace: Workspace) -> "GitHubProvider":
 
     url, token = str(settings.ENV.github_url), readiness.github_token()
     return GitHubProvider(workspace, url, token, project.github_repo, project.github_merge_method)
+
+
+def as_pull(row: PullRequest) -> Pull:
+    return Pull(row.branch, row.target, row.head_sha, row.title, row.body, row.provider_number)

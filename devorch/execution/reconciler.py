@@ -8,11 +8,11 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from devorch import dispatch
 from devorch.execution.claims import served, watched_holds
 from devorch.execution.troubles import hold_unstaffed_modules
 from devorch.models import Agent, MergeQueue, Module, Notification, Run, Task
 from devorch.models.base import Leased
+from devorch.runtime import dispatch
 
 Row = TypeVar("Row", bound=Leased)
 MOST_PERIODS_BETWEEN_NUDGES = 8

@@ -1,6 +1,6 @@
 """Before a worktree is reset or removed, whatever is unsaved in it goes to a ref."""
 
-from devorch.events import emit
+from devorch.lifecycle.events import emit
 from devorch.models import Project, Rescue
 from gitops.errors import GitError
 from gitops.worktree import Worktree

@@ -8,13 +8,13 @@ from django.db.models import Exists, OuterRef, QuerySet
 from agents.failures import ModelFailure, Outage, UnknownModel
 from devorch.errors import BadInput
 from devorch.execution import holds
-from devorch.execution.equipment import workspace_of
 from devorch.execution.holds import Cause, Trouble
 from devorch.execution.providers import github_of
-from devorch.locking import changing
+from devorch.execution.workspaces import workspace_of
 from devorch.models import Agent, Module, Project, Task
+from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
-from gitops.providers import NotYet
+from gitops.providers import TryLater
 
 
 def model_trouble(failure: ModelFailure, model: str) -> Trouble:
@@ -37,7 +37,7 @@ def repository_trouble(project: Project, before_call: Callable[[], None]) -> Tro
         if project.github_repo:
             github_of(project, workspace).check_access()
         branches = workspace.remote.branches()
-    except NotYet as limit:
+    except TryLater as limit:
         return Trouble(Cause.REPOSITORY, str(limit), needs_person=False, retry_after=limit.seconds)
     except BadInput as error:
         return Trouble(Cause.REPOSITORY, str(error))
@@ -67,6 +67,6 @@ def no_agent(module: Module) -> Trouble:
 
 def hold_unstaffed_modules(modules: QuerySet[Module]) -> None:
     for module in unstaffed(modules).select_related("project"):
-        with changing(module.project):
+        with project_lock(module.project):
             if unstaffed(modules).filter(pk=module.pk).exists():
                 holds.start(module.project, no_agent(module))

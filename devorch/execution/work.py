@@ -10,15 +10,18 @@ from agents.noop import NoopAgent
 from agents.real import RealAgent
 from agents.sandbox import Sandbox
 from agents.text import bullets
-from devorch.backlog.transitions import Block
+from devorch.backlog.transitions import TaskBlocked
 from devorch.execution import readiness
-from devorch.execution.agent_io import RunIO
-from devorch.execution.equipment import masker_of
 from devorch.execution.finished import pass_on_finished_work
-from devorch.execution.workbench import Workbench
-from devorch.masking import clean
+from devorch.execution.recipes import masker_of
+from devorch.execution.run_context import RunContext
+from devorch.execution.run_io import RunIO
 from devorch.models import PullRequest, Task
+from devorch.renamed import old_names_of
+from devorch.runtime.masking import sanitize
 from gitops.worktree import Worktree
+
+__getattr__ = old_names_of(__name__)
 
 REBUILT = Note(
     "Your working directory was rebuilt from its last snapshot. Your latest changes, and files "
@@ -26,59 +29,59 @@ REBUILT = Note(
 )
 
 
-def work(bench: Workbench) -> None:
-    if pass_on_finished_work(bench):
+def run_agent(ctx: RunContext) -> None:
+    if pass_on_finished_work(ctx):
         return
-    with bench.worktree() as worktree:
-        io = RunIO(bench, worktree)
-        is_resumed = bench.run.turns > 0 or bench.run.attempts > 1
+    with ctx.worktree() as worktree:
+        io = RunIO(ctx, worktree)
+        is_resumed = ctx.run.turns > 0 or ctx.run.attempts > 1
         is_whole = worktree.is_sound() if is_resumed else worktree.exists
-        if not is_whole or worktree.notes.owner != bench.run.pk:
-            bench.restore(worktree)
-            if bench.run.turns:
+        if not is_whole or worktree.notes.owner != ctx.run.pk:
+            ctx.restore(worktree)
+            if ctx.run.turns:
                 io.record(REBUILT)
-        agent = _real_agent(bench, worktree, io) if bench.is_real else NoopAgent(worktree.path)
+        agent = _real_agent(ctx, worktree, io) if ctx.is_real else NoopAgent(worktree.path)
         try:
-            ending: Ending = agent.work(_assignment(bench), io)
+            ending: Ending = agent.work(_assignment(ctx), io)
             if isinstance(ending, Blocked):
-                raise _block(bench, ending)
+                raise _block(ctx, ending)
         except Exception:
             io.checkpoint(urgent=True)
             raise
         # A real agent's tree is the one that was proven, whatever its files hold now.
-        tree = bench.run.tree if bench.is_real else worktree.snapshot()
+        tree = ctx.run.tree if ctx.is_real else worktree.snapshot()
         worktree.remember(saved_tree=tree)
-    summary = masker_of(bench.recipe)(ending.summary) if bench.is_real else ending.summary
-    bench.advance(tree=tree, summary=clean(summary))
+    summary = masker_of(ctx.recipe)(ending.summary) if ctx.is_real else ending.summary
+    ctx.advance(tree=tree, summary=sanitize(summary))
 
 
-def _real_agent(bench: Workbench, worktree: Worktree, io: RunIO) -> RealAgent:
-    project = bench.project
+def _real_agent(ctx: RunContext, worktree: Worktree, io: RunIO) -> RealAgent:
+    project = ctx.project
     readiness.check_machine()
     return RealAgent(
-        readiness.model_of(project, bench.run.model, lambda: io.suite_is_slow, bench.lease.check),
-        Sandbox(worktree, bench.recipe.sandbox, bench.lease.check),
-        bench.recipe,
-        iterations=bench.agent.iterations or project.iterations,
+        readiness.model_of(project, ctx.run.model, lambda: io.suite_is_slow, ctx.lease.check),
+        Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check),
+        ctx.recipe,
+        iterations=ctx.agent.iterations or project.iterations,
         command_seconds=project.command_seconds,
-        mask=masker_of(bench.recipe),
+        mask=masker_of(ctx.recipe),
     )
 
 
-def _assignment(bench: Workbench) -> Assignment:
-    task, module = bench.task, bench.task.module
-    decisions = bench.project.decisions.filter(Q(modules=None) | Q(modules=module)).order_by("pk")
+def _assignment(ctx: RunContext) -> Assignment:
+    task, module = ctx.task, ctx.task.module
+    decisions = ctx.project.decisions.filter(Q(modules=None) | Q(modules=module)).order_by("pk")
     feedback = task.feedback
-    if bench.run.snapshot:
+    if ctx.run.snapshot:
         feedback += "\n\nYour files hold the work so far, merged with the latest base."
-    if conflicts := bench.run.conflicts:
+    if conflicts := ctx.run.conflicts:
         feedback += f" Resolve the merge conflicts in:\n{bullets(conflicts)}"
     return Assignment(
-        agent=bench.agent.name,
+        agent=ctx.agent.name,
         task_key=task.key,
         title=task.title,
         description=task.description,
-        instructions=bench.agent.instructions,
+        instructions=ctx.agent.instructions,
         module=module.name,
         responsibility=module.responsibility,
         paths=module.paths,
@@ -97,13 +100,13 @@ def _story(task: Task) -> Story | None:
     )
 
 
-def _block(bench: Workbench, ending: Blocked) -> Block:
+def _block(ctx: RunContext, ending: Blocked) -> TaskBlocked:
     origin, reason = Task.Origin.MODEL, ending.reason
     if ending.code == "budget_exceeded":
         origin = Task.Origin.POLICY
-        unanswered = sum(bench.run.charges.filter(assumed=True).values_list("micros", flat=True))
+        unanswered = sum(ctx.run.charges.filter(assumed=True).values_list("micros", flat=True))
         if unanswered:
             origin = Task.Origin.INFRA
             reason += f" {dollars(unanswered)} of it is the worst case of calls that were cut off."
-    mask = masker_of(bench.recipe) if bench.is_real else str
-    return Block(ending.code, origin, mask(reason), mask(ending.findings))
+    mask = masker_of(ctx.recipe) if ctx.is_real else str
+    return TaskBlocked(ending.code, origin, mask(reason), mask(ending.findings))

@@ -6,10 +6,10 @@ from pathlib import Path
 from django.contrib.auth.models import User
 from django.core.management import CommandParser
 
-from devorch.backlog.loading import trial_load
-from devorch.backlog.reading import read_plan
+from devorch.backlog.file.loading import trial_load
+from devorch.backlog.file.reading import read_plan
 from devorch.errors import DevorchError
-from devorch.masking import clean
+from devorch.runtime.masking import sanitize
 
 NAME = "devorch.yaml"
 
@@ -37,4 +37,4 @@ def warn_if_not_loaded(user: User) -> None:
     except DevorchError as error:
         warning = f"{file} cannot be loaded as it stands. {error}"
     if warning:
-        print(clean(warning), file=sys.stderr)
+        print(sanitize(warning), file=sys.stderr)

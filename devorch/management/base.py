@@ -12,12 +12,12 @@ from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
 from agents.budget import dollars
-from devorch.access import find_project, operator
+from devorch.accounts.roles import find_project, operator
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import BadInput, DevorchError, NotFound
-from devorch.masking import clean
 from devorch.models import Action, Project
 from devorch.operations.services import stop_with_parent
+from devorch.runtime.masking import sanitize
 
 Options = Any
 GOES_ON = "The work goes on under `devorch run` or `devorch up`."
@@ -34,7 +34,7 @@ class Command(BaseCommand):
         try:
             super().run_from_argv(argv)
         except DevorchError as error:
-            print(clean(str(error)), file=sys.stderr)
+            print(sanitize(str(error)), file=sys.stderr)
             sys.exit(error.exit_status)
 
     @cached_property
@@ -56,7 +56,7 @@ class Command(BaseCommand):
         return action
 
     def say(self, text: str = "") -> None:
-        self.stdout.write(clean(text))
+        self.stdout.write(sanitize(text))
 
 
 class Service(Command):

@@ -13,8 +13,8 @@ from rich.text import Text
 
 from agents.budget import dollars
 from devorch.backlog.settings import notable
-from devorch.masking import clean, masked
 from devorch.models import Agent, Hold, Project, PullRequest, Task
+from devorch.runtime.masking import masked, sanitize
 from policy import ActionType
 
 LISTED = 20
@@ -102,7 +102,7 @@ def print_status(project: Project, out: Console) -> None:
         if shown := list(lines):
             out.print(Text(f"\n{heading}", "bold"))
             for line in shown:
-                out.print("  " + clean(line).replace("\n", "\n    "))
+                out.print("  " + sanitize(line).replace("\n", "\n    "))
 
 
 def _blocked(project: Project) -> Iterator[str]:

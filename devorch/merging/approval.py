@@ -1,23 +1,23 @@
 """Whether a merge is still allowed. Asked before it is built, and again as it lands."""
 
-from devorch.actions.proposing import judge
+from devorch.actions.proposals import judge
 from devorch.merging.turn import Turn
 from devorch.models import Action
 from devorch.review.opening import merge_request, propose_merge
-from devorch.review.standing import base_of, catch_up
-from gitops.providers import Standing
+from devorch.review.outside_changes import base_of, catch_up
+from gitops.providers import PullStatus
 from gitops.remote import Branches
 from policy import Verdict
 
 
-def confirm(turn: Turn, standing: Standing, branches: Branches, landing: str = "") -> bool:
+def confirm(turn: Turn, status: PullStatus, branches: Branches, landing: str = "") -> bool:
     """If it is not, it is proposed anew. Once `landing` is stored, nobody can withdraw it."""
-    base = base_of(turn.pull, standing, turn.workspace)
+    base = base_of(turn.pull, status, turn.workspace)
     with turn.fenced():
         if not turn.action_row.update(status=Action.Status.RUNNING, landing=""):
             return False
         turn.project.note_default_branch(branches)
-        if catch_up(turn.pull, standing, base):
+        if catch_up(turn.pull, status, base):
             return False
         if not _is_allowed(turn):
             propose_merge(turn.pull)

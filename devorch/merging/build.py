@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from devorch.execution.providers import as_pull
 from devorch.merging.approval import confirm
 from devorch.merging.outcomes import Conflict, TargetRewritten, Withdrawn
 from devorch.merging.turn import Turn
-from devorch.review.providers import as_pull
 from gitops.history import dropped_commits
 
 
@@ -19,9 +19,9 @@ class Built:
 
 def build(turn: Turn) -> Built | Conflict | TargetRewritten | Withdrawn:
     pull, workspace = turn.pull, turn.workspace
-    standing = turn.provider.inspect(as_pull(pull))  # after a crash, it may have landed already
+    status = turn.provider.inspect(as_pull(pull))  # after a crash, it may have landed already
     branches = workspace.remote.branches()
-    if not confirm(turn, standing, branches):
+    if not confirm(turn, status, branches):
         return Withdrawn()
     workspace.fetch(pull.branch, branches.tip(pull.branch))
     return _merge_onto(turn, workspace.fetch(pull.target, branches.tip(pull.target)))

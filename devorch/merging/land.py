@@ -1,18 +1,18 @@
 """Last: move the target to the merge that was tested."""
 
-from devorch.execution.equipment import recipe_of
+from devorch.execution.providers import as_pull
+from devorch.execution.recipes import recipe_of
 from devorch.merging.approval import confirm
 from devorch.merging.build import Built
 from devorch.merging.outcomes import Failed, Landed, Retry, Withdrawn
 from devorch.merging.test import Green
 from devorch.merging.turn import Turn
-from devorch.review.providers import as_pull
 from gitops.errors import BranchMoved, PushRejected
 
 
 def land(turn: Turn, built: Built, green: Green) -> Landed | Withdrawn | Retry | Failed:
-    standing = turn.provider.inspect(as_pull(turn.pull))
-    if not confirm(turn, standing, turn.workspace.remote.branches(), landing=built.commit):
+    status = turn.provider.inspect(as_pull(turn.pull))
+    if not confirm(turn, status, turn.workspace.remote.branches(), landing=built.commit):
         return Withdrawn()
     if green.recipe and green.recipe != recipe_of(turn.project):
         return Retry("The project's set-up or test command changed while the merge was tested.")

@@ -8,11 +8,8 @@ from typing import assert_never
 from django.db.models import F
 from django.utils import timezone
 
-from devorch import dispatch
-from devorch.database import persistently
-from devorch.execution.observing import observed
+from devorch.execution.step_timing import timed_step
 from devorch.execution.troubles import repository_trouble
-from devorch.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.merging.build import Built, build
 from devorch.merging.land import land
 from devorch.merging.outcomes import (
@@ -33,8 +30,11 @@ from devorch.merging.records import record
 from devorch.merging.test import Green, test, test_head
 from devorch.merging.turn import Turn
 from devorch.models import Action, MergeQueue
+from devorch.runtime import dispatch
+from devorch.runtime.database import retry_on_disconnect
+from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from gitops.errors import GitError
-from gitops.providers import NotYet
+from gitops.providers import TryLater
 
 logger = logging.getLogger(__name__)
 LONGEST_WAIT = timedelta(hours=2)  # for the provider's required checks
@@ -51,13 +51,13 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
     if lease is None:
         return
     queue = lease.row
-    with lease, observed(queue.project, "merge", target=queue.target), suppress(LeaseLost):
+    with lease, timed_step(queue.project, "merge", target=queue.target), suppress(LeaseLost):
         step, delay = "merge", 0.0
         if action := _next_in(queue):
             outcome = Merge(lease, action).attempt(may_run_suite)
             step = "merge_with_suite" if isinstance(outcome, NeedsSuite) else "merge"
             delay = _pause_after(outcome, action, queue)
-        persistently(lambda: lease.release(delay, attempts=0))
+        retry_on_disconnect(lambda: lease.release(delay, attempts=0))
         # After the release, or an approval that came in the meantime could find the lease held.
         if queue.actions.queued().exists():
             dispatch.send(step, queue_id, delay=delay or None)
@@ -88,7 +88,7 @@ class Merge:
         outcome = self._outcome(may_run_suite)
         if isinstance(outcome, Retry):
             logger.warning("Attempt %s at %s failed: %s", action.attempts, turn.pull, outcome.error)
-        persistently(lambda: record(turn, outcome))
+        retry_on_disconnect(lambda: record(turn, outcome))
         return outcome
 
     def _outcome(self, may_run_suite: bool) -> Outcome:
@@ -99,7 +99,7 @@ class Merge:
             return Failed(f"{MAX_ATTEMPTS} attempts failed. {last}")
         try:
             return (_merge if turn.is_approved else test_head)(turn, may_run_suite)
-        except NotYet as reason:
+        except TryLater as reason:
             if timezone.now() - (action.decided_at or action.created_at) > LONGEST_WAIT:
                 return Failed(f"It still could not be merged after {LONGEST_WAIT}. {reason}")
             return Waiting(str(reason), reason.seconds)

@@ -9,14 +9,14 @@ from django.utils import timezone
 from agents.proof.verdict import Proof, Refusal
 from agents.text import bullets
 from devorch.backlog import transitions
-from devorch.events import emit
 from devorch.execution import holds
-from devorch.masking import clean
+from devorch.lifecycle.events import emit
 from devorch.merging import outcomes
 from devorch.merging.turn import Turn
 from devorch.models import Action
 from devorch.review.opening import body_of_head, propose_merge
 from devorch.review.pulls import rebase_advice
+from devorch.runtime.masking import sanitize
 
 NOT_AN_ATTEMPT = {"attempts": F("attempts") - 1}
 
@@ -41,7 +41,7 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
             action.update(**NOT_AN_ATTEMPT)
             holds.start(turn.project, trouble)
         case outcomes.Waiting(reason):
-            if turn.action.result != clean(reason):
+            if turn.action.result != sanitize(reason):
                 emit(turn.project, "pr.waiting", f"{pull}: {reason}", task=pull.task)
             _put_off(turn, reason, landing="", **NOT_AN_ATTEMPT)
         case outcomes.Retry(error, may_have_landed):
@@ -69,11 +69,11 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
 
 def _put_off(turn: Turn, reason: str, **fields: object) -> None:
     """Others may go first. It is built and tested again when its turn comes round."""
-    turn.action_row.update(put_off_at=timezone.now(), result=clean(reason), **fields)
+    turn.action_row.update(put_off_at=timezone.now(), result=sanitize(reason), **fields)
 
 
 def _explain(turn: Turn, notice: str) -> None:
-    turn.pull.notice = clean(notice)
+    turn.pull.notice = sanitize(notice)
     turn.pull.save(update_fields=["notice", "caution"])
     turn.action_row.update(result=turn.pull.notice, landing="")
 
@@ -89,7 +89,7 @@ def _fail(turn: Turn, reason: str) -> None:
 def _send_back(turn: Turn, reason: str, evidence: str) -> None:
     if task := turn.pull.task:
         _explain(turn, f"{reason}\n{evidence}")
-        transitions.send_back(transitions.fresh(task), reason, evidence)
+        transitions.send_back(transitions.lock_task(task), reason, evidence)
     else:
         _fail(turn, f"{reason}\n{evidence}")
 
@@ -104,7 +104,7 @@ def _start_over(turn: Turn, dropped: list[str]) -> None:
         f"task's own change is carried onto the new {pull.target}, to be proved and approved again."
     )
     _explain(turn, reason)
-    transitions.requeue(transitions.fresh(pull.task))
+    transitions.requeue(transitions.lock_task(pull.task))
     emit(turn.project, "task.returned", f"{pull}: {reason}", task=pull.task)
 
 
@@ -117,7 +117,7 @@ def _store_head_verdict(turn: Turn, verdict: Proof | Refusal) -> None:
         pull.notice = f"{head} was pushed outside devorch, and is green: {verdict.headline}."
     else:
         pull.add_caution("its new head is not green")
-        pull.notice = clean(f"{head} is not green.\n{verdict.message}")
+        pull.notice = sanitize(f"{head} is not green.\n{verdict.message}")
     pull.save(update_fields=["head_proof", "body", "caution", "notice"])
     turn.action_row.update(needs_proof=False, attempts=0, put_off_at=None, result="")
     emit(turn.project, "pr.head_tested", f"{pull}: {pull.notice.splitlines()[0]}", task=pull.task)

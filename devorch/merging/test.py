@@ -6,12 +6,12 @@ from agents.proof.verdict import Proof, Refusal
 from agents.recipe import Recipe
 from agents.text import bullets
 from devorch.execution import readiness
-from devorch.execution.equipment import masker_of
+from devorch.execution.providers import as_pull
+from devorch.execution.recipes import masker_of
 from devorch.merging.build import Built
 from devorch.merging.outcomes import HeadTested, NeedsSuite, Red, Retry, Unknown
 from devorch.merging.turn import Turn
 from devorch.review.opening import body_of_head
-from devorch.review.providers import as_pull
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from functools import cached_property
 from django.db.models import QuerySet
 
 from agents.proof.prover import Prover
-from devorch.execution.equipment import prover_of, workspace_of
-from devorch.leases import Lease
-from devorch.locking import changing
+from devorch.execution.provers import prover_of
+from devorch.execution.providers import provider_of
+from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, MergeQueue
-from devorch.review.providers import provider_of
+from devorch.runtime.leases import Lease
+from devorch.runtime.locks import project_lock
 from gitops.providers import Provider
 from gitops.workspace import Workspace
 
@@ -45,7 +46,7 @@ class Turn:
     @contextmanager
     def fenced(self) -> Iterator[None]:
         """Under the project's lock and the queue's lease, with the project and the PR read anew."""
-        with changing(self.project):
+        with project_lock(self.project):
             self.lease.write()
             self.project.refresh_from_db()
             self.pull.refresh_from_db()

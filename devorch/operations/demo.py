@@ -10,16 +10,16 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django_celery_beat.models import PeriodicTask
 
-from devorch import dispatch
-from devorch.actions.deciding import approve
-from devorch.backlog.loading import load
-from devorch.backlog.reading import read_plan
+from devorch.actions.approvals import approve
+from devorch.backlog.file.loading import load
+from devorch.backlog.file.reading import read_plan
 from devorch.backlog.tasks import add_task
 from devorch.errors import Refused
 from devorch.execution import activation
 from devorch.models import Action, Agent, Project, Task
-from devorch.operations.attending import Attendance, attending, can_move
+from devorch.operations.watching import Watch, can_move, watching
 from devorch.review.pulls import open_merge
+from devorch.runtime import dispatch
 from gitops.files import remove_tree
 from gitops.runner import Git
 
@@ -42,7 +42,7 @@ stories:
 
 
 class Demo:
-    attendance: Attendance
+    watch: Watch
 
     def __init__(self, user: User, say: Callable[[str], None]) -> None:
         self.user, self.say = user, say
@@ -53,7 +53,7 @@ class Demo:
     def run(self) -> None:
         self.remove_earlier_demos()
         self.project = self.create_project()
-        with attending(self.project, with_agents=True) as self.attendance:
+        with watching(self.project, with_agents=True) as self.watch:
             self.two_agents_deliver()
             third = self.a_third_agent_joins()
             self.only_a_person_merges()
@@ -153,7 +153,7 @@ class Demo:
 
     def wait(self, is_over: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        self.attendance.wait_until(lambda: is_over() or time.monotonic() > deadline)
+        self.watch.wait_until(lambda: is_over() or time.monotonic() > deadline)
 
     def check(self, holds: bool, claim: str) -> None:
         self.say(f"  {'ok  ' if holds else 'MISS'}  {claim}")

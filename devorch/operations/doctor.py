@@ -17,20 +17,21 @@ from agents.proof.checkout import free_checkout
 from agents.proof.prover import NOT_FOUND
 from agents.recipe import SetupFailed
 from agents.text import clip
-from devorch.access import operator
-from devorch.backlog.loading import trial_load
-from devorch.backlog.reading import read_plan
-from devorch.database import UNREACHABLE, migrate_if_needed
+from devorch.accounts.roles import operator
+from devorch.backlog.file.loading import trial_load
+from devorch.backlog.file.reading import read_plan
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
-from devorch.execution.equipment import masker_of, recipe_of, workspace_of
+from devorch.execution.providers import github_of
+from devorch.execution.recipes import masker_of, recipe_of
+from devorch.execution.workspaces import workspace_of
 from devorch.models.project import DEFAULT_MODEL, Project
-from devorch.operations.attending import check_broker
-from devorch.review.providers import github_of
+from devorch.operations.watching import check_broker
+from devorch.runtime.database import UNREACHABLE, migrate_if_needed
 from gitops import lfs
 from gitops.errors import GitError
 from gitops.files import remove_tree
-from gitops.providers import NotYet
+from gitops.providers import TryLater
 from gitops.runner import Git
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
@@ -77,7 +78,7 @@ class Doctor:
             return Finding(subject, "ok", check())
         except Caution as caution:
             return Finding(subject, "note", str(caution))
-        except (DevorchError, GitError, ModelFailure, NotYet) as error:
+        except (DevorchError, GitError, ModelFailure, TryLater) as error:
             self.failed.add(subject)
             return Finding(subject, "FAIL", str(error))
 

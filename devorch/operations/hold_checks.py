@@ -7,15 +7,14 @@ from agents.budget import Bill
 from agents.conversation import Conversation
 from agents.failures import ModelFailure, NoAccess, Outage
 from agents.journal import Prompt
-from devorch import ledger
-from devorch.database import persistently
 from devorch.errors import BadInput
-from devorch.execution import cleanup, holds, readiness, troubles
+from devorch.execution import cleanup, holds, ledger, readiness, troubles
 from devorch.execution.claims import is_low_on_disk, low_disk, watched_holds
 from devorch.execution.holds import Cause, Trouble
-from devorch.leases import Lease, LeaseLost, back_off
-from devorch.locking import changing
 from devorch.models import Agent, Hold, Project, Run
+from devorch.runtime.database import retry_on_disconnect
+from devorch.runtime.leases import Lease, LeaseLost, back_off
+from devorch.runtime.locks import project_lock
 
 TINY_REPLY = 16  # tokens
 
@@ -27,7 +26,7 @@ def check(hold_id: int) -> None:
     hold = lease.row
     with lease, suppress(LeaseLost):
         trouble = None if hold.on_trial else _trouble_now(lease)
-        with changing(hold.project):
+        with project_lock(hold.project):
             lease.write()
             hold.refresh_from_db()
             if trouble and trouble.cause == hold.cause:
@@ -93,7 +92,7 @@ def _try_model(lease: Lease[Hold]) -> Trouble | None:
         return Trouble(Cause.SETUP, str(error))
     conversation = Conversation([Prompt(name, "Answer in one word.", [], "Are you there?")])
     worst_case = model.quote(conversation).worst_case(TINY_REPLY)
-    with changing(project):
+    with project_lock(project):
         lease.write()
         prepaid = ledger.prepay(project, worst_case)
     if prepaid is None:
@@ -109,10 +108,10 @@ def _try_model(lease: Lease[Hold]) -> Trouble | None:
 
     def settle() -> None:
         if bill:
-            with changing(project):
+            with project_lock(project):
                 ledger.correct(prepaid, bill)
 
-    persistently(settle)
+    retry_on_disconnect(settle)
     return trouble
 
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 import httpx2
 from django.conf import settings
 
-from devorch import dispatch
-from devorch.leases import Lease, LeaseLost, back_off
 from devorch.models import Event, Notification
+from devorch.runtime import dispatch
+from devorch.runtime.leases import Lease, LeaseLost, back_off
 
 logger = logging.getLogger(__name__)
 MAX_TRIES = 12

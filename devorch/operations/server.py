@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
 from gunicorn.app.base import BaseApplication
 
-from devorch.access import operator
+from devorch.accounts.roles import operator
 
 
 class Server(BaseApplication):

@@ -17,13 +17,13 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from devorch import dispatch
-from devorch.capacity import LANES
 from devorch.celery import LONG, SHORT, app
-from devorch.database import UNREACHABLE, persistently, release_connection
 from devorch.execution.reconciler import reconcile
-from devorch.leases import from_now, worker_stopping
 from devorch.models import Process
+from devorch.runtime import dispatch
+from devorch.runtime.capacity import LANES
+from devorch.runtime.database import UNREACHABLE, release_connection, retry_on_disconnect
+from devorch.runtime.leases import from_now, worker_stopping
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ ROLES = (SHORT, LONG, BEAT)
 
 def run_worker(queue: str) -> None:
     def catch_up(**details: object) -> None:
-        persistently(lambda: reconcile(at_start=True))
+        retry_on_disconnect(lambda: reconcile(at_start=True))
         if queue == SHORT:
             dispatch.send("clean_up")
         release_connection()

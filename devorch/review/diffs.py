@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from devorch.database import release_connection
 from devorch.errors import Refused
-from devorch.execution.equipment import workspace_of
+from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, Project, PullRequest
+from devorch.runtime.database import release_connection
 from gitops.errors import GitError
 from gitops.runner import Output
 

@@ -6,20 +6,23 @@ from dataclasses import asdict
 from django.db.models import Max
 
 from agents.proof.verdict import Proof
-from devorch import dispatch
-from devorch.actions.proposing import denial, propose
+from devorch.actions.proposals import denial, propose
 from devorch.backlog import transitions
-from devorch.events import emit
-from devorch.execution.workbench import Workbench
+from devorch.execution.providers import as_pull, provider_of
+from devorch.execution.run_context import RunContext
+from devorch.lifecycle.events import emit
 from devorch.models import Action, Project, PullRequest, Run, Task
+from devorch.renamed import old_names_of
 from devorch.review.description import body_of, title_of
-from devorch.review.providers import as_pull, provider_of
+from devorch.runtime import dispatch
 from policy import ActionType, Request
 
+__getattr__ = old_names_of(__name__)
 
-def open_pr(bench: Workbench) -> None:
-    run, task, project = bench.run, bench.task, bench.project
-    action = bench.begin_git(Request(ActionType.PR_OPEN, branch=run.target), run.commit)
+
+def open_pull(ctx: RunContext) -> None:
+    run, task, project = ctx.run, ctx.task, ctx.project
+    action = ctx.begin_git(Request(ActionType.PR_OPEN, branch=run.target), run.commit)
     proof = Proof(**run.proof) if run.proof else None
     pull = task.pulls.filter(state=PullRequest.State.OPEN).first() or PullRequest(
         project=project, task=task
@@ -27,22 +30,22 @@ def open_pr(bench: Workbench) -> None:
     pull.run, pull.title, pull.body = run, title_of(task), body_of(run)
     pull.branch, pull.target = run.branch, run.target
     pull.base_sha, pull.head_sha = run.base_commit, run.commit
-    pull.needs_suite, pull.notice = bench.is_real, ""
+    pull.needs_suite, pull.notice = ctx.is_real, ""
     pull.caution = proof.caution if proof else ""
 
-    bench.lease.check()
-    provider = provider_of(project, bench.workspace)
+    ctx.lease.check()
+    provider = provider_of(project, ctx.workspace)
     published = provider.publish(as_pull(pull), proof.headline if proof else "")
     pull.provider_number, pull.url = published.number, published.url
 
-    with bench.fenced():
+    with ctx.fenced():
         Action.objects.filter(pk=action.pk).update(status=Action.Status.EXECUTED)
         verb = "updated" if pull.pk else "opened"
         store(pull)
         transitions.end_run(task, Run.Outcome.DELIVERED)
         transitions.update(task, status=Task.Status.IN_REVIEW, feedback="", returning=False)
-        sentence = f"{bench.agent} {verb} {pull}: {pull.title}"
-        emit(project, f"pr.{verb}", sentence, task=task, agent=bench.agent)
+        sentence = f"{ctx.agent} {verb} {pull}: {pull.title}"
+        emit(project, f"pr.{verb}", sentence, task=task, agent=ctx.agent)
         propose_merge(pull)
 
 

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 
 from django.utils import timezone
 
-from devorch import dispatch, logs
 from devorch.backlog.tasks import free_key
-from devorch.database import release_connection
 from devorch.errors import BadInput
-from devorch.events import emit
-from devorch.execution.equipment import workspace_of
-from devorch.leases import from_now
-from devorch.locking import changing
-from devorch.masking import clean
+from devorch.execution.providers import as_pull, github_of
+from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle.events import emit
 from devorch.models import Project, PullRequest
-from devorch.review.providers import as_pull, github_of
+from devorch.review.outside_changes import base_of, catch_up, if_unchanged
 from devorch.review.pulls import send_feedback
-from devorch.review.standing import base_of, catch_up, if_unchanged
+from devorch.runtime import dispatch, logs
+from devorch.runtime.database import release_connection
+from devorch.runtime.leases import from_now
+from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import sanitize
 from gitops.errors import GitError
-from gitops.providers import NotYet, Standing
+from gitops.providers import PullStatus, TryLater
 from gitops.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def poll(project: Project) -> None:
             _follow_pulls(project, github, workspace)
             if project.github_label:
                 _import_issues(project, github)
-        except NotYet as limit:
+        except TryLater as limit:
             Project.objects.filter(pk=project.pk).update(github_rests_until=from_now(limit.seconds))
         except (GitError, BadInput) as error:
             logger.warning("GitHub could not be polled: %s", error)
@@ -54,7 +54,7 @@ def _noting_failure(pull: PullRequest) -> Iterator[None]:
         yield
     except GitError as error:
         PullRequest.objects.filter(pk=pull.pk).update(
-            notice=clean(f"It could not be polled. {error}")
+            notice=sanitize(f"It could not be polled. {error}")
         )
 
 
@@ -74,21 +74,21 @@ def _follow_pulls(project: Project, github: "GitHubProvider", workspace: Workspa
     listed = github.open_pulls() if pulls else {}
     for pull in pulls:
         with _noting_failure(pull):
-            standing = Standing("open", pull.head_sha, pull.target)
-            if listed.get(pull.provider_number or 0) != standing:
-                standing = github.inspect(as_pull(pull))
-            _follow(pull, standing, base_of(pull, standing, workspace), github)
+            status = PullStatus("open", pull.head_sha, pull.target)
+            if listed.get(pull.provider_number or 0) != status:
+                status = github.inspect(as_pull(pull))
+            _follow(pull, status, base_of(pull, status, workspace), github)
 
 
-def _follow(pull: PullRequest, standing: Standing, base: str, github: "GitHubProvider") -> None:
-    is_reviewable = standing.state == "open" and pull.task_id
+def _follow(pull: PullRequest, status: PullStatus, base: str, github: "GitHubProvider") -> None:
+    is_reviewable = status.state == "open" and pull.task_id
     reviews = github.change_requests(as_pull(pull), pull.seen_reviews) if is_reviewable else []
     trusted = [review for review in reviews if github.can_write(review.author)]
-    with changing(pull.project):
+    with project_lock(pull.project):
         current = if_unchanged(pull)
         if current is None:
             return  # the next poll will see
-        catch_up(current, standing, base)
+        catch_up(current, status, base)
         for review in trusted:
             if review.id not in current.seen_reviews:
                 send_feedback(current, f"{review.author}, on GitHub,", review.text)
@@ -102,7 +102,7 @@ def _import_issues(project: Project, github: "GitHubProvider") -> None:
     known = set(project.tasks.exclude(issue=None).values_list("issue", flat=True))
     for issue in (issue for issue in issues if issue.number not in known):
         may_steer = github.can_write(issue.author)
-        with changing(project):
+        with project_lock(project):
             if not may_steer:
                 _pass_over(project, issue)
             elif not project.tasks.filter(issue=issue.number).exists():
@@ -115,8 +115,8 @@ def _import(project: Project, issue: "Issue") -> None:
         task = project.tasks.create(
             key=free_key(project, f"issue-{issue.number}"),
             issue=issue.number,
-            title=" ".join(clean(issue.title).split()),
-            description=clean(issue.body),
+            title=" ".join(sanitize(issue.title).split()),
+            description=sanitize(issue.body),
             module=module,
         )
         sentence = f"Issue {issue.number} became a task: {task.title}"

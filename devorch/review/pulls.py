@@ -6,21 +6,21 @@ from contextlib import contextmanager
 from django.contrib.auth.models import User
 
 from agents.text import bullets
-from devorch.access import require
+from devorch.accounts.roles import require
 from devorch.backlog import transitions
 from devorch.backlog.tasks import new_allowance
-from devorch.database import release_connection
 from devorch.errors import BadInput, NotFound, Refused
-from devorch.events import emit
-from devorch.execution.equipment import workspace_of
-from devorch.locking import changing
+from devorch.execution.providers import as_pull, provider_of
+from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle.events import emit
 from devorch.models import Action, Project, PullRequest, Task
 from devorch.review.description import closing, code
 from devorch.review.opening import propose_merge, store
-from devorch.review.providers import as_pull, provider_of
+from devorch.runtime.database import release_connection
+from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
 from gitops.history import dropped_commits
-from gitops.providers import NotYet
+from gitops.providers import TryLater
 from policy import Role
 
 
@@ -43,7 +43,7 @@ def open_merge(pull: PullRequest) -> Action:
 @contextmanager
 def _while_open(user: User, pull: PullRequest) -> Iterator[None]:
     require(user, pull.project, Role.MAINTAINER)
-    with changing(pull.project):
+    with project_lock(pull.project):
         pull.refresh_from_db()
         if pull.state != PullRequest.State.OPEN:
             raise Refused(f"{pull} is already {pull.state}.")
@@ -69,7 +69,7 @@ def send_feedback(
 ) -> None:
     if pull.task is None:
         raise Refused(f"{pull} is a promotion, with no agent to ask. Add a task instead.")
-    task = transitions.fresh(pull.task)
+    task = transitions.lock_task(pull.task)
     said = f"{reviewer} asked for changes to {pull}: {feedback}"
     transitions.requeue(task, said, **new_allowance(task, budget_micros))
     emit(pull.project, "pr.changes_requested", said, task=task, actor=actor)
@@ -78,7 +78,7 @@ def send_feedback(
 def reconsider(user: User, pull: PullRequest) -> None:
     """Put a blocked task's PR up for merging as it stands. The queue still tests it."""
     with _while_open(user, pull):
-        if pull.task and (task := transitions.fresh(pull.task)).blocked:
+        if pull.task and (task := transitions.lock_task(pull.task)).blocked:
             transitions.update(task, status=Task.Status.IN_REVIEW, **transitions.NOT_BLOCKED)
             propose_merge(pull, caution="its task was blocked")
 
@@ -121,10 +121,10 @@ def promote(user: User, project: Project) -> PullRequest:
         draft = PullRequest(project=project, branch=source, **fields)
         release_connection()
         published = provider_of(project, workspace).publish(as_pull(draft), "")
-    except (GitError, NotYet) as error:
+    except (GitError, TryLater) as error:
         raise Refused(str(error)) from error
 
-    with changing(project):
+    with project_lock(project):
         project.note_default_branch(branches)
         pull = promotions.first() or draft
         if not pull.pk or (pull.head_sha, pull.target) != (head, target):

@@ -11,16 +11,16 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from agents.budget import dollars
-from devorch.access import require
-from devorch.actions import deciding
+from devorch.accounts.roles import require
+from devorch.actions import approvals
 from devorch.backlog import tasks
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import Refused
 from devorch.execution import activation
-from devorch.locking import changing
 from devorch.models import Agent, Project
 from devorch.review import pulls
-from devorch.web.visits import View, Visit, project_view
+from devorch.runtime.locks import project_lock
+from devorch.web.project_view import ProjectVisit, View, project_view
 from policy import Role
 
 
@@ -28,7 +28,7 @@ def control(act: Callable[..., str]) -> View:
     @require_POST
     @project_view
     @functools.wraps(act)
-    def view(visit: Visit, **route: Any) -> HttpResponse:
+    def view(visit: ProjectVisit, **route: Any) -> HttpResponse:
         messages.success(visit.request, act(visit, **route))
         home, back = reverse("execution", args=[visit.project]), _text(visit, "back")
         return redirect(back if back.startswith(home) and back.isprintable() else home)
@@ -36,11 +36,11 @@ def control(act: Callable[..., str]) -> View:
     return view
 
 
-def _text(visit: Visit, name: str) -> str:
+def _text(visit: ProjectVisit, name: str) -> str:
     return visit.request.POST.get(name, "").strip()
 
 
-def _budget(visit: Visit) -> int | None:
+def _budget(visit: ProjectVisit) -> int | None:
     return parse_dollars(amount) if (amount := _text(visit, "budget")) else None
 
 
@@ -59,10 +59,10 @@ def _edited_budget(project: Project, served: int, typed: int | None) -> int | No
 
 
 @control
-def activate(visit: Visit) -> str:
+def activate(visit: ProjectVisit) -> str:
     project, budget = visit.project, _budget(visit)
     require(visit.user, project, Role.MAINTAINER)
-    with changing(project):
+    with project_lock(project):
         project.refresh_from_db()
         if served := _text(visit, "served_budget"):
             budget = _edited_budget(project, parse_dollars(served), budget)
@@ -71,67 +71,67 @@ def activate(visit: Visit) -> str:
 
 
 @control
-def pause(visit: Visit) -> str:
+def pause(visit: ProjectVisit) -> str:
     activation.pause(visit.user, visit.project)
     return "Paused. Agents stop at their next turn."
 
 
 @control
-def resume(visit: Visit) -> str:
+def resume(visit: ProjectVisit) -> str:
     activation.resume(visit.user, visit.project)
     return "Resumed."
 
 
 @control
-def try_again(visit: Visit) -> str:
+def try_again(visit: ProjectVisit) -> str:
     activation.try_again(visit.user, visit.project)
     return "Trying again."
 
 
 @control
-def take_over(visit: Visit) -> str:
+def take_over(visit: ProjectVisit) -> str:
     activation.take_over(visit.user, visit.project)
     return "The agents now act with your role."
 
 
 @control
-def parallelize(visit: Visit, name: str) -> str:
+def parallelize(visit: ProjectVisit, name: str) -> str:
     return f"Added {activation.parallelize(visit.user, tasks.find_module(visit.project, name))}."
 
 
 @control
-def unblock(visit: Visit, key: str) -> str:
+def unblock(visit: ProjectVisit, key: str) -> str:
     task = tasks.find_task(visit.project, key)
     return f"Unblocked {tasks.unblock(visit.user, task, _text(visit, 'note'), _budget(visit))}."
 
 
 @control
-def cancel(visit: Visit, key: str) -> str:
+def cancel(visit: ProjectVisit, key: str) -> str:
     return f"Cancelled {tasks.cancel(visit.user, tasks.find_task(visit.project, key))}."
 
 
 @control
-def approve(visit: Visit, number: int) -> str:
-    action = deciding.approve(visit.user, deciding.find_action(visit.project, number))
+def approve(visit: ProjectVisit, number: int) -> str:
+    action = approvals.approve(visit.user, approvals.find_action(visit.project, number))
     return f"Approved the request to {action.description}."
 
 
 @control
-def deny(visit: Visit, number: int) -> str:
-    action = deciding.find_action(visit.project, number)
-    deciding.deny(visit.user, action, _text(visit, "note"))
+def deny(visit: ProjectVisit, number: int) -> str:
+    action = approvals.find_action(visit.project, number)
+    approvals.deny(visit.user, action, _text(visit, "note"))
     return f"Denied the request to {action.description}."
 
 
 @control
-def request_changes(visit: Visit, number: int) -> str:
+def request_changes(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
     pulls.request_changes(visit.user, pull, _text(visit, "note"))
     return f"{pull} goes back to its agent."
 
 
 @control
-def close(visit: Visit, number: int) -> str:
+def close(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
     pulls.close(visit.user, pull, _text(visit, "note"))
     return f"Closed {pull}."

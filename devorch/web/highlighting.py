@@ -11,8 +11,8 @@ from django.utils.safestring import SafeString, mark_safe
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
-from devorch.masking import clean
 from devorch.review.diffs import ChangedFile, CommitDiff
+from devorch.runtime.masking import sanitize
 
 CHUNK_LINES = 1000
 FILES_LISTED, FILES_OPENED = 200, 15
@@ -41,7 +41,7 @@ def overview(diff: CommitDiff, files: list[ChangedFile], start: int) -> dict[str
     for index, file in enumerate(files[start : start + FILES_LISTED], start):
         opened = chunk(diff, file, 0) if room > 0 and index < FILES_OPENED else None
         room -= opened.rows if opened else 0
-        listed.append((index, clean(file.path), file, opened))
+        listed.append((index, sanitize(file.path), file, opened))
     more = start + FILES_LISTED
     return {"files": listed, "next_from": more if files[more:] else None}
 
@@ -67,7 +67,7 @@ def chunk(diff: CommitDiff, file: ChangedFile, start: int) -> Chunk:
 
 def _shown(line: str) -> str:
     """On one line, so that a lone carriage return can neither hide text nor shift the rows."""
-    text = clean(line.removesuffix("\r").replace("\r", "␍")[: LONGEST_LINE + 200])
+    text = sanitize(line.removesuffix("\r").replace("\r", "␍")[: LONGEST_LINE + 200])
     if len(line) > LONGEST_LINE:
         return f"{text[:LONGEST_LINE]} [… {len(line) - LONGEST_LINE:,} more characters]"
     return text

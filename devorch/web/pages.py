@@ -11,19 +11,19 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from devorch.access import projects_of, require
-from devorch.actions.deciding import find_action
+from devorch.accounts.roles import projects_of, require
+from devorch.actions.approvals import find_action
 from devorch.backlog.settings import notable
 from devorch.backlog.tasks import add_task, find_task
 from devorch.errors import BadInput, NotFound, Refused
-from devorch.masking import clean
 from devorch.models import Project, Rescue, Task
 from devorch.review.diffs import CommitDiff, Diff, PushDiff
+from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull
-from devorch.review.standing import refresh
+from devorch.runtime.masking import sanitize
 from devorch.web import highlighting, overview, transcripts
 from devorch.web.chart import chart_of
-from devorch.web.visits import Visit, project_view
+from devorch.web.project_view import ProjectVisit, project_view
 from policy import ActionType, Role
 
 
@@ -35,7 +35,7 @@ def projects(request: HttpRequest) -> HttpResponse:
 
 
 @project_view
-def execution(visit: Visit) -> HttpResponse:
+def execution(visit: ProjectVisit) -> HttpResponse:
     project = visit.project
     waiting = overview.waiting(project)
     return visit.render_live(
@@ -54,8 +54,8 @@ def execution(visit: Visit) -> HttpResponse:
 
 
 @project_view
-def task_list(visit: Visit) -> HttpResponse:
-    status, words = (clean(visit.request.GET.get(name, ""))[:200] for name in ("status", "q"))
+def task_list(visit: ProjectVisit) -> HttpResponse:
+    status, words = (sanitize(visit.request.GET.get(name, ""))[:200] for name in ("status", "q"))
     rows = visit.project.tasks.select_related("module").order_by("pk")
     if status:
         rows = rows.blocked() if status == "blocked" else rows.filter(status=status)
@@ -67,7 +67,7 @@ def task_list(visit: Visit) -> HttpResponse:
 
 
 @project_view
-def task(visit: Visit, key: str) -> HttpResponse:
+def task(visit: ProjectVisit, key: str) -> HttpResponse:
     task = find_task(visit.project, key)
     return visit.render_live(
         "task",
@@ -85,7 +85,7 @@ def task(visit: Visit, key: str) -> HttpResponse:
 
 
 @project_view
-def transcript(visit: Visit, key: str) -> HttpResponse:
+def transcript(visit: ProjectVisit, key: str) -> HttpResponse:
     task = find_task(visit.project, key)
     if before := _number(visit, "before"):
         part = transcripts.latest(task, before)
@@ -97,7 +97,7 @@ def transcript(visit: Visit, key: str) -> HttpResponse:
 
 
 @project_view
-def pull(visit: Visit, number: int) -> HttpResponse:
+def pull(visit: ProjectVisit, number: int) -> HttpResponse:
     pull = find_pull(visit.project, number)
     return visit.render_live(
         "pull", f"{pull} · {visit.project}", pull=pull, merge=pull.actions.open().first()
@@ -105,7 +105,7 @@ def pull(visit: Visit, number: int) -> HttpResponse:
 
 
 @project_view
-def diff(visit: Visit, number: int) -> HttpResponse:
+def diff(visit: ProjectVisit, number: int) -> HttpResponse:
     pull = find_pull(visit.project, number)
     is_start = not {"file", "from"} & set(visit.request.GET)
     warning = refresh(pull) if is_start else ""
@@ -115,18 +115,18 @@ def diff(visit: Visit, number: int) -> HttpResponse:
 
 
 @project_view
-def push_diff(visit: Visit, number: int) -> HttpResponse:
+def push_diff(visit: ProjectVisit, number: int) -> HttpResponse:
     action = find_action(visit.project, number)
     if action.type != ActionType.GIT_PUSH:
         raise NotFound(f"Action {number} is not a push.")
     return _diff_part(visit, PushDiff(action))
 
 
-def _diff_part(visit: Visit, changes: CommitDiff, warning: str = "") -> HttpResponse:
+def _diff_part(visit: ProjectVisit, changes: CommitDiff, warning: str = "") -> HttpResponse:
     files, url = changes.files(), f"{visit.request.path}?head={changes.head}"
     if "file" not in visit.request.GET:
         listing = highlighting.overview(changes, files, _number(visit, "from"))
-        return visit.render("parts/diff", diff_url=url, warning=clean(warning), **listing)
+        return visit.render("parts/diff", diff_url=url, warning=sanitize(warning), **listing)
     if (index := _number(visit, "file")) >= len(files):
         raise BadInput("The diff has no such file.")
     chunk = highlighting.chunk(changes, files[index], _number(visit, "from"))
@@ -151,7 +151,7 @@ class TaskForm(forms.Form):
 
 
 @project_view
-def new_task(visit: Visit) -> HttpResponse:
+def new_task(visit: ProjectVisit) -> HttpResponse:
     require(visit.user, visit.project, Role.DEVELOPER)
     form = TaskForm(visit.project, visit.request.POST or None)
     if form.is_valid():
@@ -165,7 +165,7 @@ def new_task(visit: Visit) -> HttpResponse:
     return visit.render("new_task", form=form)
 
 
-def _number(visit: Visit, name: str) -> int:
+def _number(visit: ProjectVisit, name: str) -> int:
     text = visit.request.GET.get(name, "0")
     if not (text.isascii() and text.isdigit() and len(text) < 18):
         raise BadInput(f"`{name}` must be a whole number.")

@@ -10,8 +10,8 @@ from django.db.models import QuerySet
 from agents import journal
 from agents.journal import Call, Note, Prompt, Reply, Result
 from agents.text import clip
-from devorch.masking import clean, masked
 from devorch.models import JournalEntry, Task
+from devorch.runtime.masking import masked, sanitize
 
 WINDOW = 100  # entries
 
@@ -81,21 +81,21 @@ def _lines(rows: list[JournalEntry]) -> Iterator[Line]:
             case Prompt():
                 title = "Continued from a summary" if entry.summary else f"Run {row.run_id}"
                 told = "\n\n".join([entry.system, entry.task, entry.summary])
-                yield Line("prompt", f"{title} · {entry.model}", result=clean(told))
+                yield Line("prompt", f"{title} · {entry.model}", result=sanitize(told))
             case Reply():
                 calls = journal.calls_of(entry, 0)
                 if entry.text:
-                    yield Line("prose", clean(entry.text))
+                    yield Line("prose", sanitize(entry.text))
             case Result():
                 position = entry.call.partition(".")[2]
                 call = next(call for call in calls if call.key == f"0.{position}")
-                subject = clean(call.subject)[:200]
+                subject = sanitize(call.subject)[:200]
                 yield Line(
                     "call",
                     subject,
-                    clean(call.name),
+                    sanitize(call.name),
                     _arguments(call),
-                    clean(entry.text),
+                    sanitize(entry.text),
                     entry.is_error,
                 )
             case Note():
@@ -107,4 +107,4 @@ def _arguments(call: Call) -> str:
         f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
         for name, value in masked(call.arguments).items()
     )
-    return clean(clip("\n".join(shown), 8000))
+    return sanitize(clip("\n".join(shown), 8000))

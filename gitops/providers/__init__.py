@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from devorch.renamed import old_names_of
+
+__getattr__ = old_names_of(__name__)
+
 
 @dataclass(frozen=True)
 class Pull:
@@ -22,7 +26,7 @@ class Published:
 
 
 @dataclass(frozen=True)
-class Standing:
+class PullStatus:
     """What the provider says of a pull request now."""
 
     state: Literal["open", "merged", "closed"]
@@ -31,7 +35,7 @@ class Standing:
     merge_commit: str = ""
 
 
-class NotYet(Exception):
+class TryLater(Exception):
     """The provider cannot take this now and may later: checks are pending, or a rate limit."""
 
     def __init__(self, reason: str, seconds: float = 0) -> None:
@@ -43,12 +47,12 @@ class Provider(Protocol):
     def publish(self, pull: Pull, proof: str) -> Published:
         """Open the pull request, or update the open one for its branch. Safe to repeat."""
 
-    def inspect(self, pull: Pull) -> Standing: ...
+    def inspect(self, pull: Pull) -> PullStatus: ...
 
     def merge(self, pull: Pull, tested: str) -> str:
         """Land `pull.head`, of which `tested` is the merge commit. Returns the target's new tip.
 
-        Raises BranchMoved, PushRejected or NotYet.
+        Raises BranchMoved, PushRejected or TryLater.
         """
 
     def close(self, pull: Pull) -> None: ...

@@ -11,7 +11,7 @@ from github import Auth, Github, GithubException, UnknownObjectException
 from github.PullRequest import PullRequest
 
 from gitops.errors import BranchMoved, GitError, PushRejected
-from gitops.providers import NotYet, Published, Pull, Standing
+from gitops.providers import Published, Pull, PullStatus, TryLater
 from gitops.workspace import Workspace
 
 STATUS_CONTEXT = "devorch/proof"
@@ -60,12 +60,12 @@ class GitHubProvider:
         except GithubException as error:
             headers = {name.lower(): value for name, value in (error.headers or {}).items()}
             if error.status in (403, 429) and "retry-after" in headers:
-                raise NotYet(
+                raise TryLater(
                     "GitHub's rate limit was reached.", float(headers["retry-after"])
                 ) from None
             if error.status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
                 wait = float(headers.get("x-ratelimit-reset", 0)) - time.time()
-                raise NotYet("GitHub's rate limit was reached.", max(wait, 1)) from None
+                raise TryLater("GitHub's rate limit was reached.", max(wait, 1)) from None
             advice = " Check DEVORCH_GITHUB_TOKEN." if error.status in (401, 403, 404) else ""
             raise GitError(f"GitHub answered {error.status}: {_message(error)}{advice}") from None
         except requests.RequestException as error:
@@ -108,16 +108,16 @@ class GitHubProvider:
             )
         return self._repo.get_pull(pull.number)
 
-    def inspect(self, pull: Pull) -> Standing:
+    def inspect(self, pull: Pull) -> PullStatus:
         with self._calling():
             found = self._get(pull)
             if found.merged:
-                return Standing("merged", found.head.sha, found.base.ref, found.merge_commit_sha)
+                return PullStatus("merged", found.head.sha, found.base.ref, found.merge_commit_sha)
             if found.state == "closed":
-                return Standing("closed", found.head.sha, found.base.ref)
+                return PullStatus("closed", found.head.sha, found.base.ref)
         # From git, because the API can show the old head for a while after a push.
         head = self._workspace.remote.branches().tip(pull.branch)
-        return Standing("open", self._workspace.fetch(pull.branch, head), found.base.ref)
+        return PullStatus("open", self._workspace.fetch(pull.branch, head), found.base.ref)
 
     def merge(self, pull: Pull, tested: str) -> str:
         with self._calling():
@@ -126,7 +126,7 @@ class GitHubProvider:
             if found.mergeable is None or found.mergeable_state == "blocked":
                 if failed := self._failed_checks(pull.head):
                     raise PushRejected(f"Checks failed on GitHub: {', '.join(failed)}.")
-                raise NotYet("It waits for GitHub's required checks or reviews.")
+                raise TryLater("It waits for GitHub's required checks or reviews.")
             # The API pins the head but not the target, so see that it is still what was tested.
             tip = self._workspace.remote.branches().tip(pull.target)
             if (found.base.ref, tip) != (pull.target, self._workspace.resolve(f"{tested}^1")):
@@ -156,10 +156,10 @@ class GitHubProvider:
             if (found := self._get(pull)).state == "open":
                 found.edit(state="closed")
 
-    def open_pulls(self) -> dict[int, Standing]:
+    def open_pulls(self) -> dict[int, PullStatus]:
         with self._calling():
             listed = self._repo.get_pulls(state="open")
-            return {p.number: Standing("open", p.head.sha, p.base.ref) for p in listed}
+            return {p.number: PullStatus("open", p.head.sha, p.base.ref) for p in listed}
 
     def change_requests(self, pull: Pull, seen: list[int]) -> list[Review]:
         """New reviews by people that request changes, each with its comments on lines."""

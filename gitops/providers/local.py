@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gitops.providers import Published, Pull, Standing
+from gitops.providers import Published, Pull, PullStatus
 from gitops.workspace import Workspace
 
 
@@ -13,15 +13,15 @@ class LocalProvider:
     def publish(self, pull: Pull, proof: str) -> Published:
         return Published()
 
-    def inspect(self, pull: Pull) -> Standing:
+    def inspect(self, pull: Pull) -> PullStatus:
         branches = self.workspace.remote.branches()
         head = branches.heads.get(pull.branch, "")
         if head and head != pull.head:
             head = self.workspace.fetch(pull.branch, head)
         target = self.workspace.fetch(pull.target, branches.tip(pull.target))
         if self.workspace.contains(target, pull.head):
-            return Standing("merged", pull.head, pull.target, target)
-        return Standing("open" if head else "closed", head or pull.head, pull.target)
+            return PullStatus("merged", pull.head, pull.target, target)
+        return PullStatus("open" if head else "closed", head or pull.head, pull.target)
 
     def merge(self, pull: Pull, tested: str) -> str:
         self.workspace.remote.land(tested, pull.target, self.workspace.resolve(f"{tested}^1"))

@@ -4,7 +4,7 @@ import pytest
 from django.conf import settings
 
 from gitops.errors import BranchMoved, PushRejected
-from gitops.providers import NotYet, Pull
+from gitops.providers import Pull, TryLater
 from gitops.providers.github import GitHubProvider
 from gitops.providers.local import LocalProvider
 from gitops.remote import Token
@@ -105,7 +105,7 @@ def test_a_pr_whose_creation_seemed_to_fail_is_found_again(hub, github, status):
 @pytest.mark.parametrize("status", [403, 429])
 def test_a_rate_limit_says_how_long_to_wait(hub, github, status):
     github.before["GET /pulls"] = refuse(status, "secondary rate limit", {"retry-after": "7"})
-    with pytest.raises(NotYet) as limit:
+    with pytest.raises(TryLater) as limit:
         hub.publish()
     assert limit.value.seconds == 7
 
@@ -113,8 +113,8 @@ def test_a_rate_limit_says_how_long_to_wait(hub, github, status):
 def test_a_merge_waits_for_github_and_fails_for_its_reasons(hub, github):
     pull = hub.publish()
     for mergeable, conclusion, error in [
-        (None, "success", NotYet),
-        (True, None, NotYet),
+        (None, "success", TryLater),
+        (True, None, TryLater),
         (True, "failure", PushRejected),
         (False, "success", PushRejected),
     ]:

@@ -5,7 +5,7 @@ import time
 import pytest
 from django.conf import settings
 
-from devorch.execution.equipment import prover_of
+from devorch.execution.provers import prover_of
 from devorch.models import Project
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from devorch.actions.deciding import approve, deny
+from devorch.actions.approvals import approve, deny
 from devorch.errors import Refused
 from devorch.execution.activation import activate
 from tests.support.replies import done, sh, write

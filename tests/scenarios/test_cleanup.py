@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from devorch import dispatch
 from devorch.execution import activation
 from devorch.execution.cleanup import clean_up
 from devorch.models import JournalEntry
+from devorch.runtime import dispatch
 from tests.support.replies import done, give_up, write
 
 pytestmark = pytest.mark.both_stacks

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from devorch import dispatch
-from devorch.actions.deciding import approve
+from devorch.actions.approvals import approve
 from devorch.backlog.tasks import cancel
 from devorch.execution.claims import claim
-from devorch.execution.stepping import run_step
-from devorch.locking import changing
+from devorch.execution.step_runner import run_step
 from devorch.models import Process, Run
-from devorch.operations.crew import WORKERS, Crew
+from devorch.operations.child_processes import WORKERS, ChildProcesses
+from devorch.runtime import dispatch
+from devorch.runtime.locks import project_lock
 from devorch.steps import CHAIN
 from tests.support.replies import call, done, sh, write
 from tests.support.servers import wait_for
@@ -92,15 +92,15 @@ def test_a_frozen_worker_that_wakes_after_a_takeover_harms_neither_rows_nor_file
     model.script("a", write("early.txt"), write("late.txt").but(gate=late), done().but(gate=second))
     shop.start("a")
     shop.wait(lambda: len(model.requests) == 2)
-    frozen = shop.crew.children["long"]
+    frozen = shop.processes.children["long"]
     frozen.send_signal(signal.SIGSTOP)
     try:
-        with Crew(WORKERS, on_demand=True) as relief:
-            shop.wait(lambda: relief.muster() or len(model.requests) == 3)
+        with ChildProcesses(WORKERS, on_demand=True) as relief:
+            shop.wait(lambda: relief.start_missing() or len(model.requests) == 3)
             late.set()
             frozen.send_signal(signal.SIGCONT)
             refused = f"run={shop.project.runs.get().pk} step=work The run was ended or taken over"
-            shop.wait(lambda: refused in shop.crew.log.read_text())
+            shop.wait(lambda: refused in shop.processes.log.read_text())
             second.set()
             shop.settle()
     finally:
@@ -173,7 +173,7 @@ def test_sigterm_keeps_the_reply_in_flight_and_hands_the_run_on(shop, model):
     model.script("a", write("a.txt").but(gate=answer), call("read_file", path="a.txt") + done())
     shop.start("a")
     shop.wait(lambda: model.requests)
-    worker = shop.crew.children["long"]
+    worker = shop.processes.children["long"]
     worker.terminate()
     wait_for(lambda: not Process.objects.filter(pid=worker.pid).exists())
     answer.set()
@@ -187,7 +187,7 @@ def test_sigterm_keeps_the_reply_in_flight_and_hands_the_run_on(shop, model):
 @pytest.mark.team_only
 def test_a_process_that_freezes_in_a_transaction_loses_the_projects_lock(shop):
     def freeze():
-        with changing(shop.project):
+        with project_lock(shop.project):
             frozen.set()
             thawed.wait(60)
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from devorch.actions.deciding import approve
+from devorch.actions.approvals import approve
 from devorch.backlog.tasks import unblock
 from devorch.review import pulls
 from tests.support.github import Refusal
@@ -26,9 +26,9 @@ def open_two(shop, model, **settings):
 
 def test_a_pr_does_not_inherit_the_failed_attempts_of_another(shop, model):
     open_two(shop, model, **FAILS_FOR_A)
-    logged = shop.crew.log.stat().st_size
+    logged = shop.processes.log.stat().st_size
     approve(shop.owner, pulls.open_merge(shop.pull("a")))
-    shop.wait(lambda: b"Attempt 5" in shop.crew.log.read_bytes()[logged:])
+    shop.wait(lambda: b"Attempt 5" in shop.processes.log.read_bytes()[logged:])
     pulls.close(shop.owner, shop.pull("a"))
     merge = shop.merge("b")
     assert (merge.status, merge.result) == ("executed", "")

@@ -1,6 +1,6 @@
 import pytest
 
-from devorch.actions.deciding import approve
+from devorch.actions.approvals import approve
 from devorch.backlog.tasks import cancel
 from devorch.review.polling import poll
 from tests.support.replies import done, sh, write
@@ -40,7 +40,7 @@ def test_a_labelled_issue_becomes_a_pr_that_waits_for_checks_and_merges_by_the_a
     assert (shop.statuses(), github.git("show", "main:a.txt")) == ({"issue-103": "done"}, "fine")
     assert (shop.repo.branches(), shop.repo.files()) == ({"main"}, {"README.md"})
     assert "[masked secret]" not in model.requests[-1].text
-    assert GITHUB_TOKEN not in model.requests[-1].text + shop.crew.log.read_text() + str(
+    assert GITHUB_TOKEN not in model.requests[-1].text + shop.processes.log.read_text() + str(
         github.requests
     )
 
@@ -80,7 +80,7 @@ def test_a_pr_that_was_pointed_at_a_protected_branch_is_not_merged_by_autonomy(s
 
 @pytest.mark.both_stacks
 def test_a_crash_just_after_the_pr_was_created_gives_one_pr(shop, github, model):
-    github.after["POST /pulls"] = lambda: shop.crew.children["short"].kill()
+    github.after["POST /pulls"] = lambda: shop.processes.children["short"].kill()
     model.script("a", write("a.txt") + done())
     shop.run("a", **GITHUB)
     assert (list(github.pulls), shop.pull("a").provider_number, len(model.requests)) == (

@@ -8,8 +8,8 @@ from django.conf import settings
 from devorch.backlog.tasks import add_task
 from devorch.execution import activation
 from devorch.execution.claims import claim
-from devorch.leases import from_now
 from devorch.operations import hold_checks
+from devorch.runtime.leases import from_now
 from tests.support.replies import Failure, done, sh, write
 
 KEYS = ("a", "b", "c", "d")

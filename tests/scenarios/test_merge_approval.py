@@ -7,7 +7,7 @@ import psutil
 import pytest
 from django.core.management import call_command
 
-from devorch.actions.deciding import approve
+from devorch.actions.approvals import approve
 from devorch.errors import Refused
 from devorch.review import pulls
 from tests.support.replies import done, give_up, write

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from devorch.actions.deciding import approve, deny
+from devorch.actions.approvals import approve, deny
 from devorch.backlog import tasks
 from devorch.errors import Refused
 from devorch.review import pulls

@@ -79,7 +79,7 @@ def test_metrics_need_a_token_and_logs_name_the_run_and_hold_no_secret(shop, mod
         'spent_dollars_total{project="%s"} 0.00',
     ):
         assert "devorch_" + sample % shop.slug in metrics
-    log = shop.crew.log.read_text()
+    log = shop.processes.log.read_text()
     assert f"project={shop.slug} agent=dev-app run={shop.pull('a').run_id} step=work" in log
     assert model.results("a") == ["exit 0\n[masked secret]"]
     assert API_KEY not in log + shop.pull("a").body + shop.repo.git("log", "feature/a")

@@ -9,23 +9,23 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.test import Client
 
-from devorch.access import operator
-from devorch.actions.deciding import approve
-from devorch.backlog.loading import load
-from devorch.backlog.reading import read_plan
+from devorch.accounts.roles import operator
+from devorch.accounts.tokens import issue_token
+from devorch.actions.approvals import approve
+from devorch.backlog.file.loading import load
+from devorch.backlog.file.reading import read_plan
 from devorch.execution.activation import activate
-from devorch.leases import from_now
 from devorch.models import Project
-from devorch.operations.attending import can_move
+from devorch.operations.watching import can_move
 from devorch.review.pulls import open_merge
-from devorch.tokens import issue_token
+from devorch.runtime.leases import from_now
 from gitops.runner import Git
 from tests.support.servers import wait_for
 
 
 class Shop:
-    def __init__(self, repo, crew):
-        self.repo, self.crew = repo, crew
+    def __init__(self, repo, processes):
+        self.repo, self.processes = repo, processes
         self.slug = f"shop-{uuid.uuid4().hex[:8]}"
         self.owner = operator()
 
@@ -57,14 +57,14 @@ class Shop:
 
     def wait(self, condition, **pace):
         def look():
-            self.crew.muster()
+            self.processes.start_missing()
             return condition()
 
         return wait_for(look, **pace)
 
     def kill(self, role, how=signal.SIGKILL):
-        self.crew.children[role].send_signal(how)
-        self.crew.children[role].wait(60)
+        self.processes.children[role].send_signal(how)
+        self.processes.children[role].wait(60)
 
     def crash(self, role="long"):
         """SIGKILL, and then skip the wait for its leases to run out."""

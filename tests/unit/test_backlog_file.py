@@ -6,8 +6,8 @@ import pytest
 import yaml
 from jsonschema import validate
 
-from devorch.backlog import starter
-from devorch.backlog.reading import read_plan
+from devorch.backlog.file import starter
+from devorch.backlog.file.reading import read_plan
 from devorch.backlog.schema import json_schema
 from devorch.errors import BadInput
 

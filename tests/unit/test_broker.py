@@ -12,7 +12,7 @@ def test_readers_racing_writers_get_each_message_whole_and_once(tmp_path):
     def connect():
         options = {"data_folder_in": str(tmp_path)}
         return Connection(
-            "localhost", transport="devorch.broker:Transport", transport_options=options
+            "localhost", transport="devorch.runtime.broker:Transport", transport_options=options
         )
 
     def write(writer):

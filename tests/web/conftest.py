@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from devorch.operations.crew import Crew
+from devorch.operations.child_processes import ChildProcesses
 from tests.support.replies import done, give_up, sh, write
 from tests.support.servers import free_port, is_listening, require, wait_for
 
@@ -11,7 +11,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.fixture(scope="session")
 def site(database):
     port = free_port()
-    with Crew({"web": ["web", "--bind", f"127.0.0.1:{port}"]}, on_demand=True):
+    with ChildProcesses({"web": ["web", "--bind", f"127.0.0.1:{port}"]}, on_demand=True):
         wait_for(lambda: is_listening(port))
         yield f"http://127.0.0.1:{port}"
 

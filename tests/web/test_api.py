@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection, transaction
 
-from devorch.tokens import issue_token
+from devorch.accounts.tokens import issue_token
 
 pytestmark = pytest.mark.both_stacks
 

@@ -1,8 +1,8 @@
 from django.core.management import CommandParser
 from django.db import transaction
 
-from devorch.backlog.loading import load
-from devorch.backlog.reading import read_plan
+from devorch.backlog.file.loading import load
+from devorch.backlog.file.reading import read_plan
 from devorch.backlog.tasks import add_task
 from devorch.management import base
 from devorch.management.backlog_file import nearest_file, warn_if_not_loaded

@@ -1,6 +1,6 @@
 from django.core.management import CommandParser
 
-from devorch.actions.deciding import deny
+from devorch.actions.approvals import deny
 from devorch.management import base
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 from django.conf import settings
 from django.core.management import CommandParser
 
-from devorch.backlog import starter
+from devorch.backlog.file import starter
 from devorch.backlog.schema import json_schema
 from devorch.errors import BadInput, Refused
 from devorch.management import base

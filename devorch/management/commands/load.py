@@ -2,8 +2,8 @@ from pathlib import Path
 
 from django.core.management import CommandParser
 
-from devorch.backlog.loading import load
-from devorch.backlog.reading import read_plan
+from devorch.backlog.file.loading import load
+from devorch.backlog.file.reading import read_plan
 from devorch.management import base
 from devorch.management.backlog_file import add_file
 

@@ -1,8 +1,8 @@
 from django.core.management import CommandParser
 
-from devorch.actions.deciding import approve
+from devorch.actions.approvals import approve
 from devorch.management import base
-from devorch.management.landing import await_merge
+from devorch.management.merge_result import await_merge
 from devorch.models import Action, PullRequest
 from devorch.review.pulls import find_pull, open_merge, reconsider
 

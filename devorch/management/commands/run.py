@@ -4,9 +4,9 @@ from pathlib import Path
 from django.core.management import CommandParser
 from django.db import transaction
 
-from devorch.access import name_after_git_user
-from devorch.backlog.loading import load
-from devorch.backlog.reading import read_plan
+from devorch.accounts.roles import name_after_git_user
+from devorch.backlog.file.loading import load
+from devorch.backlog.file.reading import read_plan
 from devorch.celery import LONG
 from devorch.errors import BadInput
 from devorch.execution import readiness
@@ -14,8 +14,8 @@ from devorch.execution.activation import activate
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
 from devorch.models import Agent, Hold, Project
-from devorch.operations.attending import attending, can_move, check_broker
 from devorch.operations.services import running_roles
+from devorch.operations.watching import can_move, check_broker, watching
 from devorch.review.polling import poll
 
 MOST_AGENTS = 500
@@ -65,8 +65,8 @@ class Command(base.Command):
         if project.github_repo:
             poll(project)
         try:
-            with attending(project, with_agents=True) as attendance, progress.live:
-                attendance.wait_until(is_over)
+            with watching(project, with_agents=True) as watch, progress.live:
+                watch.wait_until(is_over)
         except KeyboardInterrupt:
             out.print("Stopped. Nothing is lost: `devorch run` continues from here.")
             raise

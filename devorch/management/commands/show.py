@@ -4,10 +4,10 @@ from devorch.backlog.tasks import find_task
 from devorch.management import base
 from devorch.management.display import console
 from devorch.models import Hold, PullRequest, Task
-from devorch.operations.attending import attending
+from devorch.operations.watching import watching
 from devorch.review.diffs import Diff, PushDiff
+from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull
-from devorch.review.standing import refresh
 from policy import ActionType
 
 
@@ -32,8 +32,8 @@ def _pull(pull: PullRequest) -> list[str]:
     held = pull.project.holds.filter(cause=Hold.Cause.REPOSITORY)
     if untested.exists():
         console(stderr=True).print(f"{pull} has a new head. Testing it…")
-        with attending(pull.project, with_agents=False) as attendance:
-            attendance.wait_until(lambda: not untested.exists() or held.exists())
+        with watching(pull.project, with_agents=False) as watch:
+            watch.wait_until(lambda: not untested.exists() or held.exists())
         pull.refresh_from_db()
     heading = f"{pull} ({pull.state}): {pull.title}\n{pull.branch} into {pull.target}"
     caution = pull.caution and f"Take care: {pull.caution}."

@@ -1,9 +1,9 @@
 from django.contrib.auth.models import User
 from django.core.management import CommandParser
 
+from devorch.accounts.tokens import PREFIX_LENGTH, issue_token
 from devorch.errors import NotFound
 from devorch.management import base
-from devorch.tokens import PREFIX_LENGTH, issue_token
 
 
 class Command(base.Command):

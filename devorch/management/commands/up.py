@@ -7,9 +7,9 @@ from devorch.errors import BadInput
 from devorch.execution import readiness
 from devorch.management import base
 from devorch.management.backlog_file import warn_if_not_loaded
-from devorch.operations.attending import check_broker
-from devorch.operations.crew import SERVICES, Crew
+from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.operations.server import how_to_sign_in
+from devorch.operations.watching import check_broker
 
 LOOPBACK = "127.0.0.1"
 
@@ -33,17 +33,19 @@ class Command(base.Command):
             readiness.check_machine()
         except BadInput as error:
             self.say(f"Real agents will pause. {error}\n")
-        crew = Crew({**SERVICES, "web": ["web", "--bind", f"{LOOPBACK}:{port}"]}, on_demand=False)
+        processes = ChildProcesses(
+            {**SERVICES, "web": ["web", "--bind", f"{LOOPBACK}:{port}"]}, on_demand=False
+        )
 
         def announce() -> None:
             while not _is_listening(port):
                 time.sleep(0.1)
-                crew.muster()
+                processes.start_missing()
             print(
                 f"{how_to_sign_in(f'http://{LOOPBACK}:{port}')}\nCtrl-C stops devorch.", flush=True
             )
 
-        crew.serve(announce)
+        processes.serve(announce)
 
 
 def _is_listening(port: int) -> bool:

@@ -1,7 +1,7 @@
 from django.core.management import CommandParser
 
 from devorch.management import base
-from devorch.operations.crew import WORKERS, Crew
+from devorch.operations.child_processes import WORKERS, ChildProcesses
 from devorch.operations.services import run_worker
 
 
@@ -16,4 +16,4 @@ class Command(base.Service):
         if options["queue"]:
             run_worker(options["queue"])
         else:
-            Crew(WORKERS, on_demand=False).serve()
+            ChildProcesses(WORKERS, on_demand=False).serve()

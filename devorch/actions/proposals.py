@@ -1,0 +1,94 @@
+"""Asking policy about an action, and storing it with the answer."""
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from devorch.accounts.roles import role_of
+from devorch.backlog.transitions import TaskBlocked
+from devorch.lifecycle.events import emit
+from devorch.models import Action, Agent, Autonomy, Permission, Project, Task
+from devorch.runtime.masking import sanitize
+from policy import ActionType, Decision, Effect, Grants, Request, Role, Rule, Verdict, decide
+
+STATUSES = {
+    Verdict.DENY: Action.Status.DENIED,
+    Verdict.REQUIRE_APPROVAL: Action.Status.PENDING,
+    Verdict.AUTO_APPROVE: Action.Status.AUTO_APPROVED,
+}
+
+
+def judge(
+    project: Project, agent: Agent | None, request: Request, approver: User | None = None
+) -> Decision:
+    """By the rows as they are now. Without an agent, it is a maintainer's own request.
+
+    A request that a person approved rests on their role, in place of the activator's.
+    """
+    if agent is None:
+        role = role_of(approver, project) if approver else Role.MAINTAINER
+        return decide(request, Grants(role, protected=project.protected_patterns))
+    narrow = ("activated_by__is_active", "activated_by__is_superuser", "project__autonomy")
+    agents = Agent.objects.select_related("project", "activated_by")
+    agent = agents.only(*narrow, "project__default_branch", "project__protected").get(pk=agent.pk)
+    rules = Permission.objects.filter(project=project.pk).values_list("effect", "pattern")
+    grants = Grants(
+        role=role_of(approver or agent.activated_by, project),
+        autonomy=_autonomy(agent, request.action),
+        rules=tuple(Rule.parse(Effect(effect), pattern) for effect, pattern in rules),
+        protected=agent.project.protected_patterns,
+    )
+    return decide(request, grants)
+
+
+def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
+    """A person's word on this agent, then on the project, then what activation seeded."""
+    own = Autonomy.objects.filter(agent=agent.pk, action_type=action)
+    verdict, is_seeded = next(iter(own.values_list("verdict", "seeded")), (None, True))
+    if is_seeded:
+        unconfined = action is ActionType.TERMINAL and settings.ENV.sandbox == "none"
+        verdict = agent.project.autonomy.get(action, None if unconfined else verdict)
+    return Verdict(verdict) if verdict else None
+
+
+def propose(
+    project: Project, agent: Agent | None, request: Request, start: bool = False, **fields: object
+) -> Action:
+    """With `start`, one that policy allows is stored as running, which saves a write."""
+    decision = judge(project, agent, request)
+    status = STATUSES[decision.verdict]
+    starts_now = start and decision.verdict is Verdict.AUTO_APPROVE
+    action = Action.objects.create(
+        project=project,
+        agent=agent,
+        type=request.action,
+        command=sanitize(request.command),
+        branch=request.branch,
+        status=Action.Status.RUNNING if starts_now else status,
+        rule=sanitize(decision.reason),
+        decided_at=None if status == Action.Status.PENDING else timezone.now(),
+        **fields,
+    )
+    # What was simply allowed is on record in the action itself, and would drown the feed.
+    if status != Action.Status.AUTO_APPROVED:
+        verb = "needs approval to" if status == Action.Status.PENDING else "may not"
+        sentence = f"{agent or 'devorch'} {verb} {action.description}: {decision.reason}."
+        emit(project, f"action.{status}", sentence, task=action.task, agent=agent)
+    return action
+
+
+def denial(action: Action) -> str:
+    if action.decided_by:
+        return f"{action.decided_by} said no. {action.note}".strip()
+    return f"policy forbids it: {action.rule}."
+
+
+def block_for(action: Action) -> TaskBlocked:
+    """A denied git action ends the run."""
+    return TaskBlocked(
+        "denied",
+        Task.Origin.POLICY,
+        f"The agent may not {action.description}: {denial(action)}",
+        "The work is saved.\n\nWay on:\nChange the role, autonomy or rule that stands in "
+        "the way, then unblock the task. Or cancel it.",
+    )

@@ -1,0 +1,1 @@
+"""devorch.yaml: reading it, checking it and loading it."""

@@ -1,0 +1,295 @@
+"""Storing a plan: all or nothing, and only what changed in the file since the last load."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+
+from devorch.accounts.roles import require
+from devorch.backlog import limits, transitions
+from devorch.backlog.edits import Replaced, carry_over
+from devorch.backlog.file.reading import Plan, find_cycle, hint
+from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
+from devorch.errors import BadInput, Refused
+from devorch.lifecycle.events import emit
+from devorch.models import Agent, Decision, Hold, Module, Project, PullRequest, Story, Task
+from devorch.models.base import Loaded
+from devorch.runtime import dispatch
+from devorch.runtime.locks import project_lock
+from policy import Role
+
+Row = TypeVar("Row", bound=Loaded)
+Values = dict[str, Any]
+RELATIONS = ("depends_on", "modules", "permissions")  # compared like fields, stored as rows
+DROPPED = {"dropped": True}  # `loaded`, on a task that was cancelled by leaving the file
+
+
+@dataclass
+class Changes:
+    project: Project
+    keys: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    notes: list[str] = field(default_factory=list)  # never cut short
+
+    @property
+    def lines(self) -> list[str]:
+        def listing(keys: list[str]) -> str:
+            return ", ".join(keys[:8]) + (f" and {len(keys) - 8:,} more" if keys[8:] else "")
+
+        return [f"{what}: {listing(keys)}" for what, keys in self.keys.items()] + self.notes
+
+
+def load(user: User, plan: Plan) -> Changes:
+    with transaction.atomic():
+        project, _ = Project.objects.get_or_create(slug=plan.spec.project)
+        require(user, project, Role.MAINTAINER)
+        with project_lock(project):
+            project.refresh_from_db()
+            loader = _Loader(user, plan, project)
+            loader.run()
+            if lines := loader.changes.lines:
+                said = ". ".join(line.removesuffix(".") for line in lines)
+                sentence = f"{user} loaded the backlog. {said}."
+                emit(project, "execution.loaded", sentence, actor=user)
+                dispatch.wake(project)
+    return loader.changes
+
+
+@contextmanager
+def trial_load(user: User, plan: Plan) -> Iterator[Changes]:
+    """The plan is stored only until the block ends."""
+    with transaction.atomic():
+        yield load(user, plan)
+        transaction.set_rollback(True)
+
+
+def remove_module(module: Module) -> None:
+    """Its agents retire, those at work once they have finished."""
+    Module.objects.filter(pk=module.pk).update(removed=True, suggestion=Module.Suggestion.NONE)
+    resting = module.agents.filter(status__in=[Agent.Status.IDLE, Agent.Status.PAUSED])
+    resting.update(status=Agent.Status.RETIRED)
+
+
+def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
+    """Call while the row still holds the edit."""
+    label, value = name, edit.value
+    if isinstance(row, Project) and name in BY_FIELD:
+        label = BY_FIELD[name].path
+    elif name.endswith("_id"):
+        label = name.removesuffix("_id")
+        value = value and str(getattr(row, label))
+    what = f"{label}{edit.entry} of {row} was {shown(name, value)}"
+    return f"Replaced an edit made outside the file: {what}"
+
+
+def _save(row: Loaded, changed: Iterable[str]) -> None:
+    row.save(update_fields=["loaded", *(name for name in changed if name not in RELATIONS)])
+
+
+class _Loader:
+    def __init__(self, user: User, plan: Plan, project: Project) -> None:
+        self.user, self.plan, self.project = user, plan, project
+        self.changes = Changes(project)
+
+    def run(self) -> None:
+        self._settings()
+        modules = self._modules()
+        if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
+            self.changes.notes.append(problem)  # activation refuses it
+        self._decisions(modules)
+        self._tasks(modules, self._stories())
+        transitions.block_stranded(self.project.tasks.all())
+
+    def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
+        """Carry over what has changed in the file. Returns those fields' earlier values in it."""
+        known = row.loaded
+        is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
+        changed = {
+            name: known.get(name)
+            for name in values
+            if name not in known or known[name] != values[name]
+        }
+        for name in (name for name in changed if name not in RELATIONS):
+            current = getattr(row, name)
+            old = known.get(name, None if is_adopted and current and name != "removed" else current)
+            if name in unstated and current != old and not isinstance(current, list | dict):
+                continue  # a default overrides nobody
+            value, replaced = carry_over(old, values[name], current)
+            self.changes.notes += [_replacement(row, name, edit) for edit in replaced]
+            setattr(row, name, value)
+        row.loaded = values
+        return changed
+
+    def _sync(
+        self, rows: QuerySet[Row], key: str, wanted: Mapping[str, Values]
+    ) -> tuple[dict[str, Row], dict[str, Values], list[Row]]:
+        """Returns all rows and their changes by key, and the rows that left the file."""
+        noun = rows.model._meta.verbose_name_plural
+        known = {getattr(row, key): row for row in rows.filter(project=self.project)}
+        changed, new = {}, []
+        for name, values in wanted.items():
+            row = known.get(name) or rows.model(project=self.project, **{key: name})
+            if fields := self._apply(row, values):
+                changed[name] = fields
+                self.changes.keys[f"{'Changed' if row.pk else 'New'} {noun}"].append(name)
+                if row.pk:
+                    _save(row, fields)
+                else:
+                    new.append(known.setdefault(name, row))
+        rows.bulk_create(new, batch_size=500)
+        gone = [
+            row
+            for name, row in known.items()
+            if name not in wanted and row.loaded not in ({}, DROPPED)
+        ]
+        return known, changed, gone
+
+    def _settings(self) -> None:
+        plan, spec, project = self.plan, self.plan.spec, self.project
+        before, location = project.loaded, plan.repository.location
+        open_pulls = project.pulls.filter(state=PullRequest.State.OPEN)
+        busy = project.runs.live().exists() or open_pulls.exists()
+        has_moved = project.holds.filter(cause=Hold.Cause.REPOSITORY).exists() or (
+            project.repo.startswith("/") and not Path(project.repo).exists()
+        )
+        if busy and not has_moved and before.get("repo", location) != location:
+            raise Refused(
+                f"The project {project} has work under way in {project.repo}. Finish or cancel it "
+                f"before changing `repo`, or give this project another name."
+            )
+        default_branch = plan.repository.branches.default_after(project.default_branch)
+        values: Values = {setting.field: setting.read(spec) for setting in SETTINGS} | {
+            "base": spec.base or default_branch,
+            "permissions": spec.permissions.model_dump(),
+            "repo": location,
+            "checkout": plan.repository.checkout,
+            "default_branch": default_branch,
+            "source_dir": str(plan.document.path.absolute().parent),
+        }
+        unstated = {setting.field for setting in SETTINGS if not setting.is_stated(spec)}
+        earlier_values = {name: getattr(project, name) for name in BY_FIELD}
+        if before:  # a setting that did not exist at the last load was at its default
+            project.loaded = {setting.field: setting.default for setting in SETTINGS} | before
+        changed = self._apply(project, values, unstated)
+        for name in (name for name in BY_FIELD if getattr(project, name) == values[name]):
+            project.set_by.pop(name, None)
+            if name not in unstated:
+                project.set_by[name] = FILE
+        _save(project, [*changed, "set_by"])
+        if not changed:
+            return
+        self.changes.keys["Changed settings" if before else "New project"] = (
+            [name.removesuffix("_micros") for name in changed] if before else [project.slug]
+        )
+        if "base" in changed:
+            for pull in open_pulls.exclude(target=project.base).order_by("number"):
+                self.changes.keys[f"Still open into {pull.target}"].append(str(pull))
+        self.changes.notes += limits.project_limits_changed(project, earlier_values)
+        for effect, patterns in values["permissions"].items():
+            earlier = set(before.get("permissions", {}).get(effect, []))
+            project.permissions.filter(effect=effect, pattern__in=earlier - set(patterns)).delete()
+            for pattern in set(patterns) - earlier:
+                project.permissions.get_or_create(effect=effect, pattern=pattern)
+
+    def _modules(self) -> dict[str, Module]:
+        wanted = {
+            name: {
+                "responsibility": spec.responsibility,
+                "paths": spec.paths,
+                "model": spec.model or "",
+                "removed": False,
+            }
+            for name, spec in self.plan.modules.items()
+        }
+        modules, _, gone = self._sync(Module.objects.all(), "name", wanted)
+        for module in gone:
+            remove_module(module)
+            self._forget(module, "Removed modules")
+        return modules
+
+    def _decisions(self, modules: dict[str, Module]) -> None:
+        wanted = {
+            spec.file: {"text": self.plan.decision_texts[spec.file], "modules": spec.modules}
+            for spec in self.plan.spec.decisions
+        }
+        decisions, changed, gone = self._sync(Decision.objects.all(), "title", wanted)
+        for title in (title for title, fields in changed.items() if "modules" in fields):
+            linked, old = decisions[title].modules, changed[title]["modules"] or []
+            names, _ = carry_over(old, wanted[title]["modules"], list(map(str, linked.all())))
+            linked.set([modules[name] for name in names])
+        for decision in gone:
+            self.changes.keys["Removed decisions"].append(decision.title)
+            decision.delete()
+
+    def _stories(self) -> dict[str, Story]:
+        wanted = {
+            key: spec.model_dump(exclude={"key", "module", "tasks"})
+            for key, spec in self.plan.stories.items()
+        }
+        stories, _, gone = self._sync(Story.objects.all(), "key", wanted)
+        for story in gone:
+            self._forget(story, "Stories no longer in the file")
+        return stories
+
+    def _tasks(self, modules: dict[str, Module], stories: dict[str, Story]) -> None:
+        dropped = self.project.tasks.filter(status=Task.Status.CANCELLED, loaded=DROPPED)
+        for task in dropped:
+            if task.key in self.plan.tasks:
+                transitions.update(task, status=Task.Status.TODO)
+        wanted = {
+            key: {
+                "title": task.spec.title,
+                "description": task.spec.description,
+                "priority": task.spec.priority,
+                "depends_on": task.spec.depends_on,
+                "module_id": modules[task.module].pk,
+                "story_id": stories[task.story].pk if task.story else None,
+            }
+            for key, task in self.plan.tasks.items()
+        }
+        tasks, changed, gone = self._sync(Task.objects.all(), "key", wanted)
+        self._dependencies(
+            tasks, {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
+        )
+        for task in map(transitions.lock_task, gone):
+            if task.status == Task.Status.TODO and not task.runs.exists():
+                transitions.cancel(task, self.user)
+                self._forget(task, "Cancelled, as no longer in the file", DROPPED)
+            else:
+                self._forget(task, "No longer in the file, but begun and so left alone")
+
+    def _dependencies(self, tasks: dict[str, Task], changed: Values) -> None:
+        plan, edges = self.plan, Task.depends_on.through.objects
+        graph = defaultdict(set)
+        stored = edges.filter(from_task__project=self.project)
+        for key, needed in stored.values_list("from_task__key", "to_task__key"):
+            graph[key].add(needed)
+        for key, old in changed.items():
+            if key in graph:
+                edges.filter(from_task=tasks[key]).delete()
+            needs, _ = carry_over(old or [], plan.tasks[key].spec.depends_on, list(graph[key]))
+            graph[key] = set(needs)
+            for unknown in (needed for needed in graph[key] if needed not in tasks):
+                problem = f"there is no task {unknown}.{hint(unknown, tasks)}"
+                raise BadInput(
+                    plan.document.complaint((*plan.tasks[key].at, "depends_on"), problem)
+                )
+        if cycle := find_cycle(graph):
+            at = next((plan.tasks[key].at for key in cycle if key in plan.tasks), ("tasks", 0))
+            problem = f"these tasks wait for one another: {' → '.join(cycle[:20])}."
+            raise BadInput(plan.document.complaint((*at, "depends_on"), problem))
+        edges.bulk_create(
+            edges.model(from_task_id=tasks[key].pk, to_task_id=tasks[needed].pk)
+            for key in changed
+            for needed in graph[key]
+        )
+
+    def _forget(self, row: Loaded, heading: str, mark: Values | None = None) -> None:
+        row.loaded = mark or {}
+        _save(row, [])
+        self.changes.keys[heading].append(str(row))

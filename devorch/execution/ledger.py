@@ -1,0 +1,95 @@
+"""The hard budget: a call's worst case is set aside before it is made."""
+
+import threading
+from typing import NamedTuple
+
+from django.db.models import F, QuerySet, Sum
+
+from agents.budget import Bill, Quote, dollars
+from agents.io import OutOfMoney
+from devorch.models import Charge, Project, Run, Task
+
+_tills: dict[int, threading.Lock] = {}
+
+
+class CapInUse(Exception):
+    """Other agents' reservations fill the project's cap for now."""
+
+
+class CapSpent(Exception):
+    """The project has had all the money that it was given."""
+
+    def __init__(self, message: str, cap: int = 0) -> None:
+        super().__init__(message)
+        self.cap = cap
+
+
+class Funds(NamedTuple):
+    budget: int | None
+    spent: int
+    project_cap: int | None
+
+
+def funds_of(task: QuerySet[Task]) -> Funds | None:
+    rows = task.values_list("budget_micros", "spent_micros", "project__project_budget_micros")
+    return next((Funds(*row) for row in rows), None)
+
+
+def affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
+    """Call in the transaction that then writes `held_micros`."""
+    budget, spent, cap = funds
+    left = (budget or 0) - spent
+    tokens = quote.affordable_tokens(left)
+    if tokens is None:
+        raise OutOfMoney(
+            f"{dollars(spent)} of {dollars(budget or 0)} is spent, and the rest may not cover "
+            "another turn."
+        )
+    if cap is None:
+        return tokens
+
+    project = Project.objects.select_for_update(no_key=True).only("spent_micros")
+    cap_left = cap - project.get(pk=run.project_id).spent_micros
+    tokens = quote.affordable_tokens(min(left, cap_left))
+    if tokens is None:
+        raise CapSpent(
+            f"The project's cap of {dollars(cap)} is spent. Raise limits.project_budget to go on.",
+            cap,
+        )
+    others = Run.objects.filter(project=run.project_id).exclude(pk=run.pk)
+    if quote.worst_case(tokens) > cap_left - _reserved_by(others):
+        raise CapInUse
+    return tokens
+
+
+def _reserved_by(runs: QuerySet[Run]) -> int:
+    return runs.filter(ended_at=None).aggregate(n=Sum("held_micros"))["n"] or 0
+
+
+def prepay(project: Project, worst_case: int) -> Charge | None:
+    """Charge a call that belongs to no run, unless the cap forbids it. Needs the project's lock.
+
+    It is charged before it is made, so that a crash leaves no reservation to find.
+    """
+    row = Project.objects.filter(pk=project.pk)
+    cap, spent = row.values_list("project_budget_micros", "spent_micros").get()
+    if cap is not None and spent + _reserved_by(project.runs.all()) + worst_case > cap:
+        return None
+    row.update(spent_micros=F("spent_micros") + worst_case)
+    return project.charges.create(micros=worst_case, assumed=True)
+
+
+def correct(prepaid: Charge, bill: Bill) -> None:
+    """Bring a prepaid charge down to its bill, once. Needs the project's lock."""
+    row = Charge.objects.filter(pk=prepaid.pk)
+    if row.filter(micros=prepaid.micros).update(micros=bill.micros, assumed=bill.assumed):
+        refund = prepaid.micros - bill.micros
+        Project.objects.filter(pk=prepaid.project_id).update(
+            spent_micros=F("spent_micros") - refund
+        )
+    row.filter(micros=0).delete()
+
+
+def charge_lock(project_id: int) -> threading.Lock:
+    """Charges queue for their project's row. Queueing here first ties up no connection."""
+    return _tills.setdefault(project_id, threading.Lock())

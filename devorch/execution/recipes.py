@@ -1,0 +1,41 @@
+"""A project's recipe, and the secrets that it brings into the sandbox."""
+
+import re
+from pathlib import Path
+
+from django.conf import settings
+
+from agents.recipe import Recipe
+from agents.sandbox import SandboxOptions
+from agents.text import SECRET_NAME, Masker
+from devorch.models import Project
+from devorch.runtime.masking import own_secrets, passed_secrets
+
+ASSIGNMENT = re.compile(r"^\s*(?:export\s+)?(\w+)\s*[=:]\s*[\"']?(.*?)[\"']?\s*$", re.MULTILINE)
+
+
+def recipe_of(project: Project) -> Recipe:
+    return Recipe(
+        test=project.test,
+        setup=project.setup,
+        services=project.services,
+        setup_inputs=tuple(project.setup_inputs),
+        copy=tuple(project.copy),
+        copy_from=Path(project.checkout or project.source_dir),
+        seconds=project.test_seconds,
+        sandbox=SandboxOptions(
+            enabled=settings.ENV.sandbox != "none",
+            network=project.sandbox_network,
+            read=tuple(project.sandbox_read),
+            env=tuple(project.sandbox_env),
+            hidden=(settings.HOME,),
+            checkout=Path(project.checkout) if project.checkout else None,
+        ),
+    )
+
+
+def masker_of(recipe: Recipe) -> Masker:
+    """devorch's own secrets, and those that the project passes or copies into the sandbox."""
+    copied = b"\n".join(recipe.copied_files().values()).decode(errors="replace")
+    in_files = [value for name, value in ASSIGNMENT.findall(copied) if SECRET_NAME.search(name)]
+    return Masker([*own_secrets(), *passed_secrets(recipe.sandbox.env), *in_files])

@@ -1,0 +1,139 @@
+"""What a step holds while it works on a run: the lease, the workspace, the worktree."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from django.conf import settings
+from django.db import transaction
+
+from agents.recipe import Recipe, SetupFailed
+from agents.sandbox import Sandbox
+from devorch.actions.proposals import block_for, propose
+from devorch.execution.recipes import recipe_of
+from devorch.execution.rescue import RESCUE_REFS, rescue
+from devorch.execution.workspaces import workspace_of
+from devorch.models import Action, Agent, Rescue, Run
+from devorch.runtime.leases import Lease
+from devorch.runtime.locks import project_lock
+from gitops import lfs
+from gitops.errors import GitError
+from gitops.workspace import Workspace
+from gitops.worktree import Worktree
+from policy import Request
+
+
+class AwaitsApproval(Exception):
+    pass
+
+
+class RunContext:
+    def __init__(self, lease: Lease[Run]) -> None:
+        self.lease = lease
+        self.run = lease.row
+        self.project, self.task, self.agent = self.run.project, self.run.task, self.run.agent
+        self.is_real = self.run.impl == Agent.Impl.REAL
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return workspace_of(self.project, self.lease.check)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return recipe_of(self.project)
+
+    @contextmanager
+    def fenced(self) -> Iterator[None]:
+        with project_lock(self.project):
+            self.lease.write()
+            yield
+
+    def advance(self, executed: Action | None = None, **fields: object) -> None:
+        """This step is done, and the next is due."""
+        following = Run.Step.values[Run.Step.values.index(self.run.step) + 1]
+        with transaction.atomic():
+            self.lease.release(0, step=following, attempts=0, **fields)
+            if executed:
+                Action.objects.filter(pk=executed.pk).update(status=Action.Status.EXECUTED)
+
+    def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
+        """Propose an action, once, and start it if allowed. Says too if it had begun before."""
+        with transaction.atomic():
+            self.lease.write()
+            action = self._unfinished_actions.pop(key, None)
+            began_before = action is not None and action.status == Action.Status.RUNNING
+            if action is None:
+                owners = {"run": self.run, "task": self.task, "key": key, "sha": sha}
+                action = propose(self.project, self.agent, request, start=True, **owners)
+            elif action.status == Action.Status.APPROVED:
+                Action.objects.filter(pk=action.pk).update(status=Action.Status.RUNNING)
+        if action.status == Action.Status.PENDING:
+            raise AwaitsApproval
+        return action, began_before
+
+    @cached_property
+    def _unfinished_actions(self) -> dict[str, Action]:
+        """From earlier attempts at this step."""
+        return {a.key: a for a in self.run.actions.exclude(status=Action.Status.EXECUTED)}
+
+    def begin_git(self, request: Request, sha: str) -> Action:
+        """One that a crash left running is simply carried out again: each is safe to repeat."""
+        action, _ = self.begin(request.action, request, sha)
+        if action.status == Action.Status.DENIED:
+            raise block_for(action)
+        return action
+
+    @contextmanager
+    def worktree(self) -> Iterator[Worktree]:
+        first_choice = Worktree(self.workspace, self.run.worktree)
+        self.lease.check()
+        with first_choice.lock(patience=min(5, settings.ENV.lease_seconds)) as held:
+            if held:
+                yield first_choice
+                return
+        # A frozen worker holds it, and may write there when it wakes. Leave that folder to it.
+        if first_choice.notes.owner == self.run.pk:
+            with suppress(GitError):
+                self.keep(first_choice.snapshot())
+        self.lease.write(worktree=f"{self.agent}.{self.run.pk}-{self.run.lease_token}")
+        with self.worktree() as replacement:
+            yield replacement
+
+    def restore(self, worktree: Worktree) -> None:
+        """Make the worktree this run's, with its files as last saved and its dependencies."""
+        run = self.run
+        rescue(self.project, worktree)
+        tree = self.workspace.tree_of(run.snapshot or run.base_commit)
+        if self.is_real:
+            for commit in run.parents:
+                lfs.fetch(self.workspace, commit)
+        worktree.reset(run.parents[0], tree, run.branch)
+        if self.is_real:
+            sandbox = Sandbox(worktree, self.recipe.sandbox, self.lease.check_or_hand_off)
+            try:
+                self.recipe.install(sandbox, tree)
+            except SetupFailed:
+                if not run.snapshot:  # otherwise the saved work may be the cause: let the agent see
+                    raise
+        worktree.remember(owner=run.pk)
+
+    def save(self, worktree: Worktree) -> str:
+        """Store the files as they are, and return their tree."""
+        tree = worktree.snapshot()
+        if tree != worktree.notes.saved_tree:
+            self.keep(tree)
+            worktree.remember(saved_tree=tree)
+        return tree
+
+    def keep(self, tree: str) -> None:
+        message = f"Work in progress on {self.task}"
+        self.keep_commit(self.workspace.commit(tree, self.run.parents, message))
+
+    def keep_commit(self, commit: str) -> None:
+        ref = f"{RESCUE_REFS}/{self.task}/run-{self.run.pk}"
+        self.workspace.set_ref(ref, commit)
+        with transaction.atomic():
+            is_first = not self.run.snapshot
+            self.lease.write(snapshot=commit)
+            if is_first:
+                Rescue.objects.create(project=self.project, run=self.run, ref=ref)

@@ -1,0 +1,165 @@
+"""Running one step of a run under its lease, and what follows from each way that it can stop."""
+
+import logging
+from collections.abc import Callable
+
+from agents.failures import ModelFailure, NoAccess, Outage
+from agents.recipe import SetupFailed
+from devorch.backlog import transitions
+from devorch.backlog.transitions import TaskBlocked
+from devorch.errors import BadInput
+from devorch.execution import holds, ledger
+from devorch.execution.claims import is_low_on_disk, low_disk, served
+from devorch.execution.holds import Held, Trouble
+from devorch.execution.run_context import AwaitsApproval, RunContext
+from devorch.execution.step_timing import timed_step
+from devorch.execution.troubles import model_trouble, repository_trouble
+from devorch.lifecycle import charges
+from devorch.lifecycle.events import emit
+from devorch.models import Agent, Hold, Project, Run, Task
+from devorch.runtime import dispatch
+from devorch.runtime.database import retry_on_disconnect
+from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
+from devorch.runtime.masking import sanitize
+from gitops.errors import GitError
+from gitops.providers import TryLater
+
+logger = logging.getLogger(__name__)
+
+BEFORE_DELIVERY = (Run.Step.PREPARE, Run.Step.WORK)
+MEND_AND_UNBLOCK = "Way on:\nMend the cause, then unblock the task. Any work so far is saved."
+
+
+def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) -> bool:
+    """Returns whether the chain goes on."""
+    due = Run.objects.movable().filter(served(), pk=run_id, step=step)
+    lease = Lease.acquire(due.select_related("project", "task", "agent"))
+    if lease is None:
+        return False
+    ctx = RunContext(lease)
+    with lease, timed_step(ctx.project, step, agent=ctx.agent, run=run_id):
+        try:
+            _attempt(ctx, body)
+        except LeaseLost:
+            logger.info("The run was ended or taken over. This worker's late write is refused.")
+        except Exception as stop:
+            _settle(ctx, stop)
+        else:
+            return True
+    return False
+
+
+def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
+    if ctx.run.held_micros:
+        with ctx.fenced():
+            charges.forfeit(ctx.run)
+    if ctx.run.attempts > MAX_ATTEMPTS:
+        reason = f"Its worker died {MAX_ATTEMPTS} times in a row at the step `{ctx.run.step}`."
+        advice = "Look in the worker's log, and in the kernel's for a lack of memory."
+        raise TaskBlocked("crashed", Task.Origin.INFRA, reason, f"{advice}\n\n{MEND_AND_UNBLOCK}")
+    holds.stop_if_held(ctx.run)
+    try:
+        body(ctx)
+    except (GitError, TryLater, OSError) as error:
+        if trouble := _wider_trouble(ctx):
+            raise trouble from error
+        raise
+
+
+def _wider_trouble(ctx: RunContext) -> Trouble | None:
+    """Whether every other task would have failed too."""
+    if is_low_on_disk():
+        return low_disk(needs_person=False)
+    return repository_trouble(Project.objects.get(pk=ctx.project.pk), ctx.lease.check)
+
+
+def _settle(ctx: RunContext, stop: Exception) -> None:
+    def write() -> None:
+        with ctx.fenced():
+            charges.forfeit(ctx.run)
+            _follow_up(ctx, stop)
+
+    try:
+        retry_on_disconnect(write)
+    except LeaseLost:
+        logger.info("The run was ended or taken over before this could be stored: %r", stop)
+
+
+def _follow_up(ctx: RunContext, stop: Exception) -> None:
+    run = ctx.run
+    match stop:
+        case AwaitsApproval() if run.actions.pending().exists():
+            ctx.lease.release(attempts=0)
+            Agent.objects.filter(pk=run.agent_id).update(status=Agent.Status.WAITING)
+        case AwaitsApproval():  # decided in the meantime
+            _again(ctx, 0, attempts=0)
+        case HandOff():
+            _again(ctx, stop.delay, attempts=max(0, run.attempts - 1))
+        case TaskBlocked():
+            _block(ctx, stop)
+        case SetupFailed():
+            diagnosis = f"{stop.output}\n\n{MEND_AND_UNBLOCK} `devorch doctor` tries the set-up."
+            _block(
+                ctx, TaskBlocked("setup_failed", Task.Origin.INFRA, str(stop), diagnosis.strip())
+            )
+        case Held():
+            _wait_for(ctx, stop.hold)
+        case Trouble():
+            _hold(ctx, stop)
+        case ledger.CapSpent():
+            _hold(ctx, Trouble(Hold.Cause.BUDGET, str(stop), subject=str(stop.cap)))
+        case BadInput():
+            _hold(ctx, Trouble(Hold.Cause.SETUP, str(stop), subject=str(stop)))
+        case NoAccess():
+            _hold(ctx, model_trouble(stop, run.model))
+        case Outage():
+            if not run.outages:
+                sentence = f"{ctx.agent} will try again. {stop}"
+                emit(ctx.project, "dev.retrying", sentence, task=ctx.task, agent=ctx.agent)
+            ctx.lease.write(outages=run.outages + 1)
+            _hold(ctx, model_trouble(stop, run.model))
+        case ModelFailure():
+            _block(ctx, TaskBlocked("model_error", Task.Origin.MODEL, str(stop), MEND_AND_UNBLOCK))
+        case _:
+            _retry_or_block(ctx, stop)
+
+
+def _retry_or_block(ctx: RunContext, error: Exception) -> None:
+    run = ctx.run
+    logger.warning("Attempt %s failed.", run.attempts, exc_info=error)
+    if run.attempts < MAX_ATTEMPTS:
+        wait = error.seconds if isinstance(error, TryLater) else 0
+        _again(ctx, max(wait, back_off(run.attempts)), last_error=sanitize(str(error)))
+        return
+    first_line = str(error).partition("\n")[0]
+    reason = f"The step `{run.step}` failed {MAX_ATTEMPTS} times: {first_line}"
+    diagnosis = f"Last failure:\n{type(error).__name__}: {error}\n\n{MEND_AND_UNBLOCK}"
+    _block(ctx, TaskBlocked(f"{run.step}_failed", Task.Origin.INFRA, reason, diagnosis))
+
+
+def _again(ctx: RunContext, delay: float, **fields: object) -> None:
+    ctx.lease.release(delay, **fields)
+    dispatch.continue_run(ctx.run, delay or None)
+
+
+def _block(ctx: RunContext, why: TaskBlocked) -> None:
+    # Money that an outage ate is no sign of a bad task.
+    is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
+    transitions.block(transitions.lock_task(ctx.task), why, trips_breaker=not is_outage)
+
+
+def _hold(ctx: RunContext, trouble: Trouble) -> None:
+    _wait_for(ctx, holds.start(ctx.project, trouble, ctx.run))
+
+
+def _wait_for(ctx: RunContext, hold: Hold) -> None:
+    run = ctx.run
+    has_paid_work = run.turns > 0 and hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK)
+    if hold.needs_person and run.step in BEFORE_DELIVERY and not has_paid_work:
+        # What the person mends may be the model or the base, which a run fixes at its start.
+        transitions.requeue(transitions.lock_task(ctx.task))
+    else:
+        # The run whose call failed comes back last, so that no one task pays for every trial.
+        delay = back_off(hold.failures) + back_off(1) if hold.failures_cost_money else 0
+        _again(ctx, delay if run.outages else 0, attempts=max(0, run.attempts - 1))
+    holds.pause(ctx.agent, hold)

@@ -1,0 +1,124 @@
+"""Released names that have moved. Each stays importable, with a DeprecationWarning.
+
+This module imports nothing of Django's, so the libraries may use it too.
+"""
+
+import importlib
+import inspect
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# A module's entry covers each of its names that has no entry of its own. Where a parameter was
+# renamed as well, it follows as (old=new).
+RENAMED = {
+    "agents.journal:Block": "agents.journal:ContentBlock",
+    "devorch.access": "devorch.accounts.roles",
+    "devorch.actions.deciding": "devorch.actions.approvals",
+    "devorch.actions.proposing": "devorch.actions.proposals",
+    "devorch.api.plumbing": "devorch.api.errors",
+    "devorch.api.plumbing:BearerToken": "devorch.api.authentication:BearerToken",
+    "devorch.api.plumbing:Json": "devorch.api.parsers:Json",
+    "devorch.backlog.document": "devorch.backlog.file.document",
+    "devorch.backlog.loading": "devorch.backlog.file.loading",
+    "devorch.backlog.reading": "devorch.backlog.file.reading",
+    "devorch.backlog.starter": "devorch.backlog.file.starter",
+    "devorch.backlog.transitions:Block": "devorch.backlog.transitions:TaskBlocked",
+    "devorch.backlog.transitions:fresh": "devorch.backlog.transitions:lock_task",
+    "devorch.broker": "devorch.runtime.broker",
+    "devorch.database": "devorch.runtime.database",
+    "devorch.database:persistently": "devorch.runtime.database:retry_on_disconnect",
+    "devorch.dispatch": "devorch.runtime.dispatch",
+    "devorch.environment": "devorch.runtime.environment",
+    "devorch.events": "devorch.lifecycle.events",
+    "devorch.execution.agent_io": "devorch.execution.run_io",
+    "devorch.execution.agent_io:RunIO": "devorch.execution.run_io:RunIO(bench=ctx)",
+    "devorch.execution.deliver:commit": "devorch.execution.deliver:commit_tree(bench=ctx)",
+    "devorch.execution.deliver:push": "devorch.execution.deliver:push_commit(bench=ctx)",
+    "devorch.execution.equipment": "devorch.execution.provers",
+    "devorch.execution.equipment:masker_of": "devorch.execution.recipes:masker_of",
+    "devorch.execution.equipment:recipe_of": "devorch.execution.recipes:recipe_of",
+    "devorch.execution.equipment:workspace_of": "devorch.execution.workspaces:workspace_of",
+    "devorch.execution.observing": "devorch.execution.step_timing",
+    "devorch.execution.observing:observed": "devorch.execution.step_timing:timed_step",
+    "devorch.execution.prepare:prepare": "devorch.execution.prepare:prepare_worktree(bench=ctx)",
+    "devorch.execution.stepping": "devorch.execution.step_runner",
+    "devorch.execution.work:work": "devorch.execution.work:run_agent(bench=ctx)",
+    "devorch.execution.workbench": "devorch.execution.run_context",
+    "devorch.execution.workbench:Workbench": "devorch.execution.run_context:RunContext",
+    "devorch.leases": "devorch.runtime.leases",
+    "devorch.ledger": "devorch.execution.ledger",
+    "devorch.ledger:charge": "devorch.lifecycle.charges:charge",
+    "devorch.ledger:forfeit": "devorch.lifecycle.charges:forfeit",
+    "devorch.ledger:till": "devorch.execution.ledger:charge_lock",
+    "devorch.locking": "devorch.runtime.locks",
+    "devorch.locking:changing": "devorch.runtime.locks:project_lock",
+    "devorch.logs": "devorch.runtime.logs",
+    "devorch.management.landing": "devorch.management.merge_result",
+    "devorch.masking": "devorch.runtime.masking",
+    "devorch.masking:clean": "devorch.runtime.masking:sanitize",
+    "devorch.operations.attending": "devorch.operations.watching",
+    "devorch.operations.attending:Attendance": "devorch.operations.watching:Watch(crew=processes)",
+    "devorch.operations.attending:attending": "devorch.operations.watching:watching",
+    "devorch.operations.crew": "devorch.operations.child_processes",
+    "devorch.operations.crew:Crew": "devorch.operations.child_processes:ChildProcesses",
+    "devorch.review.opening:open_pr": "devorch.review.opening:open_pull(bench=ctx)",
+    "devorch.review.providers": "devorch.execution.providers",
+    "devorch.review.queue": "devorch.merging.queue",
+    "devorch.review.standing": "devorch.review.outside_changes",
+    "devorch.review.standing:catch_up": "devorch.review.outside_changes:catch_up(standing=status)",
+    "devorch.tokens": "devorch.accounts.tokens",
+    "devorch.web.visits": "devorch.web.project_view",
+    "devorch.web.visits:Visit": "devorch.web.project_view:ProjectVisit",
+    "gitops.providers:NotYet": "gitops.providers:TryLater",
+    "gitops.providers:Standing": "gitops.providers:PullStatus",
+}
+
+
+def old_names_of(module: str) -> Callable[[str], Any]:
+    """The `__getattr__` of a module that has lost names, or that is gone altogether."""
+
+    def find(name: str) -> Any:
+        old = f"{module}:{name}"
+        new = RENAMED.get(old) or (module in RENAMED and f"{RENAMED[module]}:{name}")
+        if not new or name.startswith("__"):
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        home, new_name, *parameter = re.findall(r"[\w.]+", new)
+        found = getattr(importlib.import_module(home), new_name)
+        warnings.warn(f"{old} is now {new}.", DeprecationWarning, stacklevel=2)
+        return _with_old_parameter(found, *parameter) if parameter else found
+
+    return find
+
+
+def _with_old_parameter(function: Callable[..., Any], old: str, new: str) -> Callable[..., Any]:
+    if isinstance(function, type):
+        constructor = _with_old_parameter(vars(function)["__init__"], old, new)
+        return type(function.__name__, (function,), {"__init__": constructor})
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        return function(*arguments, **{new if k == old else k: v for k, v in options.items()})
+
+    signature = inspect.signature(function)
+    parameters = [
+        p.replace(name=old) if p.name == new else p for p in signature.parameters.values()
+    ]
+    vars(call)["__signature__"] = signature.replace(parameters=parameters)
+    return call
+
+
+class _OldModules(MetaPathFinder, Loader):
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in RENAMED else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = old_names_of(module.__name__)
+
+
+def keep_old_modules_importable() -> None:
+    sys.meta_path.append(_OldModules())

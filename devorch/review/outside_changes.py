@@ -1,0 +1,85 @@
+"""Catching up with what happened to a pull request outside devorch."""
+
+from devorch.backlog import transitions
+from devorch.errors import BadInput
+from devorch.execution.providers import as_pull, provider_of
+from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle.events import emit
+from devorch.models import PullRequest, Task
+from devorch.review.opening import propose_merge
+from devorch.runtime import dispatch
+from devorch.runtime.database import release_connection
+from devorch.runtime.locks import project_lock
+from gitops.errors import GitError
+from gitops.history import dropped_commits, merge_bases
+from gitops.providers import PullStatus, TryLater
+from gitops.workspace import Workspace
+
+
+def refresh(pull: PullRequest) -> str:
+    """Before a PR is shown. Returns a warning if what is stored may still be out of date."""
+    if pull.state != PullRequest.State.OPEN:
+        return ""
+    try:
+        workspace = workspace_of(pull.project, release_connection)
+        status = provider_of(pull.project, workspace).inspect(as_pull(pull))
+        base = base_of(pull, status, workspace)
+    except (GitError, TryLater, BadInput) as error:
+        return f"{pull.branch} could not be checked, and may have moved since. {error}"
+    with project_lock(pull.project):
+        if current := if_unchanged(pull):
+            catch_up(current, status, base)
+    pull.refresh_from_db()
+    if status.state == "open" and status.head != pull.head_sha:
+        return f"{pull.branch} has moved on to {status.head[:12]}, which is not shown here."
+    return ""
+
+
+def if_unchanged(pull: PullRequest) -> PullRequest | None:
+    """Its present row, unless it changed here since it was read, or is being merged."""
+    same = PullRequest.objects.filter(pk=pull.pk, state=pull.state, head_sha=pull.head_sha)
+    current = same.first()
+    return None if current and current.actions.cleared().exclude(landing="") else current
+
+
+def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
+    """The commit from which the diff of the PR's head, as it stands, is to be shown."""
+    is_same_target = status.target == pull.target
+    if status.state != "open" or (is_same_target and status.head == pull.head_sha):
+        return pull.base_sha
+    tip = workspace.fetch(status.target, workspace.remote.branches().tip(status.target))
+    if is_same_target and dropped_commits(workspace, status.head, [pull.base_sha], tip):
+        return pull.base_sha  # by which the queue will see that the target was rewritten
+    return next(iter(merge_bases(workspace, status.head, [tip])), pull.base_sha)
+
+
+def catch_up(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
+    """Call under the project's lock. Returns whether the PR was other than we thought."""
+    if status.state == "merged":
+        transitions.finish_pull(pull, status.merge_commit)
+    elif status.state == "closed":
+        reason = "It was closed outside devorch, or its branch was deleted."
+        transitions.reject_pull(pull, "pr_closed", reason)
+    elif (status.head, status.target) == (pull.head_sha, pull.target):
+        return False
+    elif pull.task and pull.task.status != Task.Status.IN_REVIEW:
+        return False  # its agent is moving the branch, or will start from it
+    else:
+        _follow_move(pull, status, base or pull.base_sha)
+    return True
+
+
+def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
+    what = "moved to a new head" if status.target == pull.target else "got a new target"
+    pull.notice = f"It {what} outside devorch. An earlier approval no longer counts."
+    pull.add_caution(f"it {what}")
+    pull.head_sha, pull.target, pull.base_sha = status.head, status.target, base
+    pull.head_proof = None
+    pull.save(update_fields=["notice", "caution", "head_sha", "target", "base_sha", "head_proof"])
+    emit(pull.project, "pr.moved", f"{pull}: {pull.notice}", task=pull.task)
+    propose_merge(pull)
+    if pull.run and pull.needs_suite and not pull.proof:
+        for action in pull.actions.pending():
+            action.needs_proof = True
+            action.save(update_fields=["needs_proof"])
+            dispatch.send("merge_with_suite", action.queue_id)

@@ -1,0 +1,76 @@
+"""The DEVORCH_* variables, checked, and the data directory that they name."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Environment(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DEVORCH_", env_ignore_empty=True)
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("devorch"))
+    database_url: str = Field("", pattern=r"^(|postgres(ql)?://.*|sqlite://.*)$")
+    broker_url: str = Field("", pattern=r"^(|rediss?://.*)$")
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    lease_seconds: PositiveFloat = 30
+    worker_threads: PositiveInt = 100
+    parallel_suites: PositiveInt = Field(default_factory=lambda: max(1, (os.cpu_count() or 1) // 2))
+    outage_seconds: PositiveFloat = 1800
+    min_free_mb: int = 1024
+    retention_days: PositiveInt = 90
+    public_url: HttpUrl | None = None
+    github_token: SecretStr = SecretStr("")
+    github_url: HttpUrl = HttpUrl("https://api.github.com")
+    webhook_url: HttpUrl | None = None
+    webhook_secret: SecretStr = SecretStr("")
+    on_demand: bool = False  # set by a command for the workers that it starts
+
+
+def _with_verified_tls(url: str) -> str:
+    """kombu accepts any certificate unless told not to. What the URL says itself still holds."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(parts.query))
+    return parts._replace(query=urlencode(options)).geturl()
+
+
+def read_environment() -> Environment:
+    try:
+        environment = Environment()
+    except ValidationError as error:
+        problems = (f"DEVORCH_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        raise ImproperlyConfigured("\n".join(problems)) from None
+    if environment.webhook_url and not environment.webhook_secret.get_secret_value():
+        raise ImproperlyConfigured(
+            "DEVORCH_WEBHOOK_URL needs DEVORCH_WEBHOOK_SECRET, to sign with."
+        )
+    environment.home = environment.home.expanduser().resolve()
+    environment.broker_url = _with_verified_tls(environment.broker_url)
+    return environment
+
+
+def open_home(home: Path) -> str:
+    """Create the data directory on first use. Returns the secret key that is kept there."""
+    key_file = home / "secret-key"
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not key_file.exists():
+            # A link appears whole and only once, however many processes start together.
+            with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
+                draft.write(secrets.token_urlsafe(50))
+                draft.flush()
+                os.link(draft.name, key_file)
+        return key_file.read_text()
+    except OSError as error:
+        message = f"The data directory {home} cannot be used: {error.strerror}. Set DEVORCH_HOME."
+        raise ImproperlyConfigured(message) from None

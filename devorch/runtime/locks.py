@@ -1,0 +1,20 @@
+"""The one lock that orders every change to a project's tasks, runs, actions and PRs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import transaction
+
+from devorch.models import Project
+
+
+@contextmanager
+def project_lock(project: Project) -> Iterator[None]:
+    """A transaction that holds the project's row. Rows read before it may be stale.
+
+    Taking this first rules out deadlocks. Claims and the journal do without it, so that agents
+    never queue behind one another there. SQLite has one writer anyway.
+    """
+    with transaction.atomic():
+        list(Project.objects.select_for_update(no_key=True).filter(pk=project.pk).values("pk"))
+        yield
