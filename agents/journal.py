@@ -1,10 +1,10 @@
 """What is stored of a run, entry by entry, before the next thing happens."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from devorch.renamed import old_names_of
+from gitops.stored import NewerData, Schema
 
 __getattr__ = old_names_of(__name__)
 
@@ -58,9 +58,16 @@ class Note:
 
 
 Entry = Prompt | Reply | Started | Result | Note
-KINDS: dict[str, type[Entry]] = {
-    kind.__name__.lower(): kind for kind in (Prompt, Reply, Started, Result, Note)
+# The keys are stored in the database, so they must never change.
+SCHEMAS: dict[str, Schema[Any]] = {
+    "prompt": Schema("prompt in the journal", Prompt),
+    "reply": Schema("reply in the journal", Reply),
+    "started": Schema("start of a call in the journal", Started),
+    "result": Schema("result in the journal", Result),
+    "note": Schema("note in the journal", Note),
 }
+KINDS: dict[str, type[Entry]] = {kind: schema.shape for kind, schema in SCHEMAS.items()}
+_KIND_OF = {shape: kind for kind, shape in KINDS.items()}
 
 
 @dataclass(frozen=True)
@@ -88,8 +95,12 @@ def calls_of(reply: Reply, turn: int) -> list[Call]:
 
 def encode(entry: Entry) -> tuple[str, str]:
     """Kind and JSON text. Text, because `jsonb` reorders keys and the prompt cache would miss."""
-    return type(entry).__name__.lower(), json.dumps(vars(entry))
+    kind = _KIND_OF[type(entry)]
+    return kind, SCHEMAS[kind].to_text(entry)
 
 
 def decode(kind: str, text: str) -> Entry:
-    return KINDS[kind](**json.loads(text))
+    if kind not in SCHEMAS:
+        raise NewerData("journal entry", f"it has the unknown kind {kind!r}")
+    entry: Entry = SCHEMAS[kind].from_text(text)
+    return entry

@@ -1,18 +1,19 @@
 """A reused checkout of the workspace. Its files are untrusted; its git directory is ours."""
 
-import json
 import shutil
 import uuid
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from gitops import lfs, submodules
 from gitops.errors import GitError, Unobtainable
 from gitops.files import remove_tree, try_lock
 from gitops.runner import Git, nul_joined
+from gitops.stored import Schema
 from gitops.submodules import Submodule
 from gitops.untouched import untouched
 from gitops.workspace import Workspace
@@ -35,6 +36,9 @@ class Notes:
     setup_key: str = ""
     private: list[str] = field(default_factory=list)
     """Paths that were installed or copied in: never committed, and kept across resets."""
+
+
+NOTES = Schema("record of a worktree", Notes)
 
 
 class Worktree:
@@ -74,12 +78,10 @@ class Worktree:
     @property
     def notes(self) -> Notes:
         file = self.git_dir / "notes.json"
-        return Notes(**json.loads(file.read_bytes())) if file.exists() else Notes()
+        return NOTES.from_file(file) if file.exists() else Notes()
 
-    def remember(self, **changes: object) -> None:
-        draft = self.git_dir / "notes.new"
-        draft.write_text(json.dumps(asdict(self.notes) | changes))
-        draft.replace(self.git_dir / "notes.json")
+    def remember(self, **changes: Any) -> None:
+        NOTES.to_file(replace(self.notes, **changes), self.git_dir / "notes.json")
 
     def reset(self, commit: str, tree: str, branch: str = "") -> None:
         """Make the files exactly `tree`, with HEAD at `commit`. Installed dependencies stay."""

@@ -1,7 +1,6 @@
 """The checkout in which suites run. No agent can write to it, and no suite leaves a mark on it."""
 
 import hashlib
-import json
 import os
 import stat
 import time
@@ -18,6 +17,7 @@ from agents.proof.verdict import SuiteRun
 from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches
 from agents.sandbox import Sandbox
 from gitops.files import remove_tree
+from gitops.stored import Schema
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 
@@ -41,6 +41,9 @@ class Install:
     """It holds something that may be made from any of the sources, so it serves its tree alone."""
     rewritten: list[str] = field(default_factory=list)
     """Tracked files that `setup` changed. The suite runs on them as the tree has them."""
+
+
+INSTALL = Schema("record of an install", Install)
 
 
 @contextmanager
@@ -97,7 +100,7 @@ class ProofCheckout:
     def _install(self, tree: str, base: str) -> Install:
         builds = False
         if self.worktree.exists and self._record.exists():
-            install = Install(**json.loads(self._record.read_bytes()))
+            install = INSTALL.from_file(self._record)
             if self._serves(install, tree) and self._is_intact(install):
                 return install
             builds = install.builds
@@ -148,9 +151,7 @@ class ProofCheckout:
             builds=self._builds(written, files),
             rewritten=self.worktree.edited() if written else [],
         )
-        draft = self._record.with_suffix(".new")
-        draft.write_text(json.dumps(vars(install)))
-        draft.replace(self._record)
+        INSTALL.to_file(install, self._record)
         return install
 
     def _run_setup(self, blobs: dict[str, str]) -> list[str]:

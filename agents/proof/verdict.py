@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gitops.stored import Schema
+
 Outcome = Literal["passed", "failed", "skipped"]
 
 
@@ -34,6 +36,9 @@ class SuiteRun:
             if self.tests is None
             else {str(k): n for k, n in Counter(self.tests.values()).items()}
         )
+
+
+SUITE_RUN = Schema("suite run", SuiteRun)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,14 @@ class Proof:
         if self.counts is None:
             return "exit status 0, with no test report"
         return ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(self.counts.items()))
+
+
+PROOF = Schema("proof", Proof)
+
+
+def read_proof(stored: object) -> Proof | None:
+    """The proof in a database column that may be empty."""
+    return PROOF.from_data(stored) if stored else None
 
 
 @dataclass(frozen=True)
