@@ -19,7 +19,7 @@ class Bill:
     cached_tokens: int = 0
     output_tokens: int = 0
     assumed: bool = False
-    """The usage is unknown, and this is the most that it can have been."""
+    """The API did not report the usage, so this bill is an upper bound."""
 
 
 @dataclass(frozen=True)

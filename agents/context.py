@@ -1,4 +1,4 @@
-"""What the model is told, in layers. Each has a cap; the task has none and is never dropped."""
+"""Builds the model's prompt from sections. Each has a size cap, except the task itself."""
 
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -57,11 +57,11 @@ class Assignment:
 
 
 def build_context(job: Assignment, worktree: Path, test: str, cap: int) -> tuple[str, str]:
-    """The system prompt, which an agent's tasks share in the cache, and the first message."""
+    """The system prompt (the same for all of an agent's tasks, so cached) and first message."""
     story = job.story or Story("")
     rules = GROUND_RULES.format(agent=job.agent, module=job.module, test=test)
     task = f"# Task {job.task_key}: {job.title}\n{job.description}".strip()
-    # From the most needed to the least: when the total is over, the last ones give way.
+    # Most important first: when the total is over its cap, the last sections are cut.
     bodies = {
         "Feedback on earlier attempts": job.feedback,
         "Your instructions": job.instructions,

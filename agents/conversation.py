@@ -1,4 +1,4 @@
-"""The journal, folded into the messages that the model sees. It only ever grows at the end."""
+"""Turns journal entries into the messages that the model sees. Messages are only appended."""
 
 from collections.abc import Iterable
 from typing import assert_never
@@ -62,7 +62,7 @@ class Conversation:
 
     @property
     def token_bound(self) -> int:
-        """The next prompt cannot be larger: no token is shorter than a byte."""
+        """The most tokens that the next prompt can have, counting one for each new byte."""
         return self._known_tokens + self._new_bytes
 
     @property
@@ -81,9 +81,10 @@ class Conversation:
         self.last_reply = reply
         self.unanswered = calls_of(reply, self.turns)
         self.reminded &= not self.unanswered
-        blocks = reply.blocks or [{"type": "text", "text": "(no reply)"}]  # empty is a 400
+        blocks = reply.blocks or [{"type": "text", "text": "(no reply)"}]  # the API refuses []
         self.messages.append({"role": "assistant", "content": blocks})
-        # Thinking is sent back summarized but counted in full, so its bytes are no bound.
+        # We get only a summary of the model's thinking, but the next prompt is billed for all of
+        # it.
         hidden_tokens = max(0, reply.output_tokens - len(encode(reply)[1]))
         self._known_tokens, self._new_bytes = reply.prompt_tokens + hidden_tokens, 0
 

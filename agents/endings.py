@@ -1,4 +1,4 @@
-"""The five ways in which an agent's work ends, and the diagnosis that four of them carry."""
+"""How an agent's work ends: done, or blocked with a diagnosis for a person to read."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -42,7 +42,7 @@ def recent_steps(conversation: Conversation, count: int) -> str:
 
 
 def diagnose(ending: Blocked, conversation: Conversation) -> str:
-    """What was tried, the last failure, and the way on."""
+    """What was tried, the last failure, and what a person can do next."""
     failures = [(call, result) for call, result in conversation.steps if result.is_error]
     # A refused report_done is devorch's own evidence, so it outranks the agent's later commands.
     refusals = [step for step in failures if step[0].name == "report_done"]

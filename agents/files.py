@@ -23,7 +23,10 @@ class WorktreeFiles:
     root: Path
 
     def locate(self, name: str) -> Path:
-        """The real path. No command runs meanwhile, so no link can change after this check."""
+        """Resolve links, and refuse paths outside the worktree.
+
+        No command runs during a file tool, so a link cannot change after this check.
+        """
         if "\0" in name:
             raise ToolError("A path cannot hold a NUL character.")
         root, path = Path(os.path.realpath(self.root)), Path(os.path.realpath(self.root / name))

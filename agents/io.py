@@ -38,7 +38,7 @@ class AgentIO(Protocol):
     def emit(self, kind: str, text: str) -> None: ...
 
     def reserve(self, quote: Quote) -> int:
-        """Set a call's worst case aside. Returns its `max_tokens`, or raises OutOfMoney."""
+        """Reserve the most that a call can cost. Returns its `max_tokens`, or raises OutOfMoney."""
 
     def settle(self, bill: Bill | None, reply: Reply | None = None) -> None:
         """Replace the reservation with the bill, and record the reply with it.

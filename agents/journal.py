@@ -13,7 +13,7 @@ ContentBlock = dict[str, Any]  # a content block, exactly as the Messages API ha
 
 @dataclass(frozen=True)
 class Prompt:
-    """Starts a conversation. It is frozen here because the API signs replies against it."""
+    """Starts a conversation. Stored whole: the API rejects earlier thinking if it changes."""
 
     model: str
     system: str
@@ -73,7 +73,7 @@ _KIND_OF = {shape: kind for kind, shape in KINDS.items()}
 @dataclass(frozen=True)
 class Call:
     key: str
-    """Unique in the run, which the API's own id need not be on a local server."""
+    """Unique in the run. `id` may not be, since a local model server can repeat ids."""
     id: str
     name: str
     arguments: dict[str, Any]

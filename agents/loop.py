@@ -123,7 +123,10 @@ class Loop:
         return None
 
     def _start_afresh(self, notes: str = "") -> Ending | None:
-        """History cannot be trimmed, since replies are signed against it: begin a new one."""
+        """Begin a new conversation from a summary.
+
+        The old one cannot be trimmed: the API rejects thinking whose earlier messages changed.
+        """
         earlier = notes or self.conversation.prompt.summary
         summary = (
             "# Your work so far\nYour earlier conversation filled up. The files keep your changes."

@@ -53,7 +53,7 @@ def _served_window(api_key: str, model: str) -> int | None:
 
 
 def accepts_key(api_key: str, model: str) -> bool:
-    """A free trial of the key. False where the server cannot say; raises where it says no."""
+    """Check the API key at no cost. False if the server cannot tell; raises if it refuses."""
     try:
         _client(api_key).models.retrieve(model, timeout=10)
     except (anthropic.AuthenticationError, anthropic.PermissionDeniedError) as error:
@@ -80,7 +80,7 @@ class AnthropicModel:
         self._client = _client(api_key)
         self._long_cache = long_cache
         self._interrupt = interrupt
-        self._fast = False  # never asked for, but a gateway can turn it on
+        self._fast = False  # the dearer fast mode, which a gateway can turn on unasked
         self.window = (
             stated.context_window
             or _served_window(api_key, name)
@@ -145,7 +145,7 @@ class AnthropicModel:
             raise Outage("The model's reply was cut off.", None)
 
     def _bill_so_far(self, message: StreamedMessage, output_tokens: int) -> Bill:
-        """The server ended this reply itself, so it wrote nothing after its error event."""
+        """The bill for a reply that ended in an error event, after which nothing is generated."""
         if not message.usage:
             return Bill()
         return replace(self._bill(message.usage | {"output_tokens": output_tokens}), assumed=True)

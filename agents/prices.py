@@ -19,7 +19,7 @@ CACHE_WRITE_1H = Decimal(2)
 WEB_SEARCH_MICROS = 10_000
 
 ANY_REGION = (None, "", "global", "not_available")  # as `usage.inference_geo` reports it
-# Missing from the table, and documented to cost the same as their twins.
+# Models that genai-prices lacks, each with a model that is documented to cost the same.
 PRICED_LIKE = {"claude-mythos-5": "claude-fable-5", "claude-mythos-5-1": "claude-fable-5-1"}
 
 

@@ -91,7 +91,7 @@ class Recipe:
             )
 
     def install(self, sandbox: Sandbox, tree: str) -> None:
-        """Ready an agent's freshly reset worktree, doing nothing where it is still warm."""
+        """Run `setup` in an agent's freshly reset worktree, unless its install is up to date."""
         worktree = sandbox.worktree
         private = worktree.notes.private
         is_whole = all((worktree.path / path).exists() for path in private)

@@ -43,13 +43,13 @@ class StreamedMessage:
                 self.is_complete = self.stop_reason is not None
 
     def blocks(self) -> list[ContentBlock]:
-        """Those that the API will take back."""
+        """The reply's blocks, without those that the API would refuse in a later request."""
         blocks = {i: {k: v for k, v in b.items() if v is not None} for i, b in self._blocks.items()}
         for (index, name), fragments in self._fragments.items():
             text = "".join(fragments)
             if name != "partial_json":
                 blocks[index][name] = blocks[index].get(name, "") + text
-            elif text:  # half an input is kept for the record, where it is never going to run
+            elif text:  # a cut-off input is stored too, but the loop never runs it
                 is_cut = self.stop_reason != "tool_use"
                 blocks[index]["input"] = dict(from_json(text, allow_partial=is_cut))
         return list(filter(_is_whole, blocks.values()))

@@ -50,7 +50,7 @@ class Masker:
         return text
 
     def within(self, data: Any) -> Any:
-        """Mask each string in lists and dicts. Once encoded, a secret may be spelled otherwise."""
+        """Mask each string in lists and dicts. Do it before encoding, which may escape a secret."""
         match data:
             case str():
                 return self(data)

@@ -21,7 +21,7 @@ def try_lock(path: Path, patience: float = 0) -> Iterator[bool]:
 
 @contextmanager
 def breakable_lock(path: Path, patience: float) -> Iterator[None]:
-    """A lock that a frozen holder cannot keep, for work that fails safely if two do overlap."""
+    """A lock that is taken from a frozen holder. Only for work that is safe if two overlap."""
     while True:
         with try_lock(path, patience) as held:
             if held:
@@ -32,7 +32,7 @@ def breakable_lock(path: Path, patience: float) -> Iterator[None]:
 
 
 def break_if_stale(lock: Path, seconds: float) -> None:
-    """For locks that each holder touches. The holder keeps the old file; we get a new one."""
+    """Delete a lock file that its holder has not touched in time, so that others can lock anew."""
     with suppress(FileNotFoundError):
         if time.time() - lock.stat().st_mtime >= seconds:
             lock.unlink()

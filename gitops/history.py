@@ -13,7 +13,7 @@ def merge_bases(workspace: Workspace, commit: str, others: Iterable[str]) -> lis
 def dropped_commits(
     workspace: Workspace, work: str, former_tips: Iterable[str], tip: str
 ) -> list[str]:
-    """What `work` got from a branch's former tips, and the branch has lost. The newest only."""
+    """The newest commits that `work` took from a branch, and that a rewrite has since dropped."""
     former = [commit for commit in set(former_tips) - {tip} if workspace.has_commit(commit)]
     shared = merge_bases(workspace, work, former) if former else []
     return [commit for commit in shared if not workspace.contains(tip, commit)]

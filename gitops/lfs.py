@@ -6,7 +6,7 @@ from pathlib import Path
 from gitops.errors import GitError, Unobtainable
 from gitops.workspace import Workspace
 
-# With a dead URL, a `.lfsconfig` that an agent wrote cannot send a checkout anywhere.
+# The dead URL overrides any `.lfsconfig`, so an agent cannot make a checkout contact a server.
 FILTER = (
     *("filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true"),
     *("lfs.url=file:///dev/null", "lfs.skipdownloaderrors=true"),
@@ -31,7 +31,7 @@ def fetch(workspace: Workspace, commit: str) -> None:
 
 
 def push(workspace: Workspace, base: str, commit: str) -> None:
-    """What the pre-push hook would do, if hooks ran."""
+    """Upload LFS objects. Git's pre-push hook usually does this, but devorch runs no hooks."""
     if filter_settings(workspace):
         listed = workspace.git("lfs", "ls-files", "--long", base, commit).text.splitlines()
         if objects := [line.split()[0] for line in listed]:

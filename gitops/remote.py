@@ -14,7 +14,10 @@ class Branches:
     default_is_a_guess: bool = False
 
     def default_after(self, known: str) -> str:
-        """A guess never displaces a known default, or `git checkout` could lift its protection."""
+        """The default branch, given the one known so far.
+
+        A guess never replaces a known default, or the user's `git checkout` could unprotect it.
+        """
         return known if self.default_is_a_guess and known in self.heads else self.default
 
     def tip(self, branch: str) -> str:
@@ -44,14 +47,14 @@ class Token:
 
 @dataclass(frozen=True)
 class Remote:
-    """Its location is passed on each call and never stored in git's config, which agents read."""
+    """The user's repository. Its location is kept out of git's config, which agents can read."""
 
     location: str
     git: Git
 
     @property
     def checkout(self) -> Path | None:
-        """The user's working directory, if that is what this is."""
+        """The repository's folder if it is a working copy, rather than bare or a URL."""
         path = Path(self.location)
         return path if path.is_absolute() and (path / ".git").exists() else None
 
@@ -71,7 +74,7 @@ class Remote:
         return Branches(heads, default)
 
     def _likely_default(self, heads: dict[str, str], checked_out: str) -> str:
-        """A checkout's HEAD is only where its owner happens to be working."""
+        """Guess a checkout's default branch. Its HEAD only shows where its owner is working."""
         upstream = ""
         if self.checkout:
             upstream = self.git(

@@ -21,7 +21,7 @@ class Submodule:
 
     @property
     def is_in_place(self) -> bool:
-        """Not removed, and not replaced by a link, which could lead anywhere."""
+        """Whether its folder still exists, and is not a link, which could lead anywhere."""
         root = self.place.parents[len(Path(self.path).parts) - 1]
         return self.place.is_dir() and self.place.resolve() == root.resolve() / self.path
 
@@ -81,7 +81,7 @@ def _absolute(url: str, origin: str) -> str:
 
 
 def _fetch(workspace: Workspace, path: str, commit: str, sources: list[str]) -> None:
-    """The user's own copy of it comes first, if they have one."""
+    """Fetch a submodule's commit, trying the user's own checkout of it first."""
     problem = "it has no URL in .gitmodules."
     for source in filter(None, sources):
         try:

@@ -70,7 +70,7 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Around fetch, worktree add and remove, and gc, which fail when they overlap."""
+        """Hold this for fetch, worktree add or remove, and gc, which fail when they overlap."""
         self.git.before_call()
         with breakable_lock(self.root / "workspace.lock", self._lock_patience):
             yield
@@ -181,7 +181,7 @@ class Workspace:
         self.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode())
 
     def drop_idle_branches(self, keep: Collection[str]) -> None:
-        """Local branches serve only as worktrees' heads. The work is pushed, or in a rescue ref."""
+        """Delete branches that no worktree is on. Their work is pushed, or in a rescue ref."""
         idle = "--format=%(if)%(worktreepath)%(then)%(else)%(refname:lstrip=2)%(end)"
         names = self.git("for-each-ref", idle, "refs/heads").text.split()
         self.delete_refs([f"refs/heads/{name}" for name in names if name not in keep])

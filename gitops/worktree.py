@@ -18,7 +18,7 @@ from gitops.submodules import Submodule
 from gitops.untouched import untouched
 from gitops.workspace import Workspace
 
-# Never new in a commit, even where the repository has no .gitignore.
+# Files that match these patterns are never added to a commit, even with no .gitignore.
 LEFTOVERS = Path(__file__).with_name("leftovers.gitignore")
 IGNORE_LEFTOVERS = ("-c", f"core.excludesFile={LEFTOVERS}")
 DEPENDENCY_FOLDERS = (".venv", "node_modules", "/target")
@@ -52,7 +52,7 @@ class Worktree:
 
     @property
     def git(self) -> Git:
-        """Naming both directories means that git never follows the `.git` file."""
+        """Git for this worktree. It never reads the `.git` file, which an agent can rewrite."""
         settings = lfs.filter_settings(self.workspace)
         return replace(
             self.workspace.git, git_dir=self.git_dir, work_tree=self.path, settings=settings
@@ -163,7 +163,7 @@ class Worktree:
         return submodules.listed(self.workspace, self.notes.saved_tree, self.path, self.git_dir)
 
     def submodule_changes(self) -> list[str]:
-        """No snapshot holds these: a tree names a submodule's commit, and none of its files."""
+        """Paths changed inside submodules. Snapshots omit them: a tree has only their commits."""
         changed = set()
         for module in self.submodules():
             if not module.is_in_place:
@@ -177,7 +177,7 @@ class Worktree:
         return sorted(path for path in changed if not _is_under(path, private))
 
     def snapshot(self) -> str:
-        """Store the files as a tree, less ignored, private and leftover ones."""
+        """Store the files as a git tree, without ignored, private and leftover ones."""
         index = self.workspace.git_dir / f"snapshot-{uuid.uuid4().hex}"
         if (self.git_dir / "index").exists():
             shutil.copy2(self.git_dir / "index", index)  # git needs the time stamp too
@@ -216,7 +216,7 @@ class Worktree:
         return self.workspace.commit(tree, [head] if head else [], f"Unsaved work in {self.name}")
 
     def set_aside(self) -> Path:
-        """For files that git refuses to store."""
+        """Move the files to a safe folder, for when git refuses to store them."""
         place = self.workspace.root / "set-aside" / f"{self.name}-{uuid.uuid4().hex[:8]}"
         place.parent.mkdir(exist_ok=True)
         return self.path.rename(place)

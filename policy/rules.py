@@ -57,7 +57,7 @@ class Rule:
         return part[: len(self.words)] == self.words
 
     def names(self, program: Words) -> bool | None:
-        """Whether this is the rule's program, in any directory. None: only running it can tell."""
+        """Whether `program` matches the rule, in any directory. None if known only at run time."""
         expected = [PurePosixPath(word).name for word in self.words[:1]] + list(self.words[1:])
         for wanted, word in zip(expected, program, strict=False):
             if word is None:

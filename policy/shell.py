@@ -69,7 +69,7 @@ def _text(node: Node) -> str:
 
 def _words(command: Node) -> Words:
     nodes = command.children_by_field_name("name") + command.children_by_field_name("argument")
-    # In `git >log push`, the grammar files `push` under the redirection.
+    # In `git >log push`, the grammar parses `push` as part of the redirection.
     if command.parent and command.parent.type == "redirected_statement":
         for redirect in command.parent.children_by_field_name("redirect"):
             nodes += redirect.children_by_field_name("destination")[1:]

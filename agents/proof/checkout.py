@@ -1,4 +1,4 @@
-"""The checkout in which suites run. No agent can write to it, and no suite leaves a mark on it."""
+"""The checkout in which suites run. No agent can write to it, and it is restored for each run."""
 
 import hashlib
 import os
@@ -28,17 +28,17 @@ RULES_VERSION = 2
 
 @dataclass(frozen=True)
 class Install:
-    """What `setup` left, so that any later change to it shows."""
+    """A record of the files that `setup` installed, used to detect later changes to them."""
 
     recipe: str
     tree: str
     trusted: bool
-    """It came from a base commit. One made from an agent's tree serves that tree alone."""
+    """Made from a base commit. An install made from an agent's tree is used for that tree only."""
     copied_sources: list[str]
-    """Places in the tree of which it holds a copy, as `pip install .` makes."""
+    """Source paths that were copied into the install, as `pip install .` does."""
     files: dict[str, Stamp]
     builds: bool = False
-    """It holds something that may be made from any of the sources, so it serves its tree alone."""
+    """`setup` left build output, which any source may affect, so no other tree can reuse it."""
     rewritten: list[str] = field(default_factory=list)
     """Tracked files that `setup` changed. The suite runs on them as the tree has them."""
 
@@ -111,7 +111,7 @@ class ProofCheckout:
                 if self._serves(install, tree):
                     return install
             except SetupFailed:
-                if tree == base_tree:  # otherwise the task may be to mend just this
+                if tree == base_tree:  # otherwise try the task's tree, which may fix `setup`
                     raise
         return self._install_afresh(tree, base, trusted=False)
 
@@ -155,7 +155,7 @@ class ProofCheckout:
         return install
 
     def _run_setup(self, blobs: dict[str, str]) -> list[str]:
-        """Returns the tracked files that it wrote to, even with what they held already."""
+        """Returns the tracked files that `setup` wrote to, even if their content is the same."""
         before = {path: _stamp(f"{self.worktree.path}/{path}") for path in blobs}
         self.recipe.run_setup(self.sandbox)
         return [path for path in blobs if _stamp(f"{self.worktree.path}/{path}") != before[path]]
@@ -199,7 +199,7 @@ class ProofCheckout:
 
 
 def _stamp(path: str) -> Stamp:
-    """A process can forge a file's size and modification time, but not its change time."""
+    """A file's fingerprint. It includes the change time, which a process cannot forge."""
     try:
         details = os.lstat(path)
     except OSError:

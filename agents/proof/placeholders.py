@@ -13,7 +13,7 @@ MARKED = re.compile(rf"\b(?:it|test)[.\w]*\.({MARKERS})\(\s*(['\"`])(.+?)\2")
 
 @dataclass(frozen=True)
 class Placeholders:
-    """Their titles, as the source has them."""
+    """The titles of tests that the source marks as `todo` or as expected to fail."""
 
     todo: frozenset[str] = frozenset()
     failing: frozenset[str] = frozenset()
@@ -42,7 +42,8 @@ class Placeholders:
             return []
         instant = [case for case in cases if case.get("time") == "0" and not len(case)]
         named = [case for case in instant if _is_titled(case, self.todo)]
-        # A quick test takes no time either. Where titles do not tell them apart, none is trusted.
+        # A quick test also reports no time. If the titles do not account for every todo, count all
+        # such cases as todos.
         return named if len(named) >= len(cases) - int(counted) else instant
 
 

@@ -44,7 +44,7 @@ class GreenCache(Protocol):
 class Comparison:
     lost: dict[str, str] = field(default_factory=dict)
     unknown: str = ""
-    """Why more may be lost than `lost` has."""
+    """Why the comparison is incomplete, so that `lost` may be missing some tests."""
 
 
 @dataclass
@@ -144,7 +144,7 @@ class Prover:
         return shortfall(baseline, self.recipe, needs_report=run.tests is not None)
 
     def _out_of_date(self, run: SuiteRun, base: str) -> list[str]:
-        """Lock files and generated code. What `setup` changes on the base too is not the task's."""
+        """Tracked files, such as lock files, that `setup` rewrites here but not on the base."""
         usual = self._baseline(base).rewritten
         if base in self._not_installable:
             return []
@@ -204,14 +204,17 @@ class Prover:
         return Comparison(lost, cause and f"On the base, {cause}.")
 
     def _unstable(self, tests: list[str], base: str) -> list[str]:
-        """Some ids hold a time or a random value. A second, whole run of the base shows which."""
+        """Those of `tests` whose ids differ between two runs of the base, as with a timestamp."""
         again = self._run(self.workspace.tree_of(base), base)
         if not again.tests or shortfall(again, self.recipe, needs_report=True):
             return []
         return [test for test in tests if test not in again.tests]
 
     def _propped_up(self, tree: str, base: str, runner_files: list[str]) -> Comparison:
-        """A changed runner can report anything, so try the new code under the old runner too."""
+        """Find tests that pass only with the task's changes to the test runner's files.
+
+        A changed runner can report anything, so the new code is also run under the base's runner.
+        """
         if not runner_files:
             return Comparison()
         control_tree = self.workspace.with_paths_from(tree, base, runner_files)

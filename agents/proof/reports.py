@@ -1,4 +1,4 @@
-"""Reading JUnit reports, which the suite under test wrote and so may be anything."""
+"""Reading JUnit reports. The suite under test wrote them, so they are untrusted."""
 
 from collections import Counter
 from pathlib import Path
@@ -11,7 +11,7 @@ from agents.proof.verdict import Outcome
 from agents.text import printable
 
 LARGEST_REPORT = 100_000_000  # bytes
-UNREADABLE = "(the report "  # starts the id of the failure that stands for such a report
+UNREADABLE = "(the report "  # an unreadable report becomes a failed test with this prefix
 NO_PLACEHOLDERS = Placeholders()
 
 

@@ -49,7 +49,7 @@ class Proof:
     counts: dict[str, int] | None
     added: list[str]
     lost: dict[str, str]
-    """Each test that ran on the base and no longer really does, with how it went."""
+    """Each test that ran on the base and no longer does, with the cause, such as "gone"."""
     reason: str
     flaky: list[str]
     changed_configuration: list[str]

@@ -17,7 +17,7 @@ INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 NEVER_PASSED = ("ANTHROPIC_", "DEVORCH_")
 SERVICES_FAILED = 125
 
-# One shell runs the services and then the command, which so sees what they export.
+# The services and the command share one shell, so that the command sees their exports.
 SCRIPT = f"""\
 IFS= read -rd '' _services && IFS= read -rd '' _command || exit
 exec 3<&0 </dev/null
@@ -34,7 +34,7 @@ eval "$_command"
 """
 # Without bubblewrap, this kills the process group when the worker's end of the pipe closes.
 WATCHER = "( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )"
-# A sandbox dies with the thread that started it, and this one lasts as long as the process.
+# A sandbox dies with the thread that started it, so start them from one that never ends.
 _builder = ThreadPoolExecutor(1, "sandboxes")
 
 
@@ -66,7 +66,7 @@ class Sandbox:
 
     @contextmanager
     def warm(self) -> Iterator[None]:
-        """Meanwhile the next command's sandbox is built ahead, while the model thinks."""
+        """Inside this block, each command's sandbox is started early, while the model thinks."""
         self._spare = _builder.submit(self._start)
         try:
             yield

@@ -31,7 +31,7 @@ def command(mounts: Mounts, network: bool) -> tuple[str, ...]:
     if network:
         words.append("--share-net")
     words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    # Outermost first, so that the most specific word on a path is the one that holds.
+    # Parent folders first, since a later mount overrides an earlier one.
     for _, operation in sorted(_operations(mounts, network), key=lambda item: len(item[0].parts)):
         words += operation
     return (*words, "--remount-ro", "/")
@@ -78,7 +78,7 @@ def _root_only_settings() -> tuple[Path, ...]:
 
 
 def problem() -> str | None:
-    """Try it. Returns what is wrong and the remedy, or None."""
+    """Start a trial sandbox. Returns what is wrong and the remedy, or None."""
     if sys.platform != "linux":
         return f"The sandbox needs Linux. On macOS, run the Docker Compose stack. {WAY_OUT}"
     if not shutil.which("bwrap"):

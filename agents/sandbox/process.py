@@ -99,7 +99,8 @@ def _follow(
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         while True:
-            # A server left in the background holds the pipe open, so its end proves nothing.
+            # A background server can hold the pipe open, so watch for the exit, not the end of
+            # output.
             exited = process.poll() is not None
             if not selector.get_map():
                 with suppress(subprocess.TimeoutExpired):

@@ -69,7 +69,10 @@ def _roots(folder: Path) -> Iterator[Path]:
 
 
 def _installation(folder: Path) -> Path:
-    """Not `~/.cargo` or `~/.local`, which hold credentials beside their `bin`."""
+    """The folder that a program is installed in.
+
+    Never all of `~/.cargo` or `~/.local`, which hold credentials beside their `bin`.
+    """
     parent = folder.parent
     shared = Path.home().is_relative_to(parent) or parent == Path.home() / ".local"
     if folder.name in ("bin", "shims") and not shared:

@@ -25,7 +25,10 @@ class Tool:
     arguments: type[Arguments]
     run: Callable[[Call, Any], str | Result]
     repeatable: bool = True
-    """Whether it may run again after a crash. Commands may: their action knows if they started."""
+    """Whether it may be called again after a crash.
+
+    True for commands too, since `AgentIO.propose` stops one that has already started.
+    """
 
     @property
     def declaration(self) -> ContentBlock:

@@ -43,7 +43,7 @@ class Undeliverable:
         )
 
     def after_command(self) -> str:
-        """Each change is mentioned once."""
+        """A warning about changes in submodules that the agent has not yet been told of."""
         if not self._submodules:
             return ""
         try:

@@ -96,7 +96,7 @@ class GitHubProvider:
         try:
             return self._repo.create_pull(base=pull.target, head=pull.branch, **text)
         except (GithubException, requests.RequestException):
-            # After a 422 or a timeout it may well exist.
+            # After a 422 or a timeout, the pull request may have been created all the same.
             if found := self._find(pull):
                 return found
             raise
@@ -122,7 +122,7 @@ class GitHubProvider:
     def merge(self, pull: Pull, tested: str) -> str:
         with self._calling():
             found = self._get(pull)
-            # An administrator's token would be let past these, so look first.
+            # GitHub lets an administrator's token bypass branch protection, so check it here.
             if found.mergeable is None or found.mergeable_state == "blocked":
                 if failed := self._failed_checks(pull.head):
                     raise PushRejected(f"Checks failed on GitHub: {', '.join(failed)}.")
@@ -141,7 +141,7 @@ class GitHubProvider:
                 raise
 
     def _failed_checks(self, sha: str) -> list[str]:
-        """None while any is still running, since the failed ones may not be required."""
+        """The failed checks. Empty while any still runs, since the failed ones may be optional."""
         commit = self._repo.get_commit(sha)
         results = {s.context: s.state for s in commit.get_combined_status().statuses}
         results |= {run.name: run.conclusion or "pending" for run in commit.get_check_runs()}
