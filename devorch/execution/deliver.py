@@ -2,6 +2,7 @@
 
 from django.contrib.auth.models import User
 
+from agents.proof.verdict import read_proof
 from devorch.backlog import transitions
 from devorch.backlog.transitions import TaskBlocked
 from devorch.execution.guard import caution_about_push
@@ -19,7 +20,8 @@ __getattr__ = old_names_of(__name__)
 
 def commit_tree(ctx: RunContext) -> None:
     run, workspace = ctx.run, ctx.workspace
-    if ctx.is_real and (run.proof or {}).get("tree") != run.tree:
+    proof = read_proof(run.proof)
+    if ctx.is_real and not (proof and proof.tree == run.tree):
         raise RuntimeError("A real agent's tree is committed only with its proof.")
     action = ctx.begin_git(Request(ActionType.GIT_COMMIT, branch=run.branch), run.tree)
     if run.parents == [run.branch_tip] and workspace.tree_of(run.branch_tip) == run.tree:

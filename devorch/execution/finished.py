@@ -1,10 +1,10 @@
 """Work that an agent already finished is proved on its new base, with no model call."""
 
-from dataclasses import asdict
+from dataclasses import replace
 
 from django.db.models import Q
 
-from agents.proof.verdict import Refusal
+from agents.proof.verdict import PROOF, Refusal, read_proof
 from devorch.backlog import transitions
 from devorch.execution.provers import prover_of
 from devorch.execution.recipes import masker_of
@@ -29,15 +29,16 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
 
     sentence = f"devorch proves the finished work on {ctx.task} again, with no model call."
     emit(ctx.project, "dev.proving", sentence, task=ctx.task, agent=ctx.agent)
-    before, mask = earlier.proof or {}, masker_of(ctx.recipe)
+    before, mask = read_proof(earlier.proof), masker_of(ctx.recipe)
     prover = prover_of(ctx.project, workspace, ctx.lease.check_or_hand_off)
-    verdict = prover.prove(tree, run.base_commit, before.get("reason", ""))
+    verdict = prover.prove(tree, run.base_commit, before.reason if before else "")
     if isinstance(verdict, Refusal):
         feedback = f"The finished work fails on the present {run.target}.\n{verdict.message}"
         with ctx.fenced():
             transitions.update(ctx.task, feedback=sanitize(mask(feedback)))
         return False
-    proof = mask.within(asdict(verdict)) | {"undelivered": before.get("undelivered", [])}
+    verdict = replace(verdict, undelivered=before.undelivered if before else [])
+    proof = mask.within(PROOF.to_data(verdict))
     ctx.advance(tree=tree, summary=earlier.summary, proof=proof)
     return True
 

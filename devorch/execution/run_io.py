@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 
 from django.conf import settings
@@ -14,7 +14,7 @@ from agents.budget import Bill, Quote
 from agents.io import Approved, Clearance, CutOff, Denied
 from agents.journal import Call, Entry, Reply, Result
 from agents.proof.prover import Prover
-from agents.proof.verdict import Proof, Refusal
+from agents.proof.verdict import PROOF, Proof, Refusal
 from devorch.actions.proposals import denial
 from devorch.execution import holds, ledger
 from devorch.execution.claims import served
@@ -155,7 +155,7 @@ class RunIO:
         self.suite_is_slow |= time.monotonic() - started > SHORT_CACHE_SECONDS
         if isinstance(verdict, Proof):
             verdict = replace(verdict, undelivered=[sanitize(path) for path in undelivered])
-            proof = masker_of(ctx.recipe).within(asdict(verdict))
+            proof = masker_of(ctx.recipe).within(PROOF.to_data(verdict))
             retry_on_disconnect(lambda: self._lease.write(tree=tree, proof=proof))
         else:
             self.emit("dev.proof_refused", f"is not done yet ({verdict.code.replace('_', ' ')})")

@@ -1,12 +1,11 @@
 """What each outcome means for the merge's action, its PR and its task."""
 
-from dataclasses import asdict
 from typing import assert_never
 
 from django.db.models import F
 from django.utils import timezone
 
-from agents.proof.verdict import Proof, Refusal
+from agents.proof.verdict import PROOF, Proof, Refusal
 from agents.text import bullets
 from devorch.backlog import transitions
 from devorch.execution import holds
@@ -112,7 +111,7 @@ def _store_head_verdict(turn: Turn, verdict: Proof | Refusal) -> None:
     pull = turn.pull
     head = f"Its new head, {pull.head_sha[:12]},"
     if isinstance(verdict, Proof):
-        pull.head_proof, pull.body = asdict(verdict), body_of_head(pull, verdict)
+        pull.head_proof, pull.body = PROOF.to_data(verdict), body_of_head(pull, verdict)
         pull.add_caution(verdict.caution)
         pull.notice = f"{head} was pushed outside devorch, and is green: {verdict.headline}."
     else:

@@ -1,8 +1,8 @@
 """Second: run the suite on the merged tree."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
-from agents.proof.verdict import Proof, Refusal
+from agents.proof.verdict import PROOF, Proof, Refusal, read_proof
 from agents.recipe import Recipe
 from agents.text import bullets
 from devorch.execution import readiness
@@ -26,7 +26,8 @@ def test(
     pull = turn.pull
     if not pull.needs_suite:
         return Green(None)
-    if built.tree == (pull.proof or {}).get("tree") and turn.prover.is_proven(built.tree):
+    proof = read_proof(pull.proof)
+    if proof and proof.tree == built.tree and turn.prover.is_proven(built.tree):
         return Green(turn.prover.recipe)
     if not may_run_suite:
         return NeedsSuite()
@@ -36,7 +37,8 @@ def test(
         return Retry(verdict.message) if _could_not_start(verdict) else Red(verdict.message)
     if pull.run is None:  # a promotion lists what its own PRs lost, and a person approves it
         return Green(turn.prover.recipe)
-    declared = (pull.proof or pull.run.proof or {}).get("lost", ())
+    proof = proof or read_proof(pull.run.proof)
+    declared = proof.lost if proof else {}
     if undeclared := [name for name in verdict.lost if name not in declared]:
         return Red(f"These tests run on the target and not after the merge:\n{bullets(undeclared)}")
     caution = replace(verdict, lost={}).caution
@@ -51,7 +53,8 @@ def test_head(turn: Turn, may_run_suite: bool) -> HeadTested | NeedsSuite:
         return NeedsSuite()
     pull = turn.pull
     tree = turn.workspace.tree_of(pull.head_sha)
-    reason = (pull.run.proof or {}).get("reason") if pull.run else ""
+    earlier = read_proof(pull.run.proof) if pull.run else None
+    reason = earlier.reason if earlier else ""
     verdict = _prove(turn, tree, pull.base_sha, reason or "None: a person changed the branch.")
     if isinstance(verdict, Proof):
         described = replace(as_pull(pull), body=body_of_head(pull, verdict))
@@ -71,4 +74,4 @@ def _prove(turn: Turn, tree: str, base: str, reason: str) -> Proof | Refusal:
     mask = masker_of(turn.prover.recipe)
     if isinstance(verdict, Refusal):
         return replace(verdict, message=mask(verdict.message))
-    return Proof(**mask.within(asdict(verdict)))
+    return PROOF.from_data(mask.within(PROOF.to_data(verdict)))

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable
 
 from agents.budget import dollars
-from agents.proof.verdict import Proof
+from agents.proof.verdict import Proof, read_proof
 from agents.text import bullets, clip, printable
 from devorch.models import Run, Task
 
@@ -18,7 +18,7 @@ def title_of(task: Task) -> str:
 
 
 def body_of(run: Run) -> str:
-    task, proof = run.task, Proof(**run.proof) if run.proof else None
+    task, proof = run.task, read_proof(run.proof)
     checklist = task.story.definition_of_done if task.story else []
     sections = {
         "Tests were lost": proof and proof.lost and _lost(proof),

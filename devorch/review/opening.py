@@ -1,11 +1,10 @@
 """Step 5: open the pull request, or update the open one, and propose its merge."""
 
 from copy import copy
-from dataclasses import asdict
 
 from django.db.models import Max
 
-from agents.proof.verdict import Proof
+from agents.proof.verdict import PROOF, Proof, read_proof
 from devorch.actions.proposals import denial, propose
 from devorch.backlog import transitions
 from devorch.execution.providers import as_pull, provider_of
@@ -23,7 +22,7 @@ __getattr__ = old_names_of(__name__)
 def open_pull(ctx: RunContext) -> None:
     run, task, project = ctx.run, ctx.task, ctx.project
     action = ctx.begin_git(Request(ActionType.PR_OPEN, branch=run.target), run.commit)
-    proof = Proof(**run.proof) if run.proof else None
+    proof = read_proof(run.proof)
     pull = task.pulls.filter(state=PullRequest.State.OPEN).first() or PullRequest(
         project=project, task=task
     )
@@ -53,7 +52,7 @@ def body_of_head(pull: PullRequest, proof: Proof) -> str:
     """Its description, with the proof of a head that a person pushed in place of the agent's."""
     assert pull.run
     run = copy(pull.run)
-    run.commit, run.proof = pull.head_sha, asdict(proof)
+    run.commit, run.proof = pull.head_sha, PROOF.to_data(proof)
     return body_of(run)
 
 

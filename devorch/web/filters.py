@@ -6,7 +6,7 @@ from django import template
 from django.utils import timezone
 
 from agents import budget
-from agents.proof.verdict import Proof
+from agents.proof.verdict import Proof, read_proof
 from devorch.models import PullRequest
 
 register = template.Library()
@@ -44,4 +44,4 @@ def words(code: str) -> str:
 
 @register.filter
 def proof(pull: PullRequest) -> Proof | None:
-    return Proof(**pull.proof) if pull.proof else None
+    return read_proof(pull.proof)
