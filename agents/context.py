@@ -81,11 +81,11 @@ def build_context(job: Assignment, worktree: Path, test: str, cap: int) -> tuple
     def section(*headings: str) -> list[str]:
         return [layers[heading] for heading in headings if heading in layers]
 
-    standing = section(
+    system_sections = section(
         "Your instructions", "The repository's notes for agents", "Module", "Architecture decisions"
     )
     opening = [*section("Business rules", "Story"), task, *section("Feedback on earlier attempts")]
-    return "\n\n".join([rules, *standing]), "\n\n".join(opening)
+    return "\n\n".join([rules, *system_sections]), "\n\n".join(opening)
 
 
 def _story(story: Story) -> str:

@@ -43,11 +43,11 @@ class Conversation:
             case Prompt():
                 self._start(entry)
             case Reply():
-                self._hear(entry)
+                self._add_reply(entry)
             case Started():
                 self.started.add(entry.call)
             case Result():
-                self._answer(entry)
+                self._add_result(entry)
             case Note():
                 self._user_blocks().append({"type": "text", "text": entry.text})
                 self.reminded |= entry.purpose == "reminder"
@@ -76,7 +76,7 @@ class Conversation:
         self.last_reply, self.unanswered, self.summary_requested = None, [], False
         self._known_tokens, self._new_bytes = PROMPT_OVERHEAD, 0
 
-    def _hear(self, reply: Reply) -> None:
+    def _add_reply(self, reply: Reply) -> None:
         self.turns += 1
         self.last_reply = reply
         self.unanswered = calls_of(reply, self.turns)
@@ -88,7 +88,7 @@ class Conversation:
         hidden_tokens = max(0, reply.output_tokens - len(encode(reply)[1]))
         self._known_tokens, self._new_bytes = reply.prompt_tokens + hidden_tokens, 0
 
-    def _answer(self, result: Result) -> None:
+    def _add_result(self, result: Result) -> None:
         call = self.unanswered.pop(0)
         self.steps.append((call, result))
         block: ContentBlock = {

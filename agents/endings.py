@@ -8,7 +8,7 @@ from agents.text import bullets, clip
 
 BlockCode = Literal["reported", "iteration_limit", "budget_exceeded", "stopped"]
 
-WAYS_ON: dict[BlockCode, str] = {
+NEXT_STEPS: dict[BlockCode, str] = {
     "reported": "Unblock the task with a note that answers the agent, or cancel it.",
     "iteration_limit": "Unblock it with a hint, split the task, or raise limits.iterations.",
     "budget_exceeded": "Unblock it with more budget, or split the task.",
@@ -54,7 +54,7 @@ def diagnose(ending: Blocked, conversation: Conversation) -> str:
         ending.findings,
         f"What was tried, in {conversation.turns} turns:\n{steps}",
         f"Last failure:\n{clip(last, 3000)}",
-        f"Way on:\n{WAYS_ON[ending.code]} The next run starts from the work so far.",
+        f"Way on:\n{NEXT_STEPS[ending.code]} The next run starts from the work so far.",
     ]
     return "\n\n".join(filter(None, sections))
 

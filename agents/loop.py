@@ -58,12 +58,12 @@ class Loop:
     def _step(self) -> Ending | None:
         conversation, reply = self.conversation, self.conversation.last_reply
         if reply and conversation.summary_requested and not conversation.models_turn:
-            return self._start_afresh(reply.text)
+            return self._restart_conversation(reply.text)
         if reply and conversation.unanswered:
             self._record(self._use_tool(conversation.unanswered[0], reply))
             return self._run_hooks()
         if reply and not conversation.models_turn:
-            return self._after_silence(reply)
+            return self._after_no_tool_call(reply)
         if conversation.turns >= self.iterations:
             return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
         nearly_full = conversation.token_estimate > self.model.window * COMPACT_AT
@@ -80,7 +80,7 @@ class Loop:
         except ModelFailure as failure:
             self.io.settle(failure.bill)
             if isinstance(failure, PromptTooLong) and self.conversation.last_reply:
-                return self._start_afresh()
+                return self._restart_conversation()
             raise
         self.io.settle(bill, reply)
         self.conversation.add(reply)
@@ -106,11 +106,10 @@ class Loop:
                     return ending
         return None
 
-    def _after_silence(self, reply: Reply) -> Ending | None:
-        """The model called no tool."""
+    def _after_no_tool_call(self, reply: Reply) -> Ending | None:
         match reply.stop_reason:
             case "model_context_window_exceeded":
-                return self._start_afresh()
+                return self._restart_conversation()
             case "max_tokens" | "pause_turn":
                 self._record(CARRY_ON)
             case "refusal":
@@ -122,7 +121,7 @@ class Loop:
                 self._record(REMINDER)
         return None
 
-    def _start_afresh(self, notes: str = "") -> Ending | None:
+    def _restart_conversation(self, notes: str = "") -> Ending | None:
         """Begin a new conversation from a summary.
 
         The old one cannot be trimmed: the API rejects thinking whose earlier messages changed.

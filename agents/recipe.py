@@ -13,9 +13,24 @@ from agents.text import clip
 from gitops.worktree import Worktree
 
 USUAL_SETUP_INPUTS = (
-    *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements", "Pipfile*"),
-    *("*.lock", "package.json", "package-lock.json", "pnpm-*.yaml", ".npmrc", "go.mod", "go.sum"),
-    *("Cargo.toml", "Gemfile", ".python-version", ".nvmrc", ".tool-versions"),
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "requirements*.txt",
+    "requirements",
+    "Pipfile*",
+    "*.lock",
+    "package.json",
+    "package-lock.json",
+    "pnpm-*.yaml",
+    ".npmrc",
+    "go.mod",
+    "go.sum",
+    "Cargo.toml",
+    "Gemfile",
+    ".python-version",
+    ".nvmrc",
+    ".tool-versions",
 )
 # What a `setup` leaves that is not made from the project's own sources.
 NOT_BUILT = (

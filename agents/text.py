@@ -38,10 +38,10 @@ def bullets(items: Iterable[str], limit: int = 30) -> str:
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        telling = {s for s in secrets if len(s) >= SHORTEST_SECRET and not PLAIN_WORD.fullmatch(s)}
+        maskable = {s for s in secrets if len(s) >= SHORTEST_SECRET and not PLAIN_WORD.fullmatch(s)}
         # A command may print one inside JSON, and its output has been through `printable`.
-        in_json = {json.dumps(s, ensure_ascii=a)[1:-1] for s in telling for a in (True, False)}
-        spellings = {*telling, *in_json, *map(printable, telling)}
+        in_json = {json.dumps(s, ensure_ascii=a)[1:-1] for s in maskable for a in (True, False)}
+        spellings = {*maskable, *in_json, *map(printable, maskable)}
         self.secrets = sorted(spellings, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:

@@ -8,8 +8,10 @@ from gitops.workspace import Workspace
 
 # The dead URL overrides any `.lfsconfig`, so an agent cannot make a checkout contact a server.
 FILTER = (
-    *("filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true"),
-    *("lfs.url=file:///dev/null", "lfs.skipdownloaderrors=true"),
+    "filter.lfs.process=git-lfs filter-process",
+    "filter.lfs.required=true",
+    "lfs.url=file:///dev/null",
+    "lfs.skipdownloaderrors=true",
 )
 
 

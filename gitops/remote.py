@@ -60,7 +60,7 @@ class Remote:
 
     def branches(self) -> Branches:
         listing = self.git(
-            *("ls-remote", "--symref", "--", self.location, "HEAD", "refs/heads/*"), as_user=True
+            "ls-remote", "--symref", "--", self.location, "HEAD", "refs/heads/*", as_user=True
         )
         heads, default = {}, ""
         for line in listing.text.splitlines():
@@ -78,7 +78,9 @@ class Remote:
         upstream = ""
         if self.checkout:
             upstream = self.git(
-                *(f"--git-dir={self.checkout / '.git'}", "symbolic-ref", "-q"),
+                f"--git-dir={self.checkout / '.git'}",
+                "symbolic-ref",
+                "-q",
                 "refs/remotes/origin/HEAD",
                 allow=(0, 1),
             ).text.removeprefix("refs/remotes/origin/")
@@ -87,8 +89,16 @@ class Remote:
 
     def fetch(self, *refspecs: str) -> None:
         self.git(
-            *("fetch", "--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head"),
-            *("--no-recurse-submodules", "--update-shallow", "--", self.location, *refspecs),
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-prune",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--update-shallow",
+            "--",
+            self.location,
+            *refspecs,
             as_user=True,
         )
 
@@ -120,8 +130,13 @@ class Remote:
             settings = " ".join(f"-c {item}" for item in (*NO_CODE_RUNS, *receiver_settings))
             options.append(f"--receive-pack=git {settings} receive-pack")
         result = self.git(
-            *("-c", "push.pushOption=", "push", *options),
-            *("--", self.location, f"{commit}:refs/heads/{branch}"),
+            "-c",
+            "push.pushOption=",
+            "push",
+            *options,
+            "--",
+            self.location,
+            f"{commit}:refs/heads/{branch}",
             as_user=True,
             allow=(0, 1),
         )

@@ -15,9 +15,17 @@ TIMEOUT_SECONDS = 1800
 
 # Inherited variables that would point git at another repository, or change what it writes.
 MISLEADING = (
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE"),
-    *("GIT_OBJECT_", "GIT_ALTERNATE_", "GIT_AUTHOR_", "GIT_COMMITTER_"),
-    *("GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"),
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_",
+    "GIT_ALTERNATE_",
+    "GIT_AUTHOR_",
+    "GIT_COMMITTER_",
+    "GIT_EXTERNAL_DIFF",
+    "GIT_DIFF_OPTS",
     "GIT_LITERAL_PATHSPECS",
     "GIT_GLOB_PATHSPECS",
     "GIT_NOGLOB_PATHSPECS",
@@ -29,8 +37,12 @@ SECRET = ("ANTHROPIC_", "DEVORCH_")  # kept from the user's credential helpers a
 NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
 SETTINGS = (
     *NO_CODE_RUNS,
-    *("core.quotePath=false", "core.attributesFile=/dev/null", "submodule.recurse=false"),
-    *("gc.auto=0", "maintenance.auto=false", "protocol.ext.allow=never"),
+    "core.quotePath=false",
+    "core.attributesFile=/dev/null",
+    "submodule.recurse=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "protocol.ext.allow=never",
 )
 NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",

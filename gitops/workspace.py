@@ -116,7 +116,13 @@ class Workspace:
     def merge(self, ours: str, theirs: str) -> Merged:
         """A true three-way merge. Conflicted files are in the tree, with markers."""
         result = self.git(
-            *("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs),
+            "merge-tree",
+            "--write-tree",
+            "--name-only",
+            "--no-messages",
+            "-z",
+            ours,
+            theirs,
             allow=(0, 1),
         )
         if not result.fields:  # a bad commit exits 1, as a conflict does
@@ -132,8 +138,14 @@ class Workspace:
 
     def files_with_markers(self, base: str, tree: str) -> list[str]:
         return self.git(
-            *("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", f"-G{CONFLICT_MARKER}"),
-            *(base, tree),
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            "--diff-filter=d",
+            f"-G{CONFLICT_MARKER}",
+            base,
+            tree,
         ).fields
 
     def _entries(self, tree: str) -> dict[str, dict[str, str]]:

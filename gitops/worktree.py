@@ -116,7 +116,7 @@ class Worktree:
         self.remove()
         with self.workspace.locked():
             self.workspace.git(
-                *("worktree", "add", "--quiet", "--detach", "--no-checkout", str(self.path), commit)
+                "worktree", "add", "--quiet", "--detach", "--no-checkout", str(self.path), commit
             )
         self.home.mkdir(parents=True)
 

@@ -15,17 +15,40 @@ MAX_NESTING = 4  # of `bash -c "bash -c ..."`
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 # Programs whose arguments name another program to run.
 LAUNCHERS = {
-    *("builtin", "command", "coproc", "doas", "env", "exec", "find", "flock", "nice", "nohup"),
-    *("setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs"),
+    "builtin",
+    "command",
+    "coproc",
+    "doas",
+    "env",
+    "exec",
+    "find",
+    "flock",
+    "nice",
+    "nohup",
+    "setsid",
+    "stdbuf",
+    "sudo",
+    "time",
+    "timeout",
+    "watch",
+    "xargs",
 }
 EXPANSIONS = {
-    *("simple_expansion", "expansion", "command_substitution", "process_substitution"),
-    *("arithmetic_expansion", "ansi_c_string", "brace_expression"),
+    "simple_expansion",
+    "expansion",
+    "command_substitution",
+    "process_substitution",
+    "arithmetic_expansion",
+    "ansi_c_string",
+    "brace_expression",
 }
 # Statements that run no program but can change what the next one does, such as `PATH=...`.
 STATE_CHANGES = {
-    *("variable_assignment", "declaration_command", "unset_command"),
-    *("function_definition", "for_statement"),
+    "variable_assignment",
+    "declaration_command",
+    "unset_command",
+    "function_definition",
+    "for_statement",
 }
 
 Words = tuple[str | None, ...]  # None is a word that is known only at run time

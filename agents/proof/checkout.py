@@ -21,7 +21,7 @@ from gitops.stored import Schema
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 
-Stamp = list[int]
+Fingerprint = list[int]
 # Part of the key of each stored install and green run. Raise it when older ones could mislead.
 RULES_VERSION = 2
 
@@ -36,7 +36,7 @@ class Install:
     """Made from a base commit. An install made from an agent's tree is used for that tree only."""
     copied_sources: list[str]
     """Source paths that were copied into the install, as `pip install .` does."""
-    files: dict[str, Stamp]
+    files: dict[str, Fingerprint]
     builds: bool = False
     """`setup` left build output, which any source may affect, so no other tree can reuse it."""
     rewritten: list[str] = field(default_factory=list)
@@ -101,21 +101,21 @@ class ProofCheckout:
         builds = False
         if self.worktree.exists and self._record.exists():
             install = INSTALL.from_file(self._record)
-            if self._serves(install, tree) and self._is_intact(install):
+            if self._can_reuse(install, tree) and self._is_intact(install):
                 return install
             builds = install.builds
         base_tree = self.workspace.tree_of(base)
         if tree == base_tree or not (builds or self._inputs_differ(base_tree, tree, [])):
             try:
                 install = self._install_afresh(base_tree, base, trusted=True)
-                if self._serves(install, tree):
+                if self._can_reuse(install, tree):
                     return install
             except SetupFailed:
                 if tree == base_tree:  # otherwise try the task's tree, which may fix `setup`
                     raise
         return self._install_afresh(tree, base, trusted=False)
 
-    def _serves(self, install: Install, tree: str) -> bool:
+    def _can_reuse(self, install: Install, tree: str) -> bool:
         if install.recipe != self.recipe.digest(RULES_VERSION):
             return False
         if install.tree == tree:
@@ -140,7 +140,9 @@ class ProofCheckout:
         written = self._run_setup(blobs) if self.recipe.setup else []
         tracked = self._with_folders(blobs)
         files = {
-            e.path: _stamp(e.path) for e in self._walk(lambda _: True) if e.path not in tracked
+            e.path: _fingerprint(e.path)
+            for e in self._walk(lambda _: True)
+            if e.path not in tracked
         }
         install = Install(
             recipe=self.recipe.digest(RULES_VERSION),
@@ -148,7 +150,7 @@ class ProofCheckout:
             trusted=trusted,
             copied_sources=_copied_sources(blobs, files),
             files=files,
-            builds=self._builds(written, files),
+            builds=self._has_build_output(written, files),
             rewritten=self.worktree.edited() if written else [],
         )
         INSTALL.to_file(install, self._record)
@@ -156,23 +158,25 @@ class ProofCheckout:
 
     def _run_setup(self, blobs: dict[str, str]) -> list[str]:
         """Returns the tracked files that `setup` wrote to, even if their content is the same."""
-        before = {path: _stamp(f"{self.worktree.path}/{path}") for path in blobs}
+        before = {path: _fingerprint(f"{self.worktree.path}/{path}") for path in blobs}
         self.recipe.run_setup(self.sandbox)
-        return [path for path in blobs if _stamp(f"{self.worktree.path}/{path}") != before[path]]
+        return [
+            path for path in blobs if _fingerprint(f"{self.worktree.path}/{path}") != before[path]
+        ]
 
-    def _builds(self, written: list[str], installed: dict[str, Stamp]) -> bool:
+    def _has_build_output(self, written: list[str], installed: dict[str, Fingerprint]) -> bool:
         root = f"{self.worktree.path}/"
         # Folders are left out, since they say nothing that their files do not.
         new = (
             path.removeprefix(root)
-            for path, stamp in installed.items()
-            if path.startswith(root) and stamp and not stat.S_ISDIR(stamp[0])
+            for path, fingerprint in installed.items()
+            if path.startswith(root) and fingerprint and not stat.S_ISDIR(fingerprint[0])
         )
         generated = [path for path in written if not matches(path, USUAL_SETUP_INPUTS)]
         return any(map(self.recipe.is_built, chain(generated, new)))
 
     def _is_intact(self, install: Install) -> bool:
-        return all(_stamp(path) == stamp for path, stamp in install.files.items())
+        return all(_fingerprint(path) == fingerprint for path, fingerprint in install.files.items())
 
     def _restore(self, tree: str, base: str, install: Install) -> None:
         """Leave exactly the tree and the install: whatever an earlier suite added is removed."""
@@ -198,7 +202,7 @@ class ProofCheckout:
                 yield entry
 
 
-def _stamp(path: str) -> Stamp:
+def _fingerprint(path: str) -> Fingerprint:
     """A file's fingerprint. It includes the change time, which a process cannot forge."""
     try:
         details = os.lstat(path)
@@ -209,14 +213,14 @@ def _stamp(path: str) -> Stamp:
     return [details.st_mode, details.st_size, details.st_ino, details.st_ctime_ns]
 
 
-def _copied_sources(blobs: dict[str, str], installed: dict[str, Stamp]) -> list[str]:
+def _copied_sources(blobs: dict[str, str], installed: dict[str, Fingerprint]) -> list[str]:
     by_name: dict[str, dict[str, str]] = defaultdict(dict)
     for path, blob in blobs.items():
         by_name[path.rpartition("/")[2]][blob] = path
     copied = set()
-    for file, stamp in installed.items():
+    for file, fingerprint in installed.items():
         originals = by_name.get(file.rpartition("/")[2])
-        if originals and stat.S_ISREG(stamp[0]) and stamp[1]:
+        if originals and stat.S_ISREG(fingerprint[0]) and fingerprint[1]:
             content = Path(file).read_bytes()
             blob = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
             if original := originals.get(blob):

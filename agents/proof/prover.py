@@ -19,9 +19,26 @@ from gitops.workspace import Change, Workspace
 __all__ = ["NOT_FOUND", "GreenCache", "Prover"]
 
 RUNNER_FILES = (
-    *("conftest.py", "*pytest.ini", "pytest.toml", "pytest.py", "pytest", "unittest.py", "tox.ini"),
-    *("setup.cfg", "pyproject.toml", "noxfile.py", "sitecustomize.py", "Makefile", "package.json"),
-    *("jest.*", "vitest.*", "vite.config.*", ".mocharc*", ".npmrc", ".cargo", "nextest.toml"),
+    "conftest.py",
+    "*pytest.ini",
+    "pytest.toml",
+    "pytest.py",
+    "pytest",
+    "unittest.py",
+    "tox.ini",
+    "setup.cfg",
+    "pyproject.toml",
+    "noxfile.py",
+    "sitecustomize.py",
+    "Makefile",
+    "package.json",
+    "jest.*",
+    "vitest.*",
+    "vite.config.*",
+    ".mocharc*",
+    ".npmrc",
+    ".cargo",
+    "nextest.toml",
 )
 CI_FILES = (".github", ".gitlab-ci.yml", ".circleci", ".ci", "Jenkinsfile", "devorch.yaml")
 TEST_FILES = ("test_*", "*_test.*", "*.test.*", "*.spec.*", "test.*", "tests.py")
@@ -64,11 +81,11 @@ class Prover:
             return Refusal("conflict_markers", f"Conflict markers are left in:\n{bullets(files)}")
         lfs.fetch(self.workspace, base)
         try:
-            run = self._verdict(tree, base)
+            run = self._cached_run(tree, base)
             if not run.green:
-                return self._explain(run, base)
-            runner_files = [change.path for change in changes if self._steers_runner(change.path)]
-            control = self._propped_up(tree, base, runner_files)
+                return self._explain_failure(run, base)
+            runner_files = [change.path for change in changes if self._is_runner_file(change.path)]
+            control = self._compare_under_base_runner(tree, base, runner_files)
             comparison = self._compare(run, base)
         except SetupFailed as error:
             return Refusal("setup_failed", f"On a clean checkout: {error}\n{error.output}")
@@ -121,7 +138,7 @@ class Prover:
         second = self._run(tree, base, installed_for)
         return replace(second, flaky=first.having("failed") or [WHOLE_SUITE])
 
-    def _verdict(self, tree: str, base: str) -> SuiteRun:
+    def _cached_run(self, tree: str, base: str) -> SuiteRun:
         if cached := self.cache.get(self._key(tree)):
             return cached
         if (run := self._run_twice_if_red(tree, base)).green:
@@ -131,7 +148,7 @@ class Prover:
     def _baseline(self, base: str) -> SuiteRun:
         if base not in self._baselines:
             try:
-                self._baselines[base] = self._verdict(self.workspace.tree_of(base), base)
+                self._baselines[base] = self._cached_run(self.workspace.tree_of(base), base)
             except SetupFailed as error:
                 self._baselines[base] = SuiteRun(1, error.output, 0, None)
                 self._not_installable.add(base)
@@ -150,7 +167,7 @@ class Prover:
             return []
         return [printable(path) for path in run.rewritten if path not in usual]
 
-    def _explain(self, run: SuiteRun, base: str) -> Refusal:
+    def _explain_failure(self, run: SuiteRun, base: str) -> Refusal:
         command, tail = self.recipe.test, f"\n\nThe output ends:\n{clip(run.output, 6000, head=0)}"
         if run.killed_for:
             return Refusal("killed", f"The suite was killed: {run.killed_for}.{tail}")
@@ -199,18 +216,20 @@ class Prover:
                 del lost[file]
                 cause = cause or f"the tests of {file} could not be loaded"
         gone = [test for test, how in lost.items() if how == "gone"]
-        if gone and added and len(unstable := self._unstable(gone, base)) <= len(added):
+        if gone and added and len(unstable := self._unstable_ids(gone, base)) <= len(added):
             lost = {test: how for test, how in lost.items() if test not in unstable}
         return Comparison(lost, cause and f"On the base, {cause}.")
 
-    def _unstable(self, tests: list[str], base: str) -> list[str]:
+    def _unstable_ids(self, tests: list[str], base: str) -> list[str]:
         """Those of `tests` whose ids differ between two runs of the base, as with a timestamp."""
         again = self._run(self.workspace.tree_of(base), base)
         if not again.tests or shortfall(again, self.recipe, needs_report=True):
             return []
         return [test for test in tests if test not in again.tests]
 
-    def _propped_up(self, tree: str, base: str, runner_files: list[str]) -> Comparison:
+    def _compare_under_base_runner(
+        self, tree: str, base: str, runner_files: list[str]
+    ) -> Comparison:
         """Find tests that pass only with the task's changes to the test runner's files.
 
         A changed runner can report anything, so the new code is also run under the base's runner.
@@ -221,16 +240,16 @@ class Prover:
         control = self._run_twice_if_red(control_tree, base, installed_for=tree)
         before, names = self._baseline(base).tests, ", ".join(runner_files)
         if before is None:
-            propped = [] if control.green or control.status in NOT_FOUND else [WHOLE_SUITE]
+            failing = [] if control.green or control.status in NOT_FOUND else [WHOLE_SUITE]
         else:
-            propped = [test for test in control.having("failed") if test in before]
+            failing = [test for test in control.having("failed") if test in before]
         cause = shortfall(control, self.recipe, needs_report=before is not None)
         return Comparison(
-            dict.fromkeys(propped, f"passes only with your {names}"),
+            dict.fromkeys(failing, f"passes only with your {names}"),
             cause and f"With {printable(names)} as on the base, {cause}.",
         )
 
-    def _steers_runner(self, path: str) -> bool:
+    def _is_runner_file(self, path: str) -> bool:
         scripts = SCRIPT_RUN.findall(self.recipe.test)
         is_script = path in scripts and not matches(path, TEST_FILES)
         return is_script or matches(path, RUNNER_FILES)
