@@ -5,10 +5,12 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.auth.models import User
 from django.urls import reverse
 from django.utils.html import format_html
 
 from agents.budget import dollars
+from devorch.accounts.roles import has_role
 from devorch.admin.forms import Checked, Lines, OneProjectForm, kinds_of
 from devorch.admin.scoping import ProjectFilter, Request, ScopedAdmin, domain_action
 from devorch.backlog import schema, tasks, transitions
@@ -43,8 +45,16 @@ class StoryAdmin(ScopedAdmin):
 
 
 class TaskForm(OneProjectForm):
-    kinds = kinds_of(schema.TaskSpec, "description", "priority")
+    kinds = kinds_of(schema.TaskSpec, "description", "acceptance", "priority")
     key, title = Checked(schema.Key), Checked(schema.Line)
+    user: User
+
+    def clean_acceptance(self) -> str:
+        command: str = self.cleaned_data["acceptance"]
+        project = self.cleaned_data.get("project")  # only when adding, which developers may do
+        if command and project and not has_role(self.user, project, Role.MAINTAINER):
+            raise forms.ValidationError("Only a maintainer can set a command.")
+        return command
 
     def clean_depends_on(self) -> Any:
         task, wanted = self.instance, self.cleaned_data["depends_on"]
@@ -80,6 +90,7 @@ class TaskAdmin(ScopedAdmin):
         "key",
         "title",
         "description",
+        "acceptance",
         "module",
         "story",
         "priority",
@@ -92,6 +103,13 @@ class TaskAdmin(ScopedAdmin):
     search_fields = ("key", "title")
     ordering = ("-pk",)
     actions = (domain_action(tasks.unblock, "Unblock"), domain_action(tasks.cancel, "Cancel"))
+
+    def get_form(
+        self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)
+        form.user = request.user  # the class is made anew for each request
+        return form
 
     def spent(self, task: Task) -> str:
         return dollars(task.spent_micros)

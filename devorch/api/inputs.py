@@ -50,6 +50,7 @@ class NewTask(Input):
 
     title = text(required=True)
     description = text()
+    acceptance = text()
     key = name()
     module = name(help_text="Needed where the project has several.")
     story = name()

@@ -37,6 +37,7 @@ class TaskObject(fields.Serializer[Any]):
     module = fields.CharField()
     story = NullIfEmpty()
     priority = fields.IntegerField()
+    acceptance = NullIfEmpty()
     status = fields.ChoiceField(Task.Status.values)
     blocked = fields.BooleanField()
     blockedCode = NullIfEmpty(source="blocked_code")

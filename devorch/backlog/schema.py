@@ -83,6 +83,14 @@ Key = Annotated[
         "must be up to 64 ASCII letters, digits, - _ and ., and fit in a branch name",
     ),
 ]
+CheckName = Annotated[
+    str,
+    _rule(
+        re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,63}").fullmatch,
+        "must be up to 64 ASCII letters, digits, - _ : and ., and start with a letter or digit",
+    ),
+]
+Command = Annotated[Text, _rule(str.strip, "is no command")]
 Branch = Annotated[Label, _rule(is_valid_branch, "is not a valid branch name")]
 InnerPath = Annotated[Line, _rule(_stays_inside, "must be a path inside the repository")]
 OuterPath = Annotated[Line, _rule(lambda path: path[0] in "/~", "must be an absolute path")]
@@ -105,6 +113,7 @@ class TaskSpec(Spec):
     module: Name | None = None
     priority: int = Field(0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
     depends_on: Many[Key] = Field([], description="Keys of tasks that must be merged first.")
+    acceptance: Text = Field("", description="A command that must pass before its PR opens.")
 
 
 class StorySpec(Spec):
@@ -183,6 +192,11 @@ class ProjectSpec(Spec):
     base: Branch | None = Field(None, description="Default: the repository's default branch.")
     setup: Text = Field("", description="Installs dependencies. It may use the network.")
     test: Text = Field("", description="Runs the suite. It may write JUnit XML to $DEVORCH_JUNIT.")
+    checks: dict[CheckName, Command] = Field({}, description="All must pass, beside `test`.")
+    format: Text = Field("", description="Runs on the agent's files before each proof.")
+    known_failures: Many[Line] = Field(
+        [], description="Globs of test ids or check names that may fail, if they do on the base."
+    )
     setup_inputs: Many[Line] = Field([], description="`setup` runs again when these change.")
     services: Text = Field("", description="Runs in the sandbox before each command and suite.")
     copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files to copy in.")

@@ -53,8 +53,11 @@ def add_task(
     key: str | None = None,
     priority: int = 0,
     depends_on: Sequence[str] = (),
+    acceptance: str = "",
 ) -> Task:
     require(user, project, Role.DEVELOPER)
+    if acceptance.strip():
+        require(user, project, Role.MAINTAINER)  # like `test`, it runs under no permission rule
     spec = validated(
         TaskSpec,
         title=title,
@@ -62,6 +65,7 @@ def add_task(
         key=key,
         priority=priority,
         depends_on=list(depends_on),
+        acceptance=acceptance,
     )
     with project_lock(project):
         if spec.key and project.tasks.filter(key=spec.key).exists():
@@ -76,6 +80,7 @@ def add_task(
             key=spec.key or free_key(project, derive_key(spec.title)),
             title=spec.title,
             description=spec.description,
+            acceptance=spec.acceptance,
             priority=spec.priority,
             module=find_module(project, module),
             story=parent,

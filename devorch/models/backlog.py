@@ -76,6 +76,9 @@ class Task(Loaded):
     key = models.CharField(max_length=64)
     title = models.TextField()
     description = models.TextField(blank=True)
+    acceptance = models.TextField(
+        blank=True, help_text="A command that must pass before its PR opens."
+    )
     priority = models.IntegerField(default=0, help_text="Higher goes first.")
     depends_on = models.ManyToManyField(
         "self", symmetrical=False, blank=True, related_name="dependents"

@@ -27,6 +27,7 @@ class Hold(Leased):
         DISK = "disk", "The disk"
         ROLE = "role", "The activator's role"
         NO_AGENT = "no_agent", "A module has no agent"
+        BASE_RED = "base_red", "The base is red"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="holds")
     cause = models.CharField(choices=Cause)

@@ -25,6 +25,9 @@ class Project(Loaded):
 
     setup = models.TextField(blank=True)
     test = models.TextField(blank=True)
+    checks = models.JSONField(default=dict, blank=True)
+    format = models.TextField(blank=True)
+    known_failures = models.JSONField(default=list, blank=True)
     services = models.TextField(blank=True)
     setup_inputs = models.JSONField(default=list, blank=True)
     copy = models.JSONField(default=list, blank=True)

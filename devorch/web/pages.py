@@ -15,7 +15,7 @@ from devorch.accounts.roles import projects_of, require
 from devorch.actions.approvals import find_action
 from devorch.backlog.settings import notable
 from devorch.backlog.tasks import add_task, find_task
-from devorch.errors import BadInput, NotFound, Refused
+from devorch.errors import BadInput, Forbidden, NotFound, Refused
 from devorch.models import Project, Rescue, Task
 from devorch.review.diffs import CommitDiff, Diff, PushDiff
 from devorch.review.outside_changes import refresh
@@ -136,6 +136,9 @@ def _diff_part(visit: ProjectVisit, changes: CommitDiff, warning: str = "") -> H
 class TaskForm(forms.Form):
     title = forms.CharField(widget=forms.TextInput({"autofocus": True}))
     description = forms.CharField(required=False, widget=forms.Textarea({"rows": 8}))
+    acceptance = forms.CharField(
+        required=False, help_text="A command that must pass before its PR opens."
+    )
     module = forms.ChoiceField()
     story = forms.CharField(required=False, help_text="A story's key, if it belongs to one.")
     depends_on = forms.CharField(required=False, help_text="Keys of tasks to be merged first.")
@@ -157,7 +160,7 @@ def new_task(visit: ProjectVisit) -> HttpResponse:
     if form.is_valid():
         try:
             task = add_task(visit.user, visit.project, **form.cleaned_data)
-        except BadInput as error:
+        except (BadInput, Forbidden) as error:
             form.add_error(None, str(error))
         else:
             messages.success(visit.request, f"Added {task}.")

@@ -108,6 +108,8 @@ class _Loader:
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
         """Carry over what has changed in the file. Returns those fields' earlier values in it."""
         known = row.loaded
+        if isinstance(row, Task) and known not in ({}, DROPPED):
+            known = {"acceptance": ""} | known  # it may have been loaded before the field existed
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
         changed = {
             name: known.get(name)
@@ -245,6 +247,7 @@ class _Loader:
             key: {
                 "title": task.spec.title,
                 "description": task.spec.description,
+                "acceptance": task.spec.acceptance,
                 "priority": task.spec.priority,
                 "depends_on": task.spec.depends_on,
                 "module_id": modules[task.module].pk,

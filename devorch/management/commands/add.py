@@ -8,7 +8,7 @@ from devorch.management import base
 from devorch.management.backlog_file import nearest_file, warn_if_not_loaded
 from devorch.models import Project
 
-FIELDS = ("description", "module", "story", "key", "priority", "depends_on")
+FIELDS = ("description", "module", "story", "key", "priority", "depends_on", "acceptance")
 
 
 class Command(base.Command):
@@ -18,6 +18,9 @@ class Command(base.Command):
         parser.add_argument("project")
         parser.add_argument("title")
         parser.add_argument("--description", default="")
+        parser.add_argument(
+            "--acceptance", default="", metavar="COMMAND", help="Must pass before its PR opens."
+        )
         parser.add_argument("--module", help="Needed where the project has several.")
         parser.add_argument("--story", metavar="KEY")
         parser.add_argument("--key", help="Default: derived from the title.")
