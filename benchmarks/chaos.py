@@ -98,7 +98,7 @@ class Chaos:
     def be_the_person(self) -> None:
         """Approves one merge in five, and resumes agents after three blocks. It lifts no hold."""
         from devorch.actions.approvals import approve
-        from devorch.backlog.transitions import resume_agents
+        from devorch.lifecycle import resume_agents
 
         project = self.shop.project
         for action in project.actions.pending().filter(task__key__regex="[05]$"):

@@ -5,9 +5,9 @@ import os
 from celery import Celery
 from django.conf import settings
 
+from devorch.step_names import LONG_STEPS, Step
+
 SHORT, LONG = "short", "long"
-# These need the sandbox or the model's key, which only a `long` worker must have.
-LONG_STEPS = ("prepare", "work", "merge_with_suite", "check_hold")
 CLEANUP_SECONDS = 600
 
 # These would override ours, and belong to the application in whose shell devorch was started.
@@ -18,7 +18,7 @@ app = Celery(
     "devorch", include=["devorch.steps"], fixups=[], task_cls="devorch.runtime.capacity:LimitedStep"
 )
 lease = settings.ENV.lease_seconds
-periods = {"reconcile": lease, "poll": 2 * lease, "clean_up": CLEANUP_SECONDS}
+periods = {Step.RECONCILE: lease, Step.POLL: 2 * lease, Step.CLEAN_UP: CLEANUP_SECONDS}
 app.conf.update(
     task_default_queue=SHORT,
     task_routes={step: {"queue": LONG} for step in LONG_STEPS},

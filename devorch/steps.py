@@ -18,6 +18,7 @@ from devorch.operations import hold_checks, notifications
 from devorch.review import polling
 from devorch.review.opening import open_pull
 from devorch.runtime import dispatch
+from devorch.step_names import Step
 
 CHAIN: dict[Run.Step, Callable[[RunContext], None]] = {
     Run.Step.PREPARE: prepare_worktree,
@@ -39,56 +40,56 @@ for _step in CHAIN:
     _register(_step)
 
 
-@app.task(name="claim")
+@app.task(name=Step.CLAIM)
 def claim(agent_id: int) -> None:
     claims.claim(agent_id)
 
 
-@app.task(name="merge")
+@app.task(name=Step.MERGE)
 def merge(queue_id: int) -> None:
     merge_next(queue_id, may_run_suite=False)
 
 
-@app.task(name="merge_with_suite")
+@app.task(name=Step.MERGE_WITH_SUITE)
 def merge_with_suite(queue_id: int) -> None:
     merge_next(queue_id, may_run_suite=True)
 
 
-@app.task(name="reconcile")
+@app.task(name=Step.RECONCILE)
 def reconcile() -> None:
     reconciler.reconcile()
 
 
-@app.task(name="clean_up")
+@app.task(name=Step.CLEAN_UP)
 def clean_up() -> None:
     for project_id in Project.objects.values_list("pk", flat=True):
-        dispatch.send("clean_up_project", project_id)
+        dispatch.send(Step.CLEAN_UP_PROJECT, project_id)
 
 
-@app.task(name="clean_up_project")
+@app.task(name=Step.CLEAN_UP_PROJECT)
 def clean_up_project(project_id: int) -> None:
     for project in Project.objects.filter(pk=project_id):
         cleanup.clean_up(project)
 
 
-@app.task(name="poll")
+@app.task(name=Step.POLL)
 def poll() -> None:
     for project_id in Project.objects.exclude(github_repo="").values_list("pk", flat=True):
-        dispatch.send("poll_project", project_id)
+        dispatch.send(Step.POLL_PROJECT, project_id)
 
 
-@app.task(name="poll_project")
+@app.task(name=Step.POLL_PROJECT)
 def poll_project(project_id: int) -> None:
     for project in Project.objects.filter(pk=project_id).exclude(github_repo=""):
         polling.poll(project)
 
 
-@app.task(name="check_hold")
+@app.task(name=Step.CHECK_HOLD)
 def check_hold(hold_id: int) -> None:
     hold_checks.check(hold_id)
 
 
-@app.task(name="notify")
+@app.task(name=Step.NOTIFY)
 def notify(notification_id: int) -> None:
     notifications.deliver(notification_id)
 

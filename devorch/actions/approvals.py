@@ -1,17 +1,16 @@
 """A person's yes or no."""
 
 from django.contrib.auth.models import User
-from django.utils import timezone
 
+from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.actions.proposals import block_for, denial, judge
-from devorch.backlog import transitions
 from devorch.errors import NotFound, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Agent, Project
+from devorch.models import Action, Project
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
-from devorch.runtime.masking import sanitize
+from devorch.step_names import Step
 from policy import ActionType, Request, Verdict
 
 
@@ -24,9 +23,9 @@ def find_action(project: Project, number: int) -> Action:
 
 def approve(user: User, action: Action) -> Action:
     with project_lock(action.project):
-        action = _decide(user, action, Action.Status.APPROVED, "")
+        _decide(user, action, approved=True)
         if action.queue_id:
-            dispatch.send("merge", action.queue_id)
+            dispatch.send(Step.MERGE, action.queue_id)
         else:
             _check_not_forbidden(user, action)
             _resume(action)
@@ -43,42 +42,32 @@ def _check_not_forbidden(user: User, action: Action) -> None:
 
 def deny(user: User, action: Action, reason: str = "") -> Action:
     with project_lock(action.project):
-        action = _decide(user, action, Action.Status.DENIED, reason)
+        _decide(user, action, approved=False, note=reason)
         if action.pull:
             why = f"The merge was denied: {denial(action)}"
-            transitions.reject_pull(action.pull, "merge_denied", why, user)
+            lifecycle.reject_pull(action.pull, "merge_denied", why, user)
         elif action.type == ActionType.TERMINAL:
             _resume(action)  # the model reads the reason
         elif action.task:
-            transitions.block(transitions.lock_task(action.task), block_for(action))
+            lifecycle.block(lifecycle.lock_task(action.task), block_for(action))
     return action
 
 
-def _decide(user: User, action: Action, status: Action.Status, note: str) -> Action:
+def _decide(user: User, action: Action, *, approved: bool, note: str = "") -> None:
     require(user, action.project, ActionType(action.type).required_role)
-    decided = Action.objects.pending().filter(pk=action.pk)
-    won = decided.update(
-        status=status, decided_by=user, decided_at=timezone.now(), note=sanitize(note)
-    )
-    action.refresh_from_db()
-    if not won:
-        raise Refused(
-            f"Action {action.pk} is no longer pending: it is {action.get_status_display()}."
-        )
-    sentence = f"{user} {status} the request to {action.description}. {note}"
+    lifecycle.decide_action(action, user, approved=approved, note=note)
+    sentence = f"{user} {action.status} the request to {action.description}. {note}"
     emit(
         action.project,
-        f"action.{status}",
+        f"action.{action.status}",
         sentence,
         task=action.task,
         agent=action.agent,
         actor=user,
     )
-    return action
 
 
 def _resume(action: Action) -> None:
     assert action.run
-    waiting = Agent.objects.filter(pk=action.run.agent_id, status=Agent.Status.WAITING)
-    waiting.update(status=Agent.Status.WORKING)
+    lifecycle.stop_waiting(action.run)
     dispatch.continue_run(action.run)

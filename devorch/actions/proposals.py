@@ -2,20 +2,14 @@
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.utils import timezone
 
+from devorch import lifecycle
 from devorch.accounts.roles import role_of
-from devorch.backlog.transitions import TaskBlocked
+from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, Autonomy, Permission, Project, Task
 from devorch.runtime.masking import sanitize
 from policy import ActionType, Decision, Effect, Grants, Request, Role, Rule, Verdict, decide
-
-STATUSES = {
-    Verdict.DENY: Action.Status.DENIED,
-    Verdict.REQUIRE_APPROVAL: Action.Status.PENDING,
-    Verdict.AUTO_APPROVE: Action.Status.AUTO_APPROVED,
-}
 
 
 def judge(
@@ -54,26 +48,23 @@ def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
 def propose(
     project: Project, agent: Agent | None, request: Request, start: bool = False, **fields: object
 ) -> Action:
-    """With `start`, one that policy allows is stored as running, which saves a write."""
+    """With `start`, one that policy allows begins at once."""
     decision = judge(project, agent, request)
-    status = STATUSES[decision.verdict]
-    starts_now = start and decision.verdict is Verdict.AUTO_APPROVE
-    action = Action.objects.create(
+    action = lifecycle.create_action(
+        decision,
+        start,
         project=project,
         agent=agent,
         type=request.action,
         command=sanitize(request.command),
         branch=request.branch,
-        status=Action.Status.RUNNING if starts_now else status,
-        rule=sanitize(decision.reason),
-        decided_at=None if status == Action.Status.PENDING else timezone.now(),
         **fields,
     )
     # What was simply allowed is on record in the action itself, and would drown the feed.
-    if status != Action.Status.AUTO_APPROVED:
-        verb = "needs approval to" if status == Action.Status.PENDING else "may not"
+    if decision.verdict is not Verdict.AUTO_APPROVE:
+        verb = "may not" if decision.verdict is Verdict.DENY else "needs approval to"
         sentence = f"{agent or 'devorch'} {verb} {action.description}: {decision.reason}."
-        emit(project, f"action.{status}", sentence, task=action.task, agent=agent)
+        emit(project, f"action.{action.status}", sentence, task=action.task, agent=agent)
     return action
 
 

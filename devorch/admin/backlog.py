@@ -10,10 +10,11 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from agents.budget import dollars
+from devorch import lifecycle
 from devorch.accounts.roles import has_role
 from devorch.admin.forms import Checked, Lines, OneProjectForm, kinds_of
 from devorch.admin.scoping import ProjectFilter, Request, ScopedAdmin, domain_action
-from devorch.backlog import schema, tasks, transitions
+from devorch.backlog import schema, tasks
 from devorch.backlog.file.reading import find_cycle
 from devorch.models import Task
 from policy import Role
@@ -122,7 +123,7 @@ class TaskAdmin(ScopedAdmin):
 
     def save_related(self, request: Request, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
-        transitions.block_stranded(Task.objects.filter(pk=form.instance.pk))
+        lifecycle.block_stranded(Task.objects.filter(pk=form.instance.pk))
 
 
 class DecisionAdmin(ScopedAdmin):

@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from agents.budget import dollars
+from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.admin.forms import Checked, Lines, Money, SchemaForm, kinds_of
 from devorch.admin.scoping import (
@@ -19,7 +20,7 @@ from devorch.admin.scoping import (
     domain_action,
     project_of,
 )
-from devorch.backlog import schema, transitions
+from devorch.backlog import schema
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
 from devorch.backlog.settings import AGENT_LIMITS, MACHINE, SETTINGS, in_force, note_author
@@ -116,7 +117,7 @@ def remove(user: User, module: Module) -> None:
     require(user, module.project, Role.MAINTAINER)
     with project_lock(module.project):
         remove_module(module)
-        transitions.block_stranded(module.tasks.all())
+        lifecycle.block_stranded(module.tasks.all())
 
 
 class ModuleForm(SchemaForm):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from django.contrib.auth.models import User
 
 from agents.budget import dollars
+from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.backlog import transitions
 from devorch.backlog.keys import derive_key, first_free
 from devorch.backlog.limits import check_budget
 from devorch.backlog.schema import TaskSpec, validated
@@ -87,7 +87,7 @@ def add_task(
         )
         task.depends_on.set(dependencies)
         emit(project, "task.created", f"{user} added {task}: {task.title}", task=task, actor=user)
-        transitions.block_stranded(project.tasks.filter(pk=task.pk))
+        lifecycle.block_stranded(project.tasks.filter(pk=task.pk))
         if task.module.agents.exists():
             suggest_parallelism(task.module)
         dispatch.wake(project)
@@ -108,7 +108,7 @@ def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
 def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = None) -> Task:
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
-        task = transitions.lock_task(task)
+        task = lifecycle.lock_task(task)
         if not task.blocked:
             raise Refused(f"{task} is not blocked. It is {task.get_status_display().lower()}.")
         if task.module.removed:
@@ -117,8 +117,8 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
         feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
         if note.strip():
             feedback += f"\n\n{user} unblocked it, and says: {note}"
-        transitions.requeue(task, feedback, **new_allowance(task, budget_micros))
-        transitions.resume_agents(task.module.agents.filter(paused_for=Agent.Pause.BREAKER))
+        lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))
+        lifecycle.resume_agents(task.module.agents.filter(paused_for=Agent.Pause.BREAKER))
         more = "" if budget_micros is None else f", with {dollars(budget_micros)} more"
         sentence = f"{user} unblocked {task}{more}. {note}"
         emit(task.project, "task.unblocked", sentence, task=task, actor=user)
@@ -128,9 +128,9 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
 def cancel(user: User, task: Task) -> Task:
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
-        task = transitions.lock_task(task)
+        task = lifecycle.lock_task(task)
         if task.finished:
             raise Refused(f"{task} is already {task.status}.")
-        transitions.cancel(task, user)
-        transitions.block_stranded(task.dependents.all())
+        lifecycle.cancel(task, user)
+        lifecycle.block_stranded(task.dependents.all())
     return task

@@ -3,8 +3,9 @@
 from django.contrib.auth.models import User
 from django.db.models import Min
 
+from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.backlog import limits, transitions
+from devorch.backlog import limits
 from devorch.backlog.keys import first_free
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import Refused
@@ -13,6 +14,7 @@ from devorch.lifecycle.events import emit
 from devorch.models import Agent, Autonomy, Hold, Module, Project
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
+from devorch.step_names import Step
 from policy import ActionType, Role, Verdict
 
 SEEDED_AUTONOMY = [action for action in ActionType if action is not ActionType.GIT_MERGE]
@@ -43,7 +45,7 @@ def activate(
         team = project.agents.exclude(status=Agent.Status.RETIRED)
         if impl:
             for run in project.runs.live().exclude(impl=impl):
-                transitions.requeue(transitions.lock_task(run.task))
+                lifecycle.requeue(lifecycle.lock_task(run.task))
             team.update(impl=impl)
         if task_budget_micros is not None:
             limits.set_task_budget(user, project, task_budget_micros)
@@ -54,11 +56,9 @@ def activate(
         if paying := list(team.filter(impl=Agent.Impl.REAL)):
             readiness.check_project(project)
             limits.check_budget(project, max(agent.allowance_micros for agent in paying))
-        if project.state == Project.State.INACTIVE:
+        if lifecycle.activate_project(project):
             names = ", ".join(team.order_by("name").values_list("name", flat=True))
             emit(project, "execution.activated", f"{user} activated {names}.", actor=user)
-            project.state = Project.State.ACTIVE
-            project.save(update_fields=["state"])
         resume(user, project)
         for module in modules:
             suggest_parallelism(module)
@@ -68,7 +68,7 @@ def pause(user: User, project: Project) -> None:
     """No task is claimed, and runs stop at their next turn. Approved merges still land."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
-        if _switch(project, Project.State.PAUSED):
+        if lifecycle.pause_project(project):
             emit(project, "execution.paused", f"{user} paused execution.", actor=user)
 
 
@@ -76,10 +76,10 @@ def resume(user: User, project: Project) -> None:
     """Also resumes the agents that paused themselves, and tries the cause of each hold now."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
-        was_paused = _switch(project, Project.State.ACTIVE)
+        was_paused = lifecycle.resume_project(project)
         was_held = project.holds.exists()
         holds.try_again_now(project)
-        if transitions.resume_agents(project.agents.filter(hold=None)) or was_paused or was_held:
+        if lifecycle.resume_agents(project.agents.filter(hold=None)) or was_paused or was_held:
             emit(project, "execution.resumed", f"{user} resumed execution.", actor=user)
         for run in project.runs.movable():
             dispatch.continue_run(run)
@@ -119,7 +119,7 @@ def parallelize(user: User, module: Module) -> Agent:
         Module.objects.filter(pk=module.pk).update(suggestion=Module.Suggestion.ACCEPTED)
         sentence = f"{user} added {agent} to {module}."
         emit(project, "execution.parallelized", sentence, agent=agent, actor=user)
-        dispatch.send("claim", agent.pk)
+        dispatch.send(Step.CLAIM, agent.pk)
     return agent
 
 
@@ -127,21 +127,10 @@ def dismiss(user: User, agent: Agent) -> None:
     """Its task returns to the backlog with the work so far. Its worktree becomes an orphan."""
     require(user, agent.project, Role.MAINTAINER)
     with project_lock(agent.project):
-        Agent.objects.filter(pk=agent.pk).update(
-            status=Agent.Status.RETIRED, **transitions.NOT_PAUSED
-        )
+        lifecycle.retire_agents(Agent.objects.filter(pk=agent.pk))
         if run := agent.runs.live().first():
-            transitions.requeue(transitions.lock_task(run.task))
+            lifecycle.requeue(lifecycle.lock_task(run.task))
         emit(agent.project, "dev.retired", f"{user} dismissed {agent}.", agent=agent, actor=user)
-
-
-def _switch(project: Project, state: Project.State) -> bool:
-    project.refresh_from_db(fields=["state"])
-    if project.state == Project.State.INACTIVE:
-        raise Refused(f"Execution of {project} has not been activated.")
-    changed, project.state = project.state != state, state
-    project.save(update_fields=["state"])
-    return changed
 
 
 def _team(module: Module) -> list[Agent]:
@@ -153,7 +142,9 @@ def _hire(user: User, module: Module) -> Agent:
     project, team = module.project, _team(module)
     # A retired agent returns as it was, so that a noop does not come back as a paying agent.
     agent = module.agents.filter(status=Agent.Status.RETIRED).order_by("pk").first()
-    if agent is None:
+    if agent:
+        lifecycle.rehire_agent(agent)
+    else:
         # The second agent of `api` must leave `dev-api-2` to a module named `api-2`.
         others = project.modules.exclude(pk=module.pk).values_list("name", flat=True)
         taken = {*project.agents.values_list("name", flat=True), *(f"dev-{n}" for n in others)}
@@ -174,6 +165,6 @@ def _hire(user: User, module: Module) -> Agent:
         agent.autonomies.all().delete()
         inherited = team[0].autonomies.values("action_type", "verdict", "seeded")
         Autonomy.objects.bulk_create(Autonomy(agent=agent, **row) for row in inherited)
-    agent.activated_by, agent.status = user, Agent.Status.IDLE
+    agent.activated_by = user
     agent.save()
     return agent

@@ -7,11 +7,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from devorch import lifecycle
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.execution import holds
-from devorch.lifecycle.events import emit
-from devorch.models import Agent, Hold, Project, Run, Task
-from devorch.runtime import dispatch
+from devorch.models import Agent, Hold, Project, Run
 from devorch.runtime.locks import project_lock
 
 
@@ -40,26 +39,7 @@ def claim(agent_id: int) -> Run | None:
         # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
         claimable = agent.module.tasks.claimable().select_for_update(of=["self"], skip_locked=True)
         task = claimable.first()
-        if task is None:
-            return None
-        task.status = Task.Status.IN_PROGRESS
-        if task.budget_micros is None:
-            task.budget_micros = task.spent_micros + agent.allowance_micros
-        task.save(update_fields=["status", "budget_micros"])
-        idle.update(status=Agent.Status.WORKING)
-        project = agent.project
-        run = Run.objects.create(
-            project=project,
-            task=task,
-            agent=agent,
-            impl=agent.impl,
-            model=agent.module.model or project.model,
-            worktree=agent.name,
-            target=project.base,
-        )
-        emit(project, "task.claimed", f"{agent} took {task}: {task.title}", task=task, agent=agent)
-        dispatch.continue_run(run)
-    return run
+        return lifecycle.start_run(agent, task) if task else None
 
 
 def is_low_on_disk() -> bool:

@@ -3,10 +3,10 @@
 from django.contrib.auth.models import User
 
 from agents.proof.verdict import read_proof
-from devorch.backlog import transitions
-from devorch.backlog.transitions import TaskBlocked
+from devorch import lifecycle
 from devorch.execution.guard import caution_about_push
 from devorch.execution.run_context import RunContext
+from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Task
 from devorch.renamed import old_names_of
@@ -51,16 +51,16 @@ def push_commit(ctx: RunContext) -> None:
             "push_rejected", Task.Origin.INFRA, reason, f"{error}\n\n{way_on}"
         ) from error
     with ctx.fenced():
-        transitions.update(ctx.task, branch=run.branch)
+        lifecycle.update_task(ctx.task, branch=run.branch)
         ctx.advance(action)
 
 
 def _start_over(ctx: RunContext) -> None:
     """The push would publish what the base dropped. The next run carries the work off it."""
     with ctx.fenced():
-        task = transitions.lock_task(ctx.task)
-        transitions.update(task, feedback="")  # this run has dealt with it
-        transitions.requeue(task)
+        task = lifecycle.lock_task(ctx.task)
+        lifecycle.update_task(task, feedback="")  # this run has dealt with it
+        lifecycle.requeue(task)
         sentence = f"{ctx.run.target} was rewritten, so {task} is carried onto it before a push."
         emit(ctx.project, "task.returned", sentence, task=task)
 

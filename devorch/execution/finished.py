@@ -5,7 +5,7 @@ from dataclasses import replace
 from django.db.models import Q
 
 from agents.proof.verdict import PROOF, Refusal, read_proof
-from devorch.backlog import transitions
+from devorch import lifecycle
 from devorch.execution.provers import prover_of
 from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
@@ -35,7 +35,7 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
     if isinstance(verdict, Refusal):
         feedback = f"The finished work fails on the present {run.target}.\n{verdict.message}"
         with ctx.fenced():
-            transitions.update(ctx.task, feedback=sanitize(mask(feedback)))
+            lifecycle.update_task(ctx.task, feedback=sanitize(mask(feedback)))
         return False
     verdict = replace(verdict, undelivered=before.undelivered if before else [])
     proof = mask.within(PROOF.to_data(verdict))

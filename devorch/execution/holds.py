@@ -12,14 +12,15 @@ from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
+from devorch import lifecycle
 from devorch.accounts.roles import has_role
-from devorch.backlog import transitions
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Hold, Project, Run
 from devorch.runtime import dispatch
 from devorch.runtime.leases import back_off, from_now
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
+from devorch.step_names import Step
 from policy import Role
 
 Cause = Hold.Cause
@@ -81,7 +82,7 @@ def check_after(hold: Hold, delay: float) -> None:
     Hold.objects.filter(pk=hold.pk).update(
         not_before=due, nudged_at=due, nudges=0, lease_until=None, lease_token=F("lease_token") + 1
     )
-    dispatch.send("check_hold", hold.pk, delay=delay or None)
+    dispatch.send(Step.CHECK_HOLD, hold.pk, delay=delay or None)
 
 
 def _announce(hold: Hold) -> None:
@@ -98,23 +99,17 @@ def _announce(hold: Hold) -> None:
 def pause(agent: Agent, hold: Hold) -> None:
     """Call inside `project_lock(project)`. If the hold was lifted meanwhile, the agent goes on."""
     if not (current := Hold.objects.filter(pk=hold.pk).first()):
-        dispatch.send("claim", agent.pk)
+        dispatch.send(Step.CLAIM, agent.pk)
         return
     if current.on_trial and not current.trial_run_id:
         return
     usual = Agent.Pause.SETUP if current.needs_person else Agent.Pause.OUTAGE
-    active = Agent.objects.filter(pk=agent.pk, status__in=[Agent.Status.IDLE, Agent.Status.WORKING])
-    active.update(
-        status=Agent.Status.PAUSED,
-        paused_for=PAUSES.get(Cause(current.cause), usual),
-        pause_reason=current.reason,
-        hold=current,
-    )
+    lifecycle.hold_agent(agent, PAUSES.get(Cause(current.cause), usual), current)
 
 
 def let_agents_go(hold: Hold) -> None:
     runs = list(Run.objects.live().filter(agent__hold=hold))
-    transitions.resume_agents(hold.agents.all())
+    lifecycle.resume_agents(hold.agents.all())
     for run in runs:
         dispatch.continue_run(run)
     dispatch.wake(hold.project)
@@ -132,7 +127,7 @@ def lift(hold: Hold) -> None:
     elif current.announced:
         emit(project, "execution.hold_lifted", f"Work goes on. It was held: {current.reason}")
     for queue in project.merge_queues.with_work():
-        dispatch.send("merge", queue.pk)
+        dispatch.send(Step.MERGE, queue.pk)
     current.delete()
 
 

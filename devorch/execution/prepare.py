@@ -1,9 +1,9 @@
 """Step 1: choose the branch, and put the task's starting point in the agent's worktree."""
 
-from devorch.backlog import transitions
-from devorch.backlog.transitions import TaskBlocked
+from devorch import lifecycle
 from devorch.execution import readiness
 from devorch.execution.run_context import RunContext
+from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, PullRequest, Run, Task
 from devorch.renamed import old_names_of
@@ -103,7 +103,7 @@ def _report_left_out(ctx: RunContext, earlier: Run, cause: str) -> None:
     if sentence not in task.feedback:
         feedback = f"{task.feedback}\n\n{sentence} Do again whatever your files lack."
         with ctx.fenced():
-            transitions.update(task, feedback=feedback.strip())
+            lifecycle.update_task(task, feedback=feedback.strip())
             emit(ctx.project, "execution.work_missing", sentence, task=task, agent=ctx.agent)
 
 
@@ -140,7 +140,7 @@ def _off_dropped_commits(
             commits.append(commit)
     if conflicts and REWRITTEN not in ctx.task.feedback:
         with ctx.fenced():
-            transitions.update(ctx.task, feedback=f"{ctx.task.feedback}\n\n{REWRITTEN}".strip())
+            lifecycle.update_task(ctx.task, feedback=f"{ctx.task.feedback}\n\n{REWRITTEN}".strip())
     return commits, conflicts
 
 

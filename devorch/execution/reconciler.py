@@ -13,6 +13,7 @@ from devorch.execution.troubles import hold_unstaffed_modules
 from devorch.models import Agent, MergeQueue, Module, Notification, Run, Task
 from devorch.models.base import Leased
 from devorch.runtime import dispatch
+from devorch.step_names import Step
 
 Row = TypeVar("Row", bound=Leased)
 MOST_PERIODS_BETWEEN_NUDGES = 8
@@ -22,14 +23,14 @@ def reconcile(at_start: bool = False) -> None:
     for run in _overdue(Run.objects.movable().filter(served()), at_start):
         dispatch.continue_run(run)
     for queue in _overdue(MergeQueue.objects.with_work(), at_start):
-        dispatch.send("merge", queue.pk)
+        dispatch.send(Step.MERGE, queue.pk)
     for notification in _overdue(Notification.objects.all(), at_start):
-        dispatch.send("notify", notification.pk)
+        dispatch.send(Step.NOTIFY, notification.pk)
     for hold in _overdue(watched_holds(), at_start):
-        dispatch.send("check_hold", hold.pk)
+        dispatch.send(Step.CHECK_HOLD, hold.pk)
     hold_unstaffed_modules(Module.objects.filter(served()))
     for agent in agents_with_work().filter(served()).values_list("pk", flat=True):
-        dispatch.send("claim", agent)
+        dispatch.send(Step.CLAIM, agent)
 
 
 def agents_with_work() -> QuerySet[Agent]:

@@ -9,6 +9,7 @@ from django.db import transaction
 
 from agents.recipe import Recipe, SetupFailed
 from agents.sandbox import Sandbox
+from devorch import lifecycle
 from devorch.actions.proposals import block_for, propose
 from devorch.execution.recipes import recipe_of
 from devorch.execution.rescue import RESCUE_REFS, rescue
@@ -54,7 +55,7 @@ class RunContext:
         with transaction.atomic():
             self.lease.release(0, step=following, attempts=0, **fields)
             if executed:
-                Action.objects.filter(pk=executed.pk).update(status=Action.Status.EXECUTED)
+                lifecycle.finish_action(executed.pk)
 
     def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
         """Propose an action, once, and start it if allowed. Says too if it had begun before."""
@@ -66,7 +67,7 @@ class RunContext:
                 owners = {"run": self.run, "task": self.task, "key": key, "sha": sha}
                 action = propose(self.project, self.agent, request, start=True, **owners)
             elif action.status == Action.Status.APPROVED:
-                Action.objects.filter(pk=action.pk).update(status=Action.Status.RUNNING)
+                lifecycle.start_action(action.pk)
         if action.status == Action.Status.PENDING:
             raise AwaitsApproval
         return action, began_before

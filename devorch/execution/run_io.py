@@ -15,6 +15,7 @@ from agents.io import Approved, Clearance, CutOff, Denied
 from agents.journal import Call, Entry, Reply, Result
 from agents.proof.prover import Prover
 from agents.proof.verdict import PROOF, Proof, Refusal
+from devorch import lifecycle
 from devorch.actions.proposals import denial
 from devorch.execution import holds, ledger
 from devorch.execution.claims import served
@@ -65,9 +66,8 @@ class RunIO:
                 self._lease.write(**progress)
                 self._append(entry)
                 if isinstance(entry, Result) and entry.call in self._running:
-                    status = Action.Status.FAILED if entry.cut_off else Action.Status.EXECUTED
-                    action = Action.objects.filter(pk=self._running[entry.call])
-                    action.update(status=status, result=entry.text.partition("\n")[0][:200])
+                    action_id, result = self._running[entry.call], entry.text.partition("\n")[0]
+                    lifecycle.finish_action(action_id, failed=entry.cut_off, result=result[:200])
 
         retry_on_disconnect(write)
         self._next_position += 1

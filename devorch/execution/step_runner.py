@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from agents.failures import ModelFailure, NoAccess, Outage
 from agents.recipe import SetupFailed
-from devorch.backlog import transitions
-from devorch.backlog.transitions import TaskBlocked
+from devorch import lifecycle
 from devorch.errors import BadInput
 from devorch.execution import holds, ledger
 from devorch.execution.claims import is_low_on_disk, low_disk, served
@@ -14,9 +13,9 @@ from devorch.execution.holds import Held, Trouble
 from devorch.execution.run_context import AwaitsApproval, RunContext
 from devorch.execution.step_timing import timed_step
 from devorch.execution.troubles import model_trouble, repository_trouble
-from devorch.lifecycle import charges
+from devorch.lifecycle import TaskBlocked, charges
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Hold, Project, Run, Task
+from devorch.models import Hold, Project, Run, Task
 from devorch.runtime import dispatch
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
@@ -90,7 +89,7 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
     match stop:
         case AwaitsApproval() if run.actions.pending().exists():
             ctx.lease.release(attempts=0)
-            Agent.objects.filter(pk=run.agent_id).update(status=Agent.Status.WAITING)
+            lifecycle.await_approval(run)
         case AwaitsApproval():  # decided in the meantime
             _again(ctx, 0, attempts=0)
         case HandOff():
@@ -145,7 +144,7 @@ def _again(ctx: RunContext, delay: float, **fields: object) -> None:
 def _block(ctx: RunContext, why: TaskBlocked) -> None:
     # Money that an outage ate is no sign of a bad task.
     is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
-    transitions.block(transitions.lock_task(ctx.task), why, trips_breaker=not is_outage)
+    lifecycle.block(lifecycle.lock_task(ctx.task), why, trips_breaker=not is_outage)
 
 
 def _hold(ctx: RunContext, trouble: Trouble) -> None:
@@ -157,7 +156,7 @@ def _wait_for(ctx: RunContext, hold: Hold) -> None:
     has_paid_work = run.turns > 0 and hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK)
     if hold.needs_person and run.step in BEFORE_DELIVERY and not has_paid_work:
         # What the person mends may be the model or the base, which a run fixes at its start.
-        transitions.requeue(transitions.lock_task(ctx.task))
+        lifecycle.requeue(lifecycle.lock_task(ctx.task))
     else:
         # The run whose call failed comes back last, so that no one task pays for every trial.
         delay = back_off(hold.failures) + back_off(1) if hold.failures_cost_money else 0

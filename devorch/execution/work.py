@@ -10,12 +10,12 @@ from agents.noop import NoopAgent
 from agents.real import RealAgent
 from agents.sandbox import Sandbox
 from agents.text import bullets
-from devorch.backlog.transitions import TaskBlocked
 from devorch.execution import readiness
 from devorch.execution.finished import pass_on_finished_work
 from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
 from devorch.execution.run_io import RunIO
+from devorch.lifecycle import TaskBlocked
 from devorch.models import PullRequest, Task
 from devorch.renamed import old_names_of
 from devorch.runtime.masking import sanitize

@@ -7,6 +7,7 @@ from agents.text import clip
 from devorch.models import Agent, Event, Notification, Project, Task
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
+from devorch.step_names import Step
 
 NEEDS_A_PERSON = ("task.blocked", "action.pending", "dev.paused", "execution.low_disk")
 
@@ -25,4 +26,4 @@ def emit(
         project=project, kind=kind, text=text, task=task, agent=agent, actor=actor
     )
     if kind in NEEDS_A_PERSON and settings.ENV.webhook_url:
-        dispatch.send("notify", Notification.objects.create(event=event).pk)
+        dispatch.send(Step.NOTIFY, Notification.objects.create(event=event).pk)

@@ -1,8 +1,8 @@
 """Whether a merge is still allowed. Asked before it is built, and again as it lands."""
 
+from devorch import lifecycle
 from devorch.actions.proposals import judge
 from devorch.merging.turn import Turn
-from devorch.models import Action
 from devorch.review.opening import merge_request, propose_merge
 from devorch.review.outside_changes import base_of, catch_up
 from gitops.providers import PullStatus
@@ -14,7 +14,7 @@ def confirm(turn: Turn, status: PullStatus, branches: Branches, landing: str = "
     """If it is not, it is proposed anew. Once `landing` is stored, nobody can withdraw it."""
     base = base_of(turn.pull, status, turn.workspace)
     with turn.fenced():
-        if not turn.action_row.update(status=Action.Status.RUNNING, landing=""):
+        if not lifecycle.start_action(turn.action.pk, landing=""):
             return False
         turn.project.note_default_branch(branches)
         if catch_up(turn.pull, status, base):

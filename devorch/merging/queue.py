@@ -33,6 +33,7 @@ from devorch.models import Action, MergeQueue
 from devorch.runtime import dispatch
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
+from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.providers import TryLater
 
@@ -51,11 +52,11 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
     if lease is None:
         return
     queue = lease.row
-    with lease, timed_step(queue.project, "merge", target=queue.target), suppress(LeaseLost):
-        step, delay = "merge", 0.0
+    with lease, timed_step(queue.project, Step.MERGE, target=queue.target), suppress(LeaseLost):
+        step, delay = Step.MERGE, 0.0
         if action := _next_in(queue):
             outcome = Merge(lease, action).attempt(may_run_suite)
-            step = "merge_with_suite" if isinstance(outcome, NeedsSuite) else "merge"
+            step = Step.MERGE_WITH_SUITE if isinstance(outcome, NeedsSuite) else Step.MERGE
             delay = _pause_after(outcome, action, queue)
         retry_on_disconnect(lambda: lease.release(delay, attempts=0))
         # After the release, or an approval that came in the meantime could find the lease held.

@@ -7,12 +7,11 @@ from django.utils import timezone
 
 from agents.proof.verdict import PROOF, Proof, Refusal
 from agents.text import bullets
-from devorch.backlog import transitions
+from devorch import lifecycle
 from devorch.execution import holds
 from devorch.lifecycle.events import emit
 from devorch.merging import outcomes
 from devorch.merging.turn import Turn
-from devorch.models import Action
 from devorch.review.opening import body_of_head, propose_merge
 from devorch.review.pulls import rebase_advice
 from devorch.runtime.masking import sanitize
@@ -31,7 +30,7 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
     match outcome:
         case outcomes.Landed(commit):
             action.update(result="")
-            transitions.finish_pull(pull, commit)
+            lifecycle.finish_pull(pull, commit)
         case outcomes.Withdrawn():
             pass
         case outcomes.NeedsSuite() | outcomes.Interrupted():
@@ -80,7 +79,7 @@ def _explain(turn: Turn, notice: str) -> None:
 def _fail(turn: Turn, reason: str) -> None:
     pull = turn.pull
     _explain(turn, reason)
-    turn.action_row.update(status=Action.Status.FAILED)
+    lifecycle.finish_action(turn.action.pk, failed=True)
     emit(turn.project, "action.failed", f"{pull} was not merged. {reason}", task=pull.task)
     propose_merge(pull, caution="the last attempt to merge it failed")
 
@@ -88,7 +87,7 @@ def _fail(turn: Turn, reason: str) -> None:
 def _send_back(turn: Turn, reason: str, evidence: str) -> None:
     if task := turn.pull.task:
         _explain(turn, f"{reason}\n{evidence}")
-        transitions.send_back(transitions.lock_task(task), reason, evidence)
+        lifecycle.send_back(lifecycle.lock_task(task), reason, evidence)
     else:
         _fail(turn, f"{reason}\n{evidence}")
 
@@ -103,7 +102,7 @@ def _start_over(turn: Turn, dropped: list[str]) -> None:
         f"task's own change is carried onto the new {pull.target}, to be proved and approved again."
     )
     _explain(turn, reason)
-    transitions.requeue(transitions.lock_task(pull.task))
+    lifecycle.requeue(lifecycle.lock_task(pull.task))
     emit(turn.project, "task.returned", f"{pull}: {reason}", task=pull.task)
 
 

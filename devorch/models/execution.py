@@ -3,6 +3,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from devorch import step_names
 from devorch.models.backlog import Task
 from devorch.models.base import Leased, choices
 from devorch.models.project import Module, Project
@@ -90,11 +91,13 @@ class RunQuerySet(models.QuerySet["Run"]):
 
 class Run(Leased):
     class Step(models.TextChoices):
-        PREPARE = "prepare"
-        WORK = "work"
-        COMMIT = "commit"
-        PUSH = "push"
-        OPEN_PR = "open_pr"
+        """The steps of a run, in order."""
+
+        PREPARE = step_names.Step.PREPARE.value
+        WORK = step_names.Step.WORK.value
+        COMMIT = step_names.Step.COMMIT.value
+        PUSH = step_names.Step.PUSH.value
+        OPEN_PR = step_names.Step.OPEN_PR.value
 
     class Outcome(models.TextChoices):
         DELIVERED = "delivered"

@@ -20,6 +20,7 @@ from devorch.models import Action, Agent, Project, Task
 from devorch.operations.watching import Watch, can_move, watching
 from devorch.review.pulls import open_merge
 from devorch.runtime import dispatch
+from devorch.step_names import Step
 from gitops.files import remove_tree
 from gitops.runner import Git
 
@@ -120,13 +121,15 @@ class Demo:
 
     def an_orphan_is_removed(self, agent: Agent) -> None:
         self.say("\n4. Cleanup")
-        scheduled = PeriodicTask.objects.filter(task__in=["reconcile", "clean_up"], enabled=True)
+        scheduled = PeriodicTask.objects.filter(
+            task__in=[Step.RECONCILE, Step.CLEAN_UP], enabled=True
+        )
         self.wait(lambda: scheduled.count() == 2)
         self.check(
             scheduled.count() == 2, "Beat has the reconciler and the cleanup on its schedule"
         )
         activation.dismiss(self.user, agent)
-        dispatch.send("clean_up")
+        dispatch.send(Step.CLEAN_UP)
         self.wait(self.project.events.filter(kind="execution.worktree_removed").exists)
         left = sorted(path.name for path in self.project.workspace_root.glob(".worktrees/*"))
         self.check(

@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from agents.budget import MICROS
 from devorch.models import Action, Agent, Project, Run, StepTime, Task
 from devorch.operations.services import ROLES, running_roles
+from devorch.step_names import Step
 
 
 @dataclass
@@ -33,7 +34,7 @@ class ProjectMetrics(Collector):
         queues = [
             *due.annotate(Count("pk"), Min("not_before")),
             *(
-                (slug, "merge", n, since)
+                (slug, Step.MERGE.value, n, since)
                 for slug, n, since in merges.annotate(Count("pk"), Min("decided_at"))
             ),
         ]

@@ -13,6 +13,7 @@ from django.conf import settings
 from devorch.models import Event, Notification
 from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease, LeaseLost, back_off
+from devorch.step_names import Step
 
 logger = logging.getLogger(__name__)
 MAX_TRIES = 12
@@ -27,7 +28,7 @@ def deliver(notification_id: int) -> None:
         lease.check()
         if (problem := _post(lease.row.event)) and lease.row.attempts < MAX_TRIES:
             lease.release(delay := back_off(lease.row.attempts))
-            dispatch.send("notify", notification_id, delay=delay)
+            dispatch.send(Step.NOTIFY, notification_id, delay=delay)
         else:
             due.delete()
         if problem:

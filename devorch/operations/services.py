@@ -24,6 +24,7 @@ from devorch.runtime import dispatch
 from devorch.runtime.capacity import LANES
 from devorch.runtime.database import UNREACHABLE, release_connection, retry_on_disconnect
 from devorch.runtime.leases import from_now, worker_stopping
+from devorch.step_names import Step
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def run_worker(queue: str) -> None:
     def catch_up(**details: object) -> None:
         retry_on_disconnect(lambda: reconcile(at_start=True))
         if queue == SHORT:
-            dispatch.send("clean_up")
+            dispatch.send(Step.CLEAN_UP)
         release_connection()
 
     def stop_at_next_turn(**details: object) -> None:

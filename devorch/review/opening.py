@@ -5,15 +5,16 @@ from copy import copy
 from django.db.models import Max
 
 from agents.proof.verdict import PROOF, Proof, read_proof
+from devorch import lifecycle
 from devorch.actions.proposals import denial, propose
-from devorch.backlog import transitions
 from devorch.execution.providers import as_pull, provider_of
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Project, PullRequest, Run, Task
+from devorch.models import Action, Project, PullRequest
 from devorch.renamed import old_names_of
 from devorch.review.description import body_of, title_of
 from devorch.runtime import dispatch
+from devorch.step_names import Step
 from policy import ActionType, Request
 
 __getattr__ = old_names_of(__name__)
@@ -38,11 +39,10 @@ def open_pull(ctx: RunContext) -> None:
     pull.provider_number, pull.url = published.number, published.url
 
     with ctx.fenced():
-        Action.objects.filter(pk=action.pk).update(status=Action.Status.EXECUTED)
+        lifecycle.finish_action(action.pk)
         verb = "updated" if pull.pk else "opened"
         store(pull)
-        transitions.end_run(task, Run.Outcome.DELIVERED)
-        transitions.update(task, status=Task.Status.IN_REVIEW, feedback="", returning=False)
+        lifecycle.deliver(task)
         sentence = f"{ctx.agent} {verb} {pull}: {pull.title}"
         emit(project, f"pr.{verb}", sentence, task=task, agent=ctx.agent)
         propose_merge(pull)
@@ -73,7 +73,7 @@ def merge_request(pull: PullRequest, caution: str = "") -> Request:
 
 def propose_merge(pull: PullRequest, caution: str = "") -> None:
     """For the PR's present head. Any earlier proposal no longer counts."""
-    transitions.supersede(pull.actions.all())
+    lifecycle.supersede(pull.actions.all())
     project = pull.project
     queue, _ = project.merge_queues.get_or_create(target=pull.target)
     agent = pull.run.agent if pull.run else None
@@ -82,6 +82,6 @@ def propose_merge(pull: PullRequest, caution: str = "") -> None:
         project, agent, request, pull=pull, task=pull.task, queue=queue, sha=pull.head_sha
     )
     if action.status == Action.Status.AUTO_APPROVED:
-        dispatch.send("merge", queue.pk)
+        dispatch.send(Step.MERGE, queue.pk)
     elif action.status == Action.Status.DENIED:
-        transitions.reject_pull(pull, "merge_denied", f"The merge was denied: {denial(action)}")
+        lifecycle.reject_pull(pull, "merge_denied", f"The merge was denied: {denial(action)}")

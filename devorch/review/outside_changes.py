@@ -1,6 +1,6 @@
 """Catching up with what happened to a pull request outside devorch."""
 
-from devorch.backlog import transitions
+from devorch import lifecycle
 from devorch.errors import BadInput
 from devorch.execution.providers import as_pull, provider_of
 from devorch.execution.workspaces import workspace_of
@@ -10,6 +10,7 @@ from devorch.review.opening import propose_merge
 from devorch.runtime import dispatch
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
+from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.history import dropped_commits, merge_bases
 from gitops.providers import PullStatus, TryLater
@@ -56,10 +57,10 @@ def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
 def catch_up(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
     """Call under the project's lock. Returns whether the PR was other than we thought."""
     if status.state == "merged":
-        transitions.finish_pull(pull, status.merge_commit)
+        lifecycle.finish_pull(pull, status.merge_commit)
     elif status.state == "closed":
         reason = "It was closed outside devorch, or its branch was deleted."
-        transitions.reject_pull(pull, "pr_closed", reason)
+        lifecycle.reject_pull(pull, "pr_closed", reason)
     elif (status.head, status.target) == (pull.head_sha, pull.target):
         return False
     elif pull.task and pull.task.status != Task.Status.IN_REVIEW:
@@ -82,4 +83,4 @@ def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
         for action in pull.actions.pending():
             action.needs_proof = True
             action.save(update_fields=["needs_proof"])
-            dispatch.send("merge_with_suite", action.queue_id)
+            dispatch.send(Step.MERGE_WITH_SUITE, action.queue_id)

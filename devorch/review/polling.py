@@ -20,6 +20,7 @@ from devorch.runtime.database import release_connection
 from devorch.runtime.leases import from_now
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
+from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.providers import PullStatus, TryLater
 from gitops.workspace import Workspace
@@ -33,7 +34,7 @@ logger = logging.getLogger(__name__)
 def poll(project: Project) -> None:
     if project.github_rests_until and project.github_rests_until > timezone.now():
         return
-    with logs.about(project=project, step="poll"):
+    with logs.about(project=project, step=Step.POLL):
         try:
             workspace = workspace_of(project, release_connection)
             github = github_of(project, workspace)

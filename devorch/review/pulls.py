@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from django.contrib.auth.models import User
 
 from agents.text import bullets
+from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.backlog import transitions
 from devorch.backlog.tasks import new_allowance
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.execution.providers import as_pull, provider_of
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Project, PullRequest, Task
+from devorch.models import Action, Project, PullRequest
 from devorch.review.description import closing, code
 from devorch.review.opening import propose_merge, store
 from devorch.runtime.database import release_connection
@@ -69,23 +69,23 @@ def send_feedback(
 ) -> None:
     if pull.task is None:
         raise Refused(f"{pull} is a promotion, with no agent to ask. Add a task instead.")
-    task = transitions.lock_task(pull.task)
+    task = lifecycle.lock_task(pull.task)
     said = f"{reviewer} asked for changes to {pull}: {feedback}"
-    transitions.requeue(task, said, **new_allowance(task, budget_micros))
+    lifecycle.requeue(task, said, **new_allowance(task, budget_micros))
     emit(pull.project, "pr.changes_requested", said, task=task, actor=actor)
 
 
 def reconsider(user: User, pull: PullRequest) -> None:
     """Put a blocked task's PR up for merging as it stands. The queue still tests it."""
     with _while_open(user, pull):
-        if pull.task and (task := transitions.lock_task(pull.task)).blocked:
-            transitions.update(task, status=Task.Status.IN_REVIEW, **transitions.NOT_BLOCKED)
+        if pull.task and (task := lifecycle.lock_task(pull.task)).blocked:
+            lifecycle.reconsider(task)
             propose_merge(pull, caution="its task was blocked")
 
 
 def close(user: User, pull: PullRequest, reason: str = "") -> None:
     with _while_open(user, pull):
-        transitions.reject_pull(pull, "pr_closed", f"{user} closed its PR. {reason}".strip(), user)
+        lifecycle.reject_pull(pull, "pr_closed", f"{user} closed its PR. {reason}".strip(), user)
 
 
 def promote(user: User, project: Project) -> PullRequest:

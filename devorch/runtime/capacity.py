@@ -8,6 +8,8 @@ from celery import Signature, Task
 from celery.exceptions import Ignore
 from django.conf import settings
 
+from devorch.step_names import AGENT_STEPS, DATABASE_ONLY_STEPS, Step
+
 OFFERS_TO_OTHERS = 3
 
 
@@ -47,13 +49,9 @@ AGENTS = Lane(settings.ENV.worker_threads)
 LANES = (CONTROL, NETWORK, MERGE_SUITES, AGENTS)
 
 LANE_OF_STEP = {
-    "claim": CONTROL,
-    "reconcile": CONTROL,
-    "poll": CONTROL,
-    "clean_up": CONTROL,
-    "prepare": AGENTS,
-    "work": AGENTS,
-    "merge_with_suite": MERGE_SUITES,
+    **dict.fromkeys(DATABASE_ONLY_STEPS, CONTROL),
+    **dict.fromkeys(AGENT_STEPS, AGENTS),
+    Step.MERGE_WITH_SUITE: MERGE_SUITES,
 }
 
 

@@ -9,11 +9,12 @@ from kombu.exceptions import OperationalError
 
 from devorch.celery import app
 from devorch.models import Agent, Project, Run
+from devorch.step_names import Step
 
 logger = logging.getLogger(__name__)
 
 
-def send(step: str, *ids: object, delay: float | None = None) -> None:
+def send(step: Step, *ids: object, delay: float | None = None) -> None:
     _after_commit(lambda: app.send_task(step, ids, countdown=delay))
 
 
@@ -31,7 +32,7 @@ def wake(project: Project) -> None:
 
 def _wake(project: Project) -> None:
     for agent in project.agents.filter(status=Agent.Status.IDLE).values_list("pk", flat=True):
-        app.send_task("claim", (agent,))
+        app.send_task(Step.CLAIM, (agent,))
 
 
 def _after_commit(publish: Callable[[], object]) -> None:

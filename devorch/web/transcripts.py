@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from agents import journal
 from agents.journal import Call, Note, Prompt, Reply, Result
 from agents.text import clip
-from devorch.models import JournalEntry, Task
+from devorch.models import JournalEntry, Run, Task
 from devorch.runtime.masking import masked, sanitize
 
 WINDOW = 100  # entries
@@ -57,7 +57,7 @@ def since(task: Task, after: int) -> Transcript:
 
 
 def call_in_flight(task: Task) -> Call | None:
-    run = task.runs.live().filter(step="work").first()
+    run = task.runs.live().filter(step=Run.Step.WORK).first()
     row = run.journal.filter(kind="reply").order_by("position").last() if run else None
     if run is None or row is None:
         return None

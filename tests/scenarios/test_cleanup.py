@@ -7,6 +7,7 @@ from devorch.execution import activation
 from devorch.execution.cleanup import clean_up
 from devorch.models import JournalEntry
 from devorch.runtime import dispatch
+from devorch.step_names import Step
 from tests.support.replies import done, give_up, write
 
 pytestmark = pytest.mark.both_stacks
@@ -24,7 +25,7 @@ def test_an_orphan_is_removed_and_its_uncommitted_and_unpushed_work_is_kept(shop
     clean_up(shop.project)
     assert worktree.exists()
     activation.dismiss(shop.owner, shop.agent())
-    dispatch.send("clean_up_project", shop.project.pk)
+    dispatch.send(Step.CLEAN_UP_PROJECT, shop.project.pk)
     shop.wait(lambda: shop.events("execution.worktree_removed"))
 
     ref = shop.task("a").runs.get().rescues.get(ref__contains="unsaved").ref

@@ -16,6 +16,7 @@ from devorch.models import Process, Run
 from devorch.operations.child_processes import WORKERS, ChildProcesses
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
+from devorch.step_names import Step
 from devorch.steps import CHAIN
 from tests.support.replies import call, done, sh, write
 from tests.support.servers import wait_for
@@ -55,7 +56,7 @@ def test_each_step_takes_effect_once_however_often_it_is_delivered(shop):
         for step in Run.Step.values:
             assert [*sorted(pool.map(deliver, [step] * 2)), deliver(step)] == [False, True, False]
     merge = approve(shop.owner, shop.pending())
-    dispatch.send("merge", merge.queue_id)
+    dispatch.send(Step.MERGE, merge.queue_id)
     shop.settle()
     assert (shop.project.pulls.count(), shop.repo.git("rev-list", "--count", "main")) == (1, "3")
 

@@ -11,14 +11,15 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
 
+from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.backlog import limits, transitions
+from devorch.backlog import limits
 from devorch.backlog.edits import Replaced, carry_over
 from devorch.backlog.file.reading import Plan, find_cycle, hint
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Decision, Hold, Module, Project, PullRequest, Story, Task
+from devorch.models import Decision, Hold, Module, Project, PullRequest, Run, Story, Task
 from devorch.models.base import Loaded
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
@@ -71,8 +72,8 @@ def trial_load(user: User, plan: Plan) -> Iterator[Changes]:
 def remove_module(module: Module) -> None:
     """Its agents retire, those at work once they have finished."""
     Module.objects.filter(pk=module.pk).update(removed=True, suggestion=Module.Suggestion.NONE)
-    resting = module.agents.filter(status__in=[Agent.Status.IDLE, Agent.Status.PAUSED])
-    resting.update(status=Agent.Status.RETIRED)
+    at_work = Run.objects.live().values("agent")
+    lifecycle.retire_agents(module.agents.exclude(pk__in=at_work))
 
 
 def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
@@ -103,7 +104,7 @@ class _Loader:
             self.changes.notes.append(problem)  # activation refuses it
         self._decisions(modules)
         self._tasks(modules, self._stories())
-        transitions.block_stranded(self.project.tasks.all())
+        lifecycle.block_stranded(self.project.tasks.all())
 
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
         """Carry over what has changed in the file. Returns those fields' earlier values in it."""
@@ -242,7 +243,7 @@ class _Loader:
         dropped = self.project.tasks.filter(status=Task.Status.CANCELLED, loaded=DROPPED)
         for task in dropped:
             if task.key in self.plan.tasks:
-                transitions.update(task, status=Task.Status.TODO)
+                lifecycle.restore(task)
         wanted = {
             key: {
                 "title": task.spec.title,
@@ -259,9 +260,9 @@ class _Loader:
         self._dependencies(
             tasks, {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
         )
-        for task in map(transitions.lock_task, gone):
+        for task in map(lifecycle.lock_task, gone):
             if task.status == Task.Status.TODO and not task.runs.exists():
-                transitions.cancel(task, self.user)
+                lifecycle.cancel(task, self.user)
                 self._forget(task, "Cancelled, as no longer in the file", DROPPED)
             else:
                 self._forget(task, "No longer in the file, but begun and so left alone")

@@ -1,29 +1,23 @@
-"""Every move of a task after its claim, with what follows for its run, PR, actions and agent.
-
-Call these inside `project_lock(project)`. They touch rows only.
-"""
+"""A task's moves after its claim, with what follows for its run, PR, actions and agent."""
 
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
-from django.db.models import Exists, F, OuterRef, QuerySet
-from django.utils import timezone
+from django.db.models import QuerySet
 
 from agents.text import clip
-from devorch.errors import Refused
-from devorch.lifecycle import charges
+from devorch.lifecycle.actions import supersede
+from devorch.lifecycle.agents import count_block
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Agent, PullRequest, Run, Task
-from devorch.renamed import old_names_of
+from devorch.lifecycle.moves import TaskMoves
+from devorch.lifecycle.pulls import close_pull, mark_merged
+from devorch.lifecycle.runs import end_run
+from devorch.models import PullRequest, Run, Task
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 
-__getattr__ = old_names_of(__name__)
-
-BLOCKS_BEFORE_PAUSE = 3
 MAX_CORRECTIONS = 3
 FEEDBACK_CAP = 12_000
-NOT_PAUSED = {"paused_for": "", "pause_reason": "", "hold": None}
 NOT_BLOCKED = {"blocked_code": "", "blocked_reason": "", "blocked_origin": "", "diagnosis": ""}
 
 
@@ -42,58 +36,32 @@ def lock_task(task: Task) -> Task:
     return Task.objects.select_for_update(no_key=True).get(pk=task.pk)
 
 
-def update(task: Task, **fields: object) -> None:
+def update_task(task: Task, **fields: object) -> None:
+    """For fields other than its status."""
     Task.objects.filter(pk=task.pk).update(**fields)
     vars(task).update(fields)
 
 
-def supersede(actions: QuerySet[Action]) -> None:
-    """Raises Refused where a merge is past the point of no return."""
-    still_open = Action.objects.open() & actions
-    if still_open.exclude(landing="").exists():
-        raise Refused("Its merge is being pushed at this moment. Look again in a few seconds.")
-    still_open.update(status=Action.Status.SUPERSEDED)
+def deliver(task: Task) -> None:
+    """Its PR is open, at the head that this run made."""
+    end_run(task, Run.Outcome.DELIVERED)
+    TaskMoves.DELIVER.require(task, feedback="", returning=False)
 
 
-def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
-    """End the task's live run, if it has one, and free its agent."""
-    run = task.runs.live().select_related("agent__module").first()
-    if run is None:
-        return None
-    Run.objects.filter(pk=run.pk).update(
-        ended_at=timezone.now(), outcome=outcome, lease_token=F("lease_token") + 1, lease_until=None
-    )
-    charges.forfeit(run)
-    supersede(run.actions.all())
-    agent = Agent.objects.filter(pk=run.agent_id).exclude(status=Agent.Status.RETIRED)
-    status = Agent.Status.RETIRED if run.agent.module.removed else Agent.Status.IDLE
-    agent.update(status=status, **NOT_PAUSED)
-    if outcome == Run.Outcome.DELIVERED:
-        agent.update(blocks_in_a_row=0)
-    dispatch.send("claim", run.agent_id)
-    return run
+def reconsider(task: Task) -> None:
+    """A blocked task's open PR is up for review again."""
+    TaskMoves.RECONSIDER.require(task, **NOT_BLOCKED)
 
 
-def pause_agent(agent: Agent, cause: Agent.Pause, reason: str) -> None:
-    idle = Agent.objects.filter(pk=agent.pk, status=Agent.Status.IDLE)
-    if idle.update(status=Agent.Status.PAUSED, paused_for=cause, pause_reason=sanitize(reason)):
-        emit(agent.project, "dev.paused", f"{agent} paused. {reason}", agent=agent)
-
-
-def resume_agents(agents: QuerySet[Agent]) -> int:
-    paused = agents.filter(status=Agent.Status.PAUSED)
-    paused.filter(hold=None).update(blocks_in_a_row=0)
-    in_mid_run = paused.filter(Exists(Run.objects.live().filter(agent=OuterRef("pk"))))
-    resumed = in_mid_run.update(status=Agent.Status.WORKING, **NOT_PAUSED)
-    return resumed + paused.update(status=Agent.Status.IDLE, **NOT_PAUSED)
+def restore(task: Task) -> None:
+    TaskMoves.RESTORE.require(task)
 
 
 def block(task: Task, why: TaskBlocked, *, trips_breaker: bool = False) -> None:
     run = end_run(task, Run.Outcome.BLOCKED)
     supersede(task.actions.all())
-    update(
+    TaskMoves.PUT_BACK.require(
         task,
-        status=Task.Status.TODO,
         blocked_code=why.code,
         blocked_origin=why.origin,
         blocked_reason=clip(sanitize(why.reason), 1000),
@@ -103,10 +71,7 @@ def block(task: Task, why: TaskBlocked, *, trips_breaker: bool = False) -> None:
     sentence = f"Task {task} is blocked: {why.reason}"
     emit(task.project, "task.blocked", sentence, task=task, agent=agent)
     if agent and trips_breaker:
-        Agent.objects.filter(pk=agent.pk).update(blocks_in_a_row=agent.blocks_in_a_row + 1)
-        if agent.blocks_in_a_row + 1 >= BLOCKS_BEFORE_PAUSE:
-            reason = f"{BLOCKS_BEFORE_PAUSE} tasks in a row were blocked. Look for a common cause."
-            pause_agent(agent, Agent.Pause.BREAKER, reason)
+        count_block(agent)
 
 
 def requeue(task: Task, feedback: str = "", **fields: object) -> None:
@@ -115,9 +80,7 @@ def requeue(task: Task, feedback: str = "", **fields: object) -> None:
     supersede(task.actions.all())
     history = "\n\n".join(filter(None, [task.feedback, sanitize(feedback)]))
     feedback = clip(history, FEEDBACK_CAP, head=0.25)
-    update(
-        task, status=Task.Status.TODO, returning=True, feedback=feedback, **NOT_BLOCKED, **fields
-    )
+    TaskMoves.PUT_BACK.require(task, returning=True, feedback=feedback, **NOT_BLOCKED, **fields)
     block_stranded(Task.objects.filter(pk=task.pk))
     dispatch.wake(task.project)
 
@@ -135,16 +98,6 @@ def send_back(task: Task, reason: str, evidence: str) -> None:
     emit(task.project, "task.returned", f"Task {task} goes back to its agent. {reason}", task=task)
 
 
-def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> None:
-    supersede(pull.actions.all())
-    PullRequest.objects.filter(pk=pull.pk).update(
-        state=PullRequest.State.CLOSED, close_is_due=pull.provider_number is not None
-    )
-    if pull.provider_number is not None:
-        dispatch.send("poll_project", pull.project_id)
-    emit(pull.project, "pr.closed", f"{pull} was closed. {reason}", task=pull.task, actor=actor)
-
-
 def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = None) -> None:
     close_pull(pull, reason, actor)
     if pull.task:
@@ -157,16 +110,11 @@ def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = 
 
 def finish_pull(pull: PullRequest, merge_sha: str) -> None:
     """It is merged, by whatever hand."""
-    pull.actions.cleared().update(status=Action.Status.EXECUTED)
-    supersede(pull.actions.all())
-    PullRequest.objects.filter(pk=pull.pk).update(
-        state=PullRequest.State.MERGED, merge_sha=merge_sha, notice=""
-    )
-    emit(pull.project, "pr.merged", f"{pull} was merged into {pull.target}.", task=pull.task)
+    mark_merged(pull, merge_sha)
     if pull.task:
         task = lock_task(pull.task)
         end_run(task, Run.Outcome.CANCELLED)
-        update(task, status=Task.Status.DONE, **NOT_BLOCKED)
+        TaskMoves.FINISH.require(task, **NOT_BLOCKED)
         emit(pull.project, "task.done", f"Task {task} is done.", task=task)
         dispatch.wake(pull.project)
 
@@ -176,7 +124,7 @@ def cancel(task: Task, actor: User) -> None:
     end_run(task, Run.Outcome.CANCELLED)
     for pull in task.pulls.filter(state=PullRequest.State.OPEN):
         close_pull(pull, "Its task was cancelled.", actor)
-    update(task, status=Task.Status.CANCELLED, **NOT_BLOCKED)
+    TaskMoves.CANCEL.require(task, **NOT_BLOCKED)
     emit(task.project, "task.cancelled", f"{actor} cancelled {task}.", task=task, actor=actor)
 
 

@@ -1,0 +1,56 @@
+"""An action's moves: proposed, decided, begun and over."""
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from devorch.errors import Refused
+from devorch.lifecycle.moves import ActionMoves
+from devorch.models import Action
+from devorch.runtime.masking import sanitize
+from policy import Decision, Verdict
+
+FIRST_STATUSES = {
+    Verdict.DENY: Action.Status.DENIED,
+    Verdict.REQUIRE_APPROVAL: Action.Status.PENDING,
+    Verdict.AUTO_APPROVE: Action.Status.AUTO_APPROVED,
+}
+
+
+def create_action(decision: Decision, start: bool = False, **fields: object) -> Action:
+    """With `start`, one that policy allows is stored as running, which saves a write."""
+    starts_now = start and decision.verdict is Verdict.AUTO_APPROVE
+    return Action.objects.create(
+        status=Action.Status.RUNNING if starts_now else FIRST_STATUSES[decision.verdict],
+        rule=sanitize(decision.reason),
+        decided_at=None if decision.verdict is Verdict.REQUIRE_APPROVAL else timezone.now(),
+        **fields,
+    )
+
+
+def decide_action(action: Action, user: User, *, approved: bool, note: str = "") -> None:
+    """Of two people who decide at once, the second is refused."""
+    move = ActionMoves.APPROVE if approved else ActionMoves.DENY
+    row = Action.objects.filter(pk=action.pk)
+    won = move.apply(row, decided_by=user, decided_at=timezone.now(), note=sanitize(note))
+    action.refresh_from_db()
+    if not won:
+        status = action.get_status_display()
+        raise Refused(f"Action {action.pk} is no longer pending: it is {status}.")
+
+
+def start_action(action_id: int, **fields: object) -> bool:
+    """Returns whether it is still allowed."""
+    return bool(ActionMoves.START.apply(Action.objects.filter(pk=action_id), **fields))
+
+
+def finish_action(action_id: int, *, failed: bool = False, **fields: object) -> None:
+    move = ActionMoves.FAIL if failed else ActionMoves.EXECUTE
+    move.apply(Action.objects.filter(pk=action_id), **fields)
+
+
+def supersede(actions: QuerySet[Action]) -> None:
+    """Raises Refused where a merge is past the point of no return."""
+    if (Action.objects.open() & actions).exclude(landing="").exists():
+        raise Refused("Its merge is being pushed at this moment. Look again in a few seconds.")
+    ActionMoves.SUPERSEDE.apply(actions)

@@ -1,0 +1,26 @@
+"""A pull request's two ends. What follows for its task is in `tasks.py`."""
+
+from django.contrib.auth.models import User
+
+from devorch.lifecycle.actions import supersede
+from devorch.lifecycle.events import emit
+from devorch.lifecycle.moves import ActionMoves, PullMoves
+from devorch.models import PullRequest
+from devorch.runtime import dispatch
+from devorch.step_names import Step
+
+
+def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> None:
+    supersede(pull.actions.all())
+    is_on_forge = pull.provider_number is not None
+    PullMoves.CLOSE.require(pull, close_is_due=is_on_forge)
+    if is_on_forge:
+        dispatch.send(Step.POLL_PROJECT, pull.project_id)
+    emit(pull.project, "pr.closed", f"{pull} was closed. {reason}", task=pull.task, actor=actor)
+
+
+def mark_merged(pull: PullRequest, merge_sha: str) -> None:
+    ActionMoves.EXECUTE.apply(pull.actions.all())
+    supersede(pull.actions.all())
+    PullMoves.MERGE.require(pull, merge_sha=merge_sha, notice="")
+    emit(pull.project, "pr.merged", f"{pull} was merged into {pull.target}.", task=pull.task)
