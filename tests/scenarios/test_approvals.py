@@ -79,7 +79,9 @@ def test_agents_act_with_their_activators_present_role(shop, model):
     shop.attend()
     activate(teammate, shop.project)
     shop.settle()
-    assert "it needs a maintainer" in shop.task("a").blocked_reason
+    assert shop.project.holds.get().cause == "role"
+    assert not shop.project.actions.filter(type="git_push").exists()
+    assert not shop.task("a").blocked
 
 
 def test_a_default_branch_of_any_name_is_protected_from_every_setting(shop):
