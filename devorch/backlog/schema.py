@@ -147,6 +147,7 @@ class Limits(Spec):
     iterations: Count = 60
     command_seconds: Count = 600
     test_seconds: Count = 1800
+    change_mb: Count = 50
 
 
 class Permissions(Spec):

@@ -83,6 +83,7 @@ SETTINGS = [
     Setting("Limits", "limits.iterations"),
     Setting("Limits", "limits.command_seconds"),
     Setting("Limits", "limits.test_seconds"),
+    Setting("Limits", "limits.change_mb"),
     Setting(MACHINE, "copy"),
     Setting(MACHINE, "sandbox.network", "sandbox_network"),
     Setting(MACHINE, "sandbox.read", "sandbox_read"),

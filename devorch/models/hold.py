@@ -27,11 +27,14 @@ class Hold(Leased):
         DISK = "disk", "The disk"
         ROLE = "role", "The activator's role"
         NO_AGENT = "no_agent", "A module has no agent"
+        DELIVERY = "delivery", "A push would be refused"
         BASE_RED = "base_red", "The base is red"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="holds")
     cause = models.CharField(choices=Cause)
-    subject = models.CharField(max_length=200, blank=True)  # which model, user, module or cap
+    subject = models.CharField(
+        max_length=200, blank=True
+    )  # which model, user, module, cap or branch
     reason = models.TextField()
     needs_person = models.BooleanField()
     since = models.DateTimeField(default=timezone.now)

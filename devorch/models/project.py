@@ -42,6 +42,7 @@ class Project(Loaded):
     iterations = models.PositiveIntegerField(default=60)
     command_seconds = models.PositiveIntegerField(default=600)
     test_seconds = models.PositiveIntegerField(default=1800)
+    change_mb = models.PositiveIntegerField("change MB", default=50)
 
     protected = models.JSONField(default=list, blank=True)
     guarded = models.JSONField(default=list, blank=True)
