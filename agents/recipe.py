@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -50,6 +52,8 @@ NOT_BUILT = (
     "package-lock.json",
     "pnpm-lock.yaml",
 )
+INSTALLED_PROGRAMS = (".venv/bin", "node_modules/.bin")
+MOST_COPIED_FILES, MOST_COPIED_MB = 10_000, 100  # from folders; they are read for every proof
 
 
 class SetupFailed(Exception):
@@ -74,19 +78,45 @@ class Recipe:
 
     def is_built(self, path: str) -> bool:
         """Whether a file that `setup` wrote may have been made from the sources."""
-        is_copied = any(PurePosixPath(name).is_relative_to(path) for name in self.copy)
+        is_copied = any(
+            PurePosixPath(name).is_relative_to(path) or PurePosixPath(path).is_relative_to(name)
+            for name in self.copy
+        )
         return bool(self.setup) and not is_copied and not matches(path, NOT_BUILT)
 
     def copied_files(self) -> dict[str, bytes]:
         try:
-            return {name: (self.copy_from / name).read_bytes() for name in self.copy}
+            return {name: (self.copy_from / name).read_bytes() for name in self._names_to_copy()}
         except OSError as error:
             raise SetupFailed(f"`copy` names {error.filename}: {error.strerror}.") from None
 
+    def _names_to_copy(self) -> Iterator[str]:
+        count = size = 0
+        for name in self.copy:
+            if not (self.copy_from / name).is_dir():
+                yield name
+                continue
+            for file in _files_in(self.copy_from / name):
+                count, size = count + 1, size + file.stat().st_size
+                if count > MOST_COPIED_FILES or size > MOST_COPIED_MB * 1024**2:
+                    raise SetupFailed(
+                        f"`copy` names {name}, but its folders may hold only "
+                        f"{MOST_COPIED_FILES:,} files and {MOST_COPIED_MB} MB. Let `setup` make "
+                        "it, or keep it outside the checkout and name it in `sandbox.read`."
+                    )
+                yield str(file.relative_to(self.copy_from))
+
     def copy_into(self, worktree: Worktree) -> None:
+        if not self.copy:
+            return
+        # A folder may also hold tracked files, and those are the branch's to change or delete.
+        tracked = set(worktree.git("ls-files", "-z", "--with-tree=HEAD").fields) - set(self.copy)
+        files = WorktreeFiles(worktree.path)
         try:
             for name, content in self.copied_files().items():
-                WorktreeFiles(worktree.path).store(name, content)
+                if name not in tracked:
+                    files.store(name, content)
+                    files.locate(name).chmod((self.copy_from / name).stat().st_mode & 0o777)
         except ToolError as error:
             raise SetupFailed(f"`copy` failed: {error}") from None
 
@@ -130,6 +160,30 @@ class Recipe:
             return self.digest(tree)
         blobs = worktree.workspace.blobs(tree)
         return self.digest({path: id_ for path, id_ in blobs.items() if self.is_setup_input(path)})
+
+
+def suite_environment(
+    sandbox: Sandbox, reports: Path, tracked: Collection[str] = ()
+) -> dict[str, str]:
+    """What the suite, the agent's terminal and `devorch shell` add to the sandbox's variables.
+
+    A folder with `tracked` files stays off PATH, or a tree could bring its own test runner.
+    """
+    roots = {path.partition("/")[0] for path in tracked}
+    programs = [folder for folder in INSTALLED_PROGRAMS if folder.partition("/")[0] not in roots]
+    return {
+        "PATH": sandbox.path_with(programs),
+        "DEVORCH_JUNIT": str(reports / "junit.xml"),
+        "DEVORCH_JUNIT_DIR": str(reports),
+    }
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """Links to folders are not followed, and what is git's own is left out."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(set(folders) - {".git"})
+        files = (Path(parent, name) for name in sorted(names) if name != ".git")
+        yield from filter(Path.is_file, files)
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
+from agents.proof.caches import BuildCaches, is_compiled
 from agents.proof.placeholders import Placeholders
 from agents.proof.reports import read_reports
 from agents.proof.verdict import SuiteRun
-from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches
-from agents.sandbox import Sandbox
+from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches, suite_environment
+from agents.sandbox import Completed, Sandbox
 from gitops.files import remove_tree
 from gitops.stored import Schema
 from gitops.workspace import Workspace
@@ -48,13 +49,16 @@ INSTALL = Schema("record of an install", Install)
 
 @contextmanager
 def free_checkout(
-    workspace: Workspace, recipe: Recipe, interrupt: Callable[[], None]
+    workspace: Workspace,
+    recipe: Recipe,
+    interrupt: Callable[[], None],
+    on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Iterator["ProofCheckout"]:
     for number in count(1):
         worktree = Worktree(workspace, f"proof-{number}", folder=".proofs")
         with worktree.lock() as held:
             if held:
-                yield ProofCheckout(Sandbox(worktree, recipe.sandbox, interrupt), recipe)
+                yield ProofCheckout(Sandbox(worktree, recipe.sandbox, interrupt, on_output), recipe)
                 return
 
 
@@ -65,6 +69,7 @@ class ProofCheckout:
         self.worktree = sandbox.worktree
         self.workspace = sandbox.worktree.workspace
         self._record = self.worktree.git_dir / "install.json"
+        self._caches = BuildCaches(self.worktree)
 
     def run_suite(self, tree: str, base: str, installed_for: str | None = None) -> SuiteRun:
         """Test `tree`, with the dependencies of `installed_for` if given. `base` is a commit."""
@@ -77,24 +82,53 @@ class ProofCheckout:
                 "the project a `setup` that installs it in a virtual environment of its own."
             )
         install = self._install(installed_for or tree, base)
+        base_tree = self.workspace.tree_of(base)
+        if tree != base_tree and self._is_worth_warming(install, base_tree):
+            self.run_suite(base_tree, base)
+            install = self._install(installed_for or tree, base)
         self._restore(tree, base, install)
-        reports = self.workspace.root / ".reports" / self.worktree.name
-        remove_tree(reports)
-        reports.mkdir(parents=True)
+        reports, env = self._empty_reports(tree)
         started = time.monotonic()
         ran = self.sandbox.run(
             self.recipe.test,
             self.recipe.seconds,
             services=self.recipe.services,
-            env={"DEVORCH_JUNIT": str(reports / "junit.xml"), "DEVORCH_JUNIT_DIR": str(reports)},
+            env=env,
             writable=(reports,),
         )
         seconds = round(time.monotonic() - started, 2)
+        if tree == base_tree and install.trusted:
+            self._caches.save(warm=True)
         tests = read_reports(
             reports, self.worktree.path, Placeholders.in_tree(self.workspace, tree)
         )
         return SuiteRun(
             ran.status, ran.output, seconds, tests, ran.killed_for, rewritten=install.rewritten
+        )
+
+    def attach(self, command: str, base: str) -> Completed:
+        """Run a person's command on `base`, where the suite would run. Nothing of it is kept."""
+        tree = self.workspace.tree_of(base)
+        self._restore(tree, base, self._install(tree, base))
+        reports, env = self._empty_reports(tree)
+        return self.sandbox.attach(
+            command, services=self.recipe.services, env=env, writable=(reports,)
+        )
+
+    def _empty_reports(self, tree: str) -> tuple[Path, dict[str, str]]:
+        """The folder for reports, and the suite's variables, which name it."""
+        reports = self.workspace.root / ".reports" / self.worktree.name
+        remove_tree(reports)
+        reports.mkdir(parents=True)
+        return reports, suite_environment(self.sandbox, reports, self.workspace.blobs(tree))
+
+    def _is_worth_warming(self, install: Install, base_tree: str) -> bool:
+        """Whether one more run of the base would spare later proofs a cold build."""
+        return (
+            install.trusted
+            and not self._caches.is_warm
+            and is_compiled(self.workspace.blobs(base_tree))
+            and self._can_reuse(install, base_tree)
         )
 
     def _install(self, tree: str, base: str) -> Install:
@@ -149,10 +183,11 @@ class ProofCheckout:
             tree=tree,
             trusted=trusted,
             copied_sources=_copied_sources(blobs, files),
-            files=files,
+            files={path: mark for path, mark in files.items() if not self._caches.holds(path)},
             builds=self._has_build_output(written, files),
             rewritten=self.worktree.edited() if written else [],
         )
+        self._caches.save(warm=False)
         INSTALL.to_file(install, self._record)
         return install
 
@@ -187,6 +222,7 @@ class ProofCheckout:
                 remove_tree(Path(entry.path))
         self.worktree.check_out(tree)
         self.worktree.point_at(base, "")
+        self._caches.restore()
 
     def _with_folders(self, paths: dict[str, str]) -> set[str]:
         places = {".git", *paths}

@@ -1,39 +1,48 @@
 """Runs a project's commands in one worktree, cut off from everything else."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agents.sandbox import bubblewrap, toolchains
-from agents.sandbox.process import Completed, Shell
+from agents.sandbox.limits import Limits, Watch
+from agents.sandbox.process import KILLED, Attached, Completed, Shell
 from gitops.worktree import Worktree
 
-__all__ = ["SERVICES_FAILED", "Completed", "Sandbox", "SandboxOptions"]
+__all__ = ["SERVICES_FAILED", "Completed", "Limits", "Sandbox", "SandboxOptions"]
 
 INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 NEVER_PASSED = ("ANTHROPIC_", "DEVORCH_")
 SERVICES_FAILED = 125
 
-# The services and the command share one shell, so that the command sees their exports.
-SCRIPT = f"""\
-IFS= read -rd '' _services && IFS= read -rd '' _command || exit
+RECEIVE = """\
+IFS= read -rd '' _prelude && IFS= read -rd '' _services && IFS= read -rd '' _command || exit
 exec 3<&0 </dev/null
 %s
 exec 3<&-
+"""
+FROM_ARGUMENTS = "_prelude=$1 _services=$2 _command=$3; set --\n"
+# The services and the command share one shell, so that the command sees their exports.
+SCRIPT = f"""\
+eval "$_prelude"
 if [ -n "$_services" ]; then
     _log=$(mktemp)
-    eval "$_services" >"$_log" 2>&1 ||
+    eval "$_services" >"$_log" 2>&1 </dev/null ||
         {{ cat "$_log"; echo services failed; exit {SERVICES_FAILED}; }}
     rm -f "$_log"
-    exec bash -c "$_command"
+    exec "$BASH" -c "$_command" bash
 fi
 eval "$_command"
 """
 # Without bubblewrap, this kills the process group when the worker's end of the pipe closes.
 WATCHER = "( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )"
+# If the machine runs out of memory, the kernel then ends the command and not a worker.
+DIE_FIRST = "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null"
+NO_SPACE = "no space left on device"
 # A sandbox dies with the thread that started it, so start them from one that never ends.
 _builder = ThreadPoolExecutor(1, "sandboxes")
 
@@ -47,16 +56,23 @@ class SandboxOptions:
     hidden: tuple[Path, ...] = ()
     checkout: Path | None = None
     """The user's own working directory, which is hidden too."""
+    # Not in the repr, which is part of the key of each stored install and green run.
+    limits: Limits = field(default_factory=Limits, repr=False)
 
 
 class Sandbox:
     def __init__(
-        self, worktree: Worktree, options: SandboxOptions, interrupt: Callable[[], None]
+        self,
+        worktree: Worktree,
+        options: SandboxOptions,
+        interrupt: Callable[[], None],
+        on_output: Callable[[bytes], None] = lambda _: None,
     ) -> None:
         """`interrupt` is called often during a command, and may raise to kill it."""
         self.worktree = worktree
         self.options = options
         self._interrupt = interrupt
+        self._on_output = on_output
         self._spare: Future[Shell] | None = None
         checkout = options.checkout
         self._hidden = (*options.hidden, *([checkout] if checkout else []))
@@ -85,26 +101,64 @@ class Sandbox:
         writable: tuple[Path, ...] = (),
     ) -> Completed:
         self._interrupt()
-        spare = None if network or env or writable else self._spare
-        with closing(spare.result() if spare else self._start(network, env, writable)) as shell:
-            shell.send(services, command)
+        spare = None if network or writable else self._spare
+        with closing(spare.result() if spare else self._start(network, writable)) as shell:
+            watch = self._watch(shell.pid, writable)
+            shell.send(self._prelude(env), services, command)
             try:
-                return shell.finish(seconds, self._interrupt)
+                ran = shell.finish(seconds, self._interrupt, watch.excess, self._on_output)
             finally:
                 if spare:
                     self._spare = _builder.submit(self._start)
+        return self._explained(ran, watch)
 
-    def _start(
-        self,
-        network: bool = False,
-        env: Mapping[str, str] | None = None,
-        writable: tuple[Path, ...] = (),
-    ) -> Shell:
-        argv = ["bash", "-c", SCRIPT % ("" if self.options.enabled else WATCHER)]
-        if self.options.enabled:
-            walls = bubblewrap.command(self._mounts(writable), network or self.options.network)
-            argv = [*walls, "--chdir", str(self.worktree.path), "--", *argv]
-        return Shell(argv, self.worktree.path, {**self._environment(), **(env or {})})
+    def attach(
+        self, command: str, *, services: str, env: Mapping[str, str], writable: tuple[Path, ...]
+    ) -> Completed:
+        """Like `run`, but on our own standard streams, and with no limit on time or output."""
+        script = [FROM_ARGUMENTS + SCRIPT, "bash", self._prelude(env), services, command]
+        argv = self._argv(script, False, writable)
+        with closing(Attached(argv, self.worktree.path, self._environment())) as child:
+            watch = self._watch(child.pid, writable)
+            ran = child.finish(watch.excess)
+        return self._explained(ran, watch)
+
+    def path_with(self, folders: Iterable[str]) -> str:
+        """PATH, with these folders of the worktree first."""
+        return os.pathsep.join([*(str(self.worktree.path / f) for f in folders), self._tools.path])
+
+    def _watch(self, pid: int, writable: tuple[Path, ...]) -> Watch:
+        folders = (self.worktree.path, self.worktree.home, *writable)
+        return Watch(self.options.limits, pid, self.options.enabled, folders)
+
+    def _explained(self, ran: Completed, watch: Watch) -> Completed:
+        if filled := watch.free_the_disk():
+            return Completed(KILLED, ran.output, filled)
+        if self.options.enabled and ran.status != 0 and NO_SPACE in ran.output.lower():
+            limits = self.options.limits
+            note = (
+                f"[/tmp holds {limits.tmp_mb:,} MB and /dev/shm {limits.shm_mb:,} MB, in memory "
+                "(limits.memory_mb). Larger files fit in the home folder.]"
+            )
+            return replace(ran, output=f"{ran.output.rstrip()}\n{note}\n")
+        return ran
+
+    def _prelude(self, env: Mapping[str, str] | None) -> str:
+        exports = (f"export {name}={shlex.quote(value)}" for name, value in (env or {}).items())
+        ceiling = self.options.limits.ulimit if self.options.enabled else ""
+        return "\n".join([DIE_FIRST, ceiling, *exports])
+
+    def _start(self, network: bool = False, writable: tuple[Path, ...] = ()) -> Shell:
+        script = RECEIVE % ("" if self.options.enabled else WATCHER) + SCRIPT
+        argv = self._argv([script], network, writable)
+        return Shell(argv, self.worktree.path, self._environment())
+
+    def _argv(self, script: list[str], network: bool, writable: tuple[Path, ...]) -> list[str]:
+        argv = ["bash", "-c", *script]
+        if not self.options.enabled:
+            return argv
+        walls = bubblewrap.command(self._mounts(writable), network or self.options.network)
+        return [*walls, "--chdir", str(self.worktree.path), "--", *argv]
 
     def _mounts(self, writable: tuple[Path, ...]) -> bubblewrap.Mounts:
         worktree = self.worktree
@@ -116,8 +170,13 @@ class Sandbox:
             readable=(*self._tools.roots, *extra, worktree.workspace.git_dir, worktree.pointer),
             writable=(worktree.path, worktree.home, *writable),
             hidden=(Path.home(), *self._hidden),
-            # An editable install then finds this branch's code where it expects the user's.
-            aliases=((worktree.path, alias),) if alias else (),
+            aliases=(
+                (bubblewrap.password_file(worktree.home), bubblewrap.PASSWD),
+                # An editable install then finds this branch's code where it expects the user's.
+                *([(worktree.path, alias)] if alias else []),
+            ),
+            tmp_mb=self.options.limits.tmp_mb,
+            shm_mb=self.options.limits.shm_mb,
         )
 
     def _environment(self) -> dict[str, str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 SYSTEM = tuple(map(Path, "/usr /etc /opt /nix /bin /sbin /lib /lib32 /lib64".split()))  # noqa: SIM905
 NOBODY = "65534"
+PASSWD = Path("/etc/passwd")
 WAY_OUT = "Or set DEVORCH_SANDBOX=none to run commands unconfined, each after your approval."
 
 
@@ -20,6 +21,8 @@ class Mounts:
     writable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
     aliases: tuple[tuple[Path, Path], ...] = ()
+    tmp_mb: int = 1
+    shm_mb: int = 1
 
 
 @functools.lru_cache(maxsize=1024)
@@ -30,11 +33,39 @@ def command(mounts: Mounts, network: bool) -> tuple[str, ...]:
         words += ["--uid", NOBODY, "--gid", NOBODY]
     if network:
         words.append("--share-net")
-    words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    words += ["--proc", "/proc", "--dev", "/dev"]
+    words += [*_tmpfs(Path("/dev/shm"), mounts.shm_mb), *_tmpfs(Path("/tmp"), mounts.tmp_mb)]
     # Parent folders first, since a later mount overrides an earlier one.
     for _, operation in sorted(_operations(mounts, network), key=lambda item: len(item[0].parts)):
         words += operation
-    return (*words, "--remount-ro", "/")
+    # Both are in memory, and cannot be given a size. The devices stay writable.
+    return (*words, "--remount-ro", "/dev", "--remount-ro", "/")
+
+
+def _tmpfs(folder: Path, megabytes: int) -> list[str]:
+    size = ["--size", str(megabytes * 1024**2)] if can_size_folders() else []
+    return [*size, "--tmpfs", str(folder)]
+
+
+@functools.cache
+def can_size_folders() -> bool:
+    """True from bubblewrap 0.7 on."""
+    return b"--size" in subprocess.run(["bwrap", "--help"], capture_output=True, check=False).stdout
+
+
+def password_file(home: Path) -> Path:
+    """One that gives the sandbox's user this home. The JVM and ssh look there, and not at $HOME."""
+    user, group = (NOBODY, NOBODY) if os.geteuid() == 0 else (str(os.getuid()), str(os.getgid()))
+    rows = [line.split(":") for line in os.fsdecode(PASSWD.read_bytes()).splitlines()]
+    name = next((row[0] for row in rows if row[2:3] == [user]), "devorch")
+    own = [name, "x", user, group, "", str(home), "/bin/bash"]
+    others = (row for row in rows if row[2:3] != [user])
+    content = os.fsencode("".join(":".join(row) + "\n" for row in (own, *others)))
+    file = home.parent.with_name(".accounts") / home.name
+    if not file.exists() or file.read_bytes() != content:
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(content)
+    return file
 
 
 def _operations(mounts: Mounts, network: bool) -> list[tuple[Path, list[str]]]:
@@ -51,10 +82,7 @@ def _operations(mounts: Mounts, network: bool) -> list[tuple[Path, list[str]]]:
     ]
     return [
         *((path, ["--symlink", str(path.readlink()), str(path)]) for path in links),
-        *(
-            (p, ["--tmpfs", str(p)] if p.is_dir() else ["--bind", os.devnull, str(p)])
-            for p in exposed
-        ),
+        *((p, _tmpfs(p, 1) if p.is_dir() else ["--bind", os.devnull, str(p)]) for p in exposed),
         *((path, ["--ro-bind", str(path), str(path)]) for path in readable),
         *((path, ["--bind", str(path), str(path)]) for path in mounts.writable),
         *((alias, ["--ro-bind", str(path), str(alias)]) for path, alias in mounts.aliases),

@@ -16,7 +16,7 @@ from agents.text import printable
 HEAD_BYTES, TAIL_BYTES = 4_000, 10_000
 OUTPUT_LIMIT = 64_000_000
 KILLED = 137
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.05
 ANSI_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -33,11 +33,13 @@ class Completed:
 
 
 class _HeadAndTail:
-    def __init__(self) -> None:
+    def __init__(self, on_output: Callable[[bytes], None]) -> None:
+        self._on_output = on_output
         self.kept = bytearray()
         self.total = 0
 
     def add(self, chunk: bytes) -> None:
+        self._on_output(chunk)
         self.total += len(chunk)
         self.kept += chunk
         del self.kept[HEAD_BYTES:-TAIL_BYTES]
@@ -50,23 +52,54 @@ class _HeadAndTail:
         return printable(ANSI_CODE.sub("", shown.decode(errors="replace")))
 
 
-class Shell:
+class _Child:
+    """The leader of a process group, all of which ends with it."""
+
+    def __init__(self, argv: list[str], cwd: Path, env: Mapping[str, str], piped: bool) -> None:
+        self._process = subprocess.Popen(
+            argv,
+            bufsize=0,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE if piped else None,
+            stdout=subprocess.PIPE if piped else None,
+            stderr=subprocess.STDOUT if piped else None,
+            start_new_session=True,
+        )
+        self.pid = self._process.pid
+
+    def _completed(self, output: str, killed_for: str) -> Completed:
+        code = self._process.returncode
+        status = KILLED if killed_for else code if code >= 0 else 128 - code
+        return Completed(status, output, killed_for)
+
+    def close(self) -> None:
+        with self._process, suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
+
+class Attached(_Child):
+    """A process on our own standard streams."""
+
+    def __init__(self, argv: list[str], cwd: Path, env: Mapping[str, str]) -> None:
+        super().__init__(argv, cwd, env, piped=False)
+
+    def finish(self, excess: Callable[[], str]) -> Completed:
+        while not (killed_for := excess()):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(TICK_SECONDS)
+                break
+        return self._completed("", killed_for)
+
+
+class Shell(_Child):
     """A process that has started, and waits on standard input to be told what to run.
 
     Its standard input then stays open for as long as we live, which a watcher can rely on.
     """
 
     def __init__(self, argv: list[str], cwd: Path, env: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(
-            argv,
-            bufsize=0,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+        super().__init__(argv, cwd, env, piped=True)
 
     def send(self, *texts: str) -> None:
         assert self._process.stdin
@@ -75,16 +108,17 @@ class Shell:
                 "".join(f"{text}\0" for text in texts).encode(errors="replace")
             )
 
-    def finish(self, seconds: float, interrupt: Callable[[], None]) -> Completed:
-        output = _HeadAndTail()
-        killed_for = _follow(self._process, output, seconds, interrupt)
-        code = self._process.returncode
-        status = KILLED if killed_for else code if code >= 0 else 128 - code
-        return Completed(status, str(output), killed_for)
-
-    def close(self) -> None:
-        with self._process, suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+    def finish(
+        self,
+        seconds: float,
+        interrupt: Callable[[], None],
+        excess: Callable[[], str] = lambda: "",
+        on_output: Callable[[bytes], None] = lambda _: None,
+    ) -> Completed:
+        """`excess` is asked often, and ends the command by giving a reason."""
+        output = _HeadAndTail(on_output)
+        killed_for = _follow(self._process, output, seconds, interrupt, excess)
+        return self._completed(str(output), killed_for)
 
 
 def _follow(
@@ -92,6 +126,7 @@ def _follow(
     output: _HeadAndTail,
     seconds: float,
     interrupt: Callable[[], None],
+    excess: Callable[[], str],
 ) -> str:
     """Collect output until the process exits. Returns why it must be killed instead, if so."""
     assert process.stdout
@@ -117,4 +152,6 @@ def _follow(
                 return f"it printed more than {OUTPUT_LIMIT // 1_000_000} MB"
             if time.monotonic() > deadline:
                 return f"it was still running after {seconds:g} seconds"
+            if reason := excess():
+                return reason
             interrupt()

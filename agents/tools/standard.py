@@ -1,6 +1,7 @@
 """The real agent's tools."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, assert_never
@@ -11,7 +12,7 @@ from agents.files import ToolError, WorktreeFiles
 from agents.io import AgentIO, Approved, CutOff, Denied
 from agents.journal import Call, Result
 from agents.proof.verdict import Refusal
-from agents.recipe import Recipe
+from agents.recipe import Recipe, suite_environment
 from agents.sandbox import Sandbox
 from agents.text import clip
 from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off
@@ -127,8 +128,14 @@ class StandardTools:
     def terminal(self, call: Call, arguments: Terminal) -> Result:
         if refusal := self._refusal(call, _runnable(arguments.command)):
             return refusal
+        reports = self.sandbox.worktree.home / ".reports"
+        with suppress(OSError):  # it is there already, or a command has put something in its place
+            reports.mkdir()
         ran = self.sandbox.run(
-            arguments.command, self.command_seconds, services=self.recipe.services
+            arguments.command,
+            self.command_seconds,
+            services=self.recipe.services,
+            env=suite_environment(self.sandbox, reports),
         )
         report = ran.report + self._undeliverable.after_command()
         return Result(call.key, report, is_error=ran.status != 0)

@@ -1,0 +1,83 @@
+"""Compilers' caches, which spare a proof from building everything.
+
+Each run gets a fresh copy, and only what a base commit's code wrote is ever saved.
+"""
+
+import subprocess
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from agents.recipe import matches
+from gitops.files import remove_tree
+from gitops.worktree import Worktree
+
+MANIFESTS = ("go.mod", "Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts")
+GO_CACHE = ".cache/go-build"
+# With the records that these tools rewrite on every run, which would pass for a damaged install.
+IN_HOME = (GO_CACHE, ".config/go", ".cargo/.global-cache", ".m2", ".gradle")
+# Not the rest of `target`: old reports there, and Maven's old classes, could pass for new ones.
+IN_CHECKOUT = ("target/debug", "target/release", "target/.rustc_info.json")
+
+
+def is_compiled(paths: Iterable[str]) -> bool:
+    return any(matches(path, MANIFESTS) for path in paths if path.endswith(MANIFESTS))
+
+
+class BuildCaches:
+    """Those of one checkout. They last as long as its install."""
+
+    def __init__(self, worktree: Worktree) -> None:
+        self._store = worktree.workspace.root / ".caches" / worktree.name
+        self._warm_mark = self._store / "warm"
+        self._places = [
+            *((worktree.home, name) for name in IN_HOME),
+            *((worktree.path, name) for name in IN_CHECKOUT),
+        ]
+        self._prefixes = tuple(f"{root}/{name}/" for root, name in self._places)
+
+    def holds(self, path: str) -> bool:
+        return f"{path}/".startswith(self._prefixes)
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether the suite has run on a base commit since the install."""
+        return self._warm_mark.exists()
+
+    def save(self, warm: bool) -> None:
+        """Call only while the checkout holds nothing that the next tree may not trust."""
+        draft = self._store.with_suffix(".new")
+        remove_tree(draft)
+        draft.mkdir(parents=True)
+        for root, name in self._places:
+            if _has_no_link(root, name) and (root / name).exists():
+                _copy(root / name, draft / name)
+        if (draft / GO_CACHE).is_dir():
+            # As `go clean -testcache` does. Go would repeat a pass without running the test.
+            expiry = draft / GO_CACHE / "testexpire.txt"
+            remove_tree(expiry)
+            expiry.write_text(f"{time.time_ns()}\n")
+        if warm:
+            (draft / self._warm_mark.name).touch()
+        remove_tree(self._store)
+        draft.rename(self._store)
+
+    def restore(self) -> None:
+        """Call on a clean checkout, where only a tracked file can be in the way."""
+        for root, name in self._places:
+            place = root / name
+            is_free = not place.exists() and not place.parent.is_file()
+            if (self._store / name).exists() and is_free and _has_no_link(root, name):
+                _copy(self._store / name, place)
+
+
+def _has_no_link(root: Path, name: str) -> bool:
+    """A link that a command or a tree planted would lead the copy out of the sandbox."""
+    return not any((root / part).is_symlink() for part in (name, *Path(name).parents[:-1]))
+
+
+def _copy(source: Path, target: Path) -> None:
+    """With the times, by which Cargo tells what is out of date."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if subprocess.run(["cp", "-a", source, target], capture_output=True, check=False).returncode:
+        remove_tree(target)  # a cold build is slow, but half a cache could be wrong

@@ -1,0 +1,171 @@
+"""What one command may take of the machine, and the watch that ends it when it takes more.
+
+Use is measured, because the kernel's own limits do not fit: a cgroup needs privileges, a limit on
+address space breaks Node, Go and the JVM, and root is exempt from the limit on processes.
+"""
+
+import os
+import platform
+import re
+import shutil
+import stat
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from agents.text import printable
+
+MB = 1024**2
+PROC = Path("/proc")
+LOOK_SECONDS = 0.05
+NUMBERS = re.compile(r"^(\w+):\s+(\d+)", re.MULTILINE)
+SPARE_PROCESSES = 64  # so that the watch sees the limit passed before forks fail
+NAMED_FILES = 5
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_mb: int = 4096
+    processes: int = 1024
+    """Threads count too, as they do for the kernel."""
+    free_disk_mb: int = 512
+    """What a command must leave free, for the database and for other tasks."""
+
+    @property
+    def tmp_mb(self) -> int:
+        return max(self.memory_mb // 2, 1)
+
+    @property
+    def shm_mb(self) -> int:
+        return max(self.memory_mb // 4, 1)
+
+    @property
+    def ulimit(self) -> str:
+        """A ceiling for between two looks. Older kernels would count all the user's processes."""
+        if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 14):
+            return ""
+        return f"ulimit -u {self.processes + SPARE_PROCESSES} 2>/dev/null"
+
+
+class Watch:
+    """Measures one command, from its start."""
+
+    def __init__(self, limits: Limits, pid: int, confined: bool, folders: tuple[Path, ...]) -> None:
+        self._limits = limits
+        self._pid = pid
+        self._confined = confined
+        self._own_proc: Path | None = None
+        self._disk = Disk(folders, limits.free_disk_mb * MB)
+        self._next_look = time.monotonic() + LOOK_SECONDS
+
+    def excess(self) -> str:
+        """Why the command must be ended now, if it must."""
+        if time.monotonic() < self._next_look:
+            return ""
+        self._next_look = time.monotonic() + LOOK_SECONDS
+        limits, processes = self._limits, self._processes()
+        too_many = f"it had more than {limits.processes:,} processes and threads (limits.processes)"
+        if len(processes) > limits.processes:  # at once: a fork bomb leaves us little time to run
+            return too_many
+        status = _totals(processes, "status")
+        if status["Threads"] > limits.processes:
+            return too_many
+        if self._is_over_memory(processes, status):
+            return f"it used more than {limits.memory_mb:,} MB of memory (limits.memory_mb)"
+        if self._disk.is_short() and (
+            self._disk.is_short(of_reserve=0.5)  # the count of bytes misses `fallocate`
+            or _totals(processes, "io")["write_bytes"] > self._disk.notable
+        ):
+            return self._disk.complaint
+        return ""
+
+    def free_the_disk(self) -> str:
+        """Call once the command is over. Returns what it did to the disk, if it filled it."""
+        return self._disk.recover()
+
+    def _is_over_memory(self, processes: list[Path], status: Counter[str]) -> bool:
+        allowed_kb = self._limits.memory_mb * 1024
+        if status["RssAnon"] + status["RssShmem"] + status["VmSwap"] <= allowed_kb:
+            return False
+        # That sum counts a page once for each process that shares it. This one is slow, but exact.
+        exact = _totals(processes, "smaps_rollup")
+        return exact["Pss"] - exact["Pss_File"] + exact["SwapPss"] > allowed_kb
+
+    def _processes(self) -> list[Path]:
+        with suppress(OSError, psutil.Error):  # it has just ended
+            if not self._confined:
+                children = psutil.Process(self._pid).children(recursive=True)
+                return [PROC / str(pid) for pid in (self._pid, *(c.pid for c in children))]
+            if proc := self._own_proc or self._find_own_proc():
+                self._own_proc = proc
+                return [folder for folder in proc.iterdir() if folder.name.isdigit()]
+        return []
+
+    def _find_own_proc(self) -> Path | None:
+        """The sandbox's /proc, which lists its processes and no others."""
+        for init in psutil.Process(self._pid).children():
+            proc = PROC / str(init.pid) / "root/proc"
+            if (proc / "1").stat().st_dev != PROC.stat().st_dev:  # ours, until the sandbox is built
+                return proc
+        return None
+
+
+class Disk:
+    """The free space where a command writes, against what was free when it began."""
+
+    def __init__(self, folders: tuple[Path, ...], reserve: int) -> None:
+        self._folders = folders
+        self._reserve = reserve
+        self._began = time.time() - 0.01  # files are stamped by a coarser clock
+        self._free_before = self._free()
+        self.notable = max(reserve // 64, MB)
+        self.complaint = f"it was filling the disk, where {reserve // MB:,} MB must stay free"
+
+    def is_short(self, of_reserve: float = 1) -> bool:
+        """Space that was short already does not count, or no command could run to make room."""
+        return self._free() < min(self._reserve * of_reserve, self._free_before - self.notable)
+
+    def recover(self) -> str:
+        """Remove the largest files that the command wrote, until the reserve is free again."""
+        if not self.is_short():
+            return ""
+        written = sorted(self._written(), reverse=True)
+        if sum(size for size, _ in written) < self.notable:
+            return ""  # something else took the space
+        removed = []
+        for size, file in written:
+            if size < MB or not self.is_short():
+                break
+            with suppress(OSError):
+                file.unlink()
+                removed.append(printable(os.path.relpath(file, self._folders[0])))
+        if not removed:
+            return f"{self.complaint}. Remove the files that it wrote"
+        more = f" and {len(removed) - NAMED_FILES:,} more" if removed[NAMED_FILES:] else ""
+        return f"{self.complaint}. Removed to make room: {', '.join(removed[:NAMED_FILES])}{more}"
+
+    def _free(self) -> int:
+        return shutil.disk_usage(self._folders[0]).free
+
+    def _written(self) -> Iterator[tuple[int, Path]]:
+        for folder in self._folders:
+            for parent, _, names in os.walk(folder):
+                for file in (Path(parent, name) for name in names):
+                    with suppress(OSError):
+                        details = file.lstat()
+                        if stat.S_ISREG(details.st_mode) and details.st_ctime >= self._began:
+                            yield details.st_blocks * 512, file
+
+
+def _totals(processes: list[Path], file: str) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for process in processes:
+        with suppress(OSError):  # it has just ended
+            for name, number in NUMBERS.findall((process / file).read_text(errors="replace")):
+                totals[name] += int(number)
+    return totals
