@@ -32,8 +32,19 @@ class ActionAdmin(ReadOnlyAdmin):
     list_filter = (ProjectFilter, "status", "type")
     list_select_related = ("project", "pull", "task", "decided_by")
     fields = (
-        *("project", "type", "status", "evidence", "agent", "command", "branch", "sha", "rule"),
-        *("decided_by", "decided_at", "note", "result"),
+        "project",
+        "type",
+        "status",
+        "evidence",
+        "agent",
+        "command",
+        "branch",
+        "sha",
+        "rule",
+        "decided_by",
+        "decided_at",
+        "note",
+        "result",
     )
     actions = (domain_action(approvals.approve, "Approve"), domain_action(approvals.deny, "Deny"))
 

@@ -104,7 +104,7 @@ class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: 
             obj.save(update_fields=columns & set(form.changed_data) if change else None)
 
     def tell(self, request: Request, project: Project, consequences: list[str]) -> None:
-        """Of what an edit changed beside its own fields."""
+        """Tell the user what else their edit changed."""
         if sentence := " ".join(consequences):
             messages.warning(request, sentence)
             emit(project, "execution.edited", sentence, actor=request.user)

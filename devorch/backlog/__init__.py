@@ -1,1 +1,1 @@
-"""The backlog: reading devorch.yaml, and the moves that a task can make."""
+"""The backlog: reading devorch.yaml, and what people do to tasks and settings."""

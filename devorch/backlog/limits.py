@@ -49,7 +49,7 @@ def set_task_budget(user: User, project: Project, micros: int) -> None:
 
 
 def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
-    """A lowered limit holds for everyone, and at once. A raised one leaves exceptions status."""
+    """A lowered limit holds for everyone at once. A raised one leaves agents' own alone."""
     said = []
     for name in AGENT_LIMITS:
         new = getattr(project, name)

@@ -9,7 +9,7 @@ from agents.budget import Bill, Quote, dollars
 from agents.io import OutOfMoney
 from devorch.models import Charge, Project, Run, Task
 
-_tills: dict[int, threading.Lock] = {}
+_charge_locks: dict[int, threading.Lock] = {}
 
 
 class CapInUse(Exception):
@@ -92,4 +92,4 @@ def correct(prepaid: Charge, bill: Bill) -> None:
 
 def charge_lock(project_id: int) -> threading.Lock:
     """Charges queue for their project's row. Queueing here first ties up no connection."""
-    return _tills.setdefault(project_id, threading.Lock())
+    return _charge_locks.setdefault(project_id, threading.Lock())

@@ -26,8 +26,13 @@ GOES_ON = "The work goes on under `devorch run` or `devorch up`."
 class Command(BaseCommand):
     requires_system_checks = []
     suppressed_base_arguments = {
-        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback"),
-        *("--no-color", "--force-color"),
+        "--version",
+        "--verbosity",
+        "--settings",
+        "--pythonpath",
+        "--traceback",
+        "--no-color",
+        "--force-color",
     }
 
     def run_from_argv(self, argv: list[str]) -> None:

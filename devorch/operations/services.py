@@ -51,9 +51,15 @@ def run_worker(queue: str) -> None:
     with _announced(queue):
         app.worker_main(
             [
-                *("--quiet", "worker", "--pool=threads", f"--concurrency={threads}"),
-                *(f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h"),
-                *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+                "--quiet",
+                "worker",
+                "--pool=threads",
+                f"--concurrency={threads}",
+                f"--queues={queue}",
+                f"--hostname={queue}-{os.getpid()}@%h",
+                "--without-gossip",
+                "--without-mingle",
+                "--without-heartbeat",
             ]
         )
 

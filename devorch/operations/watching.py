@@ -1,4 +1,4 @@
-"""Staying with a project, with workers at hand, until something has happened."""
+"""Keeping workers running for a project while a command waits for its work."""
 
 import time
 from collections.abc import Callable, Iterator

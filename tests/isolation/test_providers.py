@@ -59,16 +59,16 @@ def refuse(*answer):
 def test_publishing_twice_gives_one_open_pr(forge):
     pull = forge.publish()
     assert forge.publish() == pull
-    standing = forge.provider.inspect(pull)
-    assert (standing.state, standing.head, standing.target) == ("open", pull.head, "main")
+    status = forge.provider.inspect(pull)
+    assert (status.state, status.head, status.target) == ("open", pull.head, "main")
 
 
 def test_a_merge_lands_the_head_and_can_be_seen_afterwards(forge):
     pull = forge.publish()
     landed = forge.provider.merge(pull, forge.tested)
     assert forge.git("rev-parse", "main", "main^2").split() == [landed, pull.head]
-    standing = forge.provider.inspect(pull)
-    assert (standing.state, standing.merge_commit) == ("merged", landed)
+    status = forge.provider.inspect(pull)
+    assert (status.state, status.merge_commit) == ("merged", landed)
 
 
 def test_a_moved_head_is_reported(forge):
