@@ -1,10 +1,8 @@
-"""Trying everything that a run needs, without spending or storing anything."""
+"""Trying everything that a run needs, without spending anything or loading the project."""
 
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,9 +11,9 @@ from django.conf import settings
 from django.db import connection
 
 from agents.failures import ModelFailure
-from agents.proof.checkout import free_checkout
 from agents.proof.prover import NOT_FOUND
 from agents.recipe import SetupFailed
+from agents.sandbox import bubblewrap
 from agents.text import clip
 from devorch.accounts.roles import operator
 from devorch.backlog.file.loading import trial_load
@@ -26,11 +24,11 @@ from devorch.execution.providers import github_of
 from devorch.execution.recipes import masker_of, recipe_of
 from devorch.execution.workspaces import workspace_of
 from devorch.models.project import DEFAULT_MODEL, Project
+from devorch.operations.base_checkout import base_checkout, scratch_folder
+from devorch.operations.command_log import command_log, log_path
 from devorch.operations.watching import check_broker
 from devorch.runtime.database import UNREACHABLE, migrate_if_needed
-from gitops import lfs
 from gitops.errors import GitError
-from gitops.files import remove_tree
 from gitops.providers import TryLater
 from gitops.runner import Git
 
@@ -53,8 +51,10 @@ class Finding:
 
 
 class Doctor:
-    def __init__(self, file: Path | None) -> None:
+    def __init__(self, file: Path | None, progress: Callable[[str], None] = lambda _: None) -> None:
         self.file = file
+        self.progress = progress
+        self.log: Path | None = None
         self.project = Project()
         self.models = [DEFAULT_MODEL]
         self.failed: set[str] = set()
@@ -72,6 +72,8 @@ class Doctor:
             yield self._try("github", self._github)
         if self.project.slug and "sandbox" not in self.failed:
             yield self._try("suite", self._suite)
+        if self.log and self.log.exists():
+            yield Finding("log", "ok", str(self.log))
 
     def _try(self, subject: str, check: Callable[[], str]) -> Finding:
         try:
@@ -103,6 +105,8 @@ class Doctor:
         if settings.ENV.sandbox == "none":
             raise Caution("DEVORCH_SANDBOX=none: commands run unconfined, as you.")
         readiness.check_sandbox()
+        if not bubblewrap.can_size_folders():
+            raise Caution("Before bubblewrap 0.7, a command's /tmp has no size limit. Upgrade it.")
         return "bubblewrap"
 
     def _read_project(self) -> str:
@@ -126,22 +130,24 @@ class Doctor:
         return f"known for {', '.join(self.models)}"
 
     def _github(self) -> str:
-        with self._scratch() as root:
+        with scratch_folder() as root:
             github_of(self.project, workspace_of(self.project, lambda: None, root)).check_access()
         return f"the token can write to {self.project.github_repo}"
 
     def _suite(self) -> str:
         project, recipe = self.project, recipe_of(self.project)
         readiness.check_test_command(project)
-        with self._scratch() as root:
-            workspace = workspace_of(project, lambda: None, root)
-            base = workspace.fetch(project.base, workspace.remote.branches().tip(project.base))
-            lfs.fetch(workspace, base)
-            try:
-                with free_checkout(workspace, recipe, lambda: None) as checkout:
-                    run = checkout.run_suite(workspace.tree_of(base), base)
-            except SetupFailed as error:
-                raise BadInput(f"{error}\n{error.output}\n{SANDBOX_ADVICE}") from None
+        self.progress(f"Running `setup` and `test` on {project.base}.")
+        self.log = log_path(project, "doctor")
+        try:
+            with (
+                command_log(project, "doctor", self.progress) as log,
+                base_checkout(project, log.tick, log.add) as (checkout, base),
+            ):
+                run = checkout.run_suite(checkout.workspace.tree_of(base), base)
+        except SetupFailed as error:
+            output = masker_of(recipe)(error.output) if error.output else ""
+            raise BadInput(f"{error}\n{output}\n{SANDBOX_ADVICE}") from None
         tail = masker_of(recipe)(clip(run.output, 1500, head=0))
         if (
             run.status in NOT_FOUND
@@ -160,11 +166,3 @@ class Doctor:
                 "Green, but with no report in $DEVORCH_JUNIT, lost tests would go unseen."
             )
         return f"{len(run.having('passed')):,} passed in the sandbox, in {run.seconds:g} s"
-
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        root = Path(tempfile.mkdtemp(prefix="doctor-", dir=settings.HOME))
-        try:
-            yield root
-        finally:
-            remove_tree(root)

@@ -7,6 +7,7 @@ from devorch.errors import BadInput
 from devorch.management import base
 from devorch.management.backlog_file import nearest_file
 from devorch.operations.doctor import Doctor
+from devorch.runtime.masking import sanitize
 
 
 class Command(base.Command):
@@ -17,10 +18,14 @@ class Command(base.Command):
 
     def handle(self, file: str | None, **options: base.Options) -> None:
         path = Path(file) if file else nearest_file()
-        doctor = Doctor(path if file or path.exists() else None)
+        doctor = Doctor(path if file or path.exists() else None, _show_progress)
         for finding in doctor.examine():
             text = finding.text.strip().replace("\n", "\n" + " " * 16)
             self.say(f"{finding.level:<4}  {finding.subject:<8}  {text}")
             sys.stdout.flush()
         if doctor.failed:
             raise BadInput(f"To mend: {', '.join(sorted(doctor.failed))}.")
+
+
+def _show_progress(text: str) -> None:
+    print(sanitize(f"{'':<4}  {'suite':<8}  {text}"), file=sys.stderr)

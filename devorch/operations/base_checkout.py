@@ -1,0 +1,40 @@
+"""The place where suites run, for a person who wants to try the project's base there."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from django.conf import settings
+
+from agents.proof.checkout import ProofCheckout, free_checkout
+from devorch.execution.recipes import recipe_of
+from devorch.execution.workspaces import workspace_of
+from devorch.models import Project
+from gitops import lfs
+from gitops.files import remove_tree
+
+
+@contextmanager
+def base_checkout(
+    project: Project,
+    interrupt: Callable[[], None] = lambda: None,
+    on_output: Callable[[bytes], None] = lambda _: None,
+) -> Iterator[tuple[ProofCheckout, str]]:
+    """With the base's commit. The project may be unsaved, and its first proof finds the install."""
+    is_name_taken = Project.objects.filter(slug=project.slug).exclude(repo=project.repo).exists()
+    with scratch_folder() if is_name_taken else nullcontext(project.workspace_root) as root:
+        workspace = workspace_of(project, lambda: None, root)
+        base = workspace.fetch(project.base, workspace.remote.branches().tip(project.base))
+        lfs.fetch(workspace, base)
+        with free_checkout(workspace, recipe_of(project), interrupt, on_output) as checkout:
+            yield checkout, base
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    root = Path(tempfile.mkdtemp(prefix="doctor-", dir=settings.HOME))
+    try:
+        yield root
+    finally:
+        remove_tree(root)
