@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from itertools import takewhile
 
 import django
 from django.core.exceptions import ImproperlyConfigured
@@ -47,7 +48,8 @@ def _execute(arguments: list[str]) -> None:
         case ["version" | "--version"]:
             print(f"devorch {__version__}")
         case [command, *_]:
-            if command not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & set(arguments):
+            own = set(takewhile(lambda word: word != "--", arguments))  # the rest is a command's
+            if command not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & own:
                 migrate_if_needed()
             execute_from_command_line(["devorch", *arguments])
 
