@@ -1,6 +1,11 @@
 """Tools find in the sandbox what they find in the user's checkout."""
 
+import re
+import shutil
+from pathlib import Path
+
 import pytest
+import yaml
 
 from agents.proof.verdict import Proof
 from agents.recipe import Recipe, SetupFailed
@@ -35,3 +40,15 @@ def test_copy_takes_a_folder_with_its_modes_and_leaves_tracked_files_to_the_bran
 def test_the_password_file_names_the_sandboxs_home(bare):
     ran = bare.sandbox().run("getent passwd $(id -u) | cut -d: -f6", 30)
     assert ran.output == f"{bare.worktree.home}\n"
+
+
+@pytest.mark.skipif(
+    not (shutil.which("psql") and shutil.which("redis-server")),
+    reason="sudo apt-get install postgresql redis-server",
+)
+def test_the_documented_services_work(bare):
+    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    [example] = re.findall(r"```yaml\n(services: .*?)```", page, re.DOTALL)
+    command = 'psql "$DATABASE_URL" -Atc "select 6 * 7" && redis-cli -u "$REDIS_URL" ping'
+    ran = bare.sandbox().run(command, 60, services=yaml.safe_load(example)["services"])
+    assert ran.report == "exit 0\n42\nPONG"
