@@ -28,6 +28,7 @@ RENAMED = {
     "devorch.backlog.loading": "devorch.backlog.file.loading",
     "devorch.backlog.reading": "devorch.backlog.file.reading",
     "devorch.backlog.starter": "devorch.backlog.file.starter",
+    "devorch.backlog.starter:guess_commands": "devorch.backlog.detection:guess_commands",
     "devorch.backlog.transitions": "devorch.lifecycle",
     "devorch.backlog.transitions:Block": "devorch.lifecycle:TaskBlocked",
     "devorch.backlog.transitions:fresh": "devorch.lifecycle:lock_task",

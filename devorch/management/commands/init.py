@@ -3,6 +3,7 @@ from pathlib import Path
 from django.conf import settings
 from django.core.management import CommandParser
 
+from devorch.backlog.detection import guess_commands
 from devorch.backlog.file import starter
 from devorch.backlog.schema import json_schema
 from devorch.errors import BadInput, Refused
@@ -17,6 +18,8 @@ Wrote devorch.yaml{kind}.
 
   setup   {setup}
   test    {test}
+  checks  {checks}
+  format  {format}
   budget  ${task_budget} for each task, and ${project_budget} in all
 {overnight}
 Next:
@@ -41,7 +44,7 @@ class Command(base.Command):
             raise BadInput(f"{root} is not the root of a git repository. Go there, or `git init`.")
         if file.exists():
             raise Refused("devorch.yaml exists already. Edit it, or delete it to start again.")
-        guess = starter.guess_commands(root)
+        guess = guess_commands(root)
         if overnight:
             _create_integration_branch(root)
         schema = settings.HOME / "devorch.schema.json"
@@ -52,6 +55,8 @@ class Command(base.Command):
                 kind=f" for a project that uses {guess.kind}" if guess.kind else "",
                 setup=guess.setup or "none",
                 test=guess.test or "not recognised: write the command that runs your suite",
+                checks="\n          ".join(guess.checks.values()) or "none",
+                format=guess.format or "none",
                 task_budget=starter.TASK_BUDGET,
                 project_budget=starter.PROJECT_BUDGET,
                 overnight=OVERNIGHT if overnight else "",

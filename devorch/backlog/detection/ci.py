@@ -1,0 +1,36 @@
+"""The commands that a repository's CI definitions and task runners hold."""
+
+import re
+from pathlib import Path
+
+DEFINITIONS = [
+    ".github/workflows/*.y*ml",
+    ".gitea/workflows/*.y*ml",
+    ".forgejo/workflows/*.y*ml",
+    ".gitlab-ci.yml",
+    ".circleci/config.yml",
+    "tox.ini",
+    "Makefile",
+    "justfile",
+]
+# What may stand before a command on its line: YAML's and make's marks, then a launcher.
+LEAD_IN = re.compile(
+    r"\s*(- )?(run:|script:|command:|commands =|@)?\s*"
+    r"((uv|poetry|pdm|hatch) run (--\S+ )*|uvx |python3? -m )?"
+)
+# Anything else, such as a variable or a pipe, may not mean the same outside its file.
+PLAIN_COMMAND = re.compile(r"[\w./=:,\[\] -]+")
+
+
+def ci_commands(root: Path) -> list[str]:
+    files = (file for pattern in DEFINITIONS for file in sorted(root.glob(pattern)))
+    texts = (file.read_text("utf-8-sig", "replace") for file in files if file.is_file())
+    lines = (line for text in texts for line in text.replace("{posargs}", "").splitlines())
+    parts = (LEAD_IN.sub("", part, count=1).strip() for line in lines for part in line.split("&&"))
+    return [part for part in parts if PLAIN_COMMAND.fullmatch(part)]
+
+
+def invocation(commands: list[str], start: str) -> str:
+    """The first command that starts so, and that only reports."""
+    found = (command for command in commands if f"{command} ".startswith(f"{start} "))
+    return next((command for command in found if "--fix" not in command), "")

@@ -1,0 +1,73 @@
+"""npm and pnpm projects, by the scripts in package.json."""
+
+import json
+import re
+from pathlib import Path
+
+from devorch.backlog.detection.guess import Guess
+
+NODE_REPORTERS = (
+    "--test-reporter=spec --test-reporter-destination=stdout "
+    '--test-reporter=junit --test-reporter-destination="$DEVORCH_JUNIT"'
+)
+CHECK_SCRIPTS = {
+    "lint": ["lint"],
+    "types": ["typecheck", "type-check", "check-types", "test:types", "test:typescript"],
+}
+CALLS_A_SCRIPT = re.compile(r"\b(?:npm run|pnpm run|pnpm) ([\w:.-]+)(?= *&&| *$)")
+REWRITES_FILES = re.compile(r" (--fix|--write|-w)\b")
+
+
+def with_scripts(root: Path, ci: list[str]) -> Guess:
+    manifest = json.loads((root / "package.json").read_bytes())
+    scripts: dict[str, str] = manifest.get("scripts", {})
+    tool = "pnpm" if (root / "pnpm-lock.yaml").exists() else "npm"
+    # Not `npm ci`: an agent that adds a dependency needs the lock file brought up to date.
+    setup = "pnpm install --no-frozen-lockfile" if tool == "pnpm" else "npm install"
+    if tool == "npm" and not (root / "package-lock.json").exists():
+        setup += " --no-package-lock"
+    test = _test(tool, scripts, has_jest_junit="jest-junit" in manifest.get("devDependencies", {}))
+    checks = {name: f"{tool} run {script}" for name, script in _checks(scripts).items()}
+    formats = REWRITES_FILES.search(scripts.get("format", ""))
+    return Guess(tool, setup, test, checks, f"{tool} run format" if formats else "")
+
+
+def _checks(scripts: dict[str, str]) -> dict[str, str]:
+    """Not those that the test script runs anyway, nor those that change files."""
+    in_test = CALLS_A_SCRIPT.findall(" && ".join(scripts.get(n, "") for n in ("pretest", "test")))
+    usable = {name for name, text in scripts.items() if not REWRITES_FILES.search(text)}
+    usable -= set(in_test)
+    return {
+        check: name
+        for check, names in CHECK_SCRIPTS.items()
+        if (name := next((name for name in names if name in usable), ""))
+    }
+
+
+def _test(tool: str, scripts: dict[str, str], has_jest_junit: bool) -> str:
+    script = scripts.get("test", "")
+    run = "pnpm test" if tool == "pnpm" else "npm test --"
+    # Node's own options must come before the files, so that script is written out.
+    whole = CALLS_A_SCRIPT.sub(lambda call: _inlined(call, scripts), script)
+    if len(re.findall(r"\bnode\b[^&]* --test(?= |$)", whole)) == 1:
+        test = re.sub(r" --test(?= |$)", lambda _: f" --test {NODE_REPORTERS}", whole)
+        return f"{tool} run pretest && {test}" if "pretest" in scripts else test
+    # Options that we append reach only the script's last command.
+    last = script.rpartition("&&")[2]
+    if re.search(r"\bvitest\b", last):
+        once = "" if "--run" in last.split() else " --run"  # Vitest refuses it twice
+        return (
+            f'{run}{once} --reporter=default --reporter=junit --outputFile.junit="$DEVORCH_JUNIT"'
+        )
+    if re.search(r"\bmocha\b", last):
+        return f'{run} --reporter=xunit --reporter-option output="$DEVORCH_JUNIT"'
+    if re.search(r"\bjest\b", last) and has_jest_junit:
+        reporters = "--reporters=default --reporters=jest-junit"
+        return f'JEST_JUNIT_OUTPUT_FILE="$DEVORCH_JUNIT" {run} {reporters}'
+    return f"{tool} test"
+
+
+def _inlined(call: re.Match[str], scripts: dict[str, str]) -> str:
+    name = call[1]
+    has_hooks = f"pre{name}" in scripts or f"post{name}" in scripts
+    return scripts[name] if " --test" in scripts.get(name, "") and not has_hooks else call[0]

@@ -1,0 +1,160 @@
+"""pip and uv projects, with the linters that they use."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from devorch.backlog.detection.ci import invocation
+from devorch.backlog.detection.guess import Guess
+
+PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT"'
+TEST_GROUPS = ("test", "tests", "testing", "dev")
+TEST_REQUIREMENTS = (
+    "requirements.txt",
+    "requirements-dev.txt",
+    "requirements-test.txt",
+    "test-requirements.txt",
+)
+CONFIG_FILES = {"ruff": "*ruff.toml", "flake8": ".flake8", "mypy": "*mypy.ini"}
+PRE_COMMIT_PIN = r"repo: \S*/{tool}\S*\s+rev: ['\"]?(?:\w+ +# frozen: )?v?(\d+(?:\.\d+)+)"
+
+
+@dataclass
+class Project:
+    root: Path
+    ci: list[str]
+    manifest: dict[str, Any] = field(init=False)
+    hooks: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.manifest = tomllib.loads(self.text("pyproject.toml"))
+        self.hooks = self.text(".pre-commit-config.yaml")
+
+    def text(self, name: str) -> str:
+        file = self.root / name
+        return file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+
+    @property
+    def groups(self) -> dict[str, list[Any]]:
+        return dict(self.manifest.get("dependency-groups", {}))
+
+    @property
+    def extras(self) -> dict[str, list[Any]]:
+        return dict(self.manifest.get("project", {}).get("optional-dependencies", {}))
+
+    @property
+    def requirement_files(self) -> dict[str, list[Any]]:
+        files = [*self.root.glob("*requirements*.txt"), *self.root.glob("requirements/*.txt")]
+        names = sorted(str(file.relative_to(self.root)) for file in files)
+        return {name: self.text(name).splitlines() for name in names}
+
+    def config(self, tool: str) -> dict[str, Any]:
+        return dict(self.manifest.get("tool", {}).get(tool, {}))
+
+    def uses(self, tool: str) -> bool:
+        has_file = tool in CONFIG_FILES and any(self.root.glob(CONFIG_FILES[tool]))
+        is_hook = f"id: {tool}" in self.hooks
+        return bool(self.config(tool) or has_file or is_hook or invocation(self.ci, tool))
+
+
+@dataclass
+class Wanted:
+    """What `setup` is to install, beside the project itself."""
+
+    groups: list[str] = field(default_factory=list)
+    extras: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    packages: list[str] = field(default_factory=lambda: ["pytest"])
+
+    def add_tool(self, tool: str, project: Project) -> bool:
+        """From where the project declares it. Returns whether it does so anywhere."""
+        for chosen, lists in [
+            (self.groups, project.groups),
+            (self.extras, project.extras),
+            (self.files, project.requirement_files),
+        ]:
+            if holders := [name for name, items in lists.items() if _declares(items, tool)]:
+                chosen += [] if set(holders) & set(chosen) else holders[:1]
+                return True
+        if tool == "mypy":  # its verdict depends on which stubs are installed with it
+            return False
+        if pin := re.search(PRE_COMMIT_PIN.format(tool=tool), project.hooks):
+            self.packages.append(f"{tool}=={pin[1]}")
+        elif invocation(project.ci, tool):
+            self.packages.append(tool)
+        else:
+            return False
+        return True
+
+    @property
+    def group_options(self) -> list[str]:
+        return [f"--group {shlex.quote(group)}" for group in self.groups]
+
+    @property
+    def requirements(self) -> list[str]:
+        return [*(f"-r {shlex.quote(file)}" for file in self.files), *self.packages]
+
+
+def with_uv(root: Path, ci: list[str]) -> Guess:
+    project = Project(root, ci)
+    wanted = Wanted(groups=_for_tests(project.groups))
+    tools = _tools(project, wanted)
+    sync = " ".join(["uv sync --all-extras", *wanted.group_options])
+    return Guess("uv", f"{sync} && uv pip install {' '.join(wanted.requirements)}", PYTEST, *tools)
+
+
+def with_pip(root: Path, ci: list[str]) -> Guess:
+    project = Project(root, ci)
+    files = [name for name in TEST_REQUIREMENTS if (root / name).exists()]
+    wanted = Wanted(_for_tests(project.groups), _for_tests(project.extras), files)
+    tools = _tools(project, wanted)
+    install = [".venv/bin/pip install"]
+    if wanted.groups:
+        install.append("-U pip && .venv/bin/pip install")  # --group needs pip 25.1
+    if project.manifest.keys() & {"project", "build-system"} or (root / "setup.py").exists():
+        extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
+        install.append(f"-e {shlex.quote(f'.{extras}')}")
+    install += [*wanted.group_options, *wanted.requirements]
+    return Guess("pip", f"python3 -m venv .venv && {' '.join(install)}", PYTEST, *tools)
+
+
+def _for_tests(names: Iterable[str]) -> list[str]:
+    return [name for name in TEST_GROUPS if name in names][:1]
+
+
+def _declares(requirements: list[Any], tool: str) -> bool:
+    return any(re.match(rf"{tool}(?![\w.-])", str(line), re.IGNORECASE) for line in requirements)
+
+
+def _tools(project: Project, wanted: Wanted) -> tuple[dict[str, str], str, dict[str, str]]:
+    """The checks, the formatter, and the checks that are only possible. Adds to `wanted`."""
+    ci = project.ci
+    usual_mypy = "mypy" if {"files", "packages"} & project.config("mypy").keys() else "mypy ."
+    mypy_runs = [command for command in ci if command != "mypy"]  # alone, it may be a requirement
+    candidates = [
+        ("lint", "ruff", invocation(ci, "ruff check") or "ruff check --no-fix ."),
+        ("flake8", "flake8", invocation(ci, "flake8") or "flake8"),
+        ("types", "mypy", invocation(mypy_runs, "mypy") or usual_mypy),
+    ]
+    checks: dict[str, str] = {}
+    possible: dict[str, str] = {}
+    for name, tool, command in candidates:
+        if project.uses(tool):
+            if tool == "flake8" and "exclude" not in command:
+                command += " --extend-exclude=.venv"
+            (checks if wanted.add_tool(tool, project) else possible)[name] = f".venv/bin/{command}"
+    formats_with_ruff = (
+        "id: ruff-format" in project.hooks
+        or invocation(ci, "ruff format")
+        or "format" in project.config("ruff")
+    )
+    formatter = ""
+    if formats_with_ruff and "lint" in checks:
+        formatter = ".venv/bin/ruff format ."
+    elif project.uses("black") and wanted.add_tool("black", project):
+        formatter = ".venv/bin/black -q ."
+    return checks, formatter, possible

@@ -1,0 +1,71 @@
+"""What `init` proposes for a repository's checks and formatter."""
+
+import json
+
+import pytest
+
+from devorch.backlog.detection import guess_commands
+from devorch.backlog.file.reading import read_plan
+from devorch.backlog.file.starter import starter_text
+
+WORKFLOW = ".github/workflows/ci.yml"
+HOOKS = """\
+repos:
+  - repo: https://example.com/astral-sh/ruff-pre-commit
+    rev: 1d7b3f0  # frozen: v0.6.9
+    hooks: [{id: ruff-check}, {id: ruff-format}]
+"""
+
+
+def proposed(repo, files):
+    repo.write(files)
+    file = repo.path / "devorch.yaml"
+    file.write_text(starter_text(repo.path, guess_commands(repo.path), False, repo.path))
+    return read_plan(file).spec
+
+
+def package(**scripts):
+    return {"package.json": json.dumps({"scripts": scripts})}
+
+
+def test_a_check_runs_as_in_ci_with_the_tool_from_the_group_that_declares_it(repo):
+    manifest = '[project]\nname = "shop"\n[dependency-groups]\ntyping = ["mypy>=1"]\n'
+    steps = "steps:\r\n  - run: uv run --locked mypy --strict src\r\n"
+    spec = proposed(repo, {"pyproject.toml": manifest, "uv.lock": "", WORKFLOW: steps})
+    assert spec.checks == {"types": ".venv/bin/mypy --strict src"}
+    assert "--group typing" in spec.setup
+
+
+def test_a_tool_of_pre_commit_is_installed_at_its_pinned_version(repo):
+    spec = proposed(repo, {"setup.py": "", ".pre-commit-config.yaml": HOOKS})
+    assert spec.setup.endswith("ruff==0.6.9")
+    assert (list(spec.checks), spec.format) == (["lint"], ".venv/bin/ruff format .")
+
+
+def test_a_tool_that_nothing_installs_is_left_as_a_comment(repo):
+    assert proposed(repo, {"pyproject.toml": "[tool.mypy]\nstrict = true\n"}).checks == {}
+    assert "#   types: .venv/bin/mypy ." in (repo.path / "devorch.yaml").read_text()
+
+
+@pytest.mark.parametrize("line", ["ruff check --fix .", "ruff check $FILES", "ruff check|tee"])
+def test_a_ci_line_that_fixes_or_needs_its_surroundings_is_not_copied(repo, line):
+    files = {"requirements-dev.txt": "ruff\n", "ruff.toml": "", WORKFLOW: f"- run: {line}\n"}
+    assert proposed(repo, files).checks == {"lint": ".venv/bin/ruff check --no-fix ."}
+
+
+def test_scripts_become_checks_unless_the_test_script_runs_them(repo):
+    scripts = {"lint": "eslint .", "typecheck": "tsc", "format": "prettier --write ."}
+    spec = proposed(repo, package(test="npm run lint && vitest --run", **scripts))
+    assert (spec.checks, spec.format) == ({"types": "npm run typecheck"}, "npm run format")
+    assert "--run" not in spec.test
+
+
+def test_node_gets_its_reporter_through_a_script_that_calls_another(repo):
+    spec = proposed(repo, package(test="npm run unit && npm run types", unit="c8 node --test"))
+    assert spec.test.startswith("c8 node --test --test-reporter")
+    assert spec.test.endswith('"$DEVORCH_JUNIT" && npm run types')
+
+
+def test_go_is_vetted_where_its_ci_does_so(repo):
+    spec = proposed(repo, {"go.mod": "", ".gitlab-ci.yml": "script:\n  - go vet ./...\n"})
+    assert spec.checks == {"vet": "go vet ./..."}
