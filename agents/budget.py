@@ -5,11 +5,19 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 MICROS = 1_000_000
-SHORTEST_USEFUL_REPLY = 256  # tokens
+SHORTEST_USEFUL_REPLY = 256  # tokens, here and below
+HAND_OVER_REPLY = 1500
+FIRST_OUTPUT_LIMIT = 16_000  # room to think; more would be money at risk in a cut stream
+HIGHEST_OUTPUT_LIMIT = 64_000
 
 
 def dollars(micros: int) -> str:
     return f"${micros / MICROS:,.4f}" if 0 < micros < 10_000 else f"${micros / MICROS:,.2f}"
+
+
+def output_limit(cut_replies: int) -> int:
+    """It doubles each time that it has cut a reply short."""
+    return min(FIRST_OUTPUT_LIMIT << cut_replies, HIGHEST_OUTPUT_LIMIT)
 
 
 @dataclass(frozen=True)
@@ -38,3 +46,10 @@ class Quote:
         if self.worst_case(SHORTEST_USEFUL_REPLY) > available:
             return None
         return int((available - self.prompt_micros) / self.micros_per_output_token)
+
+    def tokens_before_hand_over(self, available: int) -> int:
+        """The longest reply that still leaves money for one more turn, with a longer prompt."""
+        spare = available - self.worst_case(HAND_OVER_REPLY) - self.prompt_micros // 4
+        if not self.micros_per_output_token:
+            return self.max_tokens if spare >= 0 else 0
+        return min(self.max_tokens, int(spare / self.micros_per_output_token))

@@ -33,6 +33,8 @@ class Conversation:
         self.steps: list[tuple[Call, Result]] = []
         self.reminded = False
         self.summary_requested = False
+        self.hand_over_requested = False
+        self.cut_replies = 0
         self._known_tokens = 0
         self._new_bytes = 0
         for entry in entries:
@@ -52,6 +54,7 @@ class Conversation:
                 self._user_blocks().append({"type": "text", "text": entry.text})
                 self.reminded |= entry.purpose == "reminder"
                 self.summary_requested |= entry.purpose == "summarize"
+                self.hand_over_requested |= entry.purpose == "hand_over"
             case _:
                 assert_never(entry)
         self._new_bytes += len(encode(entry)[1]) + ENTRY_OVERHEAD
@@ -79,12 +82,12 @@ class Conversation:
     def _add_reply(self, reply: Reply) -> None:
         self.turns += 1
         self.last_reply = reply
+        self.cut_replies += reply.stop_reason == "max_tokens"
         self.unanswered = calls_of(reply, self.turns)
         self.reminded &= not self.unanswered
         blocks = reply.blocks or [{"type": "text", "text": "(no reply)"}]  # the API refuses []
         self.messages.append({"role": "assistant", "content": blocks})
-        # We get only a summary of the model's thinking, but the next prompt is billed for all of
-        # it.
+        # We get a summary of the model's thinking, but the next prompt is billed for all of it.
         hidden_tokens = max(0, reply.output_tokens - len(encode(reply)[1]))
         self._known_tokens, self._new_bytes = reply.prompt_tokens + hidden_tokens, 0
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents.text import MASK
+from agents.text import MASK, clip
 
 LARGEST_FILE = 5_000_000  # bytes
 READ_CAP = 16_000  # characters
@@ -59,6 +59,9 @@ class WorktreeFiles:
             draft.replace(path)
 
     def read(self, name: str, first: int = 1, last: int | None = None) -> str:
+        with _as_tool_error(name):
+            if self.locate(name).is_dir():
+                return self._listing(name)
         content = self.content(name)
         if b"\0" in content:
             raise ToolError(f"{name} is a binary file.")
@@ -73,6 +76,12 @@ class WorktreeFiles:
             shown.append(f"{number}\t{line.decode(errors='backslashreplace')[:READ_CAP]}")
             room -= len(shown[-1])
         return "\n".join(shown)
+
+    def _listing(self, folder: str) -> str:
+        with os.scandir(self.locate(folder)) as entries:
+            names = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries]
+        shown = "\n".join(sorted(name for name in names if name.rstrip("/") != ".git"))
+        return clip(os.fsencode(shown).decode(errors="backslashreplace"), READ_CAP)
 
     def write(self, name: str, text: str) -> str:
         with _as_tool_error(name):

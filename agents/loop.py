@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from agents.budget import Bill, Quote
+from agents.budget import HAND_OVER_REPLY, Bill, Quote
 from agents.conversation import Conversation
 from agents.endings import Blocked, Ending, recent_steps
 from agents.failures import ModelFailure, PromptTooLong
@@ -28,6 +28,12 @@ SUMMARIZE = Note(
     "down what you have learned, what you changed, what fails now and what you will do next.",
     "summarize",
 )
+HAND_OVER = Note(
+    "Your budget is nearly spent, and this may be your last turn. If the work is finished, call "
+    "report_done. Otherwise call report_blocked now, and hand over: what is done, what remains, "
+    "and what the next engineer should know. Your files are kept.",
+    "hand_over",
+)
 
 
 class Model(Protocol):
@@ -48,12 +54,18 @@ class Loop:
     io: AgentIO
     iterations: int
     mask: Masker
+    money_left: Callable[[], int] | None = None
 
     def run(self) -> Ending:
         ending = self._run_hooks()  # a crash may have come between a result and its ending
         while ending is None:
             ending = self._step()
-        return ending
+        match ending:
+            case Blocked("reported" | "stopped") if self.conversation.hand_over_requested:
+                reason = f"Its budget was nearly spent, so the agent handed over. {ending.reason}"
+                return Blocked("budget_exceeded", reason, ending.findings)
+            case _:
+                return ending
 
     def _step(self) -> Ending | None:
         conversation, reply = self.conversation, self.conversation.last_reply
@@ -73,7 +85,7 @@ class Loop:
 
     def _ask_model(self) -> Ending | None:
         try:
-            max_tokens = self.io.reserve(self.model.quote(self.conversation))
+            max_tokens = self.io.reserve(self._quote())
             reply, bill = self.model.ask(self.conversation, max_tokens)
         except OutOfMoney as error:
             return Blocked("budget_exceeded", str(error))
@@ -85,6 +97,20 @@ class Loop:
         self.io.settle(bill, reply)
         self.conversation.add(reply)
         return None
+
+    def _quote(self) -> Quote:
+        """Keeps back the money for a last turn, and tells the model when that turn has come."""
+        conversation = self.conversation
+        quote = self.model.quote(conversation)
+        if self.money_left is None or conversation.hand_over_requested:
+            return quote
+        tokens = quote.tokens_before_hand_over(self.money_left())
+        if tokens >= min(quote.max_tokens, HAND_OVER_REPLY):
+            return replace(quote, max_tokens=tokens)
+        if not conversation.last_reply or conversation.summary_requested:
+            return quote
+        self._record(HAND_OVER)
+        return self.model.quote(conversation)
 
     def _use_tool(self, call: Call, reply: Reply) -> Result:
         if reply.stop_reason != "tool_use":
@@ -114,6 +140,8 @@ class Loop:
                 self._record(CARRY_ON)
             case "refusal":
                 return Blocked("stopped", "The model refused to go on.", clip(reply.text, 2000))
+            case _ if self.conversation.hand_over_requested:
+                return Blocked("stopped", "Its last words follow.", clip(reply.text, 4000))
             case _ if self.conversation.reminded:
                 reason = "The model stopped without finishing, even after a reminder."
                 return Blocked("stopped", reason, clip(reply.text, 2000))

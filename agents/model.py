@@ -10,7 +10,7 @@ from dataclasses import replace
 import anthropic
 import httpx2
 
-from agents.budget import Bill, Quote
+from agents.budget import HIGHEST_OUTPUT_LIMIT, Bill, Quote, output_limit
 from agents.conversation import Conversation
 from agents.failures import (
     ModelFailure,
@@ -25,7 +25,6 @@ from agents.prices import Price, StatedModel
 from agents.stream import StreamedMessage
 
 DEFAULT_WINDOW = 128_000
-MAX_TOKENS = 8_000
 SILENCE_SECONDS = 300
 DEADLINE_SECONDS = 900  # a stream that keeps sending pings never trips the read timeout
 FASTEST_OUTPUT = 1000  # tokens a second, several times what any served model writes
@@ -44,12 +43,13 @@ def _client(api_key: str) -> anthropic.Anthropic:
 
 
 @functools.cache
-def _served_window(api_key: str, model: str) -> int | None:
+def _served_limits(api_key: str, model: str) -> tuple[int | None, int | None]:
+    """The context window and the longest reply, where the server tells them."""
     try:
         served = _client(api_key).models.retrieve(model, timeout=10)
     except anthropic.APIError:  # local servers often lack this route
-        return None
-    return getattr(served, "max_input_tokens", None)
+        return None, None
+    return getattr(served, "max_input_tokens", None), getattr(served, "max_tokens", None)
 
 
 def accepts_key(api_key: str, model: str) -> bool:
@@ -74,22 +74,21 @@ class AnthropicModel:
         api_key: str,
         long_cache: Callable[[], bool],
         interrupt: Callable[[], None],
+        effort: str = "",
     ) -> None:
         self.name = name
+        self._effort = {"output_config": {"effort": effort}} if effort else {}
         self._price = Price(name, stated)
         self._client = _client(api_key)
         self._long_cache = long_cache
         self._interrupt = interrupt
         self._fast = False  # the dearer fast mode, which a gateway can turn on unasked
-        self.window = (
-            stated.context_window
-            or _served_window(api_key, name)
-            or self._price.listed_window
-            or DEFAULT_WINDOW
-        )
+        window, longest_reply = _served_limits(api_key, name)
+        self.window = stated.context_window or window or self._price.listed_window or DEFAULT_WINDOW
+        self._longest_reply = min(longest_reply or HIGHEST_OUTPUT_LIMIT, self.window // 4)
 
     def quote(self, conversation: Conversation) -> Quote:
-        max_tokens = min(MAX_TOKENS, self.window // 4)
+        max_tokens = min(output_limit(conversation.cut_replies), self._longest_reply)
         prompt_tokens = conversation.token_bound
         return self._price.quote(prompt_tokens, max_tokens, self._long_cache(), self._fast)
 
@@ -122,6 +121,7 @@ class AnthropicModel:
             "tools": conversation.prompt.tools,
             "messages": messages,
             "cache_control": marker,
+            **self._effort,
         }
 
     def _receive(self, message: StreamedMessage, body: ContentBlock, max_tokens: int) -> None:
@@ -182,6 +182,9 @@ def _classify(error: anthropic.APIStatusError) -> ModelFailure:
         return NoAccess(f"The API refused ANTHROPIC_API_KEY. Replace it. It said: {said}", bill)
     if status == 400 and ACCOUNT_PROBLEM.search(f"{error.error_code} {said}"):
         return NoAccess(f"The model account needs attention. The API said: {said}", bill)
+    if status == 400 and "effort" in said:
+        advice = "Change or remove `effort`."
+        return UnknownModel(f"The model refuses this effort. {advice} The API said: {said}", bill)
     if status == 404:
         advice = "Check `model` and ANTHROPIC_BASE_URL."
         return UnknownModel(f"The API does not know this model. {advice} It said: {said}", bill)

@@ -1,5 +1,6 @@
 """The real agent: the tool loop, with a model, the standard tools and the hooks that end it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agents.context import Assignment, build_context
@@ -30,6 +31,7 @@ class RealAgent:
     iterations: int
     command_seconds: int
     mask: Masker
+    money_left: Callable[[], int] | None = None
 
     def work(self, job: Assignment, io: AgentIO) -> Ending:
         tools = StandardTools(io, self.sandbox, self.recipe, self.command_seconds).registry()
@@ -48,7 +50,9 @@ class RealAgent:
 
         conversation = Conversation(entries)
         hooks = [halt_on_report, save_changes]
-        loop = Loop(conversation, self.model, tools, hooks, io, self.iterations, self.mask)
+        loop = Loop(
+            conversation, self.model, tools, hooks, io, self.iterations, self.mask, self.money_left
+        )
         with self.sandbox.warm():
             ending = loop.run()
         if isinstance(ending, Blocked):

@@ -23,7 +23,7 @@ LONGEST_COMMAND = 100_000  # bytes; Linux takes 128 KiB in one argument
 
 
 class ReadFile(Arguments):
-    """Read a text file, or a range of its lines, with line numbers."""
+    """Read a text file, or a range of its lines, with line numbers. Or list a folder."""
 
     path: Text
     start_line: int = Field(1, ge=1)
@@ -31,9 +31,11 @@ class ReadFile(Arguments):
 
 
 class SearchWorkspace(Arguments):
-    """Find lines that hold this literal text, in any case, in files that git does not ignore."""
+    """Find lines that hold this text, in any case, in files that git does not ignore."""
 
     query: Text
+    regex: bool = Field(False, description="The query is a Perl-style regular expression.")
+    path: Text = Field(".", description="A file, a folder, or a glob such as *.py.")
 
 
 class WriteFile(Arguments):
@@ -118,12 +120,14 @@ class StandardTools:
         return report + self._undeliverable.after_writing(arguments.path)
 
     def search(self, call: Call, arguments: SearchWorkspace) -> str:
-        grep = ["git", "grep", "--untracked", "--no-color", "-nIiF", "-e", arguments.query]
+        syntax = "--perl-regexp" if arguments.regex else "--fixed-strings"
+        grep = ["git", "grep", "--untracked", "--no-color", "-nIi", syntax]
+        grep += ["-e", arguments.query, "--", arguments.path]
         found = self.sandbox.run(_runnable(shlex.join(grep)), self.command_seconds)
         if found.status not in (0, 1):
             raise ToolError(found.report)
         lines = (line[:300] for line in found.output.splitlines())
-        return clip("\n".join(lines), RESULT_CAP // 2) or "No matches."
+        return clip("\n".join(lines), RESULT_CAP // 2) or f"No matches in {arguments.path}"
 
     def terminal(self, call: Call, arguments: Terminal) -> Result:
         if refusal := self._refusal(call, _runnable(arguments.command)):

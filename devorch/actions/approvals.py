@@ -43,6 +43,9 @@ def _check_not_forbidden(user: User, action: Action) -> None:
 def deny(user: User, action: Action, reason: str = "") -> Action:
     with project_lock(action.project):
         _decide(user, action, approved=False, note=reason)
+        if action.task and action.note.strip():
+            said = f"{user} denied the request to {action.description}: {action.note}"
+            action.task.notes.create(text=said)
         if action.pull:
             why = f"The merge was denied: {denial(action)}"
             lifecycle.reject_pull(action.pull, "merge_denied", why, user)

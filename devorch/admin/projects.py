@@ -23,7 +23,14 @@ from devorch.admin.scoping import (
 from devorch.backlog import schema
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
-from devorch.backlog.settings import AGENT_LIMITS, MACHINE, SETTINGS, in_force, note_author
+from devorch.backlog.settings import (
+    AGENT_LIMITS,
+    MACHINE,
+    MODULE_SETTINGS,
+    SETTINGS,
+    in_force,
+    note_author,
+)
 from devorch.execution import activation
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
 from devorch.runtime.locks import project_lock
@@ -121,14 +128,14 @@ def remove(user: User, module: Module) -> None:
 
 
 class ModuleForm(SchemaForm):
-    kinds = kinds_of(schema.ModuleSpec, "responsibility", "model")
+    kinds = kinds_of(schema.ModuleSpec, "responsibility", *MODULE_SETTINGS)
     name = Checked(schema.Name)
     paths = Lines(schema.InnerPath)
 
 
 class ModuleAdmin(ScopedAdmin):
     form = ModuleForm
-    fields = ("project", "name", "responsibility", "paths", "model")
+    fields = ("project", "name", "responsibility", "paths", *MODULE_SETTINGS)
     fixed_once_added = ("project", "name")
     list_display = ("name", "project", "responsibility", "removed")
     list_filter = (ProjectFilter,)

@@ -102,6 +102,9 @@ Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_witho
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
@@ -134,6 +137,7 @@ class ModuleSpec(Spec):
     responsibility: Text = ""
     paths: Many[InnerPath] = []
     model: Label | None = Field(None, description="Overrides the project's model.")
+    effort: Effort | None = Field(None, description="Overrides the project's effort.")
 
 
 class DecisionSpec(Spec):
@@ -202,6 +206,7 @@ class ProjectSpec(Spec):
     services: Text = Field("", description="Runs in the sandbox before each command and suite.")
     copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files to copy in.")
     model: Label = DEFAULT_MODEL
+    effort: Effort | None = Field(None, description="How hard the model thinks.")
     models: dict[Label, ModelSpec] = Field({}, description="Prices and windows that you state.")
     limits: Limits = Limits()
     protected: Many[Label] = Field([], description="More branches that only a person merges into.")

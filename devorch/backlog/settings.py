@@ -77,6 +77,7 @@ SETTINGS = [
     Setting("Commands", "format"),
     Setting("Commands", "known_failures"),
     Setting("Model", "model"),
+    Setting("Model", "effort"),
     Setting("Model", "models", "stated_models"),
     Setting("Limits", "limits.task_budget", "task_budget_micros"),
     Setting("Limits", "limits.project_budget", "project_budget_micros"),
@@ -94,6 +95,7 @@ SETTINGS = [
 ]
 BY_FIELD = {setting.field: setting for setting in SETTINGS}
 AGENT_LIMITS = ("task_budget_micros", "iterations")  # an agent may have its own
+MODULE_SETTINGS = ("model", "effort")  # a module may have its own
 ALWAYS_SHOWN = ("model", "task_budget_micros", "project_budget_micros", "iterations")
 
 
@@ -159,8 +161,13 @@ def note_author(project: Project, fields: Iterable[str], author: str) -> None:
 def _exceptions(project: Project) -> dict[str, list[str]]:
     """The agents and modules that have a value of their own."""
     team = list(project.agents.exclude(status=Agent.Status.RETIRED).order_by("name"))
-    modules = project.modules.filter(removed=False).exclude(model="").order_by("name")
-    found = {"model": [f"the module {module} has its own, {module.model}" for module in modules]}
+    modules = list(project.modules.filter(removed=False).order_by("name"))
+    found = {
+        name: [
+            f"the module {m} has its own, {getattr(m, name)}" for m in modules if getattr(m, name)
+        ]
+        for name in MODULE_SETTINGS
+    }
     for name in AGENT_LIMITS:
         found[name] = [
             f"{agent} has its own, {shown(name, getattr(agent, name))}"

@@ -46,13 +46,19 @@ def check_price(project: Project, model: str) -> None:
 
 
 def model_of(
-    project: Project, name: str, long_cache: Callable[[], bool], interrupt: Callable[[], None]
+    project: Project,
+    name: str,
+    long_cache: Callable[[], bool],
+    interrupt: Callable[[], None],
+    effort: str = "",
 ) -> Model:
     from agents.model import AnthropicModel  # the SDK takes a second to import, so only on need
 
     check_price(project, name)
     interrupt()
-    return AnthropicModel(name, stated_model(project, name), api_key(), long_cache, interrupt)
+    return AnthropicModel(
+        name, stated_model(project, name), api_key(), long_cache, interrupt, effort
+    )
 
 
 def check_test_command(project: Project) -> None:
@@ -66,6 +72,13 @@ def check_test_command(project: Project) -> None:
 def models_of(project: Project) -> list[str]:
     overrides = project.modules.filter(removed=False).values_list("model", flat=True)
     return sorted({model or project.model for model in overrides})
+
+
+def effort_asked_of(project: Project, model: str) -> str:
+    """By any module that uses this model."""
+    own = project.modules.filter(removed=False).values_list("model", "effort")
+    efforts = (effort or project.effort for name, effort in own if (name or project.model) == model)
+    return max(efforts, default="")
 
 
 def check_project(project: Project) -> None:

@@ -40,6 +40,7 @@ class RunIO:
         self._ctx, self._worktree = ctx, worktree
         self._run, self._lease = ctx.run, ctx.lease
         self._saved_at = -math.inf
+        self.money_left = (ctx.task.budget_micros or 0) - ctx.task.spent_micros
         self._running: dict[str, int] = {}  # actions by call
         self._trial_of: Hold | None = None  # the outage that the call in flight may end
 
@@ -89,6 +90,7 @@ class RunIO:
                 funds = ledger.funds_of(Task.objects.filter(served(), pk=self._run.task_id))
                 if funds is None:  # paused
                     raise HandOff
+                self.money_left = (funds.budget or 0) - funds.spent
                 self._trial_of = holds.stop_if_held(self._run)
                 tokens = ledger.affordable_tokens(self._run, funds, quote)
                 if self._trial_of:
@@ -111,6 +113,7 @@ class RunIO:
                     self._append(reply)
 
         retry_on_disconnect(write)
+        self.money_left -= bill.micros if bill else held
         self._next_position += bool(reply)
         if reply and (outage := self._trial_of):
             retry_on_disconnect(lambda: holds.pass_trial(outage))

@@ -1,22 +1,19 @@
-"""Step 2: the agent works. It is the only step in which noop and real agents differ."""
-
-from django.db.models import Q
+"""Step 2: the agent works."""
 
 from agents.budget import dollars
-from agents.context import Assignment, Story
 from agents.endings import Blocked, Ending
 from agents.journal import Note
 from agents.noop import NoopAgent
 from agents.real import RealAgent
 from agents.sandbox import Sandbox
-from agents.text import bullets
 from devorch.execution import readiness
+from devorch.execution.assignment import assignment_of
 from devorch.execution.finished import pass_on_finished_work
 from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
 from devorch.execution.run_io import RunIO
 from devorch.lifecycle import TaskBlocked
-from devorch.models import PullRequest, Task
+from devorch.models import Task
 from devorch.renamed import old_names_of
 from devorch.runtime.masking import sanitize
 from gitops.worktree import Worktree
@@ -42,7 +39,7 @@ def run_agent(ctx: RunContext) -> None:
                 io.record(REBUILT)
         agent = _real_agent(ctx, worktree, io) if ctx.is_real else NoopAgent(worktree.path)
         try:
-            ending: Ending = agent.work(_assignment(ctx), io)
+            ending: Ending = agent.work(assignment_of(ctx), io)
             if isinstance(ending, Blocked):
                 raise _block(ctx, ending)
         except Exception:
@@ -58,45 +55,17 @@ def run_agent(ctx: RunContext) -> None:
 def _real_agent(ctx: RunContext, worktree: Worktree, io: RunIO) -> RealAgent:
     project = ctx.project
     readiness.check_machine()
+    effort = ctx.task.module.effort or project.effort
     return RealAgent(
-        readiness.model_of(project, ctx.run.model, lambda: io.suite_is_slow, ctx.lease.check),
+        readiness.model_of(
+            project, ctx.run.model, lambda: io.suite_is_slow, ctx.lease.check, effort
+        ),
         Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check),
         ctx.recipe,
         iterations=ctx.agent.iterations or project.iterations,
         command_seconds=project.command_seconds,
         mask=masker_of(ctx.recipe),
-    )
-
-
-def _assignment(ctx: RunContext) -> Assignment:
-    task, module = ctx.task, ctx.task.module
-    decisions = ctx.project.decisions.filter(Q(modules=None) | Q(modules=module)).order_by("pk")
-    feedback = task.feedback
-    if ctx.run.snapshot:
-        feedback += "\n\nYour files hold the work so far, merged with the latest base."
-    if conflicts := ctx.run.conflicts:
-        feedback += f" Resolve the merge conflicts in:\n{bullets(conflicts)}"
-    return Assignment(
-        agent=ctx.agent.name,
-        task_key=task.key,
-        title=task.title,
-        description=task.description,
-        instructions=ctx.agent.instructions,
-        module=module.name,
-        responsibility=module.responsibility,
-        paths=module.paths,
-        decisions=[f"## {decision.title}\n{decision.text}" for decision in decisions],
-        story=_story(task),
-        feedback=feedback.strip(),
-        is_correction=task.pulls.filter(state=PullRequest.State.OPEN).exists(),
-    )
-
-
-def _story(task: Task) -> Story | None:
-    if not (row := task.story):
-        return None
-    return Story(
-        row.title, row.functional, row.non_functional, row.business_rules, row.definition_of_done
+        money_left=lambda: io.money_left,
     )
 
 

@@ -1,4 +1,4 @@
-from devorch.models.backlog import Decision, Story, Task
+from devorch.models.backlog import Decision, Story, Task, TaskNote
 from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Run
 from devorch.models.feed import Event, Notification
 from devorch.models.hold import Hold
@@ -30,4 +30,5 @@ __all__ = [
     "StepTime",
     "Story",
     "Task",
+    "TaskNote",
 ]

@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
 from devorch.models.base import Loaded
 from devorch.models.project import Module, Project
@@ -130,3 +131,14 @@ class Task(Loaded):
     @property
     def finished(self) -> bool:
         return self.status in self.FINISHED
+
+
+class TaskNote(models.Model):
+    """What a person said about a task. Every later run is told of it."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="notes")
+    text = models.TextField()  # with who said it, and on what occasion
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.text

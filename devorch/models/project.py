@@ -36,6 +36,7 @@ class Project(Loaded):
     sandbox_env = models.JSONField(default=list, blank=True)
 
     model = models.CharField(max_length=200, default=DEFAULT_MODEL)
+    effort = models.CharField(max_length=10, blank=True)
     stated_models = models.JSONField(default=dict, blank=True)
     task_budget_micros = models.PositiveBigIntegerField(default=500_000)
     project_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)
@@ -132,6 +133,7 @@ class Module(Loaded):
     responsibility = models.TextField(blank=True)
     paths = models.JSONField(default=list, blank=True)
     model = models.CharField(max_length=200, blank=True, help_text="Empty for the project's.")
+    effort = models.CharField(max_length=10, blank=True)
     removed = models.BooleanField(default=False, editable=False)  # its history stays
     suggestion = models.CharField(choices=Suggestion, default=Suggestion.NONE, editable=False)
 

@@ -18,6 +18,7 @@ from devorch.review.description import closing, code
 from devorch.review.opening import propose_merge, store
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import sanitize
 from gitops.errors import GitError
 from gitops.history import dropped_commits
 from gitops.providers import TryLater
@@ -71,6 +72,7 @@ def send_feedback(
         raise Refused(f"{pull} is a promotion, with no agent to ask. Add a task instead.")
     task = lifecycle.lock_task(pull.task)
     said = f"{reviewer} asked for changes to {pull}: {feedback}"
+    task.notes.create(text=sanitize(said))
     lifecycle.requeue(task, said, **new_allowance(task, budget_micros))
     emit(pull.project, "pr.changes_requested", said, task=task, actor=actor)
 

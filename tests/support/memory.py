@@ -123,6 +123,7 @@ class MemoryAgent:
             io=self.io,
             iterations=self.iterations,
             mask=Masker([SECRET]),
+            money_left=lambda: self.io.budget - self.io.spent,
         ).run()
 
     def run_through_crashes(self):

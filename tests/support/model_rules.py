@@ -5,7 +5,17 @@ import json
 import re
 import time
 
-FIELDS = {"model", "max_tokens", "messages", "system", "tools", "stream", "cache_control"}
+FIELDS = {
+    "model",
+    "max_tokens",
+    "messages",
+    "system",
+    "tools",
+    "stream",
+    "cache_control",
+    "output_config",
+}
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 LOOKBACK, SHORTEST_CACHED = 20, 1024
 
 
@@ -54,6 +64,7 @@ class Prompt:
         body, messages = self.body, self.body["messages"]
         _check(body.keys() <= FIELDS, f"Extra inputs are not permitted: {body.keys() - FIELDS}")
         _check(type(body["max_tokens"]) is int and body["max_tokens"] > 0, "max_tokens: invalid")
+        _check(body.get("output_config", {}).get("effort", "high") in EFFORTS, "effort: invalid")
         _check(messages[0]["role"] == "user", "The first message must be the user's.")
         _check(messages[-1]["role"] == "user", "This model does not support prefill.")
         _check(len(self.markers) <= 4, "At most 4 blocks may have cache_control.")

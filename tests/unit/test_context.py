@@ -31,3 +31,12 @@ def test_agents_files_are_read_on_the_way_to_the_module_but_not_through_a_link_o
     assert "About src/api" in system
     assert "About src/web" not in system
     assert "PRIVATE" not in system
+
+
+def test_other_agents_notes_are_read_and_a_link_to_the_same_text_counts_once(tmp_path):
+    (tmp_path / ".github").mkdir()
+    (tmp_path / ".github/copilot-instructions.md").write_text("Use tabs.")
+    (tmp_path / "CLAUDE.md").write_text("Run the linter.")
+    (tmp_path / "AGENTS.md").symlink_to("CLAUDE.md")
+    system, _ = build_context(Assignment("a", "k", "T"), tmp_path, "t", 48_000)
+    assert (system.count("Use tabs."), system.count("Run the linter.")) == (1, 1)

@@ -8,7 +8,7 @@ from agents.budget import Bill
 from agents.endings import Blocked, Done
 from agents.failures import Outage, PromptTooLong
 from agents.journal import Note, Prompt, Reply, Result
-from agents.loop import CARRY_ON, REMINDER, SUMMARIZE
+from agents.loop import CARRY_ON, HAND_OVER, REMINDER, SUMMARIZE
 from tests.support.memory import PRICE, SECRET, WINDOW, MemoryAgent, reply
 
 READ = ("read_file", {"path": "a.txt"})
@@ -154,3 +154,11 @@ def test_a_crash_after_any_entry_resumes_with_no_call_made_twice(script, report)
         # An edit that was stored as started is reported as cut off, and is not run.
         cut_off = {result.call for result in agent.entries(Result) if result.cut_off}
         assert agent.ran == [call for call in unbroken.ran if call.key not in cut_off]
+
+
+@pytest.mark.parametrize("last_turn", [reply(GIVE_UP), reply(text="None is named.")])
+def test_the_model_gets_a_last_turn_to_hand_over_before_the_money_ends(last_turn):
+    agent = MemoryAgent(reply(READ), reply(READ), last_turn, budget=2800)
+    ending = agent.run()
+    assert (ending.code, ending.findings) == ("budget_exceeded", "None is named.")
+    assert [HAND_OVER.text in request for request in agent.model.requests] == [False, False, True]

@@ -110,7 +110,7 @@ class _Loader:
         """Carry over what has changed in the file. Returns those fields' earlier values in it."""
         known = row.loaded
         if isinstance(row, Task) and known not in ({}, DROPPED):
-            known = {"acceptance": ""} | known  # it may have been loaded before the field existed
+            known = {"acceptance": "", "effort": ""} | known  # it may predate these fields
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
         changed = {
             name: known.get(name)
@@ -205,6 +205,7 @@ class _Loader:
                 "responsibility": spec.responsibility,
                 "paths": spec.paths,
                 "model": spec.model or "",
+                "effort": spec.effort or "",
                 "removed": False,
             }
             for name, spec in self.plan.modules.items()
