@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from agents.files import ToolError, WorktreeFiles
-from agents.sandbox import Sandbox, SandboxOptions
+from agents.sandbox import Completed, Sandbox, SandboxOptions
 from agents.text import clip
 from gitops.worktree import Worktree
 
@@ -128,8 +128,12 @@ class Recipe:
         facts = [self.setup, self.setup_inputs, copied, repr(self.sandbox), *more]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
+    def try_setup(self, sandbox: Sandbox) -> Completed:
+        with sandbox.worktree.scratch_git() as dot_git:  # it may install hooks, as husky does
+            return sandbox.run(self.setup, self.seconds, network=True, writable=(dot_git,))
+
     def run_setup(self, sandbox: Sandbox) -> None:
-        ran = sandbox.run(self.setup, self.seconds, network=True)
+        ran = self.try_setup(sandbox)
         if ran.status != 0:
             raise SetupFailed(
                 f"The setup command failed: {self.setup}", clip(ran.report, 6000, 0.2)

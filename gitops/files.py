@@ -46,10 +46,12 @@ def _flock(descriptor: int) -> bool:
     return True
 
 
-def remove_tree(path: Path) -> None:
-    """Delete a path, even where a command left folders read-only, as Go's module cache is."""
-    if path.is_dir() and not path.is_symlink():
-        subprocess.run(["chmod", "-R", "u+rwX", path], capture_output=True, check=False)
-        subprocess.run(["rm", "-rf", path], capture_output=True, check=True)
-    else:
-        path.unlink(missing_ok=True)
+def remove_tree(path: Path, *more: Path) -> None:
+    """Delete paths, even where a command left folders read-only, as Go's module cache is."""
+    paths = (path, *more)
+    folders = [each for each in paths if each.is_dir() and not each.is_symlink()]
+    for file in set(paths) - set(folders):
+        file.unlink(missing_ok=True)
+    if folders:
+        subprocess.run(["chmod", "-R", "u+rwX", *folders], capture_output=True, check=False)
+        subprocess.run(["rm", "-rf", *folders], capture_output=True, check=True)

@@ -1,10 +1,24 @@
 """The user's repository: bare, a URL, or their own checkout."""
 
+import shlex
+import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.runner import NO_CODE_RUNS, Git
+
+UPSTREAM_REFS = "refs/devorch/upstream"
+# What receive.denyCurrentBranch=updateInstead does, but in the folder that is filled in.
+UPDATE_CHECKOUT = """\
+#!/bin/sh
+cd %s && export GIT_WORK_TREE="$PWD" &&
+git update-index -q --ignore-submodules --refresh &&
+git diff-files --quiet --ignore-submodules &&
+git diff-index --quiet --cached --ignore-submodules HEAD -- &&
+git read-tree -u -m "$1"
+"""
+DIRTY = ("Working directory has", "Could not update working tree", "push-to-checkout hook declined")
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,36 @@ class Remote:
         path = Path(self.location)
         return path if path.is_absolute() and (path / ".git").exists() else None
 
+    @property
+    def local(self) -> Git | None:
+        """Git in the repository itself, if that is on this machine. Only for reading."""
+        if self.checkout:
+            return Git(self.checkout / ".git", self.checkout, self.git.before_call)
+        path = Path(self.location)
+        return Git(path, None, self.git.before_call) if path.is_absolute() else None
+
+    def checked_out_in(self, branch: str) -> str:
+        """The folder in which a person has this branch checked out, or ""."""
+        folder = ""
+        for line in (
+            self.local("worktree", "list", "--porcelain", "-z").fields if self.local else []
+        ):
+            if line.startswith("worktree "):
+                folder = line.removeprefix("worktree ")
+            elif line == f"branch refs/heads/{branch}":
+                return self.location if self._is_own_git_dir(folder) else folder
+        return ""
+
+    def _is_own_git_dir(self, folder: str) -> bool:
+        """After `--separate-git-dir`, git takes that directory for the checkout."""
+        assert self.local
+        return folder == self.local("rev-parse", "--absolute-git-dir").text
+
+    def _has_separate_git_dir(self) -> bool:
+        if not (self.local and self.checkout and (self.checkout / ".git").is_file()):
+            return False
+        return not Path(self.local("rev-parse", "--absolute-git-dir").text, "commondir").exists()
+
     def branches(self) -> Branches:
         listing = self.git(
             "ls-remote", "--symref", "--", self.location, "HEAD", "refs/heads/*", as_user=True
@@ -87,7 +131,7 @@ class Remote:
         candidates = (upstream, "main", "master", "trunk", "develop", checked_out, *sorted(heads))
         return next((name for name in candidates if name in heads), "")
 
-    def fetch(self, *refspecs: str) -> None:
+    def fetch(self, *refspecs: str, options: tuple[str, ...] = ()) -> None:
         self.git(
             "fetch",
             "--quiet",
@@ -96,14 +140,38 @@ class Remote:
             "--no-write-fetch-head",
             "--no-recurse-submodules",
             "--update-shallow",
+            *options,
             "--",
             self.location,
             *refspecs,
+            env={"GIT_NO_LAZY_FETCH": "1"},  # a partial clone would fetch file by file, into itself
             as_user=True,
         )
 
+    def fetch_what_a_partial_clone_lacks(self) -> bool:
+        """From where it was cloned. Returns False if the repository is no partial clone."""
+        if not (self.local and Path(self.location).exists()):
+            return False
+        promisors = self.local("config", "--get-regexp", r"^remote\..*\.promisor$", allow=(0, 1))
+        names = [
+            row.removeprefix("remote.").rpartition(".")[0] for row in promisors.text.splitlines()
+        ]
+        for name in names:
+            url = self.local("remote", "get-url", "--", name, as_user=True).text
+            try:
+                Remote(url, self.git).fetch(
+                    *(f"+refs/{kind}/*:{UPSTREAM_REFS}/{kind}/*" for kind in ("heads", "tags")),
+                    options=("--prune",),
+                )
+            except GitError as error:
+                raise GitError(
+                    f"{self.location} is a partial clone, and what it lacks cannot be fetched "
+                    f"from its remote {name}. {error}"
+                ) from error
+        return bool(names)
+
     def push(self, commit: str, branch: str, expected: str) -> None:
-        """Move a branch from `expected` ("" for a new one) to `commit`.
+        """Move a branch from `expected` ("" for a new one) to `commit` ("" to delete it).
 
         The lease makes this a compare-and-swap: a branch that someone else made or moved stays.
         """
@@ -115,7 +183,15 @@ class Remote:
         Without `expected`, a branch that was just reset would get its dropped commits back.
         """
         mode = f"--force-with-lease=refs/heads/{branch}:{expected}" if expected else "--no-force"
-        self._push(commit, branch, mode, "receive.denyCurrentBranch=updateInstead")
+        update = "receive.denyCurrentBranch=updateInstead"
+        if not (self._has_separate_git_dir() and self.checked_out_in(branch) == self.location):
+            self._push(commit, branch, mode, update)
+            return
+        with tempfile.TemporaryDirectory(dir=self.git.git_dir) as hooks:
+            hook = Path(hooks, "push-to-checkout")
+            hook.write_text(UPDATE_CHECKOUT % shlex.quote(self.location))
+            hook.chmod(0o700)
+            self._push(commit, branch, mode, update, f"core.hooksPath={hooks}")
 
     def _push(self, commit: str, branch: str, mode: str, *receiver_settings: str) -> None:
         options = [
@@ -127,7 +203,7 @@ class Remote:
         ]
         if self.checkout:
             # A checkout's hooks can be tracked files, which an agent may have written.
-            settings = " ".join(f"-c {item}" for item in (*NO_CODE_RUNS, *receiver_settings))
+            settings = " ".join(f"-c {shlex.quote(s)}" for s in (*NO_CODE_RUNS, *receiver_settings))
             options.append(f"--receive-pack=git {settings} receive-pack")
         result = self.git(
             "-c",
@@ -148,7 +224,7 @@ class Remote:
             raise GitError(f"git push failed: {result.stderr[-2000:]}")
         if reason.startswith("[rejected]") or "failed to update ref" in reason:
             raise BranchMoved(f"Someone else moved or created {branch}: {reason}")
-        if "Working directory has" in reason or "Could not update working tree" in reason:
+        if any(words in reason for words in DIRTY):
             raise PushRejected(
                 f"The checkout of {branch} in {self.location} has uncommitted changes, or "
                 f"untracked files in the way. Commit or stash them. git said: {reason}"

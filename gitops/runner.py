@@ -50,7 +50,11 @@ NO_PROMPTS = {
     "SSH_ASKPASS_REQUIRE": "never",
     "GCM_INTERACTIVE": "never",
 }
-NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+NO_USER_CONFIG = {
+    "GIT_CONFIG_GLOBAL": "/dev/null",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -84,8 +88,9 @@ class Git:
         env: Mapping[str, str] | None = None,
         allow: tuple[int, ...] = (0,),
         as_user: bool = False,
+        seconds: float = TIMEOUT_SECONDS,
     ) -> Output:
-        """Run git. Only `as_user` calls see the user's configuration, for its credentials."""
+        """Run git. Only `as_user` calls see the user's settings, for credentials and keys."""
         self.before_call()
         ours = {**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})}
         unwanted = MISLEADING + (SECRET if as_user else USER_CONFIG)
@@ -98,10 +103,10 @@ class Git:
             start_new_session=True,  # without a terminal, ssh cannot ask for a passphrase
         )
         try:
-            stdout, stderr = process.communicate(stdin, timeout=TIMEOUT_SECONDS)
+            stdout, stderr = process.communicate(stdin, timeout=seconds)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
-            raise GitError(f"git gave no answer in {TIMEOUT_SECONDS} seconds.") from None
+            raise GitError(f"git gave no answer in {seconds} seconds.") from None
         output = Output(process.returncode, stdout, stderr.decode(errors="replace").strip())
         if output.status not in allow:
             verb = next(word for word in arguments if word[0] != "-" and "=" not in word)

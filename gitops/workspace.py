@@ -7,13 +7,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gitops import attributes, signing
 from gitops.errors import GitError
 from gitops.files import breakable_lock, remove_tree
 from gitops.remote import Remote, Token
 from gitops.runner import TIMEOUT_SECONDS, Git, nul_joined
 
 # merge-tree labels each side with its commit id, which tells its markers from a file's own text.
-CONFLICT_MARKER = r"^(<{7}|>{7}) [0-9a-f]{40}"
+CONFLICT_MARKER = r"^(<+|>+) [0-9a-f]{40}"
+TAGS = "+refs/tags/*:refs/tags/*"
+SHA_256_DIGITS = 64
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,10 @@ class Workspace:
         before_call: Callable[[], None] = lambda: None,
         token: Token | None = None,
         lock_patience: float = 120,
+        change_mb: int = 50,
     ) -> None:
         self.root = root
+        self.change_mb = change_mb
         self.git_dir = root / "repo.git"
         self.git = Git(self.git_dir, before_call=before_call)
         self.remote = Remote(location, token.equip(self.git) if token else self.git)
@@ -81,8 +86,31 @@ class Workspace:
         if self.resolve(tracking) == tip:
             return tip
         with self.locked():
-            self.remote.fetch(f"+refs/heads/{branch}:{tracking}")
+            if len(tip) == SHA_256_DIGITS:
+                self._use_sha_256()
+            self._fetch(f"+refs/heads/{branch}:{tracking}", TAGS)
             return self.resolve(tracking)
+
+    def fetch_tags(self) -> None:
+        """Make the tags the repository's. They can change while no branch moves."""
+        with self.locked():
+            self._fetch(TAGS)
+
+    def _fetch(self, *refspecs: str) -> None:
+        # A shallow repository may have been deepened since.
+        deepen = ["--unshallow"] if (self.git_dir / "shallow").exists() else []
+        try:
+            self.remote.fetch(*refspecs, options=("--prune", *deepen))
+        except GitError:
+            if not self.remote.fetch_what_a_partial_clone_lacks():
+                raise
+            self.remote.fetch(*refspecs, options=("--prune",))
+
+    def _use_sha_256(self) -> None:
+        """The workspace is made before the repository is first asked, so it is still empty."""
+        if not self.git("for-each-ref", "--count=1").text:
+            self.git("config", "core.repositoryFormatVersion", "1")
+            self.git("config", "extensions.objectFormat", "sha256")
 
     def resolve(self, revision: str) -> str:
         """The object's id, or "" where there is none."""
@@ -102,29 +130,39 @@ class Workspace:
         return self.git("merge-base", "--is-ancestor", ancestor, commit, allow=(0, 1)).status == 0
 
     def commit(
-        self, tree: str, parents: Sequence[str], message: str, author: Identity = DEVORCH
+        self,
+        tree: str,
+        parents: Sequence[str],
+        message: str,
+        author: Identity = DEVORCH,
+        signer: signing.Signer | None = None,
     ) -> str:
+        """With a `signer`, the user is the committer: forges match the key to that address."""
         identity = {
             f"GIT_{role}_{part}": value
-            for role in ("AUTHOR", "COMMITTER")
+            for role in (("AUTHOR",) if signer else ("AUTHOR", "COMMITTER"))
             for part, value in (("NAME", author.name), ("EMAIL", author.email))
         }
         options = [word for parent in parents for word in ("-p", parent)]
         text = message.replace("\0", "").encode(errors="replace")
-        return self.git("commit-tree", *options, tree, stdin=text, env=identity).text
+        if not signer:
+            return self.git("commit-tree", *options, tree, stdin=text, env=identity).text
+        command = (*signer.options, "commit-tree", "-S", *options, tree)
+        return self.git(
+            *command, stdin=text, env=identity, as_user=True, seconds=signing.SECONDS
+        ).text
 
-    def merge(self, ours: str, theirs: str) -> Merged:
-        """A true three-way merge. Conflicted files are in the tree, with markers."""
-        result = self.git(
-            "merge-tree",
-            "--write-tree",
-            "--name-only",
-            "--no-messages",
-            "-z",
-            ours,
-            theirs,
-            allow=(0, 1),
-        )
+    def merge(self, ours: str, theirs: str, base: str = "") -> Merged:
+        """A true three-way merge. Conflicted files are in the tree, with markers.
+
+        The attributes that apply are those of `base`, which is `ours` unless given.
+        """
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        with tempfile.TemporaryDirectory(dir=self.root) as scratch:
+            stand_in = Path(scratch)
+            attributes.store(attributes.rules_of(self.git, base or ours), stand_in, self.git_dir)
+            git = attributes.following(self.git, stand_in)
+            result = git("merge-tree", *options, ours, theirs, allow=(0, 1))
         if not result.fields:  # a bad commit exits 1, as a conflict does
             raise GitError(f"git merge-tree failed: {result.stderr}")
         tree, *conflicts = result.fields
@@ -143,7 +181,8 @@ class Workspace:
             "-z",
             "--name-only",
             "--diff-filter=d",
-            f"-G{CONFLICT_MARKER}",
+            "--pickaxe-regex",
+            f"-S{CONFLICT_MARKER}",  # -G would work out each diff, in ten times the memory
             base,
             tree,
         ).fields

@@ -3,14 +3,14 @@
 import shutil
 import uuid
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gitops import lfs, submodules
-from gitops.errors import GitError, Unobtainable
+from gitops import attributes, dot_git, lfs, sizes, submodules
+from gitops.errors import ChangeTooLarge, GitError, Unobtainable
 from gitops.files import remove_tree, try_lock
 from gitops.runner import Git, nul_joined
 from gitops.stored import Schema
@@ -49,22 +49,24 @@ class Worktree:
         self.home = workspace.root / ".homes" / name
         self.git_dir = workspace.git_dir / "worktrees" / name
         self.pointer = self.path / ".git"
+        self._attributes = self.git_dir / "attributes"
 
     @property
     def git(self) -> Git:
-        """Git for this worktree. It never reads the `.git` file, which an agent can rewrite."""
+        """Git for this worktree. It never reads `.git`, which `setup` can write to."""
         settings = lfs.filter_settings(self.workspace)
-        return replace(
+        git = replace(
             self.workspace.git, git_dir=self.git_dir, work_tree=self.path, settings=settings
         )
+        return attributes.following(git, self._attributes)
 
     def lock(self, patience: float = 0) -> AbstractContextManager[bool]:
         return try_lock(self.workspace.root / ".locks" / self.name, patience)
 
     @property
     def exists(self) -> bool:
-        return all(
-            p.is_file() for p in (self.pointer, self.git_dir / "HEAD", self.git_dir / "index")
+        return self.pointer.exists() and all(
+            (self.git_dir / name).is_file() for name in ("HEAD", "index")
         )
 
     def is_sound(self) -> bool:
@@ -83,20 +85,23 @@ class Worktree:
     def remember(self, **changes: Any) -> None:
         NOTES.to_file(replace(self.notes, **changes), self.git_dir / "notes.json")
 
-    def reset(self, commit: str, tree: str, branch: str = "") -> None:
-        """Make the files exactly `tree`, with HEAD at `commit`. Installed dependencies stay."""
+    def reset(self, commit: str, tree: str, branch: str = "", base: str = "") -> None:
+        """Make the files exactly `tree`, with HEAD at `commit`. Installed dependencies stay.
+
+        From now on the attributes of `base` apply, which is `commit` unless given.
+        """
         try:
-            self._reset(commit, tree, branch)
+            self._reset(commit, tree, branch, base or commit)
         except Unobtainable:
             raise
         except GitError:  # damaged in some way: start from nothing
             self.remove()
-            self._reset(commit, tree, branch)
+            self._reset(commit, tree, branch, base or commit)
 
-    def _reset(self, commit: str, tree: str, branch: str) -> None:
+    def _reset(self, commit: str, tree: str, branch: str, base: str) -> None:
         if not self.exists:
             self._create(commit)
-        self.check_out(tree)
+        self.check_out(tree, base)
         self.point_at(commit, branch)
         self.remember(saved_tree=tree)
         self.clean()
@@ -120,12 +125,20 @@ class Worktree:
             )
         self.home.mkdir(parents=True)
 
-    def check_out(self, tree: str) -> None:
+    def check_out(self, tree: str, base: str = "") -> None:
         """Rewrite the tracked files that differ from `tree`, and touch nothing else."""
+        if base:
+            self._follow_attributes(base)
         (self.git_dir / "index.lock").unlink(missing_ok=True)  # only a killed git can have left it
         self.git("read-tree", "--reset", "-u", tree)
         origin = self.workspace.remote.location
         submodules.populate(self.workspace, tree, self.path, self.git_dir, origin)
+
+    def _follow_attributes(self, base: str) -> None:
+        rules = attributes.rules_of(self.workspace.git, base)
+        if rules != attributes.stored(self._attributes):
+            (self.git_dir / "index").unlink(missing_ok=True)  # so that every file is written anew
+            attributes.store(rules, self._attributes, self.workspace.git_dir)
 
     def point_at(self, commit: str, branch: str) -> None:
         if branch:
@@ -133,13 +146,26 @@ class Worktree:
             self.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
         else:
             self.git("update-ref", "--no-deref", "HEAD", commit)
+        self._rebuild_dot_git()
+
+    def _rebuild_dot_git(self) -> None:
+        rules = attributes.stored(self._attributes)
+        dot_git.rebuild(self.pointer, self.workspace, self.git_dir, rules)
+
+    @contextmanager
+    def scratch_git(self) -> Iterator[Path]:
+        """`.git`, for a command to write to. What it wrote is dropped afterwards."""
+        try:
+            yield self.pointer
+        finally:
+            self._rebuild_dot_git()
 
     def untracked(self) -> list[str]:
         """New paths. A folder stands for its files only if it is ignored, or holds very many."""
         paths = [row[3:] for row in _status(self.git, "--ignored=matching") if row[0] in "?!"]
-        sizes = Counter(path.partition("/")[0] for path in paths)
+        counts = Counter(path.partition("/")[0] for path in paths)
         new_roots = self.git("ls-files", "-z", "--others", "--directory").fields
-        bulky = [root for root in new_roots if sizes[root.rstrip("/")] > MANY_FILES]
+        bulky = [root for root in new_roots if counts[root.rstrip("/")] > MANY_FILES]
         in_submodules = [
             f"{module.path}/{path}"
             for module in self.submodules()
@@ -176,26 +202,35 @@ class Worktree:
         private = self.notes.private
         return sorted(path for path in changed if not _is_under(path, private))
 
-    def snapshot(self) -> str:
+    def check_size(self) -> None:
+        """Raises ChangeTooLarge where a snapshot would."""
+        sizes.check(self.git, self._new_and_edited(self.git), self.workspace.change_mb)
+
+    def snapshot(self, without: Collection[str] = ()) -> str:
         """Store the files as a git tree, without ignored, private and leftover ones."""
         index = self.workspace.git_dir / f"snapshot-{uuid.uuid4().hex}"
         if (self.git_dir / "index").exists():
             shutil.copy2(self.git_dir / "index", index)  # git needs the time stamp too
+        git = self.git
         git_dir = self.git_dir if (self.git_dir / "HEAD").exists() else self.workspace.git_dir
-        git = replace(self.git, git_dir=git_dir, env={"GIT_INDEX_FILE": str(index)})
+        git = replace(git, git_dir=git_dir, env={**git.env, "GIT_INDEX_FILE": str(index)})
         try:
-            if changed := self._changed_paths(git):
+            if changed := [path for path in self._changed_paths(git) if path not in without]:
+                sizes.check(git, changed, self.workspace.change_mb)
                 update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
                 git(*update, stdin=nul_joined(changed))
             return git("write-tree").text
         finally:
             index.unlink(missing_ok=True)
 
-    def _changed_paths(self, git: Git) -> list[str]:
+    def _new_and_edited(self, git: Git) -> list[str]:
         private = self.notes.private
-        changed = [
+        return [
             row[3:] for row in _changes(git) if not (row[0] == "?" and _is_under(row[3:], private))
         ]
+
+    def _changed_paths(self, git: Git) -> list[str]:
+        changed = self._new_and_edited(git)
         nested = [self.path / path / ".git" for path in changed if path.endswith("/")]
         for repository in nested:  # without its .git, a nested repository is ordinary files
             remove_tree(repository)
@@ -207,6 +242,8 @@ class Worktree:
             return None
         try:
             tree = self.snapshot()
+        except ChangeTooLarge:
+            raise
         except GitError:  # the git directory is damaged, but the files may be whole
             remove_tree(self.git_dir)
             tree = self.snapshot()

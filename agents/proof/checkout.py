@@ -19,7 +19,7 @@ from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches, suit
 from agents.sandbox import Completed, Sandbox
 from gitops.files import remove_tree
 from gitops.stored import Schema
-from gitops.workspace import Workspace
+from gitops.workspace import SHA_256_DIGITS, Workspace
 from gitops.worktree import Worktree
 
 Fingerprint = list[int]
@@ -220,19 +220,22 @@ class ProofCheckout:
         for entry in self._walk(keep.__contains__):
             if entry.path not in keep:
                 remove_tree(Path(entry.path))
-        self.worktree.check_out(tree)
+        self.worktree.check_out(tree, base)
         self.worktree.point_at(base, "")
         self._caches.restore()
 
     def _with_folders(self, paths: dict[str, str]) -> set[str]:
-        places = {".git", *paths}
+        places = set(paths)
         places.update(str(folder) for path in paths for folder in PurePosixPath(path).parents)
         return {f"{self.worktree.path}/{place}" for place in places}
 
     def _walk(self, enter: Callable[[str], bool]) -> Iterator[os.DirEntry[str]]:
+        dot_git = str(self.worktree.pointer)
         pending = [str(self.worktree.path), str(self.worktree.home)]
         while pending:
             for entry in list(os.scandir(pending.pop())):
+                if entry.path == dot_git:  # which is made anew for each run
+                    continue
                 if entry.is_dir(follow_symlinks=False) and enter(entry.path):
                     pending.append(entry.path)
                 yield entry
@@ -258,7 +261,8 @@ def _copied_sources(blobs: dict[str, str], installed: dict[str, Fingerprint]) ->
         originals = by_name.get(file.rpartition("/")[2])
         if originals and stat.S_ISREG(fingerprint[0]) and fingerprint[1]:
             content = Path(file).read_bytes()
-            blob = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+            algorithm = "sha256" if len(next(iter(originals))) == SHA_256_DIGITS else "sha1"
+            blob = hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()
             if original := originals.get(blob):
                 folder, slash, _ = original.rpartition("/")
                 copied.add(folder + slash or original)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from agents.files import ToolError, WorktreeFiles
 from agents.text import bullets, printable
-from gitops.errors import GitError
+from gitops.errors import ChangeTooLarge, GitError
 from gitops.submodules import Submodule
 from gitops.worktree import Worktree
 
@@ -13,6 +13,7 @@ SUBMODULE_ADVICE = (
     "A submodule is another repository, and the suite is run with it as it was. Do the task "
     "outside it, or use report_blocked to say what it needs."
 )
+SIZE_ADVICE = "It cannot be delivered until it fits. Delete, shrink or git-ignore files."
 
 
 @dataclass
@@ -43,6 +44,18 @@ class Undeliverable:
         )
 
     def after_command(self) -> str:
+        return self._too_large() + self._in_submodules()
+
+    def _too_large(self) -> str:
+        try:
+            self.worktree.check_size()
+        except ChangeTooLarge as error:
+            return f"\n\nYour change is too large. {error} {SIZE_ADVICE}"
+        except GitError:
+            return ""  # report_done says so, if git still cannot read the files by then
+        return ""
+
+    def _in_submodules(self) -> str:
         """A warning about changes in submodules that the agent has not yet been told of."""
         if not self._submodules:
             return ""

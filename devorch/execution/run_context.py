@@ -18,7 +18,7 @@ from devorch.models import Action, Agent, Rescue, Run
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import project_lock
 from gitops import lfs
-from gitops.errors import GitError
+from gitops.errors import ChangeTooLarge, GitError
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 from policy import Request
@@ -108,7 +108,7 @@ class RunContext:
         if self.is_real:
             for commit in run.parents:
                 lfs.fetch(self.workspace, commit)
-        worktree.reset(run.parents[0], tree, run.branch)
+        worktree.reset(run.parents[0], tree, run.branch, run.base_commit)
         if self.is_real:
             sandbox = Sandbox(worktree, self.recipe.sandbox, self.lease.check_or_hand_off)
             try:
@@ -119,8 +119,14 @@ class RunContext:
         worktree.remember(owner=run.pk)
 
     def save(self, worktree: Worktree) -> str:
-        """Store the files as they are, and return their tree."""
-        tree = worktree.snapshot()
+        """Store the files as they are, and return their tree. Of too much, store what fits."""
+        try:
+            return self._save_tree(worktree, worktree.snapshot())
+        except ChangeTooLarge as error:
+            self._save_tree(worktree, worktree.snapshot(without=set(error.excess)))
+            raise
+
+    def _save_tree(self, worktree: Worktree, tree: str) -> str:
         if tree != worktree.notes.saved_tree:
             self.keep(tree)
             worktree.remember(saved_tree=tree)

@@ -19,4 +19,5 @@ def workspace_of(project: Project, before_call: Interrupt, root: Path | None = N
         before_call=before_call,
         token=token_for(project.repo) if project.github_repo else None,
         lock_patience=4 * settings.ENV.lease_seconds,
+        change_mb=project.change_mb,
     )

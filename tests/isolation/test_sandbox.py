@@ -77,12 +77,12 @@ def test_a_command_writes_nowhere_else_and_moves_no_ref(bare, private_files, tmp
         *private_files,
         git_dir / "config",
         git_dir / "refs/heads/feature/a",
-        bare.worktree.pointer,
+        bare.worktree.pointer / "config",
     ]
     before = [file.read_bytes() for file in guarded]
     attempts = [f"echo changed > {file}" for file in (*guarded, tmp_path / "new")]
     attempts += [
-        "rm -f .git",
+        "rm -rf .git",
         "git branch stray",
         "git update-ref -d HEAD",
         "echo ok > mine; git status -s",

@@ -135,12 +135,8 @@ def test_a_module_can_use_a_free_local_model(shop, model):
 
 
 def test_files_that_git_cannot_store_are_set_aside_and_the_agent_goes_on(shop, model):
-    model.script(
-        "a",
-        write(".gitattributes", "*.txt working-tree-encoding=UTF-16")
-        + write("a.txt", "x")
-        + done(),
-    )
+    shop.repo.commit({".gitattributes": "a.txt working-tree-encoding=UTF-16"})
+    model.script("a", write("a.txt", "x") + done())
     model.script("b", write("b.txt") + done())
     shop.run("a", "b")
     assert "git cannot store your files" in model.results("a")[-1]
