@@ -4,6 +4,7 @@ from django.contrib.auth.models import User
 
 from agents.proof.verdict import read_proof
 from devorch import lifecycle
+from devorch.execution import signatures, troubles
 from devorch.execution.guard import caution_about_push
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle import TaskBlocked
@@ -27,7 +28,12 @@ def commit_tree(ctx: RunContext) -> None:
     if run.parents == [run.branch_tip] and workspace.tree_of(run.branch_tip) == run.tree:
         head = run.branch_tip  # an earlier run pushed this very work
     else:
-        head = workspace.commit(run.tree, run.parents, _message(ctx), Identity.bot(ctx.agent.name))
+        if trouble := signatures.trouble(ctx.project, workspace):  # a key may have locked since
+            raise trouble
+        author = Identity.bot(ctx.agent.name)
+        head = signatures.commit(
+            ctx.project, workspace, run.tree, run.parents, _message(ctx), author, task=ctx.task
+        )
     ctx.keep_commit(head)
     ctx.advance(action, commit=head)
 
@@ -38,6 +44,8 @@ def push_commit(ctx: RunContext) -> None:
     if not workspace.contains(base, run.base_commit):
         _start_over(ctx)
         return
+    if trouble := troubles.branch_in_use(workspace, run.branch):
+        raise trouble
     caution = caution_about_push(run, workspace)
     request = Request(ActionType.GIT_PUSH, branch=run.branch, caution=caution)
     action = ctx.begin_git(request, run.commit)
@@ -45,6 +53,7 @@ def push_commit(ctx: RunContext) -> None:
     try:
         workspace.remote.push(run.commit, run.branch, expected=run.branch_tip)
     except PushRejected as error:
+        signatures.note_refusal(workspace, error)
         way_on = "Way on:\nUnblock the task. It starts again from its saved work and the branch."
         reason = f"{run.branch} could not be pushed."
         raise TaskBlocked(

@@ -1,7 +1,7 @@
 """Step 1: choose the branch, and put the task's starting point in the agent's worktree."""
 
 from devorch import lifecycle
-from devorch.execution import readiness
+from devorch.execution import readiness, signatures, troubles
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
@@ -31,10 +31,21 @@ def prepare_worktree(ctx: RunContext) -> None:
         reason = "A real agent began this task, and the noop agent cannot prove its work."
         way_on = "Way on:\nActivate the real agent and unblock the task, or cancel it."
         raise TaskBlocked("needs_real_agent", Task.Origin.POLICY, reason, way_on)
+    _check_delivery(ctx)
     _choose_start(ctx)
+    if ctx.is_real:
+        ctx.workspace.fetch_tags()
     with ctx.worktree() as worktree:
         ctx.restore(worktree)
     ctx.advance()
+
+
+def _check_delivery(ctx: RunContext) -> None:
+    """Before any money is spent on work that could not be pushed."""
+    if trouble := troubles.branch_in_use(ctx.workspace, ctx.task.branch):
+        raise trouble
+    if trouble := signatures.trouble(ctx.project, ctx.workspace):
+        raise trouble
 
 
 def _choose_start(ctx: RunContext) -> None:
@@ -48,7 +59,7 @@ def _choose_start(ctx: RunContext) -> None:
 
     saved = _saved_work(ctx, tip)
     work, left_over = _off_dropped_commits(ctx, _distinct_work(ctx, saved, tip), base)
-    start, conflicts = _merge_all(workspace, [*work, base])
+    start, conflicts = _merge_all(workspace, work, base)
     conflicts = sorted({*left_over, *conflicts})
 
     parents = [base]  # alone, it makes the push replace a tip that holds dropped commits
@@ -144,12 +155,13 @@ def _off_dropped_commits(
     return commits, conflicts
 
 
-def _merge_all(workspace: Workspace, commits: list[str]) -> tuple[str, list[str]]:
+def _merge_all(workspace: Workspace, work: list[str], base: str) -> tuple[str, list[str]]:
     """Conflicts stay in the files, with markers, for the agent to resolve."""
-    result, conflicts = commits[0], []
-    for commit in commits[1:]:
+    result, *others = *work, base
+    conflicts = []
+    for commit in others:
         if not workspace.contains(result, commit):
-            merged = workspace.merge(result, commit)
+            merged = workspace.merge(result, commit, base)
             conflicts += [sanitize(path) for path in merged.conflicts]
             result = workspace.commit(
                 merged.tree, [result, commit], "Merge for the agent to finish"

@@ -15,6 +15,7 @@ from devorch.models import Agent, Module, Project, Task
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
 from gitops.providers import TryLater
+from gitops.workspace import Workspace
 
 
 def model_trouble(failure: ModelFailure, model: str) -> Trouble:
@@ -51,6 +52,17 @@ def repository_trouble(project: Project, before_call: Callable[[], None]) -> Tro
     except GitError as error:
         return Trouble(Cause.REPOSITORY, str(error))
     return None
+
+
+def branch_in_use(workspace: Workspace, branch: str) -> Trouble | None:
+    """git refuses to move a checked-out branch, and unreviewed files must not appear there."""
+    if not (branch and (folder := workspace.remote.checked_out_in(branch))):
+        return None
+    reason = (
+        f"{branch} is checked out in {folder}, so it cannot be pushed to. Switch to another "
+        "branch there, or keep the files with: git switch --detach"
+    )
+    return Trouble(Cause.DELIVERY, reason, branch)
 
 
 def unstaffed(modules: QuerySet[Module]) -> QuerySet[Module]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from devorch.execution import signatures
 from devorch.execution.providers import as_pull
 from devorch.merging.approval import confirm
 from devorch.merging.outcomes import Conflict, TargetRewritten, Withdrawn
@@ -35,4 +36,11 @@ def _merge_onto(turn: Turn, onto: str) -> Built | Conflict | TargetRewritten:
     if merged.conflicts:
         return Conflict(merged.conflicts)
     message = f"Merge {pull}: {pull.title}\n\nApproved-by: {action.decided_by or action.rule}\n"
-    return Built(workspace.commit(merged.tree, [onto, action.sha], message), merged.tree, onto)
+    parents = [onto, action.sha]
+    if turn.is_approved and not turn.project.github_repo:
+        commit = signatures.commit(
+            turn.project, workspace, merged.tree, parents, message, task=pull.task
+        )
+    else:  # it is only tested: GitHub makes and signs its own
+        commit = workspace.commit(merged.tree, parents, message)
+    return Built(commit, merged.tree, onto)

@@ -8,13 +8,15 @@ from agents.conversation import Conversation
 from agents.failures import ModelFailure, NoAccess, Outage
 from agents.journal import Prompt
 from devorch.errors import BadInput
-from devorch.execution import cleanup, holds, ledger, readiness, troubles
+from devorch.execution import cleanup, holds, ledger, readiness, signatures, troubles
 from devorch.execution.claims import is_low_on_disk, low_disk, watched_holds
 from devorch.execution.holds import Cause, Trouble
+from devorch.execution.workspaces import workspace_of
 from devorch.models import Agent, Hold, Project, Run
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.locks import project_lock
+from gitops.errors import GitError
 
 TINY_REPLY = 16  # tokens
 
@@ -59,6 +61,8 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
         case Cause.NO_AGENT:
             module = troubles.unstaffed(project.modules.filter(name=hold.subject)).first()
             return troubles.no_agent(module) if module else None
+        case Cause.DELIVERY:
+            return _try_delivery(lease)
         case _:
             assert_never(cause)
 
@@ -125,6 +129,17 @@ def _try_setup(hold: Hold) -> Trouble | None:
     except BadInput as error:
         return Trouble(Cause.SETUP, str(error))
     return None
+
+
+def _try_delivery(lease: Lease[Hold]) -> Trouble | None:
+    branch, project = lease.row.subject, lease.row.project
+    workspace = workspace_of(project, lease.check)
+    try:
+        if branch:
+            return troubles.branch_in_use(workspace, branch)
+        return signatures.trouble(project, workspace)
+    except GitError as error:
+        return Trouble(Cause.REPOSITORY, str(error))
 
 
 def _try_to_make_room() -> Trouble | None:

@@ -1,5 +1,7 @@
 """The diff of a pull request or of a waiting push, whole or a file at a time."""
 
+import re
+import shlex
 from dataclasses import dataclass
 
 from devorch.errors import Refused
@@ -8,6 +10,10 @@ from devorch.models import Action, Project, PullRequest
 from devorch.runtime.database import release_connection
 from gitops.errors import GitError
 from gitops.runner import Output
+from gitops.sizes import SPARE_MEMORY
+
+LONGEST_FILE = 100_000  # characters of one file's diff that a terminal gets
+LONGEST_DIFF = 500_000
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,34 @@ class CommitDiff:
     def patch(self, *paths: str) -> str:
         return self._diff(paths=paths).stdout.decode(errors="replace")
 
+    def abridged(self) -> str:
+        """The patch, with a note in place of each part that is too long to read in a terminal."""
+        parts, room, left_out = [], LONGEST_DIFF, False
+        for part in re.split(r"^(?=diff --git )", self.patch(), flags=re.MULTILINE):
+            if len(part) <= min(room, LONGEST_FILE):
+                parts.append(part)
+                room -= len(part)
+            else:
+                heading, lines = part.partition("\n")[0], part.count("\n")
+                parts.append(f"{heading}\n[{lines:,} lines are not shown]\n")
+                left_out = True
+        if left_out:
+            whole = ["git", f"--git-dir={self._git.git_dir}", "diff", f"{self._base}...{self.head}"]
+            parts.append(f"\nTo see it whole: {shlex.join(whole)}\n")
+        return "".join(parts)
+
     def _diff(self, *options: str, paths: tuple[str, ...] = ()) -> Output:
         span = f"{self._base}...{self.head}"
         try:
             return self._git(
-                "--literal-pathspecs", "diff", "--no-renames", *options, span, "--", *paths
+                *SPARE_MEMORY,
+                "--literal-pathspecs",
+                "diff",
+                "--no-renames",
+                *options,
+                span,
+                "--",
+                *paths,
             )
         except GitError as error:
             raise Refused(f"The diff of {self.head[:12]} cannot be read: {error}") from error
