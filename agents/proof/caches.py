@@ -3,6 +3,7 @@
 Each run gets a fresh copy, and only what a base commit's code wrote is ever saved.
 """
 
+import shutil
 import subprocess
 import time
 from collections.abc import Iterable
@@ -12,10 +13,12 @@ from agents.recipe import matches
 from gitops.files import remove_tree
 from gitops.worktree import Worktree
 
-MANIFESTS = ("go.mod", "Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts")
+MANIFESTS = ("go.mod", "Cargo.toml", "build.gradle", "build.gradle.kts")
 GO_CACHE = ".cache/go-build"
 # With the records that these tools rewrite on every run, which would pass for a damaged install.
-IN_HOME = (GO_CACHE, ".config/go", ".cargo/.global-cache", ".m2", ".gradle")
+IN_HOME = (GO_CACHE, ".config/go", ".cargo/.global-cache", ".gradle")
+# Large, and only added to. If `setup` made it, it stays in place with the rest of the install.
+MAVEN = ".m2"
 # Not the rest of `target`: old reports there, and Maven's old classes, could pass for new ones.
 IN_CHECKOUT = ("target/debug", "target/release", "target/.rustc_info.json")
 
@@ -30,11 +33,14 @@ class BuildCaches:
     def __init__(self, worktree: Worktree) -> None:
         self._store = worktree.workspace.root / ".caches" / worktree.name
         self._warm_mark = self._store / "warm"
+        self._maven_mark = self._store / "maven-is-installed"
+        self._home = worktree.home
         self._places = [
             *((worktree.home, name) for name in IN_HOME),
             *((worktree.path, name) for name in IN_CHECKOUT),
         ]
         self._prefixes = tuple(f"{root}/{name}/" for root, name in self._places)
+        self._places.append((worktree.home, MAVEN))
 
     def holds(self, path: str) -> bool:
         return f"{path}/".startswith(self._prefixes)
@@ -45,12 +51,17 @@ class BuildCaches:
         return self._warm_mark.exists()
 
     def save(self, warm: bool) -> None:
-        """Call only while the checkout holds nothing that the next tree may not trust."""
+        """Call right after `setup`, or with `warm` right after the suite of a base commit."""
         draft = self._store.with_suffix(".new")
         remove_tree(draft)
         draft.mkdir(parents=True)
+        maven_is_installed = (self._maven_mark if warm else self._home / MAVEN).exists()
+        if maven_is_installed:
+            (draft / self._maven_mark.name).touch()
         for root, name in self._places:
-            if _has_no_link(root, name) and (root / name).exists():
+            if name == MAVEN and maven_is_installed:
+                continue
+            if _has_no_link(root, name) and (root / name).exists() and _has_room(root / name):
                 _copy(root / name, draft / name)
         if (draft / GO_CACHE).is_dir():
             # As `go clean -testcache` does. Go would repeat a pass without running the test.
@@ -74,6 +85,12 @@ class BuildCaches:
 def _has_no_link(root: Path, name: str) -> bool:
     """A link that a command or a tree planted would lead the copy out of the sandbox."""
     return not any((root / part).is_symlink() for part in (name, *Path(name).parents[:-1]))
+
+
+def _has_room(cache: Path) -> bool:
+    """A copy is not worth more than half of what is free."""
+    size = subprocess.run(["du", "-sk", cache], capture_output=True, check=False).stdout.split()[0]
+    return int(size) * 1024 < shutil.disk_usage(cache).free // 2
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -5,7 +5,7 @@ from agents.recipe import Recipe
 
 # It prints what the caches hold, and then adds the tree's `name` to them.
 BUILD = """
-for cache in ~/.cache/go-build ~/.m2 target/debug target/reports; do
+for cache in ~/.cache/go-build ~/.gradle ~/.m2 target/debug target/reports; do
     mkdir -p $cache; touch $cache/built; echo $(cat $cache/built); cat name >> $cache/built
 done
 """
@@ -19,13 +19,14 @@ def suite_output(bare, test, setup=""):
 def test_each_proof_starts_from_the_bases_caches_and_needs_no_new_install(bare):
     bare.repo.commit({"go.mod": "", "name": "base\n"})
     bare.check_out()
-    setup = "mkdir ~/.m2; echo setup-$RANDOM$RANDOM > ~/.m2/built"
+    setup = "mkdir ~/.gradle; echo setup-$RANDOM$RANDOM > ~/.gradle/built"
     outputs = []
     for name in ("first", "second"):
         bare.change(f"echo {name} > name")
         outputs.append(suite_output(bare, BUILD, setup))
-    go, maven, cargo, reports = outputs[0].splitlines()
-    assert (go, maven.split()[1:], cargo, reports) == ("base", ["base"], "base", "")
+    go, gradle, maven, cargo, reports = outputs[0].splitlines()
+    assert (go, maven, cargo, reports) == ("base", "base", "base", "")
+    assert gradle.split()[1:] == ["base"]
     assert outputs[1] == outputs[0]
 
     for name in ("third", "fourth"):  # these need an install of their own
