@@ -151,6 +151,8 @@ class Limits(Spec):
     iterations: Count = 60
     command_seconds: Count = 600
     test_seconds: Count = 1800
+    memory_mb: int = Field(4096, ge=32, le=10_000_000, description="For one command.")
+    processes: int = Field(1024, ge=16, le=1_000_000, description="For one command, with threads.")
     change_mb: Count = 50
 
 
@@ -204,7 +206,7 @@ class ProjectSpec(Spec):
     )
     setup_inputs: Many[Line] = Field([], description="`setup` runs again when these change.")
     services: Text = Field("", description="Runs in the sandbox before each command and suite.")
-    copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files to copy in.")
+    copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files or folders.")
     model: Label = DEFAULT_MODEL
     effort: Effort | None = Field(None, description="How hard the model thinks.")
     models: dict[Label, ModelSpec] = Field({}, description="Prices and windows that you state.")

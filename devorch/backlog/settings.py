@@ -85,6 +85,8 @@ SETTINGS = [
     Setting("Limits", "limits.command_seconds"),
     Setting("Limits", "limits.test_seconds"),
     Setting("Limits", "limits.change_mb"),
+    Setting(MACHINE, "limits.memory_mb"),
+    Setting(MACHINE, "limits.processes"),
     Setting(MACHINE, "copy"),
     Setting(MACHINE, "sandbox.network", "sandbox_network"),
     Setting(MACHINE, "sandbox.read", "sandbox_read"),

@@ -43,6 +43,8 @@ class Project(Loaded):
     iterations = models.PositiveIntegerField(default=60)
     command_seconds = models.PositiveIntegerField(default=600)
     test_seconds = models.PositiveIntegerField(default=1800)
+    memory_mb = models.PositiveIntegerField("memory (MB)", default=4096)
+    processes = models.PositiveIntegerField(default=1024)
     change_mb = models.PositiveIntegerField("change MB", default=50)
 
     protected = models.JSONField(default=list, blank=True)
