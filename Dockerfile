@@ -2,7 +2,7 @@
 FROM python:3.11-slim-bookworm
 
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap git git-lfs openssh-client \
+    && apt-get install -y --no-install-recommends bubblewrap git git-lfs gnupg openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && git config --system safe.directory '*'
 

@@ -150,7 +150,7 @@ class StandardTools:
         if refusal := self._refusal(call, self.recipe.setup):
             return refusal
         self.sandbox.worktree.remember(setup_key="")  # the next task must not inherit this install
-        ran = self.sandbox.run(self.recipe.setup, self.recipe.seconds, network=True)
+        ran = self.recipe.try_setup(self.sandbox)
         return Result(call.key, ran.report, is_error=ran.status != 0)
 
     def _refusal(self, call: Call, command: str) -> Result | None:

@@ -128,7 +128,7 @@ def test_a_module_can_use_a_free_local_model(shop, model):
         tasks=[{"title": "api", "module": "api"}, {"title": "docs", "module": "docs"}],
     )
     assert {r.task: (r.body["model"], r.body["max_tokens"]) for r in model.requests} == {
-        "api": ("claude-sonnet-5-5", 8_000),
+        "api": ("claude-sonnet-5-5", 16_000),
         "docs": ("local-model", 4_000),
     }
     assert (shop.task("docs").status, shop.task("docs").spent_micros) == ("in_review", 0)

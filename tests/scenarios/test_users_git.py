@@ -11,7 +11,7 @@ from devorch.models import Project
 from devorch.review.diffs import Diff
 from devorch.review.pulls import request_changes
 from devorch.runtime.locks import project_lock
-from tests.support.replies import done, sh, write
+from tests.support.replies import call, done, sh, write
 from tests.support.servers import require
 
 SIGNED_ONLY = """\
@@ -116,9 +116,10 @@ def test_setup_installs_hooks_and_the_suite_sees_tags(shop, model):
         "git config core.hooksPath .githooks && git config --local planted.by setup && "
         "cp README.md .git/hooks/pre-commit && git describe --tags"
     )
-    model.script("a", sh("git describe --tags; git config planted.by; touch a.txt"), done())
+    look = sh("git describe --tags; git config planted.by; git tag x 2>&- || touch a.txt")
+    model.script("a", call("run_setup") + look, done())
     shop.run("a", setup=setup, test="git describe --tags | grep -x v1.0")
-    assert (model.results("a"), shop.statuses()) == (["exit 0\nv1.0"], {"a": "in_review"})
+    assert (model.results("a"), shop.statuses()) == (["exit 0\nv1.0"] * 2, {"a": "in_review"})
     assert "planted" not in shop.workspace_git("config", "--list")
 
 
