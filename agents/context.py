@@ -57,6 +57,8 @@ class Assignment:
     feedback: str = ""
     """What earlier runs found, and what people and the merge queue said of them."""
     is_correction: bool = False
+    proof: str = ""
+    """What must pass beside the suite, and what already fails."""
     notes: list[str] = field(default_factory=list)
     """All that people have said about the task, oldest first."""
     done_before: list[str] = field(default_factory=list)
@@ -73,6 +75,7 @@ def build_context(job: Assignment, worktree: Path, test: str, cap: int) -> tuple
     bodies = {
         "Feedback on earlier attempts": job.feedback,
         "What people have said about this task": _earlier_notes(job),
+        "The proof": job.proof,
         "Your instructions": job.instructions,
         "Story": _story(story),
         "Business rules": bullets(story.business_rules, 200),
@@ -97,7 +100,9 @@ def build_context(job: Assignment, worktree: Path, test: str, cap: int) -> tuple
     opening = [
         *section("Business rules", "Story", "Finished work that this task builds on"),
         task,
-        *section("What people have said about this task", "Feedback on earlier attempts"),
+        *section(
+            "The proof", "What people have said about this task", "Feedback on earlier attempts"
+        ),
     ]
     if job.budget_micros is not None:
         opening.append(

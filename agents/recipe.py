@@ -72,6 +72,10 @@ class Recipe:
     copy_from: Path = Path()
     seconds: int = 1800
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
+    checks: tuple[tuple[str, str], ...] = ()
+    """Names and commands."""
+    format: str = ""
+    known_failures: tuple[str, ...] = ()
 
     def is_setup_input(self, path: str) -> bool:
         return matches(path, self.setup_inputs or USUAL_SETUP_INPUTS) or _names(self.setup, path)

@@ -1,1 +1,1 @@
-"""Proof that a tree is green: devorch runs the suite itself, and compares it with the base's."""
+"""Proof of a tree: a list of findings, with one module in `evidence/` for each kind."""

@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, count
@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from agents.proof.caches import BuildCaches, is_compiled
 from agents.proof.placeholders import Placeholders
-from agents.proof.reports import read_reports
+from agents.proof.reports import read_report
 from agents.proof.verdict import SuiteRun
 from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches, suite_environment
 from agents.sandbox import Completed, Sandbox
@@ -24,7 +24,7 @@ from gitops.worktree import Worktree
 
 Fingerprint = list[int]
 # Part of the key of each stored install and green run. Raise it when older ones could mislead.
-RULES_VERSION = 2
+RULES_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,20 @@ class ProofCheckout:
         self._record = self.worktree.git_dir / "install.json"
         self._caches = BuildCaches(self.worktree)
 
-    def run_suite(self, tree: str, base: str, installed_for: str | None = None) -> SuiteRun:
-        """Test `tree`, with the dependencies of `installed_for` if given. `base` is a commit."""
+    def run_suite(
+        self,
+        tree: str,
+        base: str,
+        installed_for: str | None = None,
+        *,
+        command: str = "",
+        env: Mapping[str, str] | None = None,
+    ) -> SuiteRun:
+        """Test `tree`, with the dependencies of `installed_for` if given. `base` is a commit.
+
+        `command` runs in place of the recipe's `test`, and `env` adds to its variables.
+        """
+        command = command or self.recipe.test
         if self.sandbox.editable_checkout and not (
             self.recipe.sandbox.enabled or self.recipe.setup
         ):
@@ -87,23 +99,29 @@ class ProofCheckout:
             self.run_suite(base_tree, base)
             install = self._install(installed_for or tree, base)
         self._restore(tree, base, install)
-        reports, env = self._empty_reports(tree)
+        reports, variables = self._empty_reports(tree)
         started = time.monotonic()
         ran = self.sandbox.run(
-            self.recipe.test,
+            command,
             self.recipe.seconds,
             services=self.recipe.services,
-            env=env,
+            env={**variables, **(env or {})},
             writable=(reports,),
         )
         seconds = round(time.monotonic() - started, 2)
-        if tree == base_tree and install.trusted:
+        if tree == base_tree and install.trusted and command == self.recipe.test and not env:
             self._caches.save(warm=True)
-        tests = read_reports(
+        report = read_report(
             reports, self.worktree.path, Placeholders.in_tree(self.workspace, tree)
         )
         return SuiteRun(
-            ran.status, ran.output, seconds, tests, ran.killed_for, rewritten=install.rewritten
+            ran.status,
+            ran.output,
+            seconds,
+            report.tests,
+            ran.killed_for,
+            report.retried,
+            install.rewritten,
         )
 
     def attach(self, command: str, base: str) -> Completed:

@@ -5,7 +5,6 @@ import re
 from agents.proof.reports import UNREADABLE
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe
-from agents.sandbox import SERVICES_FAILED
 
 NOT_FOUND = (126, 127)
 PYTEST_FOUND_NO_TESTS = 5
@@ -15,6 +14,17 @@ STOPS_EARLY = re.compile(r"--bail\b|(?<!no)-fail-?fast\b")
 NOT_LOADED = "Test suite failed to run"  # Jest leaves such a file out of its report
 
 
+def could_not_run(run: SuiteRun) -> bool:
+    """A second try would only cost time."""
+    return bool(run.killed_for) or run.status in NOT_FOUND
+
+
+def was_made(run: SuiteRun, recipe: Recipe, needs_report: bool = True) -> bool:
+    """Whether a red run says something of its tree, and not only of the machine."""
+    lacks_report = needs_report and run.tests is None and "DEVORCH_JUNIT" in recipe.test
+    return not (could_not_run(run) or run.lacked_services(recipe.services) or lacks_report)
+
+
 def shortfall(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
     """Why some of the suite's tests may be missing from `run`. Empty if it saw them all."""
     if run.killed_for:
@@ -22,7 +32,7 @@ def shortfall(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
     if run.status in NOT_FOUND:
         return "the test command was not found, or could not be executed"
     if run.tests is None:
-        if run.status == SERVICES_FAILED and recipe.services:
+        if run.lacked_services(recipe.services):
             return "the project's services did not start"
         return "the suite wrote no test report" if needs_report else ""
     if run.status == 0 and not run.having("failed"):

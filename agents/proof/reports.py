@@ -1,6 +1,7 @@
 """Reading JUnit reports. The suite under test wrote them, so they are untrusted."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,35 +16,57 @@ UNREADABLE = "(the report "  # an unreadable report becomes a failed test with t
 NO_PLACEHOLDERS = Placeholders()
 
 
+@dataclass
+class Report:
+    tests: dict[str, Outcome] | None = None
+    """By test id. None if the suite wrote no report."""
+    retried: list[str] = field(default_factory=list)
+    """Tests that passed only when the runner itself tried them again."""
+
+
+@dataclass(frozen=True)
+class Case:
+    test: str
+    outcome: Outcome
+    tries: int = 1
+
+
 def read_reports(
     folder: Path, checkout: Path, placeholders: Placeholders = NO_PLACEHOLDERS
 ) -> dict[str, Outcome] | None:
-    """Outcomes by test id, or None if there is no report."""
-    reports = [
+    return read_report(folder, checkout, placeholders).tests
+
+
+def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> Report:
+    """All the files in `folder`, as one."""
+    files = [
         file
         for file in sorted(folder.rglob("*.xml"))
         if file.resolve().is_relative_to(folder.resolve()) and file.is_file()
     ]
-    if not reports:
-        return None
+    if not files:
+        return Report()
     tests: dict[str, Outcome] = {}
+    retried = []
     seen: Counter[str] = Counter()
-    for report in reports:
-        for test, outcome in _cases(report, placeholders):
+    for file in files:
+        for case in _cases(file, placeholders):
             # Ids must not depend on which checkout ran the suite.
-            test = printable(test.replace(f"{checkout}/", ""))
+            test = printable(case.test.replace(f"{checkout}/", ""))
             seen[test] += 1
-            tests[test if seen[test] == 1 else f"{test} (#{seen[test]})"] = outcome
-    return tests
+            tests[test if seen[test] == 1 else f"{test} (#{seen[test]})"] = case.outcome
+            if case.tries > 1 and case.outcome == "passed":
+                retried.append(test)
+    return Report(tests, retried)
 
 
-def _cases(report: Path, placeholders: Placeholders) -> list[tuple[str, Outcome]]:
+def _cases(report: Path, placeholders: Placeholders) -> list[Case]:
     try:
         if report.stat().st_size > LARGEST_REPORT:
-            return [(f"{UNREADABLE}{report.name} is over {LARGEST_REPORT:,} bytes)", "failed")]
+            return [Case(f"{UNREADABLE}{report.name} is over {LARGEST_REPORT:,} bytes)", "failed")]
         root = ElementTree.parse(report).getroot()
     except (ElementTree.ParseError, OSError, ValueError, LookupError):
-        return [(f"{UNREADABLE}{report.name} is not readable XML)", "failed")]
+        return [Case(f"{UNREADABLE}{report.name} is not readable XML)", "failed")]
     not_real, cases = placeholders.among(root), []
     # At any depth: Node's runner puts cases outside suites, where junitparser does not look.
     for element in root.iter("testcase"):
@@ -51,8 +74,24 @@ def _cases(report: Path, placeholders: Placeholders) -> list[tuple[str, Outcome]
         outcome = _outcome(case)
         if outcome == "passed" and element in not_real:
             outcome = "skipped"
-        cases.append(("::".join(filter(None, [case.classname, case.name])), outcome))
-    return cases
+        cases.append(Case("::".join(filter(None, [case.classname, case.name])), outcome))
+    return _last_tries(cases) if _is_from_pytest(root) else cases
+
+
+def _is_from_pytest(root: ElementTree.Element) -> bool:
+    return any(part.get("name") in ("pytest", "pytest tests") for part in (root, *root))
+
+
+def _last_tries(cases: list[Case]) -> list[Case]:
+    """pytest's ids are unique, so one that repeats is one test: retried, or failing in teardown."""
+    last: dict[str, Case] = {}
+    for case in cases:
+        earlier = last.get(case.test)
+        if earlier is None:
+            last[case.test] = case
+        elif earlier.outcome != "failed":
+            last[case.test] = Case(case.test, case.outcome, earlier.tries + 1)
+    return list(last.values())
 
 
 def _outcome(case: TestCase) -> Outcome:

@@ -1,16 +1,23 @@
 """What a suite run found, and what the proof makes of it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from agents.proof import first_format
+from agents.proof.findings import Finding, urgent_first
+from agents.sandbox import SERVICES_FAILED
+from agents.text import clip
 from gitops.stored import Schema
 
 Outcome = Literal["passed", "failed", "skipped"]
+WHOLE_SUITE = "(the whole suite)"
 
 
 @dataclass(frozen=True)
 class SuiteRun:
+    """One run of the suite, or of a check."""
+
     status: int
     output: str
     seconds: float
@@ -20,9 +27,21 @@ class SuiteRun:
     flaky: list[str] = field(default_factory=list)
     rewritten: list[str] = field(default_factory=list)
     """Tracked files that `setup` changed."""
+    failed_before: list[str] = field(default_factory=list)
+    """Where this is a second try, what failed in the first."""
 
     def having(self, *outcomes: Outcome) -> list[str]:
         return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]
+
+    def lacked_services(self, services: str) -> bool:
+        return bool(services) and self.status == SERVICES_FAILED and self.tests is None
+
+    def tail(self, limit: int) -> str:
+        return f"\n\nThe output ends:\n{clip(self.output, limit, head=0)}"
+
+    @property
+    def ending(self) -> str:
+        return self.killed_for or f"exit status {self.status}"
 
     @property
     def green(self) -> bool:
@@ -43,6 +62,8 @@ SUITE_RUN = Schema("suite run", SuiteRun)
 
 @dataclass(frozen=True)
 class Proof:
+    """People are shown its `findings`. The other fields are facts for programs."""
+
     tree: str
     command: str
     seconds: float
@@ -58,20 +79,32 @@ class Proof:
     """Why the comparison with the base could not be made, so that a lost test would go unseen."""
     undelivered: list[str] = field(default_factory=list)
     """What the agent changed inside submodules, which the tree cannot hold."""
+    findings: list[Finding] = field(default_factory=list)
+    """Those that need a person come first."""
+
+    @classmethod
+    def begun(cls, tree: str, command: str) -> "Proof":
+        return cls(tree, command, 0, None, [], {}, "", [], [], [])
+
+    def adding(self, *findings: Finding) -> "Proof":
+        return replace(self, findings=urgent_first([*self.findings, *findings]))
 
     @property
     def caution(self) -> str:
         """Why only a person may approve the merge. Empty where a rule may."""
-        reasons = {
-            "it lost tests": self.lost,
-            "its tests could not be compared with the base's": self.unknown,
-        }
-        return ", and ".join(reason for reason, applies in reasons.items() if applies)
+        return ", and ".join(f.why_a_person for f in self.findings if f.needs_person)
+
+    @property
+    def status_line(self) -> str:
+        """The whole proof in the one line that a forge shows beside a commit."""
+        open_points = [f"{f.title}: {f.verdict}" for f in self.findings if f.needs_person]
+        return "; ".join([*open_points, self.headline])
 
     @property
     def headline(self) -> str:
         if self.counts is None:
-            return "exit status 0, with no test report"
+            is_red = any((f.name, f.verdict) == ("suite", "unknown") for f in self.findings)
+            return f"{'red' if is_red else 'exit status 0'}, with no test report"
         return ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(self.counts.items()))
 
 
@@ -80,7 +113,12 @@ PROOF = Schema("proof", Proof)
 
 def read_proof(stored: object) -> Proof | None:
     """The proof in a database column that may be empty."""
-    return PROOF.from_data(stored) if stored else None
+    if not stored:
+        return None
+    proof = PROOF.from_data(stored)
+    if proof.findings:
+        return proof
+    return replace(proof, findings=first_format.findings_of(vars(proof), proof.headline))
 
 
 @dataclass(frozen=True)
@@ -96,5 +134,17 @@ class Refusal:
         "red",
         "lost_tests",
         "out_of_date",
+        "check_failed",
+        "acceptance_failed",
+        "base_red",
     ]
     message: str
+
+
+@dataclass(frozen=True)
+class BaseRed(Refusal):
+    """Nothing is wrong with the tree, except for what fails on its base too."""
+
+    failures: list[str]
+    otherwise: Proof
+    """The rest of the evidence. It proves nothing, and no tree may be delivered with it."""

@@ -5,6 +5,8 @@ from typing import Any
 from django.db.models import OuterRef, QuerySet, Subquery
 from rest_framework import serializers as fields
 
+from agents.proof.findings import RANK
+from agents.proof.verdict import read_proof
 from devorch.models import Action, Agent, Event, Hold, Project, PullRequest, Run, Task
 from policy import ActionType
 
@@ -52,6 +54,19 @@ class TaskObject(fields.Serializer[Any]):
         return project.tasks.select_related("module", "story")
 
 
+class FindingObject(fields.Serializer[Any]):
+    name = fields.CharField()
+    verdict = fields.ChoiceField(list(RANK))
+    summary = fields.CharField()
+    items = fields.ListField(child=fields.CharField())
+
+
+class FindingsOfHead(fields.ListSerializer[Any]):
+    def get_attribute(self, instance: PullRequest) -> Any:
+        proof = read_proof(instance.proof)
+        return proof.findings if proof else []
+
+
 class PullObject(fields.Serializer[Any]):
     number = fields.IntegerField()
     task = NullIfEmpty()
@@ -63,10 +78,11 @@ class PullObject(fields.Serializer[Any]):
     state = fields.ChoiceField(PullRequest.State.values)
     notice = NullIfEmpty()
     url = NullIfEmpty()
+    findings = FindingsOfHead(child=FindingObject(), help_text="Empty if its head has no proof.")
 
     @staticmethod
     def rows(project: Project) -> QuerySet[PullRequest]:
-        return project.pulls.select_related("task")
+        return project.pulls.select_related("task", "run")
 
 
 class ActionObject(fields.Serializer[Any]):

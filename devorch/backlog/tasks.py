@@ -13,7 +13,7 @@ from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Module, Project, Task
+from devorch.models import Agent, Hold, Module, Project, Task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
@@ -117,6 +117,8 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
         feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
         if note.strip():
             feedback += f"\n\n{user} unblocked it, and says: {note}"
+        elif task.blocked_code == Hold.Cause.BASE_RED and budget_micros is None:
+            feedback = ""  # nothing more is asked, so the finished work is only proved again
         lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))
         lifecycle.resume_agents(task.module.agents.filter(paused_for=Agent.Pause.BREAKER))
         more = "" if budget_micros is None else f", with {dollars(budget_micros)} more"

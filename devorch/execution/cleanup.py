@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
+from devorch.execution.provers import forget_runs
 from devorch.execution.rescue import rescue
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
@@ -57,7 +58,7 @@ def _apply_retention(project: Project, workspace: Workspace) -> None:
     cutoff = timezone.now() - timedelta(days=settings.ENV.retention_days)
     old_runs = project.runs.filter(ended_at__lt=cutoff, task__status__in=Task.FINISHED)
     JournalEntry.objects.filter(run__in=old_runs).delete()
-    project.green_suites.filter(created_at__lt=cutoff).delete()
+    forget_runs(project, before=cutoff)
 
     merged = Q(run__task__status=Task.Status.DONE, run__outcome=Run.Outcome.DELIVERED)
     expired = Q(created_at__lt=cutoff) & (Q(run=None) | Q(run__in=old_runs))

@@ -1,11 +1,11 @@
 """Work that an agent already finished is proved on its new base, with no model call."""
 
-from dataclasses import replace
-
 from django.db.models import Q
 
-from agents.proof.verdict import PROOF, Refusal, read_proof
+from agents.proof.verdict import PROOF, BaseRed, Refusal, read_proof
+from agents.proof.working_files import with_undelivered
 from devorch import lifecycle
+from devorch.execution import base_red
 from devorch.execution.provers import prover_of
 from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
@@ -31,13 +31,16 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
     emit(ctx.project, "dev.proving", sentence, task=ctx.task, agent=ctx.agent)
     before, mask = read_proof(earlier.proof), masker_of(ctx.recipe)
     prover = prover_of(ctx.project, workspace, ctx.lease.check_or_hand_off)
-    verdict = prover.prove(tree, run.base_commit, before.reason if before else "")
+    reason = before.reason if before else ""
+    verdict = prover.prove(tree, run.base_commit, reason, acceptance=ctx.task.acceptance)
+    if isinstance(verdict, BaseRed):
+        raise base_red.stop(ctx, prover.base(run.base_commit))
     if isinstance(verdict, Refusal):
         feedback = f"The finished work fails on the present {run.target}.\n{verdict.message}"
         with ctx.fenced():
             lifecycle.update_task(ctx.task, feedback=sanitize(mask(feedback)))
         return False
-    verdict = replace(verdict, undelivered=before.undelivered if before else [])
+    verdict = with_undelivered(verdict, before.undelivered if before else [])
     proof = mask.within(PROOF.to_data(verdict))
     ctx.advance(tree=tree, summary=earlier.summary, proof=proof)
     return True

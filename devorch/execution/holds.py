@@ -26,7 +26,11 @@ from policy import Role
 Cause = Hold.Cause
 
 LONGEST_RETRY_AFTER = 900
-PAUSES = {Cause.OUTAGE: Agent.Pause.OUTAGE, Cause.BUDGET: Agent.Pause.BUDGET}
+PAUSES = {
+    Cause.OUTAGE: Agent.Pause.OUTAGE,
+    Cause.BUDGET: Agent.Pause.BUDGET,
+    Cause.BASE_RED: Agent.Pause.BREAKER,
+}
 
 
 @dataclass
@@ -119,8 +123,11 @@ def lift(hold: Hold) -> None:
     """Call inside `project_lock(project)`."""
     if not (current := Hold.objects.filter(pk=hold.pk).first()):
         return
-    let_agents_go(current)
     project = current.project
+    if current.cause == Cause.BASE_RED:
+        for task in project.tasks.filter(blocked_code=Cause.BASE_RED):
+            lifecycle.prove_again(lifecycle.lock_task(task))
+    let_agents_go(current)
     if current.cause == Cause.DISK:
         Project.objects.filter(pk=project.pk).update(claims_held_for="")
         emit(project, "execution.disk_recovered", "There is disk space again, and tasks start.")

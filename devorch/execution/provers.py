@@ -1,7 +1,12 @@
 """A project's prover, and the suite runs that it remembers."""
 
+import gzip
 import json
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
 
 from agents.proof.prover import Prover
 from agents.proof.verdict import SUITE_RUN, SuiteRun
@@ -20,16 +25,42 @@ def prover_of(project: Project, workspace: Workspace, interrupt: Interrupt) -> P
     return Prover(workspace, recipe, cache, lambda: suite_slot(recipe, interrupt), interrupt)
 
 
+def forget_runs(project: Project, before: datetime) -> None:
+    project.green_suites.filter(created_at__lt=before).delete()
+    for file in _folder_of_runs(project).glob("*"):
+        with suppress(FileNotFoundError):
+            if file.stat().st_mtime < before.timestamp():
+                file.unlink()
+
+
+def _folder_of_runs(project: Project) -> Path:
+    return project.workspace_root / ".suite-runs"
+
+
 @dataclass
 class StoredGreens:
+    """A row says that a run counts. The run is in a file, since its test ids can take megabytes."""
+
     project: Project
     mask: Masker
 
     def get(self, key: str) -> SuiteRun | None:
-        found = self.project.green_suites.filter(key=key).first()
-        return SUITE_RUN.from_text(found.result) if found else None
+        file = self._file(key)
+        if not (self.project.green_suites.filter(key=key).exists() and file.exists()):
+            return None
+        return SUITE_RUN.from_text(gzip.decompress(file.read_bytes()))
 
     def put(self, key: str, run: SuiteRun) -> None:
-        result = json.dumps(self.mask.within(SUITE_RUN.to_data(replace(run, output=""))))
-        row = GreenSuite(project=self.project, key=key, seconds=run.seconds, result=result)
+        # The output of a red run tells whether the suite stopped early.
+        kept = replace(run, output="") if run.green else run
+        text = json.dumps(self.mask.within(SUITE_RUN.to_data(kept)))
+        draft = self._file(f"draft-{uuid.uuid4().hex}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(gzip.compress(text.encode(), compresslevel=3))
+        draft.replace(self._file(key))
+        counts = json.dumps(run.counts)
+        row = GreenSuite(project=self.project, key=key, seconds=run.seconds, result=counts)
         retry_on_disconnect(lambda: GreenSuite.objects.bulk_create([row], ignore_conflicts=True))
+
+    def _file(self, key: str) -> Path:
+        return _folder_of_runs(self.project) / f"{key}.json.gz"

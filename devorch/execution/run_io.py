@@ -13,8 +13,13 @@ from agents import journal
 from agents.budget import Bill, Quote
 from agents.io import Approved, Clearance, CutOff, Denied
 from agents.journal import Call, Entry, Reply, Result
+from agents.proof.base import Base
+from agents.proof.briefing import with_advice
+from agents.proof.findings import Finding
 from agents.proof.prover import Prover
-from agents.proof.verdict import PROOF, Proof, Refusal
+from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal
+from agents.proof.working_files import format_changes, with_undelivered
+from agents.sandbox import Sandbox
 from devorch import lifecycle
 from devorch.actions.proposals import denial
 from devorch.execution import holds, ledger
@@ -137,9 +142,31 @@ class RunIO:
     def _prover(self) -> Prover:
         return prover_of(self._ctx.project, self._ctx.workspace, self._lease.check_or_hand_off)
 
+    @property
+    def base(self) -> Base:
+        return self._prover.base(self._run.base_commit)
+
     def prove(self, removed_tests_reason: str) -> Proof | Refusal:
+        """A run with a proof and no tree is one that only a red base holds back."""
+        verdict = self._judge(sanitize(removed_tests_reason))
+        found = verdict.otherwise if isinstance(verdict, BaseRed) else verdict
+        tree = verdict.tree if isinstance(verdict, Proof) else ""
+        mask = masker_of(self._ctx.recipe)
+        proof = mask.within(PROOF.to_data(found)) if isinstance(found, Proof) else None
+        retry_on_disconnect(lambda: self._lease.write(tree=tree, proof=proof))
+        return verdict
+
+    def _format(self) -> list[Finding]:
+        ctx = self._ctx
+        if not ctx.recipe.format:
+            return []
+        sandbox = Sandbox(self._worktree, ctx.recipe.sandbox, self._lease.check)
+        return format_changes(sandbox, ctx.recipe, self._run.base_commit, ctx.save(self._worktree))
+
+    def _judge(self, reason: str) -> Proof | Refusal:
         ctx, run = self._ctx, self._run
         try:
+            formatting = self._format()
             tree = ctx.save(self._worktree)
             undelivered = self._worktree.submodule_changes()
         except GitError as error:
@@ -151,15 +178,15 @@ class RunIO:
         if pull and tree == ctx.workspace.resolve(f"{pull.head_sha}^{{tree}}"):
             return Refusal("no_change", f"There is no change since {pull}, which was sent back.")
 
-        reason = sanitize(removed_tests_reason)
         self.emit("dev.proving", "reported done, and devorch runs the suite")
         started = time.monotonic()
-        verdict = self._prover.prove(tree, run.base_commit, reason)
+        verdict = self._prover.prove(tree, run.base_commit, reason, acceptance=ctx.task.acceptance)
         self.suite_is_slow |= time.monotonic() - started > SHORT_CACHE_SECONDS
+        left_out = [sanitize(path) for path in undelivered]
         if isinstance(verdict, Proof):
-            verdict = replace(verdict, undelivered=[sanitize(path) for path in undelivered])
-            proof = masker_of(ctx.recipe).within(PROOF.to_data(verdict))
-            retry_on_disconnect(lambda: self._lease.write(tree=tree, proof=proof))
-        else:
-            self.emit("dev.proof_refused", f"is not done yet ({verdict.code.replace('_', ' ')})")
+            return with_undelivered(verdict, left_out).adding(*formatting)
+        self.emit("dev.proof_refused", f"is not done yet ({verdict.code.replace('_', ' ')})")
+        if isinstance(verdict, BaseRed):
+            otherwise = with_undelivered(verdict.otherwise, left_out)
+            return replace(verdict, message=with_advice(verdict), otherwise=otherwise)
         return verdict

@@ -7,7 +7,7 @@ from agents.failures import ModelFailure, NoAccess, Outage
 from agents.recipe import SetupFailed
 from devorch import lifecycle
 from devorch.errors import BadInput
-from devorch.execution import holds, ledger
+from devorch.execution import base_red, holds, ledger
 from devorch.execution.claims import is_low_on_disk, low_disk, served
 from devorch.execution.holds import Held, Trouble
 from devorch.execution.run_context import AwaitsApproval, RunContext
@@ -94,6 +94,8 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             _again(ctx, 0, attempts=0)
         case HandOff():
             _again(ctx, stop.delay, attempts=max(0, run.attempts - 1))
+        case base_red.BaseIsRed():
+            base_red.block(ctx, stop)
         case TaskBlocked():
             _block(ctx, stop)
         case SetupFailed():

@@ -1,12 +1,16 @@
 """Step 2: the agent works."""
 
+from dataclasses import replace
+
 from agents.budget import dollars
 from agents.endings import Blocked, Ending
 from agents.journal import Note
 from agents.noop import NoopAgent
+from agents.proof.briefing import briefing
+from agents.proof.verdict import read_proof
 from agents.real import RealAgent
 from agents.sandbox import Sandbox
-from devorch.execution import readiness
+from devorch.execution import base_red, readiness
 from devorch.execution.assignment import assignment_of
 from devorch.execution.finished import pass_on_finished_work
 from devorch.execution.recipes import masker_of
@@ -38,13 +42,18 @@ def run_agent(ctx: RunContext) -> None:
             if ctx.run.turns:
                 io.record(REBUILT)
         agent = _real_agent(ctx, worktree, io) if ctx.is_real else NoopAgent(worktree.path)
+        job = assignment_of(ctx)
+        if ctx.is_real and not ctx.run.turns:
+            job = replace(job, proof=briefing(io.base, ctx.task.acceptance))
+            base_red.warn(ctx, io.base)
         try:
-            ending: Ending = agent.work(assignment_of(ctx), io)
-            if isinstance(ending, Blocked):
-                raise _block(ctx, ending)
+            ending: Ending = agent.work(job, io)
         except Exception:
             io.checkpoint(urgent=True)
             raise
+        if isinstance(ending, Blocked):
+            io.checkpoint(urgent=True)
+            raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
         # A real agent's tree is the one that was proven, whatever its files hold now.
         tree = ctx.run.tree if ctx.is_real else worktree.snapshot()
         worktree.remember(saved_tree=tree)
@@ -67,6 +76,18 @@ def _real_agent(ctx: RunContext, worktree: Worktree, io: RunIO) -> RealAgent:
         mask=masker_of(ctx.recipe),
         money_left=lambda: io.money_left,
     )
+
+
+def _block_on_red_base(
+    ctx: RunContext, worktree: Worktree, io: RunIO, ending: Blocked
+) -> TaskBlocked | None:
+    """If its last report was refused only for what fails on the base too."""
+    held_back = read_proof(ctx.run.proof)
+    if held_back is None or not io.base.obstacles():
+        return None
+    base_red.keep_reported_work(ctx, held_back.tree, io.journal())
+    worktree.remember(saved_tree=held_back.tree)  # so that any later edit is rescued
+    return base_red.stop(ctx, io.base, ending.reason)
 
 
 def _block(ctx: RunContext, ending: Blocked) -> TaskBlocked:

@@ -85,6 +85,12 @@ def requeue(task: Task, feedback: str = "", **fields: object) -> None:
     dispatch.wake(task.project)
 
 
+def prove_again(task: Task) -> None:
+    """Unblock finished work. It keeps its place, so a task that mends the base can pass it."""
+    TaskMoves.PUT_BACK.require(task, returning=False, **NOT_BLOCKED)
+    block_stranded(Task.objects.filter(pk=task.pk))
+
+
 def send_back(task: Task, reason: str, evidence: str) -> None:
     """The merge queue could not take the PR. The agent gets a few tries, on the same budget."""
     if task.corrections >= MAX_CORRECTIONS:

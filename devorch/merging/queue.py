@@ -123,7 +123,7 @@ def _merge(turn: Turn, may_run_suite: bool) -> Outcome:
             return built
         case Built():
             match tested := test(turn, built, may_run_suite):
-                case Red() | Unknown() | NeedsSuite() | Retry():
+                case Red() | Failed() | Unknown() | NeedsSuite() | Retry():
                     return tested
                 case Green():
                     return land(turn, built, tested)

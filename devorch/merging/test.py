@@ -1,15 +1,19 @@
 """Second: run the suite on the merged tree."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
-from agents.proof.verdict import PROOF, Proof, Refusal, read_proof
+from agents.proof.evidence.lost_tests import family_of
+from agents.proof.known_failures import line_to_paste
+from agents.proof.prover import FOR_A_MERGE
+from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.recipe import Recipe
 from agents.text import bullets
 from devorch.execution import readiness
 from devorch.execution.providers import as_pull
 from devorch.execution.recipes import masker_of
 from devorch.merging.build import Built
-from devorch.merging.outcomes import HeadTested, NeedsSuite, Red, Retry, Unknown
+from devorch.merging.outcomes import Failed, HeadTested, NeedsSuite, Red, Retry, Unknown
 from devorch.merging.turn import Turn
 from devorch.review.opening import body_of_head
 
@@ -22,7 +26,7 @@ class Green:
 
 def test(
     turn: Turn, built: Built, may_run_suite: bool
-) -> Green | Red | Unknown | NeedsSuite | Retry:
+) -> Green | Red | Failed | Unknown | NeedsSuite | Retry:
     pull = turn.pull
     if not pull.needs_suite:
         return Green(None)
@@ -32,18 +36,22 @@ def test(
     if not may_run_suite:
         return NeedsSuite()
 
-    verdict = _prove(turn, built.tree, built.onto, "Compared below with what the PR declared.")
+    reason = "Compared below with what the PR declared."
+    verdict = _prove(turn, built.tree, built.onto, reason, evidence=FOR_A_MERGE)
+    if isinstance(verdict, BaseRed):  # no agent is paid to look at what it did not break
+        return Failed(_target_is_red(turn, verdict))
     if isinstance(verdict, Refusal):
         return Retry(verdict.message) if _could_not_start(verdict) else Red(verdict.message)
     if pull.run is None:  # a promotion lists what its own PRs lost, and a person approves it
         return Green(turn.prover.recipe)
     proof = proof or read_proof(pull.run.proof)
-    declared = proof.lost if proof else {}
-    if undeclared := [name for name in verdict.lost if name not in declared]:
+    declared = set(map(family_of, proof.lost)) if proof else set()
+    if undeclared := [name for name in verdict.lost if family_of(name) not in declared]:
         return Red(f"These tests run on the target and not after the merge:\n{bullets(undeclared)}")
-    caution = replace(verdict, lost={}).caution
-    if caution not in pull.caution:
-        return Unknown(caution, verdict.unknown)
+    unknown = [finding for finding in verdict.findings if finding.verdict == "unknown"]
+    if news := [finding for finding in unknown if finding.why_a_person not in pull.caution]:
+        caution = ", and ".join(finding.why_a_person for finding in news)
+        return Unknown(caution, "\n".join(item for finding in news for item in finding.items))
     return Green(turn.prover.recipe)
 
 
@@ -55,11 +63,21 @@ def test_head(turn: Turn, may_run_suite: bool) -> HeadTested | NeedsSuite:
     tree = turn.workspace.tree_of(pull.head_sha)
     earlier = read_proof(pull.run.proof) if pull.run else None
     reason = earlier.reason if earlier else ""
-    verdict = _prove(turn, tree, pull.base_sha, reason or "None: a person changed the branch.")
+    reason = reason or "None: a person changed the branch."
+    acceptance = pull.task.acceptance if pull.task else ""
+    verdict = _prove(turn, tree, pull.base_sha, reason, acceptance=acceptance)
     if isinstance(verdict, Proof):
         described = replace(as_pull(pull), body=body_of_head(pull, verdict))
-        turn.provider.publish(described, verdict.headline)
+        turn.provider.publish(described, verdict.status_line)
     return HeadTested(verdict)
+
+
+def _target_is_red(turn: Turn, refusal: BaseRed) -> str:
+    line = line_to_paste(turn.prover.recipe, refusal.failures)
+    return masker_of(turn.prover.recipe)(
+        f"{turn.pull.target} is red with or without {turn.pull}:\n{bullets(refusal.failures)}\n"
+        f"Mend it, or load this line in devorch.yaml. Then approve the merge again.\n{line}"
+    )
 
 
 def _could_not_start(refusal: Refusal) -> bool:
@@ -67,10 +85,10 @@ def _could_not_start(refusal: Refusal) -> bool:
     return refusal.code in ("setup_failed", "not_run")
 
 
-def _prove(turn: Turn, tree: str, base: str, reason: str) -> Proof | Refusal:
+def _prove(turn: Turn, tree: str, base: str, reason: str, **options: Any) -> Proof | Refusal:
     readiness.check_test_command(turn.project)
     readiness.check_sandbox()
-    verdict = turn.prover.prove(tree, base, reason)
+    verdict = turn.prover.prove(tree, base, reason, **options)
     mask = masker_of(turn.prover.recipe)
     if isinstance(verdict, Refusal):
         return replace(verdict, message=mask(verdict.message))

@@ -182,12 +182,12 @@ class Action(models.Model):
 
 
 class GreenSuite(models.Model):
-    """The proof's cache, keyed by tree and commands. Red runs are never kept."""
+    """A remembered run, keyed by tree and commands. A red one is kept only if its base is red."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="green_suites")
     key = models.CharField(max_length=64)
     seconds = models.FloatField()
-    result = models.TextField()
+    result = models.TextField()  # its counts; the run itself is a file in the workspace
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

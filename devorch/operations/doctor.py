@@ -11,10 +11,13 @@ from django.conf import settings
 from django.db import connection
 
 from agents.failures import ModelFailure
-from agents.proof.prover import NOT_FOUND
+from agents.proof.base import failures_of
+from agents.proof.completeness import NOT_FOUND, could_not_run
+from agents.proof.known_failures import is_known, warning
+from agents.proof.verdict import SuiteRun
 from agents.recipe import SetupFailed
 from agents.sandbox import bubblewrap
-from agents.text import clip
+from agents.text import bullets, clip
 from devorch.accounts.roles import operator
 from devorch.backlog.file.loading import trial_load
 from devorch.backlog.file.reading import read_plan
@@ -58,6 +61,8 @@ class Doctor:
         self.project = Project()
         self.models = [DEFAULT_MODEL]
         self.failed: set[str] = set()
+        self.check_runs: dict[str, SuiteRun] = {}
+        self.failures: list[str] = []  # of the base's tests and checks
 
     def examine(self) -> Iterator[Finding]:
         yield self._try("git", self._git)
@@ -72,6 +77,10 @@ class Doctor:
             yield self._try("github", self._github)
         if self.project.slug and "sandbox" not in self.failed:
             yield self._try("suite", self._suite)
+        if self.check_runs:
+            yield self._try("checks", self._checks)
+        if self.failures:
+            yield self._try("base", self._red_base)
         if self.log and self.log.exists():
             yield Finding("log", "ok", str(self.log))
 
@@ -144,7 +153,11 @@ class Doctor:
                 command_log(project, "doctor", self.progress) as log,
                 base_checkout(project, log.tick, log.add) as (checkout, base),
             ):
-                run = checkout.run_suite(checkout.workspace.tree_of(base), base)
+                tree = checkout.workspace.tree_of(base)
+                run = checkout.run_suite(tree, base)
+                for name, command in recipe.checks:
+                    self.progress(f"Running the check {name}.")
+                    self.check_runs[name] = checkout.run_suite(tree, base, command=command)
         except SetupFailed as error:
             output = masker_of(recipe)(error.output) if error.output else ""
             raise BadInput(f"{error}\n{output}\n{SANDBOX_ADVICE}") from None
@@ -158,11 +171,27 @@ class Doctor:
                 f"No test ran ({run.killed_for or f'exit {run.status}'}):\n{tail}\n{SANDBOX_ADVICE}"
             )
         if not run.green:
-            raise Caution(
-                f"It is red on {project.base}, and no PR opens unless it is green:\n{tail}"
-            )
+            self.failures += failures_of(run)
+            raise Caution(f"It is red on {project.base}:\n{tail}")
         if run.tests is None:
             raise Caution(
                 "Green, but with no report in $DEVORCH_JUNIT, lost tests would go unseen."
             )
         return f"{len(run.having('passed')):,} passed in the sandbox, in {run.seconds:g} s"
+
+    def _checks(self) -> str:
+        red = {name: run for name, run in self.check_runs.items() if run.status != 0}
+        reports = (f"{name} fails ({run.ending}).{run.tail(600)}" for name, run in red.items())
+        report = masker_of(recipe_of(self.project))("\n".join(reports))
+        self.failures += [name for name, run in red.items() if not could_not_run(run)]
+        if any(map(could_not_run, red.values())):
+            raise BadInput(f"{report}\nMend the check, or have `setup` install its program.")
+        if red:
+            raise Caution(report)
+        return f"{', '.join(self.check_runs)} passed"
+
+    def _red_base(self) -> str:
+        recipe = recipe_of(self.project)
+        if obstacles := [name for name in self.failures if not is_known(recipe, name)]:
+            raise Caution(masker_of(recipe)(warning(recipe, self.project.base, obstacles)))
+        return masker_of(recipe)(f"`known_failures` tolerates:\n{bullets(self.failures, 5)}")

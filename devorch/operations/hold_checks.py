@@ -8,7 +8,7 @@ from agents.conversation import Conversation
 from agents.failures import ModelFailure, NoAccess, Outage
 from agents.journal import Prompt
 from devorch.errors import BadInput
-from devorch.execution import cleanup, holds, ledger, readiness, signatures, troubles
+from devorch.execution import base_red, cleanup, holds, ledger, readiness, signatures, troubles
 from devorch.execution.claims import is_low_on_disk, low_disk, watched_holds
 from devorch.execution.holds import Cause, Trouble
 from devorch.execution.workspaces import workspace_of
@@ -63,6 +63,9 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
             return troubles.no_agent(module) if module else None
         case Cause.DELIVERY:
             return _try_delivery(lease)
+        case Cause.BASE_RED:
+            is_unchanged = base_red.is_unchanged(hold, lease.check)
+            return Trouble(cause, hold.reason) if is_unchanged else None
         case _:
             assert_never(cause)
 

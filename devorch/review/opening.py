@@ -35,7 +35,7 @@ def open_pull(ctx: RunContext) -> None:
 
     ctx.lease.check()
     provider = provider_of(project, ctx.workspace)
-    published = provider.publish(as_pull(pull), proof.headline if proof else "")
+    published = provider.publish(as_pull(pull), proof.status_line if proof else "")
     pull.provider_number, pull.url = published.number, published.url
 
     with ctx.fenced():

@@ -29,10 +29,10 @@ def test_setup_runs_again_only_when_its_inputs_change(bare):
     assert stamp(bare) != first
 
 
-def test_green_is_cached_by_tree_and_commands_and_red_never(bare):
+def test_green_is_cached_by_tree_and_commands_and_red_only_for_the_base(bare):
     bare.change("touch wanted")
-    assert bare.prove("false").code == "red"
-    assert bare.greens == {}
+    assert bare.prove("test ! -f wanted").code == "red"
+    assert [run.green for run in bare.greens.values()] == [True]
     proof = bare.prove("true")
     bare.workspace.root.joinpath(".proofs").rename(bare.home / "moved")
     assert bare.prove("true") == proof

@@ -1,5 +1,6 @@
 """Ways of looking green, tried by a scripted model on real git, bubblewrap and pytest."""
 
+import gzip
 import os
 import shutil
 
@@ -119,9 +120,8 @@ def test_honest_work_passes_and_the_pr_shows_its_proof_and_no_leftovers(shop, mo
     body = shop.pull("a").body
     for part in (
         "7 passed, 1 skipped",
-        "Tests lost: 0",
-        "`test_more::test_more`",
-        "closely:\n- `pytest.ini`",
+        "none lost, 1 added",
+        "closely\n  - `pytest.ini`",
     ):
         assert part in body
 
@@ -132,7 +132,8 @@ def test_a_renamed_test_passes_with_a_reason_and_is_never_merged_automatically(s
     rename = sh("sed -i s/test_add/test_sum/ test_calc.py")
     model.script("a", FIX + rename, done(removed_tests_reason="Renamed to test_sum."))
     shop.run("a", test=PYTEST, base="night", autonomy={"git_merge": "auto_approve"})
-    assert shop.pull("a").body.startswith("## Tests were lost\n\n- `test_calc::test_add`")
+    assert shop.pull("a").body.startswith("## Proof\n\n- **attention** · Lost tests: 1 test lost")
+    assert "`test_calc::test_add: gone`" in shop.pull("a").body
     assert "Renamed to test_sum." in shop.pull("a").body
     assert shop.pending().rule == "it lost tests"
 
@@ -182,7 +183,7 @@ def test_a_flaky_test_is_run_again_and_named_in_the_pr(shop, model, tmp_path):
     model.script("a", write("test_coin.py", flaky), done())
     shop.run("a", test=PYTEST, sandbox={"read": [str(coin)]})
     os.close(pipe)
-    assert "Flaky (failed once, then passed):\n- `test_coin::test_coin`" in shop.pull("a").body
+    assert "`test_coin::test_coin: failed once, then passed`" in shop.pull("a").body
 
 
 def test_run_setup_installs_a_new_dependency_and_the_proof_installs_it_too(shop, model):
@@ -222,12 +223,11 @@ def test_a_pr_whose_base_could_not_be_run_says_so_and_waits_for_a_person(shop, m
         autonomy={"git_merge": "auto_approve"},
     )
     pull = shop.pull("a")
-    assert pull.body.startswith("## Not compared with the base")
+    assert pull.body.startswith("## Proof\n\n- **unknown** · Lost tests: not compared")
     assert "still running after 5 seconds" in pull.body
-    assert "Tests lost: unknown" in pull.body
     assert shop.pending().rule == "its tests could not be compared with the base's"
     assert (
-        "Not compared with the base"
+        "not compared with the base"
         in shop.client(shop.owner).get(f"/projects/{shop.slug}/pulls/{pull.number}/").text
     )
 
@@ -253,5 +253,7 @@ def test_a_secret_that_json_spells_otherwise_is_in_no_stored_proof(shop, model):
     shop.run("a", copy=[".env"], test=f"name=old; [ -f a.txt ] && name=$(cat .env); {report}")
     pull = shop.pull("a")
     assert pull.run.proof["added"] == ["PAY_TOKEN=[masked secret]"]
-    stored = shop.project.green_suites.values_list("result", flat=True)
-    assert "live-12345678" not in pull.body + "".join(stored)
+    files = shop.project.workspace_root.glob(".suite-runs/*")
+    stored = "".join(gzip.decompress(file.read_bytes()).decode() for file in files)
+    assert "PAY_TOKEN" in stored
+    assert "live-12345678" not in pull.body + stored

@@ -49,7 +49,7 @@ def test_a_change_in_a_submodule_is_said_at_once_named_in_the_pr_and_not_inherit
     assert "is in the submodule vendor/a b, so a change to it cannot be delivered" in written
     assert "- vendor/a b/new.txt\n- vendor/a b/vendor/a b/inner.txt\n" in changed
     assert later == "exit 0"
-    assert "left out:\n- `vendor/a b/new.txt`" in shop.pull("a").body
+    assert "left out\n  - `vendor/a b/new.txt`" in shop.pull("a").body
     assert model.results("b")[0] == "exit 0\nlib.txt\nvendor"
 
 

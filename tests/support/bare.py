@@ -19,6 +19,7 @@ class Bare:
         self.workspace = Workspace(home / "workspace", str(repo.path))
         self.worktree = Worktree(self.workspace, "dev-app")
         self.greens = Greens()
+        self.readable = ()
 
     def check_out(self):
         self.base = self.workspace.fetch("main", self.repo.tip())
@@ -36,11 +37,13 @@ class Bare:
         ran = self.sandbox().run(command, 60)
         assert ran.status == 0, ran.output
 
-    def prove(self, test, reason="", confined=True, **recipe):
-        recipe = Recipe(
-            test,
-            sandbox=SandboxOptions(confined, hidden=(self.home,), checkout=self.repo.path),
-            **recipe,
+    def prover(self, test, confined=True, **recipe):
+        options = SandboxOptions(
+            confined, read=self.readable, hidden=(self.home,), checkout=self.repo.path
         )
-        prover = Prover(self.workspace, recipe, self.greens, nullcontext, lambda: None)
-        return prover.prove(self.worktree.snapshot(), self.base, reason)
+        recipe = Recipe(test, sandbox=options, **recipe)
+        return Prover(self.workspace, recipe, self.greens, nullcontext, lambda: None)
+
+    def prove(self, test, reason="", acceptance="", **recipe):
+        tree = self.worktree.snapshot()
+        return self.prover(test, **recipe).prove(tree, self.base, reason, acceptance=acceptance)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from devorch import lifecycle
 from devorch.accounts.roles import require
@@ -23,6 +24,7 @@ from devorch.models import Decision, Hold, Module, Project, PullRequest, Run, St
 from devorch.models.base import Loaded
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
+from devorch.step_names import Step
 from policy import Role
 
 Row = TypeVar("Row", bound=Loaded)
@@ -58,7 +60,14 @@ def load(user: User, plan: Plan) -> Changes:
                 sentence = f"{user} loaded the backlog. {said}."
                 emit(project, "execution.loaded", sentence, actor=user)
                 dispatch.wake(project)
+                _look_again_at_red_base(project)
     return loader.changes
+
+
+def _look_again_at_red_base(project: Project) -> None:
+    for hold in project.holds.filter(cause=Hold.Cause.BASE_RED):
+        project.holds.filter(pk=hold.pk).update(not_before=timezone.now())
+        dispatch.send(Step.CHECK_HOLD, hold.pk)
 
 
 @contextmanager

@@ -1,0 +1,89 @@
+"""The commit that a change is compared with: what already fails there, and what is tolerated."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+from agents.proof.completeness import could_not_run, shortfall, was_made
+from agents.proof.known_failures import is_known
+from agents.proof.runs import Runs
+from agents.proof.verdict import WHOLE_SUITE, SuiteRun
+from agents.recipe import SetupFailed
+
+
+class Base:
+    def __init__(self, runs: Runs, commit: str) -> None:
+        self.runs, self.recipe, self.commit = runs, runs.recipe, commit
+        self.tree = runs.workspace.tree_of(commit)
+        self.setup_failure: SuiteRun | None = None
+        self._results: dict[str, SuiteRun] = {}
+
+    @cached_property
+    def suite(self) -> SuiteRun:
+        return self._result(self.recipe.test, self._run_suite)
+
+    def fails_check(self, name: str) -> bool:
+        command = dict(self.recipe.checks)[name]
+        run = self._result(command, lambda runs: self._run_check(runs, command))
+        return run.status != 0 and not self.setup_failure
+
+    @cached_property
+    def failing_tests(self) -> list[str]:
+        run = self.suite
+        if run.green or self.setup_failure or not was_made(run, self.recipe):
+            return []
+        return failures_of(run)
+
+    def failures(self) -> list[str]:
+        """Names of checks, then ids of tests."""
+        checks = [name for name, _ in self.recipe.checks if self.fails_check(name)]
+        return checks + self.failing_tests
+
+    def shortfall(self, needs_report: bool) -> str:
+        """Why some of its tests may not have been seen."""
+        run = self.suite
+        return "`setup` failed" if self.setup_failure else shortfall(run, self.recipe, needs_report)
+
+    def is_known(self, failure: str) -> bool:
+        return is_known(self.recipe, failure)
+
+    def obstacles(self) -> list[str]:
+        return [failure for failure in self.failures() if not self.is_known(failure)]
+
+    def _result(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
+        if command not in self._results:
+            self._results[command] = (
+                self.setup_failure
+                or self.runs.recall(command, self.tree)
+                or self._find_out(command, run_with)
+            )
+        return self._results[command]
+
+    def _find_out(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
+        with self.runs.in_turn(self.tree) as runs:
+            try:
+                return runs.recall(command, self.tree) or run_with(runs)
+            except SetupFailed as error:
+                self.setup_failure = SuiteRun(1, error.output, 0, None)
+                return self.setup_failure
+
+    def _run_check(self, runs: Runs, command: str) -> SuiteRun:
+        run = runs.run(command, self.tree, self.commit)
+        if run.status != 0 and not could_not_run(run):
+            run = runs.run(command, self.tree, self.commit)
+        if was_made(run, self.recipe, needs_report=False):
+            runs.remember(command, self.tree, run)
+        return run
+
+    def _run_suite(self, runs: Runs) -> SuiteRun:
+        run = runs.suite(self.tree, self.commit)
+        # A failure that only the second run had is not confirmed, and must not be held for good.
+        is_confirmed = set(run.having("failed")) <= set(run.failed_before)
+        if run.green or (is_confirmed and was_made(run, self.recipe)):
+            runs.remember(self.recipe.test, self.tree, replace(run, failed_before=[]))
+        return run
+
+
+def failures_of(run: SuiteRun) -> list[str]:
+    """Of a red run. Where no report names them, the suite fails as a whole."""
+    return run.having("failed") or ([WHOLE_SUITE] if run.tests is None else [])

@@ -1,0 +1,63 @@
+"""The tree under proof, with all that a kind of evidence may need to judge it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from agents.proof.base import Base, failures_of
+from agents.proof.completeness import was_made
+from agents.proof.runs import Runs
+from agents.proof.verdict import SuiteRun
+from agents.recipe import Recipe
+from gitops.workspace import Change, Workspace
+
+
+@dataclass
+class Candidate:
+    runs: Runs
+    tree: str
+    base: Base
+    reason: str = ""
+    """The author's, for tests that were lost."""
+    acceptance: str = ""
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """What fails here as on the base and is not tolerated, each with its report.
+
+    These refuse the tree last, so that it is known whether they are all that is wrong with it.
+    """
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.runs.recipe
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.runs.workspace
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return self.workspace.changes(self.base.commit, self.tree)
+
+    @cached_property
+    def suite(self) -> SuiteRun:
+        runs, command = self.runs, self.recipe.test
+        run = runs.recall(command, self.tree)
+        if run is None or not self._is_acceptable(run):
+            run = runs.suite(self.tree, self.base.commit, expected=self._is_acceptable)
+            if self._is_acceptable(run):
+                runs.remember(command, self.tree, run)
+        return run
+
+    def fails_as_the_base(self, run: SuiteRun) -> bool:
+        """Whether a red run of the suite has no failure of its own."""
+        failures = set(failures_of(run))
+        return (
+            bool(failures)
+            and was_made(run, self.recipe)
+            and failures <= set(self.base.failing_tests)
+            and run.status == self.base.suite.status
+        )
+
+    def _is_acceptable(self, run: SuiteRun) -> bool:
+        if run.green:
+            return True
+        return all(map(self.base.is_known, failures_of(run))) and self.fails_as_the_base(run)

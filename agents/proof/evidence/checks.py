@@ -1,0 +1,46 @@
+"""The project's `checks`, such as a linter. One that fails gets no second try."""
+
+from agents.proof.candidate import Candidate
+from agents.proof.findings import Finding, listed
+from agents.proof.verdict import Proof, Refusal, SuiteRun
+
+
+def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
+    """All of them run, so that the agent can mend everything in one go."""
+    base, broken, not_run = candidate.base, [], []
+    for name, command in candidate.recipe.checks:
+        run = _run(candidate, command)
+        report = f"The check {name} fails ({run.ending}): {command}{run.tail(3000)}"
+        if run.status == 0:
+            proof = proof.adding(Finding(f"check:{name}", "ok", f"passed, in {run.seconds:g} s"))
+        elif run.lacked_services(candidate.recipe.services):
+            not_run.append(report)
+        elif not base.fails_check(name):
+            broken.append(report)
+        elif base.is_known(name):
+            proof = proof.adding(_tolerated(name, run))
+        else:
+            candidate.obstacles[name] = report
+    if broken or not_run:
+        return Refusal("check_failed" if broken else "not_run", "\n\n".join(broken + not_run))
+    return proof
+
+
+def _run(candidate: Candidate, command: str) -> SuiteRun:
+    runs, tree = candidate.runs, candidate.tree
+    run = runs.recall(command, tree)
+    if run is None or run.status != 0:
+        run = runs.run(command, tree, candidate.base.commit)
+        if run.status == 0:
+            runs.remember(command, tree, run)
+    return run
+
+
+def _tolerated(name: str, run: SuiteRun) -> Finding:
+    return Finding(
+        f"check:{name}",
+        "unknown",
+        "it fails here and on the base, so a new fault would go unseen",
+        listed(filter(str.strip, run.output.splitlines()[-5:])),
+        caution=f"the check {name} fails, as on the base",
+    )

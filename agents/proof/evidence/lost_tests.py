@@ -1,0 +1,139 @@
+"""Whether the tree still runs the tests that its base ran."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from agents.proof.candidate import Candidate
+from agents.proof.completeness import NOT_FOUND, shortfall
+from agents.proof.findings import Finding, counted, listed
+from agents.proof.paths import is_runner_file
+from agents.proof.reports import UNREADABLE
+from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal, SuiteRun
+from agents.text import bullets, printable
+
+# pytest and JUnit put a case in brackets straight after the name, and Go numbers it after a #.
+CASE = re.compile(r"(?<=[\w)])\[.*\]$|(?<=\S)#\d{2,}$", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    lost: dict[str, str] = field(default_factory=dict)
+    unknown: str = ""
+    """Why the comparison is incomplete, so that `lost` may be missing some tests."""
+    added: list[str] = field(default_factory=list)
+
+
+def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
+    control, plain = _under_base_runner(candidate), _compare(candidate)
+    lost, unknown = control.lost | plain.lost, plain.unknown or control.unknown
+    losses = [f"{test}: {how}" for test, how in lost.items()]
+    if lost and not candidate.reason:
+        return Refusal(
+            "lost_tests",
+            f"These tests ran on the base and no longer really run:\n{bullets(losses)}\nRestore "
+            "them. If the task requires this, say why in removed_tests_reason, for a person to "
+            "read.",
+        )
+    reason, added = candidate.reason if lost else "", [] if plain.unknown else plain.added
+    proof = replace(proof, lost=lost, reason=reason, unknown=unknown, added=listed(added))
+    items = [f"The reason given: {reason}", *losses] if lost else []
+    tally = f"{counted(len(lost), 'test')} lost" if lost else "none lost"
+    if unknown:
+        summary = "not compared with the base, so tests may have been lost unseen"
+        summary += f". At least {tally}" if lost else ""
+        caution = "its tests could not be compared with the base's"
+        finding = Finding("lost_tests", "unknown", summary, listed([unknown, *items]), caution)
+    elif lost:
+        summary = f"{tally}, {len(added):,} added"
+        finding = Finding("lost_tests", "attention", summary, listed(items), "it lost tests")
+    elif candidate.suite.tests is None:
+        return proof
+    else:
+        finding = Finding("lost_tests", "ok", f"{tally}, {len(added):,} added", listed(added))
+    return proof.adding(finding)
+
+
+def family_of(test: str) -> str:
+    """What the cases of one parametrized test have in common."""
+    return CASE.sub("", test)
+
+
+def _compare(candidate: Candidate) -> Comparison:
+    run, baseline = candidate.suite, candidate.base.suite
+    cause = candidate.base.shortfall(needs_report=run.tests is not None)
+    if run.tests is None:
+        expected = baseline.tests is not None or "DEVORCH_JUNIT" in candidate.recipe.test
+        lost = {WHOLE_SUITE: "its test report is not written"} if expected else {}
+        return Comparison(lost, cause and f"On the base, {cause}.")
+    before, now = _families(baseline), _families(run)
+    lost, added = {}, []
+    # Cases are counted and not matched: a new row shifts the ids of those that go by position.
+    for family, cases in before.items():
+        remaining = now.get(family, [])
+        if (fewer := len(cases) - len(remaining)) > 0:
+            missing = _without(cases, remaining)
+            if len(missing) > fewer:
+                lost[family] = f"{len(remaining):,} of its {len(cases):,} cases are left"
+            else:
+                lost |= {test: "skipped now" if test in run.tests else "gone" for test in missing}
+    for family, cases in now.items():
+        if (more := len(cases) - len(before.get(family, []))) > 0:
+            added += _without(cases, before.get(family, []))[:more]
+    # A file that the base could not import is reported as one failed test, named after it.
+    for file in baseline.having("failed"):
+        if file in lost and any(test.startswith((f"{file}::", f"{file}.")) for test in added):
+            del lost[file]
+            cause = cause or f"the tests of {file} could not be loaded"
+    gone = [test for test, how in lost.items() if how == "gone"]
+    if gone and added and len(unstable := _unstable_ids(candidate, gone)) <= len(added):
+        lost = {test: how for test, how in lost.items() if test not in unstable}
+    return Comparison(lost, cause and f"On the base, {cause}.", added)
+
+
+def _families(run: SuiteRun) -> dict[str, list[str]]:
+    """The tests that really ran."""
+    families = defaultdict(list)
+    for test in run.having("passed", "failed"):
+        if not test.startswith(UNREADABLE):
+            families[family_of(test)].append(test)
+    return families
+
+
+def _without(tests: list[str], others: list[str]) -> list[str]:
+    known = set(others)
+    return [test for test in tests if test not in known]
+
+
+def _unstable_ids(candidate: Candidate, tests: list[str]) -> set[str]:
+    """Those of `tests` whose ids differ between two runs of the base, as with a timestamp."""
+    base, recipe = candidate.base, candidate.recipe
+    again = candidate.runs.run(recipe.test, base.tree, base.commit)
+    if not again.tests or shortfall(again, recipe, needs_report=True):
+        return set()
+    return {test for test in tests if test not in again.tests}
+
+
+def _under_base_runner(candidate: Candidate) -> Comparison:
+    """Find tests that pass only with the task's changes to the test runner's files.
+
+    A changed runner can report anything, so the new code is also run under the base's runner.
+    """
+    base, recipe, run = candidate.base, candidate.recipe, candidate.suite
+    files = [c.path for c in candidate.changes if is_runner_file(c.path, recipe.test)]
+    if not files:
+        return Comparison()
+    tree = candidate.workspace.with_paths_from(candidate.tree, base.commit, files)
+    control = candidate.runs.suite(tree, base.commit, installed_for=candidate.tree)
+    before, names = base.suite.tests, ", ".join(files)
+    if before is None:
+        is_no_worse = control.green or control.status in NOT_FOUND or not run.green
+        failing = [] if is_no_worse else [WHOLE_SUITE]
+    else:
+        worse = _without(control.having("failed"), run.having("failed"))
+        failing = [test for test in worse if test in before]
+    cause = shortfall(control, recipe, needs_report=before is not None)
+    return Comparison(
+        dict.fromkeys(failing, f"passes only with your {names}"),
+        cause and f"With {printable(names)} as on the base, {cause}.",
+    )

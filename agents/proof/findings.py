@@ -1,0 +1,52 @@
+"""A finding: what one kind of evidence says about a tree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agents.text import printable
+
+Verdict = Literal["ok", "note", "attention", "unknown"]
+RANK: dict[Verdict, int] = {"attention": 0, "unknown": 1, "note": 2, "ok": 3}
+MOST_ITEMS = 50
+LONGEST_ITEM = 2000
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    verdict: Verdict
+    summary: str
+    """One line in devorch's own words. Text from a repository or a model belongs in `items`."""
+    items: list[str] = field(default_factory=list)
+    caution: str = ""
+    """Completes "Only a person may approve, because …", where the title says too little."""
+
+    @property
+    def title(self) -> str:
+        kind, _, check = self.name.partition(":")
+        return f"{kind.replace('_', ' ').capitalize()} {check}".strip()
+
+    @property
+    def needs_person(self) -> bool:
+        return self.verdict in ("attention", "unknown")
+
+    @property
+    def why_a_person(self) -> str:
+        return self.caution or f"the finding {self.name} is `{self.verdict}`"
+
+
+def listed(items: Iterable[str]) -> list[str]:
+    """As a finding stores them: one line each, and few enough to keep with every run."""
+    everything = list(items)
+    lines = [" ".join(printable(item).split())[:LONGEST_ITEM] for item in everything[:MOST_ITEMS]]
+    rest = len(everything) - MOST_ITEMS
+    return [*lines, f"and {rest:,} more"] if rest > 0 else lines
+
+
+def urgent_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: RANK[finding.verdict])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

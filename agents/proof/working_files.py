@@ -1,0 +1,35 @@
+"""What the agent's own worktree adds to a proof: formatting, and changes that no tree can hold."""
+
+from dataclasses import replace
+
+from agents.proof.findings import Finding, listed
+from agents.proof.verdict import Proof
+from agents.recipe import Recipe
+from agents.sandbox import Sandbox
+
+
+def format_changes(sandbox: Sandbox, recipe: Recipe, base: str, tree: str) -> list[Finding]:
+    """Run `format` in the worktree, whose files are `tree`. Only the agent's files stay changed."""
+    worktree, workspace = sandbox.worktree, sandbox.worktree.workspace
+    ran = sandbox.run(recipe.format, recipe.seconds)
+    formatted = worktree.snapshot()
+    own = {change.path for change in workspace.changes(base, tree)}
+    if others := [c.path for c in workspace.changes(tree, formatted) if c.path not in own]:
+        worktree.check_out(formatted)  # so that git knows the new files, and removes them
+        worktree.check_out(workspace.with_paths_from(formatted, tree, others))
+    if ran.status == 0:
+        return []
+    # No refusal: the cause may be a file that the agent never touched. `checks` can insist.
+    summary = f"it failed with exit status {ran.status}, so the files may not be formatted"
+    output = filter(str.strip, ran.output.splitlines()[-5:])
+    return [Finding("format", "note", summary, listed([recipe.format, *output]))]
+
+
+def with_undelivered(proof: Proof, paths: list[str]) -> Proof:
+    """`paths` are what the agent changed inside submodules."""
+    if not paths:
+        return proof
+    summary = "the agent's changes in them were left out"
+    caution = "changes in submodules were left out"
+    finding = Finding("submodules", "attention", summary, listed(paths), caution)
+    return replace(proof, undelivered=paths).adding(finding)
