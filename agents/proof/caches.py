@@ -84,7 +84,8 @@ class BuildCaches:
 
 def _has_no_link(root: Path, name: str) -> bool:
     """A link that a command or a tree planted would lead the copy out of the sandbox."""
-    return not any((root / part).is_symlink() for part in (name, *Path(name).parents[:-1]))
+    path = Path(name)
+    return not any((root / part).is_symlink() for part in (path, *path.parents[:-1]))
 
 
 def _has_room(cache: Path) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from django.conf import settings
 
 from agents.recipe import Recipe
-from agents.sandbox import SandboxOptions
+from agents.sandbox import Limits, SandboxOptions
 from agents.text import SECRET_NAME, Masker
 from devorch.models import Project
 from devorch.runtime.masking import own_secrets, passed_secrets
@@ -33,6 +33,8 @@ def recipe_of(project: Project) -> Recipe:
             env=tuple(project.sandbox_env),
             hidden=(settings.HOME,),
             checkout=Path(project.checkout) if project.checkout else None,
+            # Half of the floor for claims, so that a task that starts has room to work.
+            limits=Limits(project.memory_mb, project.processes, settings.ENV.min_free_mb // 2),
         ),
     )
 
