@@ -23,6 +23,7 @@ from agents.text import printable
 MB = 1024**2
 PROC = Path("/proc")
 LOOK_SECONDS = 0.05
+DYING_SECONDS = 5
 NUMBERS = re.compile(r"^(\w+):\s+(\d+)", re.MULTILINE)
 SPARE_PROCESSES = 64  # so that the watch sees the limit passed before forks fail
 NAMED_FILES = 5
@@ -60,6 +61,7 @@ class Watch:
         self._pid = pid
         self._confined = confined
         self._own_proc: Path | None = None
+        self._init: psutil.Process | None = None  # the sandbox's first process, and its last
         self._disk = Disk(folders, limits.free_disk_mb * MB)
         self._next_look = time.monotonic() + LOOK_SECONDS
 
@@ -86,7 +88,18 @@ class Watch:
 
     def free_the_disk(self) -> str:
         """Call once the command is over. Returns what it did to the disk, if it filled it."""
+        if self._disk.is_short():
+            self._await_end()
         return self._disk.recover()
+
+    def _await_end(self) -> None:
+        """Killed processes take a moment to go, and a file frees no space while one has it open."""
+        deadline = time.monotonic() + DYING_SECONDS
+        with suppress(psutil.Error):
+            while self._init and self._init.status() != psutil.STATUS_ZOMBIE:
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(0.01)
 
     def _is_over_memory(self, processes: list[Path], status: Counter[str]) -> bool:
         allowed_kb = self._limits.memory_mb * 1024
@@ -111,6 +124,7 @@ class Watch:
         for init in psutil.Process(self._pid).children():
             proc = PROC / str(init.pid) / "root/proc"
             if (proc / "1").stat().st_dev != PROC.stat().st_dev:  # ours, until the sandbox is built
+                self._init = init
                 return proc
         return None
 
