@@ -1,5 +1,6 @@
 """Builds the model's prompt from sections. Each has a size cap, except the task itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -80,7 +81,9 @@ def build_context(job: Assignment, worktree: Path, test: str, cap: int) -> tuple
         "Story": _story(story),
         "Business rules": bullets(story.business_rules, 200),
         "Module": "\n".join(filter(None, [job.responsibility, bullets(job.paths)])),
-        "The repository's notes for agents": _agents_files(worktree, job.paths),
+        "The repository's notes for agents": _agents_files(
+            WorktreeFiles(worktree).content, job.paths
+        ),
         "Finished work that this task builds on": "\n\n".join(job.done_before),
         "Architecture decisions": "\n\n".join(job.decisions),
     }
@@ -112,6 +115,31 @@ def build_context(job: Assignment, worktree: Path, test: str, cap: int) -> tuple
     return "\n\n".join([rules, *system_sections]), "\n\n".join(opening)
 
 
+def review_context(
+    job: Assignment, instructions: str, read: Callable[[str], bytes]
+) -> tuple[str, str]:
+    """The project's rules and the task, as a reviewer is told them."""
+    story = job.story or Story("")
+    rules = {
+        "Your instructions": instructions,
+        "The repository's notes for agents": _agents_files(read, job.paths),
+        "Architecture decisions": "\n\n".join(job.decisions),
+    }
+    task = {
+        f"Task {job.task_key}: {job.title}": job.description or "(No description.)",
+        "Story": _story(story),
+        "Business rules": bullets(story.business_rules, 200),
+        "What people have said about this task": "\n\n".join(job.notes),
+    }
+    return _sections(rules), _sections(task)
+
+
+def _sections(bodies: dict[str, str]) -> str:
+    return "\n\n".join(
+        f"# {head}\n{clip(body, LAYER_CAP)}" for head, body in bodies.items() if body
+    )
+
+
 def _earlier_notes(job: Assignment) -> str:
     """Each is cut to an equal share, so that a long one pushes no other out."""
     notes = [note for note in job.notes if note not in job.feedback]
@@ -128,7 +156,7 @@ def _story(story: Story) -> str:
     return "\n".join([story.title, *parts]).strip()
 
 
-def _agents_files(worktree: Path, module_paths: list[str]) -> str:
+def _agents_files(read: Callable[[str], bytes], module_paths: list[str]) -> str:
     """From the root and each folder on the way down to the module. A copy or link counts once."""
     folders = {PurePosixPath()}
     for path in map(PurePosixPath, module_paths):
@@ -137,8 +165,9 @@ def _agents_files(worktree: Path, module_paths: list[str]) -> str:
     texts: dict[str, str] = {}
     for name in [*names, *NOTES_AT_THE_ROOT]:
         try:
-            content = WorktreeFiles(worktree).content(name).decode(errors="replace")
+            content = read(name).decode(errors="replace")
         except ToolError:
             continue
-        texts.setdefault(content, f"## {name}\n{content}")
+        if content:
+            texts.setdefault(content, f"## {name}\n{content}")
     return "\n\n".join(texts.values())

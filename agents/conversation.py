@@ -64,6 +64,12 @@ class Conversation:
         return bool(self.messages[-1]["role"] == "user")
 
     @property
+    def reported_summary(self) -> str:
+        """From the agent's last report_done, whether or not that was accepted."""
+        reports = (call for call, _ in reversed(self.steps) if call.name == "report_done")
+        return next(filter(None, (str(call.arguments.get("summary", "")) for call in reports)), "")
+
+    @property
     def token_bound(self) -> int:
         """The most tokens that the next prompt can have, counting one for each new byte."""
         return self._known_tokens + self._new_bytes

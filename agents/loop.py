@@ -55,6 +55,7 @@ class Loop:
     iterations: int
     mask: Masker
     money_left: Callable[[], int] | None = None
+    reminder: Note = REMINDER
 
     def run(self) -> Ending:
         ending = self._run_hooks()  # a crash may have come between a result and its ending
@@ -146,7 +147,7 @@ class Loop:
                 reason = "The model stopped without finishing, even after a reminder."
                 return Blocked("stopped", reason, clip(reply.text, 2000))
             case _:
-                self._record(REMINDER)
+                self._record(self.reminder)
         return None
 
     def _restart_conversation(self, notes: str = "") -> Ending | None:

@@ -137,6 +137,7 @@ class Refusal:
         "check_failed",
         "acceptance_failed",
         "base_red",
+        "review",
     ]
     message: str
 

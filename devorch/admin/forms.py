@@ -19,7 +19,7 @@ def checked(kind: Any, value: Any) -> Any:
     except ValidationError as error:
         raise forms.ValidationError(plain_message(error.errors()[0])) from None
     # A structure is stored as JSON.
-    is_structure = isinstance(valid, dict | list)
+    is_structure = isinstance(valid, dict | list | Spec)
     return adapter.dump_python(valid, mode="json", exclude_none=True) if is_structure else valid
 
 
@@ -79,7 +79,7 @@ class SchemaForm(EditsOnlyForm):
         data = super().clean()
         for name in self.kinds.keys() & data.keys() & set(self.changed_data):
             if isinstance(self.fields[name], forms.JSONField) and data[name] is None:
-                data[name] = {}
+                data[name] = None if self.instance._meta.get_field(name).null else {}
             if data[name] not in (None, ""):
                 try:
                     data[name] = checked(self.kinds[name], data[name])

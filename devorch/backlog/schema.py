@@ -168,6 +168,12 @@ class SandboxSpec(Spec):
     env: Many[Variable] = Field([], description="Variables that are passed on.")
 
 
+class ReviewSpec(Spec):
+    model: Label | None = Field(None, description="By default, the author's.")
+    rounds: int = Field(2, ge=0, le=10, description="How often it may send a run's work back.")
+    instructions: Text = ""
+
+
 class ModelSpec(Spec):
     """Prices are in dollars per million tokens."""
 
@@ -210,6 +216,7 @@ class ProjectSpec(Spec):
     model: Label = DEFAULT_MODEL
     effort: Effort | None = Field(None, description="How hard the model thinks.")
     models: dict[Label, ModelSpec] = Field({}, description="Prices and windows that you state.")
+    review: ReviewSpec | None = Field(None, description="A second agent reviews proven work.")
     limits: Limits = Limits()
     protected: Many[Label] = Field([], description="More branches that only a person merges into.")
     guarded: Many[InnerPath] = Field(

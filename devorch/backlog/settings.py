@@ -78,6 +78,7 @@ SETTINGS = [
     Setting("Commands", "known_failures"),
     Setting("Model", "model"),
     Setting("Model", "effort"),
+    Setting("Model", "review"),
     Setting("Model", "models", "stated_models"),
     Setting("Limits", "limits.task_budget", "task_budget_micros"),
     Setting("Limits", "limits.project_budget", "project_budget_micros"),

@@ -16,6 +16,7 @@ from devorch.lifecycle.events import emit
 from devorch.models import Agent, Hold, Module, Project, Task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import sanitize
 from policy import Role
 
 
@@ -116,7 +117,8 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
         task.depends_on.remove(*task.depends_on.filter(status=Task.Status.CANCELLED))
         feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
         if note.strip():
-            feedback += f"\n\n{user} unblocked it, and says: {note}"
+            said = task.notes.create(text=sanitize(f"{user} unblocked it, and says: {note}"))
+            feedback += f"\n\n{said}"
         elif task.blocked_code == Hold.Cause.BASE_RED and budget_micros is None:
             feedback = ""  # nothing more is asked, so the finished work is only proved again
         lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))

@@ -33,7 +33,7 @@ def assignment_of(ctx: RunContext) -> Assignment:
         is_correction=task.pulls.filter(state=PullRequest.State.OPEN).exists(),
         notes=[note.text for note in task.notes.order_by("pk")],
         done_before=[_summary(needed) for needed in task.depends_on.order_by("pk")],
-        budget_micros=(task.budget_micros or 0) - task.spent_micros,
+        budget_micros=task.money_left,
     )
 
 

@@ -67,12 +67,7 @@ def stop(ctx: RunContext, base: Base, last_words: str = "") -> BaseIsRed:
 
 def keep_reported_work(ctx: RunContext, tree: str, journal: list[Entry]) -> None:
     """Mark the run as finished, with `tree` as the work that the next run starts from."""
-    reports = [
-        call.arguments["summary"]
-        for call, _ in Conversation(journal).steps
-        if call.name == "report_done" and call.arguments.get("summary")
-    ]
-    summary = masker_of(ctx.recipe)(str(reports[-1])) if reports else ctx.task.title
+    summary = masker_of(ctx.recipe)(Conversation(journal).reported_summary or ctx.task.title)
     ctx.keep(tree)
     ctx.lease.write(summary=sanitize(summary))
 

@@ -8,6 +8,7 @@ from devorch import lifecycle
 from devorch.execution import base_red
 from devorch.execution.provers import prover_of
 from devorch.execution.recipes import masker_of
+from devorch.execution.reviews import with_earlier_review
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle.events import emit
 from devorch.models import Run
@@ -41,6 +42,7 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
             lifecycle.update_task(ctx.task, feedback=sanitize(mask(feedback)))
         return False
     verdict = with_undelivered(verdict, before.undelivered if before else [])
+    verdict = with_earlier_review(ctx.project, verdict, before)
     proof = mask.within(PROOF.to_data(verdict))
     ctx.advance(tree=tree, summary=earlier.summary, proof=proof)
     return True

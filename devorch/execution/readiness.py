@@ -85,6 +85,8 @@ def check_project(project: Project) -> None:
     check_test_command(project)
     for model in models_of(project):
         check_price(project, model)
+    if reviewer := (project.review or {}).get("model"):
+        check_price(project, reviewer)
 
 
 def github_token() -> str:

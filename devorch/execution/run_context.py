@@ -14,6 +14,7 @@ from devorch.actions.proposals import block_for, propose
 from devorch.execution.recipes import recipe_of
 from devorch.execution.rescue import RESCUE_REFS, rescue
 from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, Rescue, Run
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import project_lock
@@ -48,6 +49,11 @@ class RunContext:
         with project_lock(self.project):
             self.lease.write()
             yield
+
+    def tell(self, kind: str, deed: str) -> None:
+        """A line in the feed, about what the agent did."""
+        with self.fenced():
+            emit(self.project, kind, f"{self.agent} {deed}.", task=self.task, agent=self.agent)
 
     def advance(self, executed: Action | None = None, **fields: object) -> None:
         """This step is done, and the next is due."""

@@ -3,7 +3,6 @@
 import math
 import time
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 from django.conf import settings
@@ -13,23 +12,15 @@ from agents import journal
 from agents.budget import Bill, Quote
 from agents.io import Approved, Clearance, CutOff, Denied
 from agents.journal import Call, Entry, Reply, Result
-from agents.proof.base import Base
-from agents.proof.briefing import with_advice
-from agents.proof.findings import Finding
-from agents.proof.prover import Prover
-from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal
-from agents.proof.working_files import format_changes, with_undelivered
-from agents.sandbox import Sandbox
+from agents.proof.verdict import Proof, Refusal
 from devorch import lifecycle
 from devorch.actions.proposals import denial
 from devorch.execution import holds, ledger
 from devorch.execution.claims import served
-from devorch.execution.provers import prover_of
-from devorch.execution.recipes import masker_of
+from devorch.execution.proving import Proving
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle import charges
-from devorch.lifecycle.events import emit
-from devorch.models import Action, Hold, JournalEntry, PullRequest, Task
+from devorch.models import Action, Hold, JournalEntry, Review, Task
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import HandOff, back_off
 from devorch.runtime.masking import sanitize
@@ -37,15 +28,16 @@ from gitops.errors import GitError
 from gitops.worktree import Worktree
 from policy import ActionType, Request
 
-SHORT_CACHE_SECONDS = 300
-
 
 class RunIO:
-    def __init__(self, ctx: RunContext, worktree: Worktree) -> None:
+    def __init__(self, ctx: RunContext, worktree: Worktree, review: Review | None = None) -> None:
+        """With a `review`, the journal is that of the reviewer, and the money still the run's."""
+        self._review = review
+        self.proving = Proving(ctx, worktree, lambda review: RunIO(ctx, worktree, review))
         self._ctx, self._worktree = ctx, worktree
         self._run, self._lease = ctx.run, ctx.lease
         self._saved_at = -math.inf
-        self.money_left = (ctx.task.budget_micros or 0) - ctx.task.spent_micros
+        self.money_left = ctx.task.money_left
         self._running: dict[str, int] = {}  # actions by call
         self._trial_of: Hold | None = None  # the outage that the call in flight may end
 
@@ -53,15 +45,9 @@ class RunIO:
     def _next_position(self) -> int:
         return self._run.journal.count()
 
-    @cached_property
-    def suite_is_slow(self) -> bool:
-        """Whether the five-minute prompt cache would lapse while the suite runs."""
-        latest = self._ctx.project.green_suites.order_by("-pk").values_list("seconds", flat=True)
-        return (latest.first() or 0) > SHORT_CACHE_SECONDS
-
     def journal(self) -> list[Entry]:
-        rows = self._run.journal.order_by("position").values_list("kind", "content")
-        return [journal.decode(*row) for row in rows]
+        rows = self._run.journal.filter(review=self._review).order_by("position")
+        return [journal.decode(*row) for row in rows.values_list("kind", "content")]
 
     def record(self, entry: Entry) -> None:
         # Only a tool that finished is progress: a call that kills its worker never does.
@@ -80,13 +66,17 @@ class RunIO:
 
     def _append(self, entry: Entry) -> None:
         kind, content = journal.encode(entry)
-        row = JournalEntry(run=self._run, position=self._next_position, kind=kind, content=content)
+        row = JournalEntry(
+            run=self._run,
+            position=self._next_position,
+            kind=kind,
+            content=content,
+            review=self._review,
+        )
         JournalEntry.objects.bulk_create([row], ignore_conflicts=True)  # a write may be repeated
 
     def emit(self, kind: str, text: str) -> None:
-        ctx = self._ctx
-        with ctx.fenced():
-            emit(ctx.project, kind, f"{ctx.agent} {text}.", task=ctx.task, agent=ctx.agent)
+        self._ctx.tell(kind, text)
 
     def reserve(self, quote: Quote) -> int:
         self._lease.check_or_hand_off()
@@ -108,7 +98,7 @@ class RunIO:
 
     def settle(self, bill: Bill | None, reply: Reply | None = None) -> None:
         held = self._run.held_micros
-        fields = {"turns": self._run.turns + 1, "outages": 0} if reply else {}
+        fields = {"turns": self._run.turns + (self._review is None), "outages": 0} if reply else {}
 
         def write() -> None:
             with ledger.charge_lock(self._run.project_id), transaction.atomic():
@@ -138,55 +128,14 @@ class RunIO:
                 self._ctx.save(self._worktree)
             self._saved_at = time.monotonic()
 
-    @cached_property
-    def _prover(self) -> Prover:
-        return prover_of(self._ctx.project, self._ctx.workspace, self._lease.check_or_hand_off)
+    def prove(self, removed_tests_reason: str) -> Proof | Refusal:
+        verdict = self.proving.prove(sanitize(removed_tests_reason))
+        if self._ctx.project.review is not None:  # which has written to the journal, and spent
+            vars(self).pop("_next_position", None)
+            self._ctx.task.refresh_from_db(fields=["spent_micros"])
+            self.money_left = self._ctx.task.money_left
+        return verdict
 
     @property
-    def base(self) -> Base:
-        return self._prover.base(self._run.base_commit)
-
-    def prove(self, removed_tests_reason: str) -> Proof | Refusal:
-        """A run with a proof and no tree is one that only a red base holds back."""
-        verdict = self._judge(sanitize(removed_tests_reason))
-        found = verdict.otherwise if isinstance(verdict, BaseRed) else verdict
-        tree = verdict.tree if isinstance(verdict, Proof) else ""
-        mask = masker_of(self._ctx.recipe)
-        proof = mask.within(PROOF.to_data(found)) if isinstance(found, Proof) else None
-        retry_on_disconnect(lambda: self._lease.write(tree=tree, proof=proof))
-        return verdict
-
-    def _format(self) -> list[Finding]:
-        ctx = self._ctx
-        if not ctx.recipe.format:
-            return []
-        sandbox = Sandbox(self._worktree, ctx.recipe.sandbox, self._lease.check)
-        return format_changes(sandbox, ctx.recipe, self._run.base_commit, ctx.save(self._worktree))
-
-    def _judge(self, reason: str) -> Proof | Refusal:
-        ctx, run = self._ctx, self._run
-        try:
-            formatting = self._format()
-            tree = ctx.save(self._worktree)
-            undelivered = self._worktree.submodule_changes()
-        except GitError as error:
-            return Refusal("unstorable", f"git cannot store your files as they are. {error}")
-        if tree == ctx.workspace.tree_of(run.base_commit):
-            advice = "If the task needs none, say so with report_blocked."
-            return Refusal("no_change", f"There is no change: the files equal the base's. {advice}")
-        pull = ctx.task.pulls.filter(state=PullRequest.State.OPEN).first()
-        if pull and tree == ctx.workspace.resolve(f"{pull.head_sha}^{{tree}}"):
-            return Refusal("no_change", f"There is no change since {pull}, which was sent back.")
-
-        self.emit("dev.proving", "reported done, and devorch runs the suite")
-        started = time.monotonic()
-        verdict = self._prover.prove(tree, run.base_commit, reason, acceptance=ctx.task.acceptance)
-        self.suite_is_slow |= time.monotonic() - started > SHORT_CACHE_SECONDS
-        left_out = [sanitize(path) for path in undelivered]
-        if isinstance(verdict, Proof):
-            return with_undelivered(verdict, left_out).adding(*formatting)
-        self.emit("dev.proof_refused", f"is not done yet ({verdict.code.replace('_', ' ')})")
-        if isinstance(verdict, BaseRed):
-            otherwise = with_undelivered(verdict.otherwise, left_out)
-            return replace(verdict, message=with_advice(verdict), otherwise=otherwise)
-        return verdict
+    def suite_is_slow(self) -> bool:
+        return self.proving.suite_is_slow

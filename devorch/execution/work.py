@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from agents.budget import dollars
-from agents.endings import Blocked, Ending
+from agents.conversation import Conversation
+from agents.endings import Blocked, Done, Ending
 from agents.journal import Note
 from agents.noop import NoopAgent
 from agents.proof.briefing import briefing
@@ -44,8 +45,8 @@ def run_agent(ctx: RunContext) -> None:
         agent = _real_agent(ctx, worktree, io) if ctx.is_real else NoopAgent(worktree.path)
         job = assignment_of(ctx)
         if ctx.is_real and not ctx.run.turns:
-            job = replace(job, proof=briefing(io.base, ctx.task.acceptance))
-            base_red.warn(ctx, io.base)
+            job = replace(job, proof=briefing(io.proving.base, ctx.task.acceptance))
+            base_red.warn(ctx, io.proving.base)
         try:
             ending: Ending = agent.work(job, io)
         except Exception:
@@ -53,7 +54,10 @@ def run_agent(ctx: RunContext) -> None:
             raise
         if isinstance(ending, Blocked):
             io.checkpoint(urgent=True)
-            raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
+            if not (ctx.run.tree and ending.code in ("budget_exceeded", "iteration_limit")):
+                raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
+            # It ran out while mending what a reviewer found. What was proven goes to a person.
+            ending = Done(Conversation(io.journal()).reported_summary)
         # A real agent's tree is the one that was proven, whatever its files hold now.
         tree = ctx.run.tree if ctx.is_real else worktree.snapshot()
         worktree.remember(saved_tree=tree)
@@ -83,11 +87,11 @@ def _block_on_red_base(
 ) -> TaskBlocked | None:
     """If its last report was refused only for what fails on the base too."""
     held_back = read_proof(ctx.run.proof)
-    if held_back is None or not io.base.obstacles():
+    if held_back is None or ctx.run.tree or not io.proving.base.obstacles():
         return None
     base_red.keep_reported_work(ctx, held_back.tree, io.journal())
     worktree.remember(saved_tree=held_back.tree)  # so that any later edit is rescued
-    return base_red.stop(ctx, io.base, ending.reason)
+    return base_red.stop(ctx, io.proving.base, ending.reason)
 
 
 def _block(ctx: RunContext, ending: Blocked) -> TaskBlocked:

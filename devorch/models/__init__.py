@@ -1,5 +1,5 @@
 from devorch.models.backlog import Decision, Story, Task, TaskNote
-from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Run
+from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Review, Run
 from devorch.models.feed import Event, Notification
 from devorch.models.hold import Hold
 from devorch.models.operations import ApiToken, Process, StepTime
@@ -26,6 +26,7 @@ __all__ = [
     "Project",
     "PullRequest",
     "Rescue",
+    "Review",
     "Run",
     "StepTime",
     "Story",

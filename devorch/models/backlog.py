@@ -129,6 +129,10 @@ class Task(Loaded):
         return bool(self.blocked_code)
 
     @property
+    def money_left(self) -> int:
+        return (self.budget_micros or 0) - self.spent_micros
+
+    @property
     def finished(self) -> bool:
         return self.status in self.FINISHED
 

@@ -151,8 +151,30 @@ class Run(Leased):
         return f"run {self.pk}"
 
 
+class Review(models.Model):
+    """A second agent's judgement of one proven tree. Its transcript is in the run's journal."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="reviews", db_index=False)
+    tree = models.CharField(max_length=64)
+    model = models.CharField(max_length=200)
+    author_turn = models.IntegerField()  # in which the author reported this tree done
+    run_spent_before = models.BigIntegerField(default=0)
+    is_over = models.BooleanField(default=False)
+    summary = models.TextField(blank=True)
+    problems = models.JSONField(default=list)
+    failure = models.TextField(blank=True)  # why it gave no report
+    spent_micros = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "tree"], name="one_review_a_tree")]
+
+    def __str__(self) -> str:
+        return f"review {self.pk}"
+
+
 class JournalEntry(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="journal", db_index=False)
+    review = models.ForeignKey(Review, models.CASCADE, null=True, related_name="+")
     position = models.IntegerField()
     kind = models.CharField(max_length=10)
     content = models.TextField()

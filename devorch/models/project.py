@@ -37,6 +37,7 @@ class Project(Loaded):
 
     model = models.CharField(max_length=200, default=DEFAULT_MODEL)
     effort = models.CharField(max_length=10, blank=True)
+    review = models.JSONField(null=True, blank=True)  # None where there is no reviewer
     stated_models = models.JSONField(default=dict, blank=True)
     task_budget_micros = models.PositiveBigIntegerField(default=500_000)
     project_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)

@@ -94,7 +94,8 @@ def _try_model(lease: Lease[Hold]) -> Trouble | None:
     hold, project = lease.row, lease.row.project
     name = hold.subject or next(iter(readiness.models_of(project)), project.model)
     try:
-        model = readiness.model_of(project, name, lambda: False, lease.check)
+        effort = readiness.effort_asked_of(project, name)
+        model = readiness.model_of(project, name, lambda: False, lease.check, effort)
     except BadInput as error:
         return Trouble(Cause.SETUP, str(error))
     conversation = Conversation([Prompt(name, "Answer in one word.", [], "Are you there?")])

@@ -58,10 +58,10 @@ def since(task: Task, after: int) -> Transcript:
 
 def call_in_flight(task: Task) -> Call | None:
     run = task.runs.live().filter(step=Run.Step.WORK).first()
-    row = run.journal.filter(kind="reply").order_by("position").last() if run else None
+    row = run.journal.filter(kind="reply", review=None).order_by("position").last() if run else None
     if run is None or row is None:
         return None
-    answered = run.journal.filter(kind="result", position__gt=row.position).count()
+    answered = run.journal.filter(kind="result", review=None, position__gt=row.position).count()
     return next(iter(_calls(row)[answered:]), None)
 
 
@@ -70,25 +70,29 @@ def _calls(row: JournalEntry | None) -> list[Call]:
     return journal.calls_of(entry, 0) if isinstance(entry, Reply) else []
 
 
+def _reply_before(row: JournalEntry) -> JournalEntry | None:
+    replies = JournalEntry.objects.filter(run=row.run_id, review=row.review_id, kind="reply")
+    return replies.filter(position__lt=row.position).order_by("position").last()
+
+
 def _lines(rows: list[JournalEntry]) -> Iterator[Line]:
-    if not rows:
-        return
-    # The window may open on results whose calls are just above it.
-    replies = JournalEntry.objects.filter(run=rows[0].run_id, kind="reply")
-    calls = _calls(replies.filter(position__lt=rows[0].position).order_by("position").last())
+    calls: dict[int | None, list[Call]] = {}  # of the author's last reply, and of each reviewer's
     for row in rows:
         match entry := journal.decode(row.kind, row.content):
             case Prompt():
-                title = "Continued from a summary" if entry.summary else f"Run {row.run_id}"
+                start = "Review" if row.review_id else f"Run {row.run_id}"
+                title = "Continued from a summary" if entry.summary else start
                 told = "\n\n".join([entry.system, entry.task, entry.summary])
                 yield Line("prompt", f"{title} · {entry.model}", result=sanitize(told))
             case Reply():
-                calls = journal.calls_of(entry, 0)
+                calls[row.review_id] = journal.calls_of(entry, 0)
                 if entry.text:
                     yield Line("prose", sanitize(entry.text))
             case Result():
                 position = entry.call.partition(".")[2]
-                call = next(call for call in calls if call.key == f"0.{position}")
+                if row.review_id not in calls:  # the window opens on this result
+                    calls[row.review_id] = _calls(_reply_before(row))
+                call = next(call for call in calls[row.review_id] if call.key == f"0.{position}")
                 subject = sanitize(call.subject)[:200]
                 yield Line(
                     "call",
