@@ -1,0 +1,151 @@
+"""Replays a repository's history through devorch, from `init` to `merge`.
+
+The stand-in model applies each upstream commit. That work was good enough for its maintainers, so
+a refusal, or a finding that asks for attention, is worth a look. Exits with 1 if a commit was not
+merged.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+from tests.support.cli import Cli
+from tests.support.model import ModelServer
+from tests.support.replies import done, give_up, sh
+from tests.support.repo import Repo
+from tests.support.servers import clean_environment
+
+SOURCE_ENDINGS = (".py", ".js", ".mjs", ".ts", ".go", ".rs", ".java")
+LARGEST_PATCH = 60_000  # bytes
+REASON = "Upstream changed these tests on purpose."
+
+
+@dataclass
+class Replayed:
+    commit: str
+    only_adds: bool
+    result: str = ""
+    refusals: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+
+
+def patch_of(repo: Repo, commit: str) -> str:
+    command = ["git", "diff", "--binary", f"{commit}^", commit]
+    return subprocess.check_output(command, cwd=repo.path).decode(errors="replace")
+
+
+def recent_commits(repo: Repo, count: int) -> list[str]:
+    """The newest that change source code and no CI definition, oldest first."""
+    chosen = []
+    for commit in repo.git("rev-list", "--first-parent", "--min-parents=1", "HEAD").split():
+        paths = repo.git("diff", "--name-only", f"{commit}^", commit).splitlines()
+        is_code = any(path.endswith(SOURCE_ENDINGS) for path in paths)
+        is_guarded = any(path.startswith(".github/") for path in paths)
+        if is_code and not is_guarded and len(patch_of(repo, commit)) < LARGEST_PATCH:
+            chosen.append(commit)
+        if len(chosen) == count:
+            break
+    return chosen[::-1]
+
+
+def agent_that_applies(patch: str, outcome: Replayed) -> Any:
+    """It gives a reason when it is asked for one, and runs `setup` when it is told to."""
+
+    def reply(request: Any) -> Any:
+        if request.turn == 0:
+            return sh(f"printf %s {shlex.quote(patch)} | git apply") + done()
+        refusal = request.results[-1]
+        outcome.refusals.append(refusal)
+        if request.turn == 1 and "removed_tests_reason" in refusal:
+            return done(removed_tests_reason=REASON)
+        return give_up("Refused.", refusal)
+
+    return reply
+
+
+def replay(devorch: Cli, repo: Repo, model: ModelServer, project: str, commit: str) -> Replayed:
+    if repo.tip("HEAD^{tree}") != repo.tip(f"{commit}^^{{tree}}"):  # others pushed meanwhile
+        repo.git("read-tree", "--reset", "-u", f"{commit}^")
+        repo.git("commit", "--quiet", "--no-verify", "--message", "Catch up with upstream")
+    removed = repo.git("diff", "--numstat", f"{commit}^", commit).splitlines()
+    key = f"c-{commit[:8]}"
+    outcome = Replayed(commit[:8], only_adds=all(row.split()[1] == "0" for row in removed))
+    model.default = agent_that_applies(patch_of(repo, commit), outcome)
+    devorch("add", project, repo.git("log", "-1", "--format=%s", commit), "--key", key)
+    status = json.loads(attempt(devorch, "run", "--json").stdout)
+    pull = next((pull for pull in status["pullRequests"] if pull["task"] == key), None)
+    if pull is None:
+        task = next(task for task in status["tasks"] if task["key"] == key)
+        outcome.result = f"not delivered: {task['blockedCode'] or task['status']}"
+        outcome.refusals.append(task["diagnosis"] or "")
+        devorch("cancel", project, key)
+        return outcome
+    outcome.findings = [
+        f"{finding['name']} ({finding['verdict']}): {finding['summary']}"
+        for finding in pull.get("findings", [])
+        if finding["verdict"] in ("attention", "unknown")
+    ]
+    merge = attempt(devorch, "merge", project, pull["number"])
+    outcome.result = f"not merged: {merge.stderr}" if merge.returncode else "merged"
+    if not merge.returncode and repo.tip("HEAD^{tree}") != repo.tip(f"{commit}^{{tree}}"):
+        outcome.result = f"merged, with more: {repo.git('diff', '--name-only', commit, 'HEAD')}"
+    return outcome
+
+
+def attempt(devorch: Cli, *arguments: object) -> subprocess.CompletedProcess[str]:
+    with devorch.start(*arguments) as process:
+        stdout, stderr = process.communicate()
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("repository", help="A path or URL to clone.")
+    parser.add_argument("--commits", type=int, default=3, help="How many of the newest.")
+    parser.add_argument("--commit", action="append", help="This one instead. Oldest first.")
+    parser.add_argument("--set", default="{}", metavar="YAML", help="Edits to init's file.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="devorch-replay-") as folder:
+        scratch = Path(folder)
+        clean_environment(scratch / "home")
+        identity = ["-c", "user.name=Owner", "-c", "user.email=owner@example.com"]
+        clone = ["git", "clone", "--quiet", *identity, options.repository, scratch / "replay"]
+        subprocess.run(clone, check=True)
+        repo = Repo.at(scratch / "replay")
+        commits = [repo.tip(c) for c in options.commit or recent_commits(repo, options.commits)]
+        repo.git("reset", "--quiet", "--hard", f"{commits[0]}^")
+        devorch = Cli(scratch / "home", repo.path)
+        print(devorch("init").stdout.partition("\nNext:")[0])
+        file = repo.path / "devorch.yaml"
+        if edits := yaml.safe_load(options.set):
+            file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | edits))
+        outcomes = []
+        with ModelServer(urlsplit(os.environ["ANTHROPIC_BASE_URL"]).port) as model:
+            print(attempt(devorch, "doctor").stdout, flush=True)
+            for commit in commits:
+                began = time.monotonic()
+                outcomes.append(outcome := replay(devorch, repo, model, "replay", commit))
+                kind = "only adds" if outcome.only_adds else "changes"
+                print(
+                    f"{outcome.commit} ({kind}): {outcome.result}, {time.monotonic() - began:.0f} s"
+                )
+                for line in (*outcome.findings, *outcome.refusals):
+                    print("    " + line[:3000].replace("\n", "\n      "), flush=True)
+    merged = sum(outcome.result == "merged" for outcome in outcomes)
+    print(f"{merged} of {len(outcomes)} merged.")
+    sys.exit(merged != len(outcomes))
+
+
+if __name__ == "__main__":
+    main()
