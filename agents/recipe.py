@@ -52,6 +52,7 @@ NOT_BUILT = (
     "package-lock.json",
     "pnpm-lock.yaml",
 )
+COVERAGE_REPORT = "devorch-coverage"  # with no suffix, since it may be either format or a folder
 INSTALLED_PROGRAMS = (".venv/bin", "node_modules/.bin")
 MOST_COPIED_FILES, MOST_COPIED_MB = 10_000, 100  # from folders; they are read for every proof
 
@@ -183,6 +184,7 @@ def suite_environment(
         "PATH": sandbox.path_with(programs),
         "DEVORCH_JUNIT": str(reports / "junit.xml"),
         "DEVORCH_JUNIT_DIR": str(reports),
+        "DEVORCH_COVERAGE": str(reports / COVERAGE_REPORT),
     }
 
 

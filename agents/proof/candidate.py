@@ -8,6 +8,8 @@ from agents.proof.completeness import was_made
 from agents.proof.runs import Runs
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe
+from agents.text import Masker
+from gitops.contents import added_lines
 from gitops.workspace import Change, Workspace
 
 
@@ -24,6 +26,7 @@ class Candidate:
 
     These refuse the tree last, so that it is known whether they are all that is wrong with it.
     """
+    mask: Masker = field(default_factory=Masker)
 
     @property
     def recipe(self) -> Recipe:
@@ -36,6 +39,10 @@ class Candidate:
     @cached_property
     def changes(self) -> list[Change]:
         return self.workspace.changes(self.base.commit, self.tree)
+
+    @cached_property
+    def added_lines(self) -> dict[str, dict[int, str]]:
+        return added_lines(self.workspace, self.base.commit, self.tree)
 
     @cached_property
     def suite(self) -> SuiteRun:

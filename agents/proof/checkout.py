@@ -5,13 +5,14 @@ import os
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
 from agents.proof.caches import BuildCaches, is_compiled
+from agents.proof.coverage_reports import read_coverage
 from agents.proof.placeholders import Placeholders
 from agents.proof.reports import read_report
 from agents.proof.verdict import SuiteRun
@@ -99,7 +100,8 @@ class ProofCheckout:
             self.run_suite(base_tree, base)
             install = self._install(installed_for or tree, base)
         self._restore(tree, base, install)
-        reports, variables = self._empty_reports(tree)
+        tracked = self.workspace.blobs(tree)
+        reports, variables = self._empty_reports(tracked)
         started = time.monotonic()
         ran = self.sandbox.run(
             command,
@@ -122,23 +124,24 @@ class ProofCheckout:
             ran.killed_for,
             report.retried,
             install.rewritten,
+            coverage=read_coverage(reports, self.worktree.path, tracked),
         )
 
     def attach(self, command: str, base: str) -> Completed:
         """Run a person's command on `base`, where the suite would run. Nothing of it is kept."""
         tree = self.workspace.tree_of(base)
         self._restore(tree, base, self._install(tree, base))
-        reports, env = self._empty_reports(tree)
+        reports, env = self._empty_reports(self.workspace.blobs(tree))
         return self.sandbox.attach(
             command, services=self.recipe.services, env=env, writable=(reports,)
         )
 
-    def _empty_reports(self, tree: str) -> tuple[Path, dict[str, str]]:
+    def _empty_reports(self, tracked: Collection[str]) -> tuple[Path, dict[str, str]]:
         """The folder for reports, and the suite's variables, which name it."""
         reports = self.workspace.root / ".reports" / self.worktree.name
         remove_tree(reports)
         reports.mkdir(parents=True)
-        return reports, suite_environment(self.sandbox, reports, self.workspace.blobs(tree))
+        return reports, suite_environment(self.sandbox, reports, tracked)
 
     def _is_worth_warming(self, install: Install, base_tree: str) -> bool:
         """Whether one more run of the base would spare later proofs a cold build."""

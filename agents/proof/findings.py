@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from agents.keys import without_keys
 from agents.text import printable
 
 Verdict = Literal["ok", "note", "attention", "unknown"]
@@ -39,7 +40,8 @@ class Finding:
 def listed(items: Iterable[str]) -> list[str]:
     """As a finding stores them: one line each, and few enough to keep with every run."""
     everything = list(items)
-    lines = [" ".join(printable(item).split())[:LONGEST_ITEM] for item in everything[:MOST_ITEMS]]
+    kept = map(without_keys, everything[:MOST_ITEMS])
+    lines = [" ".join(printable(item).split())[:LONGEST_ITEM] for item in kept]
     rest = len(everything) - MOST_ITEMS
     return [*lines, f"and {rest:,} more"] if rest > 0 else lines
 

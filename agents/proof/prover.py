@@ -11,14 +11,18 @@ from agents.proof.evidence import (
     acceptance,
     checks,
     conflict_markers,
+    coverage,
     lost_tests,
+    secrets,
     sensitive_files,
     setup_output,
+    silencing,
     suite,
 )
 from agents.proof.runs import GreenCache, Runs
 from agents.proof.verdict import BaseRed, Proof, Refusal
 from agents.recipe import Recipe, SetupFailed
+from agents.text import Masker
 from gitops import lfs
 from gitops.workspace import Workspace
 
@@ -28,12 +32,15 @@ Evidence = Callable[[Candidate, Proof], Proof | Refusal]
 
 # The cheap kinds come first, and the first refusal ends the proof.
 FOR_A_TASK: Sequence[Evidence] = (
+    secrets.examine,
     conflict_markers.examine,
     checks.examine,
     acceptance.examine,
     suite.examine,
     setup_output.examine,
     lost_tests.examine,
+    coverage.examine,
+    silencing.examine,
     sensitive_files.examine,
 )
 FOR_A_MERGE: Sequence[Evidence] = (
@@ -53,6 +60,7 @@ class Prover:
     suite_slot: Callable[[], AbstractContextManager[None]]
     interrupt: Callable[[], None]
     _baselines: dict[str, Base] = field(default_factory=dict)
+    mask: Masker = field(default_factory=Masker)
 
     def prove(
         self,
@@ -64,7 +72,7 @@ class Prover:
         evidence: Sequence[Evidence] = FOR_A_TASK,
     ) -> Proof | Refusal:
         """`base` is the commit to compare with. Tests may be lost only with a `reason`."""
-        candidate = Candidate(self._runs, tree, self.base(base), reason, acceptance)
+        candidate = Candidate(self._runs, tree, self.base(base), reason, acceptance, mask=self.mask)
         proof = Proof.begun(tree, self.recipe.test)
         try:
             for examine in evidence:

@@ -9,6 +9,7 @@ from junitparser import Error, Failure, Skipped, TestCase
 
 from agents.proof.placeholders import Placeholders
 from agents.proof.verdict import Outcome
+from agents.recipe import COVERAGE_REPORT
 from agents.text import printable
 
 LARGEST_REPORT = 100_000_000  # bytes
@@ -43,6 +44,7 @@ def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> Rep
         file
         for file in sorted(folder.rglob("*.xml"))
         if file.resolve().is_relative_to(folder.resolve()) and file.is_file()
+        if not file.is_relative_to(folder / COVERAGE_REPORT)
     ]
     if not files:
         return Report()

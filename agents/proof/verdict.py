@@ -15,6 +15,14 @@ WHOLE_SUITE = "(the whole suite)"
 
 
 @dataclass(frozen=True)
+class Coverage:
+    missed: dict[str, list[int]] = field(default_factory=dict)
+    """For each tracked file that the report measures, the lines that no test ran."""
+    problem: str = ""
+    """Completes "The report …", where it could not be used."""
+
+
+@dataclass(frozen=True)
 class SuiteRun:
     """One run of the suite, or of a check."""
 
@@ -29,6 +37,7 @@ class SuiteRun:
     """Tracked files that `setup` changed."""
     failed_before: list[str] = field(default_factory=list)
     """Where this is a second try, what failed in the first."""
+    coverage: Coverage | None = None
 
     def having(self, *outcomes: Outcome) -> list[str]:
         return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]
@@ -81,6 +90,8 @@ class Proof:
     """What the agent changed inside submodules, which the tree cannot hold."""
     findings: list[Finding] = field(default_factory=list)
     """Those that need a person come first."""
+    uncovered: dict[str, list[int]] = field(default_factory=dict)
+    """The changed lines that no test ran, by path."""
 
     @classmethod
     def begun(cls, tree: str, command: str) -> "Proof":
@@ -126,6 +137,7 @@ class Refusal:
     code: Literal[
         "unstorable",
         "no_change",
+        "secrets",
         "conflict_markers",
         "setup_failed",
         "not_run",

@@ -2,6 +2,7 @@
 
 from django.contrib.auth.models import User
 
+from agents.keys import without_keys
 from agents.proof.verdict import read_proof
 from devorch import lifecycle
 from devorch.execution import signatures, troubles
@@ -78,7 +79,8 @@ def _message(ctx: RunContext) -> str:
     trailers = f"Task: {ctx.task}"
     if person := ctx.agent.activated_by:
         trailers += f"\nCo-authored-by: {_signature(person)}"
-    return f"{ctx.task.title[:200]}\n\n{ctx.run.summary[:5000]}\n\n{trailers}\n"
+    title, summary = without_keys(ctx.task.title), without_keys(ctx.run.summary)
+    return f"{title[:200]}\n\n{summary[:5000]}\n\n{trailers}\n"
 
 
 def _signature(person: User) -> str:

@@ -21,8 +21,11 @@ from gitops.workspace import Workspace
 
 def prover_of(project: Project, workspace: Workspace, interrupt: Interrupt) -> Prover:
     recipe = recipe_of(project)
-    cache = StoredGreens(project, masker_of(recipe))
-    return Prover(workspace, recipe, cache, lambda: suite_slot(recipe, interrupt), interrupt)
+    mask = masker_of(recipe)
+    cache = StoredGreens(project, mask)
+    return Prover(
+        workspace, recipe, cache, lambda: suite_slot(recipe, interrupt), interrupt, mask=mask
+    )
 
 
 def forget_runs(project: Project, before: datetime) -> None:

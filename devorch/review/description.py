@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable
 
 from agents.budget import dollars
+from agents.keys import without_keys
 from agents.proof.findings import LONGEST_ITEM, Finding
 from agents.proof.verdict import Proof, read_proof
 from agents.text import clip, printable
@@ -15,6 +16,7 @@ NOOP_PROOF = "Not tested: the noop agent runs no model, no setup and no suite."
 
 def title_of(task: Task) -> str:
     title = f"{task.story.title[:100]}: {task.title}" if task.story else task.title
+    title = without_keys(title)
     return textwrap.shorten(title, 250, placeholder="…") if " " in title[:200] else title[:250]
 
 
@@ -38,13 +40,13 @@ def closing(task: Task | None) -> str:
 
 def quoted(text: str) -> str:
     """Fenced, so that a model's words cannot pose as a proof, or mention or close anything."""
-    lines = (textwrap.fill(line, 100) for line in clip(text, 8000).splitlines())
+    lines = (textwrap.fill(line, 100) for line in clip(without_keys(text), 8000).splitlines())
     fence = "`" * max(3, _longest_backticks(text) + 1)
     return "\n".join([fence + "text", *lines, fence])
 
 
 def code(text: str, limit: int = 300) -> str:
-    line = " ".join(printable(text).split())[:limit]
+    line = " ".join(printable(without_keys(text)).split())[:limit]
     fence = "`" * (_longest_backticks(line) + 1)
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
 

@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
+from agents.proof.verdict import read_proof
 from devorch.errors import Refused
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, Project, PullRequest
@@ -29,6 +30,18 @@ class CommitDiff:
     def __init__(self, project: Project, base: str, head: str) -> None:
         self.head, self._base = head, base
         self._git = workspace_of(project, release_connection).git
+        self.uncovered: dict[str, list[int]] = {}
+        """The added lines that no test ran, by path."""
+
+    def _mark(self, *stored: object) -> None:
+        """Only from a proof of this very head, since another's line numbers would mislead."""
+        for proof in map(read_proof, stored):
+            if proof and proof.uncovered:
+                tree = self._git(
+                    "rev-parse", "-q", "--verify", f"{self.head}^{{tree}}", allow=(0, 1)
+                )
+                if proof.tree == tree.text:
+                    self.uncovered = proof.uncovered
 
     def files(self) -> list[ChangedFile]:
         rows = (row.split("\t", 2) for row in self._diff("--numstat", "-z").fields)
@@ -76,9 +89,11 @@ class CommitDiff:
 class Diff(CommitDiff):
     def __init__(self, pull: PullRequest) -> None:
         super().__init__(pull.project, pull.base_sha, pull.head_sha)
+        self._mark(pull.run and pull.run.proof, pull.proof)
 
 
 class PushDiff(CommitDiff):
     def __init__(self, push: Action) -> None:
         assert push.run
         super().__init__(push.project, push.run.base_commit, push.sha)
+        self._mark(push.run.proof)

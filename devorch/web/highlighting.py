@@ -19,6 +19,7 @@ FILES_LISTED, FILES_OPENED = 200, 15
 LONGEST_LINE = 2000
 HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 KINDS = {"+": "added", "-": "removed", " ": "same"}
+NOT_RUN = mark_safe('<small title="No test ran this line">not run</small>')
 
 
 @dataclass
@@ -54,10 +55,12 @@ def chunk(diff: CommitDiff, file: ChangedFile, start: int) -> Chunk:
     source = "".join(f"{t if r.kind != 'note' else ''}\n" for r, t in zip(rows, texts, strict=True))
     # The formatter escapes the text, and closes its spans at the end of each line.
     coloured = pygments.highlight(source, lexer, HtmlFormatter(nowrap=True)).split("\n")
+    uncovered = set(diff.uncovered.get(file.path, ()))
     cells = [
         format_html(
-            '<div class="{}"><i>{}</i><i>{}</i><code>{}</code></div>',
+            '<div class="{}"><i>{}</i><i>{}</i><code>{}</code>{}</div>',
             *(row.kind, row.old, row.new, text if row.kind == "note" else mark_safe(html)),
+            NOT_RUN if row.kind == "added" and row.new in uncovered else "",
         )
         for row, text, html in zip(rows, texts, coloured, strict=False)
     ]

@@ -1,0 +1,61 @@
+"""The changed lines that no test ran, by the suite's own coverage report."""
+
+from dataclasses import replace
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from agents.proof.candidate import Candidate
+from agents.proof.findings import Finding, counted, listed
+from agents.proof.paths import is_runner_file, is_test_file
+from agents.proof.verdict import Proof
+
+
+def examine(candidate: Candidate, proof: Proof) -> Proof:
+    report = candidate.suite.coverage
+    if report is None and "DEVORCH_COVERAGE" not in candidate.recipe.test:
+        return proof
+    if report is None or report.problem:
+        problem = report.problem if report else "was not written"
+        summary = f"not measured: the report in $DEVORCH_COVERAGE {problem}"
+        return proof.adding(Finding("coverage", "note", summary))
+
+    added = candidate.added_lines
+    measured = {
+        path: sorted(lines.keys() & report.missed[path])
+        for path, lines in added.items()
+        if path in report.missed
+    }
+    uncovered = {path: numbers for path, numbers in measured.items() if numbers}
+    # Most tools leave out a file that no test loaded.
+    languages = {PurePosixPath(path).suffix for path in report.missed} - {""}
+    absent = [
+        path
+        for path in added
+        if path not in measured
+        and PurePosixPath(path).suffix in languages
+        and not (is_test_file(path) or is_runner_file(path, candidate.recipe.test))
+    ]
+    parts = []
+    if uncovered:
+        parts.append(
+            f"{counted(sum(map(len, uncovered.values())), 'changed line')} that no test ran"
+        )
+    if absent:
+        parts.append(f"{counted(len(absent), 'changed file')} that the report leaves out")
+    if parts:
+        items = [f"{path}: {_ranges(numbers)}" for path, numbers in uncovered.items()]
+        items += [f"{path}: not in the report" for path in absent]
+        finding = Finding("coverage", "note", ", and ".join(parts), listed(items))
+        return replace(proof, uncovered=uncovered).adding(finding)
+    if measured:
+        return proof.adding(
+            Finding("coverage", "ok", "tests ran each changed line that is measured")
+        )
+    return proof
+
+
+def _ranges(numbers: list[int]) -> str:
+    """Such as "3-5, 9"."""
+    groups = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    runs = ([number for _, number in group] for _, group in groups)
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -1,0 +1,79 @@
+"""What a change brings: its added lines, and the whole of its files."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+
+from gitops.runner import nul_joined
+from gitops.sizes import SPARE_MEMORY
+from gitops.workspace import Workspace
+
+HUNK = re.compile(rb"@@ -\S+ \+(\d+)")
+LFS_POINTER = re.compile(rb"version https://\S+\noid sha256:((\w\w)(\w\w)\w{60})\n")
+SUBMODULE = "160000"
+
+
+def added_lines(workspace: Workspace, old: str, new: str) -> dict[str, dict[int, str]]:
+    """By path, then by number. Renaming a file adds none of its lines."""
+    patch = workspace.git(*SPARE_MEMORY, "diff-tree", "-r", "-M", "-U0", old, new).stdout
+    files: dict[str, dict[int, str]] = {}
+    lines: dict[int, str] = {}
+    number = None
+    for line in patch.split(b"\n"):
+        if line.startswith(b"diff "):
+            number = None
+        elif hunk := HUNK.match(line):
+            number = int(hunk[1])
+        elif number is None:
+            if line.startswith(b"+++ "):
+                lines = files[_path(line[4:])] = {}
+        elif line.startswith(b"+"):
+            lines[number] = line[1:].decode(errors="replace")
+            number += 1
+    return {path: lines for path, lines in files.items() if lines}
+
+
+def changed_files(workspace: Workspace, old: str, new: str) -> Iterator[tuple[str, bytes, bytes]]:
+    """The path of each added or changed file, with its old and new content."""
+    fields = workspace.git("diff-tree", "-r", "-z", "--diff-filter=d", old, new).fields
+    rows = [row.removeprefix(":").split() for row in fields[::2]]
+    sides = [(row[side], row[side + 2]) for row in rows for side in (0, 1)]
+    ids = "".join(f"{id_}\n" for mode, id_ in sides if int(mode) and mode != SUBMODULE)
+    stream, start = workspace.git("cat-file", "--batch", stdin=ids.encode()).stdout, 0
+
+    def content(mode: str) -> bytes:
+        nonlocal start
+        if not int(mode) or mode == SUBMODULE:
+            return b""
+        body = stream.index(b"\n", start) + 1
+        end = body + int(stream[start:body].split()[2])
+        start = end + 1
+        return _through_lfs(workspace, stream[body:end])
+
+    for path, (old_mode, new_mode, *_) in zip(fields[1::2], rows, strict=True):
+        yield path, content(old_mode), content(new_mode)
+
+
+def holds(workspace: Workspace, commit: str, text: bytes) -> bool:
+    """Whether a file has all its lines, or a path has it. It is never in an argument list."""
+    options = ("-l", "-F", "--all-match", "-f", "-")
+    if workspace.git("grep", *options, commit, stdin=text, allow=(0, 1)).stdout:
+        return True
+    return text in nul_joined(list(workspace.blobs(commit)))
+
+
+def _through_lfs(workspace: Workspace, blob: bytes) -> bytes:
+    if pointer := LFS_POINTER.match(blob):
+        id_, first, second = (part.decode() for part in pointer.groups())
+        file = workspace.git_dir / "lfs" / "objects" / first / second / id_
+        if file.is_file():
+            return file.read_bytes()
+    return blob
+
+
+def _path(header: bytes) -> str:
+    name = header.removesuffix(b"\t")
+    if name.startswith(b'"'):
+        name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
+    return os.fsdecode(name.removeprefix(b"b/"))
