@@ -85,7 +85,7 @@ def test_a_new_task_shows_its_transcript_as_it_happens_and_cancel_stops_it(page,
     page.locator("#board").get_by_role("link", name="Nap").click()
     thinking.set()
     expect(page.locator(".transcript")).to_contain_text("Time for a nap.")
-    expect(page.locator(".call summary")).to_have_text("terminalecho dozingexit 0")
+    expect(page.locator(".call summary")).to_have_text("terminal echo dozing exit 0")
     expect(page.locator("main")).to_contain_text("Now: terminal sleep 500")
     assert shop.wait(shop.commands_running)
 
