@@ -96,7 +96,7 @@ def test_a_file_that_is_not_utf_8_is_refused_with_the_remedy(repo):
         (
             {"package.json": '{"scripts": {"test": "node --test t/"}}'},
             "npm install",
-            '$DEVORCH_JUNIT" t/',
+            '$DEVORCH_JUNIT" ${DEVORCH_TEST_FILES:-t/}',
         ),
         (
             {"package.json": '{"scripts": {"test": "vitest"}}', "pnpm-lock.yaml": ""},

@@ -63,7 +63,21 @@ def test_scripts_become_checks_unless_the_test_script_runs_them(repo):
 def test_node_gets_its_reporter_through_a_script_that_calls_another(repo):
     spec = proposed(repo, package(test="npm run unit && npm run types", unit="c8 node --test"))
     assert spec.test.startswith("c8 node --test --test-reporter")
-    assert spec.test.endswith('"$DEVORCH_JUNIT" && npm run types')
+    assert spec.test.endswith('"$DEVORCH_JUNIT" $DEVORCH_TEST_FILES && npm run types')
+
+
+@pytest.mark.parametrize(
+    ("script", "ending"),
+    [
+        ("node --test --no-warnings 't/*.js' u", "warnings ${DEVORCH_TEST_FILES:-'t/*.js' u}"),
+        ("node --test --import tsx t/", '"$DEVORCH_JUNIT" --import tsx t/'),
+        ("node --test t/*.{js,ts}", '"$DEVORCH_JUNIT" t/*.{js,ts}'),
+        ("vitest", '"$DEVORCH_JUNIT" $DEVORCH_TEST_FILES'),
+        ("jest", "npm test -- $DEVORCH_TEST_FILES"),
+    ],
+)
+def test_the_changed_test_files_are_passed_on_where_their_place_is_clear(repo, script, ending):
+    assert proposed(repo, package(test=script)).test.endswith(ending)
 
 
 def test_go_is_vetted_where_its_ci_does_so(repo):

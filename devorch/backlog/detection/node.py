@@ -10,6 +10,11 @@ NODE_REPORTERS = (
     "--test-reporter=spec --test-reporter-destination=stdout "
     '--test-reporter=junit --test-reporter-destination="$DEVORCH_JUNIT"'
 )
+# Options that take no word after them, then the paths, up to the end of the command.
+NODE_ARGUMENTS = re.compile(
+    r"(?P<options>(?: +--(?:[\w-]+=\S+|(?:no|experimental|enable|expose)-[\w-]+(?<!loader)))*)"
+    r"""(?P<paths>(?: +(?:[\w.*][\w./*-]*|"[\w./*-]+"|'[\w./*-]+'))*)(?= *&&| *$)"""
+)
 CHECK_SCRIPTS = {
     "lint": ["lint"],
     "types": ["typecheck", "type-check", "check-types", "test:types", "test:typescript"],
@@ -50,21 +55,33 @@ def _test(tool: str, scripts: dict[str, str], has_jest_junit: bool) -> str:
     # Node's own options must come before the files, so that script is written out.
     whole = CALLS_A_SCRIPT.sub(lambda call: _inlined(call, scripts), script)
     if len(re.findall(r"\bnode\b[^&]* --test(?= |$)", whole)) == 1:
-        test = re.sub(r" --test(?= |$)", lambda _: f" --test {NODE_REPORTERS}", whole)
+        before, after = re.split(r" --test(?= |$)", whole, maxsplit=1)
+        test = f"{before} --test {NODE_REPORTERS}{_with_test_files(after)}"
         return f"{tool} run pretest && {test}" if "pretest" in scripts else test
     # Options that we append reach only the script's last command.
     last = script.rpartition("&&")[2]
     if re.search(r"\bvitest\b", last):
         once = "" if "--run" in last.split() else " --run"  # Vitest refuses it twice
-        return (
-            f'{run}{once} --reporter=default --reporter=junit --outputFile.junit="$DEVORCH_JUNIT"'
-        )
+        reporters = '--reporter=default --reporter=junit --outputFile.junit="$DEVORCH_JUNIT"'
+        return f"{run}{once} {reporters} $DEVORCH_TEST_FILES"
     if re.search(r"\bmocha\b", last):
         return f'{run} --reporter=xunit --reporter-option output="$DEVORCH_JUNIT"'
-    if re.search(r"\bjest\b", last) and has_jest_junit:
+    if re.search(r"\bjest\b", last):
+        run += " $DEVORCH_TEST_FILES"  # first, or Jest takes the files for reporters
+        if not has_jest_junit:
+            return run
         reporters = "--reporters=default --reporters=jest-junit"
         return f'JEST_JUNIT_OUTPUT_FILE="$DEVORCH_JUNIT" {run} {reporters}'
     return f"{tool} test"
+
+
+def _with_test_files(arguments: str) -> str:
+    """What follows `node --test`, with the changed files in place of the script's own paths."""
+    if not (found := NODE_ARGUMENTS.match(arguments)):
+        return arguments
+    paths = found["paths"].strip()
+    files = f"${{DEVORCH_TEST_FILES:-{paths}}}" if paths else "$DEVORCH_TEST_FILES"
+    return f"{found['options']} {files}{arguments[found.end() :]}"
 
 
 def _inlined(call: re.Match[str], scripts: dict[str, str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from devorch.backlog.detection.ci import invocation
 from devorch.backlog.detection.guess import Guess
 
-PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT"'
+PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT" $DEVORCH_TEST_FILES'
 TEST_GROUPS = ("test", "tests", "testing", "dev")
 TEST_REQUIREMENTS = (
     "requirements.txt",
