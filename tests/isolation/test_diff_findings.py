@@ -8,6 +8,8 @@ from agents.keys import keys_in
 from agents.proof.coverage_reports import read_coverage
 from agents.recipe import COVERAGE_REPORT
 from agents.text import Masker
+from gitops import lfs
+from tests.support.servers import require
 
 # Put together here, so that this file holds no key.
 TOKEN, FIXTURE = "ghp_" + "a1B2" * 9, "ghp_" + "c3D4" * 9
@@ -136,3 +138,12 @@ def test_a_report_that_links_to_another_place_is_not_read(tmp_path):
     (tmp_path / "other").write_text("SF:a.py\nDA:1,0\nend_of_record\n")
     (reports / COVERAGE_REPORT).symlink_to(tmp_path / "other")
     assert "link" in read_coverage(reports, tmp_path, ["a.py"]).problem
+
+
+def test_a_key_in_an_lfs_file_is_refused(bare):
+    require("git-lfs", "git-lfs")
+    bare.repo.commit({".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    lfs.fetch(bare.workspace, bare.check_out().base)
+    write(bare, {"a.bin": TOKEN})
+    assert TOKEN not in bare.workspace.git("show", f"{bare.worktree.snapshot()}:a.bin").text
+    assert "a.bin:1: a GitHub token" in bare.prove("true").message

@@ -83,3 +83,36 @@ def test_the_changed_test_files_are_passed_on_where_their_place_is_clear(repo, s
 def test_go_is_vetted_where_its_ci_does_so(repo):
     spec = proposed(repo, {"go.mod": "", ".gitlab-ci.yml": "script:\n  - go vet ./...\n"})
     assert spec.checks == {"vet": "go vet ./..."}
+
+
+def with_tool(script, tool):
+    return {
+        "package.json": json.dumps({"scripts": {"test": script}, "devDependencies": {tool: "*"}})
+    }
+
+
+PYTEST_COV = {"setup.py": "", "requirements/ci.txt": "pytest-cov>=5"}
+
+
+@pytest.mark.parametrize(
+    ("files", "option"),
+    [
+        (PYTEST_COV, " --cov-fail-under=0 "),
+        (PYTEST_COV | {"tox.ini": "[pytest]\naddopts =\n  --cov=a"}, ":+--cov-fail-under=0}"),
+        (with_tool("vitest", "@vitest/coverage-v8"), " --coverage.thresholds=0"),
+        (with_tool("jest --coverage", "jest"), ":+'--coverageThreshold={}'}"),
+        (with_tool("node --test", "c8"), " --check-coverage=false node --test"),
+        (with_tool("c8 --all node --test", "c8"), ":+--check-coverage=false} node --test"),
+        (with_tool("mocha", "c8"), " --check-coverage=false npm test"),
+    ],
+)
+def test_coverage_is_asked_for_with_no_threshold_on_a_partial_run(repo, files, option):
+    spec = proposed(repo, files)
+    assert "$DEVORCH_COVERAGE" in spec.test
+    assert option in spec.test
+    assert ("-r requirements/ci.txt" in spec.setup) == ("setup.py" in files)
+
+
+@pytest.mark.parametrize("files", [{"setup.py": ""}, with_tool("vitest", "vitest")])
+def test_coverage_is_not_asked_for_without_its_tool(repo, files):
+    assert "COVERAGE" not in proposed(repo, files).test

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from devorch.backlog.detection.coverage import with_node_coverage
 from devorch.backlog.detection.guess import Guess
 
 NODE_REPORTERS = (
@@ -31,7 +32,9 @@ def with_scripts(root: Path, ci: list[str]) -> Guess:
     setup = "pnpm install --no-frozen-lockfile" if tool == "pnpm" else "npm install"
     if tool == "npm" and not (root / "package-lock.json").exists():
         setup += " --no-package-lock"
-    test = _test(tool, scripts, has_jest_junit="jest-junit" in manifest.get("devDependencies", {}))
+    packages = manifest.get("devDependencies", {})
+    test = _test(tool, scripts, has_jest_junit="jest-junit" in packages)
+    test = with_node_coverage(test, scripts.get("test", ""), packages)
     checks = {name: f"{tool} run {script}" for name, script in _checks(scripts).items()}
     formats = REWRITES_FILES.search(scripts.get("format", ""))
     return Guess(tool, setup, test, checks, f"{tool} run format" if formats else "")

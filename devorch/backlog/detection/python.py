@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from devorch.backlog.detection.ci import invocation
+from devorch.backlog.detection.coverage import with_pytest_cov
 from devorch.backlog.detection.guess import Guess
 
 PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT" $DEVORCH_TEST_FILES'
@@ -20,6 +21,8 @@ TEST_REQUIREMENTS = (
     "test-requirements.txt",
 )
 CONFIG_FILES = {"ruff": "*ruff.toml", "flake8": ".flake8", "mypy": "*mypy.ini"}
+INI_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
+ADDOPTS = re.compile(r"^addopts\b.*(?:\r?\n[ \t].*)*", re.MULTILINE)
 PRE_COMMIT_PIN = r"repo: \S*/{tool}\S*\s+rev: ['\"]?(?:\w+ +# frozen: )?v?(\d+(?:\.\d+)+)"
 
 
@@ -102,16 +105,16 @@ class Wanted:
 def with_uv(root: Path, ci: list[str]) -> Guess:
     project = Project(root, ci)
     wanted = Wanted(groups=_for_tests(project.groups))
-    tools = _tools(project, wanted)
+    test, tools = _test(project, wanted), _tools(project, wanted)
     sync = " ".join(["uv sync --all-extras", *wanted.group_options])
-    return Guess("uv", f"{sync} && uv pip install {' '.join(wanted.requirements)}", PYTEST, *tools)
+    return Guess("uv", f"{sync} && uv pip install {' '.join(wanted.requirements)}", test, *tools)
 
 
 def with_pip(root: Path, ci: list[str]) -> Guess:
     project = Project(root, ci)
     files = [name for name in TEST_REQUIREMENTS if (root / name).exists()]
     wanted = Wanted(_for_tests(project.groups), _for_tests(project.extras), files)
-    tools = _tools(project, wanted)
+    test, tools = _test(project, wanted), _tools(project, wanted)
     install = [".venv/bin/pip install"]
     if wanted.groups:
         install.append("-U pip && .venv/bin/pip install")  # --group needs pip 25.1
@@ -119,7 +122,15 @@ def with_pip(root: Path, ci: list[str]) -> Guess:
         extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
         install.append(f"-e {shlex.quote(f'.{extras}')}")
     install += [*wanted.group_options, *wanted.requirements]
-    return Guess("pip", f"python3 -m venv .venv && {' '.join(install)}", PYTEST, *tools)
+    return Guess("pip", f"python3 -m venv .venv && {' '.join(install)}", test, *tools)
+
+
+def _test(project: Project, wanted: Wanted) -> str:
+    """Adds to `wanted`."""
+    if not wanted.add_tool("pytest-cov", project):
+        return PYTEST
+    options = [project.config("pytest"), *ADDOPTS.findall("\n".join(map(project.text, INI_FILES)))]
+    return with_pytest_cov(PYTEST, str(options))
 
 
 def _for_tests(names: Iterable[str]) -> list[str]:

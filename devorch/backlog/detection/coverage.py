@@ -1,0 +1,46 @@
+"""Options that make a test command write to $DEVORCH_COVERAGE."""
+
+import re
+from collections.abc import Collection
+
+
+def with_pytest_cov(test: str, configuration: str) -> str:
+    is_on = bool(re.search(r"--cov(?![\w-])", configuration))
+    options = ["--cov"] * (not is_on) + ['--cov-report=xml:"$DEVORCH_COVERAGE"']
+    options.append(_no_threshold("--cov-fail-under=0", is_on))
+    return test.replace(" --junitxml", f" {' '.join(options)} --junitxml")
+
+
+def with_node_coverage(test: str, script: str, packages: Collection[str]) -> str:
+    """`script` is the repository's own, which `test` calls or writes out."""
+    last = script.rpartition("&&")[2]
+    if re.search(r"--coverage[.A-Z]", last):  # a second value for one of these is an error
+        return test
+    is_on = "--coverage" in last.split()
+    if re.search(r"\bvitest\b", last):
+        if not any(name.startswith("@vitest/coverage-") for name in packages):
+            return test
+        report = '--coverage.reporter=lcovonly --coverage.reportsDirectory="$DEVORCH_COVERAGE"'
+        threshold = _no_threshold("--coverage.thresholds=0", is_on)
+        return f"{test}{' --coverage.enabled' * (not is_on)} {report} {threshold}"
+    if re.search(r"\bjest\b", last) and "jest" in packages:
+        report = '--coverageReporters=lcovonly --coverageDirectory="$DEVORCH_COVERAGE"'
+        threshold = _no_threshold("'--coverageThreshold={}'", is_on)
+        return f"{test}{' --coverage' * (not is_on)} {report} {threshold}"
+    return _with_c8(test, script) if "c8" in packages else test
+
+
+def _with_c8(test: str, script: str) -> str:
+    is_on = bool(re.search(r"\bc8\b", f"{script} {test}"))
+    report = '--reporter=lcovonly --reports-dir="$DEVORCH_COVERAGE"'
+    options = f"{report} {_no_threshold('--check-coverage=false', is_on)}"
+    if is_on:  # c8's options can be added only where the script is written out
+        return re.sub(r"\bc8\b[^&]*?(?= node\b)", lambda call: f"{call[0]} {options}", test)
+    return re.sub(
+        r"\b(?:node(?= [^&]*--test)|p?npm test\b)", lambda c: f"c8 {options} {c[0]}", test
+    )
+
+
+def _no_threshold(option: str, is_on: bool) -> str:
+    """A threshold holds only in a whole run, and only where the repository already enforces it."""
+    return f"${{DEVORCH_TEST_FILES:+{option}}}" if is_on else option
