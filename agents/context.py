@@ -26,7 +26,7 @@ project's manifest, call run_setup.
 clean copy of your files without anything that git ignores, and accepts only a green run. The \
 suite is: {test}
 - Never delete, skip or weaken a test to get a green run. If the task does call for removing or \
-renaming tests, say why in removed_tests_reason.
+renaming tests, or for changing what one expects, say why in removed_tests_reason.
 - If you cannot finish, call report_blocked with what you found. That is a good outcome; a \
 pretended success is not.
 - Each turn costs money. Read line ranges, keep output short, and make independent tool calls in \

@@ -77,6 +77,7 @@ class Recipe:
     """Names and commands."""
     format: str = ""
     known_failures: tuple[str, ...] = ()
+    require_test: bool = False
 
     def is_setup_input(self, path: str) -> bool:
         return matches(path, self.setup_inputs or USUAL_SETUP_INPUTS) or _names(self.setup, path)
@@ -184,6 +185,7 @@ def suite_environment(
         "PATH": sandbox.path_with(programs),
         "DEVORCH_JUNIT": str(reports / "junit.xml"),
         "DEVORCH_JUNIT_DIR": str(reports),
+        "DEVORCH_TEST_FILES": "",
         "DEVORCH_COVERAGE": str(reports / COVERAGE_REPORT),
     }
 

@@ -221,7 +221,7 @@ class Workspace:
             )
             git("read-tree", tree)
             git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
-            donated = git("ls-tree", "-z", donor, "--", *paths).stdout
+            donated = git("ls-tree", "-r", "-z", donor, "--", *paths).stdout
             git("update-index", "-z", "--index-info", stdin=donated)
             return git("write-tree").text
 

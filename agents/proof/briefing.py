@@ -1,6 +1,7 @@
 """What an agent is told about the proof: before it starts, and when the base is in its way."""
 
 from agents.proof.base import Base
+from agents.proof.evidence.new_tests import REQUIRED
 from agents.proof.verdict import BaseRed
 from agents.text import bullets
 
@@ -13,6 +14,7 @@ def briefing(base: Base, acceptance: str) -> str:
     failures = [name + " (tolerated)" * base.is_known(name) for name in base.failures()]
     parts = [
         commands and f"Beside the suite, these must pass:\n{bullets(commands)}",
+        recipe.require_test and REQUIRED,
         recipe.format and f"devorch formats the files that you changed, with: {recipe.format}",
         failures
         and f"These already fail, before any change of yours:\n{bullets(failures)}\n"

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from agents.proof.base import Base, failures_of
 from agents.proof.completeness import was_made
+from agents.proof.paths import is_test_file
 from agents.proof.runs import Runs
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe
@@ -19,7 +20,7 @@ class Candidate:
     tree: str
     base: Base
     reason: str = ""
-    """The author's, for tests that were lost."""
+    """The author's, for tests that were lost and expectations that were changed."""
     acceptance: str = ""
     obstacles: dict[str, str] = field(default_factory=dict)
     """What fails here as on the base and is not tolerated, each with its report.
@@ -43,6 +44,10 @@ class Candidate:
     @cached_property
     def added_lines(self) -> dict[str, dict[int, str]]:
         return added_lines(self.workspace, self.base.commit, self.tree)
+
+    @cached_property
+    def test_changes(self) -> list[Change]:
+        return [change for change in self.changes if is_test_file(change.path)]
 
     @cached_property
     def suite(self) -> SuiteRun:

@@ -124,6 +124,7 @@ class ProofCheckout:
             ran.killed_for,
             report.retried,
             install.rewritten,
+            causes=report.causes,
             coverage=read_coverage(reports, self.worktree.path, tracked),
         )
 

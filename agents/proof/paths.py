@@ -29,6 +29,20 @@ RUNNER_FILES = (
 CI_FILES = (".github", ".gitlab-ci.yml", ".circleci", ".ci", "Jenkinsfile", "devorch.yaml")
 TEST_FILES = ("test_*", "*_test.*", "*.test.*", "*.spec.*", "test.*", "tests.py")
 TEST_FOLDERS = ("test", "tests", "__tests__", "spec")
+TEST_SUPPORT = (
+    "conftest.py",
+    "__mocks__",
+    "__fixtures__",
+    "__snapshots__",
+    "testdata",
+    "test-data",
+    "*.snap",
+    "*.snapshot",
+    "*.golden",
+    "*.approved.*",
+)
+DATA_FOLDERS = ("fixtures", "snapshots", "golden", "goldens")  # code in these may be the product's
+CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|exs?|java|kt|cs|swift|c|cc|cpp|sh)$")
 # A file that the test command runs, by itself or through an interpreter.
 SCRIPT_RUN = re.compile(
     r"(?:^|[;&|(\n]|\b(?:sh|bash|source|python[\d.]*|node|ruby|perl)(?: +-[a-ln-zA-Z]+)* ) *"
@@ -37,7 +51,15 @@ SCRIPT_RUN = re.compile(
 
 
 def is_test_file(path: str) -> bool:
-    return matches(path, TEST_FILES + TEST_FOLDERS)
+    """Tests, with their helpers and data."""
+    is_data = matches(path, DATA_FOLDERS) and not CODE.search(path)
+    return is_data or matches(path, TEST_FILES + TEST_FOLDERS + TEST_SUPPORT)
+
+
+def is_test_module(path: str) -> bool:
+    """Whether a runner can be asked for this file."""
+    is_named_so = matches(path.rpartition("/")[2], TEST_FILES) and bool(CODE.search(path))
+    return is_named_so and not matches(path, TEST_SUPPORT + DATA_FOLDERS)
 
 
 def is_runner_file(path: str, command: str) -> bool:

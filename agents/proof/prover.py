@@ -13,6 +13,8 @@ from agents.proof.evidence import (
     conflict_markers,
     coverage,
     lost_tests,
+    new_tests,
+    old_expectations,
     secrets,
     sensitive_files,
     setup_output,
@@ -39,6 +41,8 @@ FOR_A_TASK: Sequence[Evidence] = (
     suite.examine,
     setup_output.examine,
     lost_tests.examine,
+    old_expectations.examine,
+    new_tests.examine,
     coverage.examine,
     silencing.examine,
     sensitive_files.examine,
@@ -71,7 +75,7 @@ class Prover:
         acceptance: str = "",
         evidence: Sequence[Evidence] = FOR_A_TASK,
     ) -> Proof | Refusal:
-        """`base` is the commit to compare with. Tests may be lost only with a `reason`."""
+        """`base` is the commit to compare with. Tests may be lost or bent only with a `reason`."""
         candidate = Candidate(self._runs, tree, self.base(base), reason, acceptance, mask=self.mask)
         proof = Proof.begun(tree, self.recipe.test)
         try:

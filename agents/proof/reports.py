@@ -1,12 +1,14 @@
 """Reading JUnit reports. The suite under test wrote them, so they are untrusted."""
 
+import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 from junitparser import Error, Failure, Skipped, TestCase
 
+from agents.proof.causes import Cause, cause_in
 from agents.proof.placeholders import Placeholders
 from agents.proof.verdict import Outcome
 from agents.recipe import COVERAGE_REPORT
@@ -15,6 +17,8 @@ from agents.text import printable
 LARGEST_REPORT = 100_000_000  # bytes
 UNREADABLE = "(the report "  # an unreadable report becomes a failed test with this prefix
 NO_PLACEHOLDERS = Placeholders()
+# pytest and JUnit put a case in brackets straight after the name, and Go numbers it after a #.
+CASE = re.compile(r"(?<=[\w)])\[.*\]$|(?<=\S)#\d{2,}$", re.DOTALL)
 
 
 @dataclass
@@ -23,6 +27,7 @@ class Report:
     """By test id. None if the suite wrote no report."""
     retried: list[str] = field(default_factory=list)
     """Tests that passed only when the runner itself tried them again."""
+    causes: dict[str, Cause] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,12 @@ class Case:
     test: str
     outcome: Outcome
     tries: int = 1
+    cause: Cause = "other"
+
+
+def family_of(test: str) -> str:
+    """What the cases of one parametrized test have in common."""
+    return CASE.sub("", test)
 
 
 def read_reports(
@@ -49,17 +60,20 @@ def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> Rep
     if not files:
         return Report()
     tests: dict[str, Outcome] = {}
-    retried = []
+    retried, causes = [], {}
     seen: Counter[str] = Counter()
     for file in files:
         for case in _cases(file, placeholders):
             # Ids must not depend on which checkout ran the suite.
             test = printable(case.test.replace(f"{checkout}/", ""))
             seen[test] += 1
-            tests[test if seen[test] == 1 else f"{test} (#{seen[test]})"] = case.outcome
+            unique = test if seen[test] == 1 else f"{test} (#{seen[test]})"
+            tests[unique] = case.outcome
+            if case.outcome == "failed":
+                causes[unique] = case.cause
             if case.tries > 1 and case.outcome == "passed":
                 retried.append(test)
-    return Report(tests, retried)
+    return Report(tests, retried, causes)
 
 
 def _cases(report: Path, placeholders: Placeholders) -> list[Case]:
@@ -76,7 +90,8 @@ def _cases(report: Path, placeholders: Placeholders) -> list[Case]:
         outcome = _outcome(case)
         if outcome == "passed" and element in not_real:
             outcome = "skipped"
-        cases.append(Case("::".join(filter(None, [case.classname, case.name])), outcome))
+        test = "::".join(filter(None, [case.classname, case.name]))
+        cases.append(Case(test, outcome, cause=_cause(case)))
     return _last_tries(cases) if _is_from_pytest(root) else cases
 
 
@@ -92,8 +107,12 @@ def _last_tries(cases: list[Case]) -> list[Case]:
         if earlier is None:
             last[case.test] = case
         elif earlier.outcome != "failed":
-            last[case.test] = Case(case.test, case.outcome, earlier.tries + 1)
+            last[case.test] = replace(case, tries=earlier.tries + 1)
     return list(last.values())
+
+
+def _cause(case: TestCase) -> Cause:
+    return cause_in(*(part or "" for r in case.result for part in (r.message, r.type, r.text)))
 
 
 def _outcome(case: TestCase) -> Outcome:

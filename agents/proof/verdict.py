@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from agents.proof import first_format
+from agents.proof.causes import Cause
 from agents.proof.findings import Finding, urgent_first
 from agents.sandbox import SERVICES_FAILED
 from agents.text import clip
@@ -37,6 +38,8 @@ class SuiteRun:
     """Tracked files that `setup` changed."""
     failed_before: list[str] = field(default_factory=list)
     """Where this is a second try, what failed in the first."""
+    causes: dict[str, Cause] = field(default_factory=dict)
+    """Of the failures, by test id."""
     coverage: Coverage | None = None
 
     def having(self, *outcomes: Outcome) -> list[str]:
@@ -145,6 +148,8 @@ class Refusal:
         "no_tests",
         "red",
         "lost_tests",
+        "changed_expectations",
+        "no_new_test",
         "out_of_date",
         "check_failed",
         "acceptance_failed",

@@ -210,6 +210,7 @@ class ProjectSpec(Spec):
     known_failures: Many[Line] = Field(
         [], description="Globs of test ids or check names that may fail, if they do on the base."
     )
+    require_test: bool = Field(False, description="Some new test must fail without the change.")
     setup_inputs: Many[Line] = Field([], description="`setup` runs again when these change.")
     services: Text = Field("", description="Runs in the sandbox before each command and suite.")
     copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files or folders.")

@@ -76,6 +76,7 @@ SETTINGS = [
     Setting("Commands", "checks"),
     Setting("Commands", "format"),
     Setting("Commands", "known_failures"),
+    Setting("Commands", "require_test"),
     Setting("Model", "model"),
     Setting("Model", "effort"),
     Setting("Model", "review"),

@@ -22,6 +22,7 @@ def recipe_of(project: Project) -> Recipe:
         checks=tuple(sorted(project.checks.items())),
         format=project.format,
         known_failures=tuple(project.known_failures),
+        require_test=project.require_test,
         setup_inputs=tuple(project.setup_inputs),
         copy=tuple(project.copy),
         copy_from=Path(project.checkout or project.source_dir),

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agents.proof.evidence.lost_tests import family_of
 from agents.proof.known_failures import line_to_paste
 from agents.proof.prover import FOR_A_MERGE
+from agents.proof.reports import family_of
 from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.recipe import Recipe
 from agents.text import bullets

@@ -28,6 +28,7 @@ class Project(Loaded):
     checks = models.JSONField(default=dict, blank=True)
     format = models.TextField(blank=True)
     known_failures = models.JSONField(default=list, blank=True)
+    require_test = models.BooleanField(default=False)
     services = models.TextField(blank=True)
     setup_inputs = models.JSONField(default=list, blank=True)
     copy = models.JSONField(default=list, blank=True)

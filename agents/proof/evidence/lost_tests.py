@@ -1,6 +1,5 @@
 """Whether the tree still runs the tests that its base ran."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
@@ -8,12 +7,9 @@ from agents.proof.candidate import Candidate
 from agents.proof.completeness import NOT_FOUND, shortfall
 from agents.proof.findings import Finding, counted, listed
 from agents.proof.paths import is_runner_file
-from agents.proof.reports import UNREADABLE
+from agents.proof.reports import UNREADABLE, family_of
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal, SuiteRun
 from agents.text import bullets, printable
-
-# pytest and JUnit put a case in brackets straight after the name, and Go numbers it after a #.
-CASE = re.compile(r"(?<=[\w)])\[.*\]$|(?<=\S)#\d{2,}$", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -52,11 +48,6 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     else:
         finding = Finding("lost_tests", "ok", f"{tally}, {len(added):,} added", listed(added))
     return proof.adding(finding)
-
-
-def family_of(test: str) -> str:
-    """What the cases of one parametrized test have in common."""
-    return CASE.sub("", test)
 
 
 def _compare(candidate: Candidate) -> Comparison:

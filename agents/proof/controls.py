@@ -1,0 +1,124 @@
+"""A control run: one side's test files on the other side's code."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from agents.proof.candidate import Candidate
+from agents.proof.causes import Cause, cause_in
+from agents.proof.completeness import NOT_LOADED, PYTEST_FOUND_NO_TESTS, could_not_run, shortfall
+from agents.proof.paths import is_test_file, is_test_module
+from agents.proof.reports import UNREADABLE, family_of
+from agents.proof.verdict import WHOLE_SUITE, SuiteRun
+from agents.recipe import SetupFailed
+
+VARIABLE = "DEVORCH_TEST_FILES"
+# What an unquoted variable carries through a shell, and no runner takes for an option.
+PLAIN_NAME = re.compile(r"\w[\w./@-]*")
+MOST_NAMED = 200
+INLINE_TESTS = r"#\[(cfg\(test\)|([a-z_]+::)?test)\]"
+
+
+@dataclass(frozen=True)
+class Result:
+    failed: dict[str, Cause] = field(default_factory=dict)
+    """What fails here, and not in the candidate's own suite."""
+    passed: list[str] = field(default_factory=list)
+    unknown: str = ""
+    """Why `failed` may be missing some tests."""
+    tail: str = ""
+
+
+@dataclass(frozen=True)
+class Control:
+    candidate: Candidate
+    tree: str
+    files: list[str]
+    """The changed test files that `tree` holds."""
+    home: SuiteRun
+    """The whole suite of the side that the test files come from."""
+
+    def run(self, whole: bool = False) -> Result:
+        try:
+            return self._read(self._run(whole))
+        except SetupFailed:
+            return Result(unknown="`setup` failed")
+
+    def _run(self, whole: bool) -> SuiteRun:
+        candidate, base = self.candidate, self.candidate.base
+        if self.tree == candidate.tree:  # only tests changed, so both runs have been made
+            return candidate.suite
+        if self.tree == base.tree and not base.setup_failure:
+            return base.suite
+        runs, command = candidate.runs, candidate.recipe.test
+        if not whole and VARIABLE in command and self._can_run_alone():
+            run = runs.run(command, self.tree, base.commit, env={VARIABLE: " ".join(self.files)})
+            if could_not_run(run) or self._was_understood(run):
+                return run
+        return runs.run(command, self.tree, base.commit)
+
+    def _can_run_alone(self) -> bool:
+        """A helper or a data file can change the result of any test."""
+        return (
+            0 < len(self.files) <= MOST_NAMED
+            and all(is_test_module(path) and PLAIN_NAME.fullmatch(path) for path in self.files)
+            and not self._is_imported()
+        )
+
+    def _is_imported(self) -> bool:
+        names = "|".join(PurePosixPath(path).stem.replace(".", r"\.") for path in self.files)
+        statement = rf"(^|[^[:alnum:]_])(import|from|require).*[ ./]({names})([^[:alnum:]_]|$)"
+        users = _files_with(self.candidate, self.tree, statement)
+        return any(is_test_file(path) and path not in self.files for path in users)
+
+    def _was_understood(self, run: SuiteRun) -> bool:
+        """Given files, a runner may find no test, or run some that the suite leaves out."""
+        if not run.tests:
+            if self.candidate.suite.tests is None:
+                return run.status != PYTEST_FOUND_NO_TESTS
+            return run.status != 0 and cause_in(run.output) == "missing name"
+        known = set(map(family_of, self.home.tests or {}))
+        return all(family_of(t) in known or self._is_file(t) for t in run.having("failed"))
+
+    def _is_file(self, test: str) -> bool:
+        """A file that could not be loaded is reported as one test, named after it."""
+        name = test.rpartition("::")[2]
+        return any(name in (p, p.removesuffix(".py").replace("/", ".")) for p in self.files)
+
+    def _read(self, run: SuiteRun) -> Result:
+        recipe, suite = self.candidate.recipe, self.candidate.suite
+        unknown = shortfall(run, recipe, needs_report=suite.tests is not None)
+        if could_not_run(run) or run.lacked_services(recipe.services):
+            return Result(unknown=unknown)
+        named = [test for test in run.having("failed") if not test.startswith(UNREADABLE)]
+        failing_anyway, in_output = set(suite.having("failed")), cause_in(run.output)
+        failed = {test: run.causes.get(test, "other") for test in named}
+        failed |= {t: in_output for t in named if failed[t] == "other" and self._is_file(t)}
+        failed = {test: cause for test, cause in failed.items() if test not in failing_anyway}
+        if run.status != 0 and not run.having("failed"):
+            is_unloadable = NOT_LOADED in run.output or (
+                not run.tests and in_output == "missing name"
+            )
+            if not suite.green:
+                unknown = unknown or "the suite is red either way"
+            elif is_unloadable or (run.tests is None and not unknown):
+                failed = {WHOLE_SUITE: in_output}
+            elif run.status == 1 and run.having("passed"):
+                unknown = ""  # as when a part of the tests misses a floor for coverage
+        return Result(failed, run.having("passed"), unknown, run.tail(4000))
+
+
+def with_inline_tests(candidate: Candidate) -> list[str]:
+    """Changed source files that hold tests, as in Rust. Those cannot be moved to other code."""
+    sources = {c.path for c in candidate.changes if c.path.endswith(".rs")}
+    sources -= {change.path for change in candidate.test_changes}
+    if not sources:
+        return []
+    trees = (candidate.base.tree, candidate.tree)
+    holders = {path for t in trees for path in _files_with(candidate, t, INLINE_TESTS, "*.rs")}
+    return sorted(sources & holders)
+
+
+def _files_with(candidate: Candidate, tree: str, pattern: str, *globs: str) -> list[str]:
+    found = candidate.workspace.git("grep", "-lzIE", pattern, tree, "--", *globs, allow=(0, 1))
+    return [name.removeprefix(f"{tree}:") for name in found.fields]

@@ -1,0 +1,66 @@
+"""The new and changed test files, run on the base's code, where some test should fail."""
+
+from agents.proof.candidate import Candidate
+from agents.proof.causes import Cause
+from agents.proof.controls import Control, Result, with_inline_tests
+from agents.proof.findings import Finding, Verdict, counted, listed
+from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
+from agents.text import bullets
+
+NAME = "new_tests"
+HOW: dict[Cause, str] = {
+    "assertion": "fails on an assertion",
+    "missing name": "fails only on a missing name",
+    "other": "fails in another way",
+}
+REQUIRED = (
+    "This project requires a new or changed test that fails without your change (require_test)."
+)
+
+
+def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
+    files = [change.path for change in candidate.test_changes if change.status != "D"]
+    is_required, inline = candidate.recipe.require_test, with_inline_tests(candidate)
+    result = _run(candidate, files) if files else Result()
+    already_red = set(candidate.base.failing_tests) if result.failed else set()
+    biting = {test: cause for test, cause in result.failed.items() if test not in already_red}
+    added = set(proof.added)
+    idle = [f"{test}: passes without the change" for test in result.passed if test in added]
+    if biting:
+        items = listed([*(f"{test}: {HOW[cause]}" for test, cause in biting.items()), *idle])
+        return proof.adding(Finding(NAME, "ok", _summary(biting, added), items))
+    if result.unknown or WHOLE_SUITE in result.failed:
+        unknown = result.unknown or "the suite is red even without them"
+        summary = "they were not all run on the base's code, so they may prove nothing"
+        items = listed([f"On the base's code, {unknown}.", *files])
+        caution = "its new tests could not be run on the base's code"
+        return proof.adding(Finding(NAME, "unknown", summary, items, caution))
+    if inline:
+        summary = "does not apply to tests inside source files, which cannot run on the base's code"
+        verdict: Verdict = "unknown" if is_required else "note"
+        caution = "`require_test` could not be checked" if is_required else ""
+        return proof.adding(Finding(NAME, verdict, summary, listed([*inline, *idle]), caution))
+    if is_required:
+        found = f"None in these files does:\n{bullets(files)}" if files else "You wrote none."
+        return Refusal("no_new_test", f"{REQUIRED} {found}")
+    if not files:
+        return proof
+    summary = "no new or changed test fails without the change"
+    return proof.adding(Finding(NAME, "note", summary, listed(idle or files)))
+
+
+def _run(candidate: Candidate, files: list[str]) -> Result:
+    paths = [change.path for change in candidate.test_changes]
+    tree = candidate.workspace.with_paths_from(candidate.base.tree, candidate.tree, paths)
+    return Control(candidate, tree, files, candidate.suite).run()
+
+
+def _summary(biting: dict[str, Cause], added: set[str]) -> str:
+    causes, verb = set(biting.values()), "fails" if len(biting) == 1 else "fail"
+    if biting.keys() <= added:
+        summary = f"{len(biting):,} of {counted(len(added), 'new test')} {verb} without the change"
+    else:
+        summary = "the new or changed tests fail without the change"
+    if "assertion" in causes:
+        return f"{summary}, on an assertion" if len(causes) == 1 else summary
+    return f"{summary}, but only on a missing name" if causes == {"missing name"} else summary
