@@ -96,13 +96,15 @@ class Chaos:
             server.start()
 
     def be_the_person(self) -> None:
-        """Approves one merge in five, and resumes agents after three blocks. It lifts no hold."""
-        from devorch.actions.approvals import approve
+        """Approves one merge in five, in batches, and resumes agents after three blocks."""
         from devorch.lifecycle import resume_agents
+        from devorch.review.pulls import approve_merges
 
         project = self.shop.project
-        for action in project.actions.pending().filter(task__key__regex="[05]$"):
-            approve(self.shop.owner, action)
+        waiting = project.actions.pending().filter(task__key__regex="[05]$").exclude(pull=None)
+        heads = dict(waiting.values_list("pull__number", "sha"))
+        if len(heads) >= 3 or not project.runs.live().exists():
+            approve_merges(self.shop.owner, project, heads)
         resume_agents(project.agents.filter(paused_for="breaker"))
 
     def run(self, tasks: int, faults: int) -> None:

@@ -92,7 +92,7 @@ def replay(devorch: Cli, repo: Repo, model: ModelServer, project: str, commit: s
         devorch("cancel", project, key)
         return outcome
     outcome.findings = [
-        f"{finding['name']} ({finding['verdict']}): {finding['summary']}"
+        f"{finding['name']} ({finding['verdict']}): {finding['summary']} {finding['items']}"
         for finding in pull.get("findings", [])
         if finding["verdict"] in ("attention", "unknown")
     ]

@@ -64,6 +64,13 @@ class ProjectForm(LimitsForm):
                 origin = format_html("<code>{}</code>: {}.", row.setting.path, row.explanation)
                 field.help_text = format_html("{} {}", field.help_text, origin)
 
+    def clean(self) -> dict[str, Any]:
+        data = super().clean()
+        is_on_forge = data.get("github_repo", self.instance.github_repo)
+        if is_on_forge and (data.get("merge_batch") or 1) > 1:
+            self.add_error("merge_batch", schema.NO_BATCHES_ON_A_FORGE)
+        return data
+
 
 class PermissionForm(SchemaForm):
     pattern = Checked(schema.Pattern, help_text="For example Terminal(pip install).")

@@ -10,7 +10,7 @@ from policy import ActionType
 
 class Input(fields.Serializer[Any]):
     # What /api/docs offers to send. It must be safe to send as it is, so it names no budget.
-    example: ClassVar[dict[str, str]] = {}
+    example: ClassVar[dict[str, Any]] = {}
 
     def to_internal_value(self, data: Any) -> Any:
         # A misspelt budget must not pass for none.
@@ -72,6 +72,17 @@ class RequestChanges(Input):
 
     feedback = text(required=True)
     budgetMicros = micros("budget_micros")
+
+
+class ShownPull(Input):
+    number = fields.IntegerField(min_value=1, max_value=2**31 - 1)
+    headSha = fields.RegexField(r"^[0-9a-f]{40,64}$", source="head")
+
+
+class ApprovePulls(Input):
+    example: ClassVar = {"pulls": [{"number": 1, "headSha": "0" * 40}]}
+
+    pulls = fields.ListField(child=ShownPull(), min_length=1, max_length=500)
 
 
 class Page(Input):

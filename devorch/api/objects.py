@@ -78,6 +78,7 @@ class PullObject(fields.Serializer[Any]):
     state = fields.ChoiceField(PullRequest.State.values)
     notice = NullIfEmpty()
     url = NullIfEmpty()
+    placeInQueue = fields.IntegerField(source="place_in_queue", allow_null=True)
     findings = FindingsOfHead(child=FindingObject(), help_text="Empty if its head has no proof.")
 
     @staticmethod
@@ -102,6 +103,10 @@ class ActionObject(fields.Serializer[Any]):
     @staticmethod
     def rows(project: Project) -> QuerySet[Action]:
         return project.actions.select_related("task", "agent", "pull", "decided_by")
+
+
+class ApprovedMerges(fields.Serializer[Any]):
+    results = ActionObject(many=True)
 
 
 class EventObject(fields.Serializer[Any]):

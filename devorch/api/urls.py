@@ -18,6 +18,7 @@ PROJECT_ROUTES = {
     "actions/<int:action_id>/approve": views.Approve,
     "actions/<int:action_id>/deny": views.Deny,
     "pulls": views.Pulls,
+    "pulls/approve": views.ApprovePulls,
     "pulls/<int:number>/request-changes": views.RequestChanges,
     "pulls/<int:number>/close": views.Close,
     "events": views.Events,

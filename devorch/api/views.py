@@ -17,6 +17,7 @@ from devorch.api import inputs
 from devorch.api.objects import (
     ActionObject,
     AgentObject,
+    ApprovedMerges,
     EventObject,
     ExecutionObject,
     PullObject,
@@ -162,6 +163,13 @@ class Deny(ProjectView):
 
 class Pulls(ProjectView):
     get = lists(PullObject, inputs.PullFilter)
+
+
+class ApprovePulls(ProjectView):
+    @posts(inputs.ApprovePulls, ApprovedMerges)
+    def post(self, **given: Any) -> object:
+        heads = {shown["number"]: shown["head"] for shown in given["pulls"]}
+        return {"results": pulls.approve_merges(self.user, self.project, heads)}
 
 
 class RequestChanges(ProjectView):

@@ -101,7 +101,7 @@ Pattern = Annotated[str, StringConstraints(max_length=500), Storable, AfterValid
 Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_without_sign)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
-
+NO_BATCHES_ON_A_FORGE = "merge_batch must be 1 on a forge, which merges one PR at a time"
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -223,6 +223,7 @@ class ProjectSpec(Spec):
     guarded: Many[InnerPath] = Field(
         [], description="Globs of paths. Pushing a change to one waits for a person."
     )
+    merge_batch: int | None = Field(None, ge=1, le=100, description="8 by default; 1 on a forge.")
     autonomy: dict[ActionType, Verdict] = {}
     permissions: Permissions = Permissions()
     sandbox: SandboxSpec = SandboxSpec()
@@ -231,6 +232,12 @@ class ProjectSpec(Spec):
     decisions: list[DecisionSpec] = []
     stories: list[StorySpec] = []
     tasks: list[TaskSpec] = []
+
+    @model_validator(mode="after")
+    def _no_batches_on_a_forge(self) -> Self:
+        if self.github and (self.merge_batch or 1) > 1:
+            raise ValueError(NO_BATCHES_ON_A_FORGE)
+        return self
 
 
 def attribute_of(spec: type[Spec], name: str) -> str:

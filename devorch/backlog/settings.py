@@ -69,6 +69,7 @@ SETTINGS = [
     Setting("Branches and policy", "protected"),
     Setting("Branches and policy", "guarded"),
     Setting("Branches and policy", "autonomy"),
+    Setting("Branches and policy", "merge_batch"),
     Setting("Commands", "setup"),
     Setting("Commands", "setup_inputs"),
     Setting("Commands", "services"),

@@ -9,21 +9,39 @@ from devorch.runtime.locks import project_lock
 
 def await_merge(action: Action, pull: PullRequest) -> str:
     """Returns the good news, or raises Refused with the reason."""
-    unfinished = Action.objects.open().filter(pk=action.pk)
-    unreachable = pull.project.holds.filter(cause=Hold.Cause.REPOSITORY)
-    with project_lock(pull.project):
+    merged, failures = await_merges([action])
+    if failures:
+        raise Refused(failures[0])
+    pull.refresh_from_db()
+    return merged[0]
+
+
+def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
+    """A line for each PR that merged, and the reason for each that did not."""
+    project = actions[0].project
+    ours = Action.objects.filter(pk__in=[action.pk for action in actions])
+    unreachable = project.holds.filter(cause=Hold.Cause.REPOSITORY)
+    with project_lock(project):
         for hold in unreachable.all():  # it may have been mended since it was last tried
             holds.lift(hold)
     lasting = unreachable.filter(needs_person=True)
-    with watching(pull.project, with_agents=False) as watch:
-        watch.wait_until(lambda: not unfinished.exists() or lasting.exists())
-    if unfinished.exists() and (held := lasting.first()):
-        raise Refused(f"{pull} is approved, and waits. {held.reason}")
-    action.refresh_from_db()
-    pull.refresh_from_db()
-    if pull.state == PullRequest.State.MERGED:
-        return f"Merged {pull} into {pull.target} as {pull.merge_sha[:12]}."
+    with watching(project, with_agents=False) as watch:
+        watch.wait_until(lambda: not ours.open().exists() or lasting.exists())
+    held, merged, failures = lasting.first(), [], []
+    for action in ours.select_related("pull__task").order_by("pk"):
+        pull = action.pull
+        assert pull
+        if pull.state == PullRequest.State.MERGED:
+            merged.append(f"Merged {pull} into {pull.target} as {pull.merge_sha[:12]}.")
+        elif held and ours.open().filter(pk=action.pk).exists():
+            failures.append(f"{pull} is approved, and waits. {held.reason}")
+        else:
+            failures.append(f"{pull} was not merged. {_reason(action, pull)}")
+    return merged, failures
+
+
+def _reason(action: Action, pull: PullRequest) -> str:
     reason = action.result or pull.notice or (pull.task.blocked_reason if pull.task else "")
     if pull.task and pull.task.status != Task.Status.IN_REVIEW and not pull.task.blocked:
         reason += "\nThe task is back with its agent, which `devorch run` sets to work."
-    raise Refused(f"{pull} was not merged. {reason}")
+    return reason

@@ -1,7 +1,10 @@
-"""Whether a merge is still allowed. Asked before it is built, and again as it lands."""
+"""Whether merges are still allowed. Asked before each is built, and again as they land."""
+
+from dataclasses import dataclass, replace
 
 from devorch import lifecycle
 from devorch.actions.proposals import judge
+from devorch.execution.providers import as_pull
 from devorch.merging.turn import Turn
 from devorch.review.opening import merge_request, propose_merge
 from devorch.review.outside_changes import base_of, catch_up
@@ -10,19 +13,37 @@ from gitops.remote import Branches
 from policy import Verdict
 
 
-def confirm(turn: Turn, status: PullStatus, branches: Branches, landing: str = "") -> bool:
-    """If it is not, it is proposed anew. Once `landing` is stored, nobody can withdraw it."""
-    base = base_of(turn.pull, status, turn.workspace)
+@dataclass(frozen=True)
+class Sighting:
+    """A PR as its provider has it now."""
+
+    turn: Turn
+    status: PullStatus
+    base: str
+
+
+def look_at(turn: Turn) -> Sighting:
+    status, ours = turn.provider.inspect(as_pull(turn.pull)), turn.action.landing
+    workspace = turn.workspace
+    # After a crash, it may have landed already, under the merges of others in its batch.
+    may_be_ours = status.state == "merged" and ours and workspace.has_commit(status.merge_commit)
+    if may_be_ours and workspace.contains(status.merge_commit, ours):
+        status = replace(status, merge_commit=ours)
+    return Sighting(turn, status, base_of(turn.pull, status, workspace))
+
+
+def confirm(seen: Sighting, branches: Branches) -> bool:
+    """If it is no longer allowed, it is proposed anew."""
+    turn = seen.turn
     with turn.fenced():
         if not lifecycle.start_action(turn.action.pk, landing=""):
             return False
         turn.project.note_default_branch(branches)
-        if catch_up(turn.pull, status, base):
+        if catch_up(turn.pull, seen.status, seen.base):
             return False
         if not _is_allowed(turn):
             propose_merge(turn.pull)
             return False
-        turn.action_row.update(landing=landing)
         return True
 
 

@@ -1,10 +1,9 @@
-"""First: make the merge commit, in the workspace only."""
+"""First: make a PR's merge commit, in the workspace only."""
 
 from dataclasses import dataclass
 
 from devorch.execution import signatures
-from devorch.execution.providers import as_pull
-from devorch.merging.approval import confirm
+from devorch.merging.approval import confirm, look_at
 from devorch.merging.outcomes import Conflict, TargetRewritten, Withdrawn
 from devorch.merging.turn import Turn
 from gitops.history import dropped_commits
@@ -12,20 +11,22 @@ from gitops.history import dropped_commits
 
 @dataclass(frozen=True)
 class Built:
+    turn: Turn
     commit: str
     tree: str
     onto: str
-    """The target's tip, which is the commit's first parent."""
+    """The commit's first parent: the target's tip, or the merge before it in its batch."""
 
 
-def build(turn: Turn) -> Built | Conflict | TargetRewritten | Withdrawn:
+def build(turn: Turn, below: Built | None) -> Built | Conflict | TargetRewritten | Withdrawn:
     pull, workspace = turn.pull, turn.workspace
-    status = turn.provider.inspect(as_pull(pull))  # after a crash, it may have landed already
+    seen = look_at(turn)
     branches = workspace.remote.branches()
-    if not confirm(turn, status, branches):
+    if not confirm(seen, branches):
         return Withdrawn()
     workspace.fetch(pull.branch, branches.tip(pull.branch))
-    return _merge_onto(turn, workspace.fetch(pull.target, branches.tip(pull.target)))
+    onto = below.commit if below else workspace.fetch(pull.target, branches.tip(pull.target))
+    return _merge_onto(turn, onto)
 
 
 def _merge_onto(turn: Turn, onto: str) -> Built | Conflict | TargetRewritten:
@@ -43,4 +44,4 @@ def _merge_onto(turn: Turn, onto: str) -> Built | Conflict | TargetRewritten:
         )
     else:  # it is only tested: GitHub makes and signs its own
         commit = workspace.commit(merged.tree, parents, message)
-    return Built(commit, merged.tree, onto)
+    return Built(turn, commit, merged.tree, onto)

@@ -13,7 +13,7 @@ class Landed:
 
 @dataclass(frozen=True)
 class Withdrawn:
-    """The approval no longer counts. Whatever replaces it is stored already."""
+    """An approval no longer counts. Whatever replaces it is stored, and the rest start again."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,12 @@ class Failed:
 
 @dataclass(frozen=True)
 class Interrupted:
-    """The worker is stopping."""
+    """It has another turn at no cost: the worker is stopping, or it must follow another PR."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """Something in its batch failed. The batch is halved until the cause stands alone."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,7 @@ Outcome = (
     | Retry
     | Failed
     | Interrupted
+    | Suspect
     | Held
     | HeadTested
 )

@@ -31,8 +31,8 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
         case outcomes.Landed(commit):
             action.update(result="")
             lifecycle.finish_pull(pull, commit)
-        case outcomes.Withdrawn():
-            pass
+        case outcomes.Withdrawn() | outcomes.Suspect():
+            action.update(landing="", **NOT_AN_ATTEMPT)
         case outcomes.NeedsSuite() | outcomes.Interrupted():
             action.update(**NOT_AN_ATTEMPT)
         case outcomes.Held(trouble):
@@ -67,7 +67,9 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
 
 def _put_off(turn: Turn, reason: str, **fields: object) -> None:
     """Others may go first. It is built and tested again when its turn comes round."""
-    turn.action_row.update(put_off_at=timezone.now(), result=sanitize(reason), **fields)
+    turn.action_row.update(
+        put_off_at=timezone.now(), is_suspect=False, result=sanitize(reason), **fields
+    )
 
 
 def _explain(turn: Turn, notice: str) -> None:

@@ -1,8 +1,9 @@
-"""Second: run the suite on the merged tree."""
+"""Second: run the suite on the merged tree, once for a whole batch."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agents.proof.findings import Finding
 from agents.proof.known_failures import line_to_paste
 from agents.proof.prover import FOR_A_MERGE
 from agents.proof.reports import family_of
@@ -15,6 +16,7 @@ from devorch.execution.recipes import masker_of
 from devorch.merging.build import Built
 from devorch.merging.outcomes import Failed, HeadTested, NeedsSuite, Red, Retry, Unknown
 from devorch.merging.turn import Turn
+from devorch.models import PullRequest
 from devorch.review.opening import body_of_head
 
 
@@ -25,34 +27,41 @@ class Green:
 
 
 def test(
-    turn: Turn, built: Built, may_run_suite: bool
+    stack: list[Built], may_run_suite: bool
 ) -> Green | Red | Failed | Unknown | NeedsSuite | Retry:
-    pull = turn.pull
-    if not pull.needs_suite:
+    """Only the top is tested, against the target."""
+    built, pulls = stack[-1], [each.turn.pull for each in stack]
+    turn, pull = built.turn, pulls[-1]
+    if not any(each.needs_suite for each in pulls):
         return Green(None)
     proof = read_proof(pull.proof)
-    if proof and proof.tree == built.tree and turn.prover.is_proven(built.tree):
+    if not stack[1:] and proof and proof.tree == built.tree and turn.prover.is_proven(built.tree):
         return Green(turn.prover.recipe)
     if not may_run_suite:
         return NeedsSuite()
 
     reason = "Compared below with what the PR declared."
-    verdict = _prove(turn, built.tree, built.onto, reason, evidence=FOR_A_MERGE)
+    verdict = _prove(turn, built.tree, stack[0].onto, reason, evidence=FOR_A_MERGE)
     if isinstance(verdict, BaseRed):  # no agent is paid to look at what it did not break
         return Failed(_target_is_red(turn, verdict))
     if isinstance(verdict, Refusal):
         return Retry(verdict.message) if _could_not_start(verdict) else Red(verdict.message)
-    if pull.run is None:  # a promotion lists what its own PRs lost, and a person approves it
+    if not stack[1:] and pull.run is None:
+        # A promotion lists what its own PRs lost, and a person approves it.
         return Green(turn.prover.recipe)
-    proof = proof or read_proof(pull.run.proof)
-    declared = set(map(family_of, proof.lost)) if proof else set()
+    proofs = (read_proof(each.proof or (each.run and each.run.proof)) for each in pulls)
+    declared = {family_of(name) for each in proofs if each for name in each.lost}
     if undeclared := [name for name in verdict.lost if family_of(name) not in declared]:
         return Red(f"These tests run on the target and not after the merge:\n{bullets(undeclared)}")
     unknown = [finding for finding in verdict.findings if finding.verdict == "unknown"]
-    if news := [finding for finding in unknown if finding.why_a_person not in pull.caution]:
+    if news := [finding for finding in unknown if not _was_accepted(finding, pulls)]:
         caution = ", and ".join(finding.why_a_person for finding in news)
         return Unknown(caution, "\n".join(item for finding in news for item in finding.items))
     return Green(turn.prover.recipe)
+
+
+def _was_accepted(finding: Finding, pulls: list[PullRequest]) -> bool:
+    return all(finding.why_a_person in pull.caution for pull in pulls)
 
 
 def test_head(turn: Turn, may_run_suite: bool) -> HeadTested | NeedsSuite:

@@ -7,6 +7,7 @@ from devorch.models.base import Loaded, choices
 from gitops.remote import Branches
 from policy import Effect, Role
 
+DEFAULT_BATCH = 8
 DEFAULT_MODEL = "claude-sonnet-5-5"
 
 
@@ -39,6 +40,7 @@ class Project(Loaded):
     model = models.CharField(max_length=200, default=DEFAULT_MODEL)
     effort = models.CharField(max_length=10, blank=True)
     review = models.JSONField(null=True, blank=True)  # None where there is no reviewer
+    merge_batch = models.PositiveIntegerField(null=True, blank=True)
     stated_models = models.JSONField(default=dict, blank=True)
     task_budget_micros = models.PositiveBigIntegerField(default=500_000)
     project_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)
@@ -80,6 +82,11 @@ class Project(Loaded):
     def note_default_branch(self, branches: Branches) -> None:
         self.default_branch = branches.default_after(self.default_branch)
         self.save(update_fields=["default_branch"])
+
+    @property
+    def batch_size(self) -> int:
+        """A forge merges one PR at a time, which would expose states that were never tested."""
+        return 1 if self.github_repo else self.merge_batch or DEFAULT_BATCH
 
     @property
     def suggestions(self) -> "models.QuerySet[Module]":

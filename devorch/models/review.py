@@ -2,7 +2,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from devorch.models.backlog import Task
@@ -63,6 +63,17 @@ class PullRequest(models.Model):
             proof = self.run.proof
         return proof
 
+    @property
+    def place_in_queue(self) -> int | None:
+        """From 1, once its merge is approved."""
+        if self.state != self.State.OPEN:
+            return None
+        approved = Action.objects.cleared().filter(
+            project=self.project_id, queue__target=self.target
+        )
+        pulls = list(approved.in_queue_order().values_list("pull", flat=True))
+        return pulls.index(self.pk) + 1 if self.pk in pulls else None
+
     def add_caution(self, caution: str) -> None:
         if caution not in self.caution:
             self.caution = ", and ".join(filter(None, [self.caution, caution]))
@@ -76,7 +87,7 @@ class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
 
 
 class MergeQueue(Leased):
-    """Its lease lets one merge at a time into a target."""
+    """Its lease lets one batch of merges at a time into a target."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="merge_queues")
     target = models.CharField(max_length=255)
@@ -101,6 +112,15 @@ class ActionQuerySet(models.QuerySet["Action"]):
     def queued(self) -> "ActionQuerySet":
         """Of merges, those that the queue has work on."""
         return self.cleared() | self.pending().filter(needs_proof=True)
+
+    def in_queue_order(self) -> "ActionQuerySet":
+        return self.order_by(
+            "-landing",  # one that was cut off may have landed, and cannot be withdrawn meanwhile
+            "-is_suspect",
+            F("put_off_at").asc(nulls_first=True),
+            F("decided_at").asc(nulls_last=True),
+            "pk",
+        )
 
     def open(self) -> "ActionQuerySet":
         return self.filter(status__in=["pending", "approved", "auto_approved", "running"])
@@ -133,6 +153,7 @@ class Action(models.Model):
     sha = models.CharField(max_length=64, blank=True)  # an approval is of this commit only
     landing = models.CharField(max_length=64, blank=True)  # a merge commit that may be pushed
     attempts = models.IntegerField(default=0)  # at a merge; `result` has the last one's error
+    is_suspect = models.BooleanField(default=False)  # a merge that was in a red batch
     needs_proof = models.BooleanField(default=False)  # a merge of a head that is yet to be tested
 
     rule = models.TextField()  # policy's reason for its verdict

@@ -1,6 +1,6 @@
 """What a person can do with a pull request, besides approving its merge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from django.contrib.auth.models import User
@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from agents.text import bullets
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.actions.approvals import approve
 from devorch.backlog.tasks import new_allowance
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.execution.providers import as_pull, provider_of
@@ -39,6 +40,24 @@ def open_merge(pull: PullRequest) -> Action:
         is_open = pull.state == PullRequest.State.OPEN
         raise Refused(f"{pull} is {'back with its agent' if is_open else pull.state}.")
     return action
+
+
+def approve_merges(user: User, project: Project, heads: Mapping[int, str | None]) -> list[Action]:
+    """Approve PRs together, by number, so that they share a batch. If one is refused, all are.
+
+    With a head, it is approved only at that commit. One that is approved already stays so.
+    """
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        merges = []
+        for number, head in heads.items():
+            pull = find_pull(project, number)
+            if head not in (None, pull.head_sha):
+                raise Refused(f"{pull} has moved on to {pull.head_sha[:12]}. Look at it again.")
+            reconsider(user, pull)
+            merge = open_merge(pull)
+            merges.append(approve(user, merge) if merge.status == Action.Status.PENDING else merge)
+    return merges
 
 
 @contextmanager

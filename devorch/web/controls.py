@@ -1,6 +1,7 @@
 """The buttons. Each calls one domain function and says what happened."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from devorch.accounts.roles import require
 from devorch.actions import approvals
 from devorch.backlog import tasks
 from devorch.backlog.schema import parse_dollars
-from devorch.errors import Refused
+from devorch.errors import BadInput, Refused
 from devorch.execution import activation
 from devorch.models import Agent, Project
 from devorch.review import pulls
@@ -114,6 +115,17 @@ def cancel(visit: ProjectVisit, key: str) -> str:
 def approve(visit: ProjectVisit, number: int) -> str:
     action = approvals.approve(visit.user, approvals.find_action(visit.project, number))
     return f"Approved the request to {action.description}."
+
+
+@control
+def approve_pulls(visit: ProjectVisit) -> str:
+    """Each `pull` is a number and the head that the page showed."""
+    shown = (re.fullmatch(r"(\d{1,9})@(\w+)", text) for text in visit.request.POST.getlist("pull"))
+    heads = {int(found[1]): found[2] for found in shown if found}
+    merges = pulls.approve_merges(visit.user, visit.project, heads)
+    if not merges:
+        raise BadInput("Tick the PRs to approve.")
+    return f"Approved {', '.join(str(merge.pull) for merge in merges)}."
 
 
 @control

@@ -35,6 +35,10 @@ class Waiting:
     has_more: bool
     holds: list[Hold] = field(default_factory=list)
 
+    @property
+    def has_merges(self) -> bool:
+        return any(action.pull_id for action in self.actions)
+
 
 def waiting(project: Project) -> Waiting:
     pending, blocked = project.actions.pending(), project.tasks.blocked()

@@ -26,6 +26,7 @@ project_routes = [
     path("actions/<int:number>/approve", controls.approve, name="approve"),
     path("actions/<int:number>/deny", controls.deny, name="deny"),
     path("actions/<int:number>/diff", pages.push_diff, name="push-diff"),
+    path("pulls/approve", controls.approve_pulls, name="approve-pulls"),
     path("pulls/<int:number>/", pages.pull, name="pull"),
     path("pulls/<int:number>/diff", pages.diff, name="diff"),
     path("pulls/<int:number>/request-changes", controls.request_changes, name="request-changes"),

@@ -49,9 +49,10 @@ class Provider(Protocol):
 
     def inspect(self, pull: Pull) -> PullStatus: ...
 
-    def merge(self, pull: Pull, tested: str) -> str:
+    def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
         """Land `pull.head`, of which `tested` is the merge commit. Returns the target's new tip.
 
+        `onto` is the target's tip, where merges of other PRs lie between it and `tested`.
         Raises BranchMoved, PushRejected or TryLater.
         """
 

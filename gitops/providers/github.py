@@ -119,7 +119,7 @@ class GitHubProvider:
         head = self._workspace.remote.branches().tip(pull.branch)
         return PullStatus("open", self._workspace.fetch(pull.branch, head), found.base.ref)
 
-    def merge(self, pull: Pull, tested: str) -> str:
+    def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
         with self._calling():
             found = self._get(pull)
             # GitHub lets an administrator's token bypass branch protection, so check it here.

@@ -23,8 +23,9 @@ class LocalProvider:
             return PullStatus("merged", pull.head, pull.target, target)
         return PullStatus("open" if head else "closed", head or pull.head, pull.target)
 
-    def merge(self, pull: Pull, tested: str) -> str:
-        self.workspace.remote.land(tested, pull.target, self.workspace.resolve(f"{tested}^1"))
+    def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
+        expected = onto or self.workspace.resolve(f"{tested}^1")
+        self.workspace.remote.land(tested, pull.target, expected)
         return tested
 
     def close(self, pull: Pull) -> None:

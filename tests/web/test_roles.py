@@ -31,8 +31,11 @@ def table(shop):
         rows += [("maintainer", f"{root}/{path}", {}) for path in paths]
     for verb in ("activate", "pause", "resume"):
         rows += [("maintainer", f"{api}/execution/{verb}", {}), ("maintainer", f"{web}/{verb}", {})]
+    head = shop.project.pulls.get(number=1).head_sha
     return [
         *rows,
+        ("maintainer", f"{api}/pulls/approve", {"pulls": [{"number": 1, "headSha": head}]}),
+        ("maintainer", f"{web}/pulls/approve", {"pull": f"1@{head}"}),
         ("developer", f"{api}/tasks", {"title": "New"}),
         ("developer", f"{web}/new-task", {"title": "New", "module": "app", "priority": 0}),
         ("maintainer", f"{api}/execution/parallelize", {"module": "app"}),
