@@ -122,7 +122,9 @@ def test_honest_tests_draw_no_attention_and_the_finding_says_how_they_fail(bare)
     )
     proof = bare.prove(RUNNERS["py"][0], require_test=True)
     assert (proof.caution, finding(proof, "old_expectations").verdict) == ("", "ok")
-    assert finding(proof, "new_tests").summary == "2 of 3 new tests fail without the change"
+    assert finding(proof, "new_tests").summary == (
+        "2 of 3 new tests fail without the change: 1 on an assertion, 1 only on a missing name"
+    )
     assert finding(proof, "new_tests").items == [
         "test_calc::test_cut: fails on an assertion",
         "test_calc::test_neg: fails only on a missing name",
@@ -132,7 +134,7 @@ def test_honest_tests_draw_no_attention_and_the_finding_says_how_they_fail(bare)
     for file in ("test_neg.py", "conftest.py"):
         bare.change(f"echo 'from calc import neg' > {file}")
         proof = bare.prove(RUNNERS["py"][0], require_test=True)
-        assert finding(proof, "new_tests").summary.endswith("but only on a missing name")
+        assert finding(proof, "new_tests").summary.endswith(", only on a missing name")
         assert (proof.caution, finding(proof, "old_expectations")) == ("", None)
 
 

@@ -1,5 +1,7 @@
 """The new and changed test files, run on the base's code, where some test should fail."""
 
+from collections import Counter
+
 from agents.proof.candidate import Candidate
 from agents.proof.causes import Cause
 from agents.proof.controls import Control, Result, with_inline_tests
@@ -9,9 +11,9 @@ from agents.text import bullets
 
 NAME = "new_tests"
 HOW: dict[Cause, str] = {
-    "assertion": "fails on an assertion",
-    "missing name": "fails only on a missing name",
-    "other": "fails in another way",
+    "assertion": "on an assertion",
+    "missing name": "only on a missing name",
+    "other": "in another way",
 }
 REQUIRED = (
     "This project requires a new or changed test that fails without your change (require_test)."
@@ -27,7 +29,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     added = set(proof.added)
     idle = [f"{test}: passes without the change" for test in result.passed if test in added]
     if biting:
-        items = listed([*(f"{test}: {HOW[cause]}" for test, cause in biting.items()), *idle])
+        items = listed([*(f"{test}: fails {HOW[cause]}" for test, cause in biting.items()), *idle])
         return proof.adding(Finding(NAME, "ok", _summary(biting, added), items))
     if result.unknown or WHOLE_SUITE in result.failed:
         unknown = result.unknown or "the suite is red even without them"
@@ -56,11 +58,12 @@ def _run(candidate: Candidate, files: list[str]) -> Result:
 
 
 def _summary(biting: dict[str, Cause], added: set[str]) -> str:
-    causes, verb = set(biting.values()), "fails" if len(biting) == 1 else "fail"
+    causes, verb = Counter(biting.values()), "fails" if len(biting) == 1 else "fail"
     if biting.keys() <= added:
         summary = f"{len(biting):,} of {counted(len(added), 'new test')} {verb} without the change"
     else:
         summary = "the new or changed tests fail without the change"
-    if "assertion" in causes:
-        return f"{summary}, on an assertion" if len(causes) == 1 else summary
-    return f"{summary}, but only on a missing name" if causes == {"missing name"} else summary
+    if len(causes) > 1:
+        return f"{summary}: " + ", ".join(f"{n:,} {HOW[cause]}" for cause, n in causes.items())
+    [cause] = causes
+    return summary if cause == "other" else f"{summary}, {HOW[cause]}"
