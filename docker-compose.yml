@@ -70,6 +70,8 @@ services:
       <<: *environment
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
       ANTHROPIC_BASE_URL: ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}
+      OPENAI_API_KEY: ${OPENAI_API_KEY:-}
+      OPENAI_BASE_URL: ${OPENAI_BASE_URL:-https://api.openai.com/v1}
     stop_grace_period: 75s # time for a reply that is already being paid for
     # bubblewrap creates user namespaces and mounts its own /proc, which Docker's defaults forbid.
     security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]

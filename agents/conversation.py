@@ -19,6 +19,13 @@ from agents.journal import (
 # Tokens that the API adds of its own: instructions on tool use, and markup around each block.
 PROMPT_OVERHEAD = 1000
 ENTRY_OVERHEAD = 30
+NO_REPLY = {"type": "text", "text": "(no reply)"}  # the APIs refuse an empty one
+
+
+def tokens_known_after(reply: Reply) -> int:
+    """Those of the next prompt that its new bytes do not account for."""
+    # We get a summary of the model's thinking, but the next prompt is billed for all of it.
+    return reply.prompt_tokens + max(0, reply.output_tokens - len(encode(reply)[1]))
 
 
 class Conversation:
@@ -91,11 +98,8 @@ class Conversation:
         self.cut_replies += reply.stop_reason == "max_tokens"
         self.unanswered = calls_of(reply, self.turns)
         self.reminded &= not self.unanswered
-        blocks = reply.blocks or [{"type": "text", "text": "(no reply)"}]  # the API refuses []
-        self.messages.append({"role": "assistant", "content": blocks})
-        # We get a summary of the model's thinking, but the next prompt is billed for all of it.
-        hidden_tokens = max(0, reply.output_tokens - len(encode(reply)[1]))
-        self._known_tokens, self._new_bytes = reply.prompt_tokens + hidden_tokens, 0
+        self.messages.append({"role": "assistant", "content": reply.blocks or [NO_REPLY]})
+        self._known_tokens, self._new_bytes = tokens_known_after(reply), 0
 
     def _add_result(self, result: Result) -> None:
         call = self.unanswered.pop(0)

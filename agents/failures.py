@@ -9,6 +9,8 @@ class ModelFailure(Exception):
         self.bill = bill
         """None where the call may have been billed, and nobody knows for how much."""
         self.retry_after = retry_after
+        self.model = ""
+        """The one that was called, which need not be the run's own."""
 
 
 class Outage(ModelFailure):

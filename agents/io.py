@@ -30,6 +30,19 @@ class OutOfMoney(Exception):
     pass
 
 
+class MoneyInUse(Exception):
+    """There is enough, but other calls have reserved it for now."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    """One call's reservation."""
+
+    id: int
+    micros: int
+    max_tokens: int
+
+
 class AgentIO(Protocol):
     def journal(self) -> list[Entry]: ...
 

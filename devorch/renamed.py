@@ -18,6 +18,12 @@ from typing import Any
 # renamed as well, it follows as (old=new).
 RENAMED = {
     "agents.journal:Block": "agents.journal:ContentBlock",
+    "agents.model": "agents.models.client",
+    "agents.model:AnthropicModel": "agents.models.client:ApiModel",
+    "agents.model:DEADLINE_SECONDS": "agents.models.exchange:DEADLINE_SECONDS",
+    "agents.model:SILENCE_SECONDS": "agents.models.sdks:SILENCE_SECONDS",
+    "agents.prices": "agents.models.prices",
+    "agents.stream": "agents.models.anthropic",
     "devorch.access": "devorch.accounts.roles",
     "devorch.actions.deciding": "devorch.actions.approvals",
     "devorch.actions.proposing": "devorch.actions.proposals",

@@ -33,7 +33,7 @@ MISLEADING = (
     "GIT_ATTR_SOURCE",
 )
 USER_CONFIG = ("GIT_CONFIG",)  # settings can be exported, as well as kept in files
-SECRET = ("ANTHROPIC_", "DEVORCH_")  # kept from the user's credential helpers and hooks
+SECRET = ("ANTHROPIC_", "OPENAI_", "DEVORCH_")  # kept from the user's credential helpers and hooks
 NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
 SETTINGS = (
     *NO_CODE_RUNS,

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from agents.budget import MICROS
+from agents.models.endpoints import Api
 from agents.sandbox import NEVER_PASSED
 from devorch.errors import BadInput
 from devorch.models.project import DEFAULT_MODEL
@@ -177,6 +178,7 @@ class ReviewSpec(Spec):
 class ModelSpec(Spec):
     """Prices are in dollars per million tokens."""
 
+    api: Api | None = Field(None, description="By default its maker's, or else `anthropic`.")
     input: Dollars | None = None
     output: Dollars | None = None
     cache_read: Dollars | None = None
@@ -216,7 +218,7 @@ class ProjectSpec(Spec):
     copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files or folders.")
     model: Label = DEFAULT_MODEL
     effort: Effort | None = Field(None, description="How hard the model thinks.")
-    models: dict[Label, ModelSpec] = Field({}, description="Prices and windows that you state.")
+    models: dict[Label, ModelSpec] = Field({}, description="APIs, prices and context windows.")
     review: ReviewSpec | None = Field(None, description="A second agent reviews proven work.")
     limits: Limits = Limits()
     protected: Many[Label] = Field([], description="More branches that only a person merges into.")

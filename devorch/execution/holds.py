@@ -12,8 +12,10 @@ from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
+from agents.models.endpoints import Endpoint
 from devorch import lifecycle
 from devorch.accounts.roles import has_role
+from devorch.execution import readiness
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Hold, Project, Run
 from devorch.runtime import dispatch
@@ -148,18 +150,29 @@ def try_again_now(project: Project) -> None:
             check_after(hold, 0)
 
 
+def endpoint_subject(project: Project, model: str) -> str:
+    """The subject of a hold on all that shares this model's address and key."""
+    endpoint = readiness.endpoint_of(project, model)
+    return "" if endpoint == Endpoint.ANTHROPIC else endpoint.url_variable
+
+
 def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -> Hold | None:
     """Of the holds that others have met, the one that this agent must wait for too."""
     calls_model = agent.impl == Agent.Impl.REAL and (
         run is None or run.step in (Run.Step.PREPARE, Run.Step.WORK)
     )
 
+    def is_on_its_way(hold: Hold) -> bool:
+        project = run.project if run else agent.project
+        models = readiness.with_reviewer(project, [model])
+        return calls_model and hold.subject in [endpoint_subject(project, m) for m in models]
+
     def covers(hold: Hold) -> bool:
         if hold.cause == Cause.OUTAGE:
             may_go_first = hold.trial_run_id is None or (run and hold.trial_run_id == run.pk)
-            return calls_model and not (hold.on_trial and may_go_first)
+            return is_on_its_way(hold) and not (hold.on_trial and may_go_first)
         if hold.cause == Cause.ACCOUNT:
-            return calls_model and hold.subject in ("", model)
+            return is_on_its_way(hold) or (calls_model and hold.subject == model)
         return hold.cause == Cause.REPOSITORY
 
     return next(filter(covers, holds), None)
@@ -177,8 +190,8 @@ def lost_role(agent: Agent) -> Trouble | None:
     return Trouble(Cause.ROLE, reason)
 
 
-def stop_if_held(run: Run) -> Hold | None:
-    """Raises Held or Trouble. Returns the outage whose trial this run may be, if there is one."""
+def stop_if_held(run: Run, model: str = "") -> Hold | None:
+    """Raises Held or Trouble. Returns the outage whose trial a call of `model` may be, if any."""
     holds = list(Hold.objects.filter(project=run.project_id))
     if hold := covering(holds, run.agent, run.model, run):
         raise Held(hold)
@@ -186,7 +199,8 @@ def stop_if_held(run: Run) -> Hold | None:
     agent.project = run.project
     if trouble := lost_role(agent):
         raise trouble
-    return next((hold for hold in holds if hold.on_trial), None)
+    subject = endpoint_subject(run.project, model or run.model)
+    return next((hold for hold in holds if hold.on_trial and hold.subject == subject), None)
 
 
 def go_first(outage: Hold, run: Run) -> None:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from django.db.models import F, QuerySet, Sum
 
 from agents.budget import Bill, Quote, dollars
-from agents.io import OutOfMoney
+from agents.io import MoneyInUse, OutOfMoney
 from devorch.models import Charge, Project, Run, Task
 
 _charge_locks: dict[int, threading.Lock] = {}
 
 
-class CapInUse(Exception):
+class CapInUse(MoneyInUse):
     """Other agents' reservations fill the project's cap for now."""
 
 
@@ -36,30 +36,45 @@ def funds_of(task: QuerySet[Task]) -> Funds | None:
 
 
 def affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
-    """Call in the transaction that then writes `held_micros`."""
+    """Call in the transaction that then makes the reservation."""
     budget, spent, cap = funds
     left = (budget or 0) - spent
     tokens = quote.affordable_tokens(left)
     if tokens is None:
-        raise OutOfMoney(
-            f"{dollars(spent)} of {dollars(budget or 0)} is spent, and the rest may not cover "
-            "another turn."
-        )
-    if cap is None:
-        return tokens
-
-    project = Project.objects.select_for_update(no_key=True).only("spent_micros")
-    cap_left = cap - project.get(pk=run.project_id).spent_micros
-    tokens = quote.affordable_tokens(min(left, cap_left))
-    if tokens is None:
-        raise CapSpent(
-            f"The project's cap of {dollars(cap)} is spent. Raise limits.project_budget to go on.",
-            cap,
-        )
-    others = Run.objects.filter(project=run.project_id).exclude(pk=run.pk)
-    if quote.worst_case(tokens) > cap_left - _reserved_by(others):
-        raise CapInUse
+        raise _out_of_money(funds)
+    if cap is not None:
+        project = Project.objects.select_for_update(no_key=True).only("spent_micros")
+        cap_left = cap - project.get(pk=run.project_id).spent_micros
+        tokens = quote.affordable_tokens(min(left, cap_left))
+        if tokens is None:
+            raise _cap_spent(cap)
+        reserved = _reserved_by(Run.objects.filter(project=run.project_id))
+        if quote.worst_case(tokens) > cap_left - reserved:
+            raise CapInUse
+    # A shorter reply would fit now, but it could be cut for want of money that is not spent.
+    own = Run.objects.values_list("held_micros", flat=True).get(pk=run.pk)
+    if quote.worst_case(tokens) > left - own:
+        raise MoneyInUse
     return tokens
+
+
+def shortage(run: Run) -> OutOfMoney | CapSpent:
+    """Whichever has less left: the task's budget or the project's cap."""
+    task = Task.objects.select_related("project").get(pk=run.task_id)
+    cap = task.project.project_budget_micros
+    if cap is not None and cap - task.project.spent_micros < task.money_left:
+        return _cap_spent(cap)
+    return _out_of_money(Funds(task.budget_micros, task.spent_micros, cap))
+
+
+def _out_of_money(funds: Funds) -> OutOfMoney:
+    spent = f"{dollars(funds.spent)} of {dollars(funds.budget or 0)} is spent"
+    return OutOfMoney(f"{spent}, and the rest may not cover another turn.")
+
+
+def _cap_spent(cap: int) -> CapSpent:
+    advice = "Raise limits.project_budget to go on."
+    return CapSpent(f"The project's cap of {dollars(cap)} is spent. {advice}", cap)
 
 
 def _reserved_by(runs: QuerySet[Run]) -> int:

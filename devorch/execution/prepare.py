@@ -24,7 +24,7 @@ def prepare_worktree(ctx: RunContext) -> None:
     if ctx.project.github_repo:
         readiness.github_token()
     if ctx.is_real:
-        readiness.check_machine()
+        readiness.check_machine(ctx.project, ctx.run.model)
         readiness.check_test_command(ctx.project)
         readiness.check_price(ctx.project, ctx.run.model)
     elif ctx.task.runs.filter(impl=Agent.Impl.REAL).exclude(snapshot="").exists():

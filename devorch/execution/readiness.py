@@ -2,27 +2,30 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 
 from django.conf import settings
 
 from agents.loop import Model
-from agents.prices import Price, StatedModel, UnpricedModel
+from agents.models.endpoints import Api, Endpoint, api_of
+from agents.models.prices import Price, StatedModel, UnpricedModel
 from agents.sandbox import bubblewrap
 from devorch.errors import BadInput
 from devorch.models import Project
+from devorch.models.project import DEFAULT_MODEL
 
 
-def api_key() -> str:
-    key = os.environ.get("ANTHROPIC_API_KEY", "").strip()
+def api_key(endpoint: Endpoint = Endpoint.ANTHROPIC) -> str:
+    name = endpoint.key_variable
+    key = os.environ.get(name, "").strip()
     if not key:
         raise BadInput(
-            "ANTHROPIC_API_KEY is not set. Export it where devorch runs (a local server takes any "
+            f"{name} is not set. Export it where devorch runs (a local server takes any "
             "value), or try devorch without a model: devorch run --impl noop"
         )
     if not (key.isascii() and key.isprintable()):
-        raise BadInput("ANTHROPIC_API_KEY holds a character that no key has. Copy it again.")
+        raise BadInput(f"{name} holds a character that no key has. Copy it again.")
     return key
 
 
@@ -34,8 +37,17 @@ def check_sandbox() -> None:
 
 def stated_model(project: Project, model: str) -> StatedModel:
     stated = dict(project.stated_models.get(model, {}))
-    window = stated.pop("context_window", None)
-    return StatedModel(**{k: Decimal(str(v)) for k, v in stated.items()}, context_window=window)
+    window, api = stated.pop("context_window", None), stated.pop("api", None)
+    prices = {name: Decimal(str(price)) for name, price in stated.items()}
+    return StatedModel(**prices, context_window=window, api=api)
+
+
+def api_for(project: Project, model: str) -> Api:
+    return api_of(model, project.stated_models.get(model, {}).get("api"))
+
+
+def endpoint_of(project: Project, model: str) -> Endpoint:
+    return Endpoint.of(api_for(project, model))
 
 
 def check_price(project: Project, model: str) -> None:
@@ -52,13 +64,12 @@ def model_of(
     interrupt: Callable[[], None],
     effort: str = "",
 ) -> Model:
-    from agents.model import AnthropicModel  # the SDK takes a second to import, so only on need
+    from agents.models.client import ApiModel  # most commands do without its HTTP library
 
     check_price(project, name)
     interrupt()
-    return AnthropicModel(
-        name, stated_model(project, name), api_key(), long_cache, interrupt, effort
-    )
+    key = api_key(endpoint_of(project, name))
+    return ApiModel(name, stated_model(project, name), key, long_cache, interrupt, effort)
 
 
 def check_test_command(project: Project) -> None:
@@ -74,6 +85,11 @@ def models_of(project: Project) -> list[str]:
     return sorted({model or project.model for model in overrides})
 
 
+def with_reviewer(project: Project, models: Iterable[str]) -> list[str]:
+    reviewer = (project.review or {}).get("model")
+    return list(dict.fromkeys(filter(None, [*models, reviewer])))
+
+
 def effort_asked_of(project: Project, model: str) -> str:
     """By any module that uses this model."""
     own = project.modules.filter(removed=False).values_list("model", "effort")
@@ -83,10 +99,19 @@ def effort_asked_of(project: Project, model: str) -> str:
 
 def check_project(project: Project) -> None:
     check_test_command(project)
-    for model in models_of(project):
+    for model in with_reviewer(project, models_of(project)):
         check_price(project, model)
-    if reviewer := (project.review or {}).get("model"):
-        check_price(project, reviewer)
+        _check_key_stays_out(project, model)
+
+
+def _check_key_stays_out(project: Project, model: str) -> None:
+    """A project's tests may have an OpenAI key, unless it is the one that its budget guards."""
+    name = endpoint_of(project, model).key_variable
+    if name in project.sandbox_env:
+        raise BadInput(
+            f"{model} is called with {name}, so agents must not see it. Remove it from "
+            "`sandbox.env`, and give your tests a key under another name."
+        )
 
 
 def github_token() -> str:
@@ -97,6 +122,11 @@ def github_token() -> str:
     )
 
 
-def check_machine() -> None:
-    api_key()
+def check_machine(project: Project | None = None, model: str = "") -> None:
+    """Of the keys, only those that this model, or any of the project's, is called with."""
+    if project is None:
+        project, model = Project(), DEFAULT_MODEL
+    for name in with_reviewer(project, [model] if model else models_of(project)):
+        api_key(endpoint_of(project, name))
+        _check_key_stays_out(project, name)
     check_sandbox()

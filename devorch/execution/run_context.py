@@ -1,5 +1,6 @@
 """What a step holds while it works on a run: the lease, the workspace, the worktree."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -35,6 +36,7 @@ class RunContext:
         self.run = lease.row
         self.project, self.task, self.agent = self.run.project, self.run.task, self.run.agent
         self.is_real = self.run.impl == Agent.Impl.REAL
+        self.money_lock = threading.Lock()  # an engine makes calls side by side
 
     @cached_property
     def workspace(self) -> Workspace:

@@ -10,17 +10,15 @@ from django.db import transaction
 
 from agents import journal
 from agents.budget import Bill, Quote
-from agents.io import Approved, Clearance, CutOff, Denied
+from agents.io import Approved, Clearance, CutOff, Denied, Grant, MoneyInUse
 from agents.journal import Call, Entry, Reply, Result
 from agents.proof.verdict import Proof, Refusal
 from devorch import lifecycle
 from devorch.actions.proposals import denial
-from devorch.execution import holds, ledger
-from devorch.execution.claims import served
+from devorch.execution.account import RunAccount
 from devorch.execution.proving import Proving
 from devorch.execution.run_context import RunContext
-from devorch.lifecycle import charges
-from devorch.models import Action, Hold, JournalEntry, Review, Task
+from devorch.models import Action, JournalEntry, Review
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import HandOff, back_off
 from devorch.runtime.masking import sanitize
@@ -37,9 +35,13 @@ class RunIO:
         self._ctx, self._worktree = ctx, worktree
         self._run, self._lease = ctx.run, ctx.lease
         self._saved_at = -math.inf
-        self.money_left = ctx.task.money_left
+        self._account = RunAccount(ctx, review.model if review else ctx.run.model)
         self._running: dict[str, int] = {}  # actions by call
-        self._trial_of: Hold | None = None  # the outage that the call in flight may end
+        self._grant: Grant  # of the call in flight
+
+    @property
+    def money_left(self) -> int:
+        return self._account.money_left
 
     @cached_property
     def _next_position(self) -> int:
@@ -79,39 +81,20 @@ class RunIO:
         self._ctx.tell(kind, text)
 
     def reserve(self, quote: Quote) -> int:
-        self._lease.check_or_hand_off()
         try:
-            with transaction.atomic():
-                funds = ledger.funds_of(Task.objects.filter(served(), pk=self._run.task_id))
-                if funds is None:  # paused
-                    raise HandOff
-                self.money_left = (funds.budget or 0) - funds.spent
-                self._trial_of = holds.stop_if_held(self._run)
-                tokens = ledger.affordable_tokens(self._run, funds, quote)
-                if self._trial_of:
-                    holds.go_first(self._trial_of, self._run)
-                self._lease.write(held_micros=quote.worst_case(tokens))
-        except ledger.CapInUse:
+            self._grant = self._account.reserve(quote)
+        except MoneyInUse:
             raise HandOff(delay=back_off(2)) from None
         self._lease.check()
-        return tokens
+        return self._grant.max_tokens
 
     def settle(self, bill: Bill | None, reply: Reply | None = None) -> None:
-        held = self._run.held_micros
-        fields = {"turns": self._run.turns + (self._review is None), "outages": 0} if reply else {}
+        def store() -> None:
+            if reply:
+                self._append(reply)
 
-        def write() -> None:
-            with ledger.charge_lock(self._run.project_id), transaction.atomic():
-                charges.charge(self._run, held, bill)
-                self._lease.write(**fields)
-                if reply:
-                    self._append(reply)
-
-        retry_on_disconnect(write)
-        self.money_left -= bill.micros if bill else held
+        self._account.settle(self._grant, bill, bool(reply), self._review is None, store)
         self._next_position += bool(reply)
-        if reply and (outage := self._trial_of):
-            retry_on_disconnect(lambda: holds.pass_trial(outage))
 
     def propose(self, call: Call, command: str) -> Clearance:
         action, began_before = self._ctx.begin(
@@ -133,7 +116,7 @@ class RunIO:
         if self._ctx.project.review is not None:  # which has written to the journal, and spent
             vars(self).pop("_next_position", None)
             self._ctx.task.refresh_from_db(fields=["spent_micros"])
-            self.money_left = self._ctx.task.money_left
+            self._account.money_left = self._ctx.task.money_left
         return verdict
 
     @property

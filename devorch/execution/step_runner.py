@@ -49,7 +49,7 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) ->
 
 
 def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
-    if ctx.run.held_micros:
+    if ctx.run.held_micros:  # its worker died in mid-call
         with ctx.fenced():
             charges.forfeit(ctx.run)
     if ctx.run.attempts > MAX_ATTEMPTS:
@@ -112,13 +112,13 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
         case BadInput():
             _hold(ctx, Trouble(Hold.Cause.SETUP, str(stop), subject=str(stop)))
         case NoAccess():
-            _hold(ctx, model_trouble(stop, run.model))
+            _hold(ctx, model_trouble(stop, ctx.project, run.model))
         case Outage():
             if not run.outages:
                 sentence = f"{ctx.agent} will try again. {stop}"
                 emit(ctx.project, "dev.retrying", sentence, task=ctx.task, agent=ctx.agent)
             ctx.lease.write(outages=run.outages + 1)
-            _hold(ctx, model_trouble(stop, run.model))
+            _hold(ctx, model_trouble(stop, ctx.project, run.model))
         case ModelFailure():
             _block(ctx, TaskBlocked("model_error", Task.Origin.MODEL, str(stop), MEND_AND_UNBLOCK))
         case _:

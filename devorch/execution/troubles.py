@@ -18,13 +18,15 @@ from gitops.providers import TryLater
 from gitops.workspace import Workspace
 
 
-def model_trouble(failure: ModelFailure, model: str) -> Trouble:
+def model_trouble(failure: ModelFailure, project: Project, model: str) -> Trouble:
+    endpoint = holds.endpoint_subject(project, failure.model or model)
     if not isinstance(failure, Outage):
-        subject = model if isinstance(failure, UnknownModel) else ""
+        subject = model if isinstance(failure, UnknownModel) else endpoint
         return Trouble(Cause.ACCOUNT, str(failure), subject)
     return Trouble(
         Cause.OUTAGE,
         str(failure),
+        endpoint,
         needs_person=False,
         costs_money=failure.bill is None or failure.bill.micros > 0,
         retry_after=failure.retry_after,

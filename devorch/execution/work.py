@@ -67,7 +67,7 @@ def run_agent(ctx: RunContext) -> None:
 
 def _real_agent(ctx: RunContext, worktree: Worktree, io: RunIO) -> RealAgent:
     project = ctx.project
-    readiness.check_machine()
+    readiness.check_machine(project, ctx.run.model)
     effort = ctx.task.module.effort or project.effort
     return RealAgent(
         readiness.model_of(

@@ -1,36 +1,53 @@
-"""Turning a run's reservation into spending, which the end of a run does too."""
+"""Turning a run's reservations into spending, which the end of a run does too."""
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from agents.budget import Bill
-from devorch.models import Charge, Project, Run, Task
+from devorch.models import Charge, Project, Reservation, Run, Task
+
+
+def settle(run: Run, reservation_id: int, held: int, bill: Bill | None) -> None:
+    """Turn a reservation into spending, once. With no bill, all of it counts as spent."""
+    _lock_project(run)
+    was_open, _ = Reservation.objects.filter(pk=reservation_id).delete()
+    if was_open:  # or else this is a repeat, after a commit whose answer was lost
+        _spend(run, Run.objects.filter(pk=run.pk), held, bill)
 
 
 def charge(run: Run, held: int, bill: Bill | None) -> None:
-    """Turn a reservation into spending, once. With no bill, all of it counts as spent."""
+    """As `settle`, for a run from before reservations had rows: it holds only their sum."""
+    _lock_project(run)
+    _spend(run, Run.objects.filter(pk=run.pk, held_micros=held), held, bill)
+
+
+def forfeit(run: Run) -> None:
+    """Nobody will learn what the calls in flight cost, so each counts at its worst case."""
+    row = Run.objects.select_for_update(no_key=True).values_list("held_micros", flat=True)
+    held = row.get(pk=run.pk)
+    for reservation in Reservation.objects.filter(run=run):
+        settle(run, reservation.pk, reservation.micros, None)
+        held -= reservation.micros
+    if held > 0:
+        charge(run, held, None)
+
+
+def _lock_project(run: Run) -> None:
+    list(Project.objects.select_for_update(no_key=True).filter(pk=run.project_id).values("pk"))
+
+
+def _spend(run: Run, row: QuerySet[Run], held: int, bill: Bill | None) -> None:
     used = bill or Bill(held, assumed=True)
     spent = F("spent_micros") + used.micros
-    project = Project.objects.filter(pk=run.project_id)
-    if used.micros:
-        project.update(spent_micros=spent)  # first, because this is also the project's lock
-    settled = Run.objects.filter(pk=run.pk, held_micros=held).update(
-        held_micros=0,
+    settled = row.update(
+        held_micros=F("held_micros") - held,
         spent_micros=spent,
         prompt_tokens=F("prompt_tokens") + used.prompt_tokens,
         cached_tokens=F("cached_tokens") + used.cached_tokens,
         output_tokens=F("output_tokens") + used.output_tokens,
     )
-    if used.micros and not settled:  # a repeat, after a commit whose answer was lost
-        project.update(spent_micros=F("spent_micros") - used.micros)
-    elif used.micros:
+    if settled and used.micros:
+        Project.objects.filter(pk=run.project_id).update(spent_micros=spent)
         Task.objects.filter(pk=run.task_id).update(spent_micros=spent)
         Charge.objects.create(
             project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed
         )
-
-
-def forfeit(run: Run) -> None:
-    """Nobody will learn what the call in flight cost, so its worst case counts as spent."""
-    row = Run.objects.select_for_update(no_key=True).values_list("held_micros", flat=True)
-    if held := row.get(pk=run.pk):
-        charge(run, held, None)

@@ -1,5 +1,14 @@
 from devorch.models.backlog import Decision, Story, Task, TaskNote
-from devorch.models.execution import Agent, Autonomy, Charge, JournalEntry, Rescue, Review, Run
+from devorch.models.execution import (
+    Agent,
+    Autonomy,
+    Charge,
+    JournalEntry,
+    Rescue,
+    Reservation,
+    Review,
+    Run,
+)
 from devorch.models.feed import Event, Notification
 from devorch.models.hold import Hold
 from devorch.models.operations import ApiToken, Process, StepTime
@@ -26,6 +35,7 @@ __all__ = [
     "Project",
     "PullRequest",
     "Rescue",
+    "Reservation",
     "Review",
     "Run",
     "StepTime",

@@ -134,7 +134,7 @@ class Run(Leased):
     cached_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
     spent_micros = models.BigIntegerField(default=0)
-    held_micros = models.BigIntegerField(default=0)  # reserved for the call in flight
+    held_micros = models.BigIntegerField(default=0)  # the sum of its reservations
 
     objects = RunQuerySet.as_manager()
 
@@ -184,6 +184,16 @@ class JournalEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.position}"
+
+
+class Reservation(models.Model):
+    """The worst case of one model call in flight."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="reservations")
+    micros = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.micros} micro-dollars, reserved"
 
 
 class Charge(models.Model):

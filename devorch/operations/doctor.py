@@ -122,15 +122,22 @@ class Doctor:
         assert self.file
         with trial_load(operator(), read_plan(self.file)) as changes:
             self.project = project = changes.project
-            self.models = readiness.models_of(project)
+            self.models = readiness.with_reviewer(project, readiness.models_of(project))
             tasks = project.tasks.count()
         return f"{project}, on {project.base}, with {tasks} task{'s' * (tasks != 1)}"
 
     def _key(self) -> str:
-        from agents.model import accepts_key
+        from agents.models.client import accepts_key
 
-        if not accepts_key(readiness.api_key(), self.models[0]):
-            raise Caution("It is set, but the server has no route by which to check it for free.")
+        project, unchecked = self.project, []
+        first_of_each = {readiness.endpoint_of(project, m): m for m in reversed(self.models)}
+        for endpoint, model in sorted(first_of_each.items()):
+            api = readiness.api_for(project, model)
+            if not accepts_key(readiness.api_key(endpoint), model, api):
+                unchecked.append(f"{endpoint.key_variable} is set")
+        if unchecked:
+            problem = "but the server has no route by which to check it for free."
+            raise Caution(f"{' and '.join(unchecked)}, {problem}")
         return "accepted"
 
     def _price(self) -> str:

@@ -33,7 +33,7 @@ def check(hold_id: int) -> None:
             hold.refresh_from_db()
             if trouble and trouble.cause == hold.cause:
                 holds.prolong(hold, trouble, hold.failures + 1)
-            elif hold.cause == Cause.OUTAGE and not trouble and _has_calls_to_make(hold.project):
+            elif hold.cause == Cause.OUTAGE and not trouble and _has_calls_to_make(hold):
                 _run_trial(hold)
             else:  # if there is other trouble now, the agents meet it and start its own hold
                 holds.lift(hold)
@@ -45,8 +45,7 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
         case Cause.OUTAGE:
             return _try_model(lease) if hold.failures_cost_money else None
         case Cause.ACCOUNT:
-            is_in_use = hold.subject in ("", *readiness.models_of(project))
-            return _try_model(lease) if is_in_use else None
+            return _try_model(lease)
         case Cause.SETUP:
             return _try_setup(hold)
         case Cause.BUDGET:
@@ -70,8 +69,18 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
             assert_never(cause)
 
 
-def _has_calls_to_make(project: Project) -> bool:
-    real = project.agents.filter(impl=Agent.Impl.REAL).exclude(status=Agent.Status.RETIRED)
+def _held_models(hold: Hold, authors: list[str]) -> list[str]:
+    """Those that the hold is about, of these and their reviewer."""
+    project = hold.project
+    models = readiness.with_reviewer(project, authors)
+    return [m for m in models if hold.subject in (m, holds.endpoint_subject(project, m))]
+
+
+def _has_calls_to_make(hold: Hold) -> bool:
+    project = hold.project
+    modules = [m for m in project.modules.all() if _held_models(hold, [m.model or project.model])]
+    real = project.agents.filter(impl=Agent.Impl.REAL, module__in=modules)
+    real = real.exclude(status=Agent.Status.RETIRED)
     runs = project.runs.live().filter(agent__in=real.exclude(status=Agent.Status.WAITING))
     claimable = project.tasks.claimable().filter(
         module__agents__in=real.exclude(paused_for=Agent.Pause.BREAKER)
@@ -92,7 +101,10 @@ def _run_trial(outage: Hold) -> None:
 def _try_model(lease: Lease[Hold]) -> Trouble | None:
     """A tiny streamed call, which the project pays for."""
     hold, project = lease.row, lease.row.project
-    name = hold.subject or next(iter(readiness.models_of(project)), project.model)
+    in_use = _held_models(hold, readiness.models_of(project) or [project.model])
+    if not in_use:
+        return None
+    name = in_use[0]
     try:
         effort = readiness.effort_asked_of(project, name)
         model = readiness.model_of(project, name, lambda: False, lease.check, effort)
@@ -111,7 +123,7 @@ def _try_model(lease: Lease[Hold]) -> Trouble | None:
         trouble, bill = None, model.ask(conversation, TINY_REPLY)[1]
     except ModelFailure as failure:
         is_trouble = isinstance(failure, Outage | NoAccess)
-        trouble = troubles.model_trouble(failure, name) if is_trouble else None
+        trouble = troubles.model_trouble(failure, project, name) if is_trouble else None
         bill = failure.bill
 
     def settle() -> None:
@@ -128,7 +140,7 @@ def _try_setup(hold: Hold) -> Trouble | None:
         if hold.project.github_repo:
             readiness.github_token()
         if hold.agents.filter(impl=Agent.Impl.REAL).exists():
-            readiness.check_machine()
+            readiness.check_machine(hold.project)
             readiness.check_project(hold.project)
     except BadInput as error:
         return Trouble(Cause.SETUP, str(error))

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from django.conf import settings
 
 from agents.text import SECRET_NAME, Masker, printable
+from gitops.runner import SECRET
 
 
 @functools.cache
@@ -18,7 +19,7 @@ def own_secrets() -> list[str]:
         settings.SECRET_KEY,
         str(settings.ENV.webhook_url or ""),
         *(unquote(urlsplit(url).password or "") for url in urls),
-        *passed_secrets(name for name in os.environ if name.startswith(("ANTHROPIC_", "DEVORCH_"))),
+        *passed_secrets(name for name in os.environ if name.startswith(SECRET)),
     ]
 
 

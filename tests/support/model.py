@@ -1,23 +1,28 @@
-"""A strict, scripted stand-in for the Messages API, which keeps its own bill."""
+"""A strict, scripted stand-in for the three model APIs, which keeps its own bill."""
 
 import json
 import re
 import time
-import uuid
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import takewhile
 
 from tests.support.http import StandIn
-from tests.support.model_rules import Prompt, Rejected, blocks_of
+from tests.support.model_anthropic import MessagesPrompt
+from tests.support.model_openai import ChatPrompt, ResponsesPrompt
+from tests.support.model_rules import Rejected, blocks_of
 from tests.support.replies import Failure, give_up, say, sh
-from tests.support.servers import API_KEY
 
+FORMATS = {form.ROUTE: form for form in (MessagesPrompt, ChatPrompt, ResponsesPrompt)}
 # Micro-dollars a token: input, cache read, cache write, one-hour write, output.
 RATES = {
     "claude-sonnet-5-5": (2, 0.1, 2.5, 4, 10),
     "claude-sonnet-9": (2, 0.2, 2.5, 4, 10),  # newer than any table of prices
     "claude-haiku-4-5": (1, 0.1, 1.25, 2, 5),
     "dear-model": (2, 0.1, 2.5, 4, 40),
+    "gpt-5.2": (1.75, 0.175, 0, 0, 14),
+    "gpt-5.3-codex": (1.75, 0.175, 0, 0, 14),
+    "house-coder": (2, 0.5, 2.5, 4, 10),
     "local-model": (0, 0, 0, 0, 0),
 }
 
@@ -27,6 +32,8 @@ class Request:
     task: str
     body: dict
     received: float
+    messages: list
+    """In the form of the Messages API whatever the route, with the system prompt first."""
     answered: float = 0
     usage: dict | None = None
     micros: float = 0
@@ -34,19 +41,18 @@ class Request:
     @property
     def turn(self):
         """How many replies this conversation already has."""
-        return sum(message["role"] == "assistant" for message in self.body["messages"])
+        return sum(message["role"] == "assistant" for message in self.messages)
 
     @property
     def text(self):
         """Everything that the model was told."""
-        blocks = [b for m in self.body["messages"] for b in blocks_of(m["content"])]
-        blocks = blocks_of(self.body.get("system", [])) + blocks
+        blocks = [b for m in self.messages for b in blocks_of(m["content"])]
         return "\n".join(str(block.get("text") or block.get("content", "")) for block in blocks)
 
     @property
     def results(self):
         """The tool results that are new in this request."""
-        blocks = blocks_of(self.body["messages"][-1]["content"])
+        blocks = blocks_of([m for m in self.messages if m["role"] == "user"][-1]["content"])
         return [block["content"] for block in blocks if block["type"] == "tool_result"]
 
 
@@ -79,26 +85,48 @@ class ModelServer(StandIn):
 
     def answer(self, http):
         received = time.perf_counter()
-        key = http.headers.get("x-api-key") or http.headers.get("authorization", "")
-        if key.removeprefix("Bearer ") != API_KEY:
-            return _fail(http, Failure(401, "authentication_error", "invalid x-api-key"))
         route = http.path.partition("?")[0]
-        if route == "/v1/models/claude-haiku-4-5":  # the others act as a server without this route
-            return http.send(200, {"id": "claude-haiku-4-5", "max_input_tokens": self.window})
+        usual = MessagesPrompt if "anthropic-version" in http.headers else ChatPrompt
+        form = FORMATS.get(route, usual)
+
+        def fail(failure):
+            http.send(failure.status, form.error(failure), failure.headers)
+
+        key = http.headers.get("x-api-key") or http.headers.get("authorization", "")
+        if key.removeprefix("Bearer ") != form.KEY:
+            return fail(Failure(401, "authentication_error", "invalid API key"))
+        name = route.removeprefix("/v1/models/")
+        if name in ("claude-haiku-4-5", "gpt-5.2"):  # for others, a server without this route
+            return http.send(200, {"id": name, "max_input_tokens": self.window})
         body = json.loads(http.content or "{}")
-        if route != "/v1/messages" or body.get("model") not in RATES:
-            return _fail(http, Failure(404, "not_found_error", "Not found"))
+        if route not in FORMATS or body.get("model") not in RATES:
+            return fail(Failure(404, "not_found_error", "Not found"))
         try:
-            prompt = Prompt(body)
+            prompt = form(body)
             prompt.validate()
         except (Rejected, LookupError) as error:
             self.rejections.append(repr(error))
-            return _fail(http, Failure(400, "invalid_request_error", str(error)))
+            return fail(Failure(400, "invalid_request_error", str(error)))
         if prompt.tokens > self.window:
-            return _fail(http, Failure(400, "invalid_request_error", "prompt is too long"))
+            return fail(Failure(400, "invalid_request_error", "prompt is too long", form.TOO_LONG))
 
-        task = re.search(r"# Task ([\w.-]+):", json.dumps(body["messages"][0]))
-        request = Request(task[1] if task else "", body, received)
+        request = Request(_task_of(turns := prompt.turns), body, received, turns)
+        reply = self._next_reply(request)
+        if isinstance(reply, Failure):
+            return fail(reply)
+        whole = self._bill(request, prompt, reply)
+        if reply.gate:
+            reply.gate.wait(120)
+        time.sleep(reply.seconds)
+        if reply.cut == "dropped":
+            http.close_connection = True
+            return None
+        payload = b"".join(prompt.events(whole, reply.cut)) if body.get("stream") else whole
+        request.answered = time.perf_counter()
+        kind = "text/event-stream" if body.get("stream") else "application/json"
+        return http.send(200, payload, content_type=kind)
+
+    def _next_reply(self, request):
         with self.lock:
             self.requests.append(request)
             script = self.scripts[request.task]
@@ -106,95 +134,23 @@ class ModelServer(StandIn):
                 reply = self.trouble
             elif self.trouble:
                 reply = sh("true").but(cut=self.trouble)
-            elif not request.task:
+            elif not request.task and not script:
                 reply = say("Yes.")  # to the tiny call that tries a hold
             else:
                 reply = script.pop(0) if script else self.default
-        reply = reply(request) if callable(reply) else reply
-        if isinstance(reply, Failure):
-            return _fail(http, reply)
-        message = self._bill(request, prompt, reply)
-        if reply.gate:
-            reply.gate.wait(120)
-        time.sleep(reply.seconds)
-        if reply.cut == "dropped":
-            http.close_connection = True
-            return None
-        payload = b"".join(_events(message, reply.cut)) if body.get("stream") else message
-        request.answered = time.perf_counter()
-        kind = "text/event-stream" if body.get("stream") else "application/json"
-        return http.send(200, payload, content_type=kind)
+        return reply(request) if callable(reply) else reply
 
     def _bill(self, request, prompt, turn):
-        content = [
-            {"type": "thinking", "thinking": "Hm.", "signature": prompt.hashes[-1]}
-        ] * self.thinks
-        content += [{"type": "text", "text": turn.text}] if turn.text else []
-        content += [
-            {
-                "type": "tool_use",
-                "id": f"toolu_{uuid.uuid4().hex[:24]}",
-                "name": name,
-                "input": args,
-            }
-            for name, args in turn.calls
-        ]
-        wanted = turn.output_tokens or len(json.dumps(content)) // 4
-        output = min(wanted, request.body["max_tokens"])
-        stop = turn.stop or ("tool_use" if turn.calls else "end_turn")
         with self.lock:
-            request.usage = usage = prompt.usage(self.cache) | {"output_tokens": output}
-        usage |= {"inference_geo": self.region, "speed": self.speed, "service_tier": "standard"}
-        counts = [usage["input_tokens"], usage["cache_read_input_tokens"]]
-        counts += [*usage["cache_creation"].values(), output]
+            whole, counts = prompt.reply(turn, self)
         rates = RATES[request.body["model"]]
-        request.micros = sum(count * rate for count, rate in zip(counts, rates, strict=True))
-        request.micros *= (1.1 if self.region == "us" else 1) * (2 if self.speed == "fast" else 1)
-        return {
-            "id": f"msg_{uuid.uuid4().hex}",
-            "type": "message",
-            "role": "assistant",
-            "model": request.body["model"],
-            "content": content,
-            "stop_reason": "max_tokens" if output < wanted else stop,
-            "stop_sequence": None,
-            "usage": usage,
-        }
+        micros = sum(count * rate for count, rate in zip(counts, rates, strict=True))
+        surcharge = (1.1 if self.region == "us" else 1) * (2 if self.speed == "fast" else 1)
+        request.usage, request.micros = whole["usage"], micros * surcharge
+        return whole
 
 
-def _error(failure):
-    details = {"details": {"error_code": failure.code}} if failure.code else {}
-    return {"type": "error", "error": {"type": failure.type, "message": failure.message, **details}}
-
-
-def _fail(http, failure):
-    http.send(failure.status, _error(failure), failure.headers)
-
-
-def _event(kind, **data):
-    return f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode()
-
-
-def _events(message, cut):
-    usage = message["usage"]
-    start = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
-    yield _event("message_start", message=message | start)
-    for index, block in enumerate(message["content"]):
-        if block["type"] == "tool_use":
-            whole = json.dumps(block["input"])
-            sent = whole[: len(whole) * 3 // 4] if cut else whole
-            empty, deltas = {"input": {}}, [{"type": "input_json_delta", "partial_json": sent}]
-        else:
-            names = [name for name in block if name != "type"]
-            empty = dict.fromkeys(names, "")
-            deltas = [{"type": f"{name}_delta", name: block[name]} for name in names]
-        yield _event("content_block_start", index=index, content_block=block | empty)
-        yield from (_event("content_block_delta", index=index, delta=delta) for delta in deltas)
-        if cut and block["type"] == "tool_use":
-            if cut == "overload":
-                yield _event("error", error={"type": "overloaded_error", "message": "Overloaded"})
-            return
-        yield _event("content_block_stop", index=index)
-    delta = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield _event("message_delta", delta=delta, usage={"output_tokens": usage["output_tokens"]})
-    yield _event("message_stop")
+def _task_of(turns):
+    opening = takewhile(lambda turn: turn["role"] != "assistant", turns)
+    task = re.search(r"# Task ([\w.-]+):", json.dumps([t for t in opening if t["role"] == "user"]))
+    return task[1] if task else ""

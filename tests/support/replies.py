@@ -18,6 +18,7 @@ class Turn:
     gate: threading.Event | None = None
     """Answer only once this is set."""
     seconds: float = 0
+    has_usage: bool = True
 
     def __add__(self, other):
         return Turn(self.calls + other.calls, self.text + other.text)

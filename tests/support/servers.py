@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 API_KEY = "sk-ant-stand-in-0123456789"
+OPENAI_KEY = "sk-proj-stand-in-9876543210"
 GITHUB_TOKEN = "ghp_stand_in_0123456789"
 PASSWORD = "throwaway-password"
 
@@ -21,15 +22,18 @@ PASSWORD = "throwaway-password"
 def clean_environment(home):
     """No inherited credential or setting may reach a test or a benchmark."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "DEVORCH_", "PYTHONDONTWRITEBYTECODE")):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "DEVORCH_", "PYTHONDONTWRITEBYTECODE")):
             del os.environ[name]
+    model_url = f"http://127.0.0.1:{free_port()}"
     os.environ.update(
         DJANGO_SETTINGS_MODULE="devorch.settings",
         DJANGO_ALLOW_ASYNC_UNSAFE="1",  # Playwright keeps an event loop in the test's thread
         DEVORCH_HOME=str(home),
         DEVORCH_MIN_FREE_MB="1",
         ANTHROPIC_API_KEY=API_KEY,
-        ANTHROPIC_BASE_URL=f"http://127.0.0.1:{free_port()}",
+        ANTHROPIC_BASE_URL=model_url,
+        OPENAI_API_KEY=OPENAI_KEY,
+        OPENAI_BASE_URL=f"{model_url}/v1",
         DEVORCH_GITHUB_TOKEN=GITHUB_TOKEN,
         DEVORCH_GITHUB_URL=f"http://127.0.0.1:{free_port()}/api/v3",
         GIT_CONFIG_GLOBAL=os.devnull,

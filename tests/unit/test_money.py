@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.prices import Price, StatedModel
+from agents.models.prices import Price, StatedModel
 
 prices = st.sampled_from(
     [

@@ -9,7 +9,7 @@ from devorch.renamed import RENAMED
 def test_a_name_that_moved_is_still_found_with_a_warning(old):
     module, _, name = old.partition(":")
     with pytest.deprecated_call(match=f"{old} is now"):
-        assert callable(getattr(importlib.import_module(module), name))
+        assert getattr(importlib.import_module(module), name)
 
 
 def test_a_module_that_moved_offers_its_names_and_no_others():

@@ -50,7 +50,7 @@ class Command(base.Command):
             team = project.agents.exclude(status=Agent.Status.RETIRED)
             if LONG not in running_roles():  # otherwise it is the workers' environment that counts
                 if team.filter(impl=Agent.Impl.REAL).exists():
-                    readiness.check_machine()
+                    readiness.check_machine(project)
                 if project.github_repo:
                     readiness.github_token()
             progress = display.Progress(project, out := display.console(stderr=options["json"]))

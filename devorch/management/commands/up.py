@@ -7,6 +7,7 @@ from devorch.errors import BadInput
 from devorch.execution import readiness
 from devorch.management import base
 from devorch.management.backlog_file import warn_if_not_loaded
+from devorch.models import Project
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.operations.server import how_to_sign_in
 from devorch.operations.watching import check_broker
@@ -30,7 +31,8 @@ class Command(base.Command):
         check_broker()
         warn_if_not_loaded(self.operator)
         try:
-            readiness.check_machine()
+            for project in Project.objects.all() or (None,):
+                readiness.check_machine(project)
         except BadInput as error:
             self.say(f"Real agents will pause. {error}\n")
         processes = ChildProcesses(

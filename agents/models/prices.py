@@ -1,14 +1,15 @@
 """What a model costs: as its user stated, or from genai-prices' offline table."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 
 import genai_prices
 from genai_prices import Usage
 from genai_prices.types import ModelPrice, PriceCalculation
 
-from agents.budget import MICROS, Quote
+from agents.budget import MICROS, Bill, Quote
+from agents.models.endpoints import SERVED_BY_OPENAI, Api
 
 # Anthropic's documented multipliers. They stack.
 ONE_REGION = Decimal("1.1")
@@ -41,11 +42,27 @@ class StatedModel:
     cache_read: Decimal | None = None
     cache_write: Decimal | None = None
     context_window: int | None = None
+    api: Api | None = None
+
+
+@dataclass(frozen=True)
+class TokenUsage:
+    """What a reply says that it used. The prompt is `plain + read + written`."""
+
+    plain: int
+    read: int
+    written: int
+    written_1h: int
+    output: int
+    region: str | None = None
+    fast: bool = False
+    web_searches: int = 0
 
 
 class Price:
     def __init__(self, model: str, stated: StatedModel) -> None:
         listed = _listing(model)
+        self._has_been_fast = False  # the dearer mode, which a gateway can turn on unasked
         self.listed_window = listed.model.context_window if listed else None
         if stated.input is not None and stated.output is not None:
             read, write = stated.cache_read, stated.cache_write
@@ -64,6 +81,11 @@ class Price:
             self._rates = listed.model_price
         else:
             raise UnpricedModel(model)
+
+    def bill(self, usage: TokenUsage) -> Bill:
+        self._has_been_fast |= usage.fast
+        prompt_tokens = usage.plain + usage.read + usage.written
+        return Bill(self.cost(**asdict(usage)), prompt_tokens, usage.read, usage.output)
 
     def cost(
         self,
@@ -107,15 +129,16 @@ class Price:
             Usage(input_tokens=prompt_tokens, cache_read_tokens=prompt_tokens)
         )
         prompt_price = max(price["input_price"] for price in (written, plain, read))
-        scale = MICROS * _surcharge(one_region=True, fast=fast)
+        scale = MICROS * _surcharge(one_region=True, fast=fast or self._has_been_fast)
         per_token = written["output_price"] * scale / max_tokens
         return Quote(math.ceil(prompt_price * scale), per_token, max_tokens)
 
 
 def _listing(model: str) -> PriceCalculation | None:
     name = PRICED_LIKE.get(model, model)
+    maker = "openai" if SERVED_BY_OPENAI.match(model) else "anthropic"
     try:
-        return genai_prices.calc_price(Usage(input_tokens=0), name, provider_id="anthropic")
+        return genai_prices.calc_price(Usage(input_tokens=0), name, provider_id=maker)
     except LookupError:
         return None
 

@@ -1,0 +1,229 @@
+"""What the meter does with each call: allow it, bound it, reserve, pass it on, and settle."""
+
+import json
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from agents.budget import Bill, Quote, output_limit
+from agents.failures import ModelFailure, NoAccess, Outage
+from agents.io import Grant, MoneyInUse
+from agents.journal import Reply
+from agents.meter.sizes import Measured, Sizes
+from agents.models.exchange import Exchange, Terms
+from agents.models.prices import Price, UnpricedModel
+from agents.models.wire import Json, NotAllowed, Wire
+
+POLL_SECONDS = 0.25  # for what other workers do: free their money, or cancel the run
+
+
+class TooManyTurns(Exception):
+    pass
+
+
+class Closed(Exception):
+    """The meter passes nothing on any more."""
+
+
+class Account(Protocol):
+    """A run's money. Any call may raise to close the meter."""
+
+    def check(self) -> None:
+        """Raises if the run is no longer ours."""
+
+    def reserve(self, quote: Quote) -> Grant:
+        """Raises MoneyInUse if the money may yet come free, and OutOfMoney if not."""
+
+    def settle(self, grant: Grant, bill: Bill | None, answered: bool, is_turn: bool) -> None:
+        """With no bill, the usage is unknown and the whole reservation counts as spent."""
+
+    def shortage(self) -> Exception:
+        """Why a reply could not be paid for in full."""
+
+
+@dataclass(frozen=True)
+class SettledCall:
+    wire: Wire
+    request: Json
+    """As it was passed on, in the wire's own format."""
+    reply: Reply
+    bill: Bill
+    is_turn: bool
+    """False for a call with no tools, such as the one that makes up a session's title."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    content_type: str
+    first: bytes
+    rest: Iterator[bytes]
+    """Must be read to its end even if the engine hangs up: only the end tells the bill."""
+
+
+@dataclass
+class Meter:
+    account: Account
+    model: str
+    """The run's own. An engine may call others, if they have a price."""
+    key: str = field(repr=False)
+    price_of: Callable[[str], Price]
+    sizes: Sizes
+    turns_left: int
+    on_reply: Callable[[SettledCall], None]
+    token: str = field(default_factory=lambda: f"devorch-{secrets.token_hex(24)}", repr=False)
+    stop: Exception | None = None
+    """What closed it, for the caller to raise once the engine has ended."""
+    rejection: ModelFailure | None = None
+    """Why the run's model last refused a call, unless it has answered one since."""
+
+    def __post_init__(self) -> None:
+        self._changed = threading.Condition()
+        self._is_open = True
+        self._in_flight = 0
+        self._cut_replies = 0
+        self._prices: dict[str, Price] = {}
+
+    def close(self, why: Exception | None = None) -> None:
+        """Refuse further calls. The first reason stands."""
+        with self._changed:
+            self._is_open, self.stop = False, self.stop or why
+            self._changed.notify_all()
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise Closed
+
+    def finish(self) -> None:
+        """Close, and wait for the bills of calls in flight for as long as the run is ours."""
+        self.close()
+        with self._changed:
+            while self._in_flight:
+                self.account.check()
+                self._changed.wait(POLL_SECONDS)
+
+    def attend(self, route: Callable[[Json], Json], body: Json) -> Json:
+        """Answer a request that is not for the model. `finish` waits for this too."""
+        with self._changed:
+            self._check_open()
+            self._in_flight += 1
+        try:
+            return route(body)
+        except Exception as stop:
+            self.close(stop)
+            raise Closed from stop
+        finally:
+            self._landed()
+
+    def _landed(self) -> None:
+        with self._changed:
+            self._in_flight -= 1
+            self._changed.notify_all()
+
+    def call(self, wire: Wire, asked: Json, headers: Mapping[str, str]) -> Answer:
+        """Raises NotAllowed for this request alone, and anything else to close the meter."""
+        self._check_open()
+        try:
+            body = wire.allowed(asked)
+            prompt = Measured(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
+            price = self._price(body["model"])
+            limit = self._limit(wire.limit_asked(asked))
+            wire.limited(body, limit)  # to find a malformed request before money is reserved
+        except UnpricedModel as error:
+            raise NotAllowed(str(error)) from None
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None
+        long_cache = '"ttl": "1h"' in json.dumps(body)
+        is_turn = bool(body.get("tools"))
+        with self._changed:
+            while True:
+                bound = self.sizes.bound(prompt)  # which the call that we wait for may tighten
+                quote = price.quote(bound, limit, long_cache)
+                if grant := self._reserve(quote, is_turn):
+                    break
+                self._changed.wait(POLL_SECONDS)
+        terms = Terms(price, quote, bound, grant.max_tokens, long_cache)
+        exchange = Exchange(wire, self.key, body, terms, self.account.check, headers)
+        chunks = self._relay(exchange, grant, prompt, is_turn)
+        first = next(chunks, None)
+        if first is None:
+            raise Closed
+        return Answer(exchange.status, exchange.content_type, first, chunks)
+
+    def _price(self, model: str) -> Price:
+        if model not in self._prices:
+            self._prices[model] = self.price_of(model)
+        return self._prices[model]
+
+    def _limit(self, asked: int | None) -> int:
+        if asked is not None and (type(asked) is not int or asked < 1):
+            raise NotAllowed("The limit on output must be a whole number above zero.")
+        ours = output_limit(self._cut_replies)
+        return min(ours, asked or ours)
+
+    def _reserve(self, quote: Quote, is_turn: bool) -> Grant | None:
+        self._check_open()
+        if is_turn and self.turns_left <= 0:
+            raise TooManyTurns("The engine has had all its turns.")
+        try:
+            grant = self.account.reserve(quote)
+        except MoneyInUse:
+            self.account.check()
+            return None
+        self.turns_left -= is_turn
+        self._in_flight += 1
+        return grant
+
+    def _relay(
+        self, exchange: Exchange, grant: Grant, prompt: Measured, is_turn: bool
+    ) -> Iterator[bytes]:
+        """Its last bytes follow the settlement, so the engine cannot act on an unrecorded reply."""
+        has_failed = False  # an error may quote the key
+        try:
+            try:
+                self.account.check()
+                yield from exchange.stream()
+            except ModelFailure as failure:
+                has_failed = True
+                self._settle_failure(grant, failure, is_turn)
+            else:
+                self._settle_reply(exchange, grant, prompt, is_turn)
+        except Exception as stop:
+            self.close(stop)
+            return
+        finally:
+            self._landed()
+        end = bytes(exchange.unsent)
+        yield end.replace(self.key.encode(), b"[key]") if has_failed else end
+
+    def _settle_failure(self, grant: Grant, failure: ModelFailure, is_turn: bool) -> None:
+        """Raises what the run must wait out. The rest is for the engine to answer."""
+        with self._changed:
+            self.account.settle(grant, failure.bill, answered=False, is_turn=False)
+            self.turns_left += is_turn
+            is_own, was_free = failure.model == self.model, failure.bill == Bill()
+            if isinstance(failure, Outage | NoAccess) and (is_own or not was_free):
+                self.close(failure)  # under the lock, so that no waiting call follows it
+                raise failure
+            if is_own:
+                self.rejection = failure
+
+    def _settle_reply(
+        self, exchange: Exchange, grant: Grant, prompt: Measured, is_turn: bool
+    ) -> None:
+        reply, bill = exchange.outcome
+        with self._changed:
+            self.account.settle(grant, bill, answered=True, is_turn=is_turn)
+            if not bill.assumed:
+                self.sizes.learn(prompt, reply)
+            if prompt.model == self.model:
+                self.rejection = None
+            self.on_reply(SettledCall(exchange.wire, exchange.body, reply, bill, is_turn))
+            if reply.stop_reason != "max_tokens":
+                return
+            if grant.max_tokens < exchange.terms.quote.max_tokens:
+                self.close(self.account.shortage())
+            elif grant.max_tokens == output_limit(self._cut_replies):
+                self._cut_replies += 1

@@ -1,0 +1,105 @@
+"""The meter's HTTP side, on a Unix socket."""
+
+import hmac
+import json
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+from cheroot import wsgi
+from pydantic_core import from_json
+from werkzeug import Request, Response
+
+from agents.meter.calls import Closed, Meter
+from agents.models.wire import Json, NotAllowed, Wire
+
+Route = Callable[[Json], Json]
+"""Answers a POST of a JSON object. Whatever it raises closes the meter."""
+
+THREADS = 12  # further requests wait their turn
+LARGEST_REQUEST = 32 * 2**20  # bytes, as the APIs have it
+
+
+class Gate:
+    """The WSGI application: only these routes, and only with the run's token."""
+
+    def __init__(self, meter: Meter, wires: Iterable[Wire], routes: Mapping[str, Route]) -> None:
+        self._meter, self._routes = meter, routes
+        self._wires = {wire.ROUTE: wire for wire in wires}
+
+    def answer(self, request: Request) -> Response:
+        offered = request.headers.get("x-api-key") or request.headers.get("authorization", "")
+        token = offered.removeprefix("Bearer ")
+        content = request.get_data()  # a client that is still writing would miss a refusal
+        if not hmac.compare_digest(token.encode(), self._meter.token.encode()):
+            return _error(401, "authentication_error", "This is not the run's token.")
+        if request.method != "POST" or request.path not in {*self._wires, *self._routes}:
+            return _error(404, "not_found_error", "devorch passes on only calls to the model.")
+        try:
+            return self._dispatch(request, _parse(content))
+        except NotAllowed as error:
+            return _error(400, "invalid_request_error", f"devorch refused this call. {error}")
+        except Exception as stop:
+            if not isinstance(stop, Closed):
+                self._meter.close(stop)
+            # No engine retries this status.
+            return _error(402, "billing_error", "devorch has stopped this run's calls.")
+
+    def _dispatch(self, request: Request, body: Json) -> Response:
+        if route := self._routes.get(request.path):
+            reply = self._meter.attend(route, body)
+            return Response(json.dumps(reply), content_type="application/json")
+        headers = {name.lower(): value for name, value in request.headers}
+        answer = self._meter.call(self._wires[request.path], body, headers)
+        chunks = chain([answer.first], answer.rest)
+        response = Response(chunks, answer.status, content_type=answer.content_type)
+        response.call_on_close(lambda: deque(answer.rest, maxlen=0))
+        return response
+
+
+def _parse(content: bytes) -> Json:
+    try:
+        body = from_json(content, allow_inf_nan=False)
+    except ValueError as error:
+        raise NotAllowed(f"Its body is not JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise NotAllowed("Its body is not a JSON object.")
+    return body
+
+
+def _error(status: int, kind: str, message: str) -> Response:
+    """In a shape that the clients of all three formats read."""
+    body = {"type": "error", "error": {"type": kind, "message": message}}
+    return Response(json.dumps(body), status, content_type="application/json")
+
+
+@contextmanager
+def serving(answer: Callable[[Request], Response], socket: Path) -> Iterator[None]:
+    server = wsgi.Server(
+        str(socket), Request.application(answer), numthreads=THREADS, request_queue_size=128
+    )
+    server.max_request_body_size, server.max_request_header_size = LARGEST_REQUEST, 2**16
+    server.keep_alive_conn_limit = 0  # closing an idle one would race with its next request
+    listening: Future[None] = Future()
+
+    def serve() -> None:
+        try:
+            server.prepare()  # here, so that its threads are daemons too
+        except Exception as error:
+            listening.set_exception(error)
+        else:
+            listening.set_result(None)
+            server.serve()
+
+    threading.Thread(target=serve, name="meter", daemon=True).start()
+    listening.result()
+    try:
+        yield
+    finally:
+        socket.unlink(missing_ok=True)
+        # This waits for every thread, and one may be stuck on a silent model after a cancel.
+        threading.Thread(target=server.stop, name="meter-stop", daemon=True).start()

@@ -1,0 +1,228 @@
+"""Anthropic's Messages API, whose blocks are also the journal's."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import cast
+
+from pydantic_core import from_json
+
+from agents.conversation import NO_REPLY, Conversation
+from agents.journal import ContentBlock
+from agents.models.endpoints import Endpoint
+from agents.models.prices import TokenUsage
+from agents.models.sdks import client_of
+from agents.models.wire import REMOVED, ErrorEvent, Json, Part, Response, only
+
+ENDPOINT = Endpoint.ANTHROPIC
+ROUTE = "/v1/messages"
+IMAGE_TOKENS = 8000  # larger images are scaled down
+
+SETTINGS = {"thinking", "output_config", "tool_choice", "context_management"}
+FIELDS = SETTINGS | {"model", "system", "tools", "messages", "stream", "cache_control"}
+FIELDS |= {"metadata", "stop_sequences", "temperature", "top_k", "top_p"}
+PLAIN_BLOCKS = {"text", "thinking", "redacted_thinking", "tool_use", "tool_reference"}
+SMALLEST_THINKING_BUDGET = 1024
+# The field of a delta that holds its text, which is also the field of the block that it adds to.
+FRAGMENTS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+def request(conversation: Conversation, effort: str, long_cache: bool) -> Json:
+    marker = {"type": "ephemeral", "ttl": "1h"} if long_cache else {"type": "ephemeral"}
+    messages = [_without_other_formats(message) for message in conversation.messages]
+    if len(messages) >= 3:
+        # The cache looks back only 20 blocks, so mark where the last request ended as well.
+        *earlier, last = messages[-3]["content"]
+        messages[-3] = {"role": "user", "content": [*earlier, last | {"cache_control": marker}]}
+    return {
+        "system": [{"type": "text", "text": conversation.prompt.system, "cache_control": marker}],
+        "tools": conversation.prompt.tools,
+        "messages": messages,
+        "cache_control": marker,
+        "stream": True,
+        **({"output_config": {"effort": effort}} if effort else {}),
+    }
+
+
+def _without_other_formats(message: Json) -> Json:
+    """A model's `api` can change in mid-run, and this one refuses what the others store."""
+    if message["role"] == "user":
+        return message
+    blocks = [
+        only({"type", "text"}, block) if "phase" in block else block
+        for block in filter(_is_whole, message["content"])
+    ]
+    return message | {"content": blocks or [NO_REPLY]}
+
+
+def allowed(body: Json) -> Json:
+    kept = only(FIELDS, body)
+    kept["messages"] = [m | {"content": _allowed_content(m["content"])} for m in body["messages"]]
+    if "system" in kept:
+        kept["system"] = _allowed_content(kept["system"])
+    if "tools" in kept:
+        kept["tools"] = list(filter(_runs_locally, kept["tools"]))
+    # Compaction on the server is a second call, and cleared tool results could come back.
+    edits = kept.pop("context_management", {}).get("edits", [])
+    if edits := [edit for edit in edits if edit["type"].startswith("clear_thinking")]:
+        kept["context_management"] = {"edits": edits}
+    return kept
+
+
+def _runs_locally(tool: Json) -> bool:
+    return tool.get("type") in (None, "custom")
+
+
+def _allowed_content(content: str | list[Json]) -> str | list[Json]:
+    return content if isinstance(content, str) else [_allowed_block(block) for block in content]
+
+
+def _allowed_block(block: Json) -> Json:
+    match block:
+        case {"type": "tool_result", "content": str() | list() as content}:
+            return block | {"content": _allowed_content(content)}
+        case {"type": "tool_result"} | {"type": "image", "source": {"type": "base64"}}:
+            return block
+        case {"type": "tool_addition" | "tool_removal", "tool": {"type": "tool_reference"}}:
+            return block
+        case {"type": "tool_addition", "tool": {"definition": tool}} if _runs_locally(tool):
+            return block
+        case {"type": kind} if kind in PLAIN_BLOCKS:
+            return block
+    return {"type": "text", "text": REMOVED}
+
+
+def parts(body: Json) -> Iterable[Part]:
+    yield Part(only(SETTINGS, body))
+    for tool in body.get("tools", []):
+        yield Part(_unmarked(tool), is_deferred=bool(tool.get("defer_loading")))
+    yield from _parts_of(body.get("system", []))
+    for message in body["messages"]:
+        yield Part({name: value for name, value in message.items() if name != "content"})
+        yield from _parts_of(message["content"])
+
+
+def _parts_of(content: str | list[Json]) -> Iterator[Part]:
+    for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+        if block["type"] == "tool_result":
+            yield Part(block["tool_use_id"])
+            yield from _parts_of(block.get("content") or [])
+        elif block["type"] == "image":
+            yield Part(block["source"], images=1)
+        else:
+            yield Part(_unmarked(block))
+
+
+def _unmarked(block: Json) -> Json:
+    """Cache markers move from one request to the next."""
+    return {name: block[name] for name in sorted(block) if name != "cache_control"}
+
+
+def limit_asked(body: Json) -> int | None:
+    return body.get("max_tokens")
+
+
+def limited(body: Json, max_tokens: int) -> Json:
+    body = body | {"max_tokens": max_tokens}
+    # Older models take a budget for thinking, which must be less than the limit.
+    if body.get("thinking", {}).get("budget_tokens", 0) >= max_tokens:
+        thinking = body.pop("thinking") | {"budget_tokens": max_tokens // 2}
+        if thinking["budget_tokens"] >= SMALLEST_THINKING_BUDGET:
+            body["thinking"] = thinking
+        else:
+            body.pop("context_management", None)  # which is refused with no thinking to clear
+    return body
+
+
+def send(key: str, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
+    betas = headers.get("anthropic-beta")
+    # `extra_body` is sent as it is; `messages=` would be validated whole on every turn.
+    sent = client_of(ENDPOINT, key).messages.with_streaming_response.create(
+        model=body["model"],
+        max_tokens=body["max_tokens"],
+        messages=[],
+        extra_body=body,
+        extra_headers={"anthropic-beta": betas} if betas else None,
+    )
+    return cast(AbstractContextManager[Response], sent)
+
+
+def reader() -> "StreamedMessage":
+    return StreamedMessage()
+
+
+@dataclass
+class StreamedMessage:
+    usage: ContentBlock = field(default_factory=dict)
+    stop_reason: str | None = None
+    is_complete: bool = False
+    _blocks: dict[int, ContentBlock] = field(default_factory=dict)
+    _fragments: dict[tuple[int, str], list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, event: Json) -> None:
+        match event.get("type", "error"):
+            case "message_start":
+                # Its count of the output is not the last word, and must not pass for it.
+                self.usage = (event["message"].get("usage") or {}) | {"output_tokens": None}
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+            case "content_block_delta" if name := FRAGMENTS.get(event["delta"]["type"]):
+                self._fragments[event["index"], name].append(event["delta"][name])
+            case "message_delta":
+                self.stop_reason = event["delta"]["stop_reason"]
+                usage = event.get("usage") or {}
+                self.usage |= {name: n for name, n in usage.items() if n is not None}
+            case "message_stop":
+                self.is_complete = self.stop_reason is not None
+            case "error":
+                raise ErrorEvent(event.get("error", event))
+
+    def add_whole(self, body: Json) -> None:
+        self._blocks = dict(enumerate(body["content"]))
+        self.usage, self.stop_reason = body.get("usage") or {}, body["stop_reason"]
+        self.is_complete = self.stop_reason is not None
+
+    def blocks(self) -> list[ContentBlock]:
+        """The reply's blocks, without those that the API would refuse in a later request."""
+        blocks = {i: {k: v for k, v in b.items() if v is not None} for i, b in self._blocks.items()}
+        for (index, name), fragments in self._fragments.items():
+            text = "".join(fragments)
+            if name != "partial_json":
+                blocks[index][name] = blocks[index].get(name, "") + text
+            elif text:  # a cut-off input is stored too, but the loop never runs it
+                is_cut = self.stop_reason != "tool_use"
+                blocks[index]["input"] = dict(from_json(text, allow_partial=is_cut))
+        return list(filter(_is_whole, blocks.values()))
+
+    def tokens(self, long_cache: bool, output: int | None = None) -> TokenUsage | None:
+        usage = self.usage
+        plain, output = usage.get("input_tokens") or 0, output or usage.get("output_tokens")
+        read = usage.get("cache_read_input_tokens") or 0
+        written = usage.get("cache_creation_input_tokens") or 0
+        if output is None or not plain + read + written:
+            return None
+        written_1h = written if long_cache else 0
+        if by_life := usage.get("cache_creation"):
+            written_1h = min(written, by_life["ephemeral_1h_input_tokens"])
+        return TokenUsage(
+            plain=plain,
+            read=read,
+            written=written,
+            written_1h=written_1h,
+            output=output,
+            region=usage.get("inference_geo"),
+            fast=usage.get("speed") == "fast",
+            web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
+        )
+
+
+def _is_whole(block: ContentBlock) -> bool:
+    if block["type"] == "text":
+        return bool(block["text"].strip())
+    return block["type"] != "thinking" or bool(block.get("signature"))

@@ -1,0 +1,83 @@
+"""The loop's model, in whichever wire format serves it."""
+
+import functools
+from collections import deque
+from collections.abc import Callable
+
+from agents.budget import HIGHEST_OUTPUT_LIMIT, Bill, Quote, output_limit
+from agents.conversation import Conversation
+from agents.failures import Outage
+from agents.journal import Reply
+from agents.models import anthropic, openai_chat, openai_responses
+from agents.models.endpoints import Api, Endpoint, api_of
+from agents.models.exchange import Exchange, Terms, refusal
+from agents.models.prices import Price, StatedModel
+from agents.models.sdks import client_of, sdk_of
+from agents.models.wire import Wire
+
+DEFAULT_WINDOW = 128_000
+WIRES: dict[Api, Wire] = {
+    "anthropic": anthropic,
+    "openai-chat": openai_chat,
+    "openai-responses": openai_responses,
+}
+
+
+@functools.cache
+def _served_limits(endpoint: Endpoint, api_key: str, model: str) -> tuple[int | None, int | None]:
+    """The context window and the longest reply, where the server tells them."""
+    if endpoint != Endpoint.ANTHROPIC:
+        return None, None
+    try:
+        served = client_of(endpoint, api_key).models.retrieve(model, timeout=10)
+    except sdk_of(endpoint).APIError:  # local servers often lack this route
+        return None, None
+    return getattr(served, "max_input_tokens", None), getattr(served, "max_tokens", None)
+
+
+def accepts_key(api_key: str, model: str, api: Api = "anthropic") -> bool:
+    """Check the API key at no cost. False if the server cannot tell; raises if it refuses."""
+    endpoint = Endpoint.of(api)
+    sdk = sdk_of(endpoint)
+    try:
+        client_of(endpoint, api_key).models.retrieve(model, timeout=10)
+    except (sdk.AuthenticationError, sdk.PermissionDeniedError) as error:
+        raise refusal(WIRES[api], error.response) from error
+    except sdk.APIConnectionError as error:
+        advice = f"Check the network and {endpoint.url_variable}."
+        raise Outage(f"{error.request.url.host} cannot be reached. {advice}", Bill()) from error
+    except sdk.APIError:
+        return False
+    return True
+
+
+class ApiModel:
+    def __init__(
+        self,
+        name: str,
+        stated: StatedModel,
+        api_key: str,
+        long_cache: Callable[[], bool],
+        interrupt: Callable[[], None],
+        effort: str = "",
+    ) -> None:
+        self.name = name
+        self._wire = WIRES[api_of(name, stated.api)]
+        self._price = Price(name, stated)
+        self._key, self._effort, self._interrupt = api_key, effort, interrupt
+        self._long_cache = long_cache if self._wire is anthropic else lambda: False
+        window, longest_reply = _served_limits(self._wire.ENDPOINT, api_key, name)
+        self.window = stated.context_window or window or self._price.listed_window or DEFAULT_WINDOW
+        self._longest_reply = min(longest_reply or HIGHEST_OUTPUT_LIMIT, self.window // 4)
+
+    def quote(self, conversation: Conversation) -> Quote:
+        max_tokens = min(output_limit(conversation.cut_replies), self._longest_reply)
+        return self._price.quote(conversation.token_bound, max_tokens, self._long_cache())
+
+    def ask(self, conversation: Conversation, max_tokens: int) -> tuple[Reply, Bill]:
+        long_cache, quote = self._long_cache(), self.quote(conversation)
+        body = {"model": self.name} | self._wire.request(conversation, self._effort, long_cache)
+        terms = Terms(self._price, quote, conversation.token_bound, max_tokens, long_cache)
+        exchange = Exchange(self._wire, self._key, body, terms, self._interrupt)
+        deque(exchange.stream(), maxlen=0)
+        return exchange.outcome

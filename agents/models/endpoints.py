@@ -1,0 +1,31 @@
+"""Which API a model is reached through, and the variables that give its address and key."""
+
+import re
+from enum import StrEnum
+from typing import Literal
+
+Api = Literal["anthropic", "openai-chat", "openai-responses"]
+
+# gpt-oss is served only by others, each at its own price.
+SERVED_BY_OPENAI = re.compile(r"gpt-(?!oss)|o\d|codex-")
+
+
+class Endpoint(StrEnum):
+    ANTHROPIC = "anthropic"
+    OPENAI = "openai"
+
+    @staticmethod
+    def of(api: Api) -> "Endpoint":
+        return Endpoint.ANTHROPIC if api == "anthropic" else Endpoint.OPENAI
+
+    @property
+    def key_variable(self) -> str:
+        return f"{self.name}_API_KEY"
+
+    @property
+    def url_variable(self) -> str:
+        return f"{self.name}_BASE_URL"
+
+
+def api_of(model: str, stated: Api | None) -> Api:
+    return stated or ("openai-responses" if SERVED_BY_OPENAI.match(model) else "anthropic")

@@ -1,0 +1,60 @@
+"""A run whose meter is served in this process, and a client that plays its engine."""
+
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+
+from devorch.execution.claims import claim
+from devorch.execution.metering import metered
+from devorch.execution.run_context import RunContext
+from devorch.runtime.leases import Lease
+
+SCHEMA = {"type": "object"}
+ASK = {"role": "user", "content": "# Task a: Do it."}
+MESSAGES, CHAT, RESPONSES = "/v1/messages", "/v1/chat/completions", "/v1/responses"
+REQUESTS = {
+    MESSAGES: {
+        "model": "claude-sonnet-5-5",
+        "max_tokens": 128_000,
+        "messages": [ASK],
+        "tools": [{"name": "terminal", "input_schema": SCHEMA}],
+    },
+    CHAT: {
+        "model": "house-coder",
+        "messages": [ASK],
+        "tools": [{"type": "function", "function": {"name": "terminal", "parameters": SCHEMA}}],
+    },
+    RESPONSES: {
+        "model": "gpt-5.2",
+        "input": [ASK],
+        "tools": [{"type": "function", "name": "terminal", "parameters": SCHEMA}],
+    },
+}
+HOUSE = {"house-coder": {"api": "openai-chat", "input": 2, "output": 10, "cache_read": 0.5}}
+
+
+class Engine:
+    def __init__(self, meter, client, route):
+        self.meter, self.client, self.route = meter, client, route
+
+    def ask(self, **fields):
+        return self.client.post(self.route, json=REQUESTS[self.route] | {"stream": True} | fields)
+
+
+@contextmanager
+def engine_of(shop, route=MESSAGES, budget=5, iterations=1000, **options):
+    """The project is not attended, so the workers leave its run alone."""
+    shop.load("a", model=REQUESTS[route]["model"], models=HOUSE, limits={"task_budget": budget})
+    shop.activate(impl="real")
+    claim(shop.agent().pk)
+    with Lease.acquire(shop.project.runs.all()) as lease, tempfile.TemporaryDirectory() as folder:
+        socket = Path(folder, "meter")
+        with metered(RunContext(lease), socket, iterations=iterations, **options) as meter:
+            transport = httpx2.HTTPTransport(uds=str(socket))
+            key = {"authorization": f"Bearer {meter.token}"}
+            with httpx2.Client(
+                transport=transport, base_url="http://meter", headers=key, timeout=60
+            ) as client:
+                yield Engine(meter, client, route)
