@@ -1,11 +1,12 @@
 """What the meter does with each call: allow it, bound it, reserve, pass it on, and settle."""
 
-import json
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
+
+from pydantic_core import to_json
 
 from agents.budget import Bill, Quote, output_limit
 from agents.failures import ModelFailure, NoAccess, Outage
@@ -135,7 +136,7 @@ class Meter:
             raise NotAllowed(str(error)) from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None
-        long_cache = '"ttl": "1h"' in json.dumps(body)
+        long_cache = b'"ttl":"1h"' in to_json(body)  # the quotes in a text are escaped
         is_turn = bool(body.get("tools"))
         with self._changed:
             while True:

@@ -5,12 +5,13 @@ measured against one that the API has counted: that count, and a token for each 
 """
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from pydantic_core import to_json
 
 from agents.conversation import ENTRY_OVERHEAD, PROMPT_OVERHEAD, tokens_known_after
 from agents.journal import Reply
@@ -47,7 +48,7 @@ class Measured:
         self._most: dict[str, int] = {}  # tokens, by digest
         self._deferred = 0
         for part in parts:
-            text = json.dumps(part.content, ensure_ascii=False, separators=(",", ":")).encode()
+            text = to_json(part.content)
             most = (part.images * image_tokens or len(text)) + ENTRY_OVERHEAD
             if part.is_deferred:
                 self._deferred += most

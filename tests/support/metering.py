@@ -2,10 +2,12 @@
 
 import tempfile
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
 
+from agents.meter.calls import Meter
 from devorch.execution.claims import claim
 from devorch.execution.metering import metered
 from devorch.execution.run_context import RunContext
@@ -35,9 +37,12 @@ REQUESTS = {
 HOUSE = {"house-coder": {"api": "openai-chat", "input": 2, "output": 10, "cache_read": 0.5}}
 
 
+@dataclass
 class Engine:
-    def __init__(self, meter, client, route):
-        self.meter, self.client, self.route = meter, client, route
+    meter: Meter
+    socket: Path
+    client: httpx2.Client
+    route: str
 
     def ask(self, **fields):
         return self.client.post(self.route, json=REQUESTS[self.route] | {"stream": True} | fields)
@@ -57,4 +62,4 @@ def engine_of(shop, route=MESSAGES, budget=5, iterations=1000, **options):
             with httpx2.Client(
                 transport=transport, base_url="http://meter", headers=key, timeout=60
             ) as client:
-                yield Engine(meter, client, route)
+                yield Engine(meter, socket, client, route)
