@@ -78,6 +78,7 @@ RENAMED = {
     "devorch.operations.crew:Crew": "devorch.operations.child_processes:ChildProcesses",
     "devorch.review.opening:open_pr": "devorch.review.opening:open_pull(bench=ctx)",
     "devorch.review.providers": "devorch.execution.providers",
+    "devorch.review.pulls:promote": "devorch.review.promotion:promote",
     "devorch.review.queue": "devorch.merging.queue",
     "devorch.review.standing": "devorch.review.outside_changes",
     "devorch.review.standing:catch_up": "devorch.review.outside_changes:catch_up(standing=status)",

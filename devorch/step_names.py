@@ -20,6 +20,8 @@ class Step(StrEnum):
     CLEAN_UP_PROJECT = "clean_up_project"
     POLL = "poll"
     POLL_PROJECT = "poll_project"
+    LOOK_AT_REPOSITORY = "look_at_repository"
+    DELETE_BRANCHES = "delete_branches"
     CHECK_HOLD = "check_hold"
     NOTIFY = "notify"
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from celery import signals
 from celery.exceptions import Ignore
+from django.conf import settings
 from django.db import connection
 
 from devorch.celery import app
@@ -14,14 +15,20 @@ from devorch.execution.step_runner import run_step
 from devorch.execution.work import run_agent
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
-from devorch.operations import hold_checks, notifications
-from devorch.review import polling
+from devorch.operations import hold_checks, notifications, summary
+from devorch.review import integration, merged_branches, polling, upkeep
 from devorch.review.opening import open_pull
 from devorch.runtime import dispatch
 from devorch.step_names import Step
 
+
+def _prepare(ctx: RunContext) -> None:
+    integration.wait_for_catch_up(ctx)
+    prepare_worktree(ctx)
+
+
 CHAIN: dict[Run.Step, Callable[[RunContext], None]] = {
-    Run.Step.PREPARE: prepare_worktree,
+    Run.Step.PREPARE: _prepare,
     Run.Step.WORK: run_agent,
     Run.Step.COMMIT: deliver.commit_tree,
     Run.Step.PUSH: deliver.push_commit,
@@ -58,6 +65,8 @@ def merge_with_suite(queue_id: int) -> None:
 @app.task(name=Step.RECONCILE)
 def reconcile() -> None:
     reconciler.reconcile()
+    if not settings.ENV.on_demand:  # the `devorch run` that started these workers prints its own
+        summary.announce_ends()
 
 
 @app.task(name=Step.CLEAN_UP)
@@ -74,6 +83,8 @@ def clean_up_project(project_id: int) -> None:
 
 @app.task(name=Step.POLL)
 def poll() -> None:
+    for project_id in upkeep.projects_to_look_at().values_list("pk", flat=True):
+        dispatch.send(Step.LOOK_AT_REPOSITORY, project_id)
     for project_id in Project.objects.exclude(github_repo="").values_list("pk", flat=True):
         dispatch.send(Step.POLL_PROJECT, project_id)
 
@@ -82,6 +93,18 @@ def poll() -> None:
 def poll_project(project_id: int) -> None:
     for project in Project.objects.filter(pk=project_id).exclude(github_repo=""):
         polling.poll(project)
+
+
+@app.task(name=Step.LOOK_AT_REPOSITORY)
+def look_at_repository(project_id: int) -> None:
+    for project in Project.objects.filter(pk=project_id):
+        upkeep.look_at_repository(project)
+
+
+@app.task(name=Step.DELETE_BRANCHES)
+def delete_branches(project_id: int) -> None:
+    for project in Project.objects.filter(pk=project_id):
+        merged_branches.delete_merged_branches(project)
 
 
 @app.task(name=Step.CHECK_HOLD)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from agents.proof.base import Base, failures_of
 from agents.proof.completeness import was_made
+from agents.proof.incoming import Incoming
 from agents.proof.paths import is_test_file
 from agents.proof.runs import Runs
 from agents.proof.verdict import SuiteRun
@@ -28,6 +29,7 @@ class Candidate:
     These refuse the tree last, so that it is known whether they are all that is wrong with it.
     """
     mask: Masker = field(default_factory=Masker)
+    incoming: Incoming | None = None
 
     @property
     def recipe(self) -> Recipe:
@@ -39,11 +41,18 @@ class Candidate:
 
     @cached_property
     def changes(self) -> list[Change]:
-        return self.workspace.changes(self.base.commit, self.tree)
+        """The author's own."""
+        changes = self.workspace.changes(self.base.commit, self.tree)
+        if self.incoming is None:
+            return changes
+        own = self.incoming.resolved_by_hand(self.tree)
+        return [change for change in changes if change.path in own]
 
     @cached_property
     def added_lines(self) -> dict[str, dict[int, str]]:
-        return added_lines(self.workspace, self.base.commit, self.tree)
+        added = added_lines(self.workspace, self.base.commit, self.tree)
+        own = {change.path for change in self.changes}
+        return {path: lines for path, lines in added.items() if path in own}
 
     @cached_property
     def test_changes(self) -> list[Change]:

@@ -21,6 +21,7 @@ from agents.proof.evidence import (
     silencing,
     suite,
 )
+from agents.proof.incoming import Incoming
 from agents.proof.runs import GreenCache, Runs
 from agents.proof.verdict import BaseRed, Proof, Refusal
 from agents.recipe import Recipe, SetupFailed
@@ -74,9 +75,15 @@ class Prover:
         *,
         acceptance: str = "",
         evidence: Sequence[Evidence] = FOR_A_TASK,
+        brings_in: str = "",
     ) -> Proof | Refusal:
-        """`base` is the commit to compare with. Tests may be lost or bent only with a `reason`."""
+        """`base` is the commit to compare with. Tests may be lost or bent only with a `reason`.
+
+        `brings_in` is the tip of a branch that the tree merges into the base.
+        """
         candidate = Candidate(self._runs, tree, self.base(base), reason, acceptance, mask=self.mask)
+        if brings_in:
+            candidate.incoming = Incoming(candidate.base, brings_in)
         proof = Proof.begun(tree, self.recipe.test)
         try:
             for examine in evidence:

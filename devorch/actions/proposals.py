@@ -35,6 +35,17 @@ def judge(
     return decide(request, grants)
 
 
+def following_agent(project: Project) -> Agent | None:
+    """Where the base is an integration branch, the agent under whose rights it is kept up."""
+    if project.base == project.default_branch:
+        return None
+    merge = Request(ActionType.GIT_MERGE, branch=project.base)
+    agents = project.agents.exclude(status=Agent.Status.RETIRED).order_by("-impl", "pk")
+    return next(
+        (a for a in agents if judge(project, a, merge).verdict is Verdict.AUTO_APPROVE), None
+    )
+
+
 def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
     """A person's word on this agent, then on the project, then what activation seeded."""
     own = Autonomy.objects.filter(agent=agent.pk, action_type=action)

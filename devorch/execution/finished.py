@@ -33,7 +33,9 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
     before, mask = read_proof(earlier.proof), masker_of(ctx.recipe)
     prover = prover_of(ctx.project, workspace, ctx.lease.check_or_hand_off)
     reason = before.reason if before else ""
-    verdict = prover.prove(tree, run.base_commit, reason, acceptance=ctx.task.acceptance)
+    verdict = prover.prove(
+        tree, run.base_commit, reason, acceptance=ctx.task.acceptance, brings_in=ctx.task.brings_in
+    )
     if isinstance(verdict, BaseRed):
         raise base_red.stop(ctx, prover.base(run.base_commit))
     if isinstance(verdict, Refusal):

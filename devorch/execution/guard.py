@@ -39,8 +39,8 @@ def caution_about_push(run: Run, workspace: Workspace) -> str:
     patterns = (*globs, *(glob.replace("**/", "") for glob in globs))  # `**/` may be no folder
     changes = workspace.changes(run.base_commit, run.commit)
     paths = {change.path for change in changes if matches(change.path, patterns)}
-    if paths and run.branch_tip:
-        paths &= {change.path for change in workspace.changes(run.branch_tip, run.commit)}
+    for pushed in filter(None, (run.branch_tip, run.task.brings_in) if paths else ()):
+        paths &= {change.path for change in workspace.changes(pushed, run.commit)}
     if not paths:
         return ""
     more = f" and {len(paths) - NAMED:,} more" if len(paths) > NAMED else ""

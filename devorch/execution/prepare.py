@@ -27,10 +27,8 @@ def prepare_worktree(ctx: RunContext) -> None:
         readiness.check_machine(ctx.project, ctx.run.model)
         readiness.check_test_command(ctx.project)
         readiness.check_price(ctx.project, ctx.run.model)
-    elif ctx.task.runs.filter(impl=Agent.Impl.REAL).exclude(snapshot="").exists():
-        reason = "A real agent began this task, and the noop agent cannot prove its work."
-        way_on = "Way on:\nActivate the real agent and unblock the task, or cancel it."
-        raise TaskBlocked("needs_real_agent", Task.Origin.POLICY, reason, way_on)
+    else:
+        _check_noop_can_do_it(ctx.task)
     _check_delivery(ctx)
     _choose_start(ctx)
     if ctx.is_real:
@@ -38,6 +36,17 @@ def prepare_worktree(ctx: RunContext) -> None:
     with ctx.worktree() as worktree:
         ctx.restore(worktree)
     ctx.advance()
+
+
+def _check_noop_can_do_it(task: Task) -> None:
+    if task.brings_in:
+        reason = "The noop agent cannot finish a merge."
+    elif task.runs.filter(impl=Agent.Impl.REAL).exclude(snapshot="").exists():
+        reason = "A real agent began this task, and the noop agent cannot prove its work."
+    else:
+        return
+    way_on = "Way on:\nActivate the real agent and unblock the task, or cancel it."
+    raise TaskBlocked("needs_real_agent", Task.Origin.POLICY, reason, way_on)
 
 
 def _check_delivery(ctx: RunContext) -> None:
@@ -59,12 +68,14 @@ def _choose_start(ctx: RunContext) -> None:
 
     saved = _saved_work(ctx, tip)
     work, left_over = _off_dropped_commits(ctx, _distinct_work(ctx, saved, tip), base)
-    start, conflicts = _merge_all(workspace, work, base)
+    incoming = [task.brings_in] if task.brings_in else []
+    start, conflicts = _merge_all(workspace, [*work, *incoming], base)
     conflicts = sorted({*left_over, *conflicts})
 
     parents = [base]  # alone, it makes the push replace a tip that holds dropped commits
     if tip and not workspace.contains(base, tip) and not _dropped(ctx, tip, base):
         parents = [tip] if workspace.contains(tip, base) else [tip, base]
+    parents += [commit for commit in incoming if not workspace.contains(parents[0], commit)]
     with ctx.fenced():
         others = ctx.project.runs.live().exclude(pk=run.pk).values_list("branch", flat=True)
         branch = task.branch if is_pushed else free_branch(task.key, {*branches.heads, *others})

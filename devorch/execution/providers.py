@@ -7,7 +7,7 @@ from django.conf import settings
 from devorch.execution import readiness
 from devorch.models import Project, PullRequest
 from gitops.providers import Provider, Pull
-from gitops.providers.local import LocalProvider
+from gitops.providers.local import LocalProvider, PinnedProvider
 from gitops.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 def provider_of(project: Project, workspace: Workspace) -> Provider:
     return github_of(project, workspace) if project.github_repo else LocalProvider(workspace)
+
+
+def provider_for(pull: PullRequest, workspace: Workspace) -> Provider:
+    return PinnedProvider(workspace) if pull.is_catch_up else provider_of(pull.project, workspace)
 
 
 def github_of(project: Project, workspace: Workspace) -> "GitHubProvider":

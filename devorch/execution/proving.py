@@ -78,7 +78,7 @@ class Proving:
             undelivered = self._worktree.submodule_changes()
         except GitError as error:
             return Refusal("unstorable", f"git cannot store your files as they are. {error}")
-        if tree == ctx.workspace.tree_of(run.base_commit):
+        if tree == ctx.workspace.tree_of(run.base_commit) and not ctx.task.brings_in:
             advice = "If the task needs none, say so with report_blocked."
             return Refusal("no_change", f"There is no change: the files equal the base's. {advice}")
         pull = ctx.task.pulls.filter(state=PullRequest.State.OPEN).first()
@@ -87,7 +87,13 @@ class Proving:
 
         ctx.tell("dev.proving", "reported done, and devorch runs the suite")
         started = time.monotonic()
-        verdict = self._prover.prove(tree, run.base_commit, reason, acceptance=ctx.task.acceptance)
+        verdict = self._prover.prove(
+            tree,
+            run.base_commit,
+            reason,
+            acceptance=ctx.task.acceptance,
+            brings_in=ctx.task.brings_in,
+        )
         self.suite_is_slow |= time.monotonic() - started > SHORT_CACHE_SECONDS
         left_out = [sanitize(path) for path in undelivered]
         if isinstance(verdict, Proof):

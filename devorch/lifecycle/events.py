@@ -10,6 +10,7 @@ from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 
 NEEDS_A_PERSON = ("task.blocked", "action.pending", "dev.paused", "execution.low_disk")
+NOTIFIED = (*NEEDS_A_PERSON, "execution.summary")
 
 
 def emit(
@@ -25,5 +26,5 @@ def emit(
     event = Event.objects.create(
         project=project, kind=kind, text=text, task=task, agent=agent, actor=actor
     )
-    if kind in NEEDS_A_PERSON and settings.ENV.webhook_url:
+    if kind in NOTIFIED and settings.ENV.webhook_url:
         dispatch.send(Step.NOTIFY, Notification.objects.create(event=event).pk)

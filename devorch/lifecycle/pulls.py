@@ -22,5 +22,8 @@ def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> Non
 def mark_merged(pull: PullRequest, merge_sha: str) -> None:
     ActionMoves.EXECUTE.apply(pull.actions.all())
     supersede(pull.actions.all())
-    PullMoves.MERGE.require(pull, merge_sha=merge_sha, notice="")
+    is_our_branch = pull.run_id is not None
+    PullMoves.MERGE.require(pull, merge_sha=merge_sha, notice="", deletion_is_due=is_our_branch)
+    if is_our_branch:
+        dispatch.send(Step.DELETE_BRANCHES, pull.project_id)
     emit(pull.project, "pr.merged", f"{pull} was merged into {pull.target}.", task=pull.task)

@@ -118,11 +118,17 @@ def finish_pull(pull: PullRequest, merge_sha: str) -> None:
     """It is merged, by whatever hand."""
     mark_merged(pull, merge_sha)
     if pull.task:
-        task = lock_task(pull.task)
-        end_run(task, Run.Outcome.CANCELLED)
-        TaskMoves.FINISH.require(task, **NOT_BLOCKED)
-        emit(pull.project, "task.done", f"Task {task} is done.", task=task)
-        dispatch.wake(pull.project)
+        finish_task(lock_task(pull.task), f"Task {pull.task} is done.")
+
+
+def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:
+    supersede(task.actions.exclude(pull=None))  # first, since a merge that is landing refuses
+    end_run(task, Run.Outcome.CANCELLED)
+    for pull in task.pulls.filter(state=PullRequest.State.OPEN):
+        close_pull(pull, "Its task was finished without it.", actor)
+    TaskMoves.FINISH.require(task, **NOT_BLOCKED)
+    emit(task.project, "task.done", sentence, task=task, actor=actor)
+    dispatch.wake(task.project)
 
 
 def cancel(task: Task, actor: User) -> None:

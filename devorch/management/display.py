@@ -148,7 +148,9 @@ def review_hint(pull: PullRequest) -> str:
 
 def _other_pulls(project: Project) -> Iterator[str]:
     pulls = project.pulls.filter(state=PullRequest.State.OPEN).exclude(actions__status="pending")
-    return (f"{pull}: {pull.title}" for pull in pulls.order_by("number"))
+    for pull in pulls.order_by("number"):
+        place = pull.place_in_queue
+        yield f"{pull}: {pull.title}" + (f" (number {place} in the merge queue)" if place else "")
 
 
 def _not_started(project: Project) -> Iterator[str]:

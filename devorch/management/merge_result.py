@@ -4,6 +4,7 @@ from devorch.errors import Refused
 from devorch.execution import holds
 from devorch.models import Action, Hold, PullRequest, Task
 from devorch.operations.watching import watching
+from devorch.review.merged_branches import delete_merged_branches
 from devorch.runtime.locks import project_lock
 
 
@@ -27,6 +28,7 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
     lasting = unreachable.filter(needs_person=True)
     with watching(project, with_agents=False) as watch:
         watch.wait_until(lambda: not ours.open().exists() or lasting.exists())
+    delete_merged_branches(project)
     held, merged, failures = lasting.first(), [], []
     for action in ours.select_related("pull__task").order_by("pk"):
         pull = action.pull

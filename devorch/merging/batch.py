@@ -27,4 +27,5 @@ def suspect(batch: list[Action]) -> None:
 
 def _goes_alone(action: Action) -> bool:
     is_approved = action.status != Action.Status.PENDING
-    return not is_approved or action.attempts >= ATTEMPTS_BEFORE_GOING_ALONE
+    has_no_task = action.task_id is None  # a promotion or a catch-up, which has rules of its own
+    return not is_approved or has_no_task or action.attempts >= ATTEMPTS_BEFORE_GOING_ALONE

@@ -38,7 +38,7 @@ def _merge_onto(turn: Turn, onto: str) -> Built | Conflict | TargetRewritten:
         return Conflict(merged.conflicts)
     message = f"Merge {pull}: {pull.title}\n\nApproved-by: {action.decided_by or action.rule}\n"
     parents = [onto, action.sha]
-    if turn.is_approved and not turn.project.github_repo:
+    if turn.is_approved and pull.provider_number is None:
         commit = signatures.commit(
             turn.project, workspace, merged.tree, parents, message, task=pull.task
         )

@@ -12,8 +12,9 @@ from devorch.execution import holds
 from devorch.lifecycle.events import emit
 from devorch.merging import outcomes
 from devorch.merging.turn import Turn
+from devorch.review.integration import hand_to_agent
 from devorch.review.opening import body_of_head, propose_merge
-from devorch.review.pulls import rebase_advice
+from devorch.review.promotion import rebase_advice
 from devorch.runtime.masking import sanitize
 
 NOT_AN_ATTEMPT = {"attempts": F("attempts") - 1}
@@ -90,12 +91,19 @@ def _send_back(turn: Turn, reason: str, evidence: str) -> None:
     if task := turn.pull.task:
         _explain(turn, f"{reason}\n{evidence}")
         lifecycle.send_back(lifecycle.lock_task(task), reason, evidence)
+    elif turn.pull.is_catch_up:
+        _explain(turn, f"{reason}\n{evidence}")
+        hand_to_agent(turn.pull, reason, evidence)
     else:
         _fail(turn, f"{reason}\n{evidence}")
 
 
 def _start_over(turn: Turn, dropped: list[str]) -> None:
     pull = turn.pull
+    if pull.is_catch_up:
+        _explain(turn, f"{pull.target} was rewritten.")
+        lifecycle.close_pull(pull, pull.notice)
+        return
     if pull.task is None:
         _fail(turn, rebase_advice(pull.branch, pull.target, dropped))
         return

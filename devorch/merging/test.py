@@ -41,12 +41,14 @@ def test(
         return NeedsSuite()
 
     reason = "Compared below with what the PR declared."
-    verdict = _prove(turn, built.tree, stack[0].onto, reason, evidence=FOR_A_MERGE)
+    brings_in = next(filter(None, (each.brings_in for each in pulls)), "")
+    onto = stack[0].onto
+    verdict = _prove(turn, built.tree, onto, reason, evidence=FOR_A_MERGE, brings_in=brings_in)
     if isinstance(verdict, BaseRed):  # no agent is paid to look at what it did not break
         return Failed(_target_is_red(turn, verdict))
     if isinstance(verdict, Refusal):
         return Retry(verdict.message) if _could_not_start(verdict) else Red(verdict.message)
-    if not stack[1:] and pull.run is None:
+    if pull.run is None and not pull.is_catch_up:
         # A promotion lists what its own PRs lost, and a person approves it.
         return Green(turn.prover.recipe)
     proofs = (read_proof(each.proof or (each.run and each.run.proof)) for each in pulls)
@@ -74,7 +76,9 @@ def test_head(turn: Turn, may_run_suite: bool) -> HeadTested | NeedsSuite:
     reason = earlier.reason if earlier else ""
     reason = reason or "None: a person changed the branch."
     acceptance = pull.task.acceptance if pull.task else ""
-    verdict = _prove(turn, tree, pull.base_sha, reason, acceptance=acceptance)
+    verdict = _prove(
+        turn, tree, pull.base_sha, reason, acceptance=acceptance, brings_in=pull.brings_in
+    )
     if isinstance(verdict, Proof):
         described = replace(as_pull(pull), body=body_of_head(pull, verdict))
         turn.provider.publish(described, verdict.status_line)

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from agents.proof.prover import Prover
 from devorch.execution.provers import prover_of
-from devorch.execution.providers import provider_of
+from devorch.execution.providers import provider_for
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, MergeQueue
 from devorch.runtime.leases import Lease
@@ -21,7 +21,7 @@ class Turn:
     def __init__(self, lease: Lease[MergeQueue], action: Action) -> None:
         assert action.pull
         self.lease, self.action, self.pull = lease, action, action.pull
-        self.project = lease.row.project
+        self.project = self.pull.project = lease.row.project
         # A merge that waits for a person has a turn only to get its new head tested.
         self.is_approved = action.status != Action.Status.PENDING
 
@@ -31,7 +31,7 @@ class Turn:
 
     @cached_property
     def provider(self) -> Provider:
-        return provider_of(self.project, self.workspace)
+        return provider_for(self.pull, self.workspace)
 
     @cached_property
     def prover(self) -> Prover:

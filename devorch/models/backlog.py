@@ -97,6 +97,8 @@ class Task(Loaded):
     feedback = models.TextField(blank=True, editable=False)  # for the next run
     corrections = models.IntegerField(default=0, editable=False)  # since a person last stepped in
     branch = models.CharField(max_length=255, blank=True, editable=False)  # once it was pushed
+    # Where the task is to finish a catch-up: the default branch's commit that it merges.
+    brings_in = models.CharField(max_length=64, blank=True, editable=False)
 
     # The most that `spent_micros` may reach. Empty until a claim fills in the agent's allowance.
     budget_micros = models.BigIntegerField(null=True, editable=False)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 from devorch.models.base import Loaded, choices
 from gitops.remote import Branches
@@ -66,6 +67,7 @@ class Project(Loaded):
     state = models.CharField(choices=State, default=State.INACTIVE, editable=False)
     claims_held_for = models.TextField(blank=True, editable=False)
     attended_until = models.DateTimeField(null=True, editable=False)  # by a `devorch run`
+    summarised_at = models.DateTimeField(default=timezone.now, editable=False)
     spent_micros = models.BigIntegerField(default=0, editable=False)
 
     def __str__(self) -> str:

@@ -21,7 +21,8 @@ class PullRequest(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="pulls")
     number = models.IntegerField()
-    # A promotion has neither a task nor a run.
+    # A promotion has neither a task nor a run, and nor has a catch-up.
+    is_catch_up = models.BooleanField(default=False)  # of the integration branch with the default
     task = models.ForeignKey(Task, models.CASCADE, null=True, related_name="pulls")
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
     state = models.CharField(choices=State, default=State.OPEN)
@@ -42,6 +43,7 @@ class PullRequest(models.Model):
     url = models.URLField(max_length=500, blank=True)
     seen_reviews = models.JSONField(default=list)
     close_is_due = models.BooleanField(default=False)  # closed here, and not yet at the provider
+    deletion_is_due = models.BooleanField(default=False)  # merged, and its branch is still there
 
     class Meta:
         constraints = [
@@ -62,6 +64,11 @@ class PullRequest(models.Model):
         if self.run and self.run.commit == self.head_sha:
             proof = self.run.proof
         return proof
+
+    @property
+    def brings_in(self) -> str:
+        """The default branch's commit, if this PR exists to merge that. It cannot be squashed."""
+        return self.head_sha if self.is_catch_up else self.task.brings_in if self.task else ""
 
     @property
     def place_in_queue(self) -> int | None:

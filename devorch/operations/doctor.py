@@ -34,6 +34,7 @@ from devorch.runtime.database import UNREACHABLE, migrate_if_needed
 from gitops.errors import GitError
 from gitops.providers import TryLater
 from gitops.runner import Git
+from gitops.upstream import lag_warning
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
 SANDBOX_ADVICE = (
@@ -71,6 +72,10 @@ class Doctor:
         yield self._try("sandbox", self._sandbox)
         if self.file and not self.failed & {"git", "database"}:
             yield self._try("project", self._read_project)
+        if self.project.slug and (
+            lag := lag_warning(self.project.repo, self.project.default_branch)
+        ):
+            yield Finding("checkout", "note", lag)
         yield self._try("key", self._key)
         yield self._try("price", self._price)
         if self.project.github_repo:

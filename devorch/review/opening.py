@@ -6,7 +6,7 @@ from django.db.models import Max
 
 from agents.proof.verdict import PROOF, Proof, read_proof
 from devorch import lifecycle
-from devorch.actions.proposals import denial, propose
+from devorch.actions.proposals import denial, following_agent, propose
 from devorch.execution.providers import as_pull, provider_of
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle.events import emit
@@ -76,7 +76,7 @@ def propose_merge(pull: PullRequest, caution: str = "") -> None:
     lifecycle.supersede(pull.actions.all())
     project = pull.project
     queue, _ = project.merge_queues.get_or_create(target=pull.target)
-    agent = pull.run.agent if pull.run else None
+    agent = pull.run.agent if pull.run else following_agent(project) if pull.is_catch_up else None
     request = merge_request(pull, caution)
     action = propose(
         project, agent, request, pull=pull, task=pull.task, queue=queue, sha=pull.head_sha

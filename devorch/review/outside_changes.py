@@ -2,7 +2,7 @@
 
 from devorch import lifecycle
 from devorch.errors import BadInput
-from devorch.execution.providers import as_pull, provider_of
+from devorch.execution.providers import as_pull, provider_for
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import PullRequest, Task
@@ -23,7 +23,7 @@ def refresh(pull: PullRequest) -> str:
         return ""
     try:
         workspace = workspace_of(pull.project, release_connection)
-        status = provider_of(pull.project, workspace).inspect(as_pull(pull))
+        status = provider_for(pull, workspace).inspect(as_pull(pull))
         base = base_of(pull, status, workspace)
     except (GitError, TryLater, BadInput) as error:
         return f"{pull.branch} could not be checked, and may have moved since. {error}"
@@ -73,6 +73,8 @@ def catch_up(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
 def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
     what = "moved to a new head" if status.target == pull.target else "got a new target"
     pull.notice = f"It {what} outside devorch. An earlier approval no longer counts."
+    if pull.task is None:
+        pull.notice += " Promote again, so that its list of tasks is current."
     pull.add_caution(f"it {what}")
     pull.head_sha, pull.target, pull.base_sha = status.head, status.target, base
     pull.head_proof = None

@@ -30,3 +30,17 @@ class LocalProvider:
 
     def close(self, pull: Pull) -> None:
         """The branch stays, so that closing loses nothing."""
+
+
+class PinnedProvider(LocalProvider):
+    """For merging one commit of a branch that others go on pushing to.
+
+    It uses no forge, where updating such a PR would merge its target into that branch.
+    """
+
+    def inspect(self, pull: Pull) -> PullStatus:
+        status = super().inspect(pull)
+        if status.state != "open":
+            return status
+        was_dropped = not self.workspace.contains(status.head, pull.head)
+        return PullStatus("closed" if was_dropped else "open", pull.head, pull.target)

@@ -10,6 +10,7 @@ from django.core.management import call_command
 from devorch.actions.approvals import approve
 from devorch.errors import Refused
 from devorch.review import pulls
+from devorch.review.promotion import promote
 from tests.support.replies import done, give_up, write
 from tests.support.repo import NO_BUGS
 
@@ -156,16 +157,16 @@ def test_a_promotion_does_not_bring_back_a_dropped_commit(shop):
     dropped = shop.repo.commit({"private.txt": ""})
     shop.repo.git("branch", "night")
     shop.run("a", impl="noop", **OVERNIGHT)
-    promotion = pulls.promote(shop.owner, shop.project)
+    promotion = promote(shop.owner, shop.project)
     drop_last_commit(shop.repo)
     approve(shop.owner, shop.pending())
     shop.settle()
     assert shop.repo.files() == {"README.md"}
     with pytest.raises(Refused, match=f"git rebase --onto main {dropped[:12]} night"):
-        pulls.promote(shop.owner, shop.project)
+        promote(shop.owner, shop.project)
 
     shop.repo.git("rebase", "--onto", "main", dropped, "night")
-    assert pulls.promote(shop.owner, shop.project) == promotion
+    assert promote(shop.owner, shop.project) == promotion
     approve(shop.owner, shop.pending())
     shop.settle()
     assert ever_held(shop.repo, "main") == {"README.md", "NOOP-a.md"}

@@ -8,6 +8,7 @@ from devorch.actions.approvals import approve, deny
 from devorch.backlog import tasks
 from devorch.errors import Refused
 from devorch.review import pulls
+from devorch.review.promotion import promote
 from tests.support.replies import done, give_up, sh, write
 from tests.support.servers import wait_for
 
@@ -230,14 +231,14 @@ def test_a_night_of_dependent_and_conflicting_tasks_ends_in_one_promotion(shop, 
         assert subprocess.run(["bash", "-c", test], cwd=shop.repo.path).returncode == 0
     shop.repo.git("checkout", "-q", "main")
 
-    promotion = pulls.promote(shop.owner, shop.project)
-    assert pulls.promote(shop.owner, shop.project) == promotion
+    promotion = promote(shop.owner, shop.project)
+    assert promote(shop.owner, shop.project) == promotion
     assert (promotion.body.count("\n- PR "), shop.repo.tip()) == (5, main)
     approve(shop.owner, shop.pending())
     shop.settle()
     assert (shop.repo.path / "shared.txt").read_text() == "b and c\n"
     with pytest.raises(Refused, match="has nothing that main lacks"):
-        pulls.promote(shop.owner, shop.project)
+        promote(shop.owner, shop.project)
 
 
 @pytest.mark.both_stacks

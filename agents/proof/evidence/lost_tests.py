@@ -23,6 +23,8 @@ class Comparison:
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     control, plain = _under_base_runner(candidate), _compare(candidate)
     lost, unknown = control.lost | plain.lost, plain.unknown or control.unknown
+    if incoming := candidate.incoming:
+        lost = {test: how for test, how in lost.items() if not incoming.has_dropped(test)}
     losses = [f"{test}: {how}" for test, how in lost.items()]
     if lost and not candidate.reason:
         return Refusal(

@@ -21,6 +21,8 @@ REQUIRED = (
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
+    if candidate.incoming:  # finishing a merge adds no behaviour of its own
+        return proof
     files = [change.path for change in candidate.test_changes if change.status != "D"]
     is_required, inline = candidate.recipe.require_test, with_inline_tests(candidate)
     result = _run(candidate, files) if files else Result()

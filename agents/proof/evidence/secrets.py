@@ -33,7 +33,8 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 def _new(candidate: Candidate, text: str, before: bytes) -> Iterator[tuple[str, str]]:
     found = {s: "a value that devorch masks" for s in candidate.mask.secrets if s in text}
     found |= {key: kind for kind, key in keys_in(text)}
+    pushed = [each.commit for each in (candidate.base, candidate.incoming) if each]
     for secret, kind in found.items():
         raw = os.fsencode(secret)
-        if raw not in before and not holds(candidate.workspace, candidate.base.commit, raw):
+        if raw not in before and not any(holds(candidate.workspace, c, raw) for c in pushed):
             yield kind, secret

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from django.core.management import CommandParser
 from django.db import transaction
+from django.utils import timezone
 
 from devorch.accounts.roles import name_after_git_user
 from devorch.backlog.file.loading import load
@@ -14,9 +15,12 @@ from devorch.execution.activation import activate
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
 from devorch.models import Agent, Hold, Project
+from devorch.operations import summary
 from devorch.operations.services import running_roles
 from devorch.operations.watching import can_move, check_broker, watching
 from devorch.review.polling import poll
+from devorch.review.upkeep import look_at_repository
+from devorch.runtime.masking import sanitize
 
 MOST_AGENTS = 500
 
@@ -34,7 +38,7 @@ class Command(base.Command):
     def handle(self, file: Path, **options: base.Options) -> None:
         if not 1 <= options["agents"] <= MOST_AGENTS:
             raise BadInput(f"--agents must be from 1 to {MOST_AGENTS}.")
-        plan = read_plan(file)
+        plan, started = read_plan(file), timezone.now()
         check_broker()
         name_after_git_user(self.operator, plan.repository.checkout)
         with transaction.atomic():  # a missing key must leave nothing behind
@@ -56,7 +60,10 @@ class Command(base.Command):
             progress = display.Progress(project, out := display.console(stderr=options["json"]))
 
         def is_over() -> bool:
-            at_rest = not can_move(project)
+            if at_rest := not can_move(project):
+                project.refresh_from_db()
+                look_at_repository(project)  # a push that came after the last claim
+                at_rest = not can_move(project)
             progress.refresh()
             return at_rest
 
@@ -64,6 +71,8 @@ class Command(base.Command):
             out.print(line)
         if project.github_repo:
             poll(project)
+        project.refresh_from_db()
+        look_at_repository(project)
         try:
             with watching(project, with_agents=True) as watch, progress.live:
                 watch.wait_until(is_over)
@@ -72,6 +81,9 @@ class Command(base.Command):
             raise
         out.print()
         display.print_status(project, out)
+        out.print()
+        for line in summary.report(project, started):
+            out.print(sanitize(line))
         if options["json"]:
             display.print_json(project)
         sys.exit(_exit_status(project))
@@ -82,4 +94,5 @@ def _exit_status(project: Project) -> int:
     lost = project.holds.filter(cause=Hold.Cause.REPOSITORY, needs_person=True)
     if paused.filter(paused_for=Agent.Pause.SETUP).exists() or lost.exists():
         return 2
-    return int(bool(project.tasks.blocked().exists() or paused.exists() or project.holds.exists()))
+    troubles = (project.tasks.blocked(), summary.stranded(project), paused, project.holds)
+    return int(any(rows.exists() for rows in troubles))

@@ -1,0 +1,33 @@
+"""A branch that the change merges in. What that branch did is not the author's doing."""
+
+from functools import cached_property
+
+from agents.proof.base import Base
+from agents.proof.reports import family_of
+from gitops.history import merge_bases
+
+
+class Incoming:
+    def __init__(self, base: Base, commit: str) -> None:
+        self._base, self.commit = base, commit
+        self._workspace = base.runs.workspace
+
+    def resolved_by_hand(self, tree: str) -> set[str]:
+        """The paths in which `tree` is not simply what git makes of the merge."""
+        merged = self._workspace.merge(self._base.commit, self.commit)
+        edits = self._workspace.changes(merged.tree, tree)
+        return {*merged.conflicts, *(change.path for change in edits)}
+
+    def has_dropped(self, test: str) -> bool:
+        """Whether the branch lost this test, or cases of it, since it parted from the base."""
+        return family_of(test) in self._dropped
+
+    @cached_property
+    def _dropped(self) -> set[str]:
+        runs = self._base.runs
+        forks = merge_bases(self._workspace, self._base.commit, [self.commit])
+        tip = Base(runs, self.commit)
+        if not forks or tip.shortfall(needs_report=True):
+            return set()
+        before = Base(runs, forks[0]).suite.having("passed", "failed")
+        return set(map(family_of, set(before) - set(tip.suite.having("passed", "failed"))))

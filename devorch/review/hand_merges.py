@@ -1,0 +1,40 @@
+"""Noticing the PRs that a person merged with git. A forge reports its own."""
+
+from devorch import lifecycle
+from devorch.models import Project, PullRequest
+from devorch.review.outside_changes import if_unchanged
+from devorch.runtime.locks import project_lock
+from gitops.history import merge_bases
+from gitops.workspace import Merged, Workspace
+
+LOOKED_AT = "refs/devorch/looked-at"
+
+
+def notice_hand_merges(project: Project, workspace: Workspace) -> None:
+    pulls = list(project.pulls.filter(state=PullRequest.State.OPEN, provider_number=None))
+    heads = workspace.remote.branches().heads if pulls else {}
+    for target in {pull.target for pull in pulls} & heads.keys():
+        if workspace.resolve(f"{LOOKED_AT}/{target}") == heads[target]:
+            continue
+        tip = workspace.fetch(target, heads[target])
+        into_it = (pull for pull in pulls if pull.target == target)
+        merged = [pull for pull in into_it if _is_in(workspace, tip, pull)]
+        changed_meanwhile = [pull for pull in merged if not _finish(pull, tip)]
+        if not changed_meanwhile:
+            workspace.set_ref(f"{LOOKED_AT}/{target}", tip)
+
+
+def _is_in(workspace: Workspace, tip: str, pull: PullRequest) -> bool:
+    """After a squash or a rebase, the commit is missing, but merging it would change nothing."""
+    if workspace.contains(tip, pull.head_sha):
+        return True
+    if pull.brings_in or not merge_bases(workspace, pull.head_sha, [tip]):
+        return False
+    return workspace.merge(tip, pull.head_sha) == Merged(workspace.tree_of(tip), [])
+
+
+def _finish(pull: PullRequest, tip: str) -> bool:
+    with project_lock(pull.project):
+        if current := if_unchanged(pull):
+            lifecycle.finish_pull(current, tip)
+    return current is not None

@@ -1,0 +1,117 @@
+"""Keeping an integration branch up with the default branch, by merges that are called catch-ups."""
+
+from django.db.models import Q, QuerySet
+
+from devorch import lifecycle
+from devorch.actions.proposals import following_agent
+from devorch.backlog.own_tasks import add_urgent_task
+from devorch.execution.run_context import RunContext
+from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle.events import emit
+from devorch.models import Action, Agent, Project, PullRequest, Task
+from devorch.review.opening import propose_merge, store
+from devorch.runtime.database import release_connection
+from devorch.runtime.leases import HandOff, LeaseLost
+from devorch.runtime.locks import project_lock
+from gitops.history import merge_bases
+from gitops.workspace import Workspace
+
+WAIT_SECONDS = 1
+
+
+def follow_default(project: Project, workspace: Workspace | None = None) -> None:
+    """Propose a catch-up if one is due. Each tip of the default branch gets at most one."""
+    agent = following_agent(project)
+    if agent is None:
+        return
+    workspace = workspace or workspace_of(project, release_connection)
+    branches = workspace.remote.branches()
+    source, target = branches.default_after(project.default_branch), project.base
+    head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
+    needless = [task for task in catch_up_tasks(project) if _has(workspace, base, task.brings_in)]
+    forks = [] if workspace.contains(base, head) else merge_bases(workspace, head, [base])
+    if not forks and not needless:
+        return
+    with project_lock(project):
+        project.refresh_from_db()
+        project.note_default_branch(branches)
+        for task in map(lifecycle.lock_task, needless):
+            if task.status == Task.Status.TODO:
+                lifecycle.finish_task(task, f"{target} has {source} now, so {task} is done.")
+        if forks and project.base == target and _is_due(project, head):
+            _propose(project, agent, head, forks[0])
+
+
+def _has(workspace: Workspace, tip: str, commit: str) -> bool:
+    return workspace.has_commit(commit) and workspace.contains(tip, commit)
+
+
+def _catch_ups(project: Project) -> QuerySet[PullRequest]:
+    return project.pulls.filter(is_catch_up=True, target=project.base)
+
+
+def catch_up_tasks(project: Project) -> QuerySet[Task]:
+    return project.tasks.filter(brings_in__gt="").exclude(status__in=Task.FINISHED)
+
+
+def catch_ups_in_queue(project: Project) -> QuerySet[Action]:
+    """Those that have had no trouble, and so are worth waiting for."""
+    cleared = project.actions.cleared().filter(put_off_at=None)
+    return cleared.filter(
+        Q(pull__is_catch_up=True) | Q(pull__task__brings_in__gt=""), branch=project.base
+    )
+
+
+def _is_due(project: Project, head: str) -> bool:
+    earlier = _catch_ups(project)
+    return not (
+        earlier.filter(state=PullRequest.State.OPEN).exists()
+        or earlier.filter(state=PullRequest.State.CLOSED, head_sha=head).exists()
+        or catch_up_tasks(project).exists()
+    )
+
+
+def _propose(project: Project, agent: Agent, head: str, fork: str) -> None:
+    source, target = project.default_branch, project.base
+    pull = PullRequest(
+        project=project,
+        is_catch_up=True,
+        title=f"Bring {source} into {target}",
+        body=f"What {source} has gained, up to commit {head}.",
+        branch=source,
+        target=target,
+        head_sha=head,
+        base_sha=fork,
+        needs_suite=bool(project.test) and agent.impl == Agent.Impl.REAL,
+    )
+    store(pull)
+    emit(project, "pr.opened", f"devorch opened {pull}: {pull.title}")
+    propose_merge(pull)
+
+
+def hand_to_agent(pull: PullRequest, reason: str, evidence: str) -> None:
+    """A catch-up conflicts, or is red. Call under the project's lock."""
+    project = pull.project
+    lifecycle.close_pull(pull, reason)
+    description = (
+        f"{pull.branch} has moved on, and git alone cannot merge it into {pull.target}. The merge "
+        "is begun in your files. Finish it, so that what each branch meant to do still holds and "
+        f"the suite is green. Change nothing else.\n\n{evidence}"
+    )
+    add_urgent_task(project, "catch-up", pull.title, description, brings_in=pull.head_sha)
+
+
+def wait_for_catch_up(ctx: RunContext) -> None:
+    """Before a run takes its base. It waits for one catch-up at most, however busy the source."""
+    project, run = ctx.project, ctx.run
+    if project.base == project.default_branch or ctx.task.brings_in or run.branch:
+        return
+    has_had_one = _catch_ups(project).filter(created_at__gte=run.started_at).exists()
+    if not has_had_one and not catch_ups_in_queue(project).exists():
+        follow_default(project, ctx.workspace)
+    if catch_ups_in_queue(project).exists():
+        raise HandOff(WAIT_SECONDS)
+    if ctx.agent.module.tasks.claimable().filter(brings_in__gt="").exists():
+        with ctx.fenced():
+            lifecycle.requeue(lifecycle.lock_task(ctx.task))
+        raise LeaseLost  # the run is over, so that its agent takes the catch-up first

@@ -1,0 +1,48 @@
+"""Deleting a task's branch once its PR is merged."""
+
+import logging
+
+from devorch.execution.workspaces import workspace_of
+from devorch.models import Project, PullRequest
+from devorch.runtime.database import release_connection
+from gitops.errors import BranchMoved, GitError, PushRejected
+from gitops.remote import Branches
+from gitops.workspace import Workspace
+from policy import is_protected
+
+logger = logging.getLogger(__name__)
+
+
+def delete_merged_branches(project: Project) -> None:
+    """If the repository is out of reach, they stay due."""
+    due = list(project.pulls.filter(deletion_is_due=True).select_related("run"))
+    if not due:
+        return
+    try:
+        workspace = workspace_of(project, release_connection)
+        branches = workspace.remote.branches()
+        for pull in due:
+            if _is_only_ours(project, pull, workspace, branches):
+                _delete(pull, workspace)
+            project.pulls.filter(pk=pull.pk).update(deletion_is_due=False)
+    except GitError as error:
+        logger.warning("Merged branches are deleted later: %s", error)
+
+
+def _is_only_ours(
+    project: Project, pull: PullRequest, workspace: Workspace, branches: Branches
+) -> bool:
+    assert pull.run
+    return (
+        branches.heads.get(pull.branch) == pull.run.commit
+        and not is_protected(pull.branch, (*project.protected_patterns, project.base))
+        and not workspace.remote.checked_out_in(pull.branch)
+    )
+
+
+def _delete(pull: PullRequest, workspace: Workspace) -> None:
+    assert pull.run
+    try:
+        workspace.remote.push("", pull.branch, expected=pull.run.commit)
+    except (BranchMoved, PushRejected) as refusal:
+        logger.info("%s stays: %s", pull.branch, refusal)

@@ -1,0 +1,160 @@
+"""Offering everything on the integration branch to the default branch, as one PR."""
+
+from collections.abc import Callable
+
+from django.contrib.auth.models import User
+
+from agents.budget import dollars
+from agents.proof.verdict import read_proof
+from agents.text import bullets
+from devorch import lifecycle
+from devorch.accounts.roles import require
+from devorch.backlog.own_tasks import add_urgent_task
+from devorch.backlog.tasks import new_allowance
+from devorch.errors import Refused
+from devorch.execution.providers import as_pull, provider_of
+from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle.events import emit
+from devorch.models import Project, PullRequest, Task
+from devorch.review.description import closing, code
+from devorch.review.integration import catch_up_tasks, catch_ups_in_queue, follow_default
+from devorch.review.opening import propose_merge, store
+from devorch.runtime.database import release_connection
+from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import sanitize
+from gitops.errors import GitError
+from gitops.history import dropped_commits
+from gitops.providers import TryLater
+from gitops.workspace import Workspace
+from policy import Role
+
+MOST_LISTED = 150  # a forge takes about 65,000 characters
+
+
+def promote(user: User, project: Project, wait: Callable[[], None] = lambda: None) -> PullRequest:
+    """The default branch is brought in first. `wait` may see that merge through the queue."""
+    require(user, project, Role.MAINTAINER)
+    workspace = workspace_of(project, release_connection)
+    try:
+        follow_default(project, workspace)
+        if catch_ups_in_queue(project).exists():
+            wait()
+        _check_caught_up(project)
+        draft = _draft(project, workspace)
+        release_connection()
+        published = provider_of(project, workspace).publish(as_pull(draft), "")
+    except (GitError, TryLater) as error:
+        raise Refused(str(error)) from error
+
+    with project_lock(project):
+        promotions = project.pulls.filter(task=None, is_catch_up=False, branch=draft.branch)
+        pull = promotions.filter(state=PullRequest.State.OPEN).first() or draft
+        is_new = not pull.pk or (pull.head_sha, pull.target) != (draft.head_sha, draft.target)
+        if is_new or pull.body != draft.body:
+            for field in ("title", "body", "target", "base_sha", "head_sha", "needs_suite"):
+                setattr(pull, field, getattr(draft, field))
+            pull.provider_number, pull.url = published.number, published.url
+            pull.notice = pull.caution = ""
+            store(pull)
+            emit(project, "pr.opened", f"{user} opened {pull}: {pull.title}", actor=user)
+            propose_merge(pull)
+    return pull
+
+
+def _check_caught_up(project: Project) -> None:
+    if task := catch_up_tasks(project).first():
+        raise Refused(
+            f"{project.default_branch} cannot be merged into {project.base} by git alone. The task "
+            f"{task} is for that: let `devorch run` or `devorch up` finish it, then promote again."
+        )
+
+
+def _draft(project: Project, workspace: Workspace) -> PullRequest:
+    branches = workspace.remote.branches()
+    project.note_default_branch(branches)
+    source, target = project.base, project.default_branch
+    if source == target:
+        raise Refused(f"{source} is the default branch: tasks are merged into it one by one.")
+    head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
+    if dropped := dropped_commits(workspace, head, _former_tips(project, target), base):
+        raise Refused(rebase_advice(source, target, dropped))
+    new_commits = set(workspace.git("rev-list", head, f"^{base}").text.split())
+    if not new_commits or workspace.merge(base, head).tree == workspace.tree_of(base):
+        raise Refused(f"{source} has nothing that {target} lacks.")
+
+    merged = project.pulls.filter(target=source, state=PullRequest.State.MERGED).exclude(task=None)
+    merged = merged.select_related("task", "run").order_by("number")
+    included = [pull for pull in merged if pull.merge_sha in new_commits]
+    only_noop_work = included and not any(pull.needs_suite for pull in included)
+    needs_suite = bool(project.test) and not only_noop_work
+    return PullRequest(
+        project=project,
+        title=f"Promote {source} into {target}",
+        body=_body(included, needs_suite),
+        branch=source,
+        target=target,
+        base_sha=base,
+        head_sha=head,
+        needs_suite=needs_suite,
+    )
+
+
+def _former_tips(project: Project, branch: str) -> set[str]:
+    """Commits that were on the branch at some time, as far as its latest PRs show."""
+    latest = project.pulls.order_by("-number")
+    into = latest.filter(target=branch).values_list("base_sha", "merge_sha")[:20]
+    out_of = latest.filter(branch=branch, is_catch_up=True).values_list("head_sha")[:20]
+    return {sha for shas in (*into, *out_of) for sha in shas if sha}
+
+
+def rebase_advice(source: str, target: str, dropped: list[str]) -> str:
+    commit = dropped[0][:12]
+    return (
+        f"{target} was rewritten, and {source} would bring back {commit}, which it dropped. Run "
+        f"`git rebase --onto {target} {commit} {source}`, then promote again. If that commit is "
+        f"wanted after all, merge {source} with git."
+    )
+
+
+def _body(included: list[PullRequest], needs_suite: bool) -> str:
+    careful_first = sorted(included, key=lambda pull: not pull.caution)
+    listing = bullets(map(_entry, careful_first), limit=MOST_LISTED)
+    cost = sum(pull.task.spent_micros for pull in included if pull.task)
+    sections = {
+        "Included": listing or "Only commits made outside devorch.",
+        "Proof": "Once approved, the merged tree must be green before it lands."
+        if needs_suite
+        else "Not tested.",
+        "Cost": f"{dollars(cost)} for these tasks together.",
+    }
+    body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items())
+    return "\n\n".join(filter(None, [body, *(closing(pull.task) for pull in included)]))
+
+
+def _entry(pull: PullRequest) -> str:
+    assert pull.task
+    line = f"PR {pull.number}: {code(pull.title, 120)}, {dollars(pull.task.spent_micros)}"
+    line += f" (**{pull.caution}**)" if pull.caution else ""
+    proof = read_proof(pull.proof)
+    if proof is None:
+        return f"{line}, not tested"
+    remarks = (
+        f"\n  - {f.verdict} · {f.title}: {f.summary}" for f in proof.findings if f.verdict != "ok"
+    )
+    return f"{line}, {proof.headline}{''.join(remarks)}"
+
+
+def add_changes_task(pull: PullRequest, said: str, budget_micros: int | None) -> None:
+    """A promotion has no agent of its own. Call under the project's lock."""
+    project = pull.project
+    if pull.is_catch_up or pull.branch != project.base:
+        raise Refused(f"No agent works on {pull.branch}, so {pull} has none to ask.")
+    if project.tasks.filter(description=sanitize(said)).exclude(status__in=Task.FINISHED).exists():
+        return
+    title = f"Make the changes that were requested on {pull}"
+    task = add_urgent_task(project, f"pr-{pull.number}-changes", title, said)
+    lifecycle.update_task(task, **new_allowance(task, budget_micros))
+    pull.add_caution("changes were requested")
+    pull.notice = f"The task {task} makes the requested changes. Once it is done, promote again."
+    pull.save(update_fields=["caution", "notice"])
+    propose_merge(pull)
