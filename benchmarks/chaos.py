@@ -158,7 +158,8 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
         if not bill <= task.spent_micros <= BUDGET:
             yield f"{task} was billed {bill}, and its ledger says {task.spent_micros}"
         for pull in pulls:
-            commits = repo.git("rev-list", f"{pull.base_sha}..{pull.branch}").split()
+            tip = f"{pull.merge_sha}^2" if pull.merge_sha else pull.branch
+            commits = repo.git("rev-list", f"{pull.base_sha}..{tip}").split()
             if commits != [pull.head_sha]:
                 yield f"{pull.branch} holds {commits}"
             if pull.needs_suite and pull.run.proof["tree"] != repo.tip(f"{pull.head_sha}^{{tree}}"):

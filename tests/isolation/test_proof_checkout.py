@@ -55,7 +55,8 @@ def test_a_suite_leaves_nothing_for_its_second_run_or_the_next_proof(bare, tampe
         "sh .venv/runner || test -f ~/wanted -o -f .venv/a/b/wanted || ! grep -q shop README.md"
     )
     bare.change("touch a")
-    assert bare.prove(f"{passes} || {{ {tampering}; false; }}", setup=INSTALL).code == "red"
+    verdict = bare.prove(f"{passes} || {{ {tampering}; false; }}", setup=INSTALL)
+    assert verdict.code == "base_red"  # red on the tree twice, and then on the base
 
 
 def test_an_install_from_an_agents_tree_is_not_trusted_for_another_tree(bare):
@@ -63,7 +64,7 @@ def test_an_install_from_an_agents_tree_is_not_trusted_for_another_tree(bare):
     bare.change("touch requirements.txt; echo 'echo true > .venv/runner' > hook.sh")
     bare.prove("sh .venv/runner && test ! -f hook.sh", setup=setup)
     bare.change("rm hook.sh")
-    assert bare.prove("sh .venv/runner && test ! -f hook.sh", setup=setup).code == "red"
+    assert bare.prove("sh .venv/runner && test ! -f hook.sh", setup=setup).code == "base_red"
 
 
 def test_code_that_setup_copies_is_installed_again_when_it_changes(bare):

@@ -31,7 +31,7 @@ def test_an_orphan_is_removed_and_its_uncommitted_and_unpushed_work_is_kept(shop
     ref = shop.task("a").runs.get().rescues.get(ref__contains="unsaved").ref
     assert not worktree.exists()
     assert shop.workspace_git("show", f"{ref}:uncommitted.txt") == "two"
-    assert shop.workspace_git("log", "-1", "--format=%s", f"{ref}^") == "Unpushed"
+    assert shop.workspace_git("show", f"{ref}:unpushed.txt") == "one"
 
 
 def test_stray_work_is_kept_before_the_next_task_resets_the_worktree(shop):

@@ -26,9 +26,8 @@ def open_two(shop, model, **settings):
 
 def test_a_pr_does_not_inherit_the_failed_attempts_of_another(shop, model):
     open_two(shop, model, **FAILS_FOR_A)
-    logged = shop.processes.log.stat().st_size
     approve(shop.owner, pulls.open_merge(shop.pull("a")))
-    shop.wait(lambda: b"Attempt 5" in shop.processes.log.read_bytes()[logged:])
+    shop.wait(shop.project.actions.filter(attempts__gte=5, result__contains="A broke it").exists)
     pulls.close(shop.owner, shop.pull("a"))
     merge = shop.merge("b")
     assert (merge.status, merge.result) == ("executed", "")

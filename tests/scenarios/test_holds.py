@@ -42,7 +42,7 @@ def test_after_an_outage_every_task_is_delivered_with_no_help(shop, model, troub
     assert (all_are_delivered(shop), causes(shop), len(shop.events("dev.paused"))) == (True, [], 1)
     project = shop.project
     assert project.runs.count() == len(KEYS)
-    assert model.bill() <= project.spent_micros < 400_000
+    assert model.bill() <= project.spent_micros < 500_000  # less than one task's budget
     assert sum(project.charges.values_list("micros", flat=True)) == project.spent_micros
 
 

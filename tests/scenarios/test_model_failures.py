@@ -34,10 +34,15 @@ def test_half_a_tool_call_never_runs_and_its_worst_case_counts_as_spent(shop, mo
 )
 @pytest.mark.both_stacks
 def test_what_no_retry_can_cure_pauses_the_agent_and_keeps_the_task(shop, model, failure, message):
-    model.script("a", write("a.txt"), failure, done())
+    def fail_from_now_on(request):
+        model.trouble = failure
+        return failure
+
+    model.script("a", write("a.txt"), fail_from_now_on, done())
     shop.run("a", "b")
-    assert (shop.statuses(), len(model.requests)) == ({"a": "todo", "b": "todo"}, 2)
+    assert (shop.statuses(), len(model.heard("a"))) == ({"a": "todo", "b": "todo"}, 2)
     assert message in shop.agent().pause_reason
+    model.trouble = None
     shop.activate()
     shop.settle()
     assert "a.txt" in shop.repo.files("feature/a")

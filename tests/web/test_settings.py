@@ -255,8 +255,10 @@ def test_the_examples_in_the_api_docs_are_safe_to_send(shop, client):
             [example] = body["content"]["application/json"]["examples"].values()
             assert "budget" not in json.dumps(example["value"]).lower()
             if "{" not in (path := path.replace("{project}", shop.slug)):
-                assert client.post(path, example["value"], "application/json").status_code < 300
-                sent += 1
+                status = client.post(path, example["value"], "application/json").status_code
+                # The example of an approval names a head that no PR has.
+                assert status == 404 if path.endswith("/approve") else status < 300
+                sent += status < 300
     assert (sent, shop.agent().impl, shop.agent().allowance_micros) == (3, "noop", 50_000)
 
 
