@@ -15,6 +15,7 @@ from devorch.execution.step_runner import run_step
 from devorch.execution.work import run_agent
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
+from devorch.models.project import WITHOUT_FORGE
 from devorch.operations import hold_checks, notifications, summary
 from devorch.review import integration, merged_branches, polling, upkeep
 from devorch.review.opening import open_pull
@@ -85,13 +86,13 @@ def clean_up_project(project_id: int) -> None:
 def poll() -> None:
     for project_id in upkeep.projects_to_look_at().values_list("pk", flat=True):
         dispatch.send(Step.LOOK_AT_REPOSITORY, project_id)
-    for project_id in Project.objects.exclude(github_repo="").values_list("pk", flat=True):
+    for project_id in Project.objects.exclude(**WITHOUT_FORGE).values_list("pk", flat=True):
         dispatch.send(Step.POLL_PROJECT, project_id)
 
 
 @app.task(name=Step.POLL_PROJECT)
 def poll_project(project_id: int) -> None:
-    for project in Project.objects.filter(pk=project_id).exclude(github_repo=""):
+    for project in Project.objects.filter(pk=project_id):
         polling.poll(project)
 
 

@@ -19,6 +19,14 @@ def dropped_commits(
     return [commit for commit in shared if not workspace.contains(tip, commit)]
 
 
+def only_catches_up(workspace: Workspace, new: str, old: str, target: str) -> bool:
+    """Whether `new` is the clean merge of `old` with a commit of the target, and nothing more."""
+    parents = workspace.git("rev-parse", f"{new}^@").text.split()
+    if len(parents) != 2 or parents[0] != old or not workspace.contains(target, parents[1]):
+        return False
+    return workspace.merge(parents[1], old) == Merged(workspace.tree_of(new), [])
+
+
 def carry(workspace: Workspace, work: str, dropped: list[str], tip: str) -> Merged:
     """The tree of `tip`, with only what `work` changed since it left the branch."""
     # With these parents, the merge sees the rewrite as an ordinary change that `work` lacks.

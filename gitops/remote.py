@@ -2,6 +2,7 @@
 
 import shlex
 import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -45,18 +46,35 @@ class Branches:
         return self.heads[branch]
 
 
+@dataclass(frozen=True, repr=False)
+class _Password(Mapping[str, str]):
+    """An environment of one variable."""
+
+    token: str | Callable[[], str]
+
+    def __getitem__(self, name: str) -> str:
+        return {"GIT_PASSWORD": self.token() if callable(self.token) else self.token}[name]
+
+    def __iter__(self) -> Iterator[str]:
+        yield "GIT_PASSWORD"
+
+    def __len__(self) -> int:
+        return 1
+
+
 @dataclass(frozen=True)
 class Token:
     """For one HTTPS origin. git gets it from its environment, never from a URL or a file."""
 
     origin: str
-    value: str = field(repr=False)
+    value: str | Callable[[], str] = field(repr=False)
+    """A function is asked at each call, since a step can outlast a token."""
 
     def equip(self, git: Git) -> Git:
         answer = '!f() { echo username=x-access-token; echo "password=$GIT_PASSWORD"; }; f'
         # The empty value drops the user's own helpers, which would store the token.
         helpers = tuple(f"credential.{self.origin}.helper={helper}" for helper in ("", answer))
-        return replace(git, env={"GIT_PASSWORD": self.value}, settings=helpers)
+        return replace(git, env=_Password(self.value), settings=helpers)
 
 
 @dataclass(frozen=True)

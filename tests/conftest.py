@@ -9,7 +9,8 @@ from django.db import connection
 from hypothesis import settings as property_settings
 
 from agents.sandbox import bubblewrap
-from devorch.models import Project
+from devorch.models import Hold, Project
+from devorch.models.project import WITHOUT_FORGE
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import migrate_if_needed
 from tests.support.bare import Bare
@@ -73,7 +74,8 @@ def shop(repo, processes):
     shop = Shop(repo, processes)
     logged = processes.log.stat().st_size
     yield shop
-    Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, github_repo="")
+    Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, **WITHOUT_FORGE)
+    Hold.objects.filter(project__slug=shop.slug).delete()
     print(processes.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
 
 

@@ -33,6 +33,7 @@ from devorch.backlog.settings import (
 )
 from devorch.execution import activation
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
+from devorch.models.project import WITHOUT_FORGE
 from devorch.runtime.locks import project_lock
 from policy import Role
 
@@ -66,8 +67,10 @@ class ProjectForm(LimitsForm):
 
     def clean(self) -> dict[str, Any]:
         data = super().clean()
-        is_on_forge = data.get("github_repo", self.instance.github_repo)
-        if is_on_forge and (data.get("merge_batch") or 1) > 1:
+        forges = [name for name in WITHOUT_FORGE if data.get(name, getattr(self.instance, name))]
+        if forges[1:]:
+            self.add_error(None, schema.ONE_FORGE)
+        if forges and (data.get("merge_batch") or 1) > 1:
             self.add_error("merge_batch", schema.NO_BATCHES_ON_A_FORGE)
         return data
 

@@ -76,7 +76,7 @@ class PullObject(fields.Serializer[Any]):
     target = fields.CharField()
     headSha = fields.CharField(source="head_sha")
     state = fields.ChoiceField(PullRequest.State.values)
-    notice = NullIfEmpty()
+    notice = NullIfEmpty(source="notices")
     url = NullIfEmpty()
     placeInQueue = fields.IntegerField(source="place_in_queue", allow_null=True)
     findings = FindingsOfHead(child=FindingObject(), help_text="Empty if its head has no proof.")

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from django.conf import settings
-
 from devorch.errors import BadInput
+from devorch.models.project import ForgeSettings
+from devorch.runtime.forges import access_to
+from gitops.errors import GitError
 from gitops.remote import Branches, Remote, Token
 from gitops.runner import Git
 
@@ -19,21 +20,30 @@ class Repository:
     branches: Branches
 
 
-def find_repository(written: str, folder: Path, github_repo: str) -> Repository:
+def find_repository(
+    written: str, folder: Path, github_repo: str = "", forge: ForgeSettings | None = None
+) -> Repository:
+    forge = ForgeSettings("github", github_repo) if github_repo else forge
     location = _locate(written, folder)
     checkout = Remote(location, Git()).checkout
-    if checkout and github_repo:
-        location = _locate(_github_remote(checkout, github_repo), checkout)
-    token = token_for(location) if github_repo else None
-    branches = Remote(location, token.equip(Git()) if token else Git()).branches()
+    if checkout and forge:
+        location = _locate(_remote_for(checkout, forge.repo), checkout)
+    token = token_for(location, forge) if forge else None
+    try:
+        branches = Remote(location, token.equip(Git()) if token else Git()).branches()
+    except GitError:
+        if forge:
+            access_to(forge)  # a missing token is the likelier cause, and this names it
+        raise
     return Repository(location, str(checkout or ""), branches)
 
 
-def token_for(location: str) -> Token | None:
-    """The GitHub token goes to GitHub's own host, and nowhere else."""
-    api, token = settings.ENV.github_url, settings.ENV.github_token.get_secret_value().strip()
-    origin = "/".join(str(api).split("/")[:3]).replace("://api.", "://")
-    return Token(origin, token) if token and location.startswith(f"{origin}/") else None
+def token_for(location: str, forge: ForgeSettings | None = None) -> Token | None:
+    """Without one, git may still get in with the user's own credentials."""
+    try:
+        return access_to(forge or ForgeSettings("github", "")).for_git(location)
+    except BadInput:
+        return None
 
 
 def _locate(written: str, folder: Path) -> str:
@@ -52,11 +62,11 @@ def _locate(written: str, folder: Path) -> str:
     return str(path.parent if path.name == ".git" else path)
 
 
-def _github_remote(checkout: Path, github_repo: str) -> str:
-    """With GitHub, branches go there and the user's checkout is left alone."""
+def _remote_for(checkout: Path, repo: str) -> str:
+    """With a forge, branches go there and the user's checkout is left alone."""
     listing = Git(checkout / ".git")("config", "--get-regexp", r"^remote\..*\.url$", allow=(0, 1))
     for line in listing.text.splitlines():
         url = line.partition(" ")[2]
-        if re.search(rf"[/:]{re.escape(github_repo)}(\.git)?/?$", url, re.IGNORECASE):
+        if re.search(rf"[/:]{re.escape(repo)}(\.git)?/?$", url, re.IGNORECASE):
             return url
-    raise BadInput(f"{checkout} has no remote for {github_repo}. Add one, or give `repo` as a URL.")
+    raise BadInput(f"{checkout} has no remote for {repo}. Add one, or give `repo` as a URL.")

@@ -22,11 +22,12 @@ from agents.budget import MICROS
 from agents.models.endpoints import Api
 from agents.sandbox import NEVER_PASSED
 from devorch.errors import BadInput
-from devorch.models.project import DEFAULT_MODEL
+from devorch.models.project import DEFAULT_MODEL, FORGES, ForgeSettings
 from gitops.names import is_valid_branch
 from policy import ActionType, Effect, Rule, Verdict
 
 MAX_DOLLARS = 1_000_000
+OWNER_AND_NAME = re.compile(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+")
 
 
 def _rule(test: Any, problem: str) -> AfterValidator:
@@ -102,6 +103,7 @@ Pattern = Annotated[str, StringConstraints(max_length=500), Storable, AfterValid
 Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_without_sign)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
+ONE_FORGE = f"a project has one forge: {' or '.join(FORGES)}"
 NO_BATCHES_ON_A_FORGE = "merge_batch must be 1 on a forge, which merges one PR at a time"
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -193,8 +195,8 @@ class ModelSpec(Spec):
         return self
 
 
-class GitHubSpec(Spec):
-    repo: Annotated[Label, _rule(re.compile(r"[\w.-]+/[\w.-]+").fullmatch, "must be owner/name")]
+class ForgeSpec(Spec):
+    repo: Annotated[Label, _rule(OWNER_AND_NAME.fullmatch, "must be owner/name")]
     label: Label | None = Field(None, description="Issues with this label become tasks.")
     merge_method: Literal["merge", "squash", "rebase"] = "merge"
 
@@ -229,15 +231,25 @@ class ProjectSpec(Spec):
     autonomy: dict[ActionType, Verdict] = {}
     permissions: Permissions = Permissions()
     sandbox: SandboxSpec = SandboxSpec()
-    github: GitHubSpec | None = None
+    github: ForgeSpec | None = None
+    gitea: ForgeSpec | None = Field(None, description="Gitea or Forgejo.")
     modules: list[ModuleSpec] = []
     decisions: list[DecisionSpec] = []
     stories: list[StorySpec] = []
     tasks: list[TaskSpec] = []
 
+    @property
+    def forge(self) -> ForgeSettings | None:
+        for kind in FORGES:
+            if spec := getattr(self, kind):
+                return ForgeSettings(kind, spec.repo, spec.label or "", spec.merge_method)
+        return None
+
     @model_validator(mode="after")
-    def _no_batches_on_a_forge(self) -> Self:
-        if self.github and (self.merge_batch or 1) > 1:
+    def _one_forge_and_no_batches(self) -> Self:
+        if sum(bool(getattr(self, kind)) for kind in FORGES) > 1:
+            raise ValueError(ONE_FORGE)
+        if self.forge and (self.merge_batch or 1) > 1:
             raise ValueError(NO_BATCHES_ON_A_FORGE)
         return self
 

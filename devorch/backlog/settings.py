@@ -14,8 +14,9 @@ from pydantic import TypeAdapter
 
 from agents.budget import dollars
 from agents.text import clip
-from devorch.backlog.schema import ProjectSpec, attribute_of, kind_of, to_micros
+from devorch.backlog.schema import ForgeSpec, ProjectSpec, attribute_of, kind_of, to_micros
 from devorch.models import Agent, Project
+from devorch.models.project import FORGES
 
 FILE = "devorch.yaml"
 MACHINE = "The workers' machine"  # for superusers, since a maintainer need not own that machine
@@ -94,9 +95,11 @@ SETTINGS = [
     Setting(MACHINE, "sandbox.network", "sandbox_network"),
     Setting(MACHINE, "sandbox.read", "sandbox_read"),
     Setting(MACHINE, "sandbox.env", "sandbox_env"),
-    Setting(MACHINE, "github.repo", "github_repo"),
-    Setting(MACHINE, "github.label", "github_label"),
-    Setting(MACHINE, "github.merge_method", "github_merge_method"),
+    *(
+        Setting(MACHINE, f"{forge}.{name}", f"{forge}_{name}")
+        for forge in FORGES
+        for name in ForgeSpec.model_fields
+    ),
 ]
 BY_FIELD = {setting.field: setting for setting in SETTINGS}
 AGENT_LIMITS = ("task_budget_micros", "iterations")  # an agent may have its own

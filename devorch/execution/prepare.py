@@ -21,8 +21,7 @@ REWRITTEN = (
 
 
 def prepare_worktree(ctx: RunContext) -> None:
-    if ctx.project.github_repo:
-        readiness.github_token()
+    readiness.check_forge(ctx.project)
     if ctx.is_real:
         readiness.check_machine(ctx.project, ctx.run.model)
         readiness.check_test_command(ctx.project)

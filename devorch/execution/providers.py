@@ -3,30 +3,42 @@
 from typing import TYPE_CHECKING
 
 from django.conf import settings
+from django.core.cache.backends.filebased import FileBasedCache
 
-from devorch.execution import readiness
 from devorch.models import Project, PullRequest
+from devorch.runtime.forges import access_to
 from gitops.providers import Provider, Pull
 from gitops.providers.local import LocalProvider, PinnedProvider
 from gitops.workspace import Workspace
 
 if TYPE_CHECKING:
-    from gitops.providers.github import GitHubProvider
+    from gitops.providers.forge import Forge
+
+CACHE = {"TIMEOUT": 24 * 3600, "OPTIONS": {"MAX_ENTRIES": 5000}}
 
 
 def provider_of(project: Project, workspace: Workspace) -> Provider:
-    return github_of(project, workspace) if project.github_repo else LocalProvider(workspace)
+    return forge_of(project, workspace) if project.forge else LocalProvider(workspace)
 
 
 def provider_for(pull: PullRequest, workspace: Workspace) -> Provider:
     return PinnedProvider(workspace) if pull.is_catch_up else provider_of(pull.project, workspace)
 
 
-def github_of(project: Project, workspace: Workspace) -> "GitHubProvider":
-    from gitops.providers.github import GitHubProvider  # slow to import, and most never need it
+def forge_of(project: Project, workspace: Workspace) -> "Forge":
+    # Their HTTP library is slow to import, and most projects never need it.
+    from gitops.providers.gitea import GiteaProvider
+    from gitops.providers.github import GitHubProvider
 
-    url, token = str(settings.ENV.github_url), readiness.github_token()
-    return GitHubProvider(workspace, url, token, project.github_repo, project.github_merge_method)
+    forge = project.forge
+    assert forge
+    access, provider = (
+        access_to(forge),
+        {"github": GitHubProvider, "gitea": GiteaProvider}[forge.kind],
+    )
+    # On disk, so that a new process need not pay for what an earlier one has read.
+    cache = FileBasedCache(str(settings.HOME / "forge-cache"), CACHE)
+    return provider(workspace, access.url, access.token, forge.repo, forge.merge_method, cache)
 
 
 def as_pull(row: PullRequest) -> Pull:

@@ -14,6 +14,10 @@ from agents.sandbox import bubblewrap
 from devorch.errors import BadInput
 from devorch.models import Project
 from devorch.models.project import DEFAULT_MODEL
+from devorch.renamed import old_names_of
+from devorch.runtime.forges import access_to
+
+__getattr__ = old_names_of(__name__)
 
 
 def api_key(endpoint: Endpoint = Endpoint.ANTHROPIC) -> str:
@@ -114,12 +118,9 @@ def _check_key_stays_out(project: Project, model: str) -> None:
         )
 
 
-def github_token() -> str:
-    if token := settings.ENV.github_token.get_secret_value().strip():
-        return token
-    raise BadInput(
-        "The project uses GitHub. Set DEVORCH_GITHUB_TOKEN, best to a bot account's token."
-    )
+def check_forge(project: Project) -> None:
+    if project.forge:
+        access_to(project.forge)
 
 
 def check_machine(project: Project | None = None, model: str = "") -> None:

@@ -12,7 +12,7 @@ from devorch.execution.claims import is_low_on_disk, low_disk, served
 from devorch.execution.holds import Held, Trouble
 from devorch.execution.run_context import AwaitsApproval, RunContext
 from devorch.execution.step_timing import timed_step
-from devorch.execution.troubles import model_trouble, repository_trouble
+from devorch.execution.troubles import model_trouble, rate_limit, repository_trouble
 from devorch.lifecycle import TaskBlocked, charges
 from devorch.lifecycle.events import emit
 from devorch.models import Hold, Project, Run, Task
@@ -21,7 +21,7 @@ from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.runtime.masking import sanitize
 from gitops.errors import GitError
-from gitops.providers import TryLater
+from gitops.providers import RateLimited, TryLater
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +59,8 @@ def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
     holds.stop_if_held(ctx.run)
     try:
         body(ctx)
+    except RateLimited as limit:
+        raise rate_limit(limit) from limit
     except (GitError, TryLater, OSError) as error:
         if trouble := _wider_trouble(ctx):
             raise trouble from error

@@ -9,12 +9,12 @@ from agents.failures import ModelFailure, Outage, UnknownModel
 from devorch.errors import BadInput
 from devorch.execution import holds
 from devorch.execution.holds import Cause, Trouble
-from devorch.execution.providers import github_of
+from devorch.execution.providers import forge_of
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Agent, Module, Project, Task
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
-from gitops.providers import TryLater
+from gitops.providers import AccessDenied, RateLimited
 from gitops.workspace import Workspace
 
 
@@ -33,16 +33,20 @@ def model_trouble(failure: ModelFailure, project: Project, model: str) -> Troubl
     )
 
 
+def rate_limit(limit: RateLimited) -> Trouble:
+    return Trouble(Cause.REPOSITORY, str(limit), needs_person=False, retry_after=limit.seconds)
+
+
 def repository_trouble(project: Project, before_call: Callable[[], None]) -> Trouble | None:
     """Whether the repository, its base branch or its forge is out of reach."""
     workspace = workspace_of(project, before_call)
     try:
-        if project.github_repo:
-            github_of(project, workspace).check_access()
+        if project.forge:
+            forge_of(project, workspace).check_access()
         branches = workspace.remote.branches()
-    except TryLater as limit:
-        return Trouble(Cause.REPOSITORY, str(limit), needs_person=False, retry_after=limit.seconds)
-    except BadInput as error:
+    except RateLimited as limit:
+        return rate_limit(limit)
+    except (BadInput, AccessDenied) as error:
         return Trouble(Cause.REPOSITORY, str(error))
     except GitError as error:
         is_local = Path(project.repo).is_absolute()

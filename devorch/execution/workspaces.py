@@ -17,7 +17,7 @@ def workspace_of(project: Project, before_call: Interrupt, root: Path | None = N
         root or project.workspace_root,
         project.repo,
         before_call=before_call,
-        token=token_for(project.repo) if project.github_repo else None,
+        token=token_for(project.repo, project.forge) if project.forge else None,
         lock_patience=4 * settings.ENV.lease_seconds,
         change_mb=project.change_mb,
     )

@@ -129,7 +129,7 @@ def _pending(project: Project) -> Iterator[str]:
     for action in project.actions.pending().select_related("pull", "agent").order_by("pk"):
         if pull := action.pull:
             notes = filter(
-                None, [pull.caution and f"Take care: {pull.caution}.", pull.notice, pull.url]
+                None, [pull.caution and f"Take care: {pull.caution}.", pull.notices, pull.url]
             )
             yield "\n".join([f"{pull}: {pull.title} ({pull.branch} into {pull.target})", *notes])
             yield review_hint(pull)
@@ -143,6 +143,8 @@ def _pending(project: Project) -> Iterator[str]:
 
 def review_hint(pull: PullRequest) -> str:
     which = f"{pull.project} {pull.number}"
+    if pull.failing:
+        return f"→ devorch show {which}. Run the checks again, mend them, or request changes"
     return f"→ devorch show {which}, then devorch merge {which}"
 
 
@@ -151,6 +153,8 @@ def _other_pulls(project: Project) -> Iterator[str]:
     for pull in pulls.order_by("number"):
         place = pull.place_in_queue
         yield f"{pull}: {pull.title}" + (f" (number {place} in the merge queue)" if place else "")
+        if pull.notices:
+            yield pull.notices
 
 
 def _not_started(project: Project) -> Iterator[str]:

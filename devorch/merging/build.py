@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from devorch.execution import signatures
+from devorch.merging import on_forge
 from devorch.merging.approval import confirm, look_at
-from devorch.merging.outcomes import Conflict, TargetRewritten, Withdrawn
+from devorch.merging.outcomes import Conflict, Failed, TargetRewritten, Withdrawn
 from devorch.merging.turn import Turn
 from gitops.history import dropped_commits
 
@@ -18,12 +19,18 @@ class Built:
     """The commit's first parent: the target's tip, or the merge before it in its batch."""
 
 
-def build(turn: Turn, below: Built | None) -> Built | Conflict | TargetRewritten | Withdrawn:
+def build(
+    turn: Turn, below: Built | None
+) -> Built | Conflict | Failed | TargetRewritten | Withdrawn:
     pull, workspace = turn.pull, turn.workspace
+    # Asked first, or one that merges in between would seem to have been dropped.
+    is_enqueued = on_forge.is_enqueued(turn)
     seen = look_at(turn)
     branches = workspace.remote.branches()
     if not confirm(seen, branches):
         return Withdrawn()
+    if on_forge.was_enqueued(turn):
+        return on_forge.wait_in_queue(turn, is_enqueued)
     workspace.fetch(pull.branch, branches.tip(pull.branch))
     onto = below.commit if below else workspace.fetch(pull.target, branches.tip(pull.target))
     return _merge_onto(turn, onto)
@@ -42,6 +49,6 @@ def _merge_onto(turn: Turn, onto: str) -> Built | Conflict | TargetRewritten:
         commit = signatures.commit(
             turn.project, workspace, merged.tree, parents, message, task=pull.task
         )
-    else:  # it is only tested: GitHub makes and signs its own
+    else:  # it is only tested: the forge makes and signs its own
         commit = workspace.commit(merged.tree, parents, message)
     return Built(turn, commit, merged.tree, onto)

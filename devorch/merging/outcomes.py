@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from agents.proof.verdict import Proof, Refusal
 from devorch.execution.holds import Trouble
+from devorch.review.checks import Report
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class Red:
 
 
 @dataclass(frozen=True)
+class ChecksRed:
+    """A check that the forge requires has failed."""
+
+    reason: str
+    report: Report
+
+
+@dataclass(frozen=True)
 class Unknown:
     """Green, but a lost test would go unseen, and no person has accepted that."""
 
@@ -48,10 +57,9 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Waiting:
-    """The forge may take it later. `seconds` is set where it takes nothing until then."""
+    """The forge may take it later."""
 
     reason: str
-    seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,7 @@ Outcome = (
     | TargetRewritten
     | NeedsSuite
     | Red
+    | ChecksRed
     | Unknown
     | Waiting
     | Retry

@@ -10,7 +10,7 @@ from typing import TypeVar, assert_never
 from django.utils import timezone
 
 from devorch.execution.step_timing import timed_step
-from devorch.execution.troubles import repository_trouble
+from devorch.execution.troubles import rate_limit, repository_trouble
 from devorch.merging.batch import next_batch, suspect
 from devorch.merging.build import Built, build
 from devorch.merging.land import land
@@ -37,7 +37,7 @@ from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.step_names import Step
 from gitops.errors import GitError
-from gitops.providers import TryLater
+from gitops.providers import RateLimited, TryLater
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -68,8 +68,6 @@ def _next_in(queue: MergeQueue) -> Action | None:
 
 def _pause_after(outcome: Outcome, action: Action, queue: MergeQueue) -> float:
     """One PR's trouble does not delay those that have had none."""
-    if isinstance(outcome, Waiting) and outcome.seconds:
-        return outcome.seconds
     following = _next_in(queue) if isinstance(outcome, Waiting | Retry) else None
     if following is None or following.put_off_at is None:
         return 0
@@ -145,10 +143,12 @@ def _guarded(turn: Turn, part: Callable[[], T]) -> T | Outcome:
     action = turn.action
     try:
         return part()
+    except RateLimited as limit:
+        return Held(rate_limit(limit))
     except TryLater as reason:
         if timezone.now() - (action.decided_at or action.created_at) > LONGEST_WAIT:
             return Failed(f"It still could not be merged after {LONGEST_WAIT}. {reason}")
-        return Waiting(str(reason), reason.seconds)
+        return Waiting(str(reason))
     except HandOff:
         return Interrupted()
     except LeaseLost:

@@ -12,6 +12,7 @@ from devorch.execution import holds
 from devorch.lifecycle.events import emit
 from devorch.merging import outcomes
 from devorch.merging.turn import Turn
+from devorch.review import checks
 from devorch.review.integration import hand_to_agent
 from devorch.review.opening import body_of_head, propose_merge
 from devorch.review.promotion import rebase_advice
@@ -56,6 +57,10 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
             _send_back(turn, f"{pull} conflicts with {pull.target}.", evidence)
         case outcomes.Red(evidence):
             _send_back(turn, f"{pull} is not green once merged with {pull.target}.", evidence)
+        case outcomes.ChecksRed(reason, report):
+            action.update(result=sanitize(reason), landing="")
+            if not checks.act(pull, report):
+                _fail(turn, reason)
         case outcomes.Unknown(caution, reason):
             pull.add_caution(caution)
             _explain(turn, f"Once merged with {pull.target}, {caution}. {reason}")

@@ -3,18 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
 
 from agents.proof.prover import Prover
 from devorch.execution.provers import prover_of
-from devorch.execution.providers import provider_for
+from devorch.execution.providers import forge_of, provider_for
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, MergeQueue
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import project_lock
 from gitops.providers import Provider
 from gitops.workspace import Workspace
+
+if TYPE_CHECKING:
+    from gitops.providers.forge import Forge
 
 
 class Turn:
@@ -32,6 +36,14 @@ class Turn:
     @cached_property
     def provider(self) -> Provider:
         return provider_for(self.pull, self.workspace)
+
+    @property
+    def is_on_forge(self) -> bool:
+        return bool(self.project.forge) and not self.pull.is_catch_up
+
+    @cached_property
+    def forge(self) -> "Forge":
+        return forge_of(self.project, self.workspace)
 
     @cached_property
     def prover(self) -> Prover:

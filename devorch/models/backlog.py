@@ -85,7 +85,7 @@ class Task(Loaded):
         "self", symmetrical=False, blank=True, related_name="dependents"
     )
 
-    issue = models.IntegerField(null=True, editable=False)  # on GitHub, if imported from there
+    issue = models.IntegerField(null=True, editable=False)  # on the forge, if imported from there
 
     status = models.CharField(choices=Status, default=Status.TODO, editable=False)
     blocked_code = models.CharField(max_length=40, blank=True, editable=False)

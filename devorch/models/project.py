@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from django.conf import settings
@@ -10,6 +12,19 @@ from policy import Effect, Role
 
 DEFAULT_BATCH = 8
 DEFAULT_MODEL = "claude-sonnet-5-5"
+FORGES = {"github": "GitHub", "gitea": "Gitea"}
+WITHOUT_FORGE = {f"{kind}_repo": "" for kind in FORGES}
+
+
+@dataclass(frozen=True)
+class ForgeSettings:
+    kind: str
+    repo: str
+    label: str = ""
+    merge_method: str = "merge"
+
+    def __str__(self) -> str:
+        return FORGES[self.kind]
 
 
 class Project(Loaded):
@@ -59,7 +74,9 @@ class Project(Loaded):
     github_repo = models.CharField(max_length=200, blank=True)
     github_label = models.CharField(max_length=100, blank=True)
     github_merge_method = models.CharField(max_length=10, default="merge")
-    github_rests_until = models.DateTimeField(null=True, editable=False)  # for its rate limit
+    gitea_repo = models.CharField(max_length=200, blank=True)
+    gitea_label = models.CharField(max_length=100, blank=True)
+    gitea_merge_method = models.CharField(max_length=10, default="merge")
 
     # For each setting's field, where its value came from, such as "ada in the admin".
     set_by = models.JSONField(default=dict, editable=False)
@@ -86,9 +103,25 @@ class Project(Loaded):
         self.save(update_fields=["default_branch"])
 
     @property
+    def forge(self) -> ForgeSettings | None:
+        for kind in FORGES:
+            values = [getattr(self, f"{kind}_{name}") for name in ("repo", "label", "merge_method")]
+            if values[0]:
+                return ForgeSettings(kind, *values)
+        return None
+
+    @property
+    def rests_until(self) -> datetime | None:
+        """While its repository or forge is held, when that is next tried."""
+        held = self.holds.filter(cause=self.holds.model.Cause.REPOSITORY)
+        return held.values_list("not_before", flat=True).first()
+
+    github_rests_until = rests_until  # its released name
+
+    @property
     def batch_size(self) -> int:
         """A forge merges one PR at a time, which would expose states that were never tested."""
-        return 1 if self.github_repo else self.merge_batch or DEFAULT_BATCH
+        return 1 if self.forge else self.merge_batch or DEFAULT_BATCH
 
     @property
     def suggestions(self) -> "models.QuerySet[Module]":

@@ -43,6 +43,12 @@ class PullRequest(models.Model):
     url = models.URLField(max_length=500, blank=True)
     seen_reviews = models.JSONField(default=list)
     close_is_due = models.BooleanField(default=False)  # closed here, and not yet at the provider
+    poll_error = models.TextField(blank=True)
+    checked_sha = models.CharField(max_length=64, blank=True)  # the head that the next two are of
+    failed_checks = models.JSONField(default=list)
+    seen_checks = models.JSONField(default=list)  # those that went back to the agent
+    updating_sha = models.CharField(max_length=64, blank=True)  # the forge was asked to update it
+    enqueued_sha = models.CharField(max_length=64, blank=True)  # it joined the forge's merge queue
     deletion_is_due = models.BooleanField(default=False)  # merged, and its branch is still there
 
     class Meta:
@@ -80,6 +86,19 @@ class PullRequest(models.Model):
         )
         pulls = list(approved.in_queue_order().values_list("pull", flat=True))
         return pulls.index(self.pk) + 1 if self.pk in pulls else None
+
+    @property
+    def failing(self) -> list[str]:
+        """The forge's checks that fail on its present head."""
+        is_current = self.state == self.State.OPEN and self.checked_sha == self.head_sha
+        return self.failed_checks if is_current else []
+
+    @property
+    def notices(self) -> str:
+        """All that a person should know of it, one thing a line."""
+        checks = f"Checks fail on its head: {', '.join(self.failing)}." if self.failing else ""
+        is_polled = self.state == self.State.OPEN or self.close_is_due
+        return "\n".join(filter(None, [self.notice, checks, self.poll_error if is_polled else ""]))
 
     def add_caution(self, caution: str) -> None:
         if caution not in self.caution:

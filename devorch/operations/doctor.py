@@ -23,7 +23,7 @@ from devorch.backlog.file.loading import trial_load
 from devorch.backlog.file.reading import read_plan
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
-from devorch.execution.providers import github_of
+from devorch.execution.providers import forge_of
 from devorch.execution.recipes import masker_of, recipe_of
 from devorch.execution.workspaces import workspace_of
 from devorch.models.project import DEFAULT_MODEL, Project
@@ -78,8 +78,8 @@ class Doctor:
             yield Finding("checkout", "note", lag)
         yield self._try("key", self._key)
         yield self._try("price", self._price)
-        if self.project.github_repo:
-            yield self._try("github", self._github)
+        if forge := self.project.forge:
+            yield self._try(forge.kind, self._forge)
         if self.project.slug and "sandbox" not in self.failed:
             yield self._try("suite", self._suite)
         if self.check_runs:
@@ -150,10 +150,17 @@ class Doctor:
             readiness.check_price(self.project, model)
         return f"known for {', '.join(self.models)}"
 
-    def _github(self) -> str:
+    def _forge(self) -> str:
+        chosen = self.project.forge
+        assert chosen
         with scratch_folder() as root:
-            github_of(self.project, workspace_of(self.project, lambda: None, root)).check_access()
-        return f"the token can write to {self.project.github_repo}"
+            forge = forge_of(self.project, workspace_of(self.project, lambda: None, root))
+            forge.check_access()
+            lacks = list(forge.lacks(with_issues=bool(chosen.label)))
+        if lacks:
+            problem = BadInput if any(lack.is_essential for lack in lacks) else Caution
+            raise problem(f"The token lacks:\n{bullets(lack.text for lack in lacks)}")
+        return f"the token can write to {chosen.repo}, and has every permission that is used"
 
     def _suite(self) -> str:
         project, recipe = self.project, recipe_of(self.project)

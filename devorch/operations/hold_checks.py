@@ -137,8 +137,7 @@ def _try_model(lease: Lease[Hold]) -> Trouble | None:
 
 def _try_setup(hold: Hold) -> Trouble | None:
     try:
-        if hold.project.github_repo:
-            readiness.github_token()
+        readiness.check_forge(hold.project)
         if hold.agents.filter(impl=Agent.Impl.REAL).exists():
             readiness.check_machine(hold.project)
             readiness.check_project(hold.project)

@@ -6,6 +6,7 @@ from devorch.execution.workspaces import workspace_of
 from devorch.models import Project, PullRequest
 from devorch.runtime.database import release_connection
 from gitops.errors import BranchMoved, GitError, PushRejected
+from gitops.history import only_catches_up
 from gitops.remote import Branches
 from gitops.workspace import Workspace
 from policy import is_protected
@@ -34,15 +35,27 @@ def _is_only_ours(
 ) -> bool:
     assert pull.run
     return (
-        branches.heads.get(pull.branch) == pull.run.commit
+        branches.heads.get(pull.branch) == pull.head_sha
+        and _without_updates(pull, workspace) == pull.run.commit
         and not is_protected(pull.branch, (*project.protected_patterns, project.base))
         and not workspace.remote.checked_out_in(pull.branch)
     )
 
 
-def _delete(pull: PullRequest, workspace: Workspace) -> None:
+def _without_updates(pull: PullRequest, workspace: Workspace) -> str:
+    """Its head before the merges of its target that add nothing, as a forge makes them."""
     assert pull.run
+    head = pull.head_sha
+    while head != pull.run.commit:
+        parent = workspace.resolve(f"{head}^1")
+        if not only_catches_up(workspace, head, parent, pull.base_sha):
+            break
+        head = parent
+    return head
+
+
+def _delete(pull: PullRequest, workspace: Workspace) -> None:
     try:
-        workspace.remote.push("", pull.branch, expected=pull.run.commit)
+        workspace.remote.push("", pull.branch, expected=pull.head_sha)
     except (BranchMoved, PushRejected) as refusal:
         logger.info("%s stays: %s", pull.branch, refusal)

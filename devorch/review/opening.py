@@ -7,13 +7,15 @@ from django.db.models import Max
 from agents.proof.verdict import PROOF, Proof, read_proof
 from devorch import lifecycle
 from devorch.actions.proposals import denial, following_agent, propose
-from devorch.execution.providers import as_pull, provider_of
+from devorch.execution.providers import as_pull, forge_of, provider_of
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Project, PullRequest
 from devorch.renamed import old_names_of
+from devorch.review.answers import post_answer
 from devorch.review.description import body_of, title_of
 from devorch.runtime import dispatch
+from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 from policy import ActionType, Request
 
@@ -30,13 +32,17 @@ def open_pull(ctx: RunContext) -> None:
     pull.run, pull.title, pull.body = run, title_of(task), body_of(run)
     pull.branch, pull.target = run.branch, run.target
     pull.base_sha, pull.head_sha = run.base_commit, run.commit
-    pull.needs_suite, pull.notice = ctx.is_real, ""
+    pull.needs_suite = ctx.is_real
     pull.caution = proof.caution if proof else ""
 
     ctx.lease.check()
     provider = provider_of(project, ctx.workspace)
     published = provider.publish(as_pull(pull), proof.status_line if proof else "")
     pull.provider_number, pull.url = published.number, published.url
+    warnings = [published.warning]
+    if project.forge and pull.pk and task.feedback:
+        warnings.append(post_answer(pull, run, forge_of(project, ctx.workspace)))
+    pull.notice = sanitize("\n".join(filter(None, warnings)))
 
     with ctx.fenced():
         lifecycle.finish_action(action.pk)

@@ -65,9 +65,20 @@ def catch_up(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
         return False
     elif pull.task and pull.task.status != Task.Status.IN_REVIEW:
         return False  # its agent is moving the branch, or will start from it
+    elif status.is_update and (pull.updating_sha, pull.target) == (pull.head_sha, status.target):
+        _follow_update(pull, status.head, base or pull.base_sha)
     else:
         _follow_move(pull, status, base or pull.base_sha)
     return True
+
+
+def _follow_update(pull: PullRequest, head: str, base: str) -> None:
+    """devorch asked for it, and it adds nothing to the diff, so the approval stands."""
+    pull.actions.open().filter(sha=pull.head_sha).update(sha=head)
+    pull.head_sha, pull.base_sha, pull.head_proof, pull.updating_sha = head, base, None, ""
+    pull.save(update_fields=["head_sha", "base_sha", "head_proof", "updating_sha"])
+    sentence = f"{pull} was brought up to date with {pull.target}."
+    emit(pull.project, "pr.updated", sentence, task=pull.task)
 
 
 def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:

@@ -1,134 +1,135 @@
-"""Bringing in what happened on GitHub: merges, closes, reviews and labelled issues."""
+"""Bringing in what happened on the forge: merges, closes, checks, reviews and labelled issues."""
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from django.utils import timezone
 
-from devorch.backlog.tasks import free_key
-from devorch.errors import BadInput
-from devorch.execution.providers import as_pull, github_of
+from devorch.errors import BadInput, Refused
+from devorch.execution import holds
+from devorch.execution.providers import as_pull, forge_of
+from devorch.execution.troubles import rate_limit, repository_trouble
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import Project, PullRequest
+from devorch.review import checks
+from devorch.review.answers import post_block
+from devorch.review.issues import import_issues
 from devorch.review.outside_changes import base_of, catch_up, if_unchanged
 from devorch.review.pulls import send_feedback
-from devorch.runtime import dispatch, logs
+from devorch.runtime import logs
 from devorch.runtime.database import release_connection
-from devorch.runtime.leases import from_now
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 from gitops.errors import GitError
-from gitops.providers import PullStatus, TryLater
+from gitops.providers import PullStatus, RateLimited, Review
 from gitops.workspace import Workspace
 
 if TYPE_CHECKING:
-    from gitops.providers.github import GitHubProvider, Issue
+    from gitops.providers.forge import Forge
 
 logger = logging.getLogger(__name__)
 
 
 def poll(project: Project) -> None:
-    if project.github_rests_until and project.github_rests_until > timezone.now():
+    if not project.forge or ((rest := project.rests_until) and rest > timezone.now()):
         return
     with logs.about(project=project, step=Step.POLL):
         try:
             workspace = workspace_of(project, release_connection)
-            github = github_of(project, workspace)
-            _close_withdrawn(project, github)
-            _follow_pulls(project, github, workspace)
-            if project.github_label:
-                _import_issues(project, github)
-        except TryLater as limit:
-            Project.objects.filter(pk=project.pk).update(github_rests_until=from_now(limit.seconds))
-        except (GitError, BadInput) as error:
-            logger.warning("GitHub could not be polled: %s", error)
+            forge = forge_of(project, workspace)
+            _close_withdrawn(project, forge)
+            _follow_pulls(project, forge, workspace)
+            if label := project.forge.label:
+                import_issues(project, forge, label)
+        except RateLimited as limit:
+            with project_lock(project):
+                holds.start(project, rate_limit(limit))
+        except BadInput as error:  # another process may have the token
+            logger.warning("The forge could not be polled: %s", error)
+        except GitError as error:
+            logger.warning("The forge could not be polled: %s", error)
+            _report(project, error)
+
+
+def _report(project: Project, error: GitError) -> None:
+    trouble = repository_trouble(project, release_connection)
+    with project_lock(project):
+        if trouble:
+            holds.start(project, trouble)
+        elif not project.events.filter(
+            kind="project.not_polled", created_at__date=timezone.now().date()
+        ).exists():
+            emit(project, "project.not_polled", f"The forge could not be polled. {error}")
 
 
 @contextmanager
 def _noting_failure(pull: PullRequest) -> Iterator[None]:
     """Trouble with one PR must not keep the others from being followed."""
+    problem = ""
     try:
         yield
     except GitError as error:
-        PullRequest.objects.filter(pk=pull.pk).update(
-            notice=sanitize(f"It could not be polled. {error}")
-        )
+        problem = sanitize(f"It could not be polled. {error}")
+    if problem != pull.poll_error:
+        PullRequest.objects.filter(pk=pull.pk).update(poll_error=problem)
 
 
-def _close_withdrawn(project: Project, github: "GitHubProvider") -> None:
+def _close_withdrawn(project: Project, forge: "Forge") -> None:
     for pull in project.pulls.filter(close_is_due=True):
         # A new run on the same branch takes the PR over instead.
         later = project.pulls.filter(provider_number=pull.provider_number, pk__gt=pull.pk)
         if not (pull.task and pull.task.runs.live().exists()):
             with _noting_failure(pull):
                 if not later.exists():
-                    github.close(as_pull(pull))
+                    forge.close(as_pull(pull))
                 project.pulls.filter(pk=pull.pk).update(close_is_due=False)
 
 
-def _follow_pulls(project: Project, github: "GitHubProvider", workspace: Workspace) -> None:
-    pulls = list(project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None))
-    listed = github.open_pulls() if pulls else {}
+def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> None:
+    on_forge = project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None)
+    pulls = list(on_forge.select_related("task"))
+    listed = forge.open_pulls() if pulls else {}
     for pull in pulls:
         with _noting_failure(pull):
             status = PullStatus("open", pull.head_sha, pull.target)
             if listed.get(pull.provider_number or 0) != status:
-                status = github.inspect(as_pull(pull))
-            _follow(pull, status, base_of(pull, status, workspace), github)
+                status = forge.inspect(as_pull(pull))
+                base = base_of(pull, status, workspace)
+                with project_lock(project):
+                    if current := if_unchanged(pull):
+                        catch_up(current, status, base)
+                pull.refresh_from_db()
+            if status.state == pull.state == PullRequest.State.OPEN:
+                _look_after(pull, forge)
 
 
-def _follow(pull: PullRequest, status: PullStatus, base: str, github: "GitHubProvider") -> None:
-    is_reviewable = status.state == "open" and pull.task_id
-    reviews = github.change_requests(as_pull(pull), pull.seen_reviews) if is_reviewable else []
-    trusted = [review for review in reviews if github.can_write(review.author)]
-    with project_lock(pull.project):
-        current = if_unchanged(pull)
-        if current is None:
-            return  # the next poll will see
-        catch_up(current, status, base)
-        for review in trusted:
-            if review.id not in current.seen_reviews:
-                send_feedback(current, f"{review.author}, on GitHub,", review.text)
-        if reviews:
-            current.seen_reviews += [review.id for review in reviews]
+def _look_after(pull: PullRequest, forge: "Forge") -> None:
+    reviews = forge.change_requests(as_pull(pull), pull.seen_reviews)
+    trusted = [review for review in reviews if forge.can_write(review.author)]
+    report = checks.look(pull, forge)
+    if reviews or report.failing or pull.failed_checks:
+        with project_lock(pull.project):
+            current = if_unchanged(pull)
+            if current is None:
+                return  # the next poll will see
+            checks.act(current, report)  # first, since a person's review lifts a block
+            for review in trusted:
+                _send(current, review, forge.name)
+            current.seen_reviews += [r.id for r in reviews if r.id not in current.seen_reviews]
             current.save(update_fields=["seen_reviews"])
+        pull.refresh_from_db()
+    if pull.enqueued_sha and not pull.actions.cleared().exists():
+        forge.dequeue(as_pull(pull))
+        PullRequest.objects.filter(pk=pull.pk).update(enqueued_sha="")
+    post_block(pull, forge)
 
 
-def _import_issues(project: Project, github: "GitHubProvider") -> None:
-    issues = github.labelled_issues(project.github_label)
-    known = set(project.tasks.exclude(issue=None).values_list("issue", flat=True))
-    for issue in (issue for issue in issues if issue.number not in known):
-        may_steer = github.can_write(issue.author)
-        with project_lock(project):
-            if not may_steer:
-                _pass_over(project, issue)
-            elif not project.tasks.filter(issue=issue.number).exists():
-                _import(project, issue)
-
-
-def _import(project: Project, issue: "Issue") -> None:
-    modules = project.modules.filter(removed=False).order_by("pk")
-    if module := modules.filter(name__in=issue.labels).first() or modules.first():
-        task = project.tasks.create(
-            key=free_key(project, f"issue-{issue.number}"),
-            issue=issue.number,
-            title=" ".join(sanitize(issue.title).split()),
-            description=sanitize(issue.body),
-            module=module,
-        )
-        sentence = f"Issue {issue.number} became a task: {task.title}"
-        emit(project, "task.created", sentence, task=task)
-        dispatch.wake(project)
-
-
-def _pass_over(project: Project, issue: "Issue") -> None:
-    sentence = (
-        f"Issue {issue.number} was not imported: its author has no write access. To take it on, "
-        "restate it in an issue of your own."
-    )
-    if not project.events.filter(kind="task.not_imported", text=sentence).exists():
-        emit(project, "task.not_imported", sentence)
+def _send(pull: PullRequest, review: Review, where: str) -> None:
+    if review.id not in pull.seen_reviews:
+        replaces = " in place of their earlier review," if review.replaces else ""
+        with suppress(Refused):  # a promotion of a branch that no agent works on any more
+            send_feedback(pull, f"{review.author}, on {where},{replaces}", review.text)

@@ -30,6 +30,10 @@ class Environment(BaseSettings):
     public_url: HttpUrl | None = None
     github_token: SecretStr = SecretStr("")
     github_url: HttpUrl = HttpUrl("https://api.github.com")
+    github_app_id: str = ""
+    github_app_key: SecretStr = SecretStr("")
+    gitea_url: HttpUrl | None = None
+    gitea_token: SecretStr = SecretStr("")
     webhook_url: HttpUrl | None = None
     webhook_secret: SecretStr = SecretStr("")
     on_demand: bool = False  # set by a command for the workers that it starts
@@ -54,6 +58,8 @@ def read_environment() -> Environment:
         raise ImproperlyConfigured(
             "DEVORCH_WEBHOOK_URL needs DEVORCH_WEBHOOK_SECRET, to sign with."
         )
+    if bool(environment.github_app_id) != bool(environment.github_app_key.get_secret_value()):
+        raise ImproperlyConfigured("Set both DEVORCH_GITHUB_APP_ID and DEVORCH_GITHUB_APP_KEY.")
     environment.home = environment.home.expanduser().resolve()
     environment.broker_url = _with_verified_tls(environment.broker_url)
     return environment

@@ -1,9 +1,10 @@
-"""Where pull requests live: in devorch alone (local), or on GitHub as well."""
+"""Where pull requests live: in devorch alone (local), or on a forge as well."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from devorch.renamed import old_names_of
+from gitops.errors import GitError, PushRejected
 
 __getattr__ = old_names_of(__name__)
 
@@ -17,12 +18,15 @@ class Pull:
     body: str = ""
     number: int | None = None
     """Its number at the provider, once it has one."""
+    keeps_commits: bool = False
+    """It must land as a merge commit, whatever the project's merge method."""
 
 
 @dataclass(frozen=True)
 class Published:
     number: int | None = None
     url: str = ""
+    warning: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,55 @@ class PullStatus:
     head: str
     target: str
     merge_commit: str = ""
+    is_update: bool = False
+    """The head is new, and only merges the target into the one that was known."""
+
+
+CheckState = Literal["passed", "pending", "failed"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A commit status, or a job of the forge's CI."""
+
+    name: str
+    state: CheckState
+    summary: str = ""
+    url: str = ""
+    id: int | None = None
+    job_name: str = ""
+    """Where `name` differs between a PR and a branch, the part that does not."""
+
+    @property
+    def job(self) -> str:
+        return self.job_name or self.name
+
+
+@dataclass(frozen=True)
+class Review:
+    id: int
+    author: str
+    text: str
+    """With its comments on lines."""
+    replaces: bool = False
+    """An earlier one of this author's was seen."""
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    author: str
+    title: str
+    body: str
+    labels: list[str]
+
+
+class AccessDenied(GitError):
+    """A person must mend the token, or what it may do."""
+
+
+class ChecksFailed(PushRejected):
+    """Checks that the target's protection requires."""
 
 
 class TryLater(Exception):
@@ -41,6 +94,18 @@ class TryLater(Exception):
     def __init__(self, reason: str, seconds: float = 0) -> None:
         super().__init__(reason)
         self.seconds = seconds
+
+
+class RateLimited(TryLater):
+    """The forge takes no request of any kind for `seconds`."""
+
+
+class Behind(TryLater):
+    """The forge merges only a branch that holds its target's tip."""
+
+
+class Enqueued(TryLater):
+    """It is in the forge's own merge queue."""
 
 
 class Provider(Protocol):

@@ -1,204 +1,233 @@
-"""Pull requests on GitHub. Commits travel by git; only the API ever merges."""
+"""Pull requests on GitHub."""
 
+import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
-import requests
-from github import Auth, Github, GithubException, UnknownObjectException
-from github.PullRequest import PullRequest
-
-from gitops.errors import BranchMoved, GitError, PushRejected
-from gitops.providers import Published, Pull, PullStatus, TryLater
+from devorch.renamed import old_names_of
+from gitops.errors import GitError, PushRejected
+from gitops.providers import Behind, Check, Enqueued, Pull, RateLimited, TryLater
+from gitops.providers.forge import STATES, Forge, Json, Lack
+from gitops.providers.rest import SHORTEST_REST, Cache, Forbidden, Refusal, RestApi, Server
 from gitops.workspace import Workspace
 
-STATUS_CONTEXT = "devorch/proof"
-LONGEST_BODY = 65_000
+__getattr__ = old_names_of(__name__)
+
+NO_COMMIT = "0" * 40
+SETTLED_SECONDS = 120  # after which no later change can carry the same `updated_at`
+ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
+  enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId }
+}"""
+DEQUEUE = "mutation($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }"
+IS_ENQUEUED = "query($id: ID!) { node(id: $id) { ... on PullRequest { isInMergeQueue } } }"
 
 
-@dataclass(frozen=True)
-class Review:
-    id: int
-    author: str
-    text: str
+class GitHubProvider(Forge):
+    ASKS_FOR_CHANGES = "CHANGES_REQUESTED"
 
-
-@dataclass(frozen=True)
-class Issue:
-    number: int
-    author: str
-    title: str
-    body: str
-    labels: list[str]
-
-
-class GitHubProvider:
     def __init__(
-        self, workspace: Workspace, api_url: str, token: str, repo: str, merge_method: str
+        self,
+        workspace: Workspace,
+        api_url: str,
+        token: str | Callable[[], str],
+        repo: str,
+        merge_method: str,
+        cache: Cache | None = None,
     ) -> None:
-        client = Github(
-            base_url=api_url.rstrip("/"),
-            auth=Auth.Token(token),
-            lazy=True,
-            per_page=100,
-            retry=None,  # the default repeats POSTs
-            seconds_between_requests=None,
-            seconds_between_writes=None,
-        )
-        self._repo = client.get_repo(repo)
-        self._owner = repo.split("/")[0]
-        self._workspace, self._merge_method = workspace, merge_method
-        self._writers: dict[str, bool] = {}
+        """An App's `token` is a function, since it changes."""
 
-    @contextmanager
-    def _calling(self) -> Iterator[None]:
-        self._workspace.git.before_call()
-        try:
-            yield
-        except GithubException as error:
-            headers = {name.lower(): value for name, value in (error.headers or {}).items()}
-            if error.status in (403, 429) and "retry-after" in headers:
-                raise TryLater(
-                    "GitHub's rate limit was reached.", float(headers["retry-after"])
-                ) from None
-            if error.status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
-                wait = float(headers.get("x-ratelimit-reset", 0)) - time.time()
-                raise TryLater("GitHub's rate limit was reached.", max(wait, 1)) from None
-            advice = " Check DEVORCH_GITHUB_TOKEN." if error.status in (401, 403, 404) else ""
-            raise GitError(f"GitHub answered {error.status}: {_message(error)}{advice}") from None
-        except requests.RequestException as error:
-            raise GitError(f"GitHub cannot be reached: {error}") from None
+        def authorization() -> str:
+            return f"token {token() if callable(token) else token}"
+
+        self._is_app = callable(token)
+        advice = "Check the App's permissions." if self._is_app else "Check DEVORCH_GITHUB_TOKEN."
+        server = Server("GitHub", api_url.rstrip("/"), advice)
+        api = RestApi(server, repo, authorization, workspace.git.before_call, cache)
+        super().__init__(workspace, api, merge_method)
+        self._owner = repo.split("/")[0]
+        self._listed: dict[int | None, Json] = {}
 
     def check_access(self) -> None:
-        with self._calling():
-            if not self._repo.permissions.push:
-                raise GitError("DEVORCH_GITHUB_TOKEN has no write access to the repository.")
+        if self._is_app:  # which has no role in the repository
+            self._api.send("GET", "")
+        else:
+            super().check_access()
 
-    def publish(self, pull: Pull, proof: str) -> Published:
-        text: dict[str, Any] = {"title": pull.title, "body": pull.body[:LONGEST_BODY]}
-        with self._calling():
-            if found := self._find(pull):
-                found.edit(**text)
-            else:
-                found = self._create(pull, text)
-            if proof:
-                commit = self._repo.get_commit(pull.head)
-                commit.create_status("success", description=proof[:140], context=STATUS_CONTEXT)
-            return Published(found.number, found.html_url)
+    def lacks(self, with_issues: bool) -> Iterator[Lack]:
+        """The repository shows the account's role, and not what a fine-grained token may do."""
+        branch = self._api.get("").get("default_branch", "main")
+        if self._is_denied("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": NO_COMMIT}):
+            yield Lack('"Contents: write"')
+        if self._is_denied("POST", "pulls", {"title": "", "head": branch, "base": branch}):
+            yield Lack('"Pull requests: write"')
+        if with_issues and self._is_denied("GET", "issues?per_page=1"):
+            yield Lack('"Issues: read"')
+        if self._is_denied("POST", f"statuses/{NO_COMMIT}", {"state": "pending"}):
+            yield Lack('"Commit statuses: write", so the proof is not shown as a status', False)
+        if self._is_denied("GET", "actions/runs?per_page=1"):
+            yield Lack('"Actions: read", so an agent gets no log of a failed job', False)
+        if self._is_denied("GET", f"commits/{quote(branch, safe='')}/check-runs?per_page=1"):
+            yield Lack("the Checks API, so only statuses and Actions jobs are seen", False)
 
-    def _find(self, pull: Pull) -> PullRequest | None:
-        matches = self._repo.get_pulls(state="open", head=f"{self._owner}:{pull.branch}")
-        return next(iter(matches), None)
+    def _find(self, pull: Pull) -> Json | None:
+        head = f"{self._owner}:{pull.branch}"
+        return next(self._api.pages("pulls", state="open", head=head), None)
 
-    def _create(self, pull: Pull, text: dict[str, Any]) -> PullRequest:
+    def _branch_of(self, found: Json) -> str:
+        return str(found["head"]["ref"])
+
+    def _list_open(self) -> list[Json]:
+        self._listed = {found["number"]: found for found in super()._list_open()}
+        return list(self._listed.values())
+
+    # Merging
+
+    def _required(self, found: Json, checks: list[Check]) -> list[Check]:
+        target = found["base"]["ref"]
+        protection = self._branch(target).get("protection", {})
+        names = set(protection.get("required_status_checks", {}).get("contexts", []))
+        for rule in self._rules(target, "required_status_checks"):
+            names |= {check["context"] for check in rule["parameters"]["required_status_checks"]}
+        if names or found["mergeable_state"] != "blocked":
+            return [check for check in checks if check.name in names]
+        # The token cannot see which are required. While any still runs, the rest may be optional.
+        return [check for check in checks if check.state == "pending"] or checks
+
+    def _rules(self, branch: str, kind: str) -> list[Json]:
+        with suppress(Forbidden):  # rulesets depend on the plan
+            rules = self._api.pages(f"rules/branches/{quote(branch)}")
+            return [rule for rule in rules if rule["type"] == kind]
+        return []
+
+    def _merge(self, pull: Pull, found: Json) -> str:
+        if found["mergeable"] is None or found["mergeable_state"] == "blocked":
+            raise TryLater("It waits for GitHub's required checks or reviews.")
+        if self._rules(pull.target, "merge_queue"):
+            raise self._enqueue(pull, found)
+        if found["mergeable_state"] == "behind":
+            raise Behind(f"It is behind {pull.target}.")
+        order = {"sha": pull.head, "merge_method": self._method_for(pull)}
         try:
-            return self._repo.create_pull(base=pull.target, head=pull.branch, **text)
-        except (GithubException, requests.RequestException):
-            # After a 422 or a timeout, the pull request may have been created all the same.
-            if found := self._find(pull):
-                return found
+            return str(self._api.send("PUT", f"pulls/{pull.number}/merge", order)["sha"])
+        except Refusal as refusal:
+            # Classic branch protection shows its merge queue in no other way.
+            if refusal.status == 405 and "merge queue" in refusal.said.lower():
+                raise self._enqueue(pull, found) from None
             raise
 
-    def _get(self, pull: Pull) -> PullRequest:
-        if pull.number is None:
-            raise GitError(
-                "This PR was opened before the project used GitHub. Close and unblock it."
-            )
-        return self._repo.get_pull(pull.number)
-
-    def inspect(self, pull: Pull) -> PullStatus:
-        with self._calling():
-            found = self._get(pull)
-            if found.merged:
-                return PullStatus("merged", found.head.sha, found.base.ref, found.merge_commit_sha)
-            if found.state == "closed":
-                return PullStatus("closed", found.head.sha, found.base.ref)
-        # From git, because the API can show the old head for a while after a push.
-        head = self._workspace.remote.branches().tip(pull.branch)
-        return PullStatus("open", self._workspace.fetch(pull.branch, head), found.base.ref)
-
-    def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
-        with self._calling():
-            found = self._get(pull)
-            # GitHub lets an administrator's token bypass branch protection, so check it here.
-            if found.mergeable is None or found.mergeable_state == "blocked":
-                if failed := self._failed_checks(pull.head):
-                    raise PushRejected(f"Checks failed on GitHub: {', '.join(failed)}.")
-                raise TryLater("It waits for GitHub's required checks or reviews.")
-            # The API pins the head but not the target, so see that it is still what was tested.
-            tip = self._workspace.remote.branches().tip(pull.target)
-            if (found.base.ref, tip) != (pull.target, self._workspace.resolve(f"{tested}^1")):
-                raise BranchMoved(f"{pull.target} moved while the merge was being tested.")
-            try:
-                return found.merge(sha=pull.head, merge_method=self._merge_method).sha
-            except GithubException as error:
-                if error.status == 409:
-                    raise BranchMoved(f"{pull.branch} has moved.") from None
-                if error.status == 405:
-                    raise PushRejected(f"GitHub will not merge it: {_message(error)}") from None
+    def update(self, pull: Pull) -> None:
+        path = f"pulls/{pull.number}/update-branch"
+        try:
+            self._api.send("PUT", path, {"expected_head_sha": pull.head})
+        except Refusal as refusal:
+            if refusal.status == 403:
+                raise PushRejected(f"GitHub will not update {pull.branch}. {refusal}") from None
+            if refusal.status != 422:  # the head has moved, as by an earlier update
                 raise
 
-    def _failed_checks(self, sha: str) -> list[str]:
-        """The failed checks. Empty while any still runs, since the failed ones may be optional."""
-        commit = self._repo.get_commit(sha)
-        results = {s.context: s.state for s in commit.get_combined_status().statuses}
-        results |= {run.name: run.conclusion or "pending" for run in commit.get_check_runs()}
-        if "pending" in results.values():
-            return []
+    def _enqueue(self, pull: Pull, found: Json) -> Enqueued:
+        try:
+            self._graphql(ENQUEUE, id=found["node_id"], head=pull.head)
+        except GitError:
+            if not self.is_enqueued(pull):
+                raise
+        return Enqueued("It is in GitHub's merge queue.")
+
+    def is_enqueued(self, pull: Pull) -> bool:
+        answer = self._graphql(IS_ENQUEUED, id=self._get(pull)["node_id"])
+        return bool(answer["node"]["isInMergeQueue"])
+
+    def dequeue(self, pull: Pull) -> None:
+        if self.is_enqueued(pull):
+            self._graphql(DEQUEUE, id=self._get(pull)["node_id"])
+
+    def _graphql(self, query: str, **variables: str) -> Any:
+        url = f"{self._api.server.url.removesuffix('/v3')}/graphql"
+        answer = self._api.send("POST", url, {"query": query, "variables": variables})
+        for error in answer.get("errors", []):
+            if error.get("type") == "RATE_LIMITED":
+                raise RateLimited("GitHub's rate limit was reached.", SHORTEST_REST)
+            raise PushRejected(f"GitHub's merge queue answered: {error['message']}")
+        return answer["data"]
+
+    # Checks
+
+    def checks(self, commit: str) -> list[Check]:
+        statuses = (
+            Check(
+                status["context"],
+                STATES.get(status["state"], "pending"),
+                status.get("description") or "",
+                status.get("target_url") or "",
+            )
+            for status in self._statuses(commit)
+        )
+        return [*statuses, *map(_as_check, self._check_runs(commit))]
+
+    def _check_runs(self, commit: str) -> list[Json]:
+        """A fine-grained token may not read these, but may read the jobs of Actions."""
+        runs = self._unless_denied("checks", f"commits/{commit}/check-runs", "check_runs")
+        if runs is not None:
+            return runs
+        workflows = self._unless_denied("actions", "actions/runs", "workflow_runs", head_sha=commit)
+        oldest_first = sorted(workflows or [], key=lambda run: run["id"])
+        latest = {(run["workflow_id"], run["event"]): run for run in oldest_first}
         return [
-            name for name, result in results.items() if result in ("failure", "error", "timed_out")
+            job
+            for run in latest.values()
+            if run["conclusion"] != "success"
+            for job in self._api.pages(f"actions/runs/{run['id']}/jobs", "jobs")
         ]
 
-    def close(self, pull: Pull) -> None:
-        with self._calling():
-            if (found := self._get(pull)).state == "open":
-                found.edit(state="closed")
+    def _unless_denied(self, api: str, path: str, key: str, **query: str) -> list[Json] | None:
+        """A refusal counts against the rate limit, so it is taken as read for an hour."""
+        if time.time() < (self._api.recall(f"{api} denied until") or 0):
+            return None
+        try:
+            return list(self._api.pages(path, key, **query))
+        except Forbidden as refusal:
+            if refusal.status != 403:
+                raise
+            self._api.remember(f"{api} denied until", time.time() + 3600)
+            return None
 
-    def open_pulls(self) -> dict[int, PullStatus]:
-        with self._calling():
-            listed = self._repo.get_pulls(state="open")
-            return {p.number: PullStatus("open", p.head.sha, p.base.ref) for p in listed}
+    def _job_of(self, check: Check, commit: str) -> int | None:
+        return check.id
 
-    def change_requests(self, pull: Pull, seen: list[int]) -> list[Review]:
-        """New reviews by people that request changes, each with its comments on lines."""
-        with self._calling():
-            found, reviews = self._get(pull), []
-            for review in found.get_reviews():
-                if review.state == "CHANGES_REQUESTED" and review.id not in seen and review.user:
-                    comments = found.get_single_review_comments(review.id)
-                    lines = [
-                        review.body,
-                        *(f"On {c.path}:\n{c.diff_hunk}\n{c.body}" for c in comments),
-                    ]
-                    reviews.append(
-                        Review(review.id, review.user.login, "\n\n".join(filter(None, lines)))
-                    )
-            return reviews
+    # What people say
 
-    def labelled_issues(self, label: str) -> list[Issue]:
-        with self._calling():
-            listed = self._repo.get_issues(state="open", labels=[label], direction="asc")
-            return [
-                Issue(i.number, i.user.login, i.title, i.body or "", [x.name for x in i.labels])
-                for i in listed
-                if "/pull/" not in i.html_url  # reading `pull_request` would cost a call for each
-            ]
+    def _reviews(self, pull: Pull) -> list[Json]:
+        """A review changes the PR's `updated_at`, so the list of PRs says when to ask again."""
+        listed, what = self._listed.get(pull.number, {}), f"reviews of {pull.number}"
+        if not (updated := listed.get("updated_at")):
+            return super()._reviews(pull)
+        if updated == listed.get("created_at"):
+            return []
+        as_of, reviews = self._api.recall(what) or ("", [])
+        if as_of != updated:
+            reviews = super()._reviews(pull)
+            if time.time() - datetime.fromisoformat(updated).timestamp() > SETTLED_SECONDS:
+                self._api.remember(what, (updated, reviews))
+        return list(reviews)
 
-    def can_write(self, login: str) -> bool:
-        """Whether this is a person with write access. Nobody else may steer an agent."""
-        if login not in self._writers and not login.endswith("[bot]"):
-            with self._calling():
-                try:
-                    permission = self._repo.get_collaborator_permission(login)
-                except UnknownObjectException:
-                    permission = "none"
-            self._writers[login] = permission in ("admin", "write")
-        return self._writers.get(login, False)
+    def _line_of(self, comment: Json) -> int | None:
+        """A review's own list of comments may give no line. Its hunk ends at that line."""
+        if line := comment.get("line") or comment.get("original_line"):
+            return int(line)
+        header, *lines = comment["diff_hunk"].split("\n")
+        start = re.match(r"@@ -\S+ \+(\d+)", header)
+        return int(start[1]) + sum(x[:1] in " +" for x in lines) - 1 if start else None
 
 
-def _message(error: GithubException) -> str:
-    data = error.data if isinstance(error.data, dict) else {}
-    details = (str(e.get("message", "")) for e in data.get("errors", []) if isinstance(e, dict))
-    return " ".join([str(data.get("message", "")), *details])[:500].strip()
+def _as_check(run: Json) -> Check:
+    """Of a check run, or of a job, which has the same id."""
+    output = run.get("output") or {}
+    failed_steps = [s["name"] for s in run.get("steps") or [] if s["conclusion"] == "failure"]
+    parts = [output.get(part) for part in ("title", "summary", "text")]
+    summary = "\n".join(filter(None, [*parts, *(f"Failed step: {s}" for s in failed_steps)]))
+    state = STATES.get(run["conclusion"], "pending")
+    return Check(run["name"], state, summary, run.get("html_url") or "", id=run.get("id"))

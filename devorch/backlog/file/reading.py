@@ -50,9 +50,7 @@ def read_plan(path: Path) -> Plan:
     tasks = _tasks(document, spec, stories, modules)
     decisions = dict(_decisions(document, spec, modules))
     try:
-        repository = find_repository(
-            spec.repo, path.absolute().parent, spec.github.repo if spec.github else ""
-        )
+        repository = find_repository(spec.repo, path.absolute().parent, forge=spec.forge)
     except (GitError, BadInput) as error:
         raise BadInput(document.complaint(("repo",), str(error))) from None
     branches = repository.branches

@@ -55,8 +55,7 @@ class Command(base.Command):
             if LONG not in running_roles():  # otherwise it is the workers' environment that counts
                 if team.filter(impl=Agent.Impl.REAL).exists():
                     readiness.check_machine(project)
-                if project.github_repo:
-                    readiness.github_token()
+                readiness.check_forge(project)
             progress = display.Progress(project, out := display.console(stderr=options["json"]))
 
         def is_over() -> bool:
@@ -69,8 +68,7 @@ class Command(base.Command):
 
         for line in changes.lines:
             out.print(line)
-        if project.github_repo:
-            poll(project)
+        poll(project)
         project.refresh_from_db()
         look_at_repository(project)
         try:

@@ -40,7 +40,7 @@ def _pull(pull: PullRequest) -> list[str]:
     outdated = ""
     if pull.run and pull.run.proof and not pull.proof:
         outdated = f"The proof below is of an earlier commit, not of {pull.head_sha[:12]}."
-    return [heading, warning, caution, pull.notice, outdated, pull.body, Diff(pull).abridged()]
+    return [heading, warning, caution, pull.notices, outdated, pull.body, Diff(pull).abridged()]
 
 
 def _task(task: Task) -> list[str]:

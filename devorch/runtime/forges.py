@@ -1,0 +1,79 @@
+"""Each forge's address and credential. They come from the environment, never from a repository."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from devorch.errors import BadInput
+from devorch.models.project import ForgeSettings
+from gitops.errors import GitError
+from gitops.providers import TryLater
+from gitops.remote import Token
+
+
+@dataclass(frozen=True)
+class Access:
+    url: str
+    git_origin: str
+    token: str | Callable[[], str]
+    """A function where it must be renewed."""
+
+    def for_git(self, location: str) -> Token | None:
+        """The token goes to the forge's own host, and nowhere else."""
+        if not location.startswith(f"{self.git_origin}/"):
+            return None
+        return Token(self.git_origin, self._current if callable(self.token) else self.token)
+
+    def _current(self) -> str:
+        assert callable(self.token)
+        try:
+            return self.token()
+        except TryLater as limit:
+            raise GitError(str(limit)) from None
+
+
+def access_to(forge: ForgeSettings) -> Access:
+    """Raises BadInput where a variable is missing."""
+    env = settings.ENV
+    if forge.kind == "gitea":
+        token = env.gitea_token.get_secret_value().strip()
+        if not (env.gitea_url and token):
+            raise BadInput(
+                "The project uses Gitea. Set DEVORCH_GITEA_URL to its address, and "
+                "DEVORCH_GITEA_TOKEN to a bot account's token."
+            )
+        url = str(env.gitea_url).rstrip("/").removesuffix("/api/v1")
+        return Access(url, _origin(url), _checked("DEVORCH_GITEA_TOKEN", token))
+    url = str(env.github_url)
+    origin = _origin(url).replace("://api.", "://")
+    return Access(url, origin, _app_token(forge.repo) if env.github_app_id else github_token())
+
+
+def github_token() -> str:
+    if token := settings.ENV.github_token.get_secret_value().strip():
+        return _checked("DEVORCH_GITHUB_TOKEN", token)
+    raise BadInput(
+        "The project uses GitHub. Set DEVORCH_GITHUB_TOKEN, best to a bot account's token, or "
+        "DEVORCH_GITHUB_APP_ID and DEVORCH_GITHUB_APP_KEY."
+    )
+
+
+@functools.cache  # so that one token serves a process for its hour
+def _app_token(repo: str) -> Callable[[], str]:
+    from gitops.providers.github_app import AppToken  # slow to import
+
+    env = settings.ENV
+    key = env.github_app_key.get_secret_value()
+    return AppToken(str(env.github_url), env.github_app_id, key, repo)
+
+
+def _origin(url: str) -> str:
+    return "/".join(url.split("/")[:3])
+
+
+def _checked(variable: str, token: str) -> str:
+    if not (token.isascii() and token.isprintable()):
+        raise BadInput(f"{variable} holds a character that no token has. Copy it again.")
+    return token

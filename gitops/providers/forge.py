@@ -1,0 +1,302 @@
+"""What GitHub and Gitea have in common. Commits travel by git; only the API ever merges."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from gitops.comments import LineComment, with_comments
+from gitops.errors import BranchMoved, GitError, PushRejected
+from gitops.history import only_catches_up
+from gitops.providers import (
+    AccessDenied,
+    Check,
+    ChecksFailed,
+    CheckState,
+    Issue,
+    Published,
+    Pull,
+    PullStatus,
+    Review,
+    TryLater,
+)
+from gitops.providers.job_logs import up_to_the_failure
+from gitops.providers.rest import Forbidden, Refusal, RestApi
+from gitops.workspace import Workspace
+
+STATUS_CONTEXT = "devorch/proof"
+LONGEST_BODY = 65_000
+Json = dict[str, Any]
+
+# Any other, such as a cancelled job, is no fault of the code and may be run again.
+STATES: dict[str, CheckState] = {
+    **dict.fromkeys(("success", "neutral", "skipped", "warning"), "passed"),
+    **dict.fromkeys(("failure", "error", "timed_out"), "failed"),
+}
+
+
+@dataclass(frozen=True)
+class Lack:
+    """Something that the token may not do."""
+
+    text: str
+    is_essential: bool = True
+
+
+class Forge(ABC):
+    """A provider with a server. Make one for each step: it remembers who may write."""
+
+    ASKS_FOR_CHANGES: str  # the state of such a review
+
+    def __init__(self, workspace: Workspace, api: RestApi, merge_method: str) -> None:
+        self.name = api.server.name
+        self._workspace, self._api, self._merge_method = workspace, api, merge_method
+        self._writers: dict[str, bool] = {}
+
+    # The token
+
+    def check_access(self) -> None:
+        if not self._api.send("GET", "").get("permissions", {}).get("push"):
+            raise AccessDenied(f"The token cannot write to the repository. {self._advice}")
+
+    @abstractmethod
+    def lacks(self, with_issues: bool) -> Iterator[Lack]:
+        """Tries each permission, with requests that can change nothing."""
+
+    @property
+    def _advice(self) -> str:
+        return self._api.server.advice
+
+    def _is_denied(self, method: str, path: str, body: Json | None = None) -> bool:
+        """A server checks the token first, and only then finds fault with the request."""
+        try:
+            self._api.send(method, path, body)
+        except Refusal as refusal:
+            if refusal.status >= 500:
+                raise
+            return refusal.status == 403
+        return False
+
+    # Pull requests
+
+    def publish(self, pull: Pull, proof: str) -> Published:
+        text = {"title": pull.title, "body": pull.body[:LONGEST_BODY]}
+        if found := self._find(pull):
+            self._api.send("PATCH", f"pulls/{found['number']}", text)
+        else:
+            found = self._create(pull, text)
+        warning = self._post_status(pull.head, proof) if proof else ""
+        return Published(found["number"], found["html_url"], warning)
+
+    def _create(self, pull: Pull, text: Json) -> Any:
+        try:
+            return self._api.send(
+                "POST", "pulls", text | {"base": pull.target, "head": pull.branch}
+            )
+        except GitError:
+            # After a refusal or a timeout, the pull request may have been created all the same.
+            if found := self._find(pull):
+                return found
+            raise
+
+    @abstractmethod
+    def _find(self, pull: Pull) -> Json | None:
+        """The open PR of this branch, and never that of a fork's branch with the same name."""
+
+    @abstractmethod
+    def _branch_of(self, found: Json) -> str: ...
+
+    def _get(self, pull: Pull) -> Json:
+        found: Json | None = self._api.get(f"pulls/{pull.number}") if pull.number else None
+        # A number from another forge, or another repository, would name a stranger's PR here.
+        if not (found and self._branch_of(found) == pull.branch):
+            raise GitError(
+                f"This PR was opened before the project used this repository on {self.name}. "
+                "Close and unblock it."
+            )
+        return found
+
+    def inspect(self, pull: Pull) -> PullStatus:
+        found = self._get(pull)
+        head, target = found["head"]["sha"], found["base"]["ref"]
+        if found["merged"]:
+            return PullStatus("merged", head, target, found["merge_commit_sha"] or "")
+        if found["state"] == "closed":
+            return PullStatus("closed", head, target)
+        # From git, because the API can show the old head for a while after a push.
+        workspace, branches = self._workspace, self._workspace.remote.branches()
+        head = workspace.fetch(pull.branch, branches.tip(pull.branch))
+        is_update = head != pull.head and only_catches_up(
+            workspace, head, pull.head, workspace.fetch(target, branches.tip(target))
+        )
+        return PullStatus("open", head, target, is_update=is_update)
+
+    def open_pulls(self) -> dict[int, PullStatus]:
+        return {
+            found["number"]: PullStatus("open", found["head"]["sha"], found["base"]["ref"])
+            for found in self._list_open()
+        }
+
+    def _list_open(self) -> list[Json]:
+        return list(self._api.pages("pulls", state="open"))
+
+    def close(self, pull: Pull) -> None:
+        if self._get(pull)["state"] == "open":
+            self._api.send("PATCH", f"pulls/{pull.number}", {"state": "closed"})
+
+    def comment(self, pull: Pull, text: str, key: str) -> None:
+        """Once for each key."""
+        path, mark = f"issues/{pull.number}/comments", f"<!-- devorch {key} -->"
+        if not any(comment["body"].endswith(mark) for comment in self._api.pages(path)):
+            self._api.send("POST", path, {"body": f"{text}\n\n{mark}"})
+
+    # Merging
+
+    def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
+        found = self._get(pull)
+        # An administrator's token may be let past branch protection, so it is checked here.
+        checks = self.checks(pull.head)
+        required = self._required(found, checks)
+        if failed := [check.name for check in required if check.state == "failed"]:
+            raise ChecksFailed(f"Required checks failed on {self.name}: {', '.join(failed)}.")
+        # The API pins the head but not the target, so see that it is still what was tested.
+        branches = self._workspace.remote.branches()
+        now = (found["base"]["ref"], branches.tip(pull.target))
+        if now != (pull.target, self._workspace.resolve(f"{tested}^1")):
+            raise BranchMoved(f"{pull.target} moved while the merge was being tested.")
+        if branches.tip(pull.branch) != pull.head:
+            raise BranchMoved(f"{pull.branch} has moved.")
+        if pending := [check.name for check in required if check.state == "pending"]:
+            raise TryLater(f"It waits for {self.name}'s required checks: {', '.join(pending)}.")
+        try:
+            return self._merge(pull, found)
+        except Refusal as refusal:
+            if refusal.status == 409:
+                raise BranchMoved(f"{pull.branch} has moved. {refusal.said}") from None
+            if refusal.status in (403, 405):
+                raise PushRejected(f"{self.name} will not merge it: {refusal.said}") from None
+            raise
+
+    def _method_for(self, pull: Pull) -> str:
+        return "merge" if pull.keeps_commits else self._merge_method
+
+    @abstractmethod
+    def _required(self, found: Json, checks: list[Check]) -> list[Check]: ...
+
+    @abstractmethod
+    def _merge(self, pull: Pull, found: Json) -> str: ...
+
+    @abstractmethod
+    def update(self, pull: Pull) -> None:
+        """Have the server merge the target into the branch. It may take a moment."""
+
+    def is_enqueued(self, pull: Pull) -> bool:
+        """In the server's own merge queue, where it has one."""
+        return False
+
+    def dequeue(self, pull: Pull) -> None:  # noqa: B027
+        """Take it out of that queue, if it is there."""
+
+    # Checks
+
+    @abstractmethod
+    def checks(self, commit: str) -> list[Check]:
+        """The latest result of each."""
+
+    def checks_of_tip(self, branch: str) -> list[Check]:
+        return self.checks(self._workspace.remote.branches().tip(branch))
+
+    def log_of(self, check: Check, commit: str) -> str:
+        """The end of its log, where the forge keeps one that the token may read."""
+        try:
+            if job := self._job_of(check, commit):
+                return up_to_the_failure(self._api.tail(f"actions/jobs/{job}/logs"))
+        except GitError as error:  # it has expired, say. The failure must be told all the same.
+            if not isinstance(error, Forbidden):
+                return f"(The log could not be read. {error})"
+        return ""
+
+    @abstractmethod
+    def _job_of(self, check: Check, commit: str) -> int | None: ...
+
+    def vouch(self, pull: Pull, proof: str) -> str:
+        """Post the proof, unless the head has it. Returns a warning if that cannot be done."""
+        is_there = any(check.name == STATUS_CONTEXT for check in self.checks(pull.head))
+        return "" if is_there else self._post_status(pull.head, proof)
+
+    def _post_status(self, commit: str, proof: str) -> str:
+        status = {"state": "success", "context": STATUS_CONTEXT, "description": proof[:140]}
+        try:
+            self._api.send("POST", f"statuses/{commit}", status)
+        except GitError as error:
+            return f"The status {STATUS_CONTEXT} could not be posted. {error}"
+        return ""
+
+    def _statuses(self, commit: str) -> Iterator[Json]:
+        with suppress(Forbidden):  # the server still holds a merge back for them
+            yield from self._api.pages(f"commits/{commit}/status", "statuses")
+
+    def _branch(self, name: str) -> Json:
+        return self._api.get_if_allowed(f"branches/{quote(name)}") or {}
+
+    # What people say
+
+    def change_requests(self, pull: Pull, seen: list[int]) -> list[Review]:
+        """New reviews that request changes, unless their author has given a verdict since."""
+        verdicts = (self.ASKS_FOR_CHANGES, "APPROVED", "DISMISSED")
+        reviews = [r for r in self._reviews(pull) if r["user"] and r["state"] in verdicts]
+        reviews.sort(key=lambda review: (review.get("submitted_at") or "", review["id"]))
+        latest = {review["user"]["login"]: review for review in reviews}
+        sent = {review["user"]["login"] for review in reviews if review["id"] in seen}
+        return [
+            Review(review["id"], author, self._text_of(pull, review), replaces=author in sent)
+            for author, review in latest.items()
+            if review["state"] == self.ASKS_FOR_CHANGES
+            and not (review["id"] in seen or review.get("dismissed"))
+        ]
+
+    def _reviews(self, pull: Pull) -> list[Json]:
+        return list(self._api.pages(f"pulls/{pull.number}/reviews"))
+
+    def _text_of(self, pull: Pull, review: Json) -> str:
+        listed = self._api.pages(f"pulls/{pull.number}/reviews/{review['id']}/comments")
+        comments = [
+            LineComment(found["path"], self._line_of(found), found["body"], found["diff_hunk"])
+            for found in listed
+            # Anyone's reply to a comment can be listed under the review too.
+            if (found.get("user") or review["user"])["login"] == review["user"]["login"]
+        ]
+        return with_comments(review["body"] or "", comments)
+
+    @abstractmethod
+    def _line_of(self, comment: Json) -> int | None: ...
+
+    def labelled_issues(self, label: str) -> list[Issue]:
+        """Oldest first."""
+        issues = [
+            Issue(
+                found["number"],
+                (found["user"] or {}).get("login", ""),
+                found["title"],
+                found["body"] or "",
+                [each["name"] for each in found["labels"]],
+            )
+            for found in self._api.pages("issues", state="open", labels=label)
+            if not (found.get("pull_request") or "/pull/" in found["html_url"])
+        ]
+        # Asked for a label that does not exist, Gitea lists every issue.
+        labelled = (issue for issue in issues if label.lower() in map(str.lower, issue.labels))
+        return sorted(labelled, key=lambda issue: issue.number)
+
+    def can_write(self, login: str) -> bool:
+        """Whether this is a person with write access. Nobody else may steer an agent."""
+        if login not in self._writers:
+            is_person = bool(login) and not login.endswith("[bot]")
+            self._writers[login] = is_person and self._has_write_access(login)
+        return self._writers[login]
+
+    def _has_write_access(self, login: str) -> bool:
+        found = self._api.get_if_allowed(f"collaborators/{quote(login, safe='')}/permission")
+        return bool(found) and found["permission"] in ("write", "admin", "owner")

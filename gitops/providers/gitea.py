@@ -1,0 +1,171 @@
+"""Pull requests on Gitea, and on Forgejo, which shares its API."""
+
+import re
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from gitops.errors import PushRejected
+from gitops.providers import Behind, Check, CheckState, Pull, TryLater
+from gitops.providers.forge import STATES, Forge, Json, Lack
+from gitops.providers.rest import Cache, Refusal, RestApi, Server
+from gitops.workspace import Workspace
+
+EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # which Actions adds to a job's name
+WORTH_WAITING = ("try again later", "status check", "approvals", "official review requests")
+WRITE = ("write", "admin", "owner")
+
+
+class GiteaProvider(Forge):
+    ASKS_FOR_CHANGES = "REQUEST_CHANGES"
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        url: str,
+        token: str | Callable[[], str],
+        repo: str,
+        merge_method: str,
+        cache: Cache | None = None,
+    ) -> None:
+        def authorization() -> str:
+            return f"token {token() if callable(token) else token}"
+
+        server = Server("Gitea", f"{url.rstrip('/')}/api/v1", "Check DEVORCH_GITEA_TOKEN.")
+        api = RestApi(server, repo, authorization, workspace.git.before_call, cache)
+        super().__init__(workspace, api, merge_method)
+        self._official_reviewers: set[str] = set()
+
+    def lacks(self, with_issues: bool) -> Iterator[Lack]:
+        if self._is_denied("POST", "pulls", {}):
+            yield Lack("the scope write:repository")
+        if self._is_denied("POST", "issues", {}):
+            yield Lack("the scope write:issue, to read issues and answer reviews", with_issues)
+        if self._is_denied("GET", "actions/runs?limit=1"):
+            yield Lack("the owner's rights, so an agent gets no log of a failed Actions job", False)
+        hidden = (t for t in self._teams if _writes(t) and self._members(t) is None)
+        if with_issues and self._has_reading_teams and (names := [t["name"] for t in hidden]):
+            text = (
+                f"a view of the teams {', '.join(names)}, whose members' issues may be passed over"
+            )
+            yield Lack(f"{text}. Add the account to them, and the scope read:organization", False)
+
+    def _find(self, pull: Pull) -> Json | None:
+        own = (p for p in self._list_open() if p["head"]["repo_id"] == p["base"]["repo_id"])
+        return next((found for found in own if self._branch_of(found) == pull.branch), None)
+
+    def _branch_of(self, found: Json) -> str:
+        return str(found["head"]["label"])  # `ref` changes once the branch is deleted
+
+    def _required(self, found: Json, checks: list[Check]) -> list[Check]:
+        branch = self._branch(found["base"]["ref"])
+        if not branch.get("enable_status_check"):
+            return []
+        patterns = branch["status_check_contexts"] or ["*"]
+        return [check for check in checks if any(fnmatchcase(check.name, p) for p in patterns)]
+
+    def _merge(self, pull: Pull, found: Json) -> str:
+        """Without `force_merge`, Gitea holds an administrator to the branch's protection too."""
+        order = {"Do": self._method_for(pull), "head_commit_id": pull.head}
+        try:
+            self._api.send("POST", f"pulls/{pull.number}/merge", order)
+        except Refusal as refusal:
+            said = refusal.said.lower()
+            if refusal.status == 405 and "behind" in said:
+                raise Behind(f"It is behind {pull.target}.") from None
+            if refusal.status == 405 and any(words in said for words in WORTH_WAITING):
+                raise TryLater(f"It waits for Gitea, which says: {refusal.said}") from None
+            raise
+        return str(self._get(pull)["merge_commit_sha"])
+
+    def update(self, pull: Pull) -> None:
+        try:
+            self._api.send("POST", f"pulls/{pull.number}/update?style=merge")
+        except Refusal as refusal:
+            if refusal.status in (403, 409):
+                raise PushRejected(f"Gitea will not update {pull.branch}. {refusal}") from None
+            raise
+
+    def checks(self, commit: str) -> list[Check]:
+        return [
+            Check(
+                status["context"],
+                _state(status),
+                status["description"],
+                status["target_url"],
+                job_name=EVENT.sub("", status["context"]),
+            )
+            for status in self._statuses(commit)
+        ]
+
+    def _job_of(self, check: Check, commit: str) -> int | None:
+        """A status of Actions links to its job's page, which is all that ties the two."""
+        page = urlsplit(check.url).path
+        if "/actions/runs/" not in page:
+            return None
+        for run in self._api.pages("actions/runs", "workflow_runs", head_sha=commit):
+            for job in self._api.pages(f"actions/runs/{run['id']}/jobs", "jobs"):
+                if urlsplit(job["html_url"]).path == page:
+                    return int(job["id"])
+        return None
+
+    def _reviews(self, pull: Pull) -> list[Json]:
+        reviews = super()._reviews(pull)
+        self._official_reviewers |= {
+            review["user"]["login"]
+            for review in reviews
+            if review["user"] and review["official"] and review["state"] == self.ASKS_FOR_CHANGES
+        }
+        return reviews
+
+    def _line_of(self, comment: Json) -> int | None:
+        return int(comment["position"] or comment["original_position"]) or None
+
+    def _has_write_access(self, login: str) -> bool:
+        """Only an administrator may ask for someone's permission, and the answer omits teams.
+
+        Anyone may list the assignees: the writers, but also the members of teams that only read.
+        """
+        if super()._has_write_access(login):
+            return True
+        if login not in self._assignees:
+            return False
+        if not self._has_reading_teams or login in self._official_reviewers:
+            return True
+        return any(login in (self._members(team) or []) for team in self._teams if _writes(team))
+
+    @cached_property
+    def _assignees(self) -> set[str]:
+        return {user["login"] for user in self._api.get("assignees")}
+
+    @cached_property
+    def _teams(self) -> list[Json]:
+        try:
+            return list(self._api.get("teams"))
+        except Refusal as refusal:
+            if refusal.status == 405:  # a user's repository, and not an organization's
+                return []
+            raise
+
+    @property
+    def _has_reading_teams(self) -> bool:
+        return not all(map(_writes, self._teams))
+
+    def _members(self, team: Json) -> list[str] | None:
+        """None where the token may not see them."""
+        try:
+            return [user["login"] for user in self._api.pages(f"/teams/{team['id']}/members")]
+        except Refusal as refusal:
+            if refusal.status in (403, 404):
+                return None
+            raise
+
+
+def _writes(team: Json) -> bool:
+    return (team["units_map"] or {}).get("repo.code", team["permission"]) in WRITE
+
+
+def _state(status: Json) -> CheckState:
+    was_cancelled = status["description"] == "Has been cancelled"  # Actions calls that a failure
+    return "pending" if was_cancelled else STATES.get(status["status"], "pending")

@@ -1,0 +1,44 @@
+"""A GitHub App's access to one repository."""
+
+import threading
+import time
+from datetime import datetime
+
+import jwt
+
+from gitops.providers import AccessDenied
+from gitops.providers.rest import RestApi, Server
+
+ADVICE = "Check the App's id and key, and that it is installed on the repository."
+MARGIN = 300  # seconds, so that no push or page of a list outlives its token
+
+
+class AppToken:
+    """Call it for a token. Each lasts an hour, and is replaced shortly before that."""
+
+    def __init__(self, api_url: str, app_id: str, private_key: str, repo: str) -> None:
+        self._app_id, self._key, self._repo = app_id, private_key, repo
+        self._api = RestApi(Server("GitHub", api_url, ADVICE), repo, self._authorization)
+        self._token, self._expires = "", 0.0
+        self._lock = threading.Lock()
+
+    def __call__(self) -> str:
+        with self._lock:
+            if time.time() > self._expires - MARGIN:
+                installation = self._api.send("GET", "installation")["id"]
+                granted = self._api.send(
+                    "POST",
+                    f"/app/installations/{installation}/access_tokens",
+                    {"repositories": [self._repo.partition("/")[2]]},
+                )
+                self._token = granted["token"]
+                self._expires = datetime.fromisoformat(granted["expires_at"]).timestamp()
+            return self._token
+
+    def _authorization(self) -> str:
+        now = int(time.time())
+        claims = {"iss": self._app_id, "iat": now - 60, "exp": now + 540}  # clocks may differ
+        try:
+            return f"Bearer {jwt.encode(claims, self._key, 'RS256')}"
+        except (jwt.PyJWTError, ValueError, TypeError):
+            raise AccessDenied("The GitHub App's key is not an RSA key in PEM form.") from None

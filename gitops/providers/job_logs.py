@@ -1,0 +1,13 @@
+"""The part of a CI job's log that shows why it failed."""
+
+import re
+
+NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[0-9;]*[A-Za-z]", re.MULTILINE)
+ERROR_MARKS = ("##[error]", "::error", "❌  Failure")
+
+
+def up_to_the_failure(log: str) -> str:
+    """Without times and colours, and without the clean-up that follows the last error."""
+    lines = NOISE.sub("", log).splitlines()
+    errors = [n for n, line in enumerate(lines, 1) if line.lstrip().startswith(ERROR_MARKS)]
+    return "\n".join(lines[: errors[-1]] if errors else lines).strip()
