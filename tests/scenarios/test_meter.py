@@ -1,5 +1,6 @@
 """The meter, on a real run's money. The test plays the engine, over the meter's socket."""
 
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,6 +116,10 @@ def test_a_request_that_cannot_be_bounded_is_refused_and_the_next_is_served(shop
         for path in ("/v1/files", "/v1/batches", MESSAGES):
             assert post(path, json={}).status_code == 404
         assert post(RESPONSES, json={}, headers={"authorization": "Bearer x"}).status_code == 401
+        with socket.socket(socket.AF_UNIX) as raw:  # a client would send the body before it reads
+            raw.connect(str(engine.socket))
+            raw.sendall(b"POST /v1/responses HTTP/1.1\r\nContent-Length: 40000000\r\n\r\n")
+            assert raw.recv(12) == b"HTTP/1.1 413"
         assert (model.requests, spent(shop)) == ([], 0)
         assert engine.ask().status_code == 200
 
