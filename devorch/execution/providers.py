@@ -32,14 +32,20 @@ def forge_of(project: Project, workspace: Workspace) -> "Forge":
 
     forge = project.forge
     assert forge
-    access, provider = (
-        access_to(forge),
-        {"github": GitHubProvider, "gitea": GiteaProvider}[forge.kind],
-    )
+    access = access_to(forge)
+    provider = {"github": GitHubProvider, "gitea": GiteaProvider}[forge.kind]
     # On disk, so that a new process need not pay for what an earlier one has read.
     cache = FileBasedCache(str(settings.HOME / "forge-cache"), CACHE)
     return provider(workspace, access.url, access.token, forge.repo, forge.merge_method, cache)
 
 
 def as_pull(row: PullRequest) -> Pull:
-    return Pull(row.branch, row.target, row.head_sha, row.title, row.body, row.provider_number)
+    return Pull(
+        row.branch,
+        row.target,
+        row.head_sha,
+        row.title,
+        row.body,
+        row.provider_number,
+        keeps_commits=bool(row.brings_in),
+    )

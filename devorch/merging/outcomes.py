@@ -78,6 +78,13 @@ class Failed:
 
 
 @dataclass(frozen=True)
+class TargetRed:
+    """It fails just as the target does, so halving its batch would find no culprit."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Interrupted:
     """It has another turn at no cost: the worker is stopping, or it must follow another PR."""
 
@@ -113,6 +120,7 @@ Outcome = (
     | Waiting
     | Retry
     | Failed
+    | TargetRed
     | Interrupted
     | Suspect
     | Held

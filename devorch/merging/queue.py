@@ -25,6 +25,7 @@ from devorch.merging.outcomes import (
     Red,
     Retry,
     Suspect,
+    TargetRed,
     Unknown,
     Waiting,
 )
@@ -130,7 +131,7 @@ def _finish(stack: list[Built], may_run_suite: bool) -> Outcome:
 
 def _test_and_land(stack: list[Built], may_run_suite: bool) -> Outcome:
     match tested := test(stack, may_run_suite):
-        case Red() | Failed() | Unknown() | NeedsSuite() | Retry():
+        case Red() | TargetRed() | Unknown() | NeedsSuite() | Retry():
             return tested
         case Green():
             return land(stack, tested)

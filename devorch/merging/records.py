@@ -46,6 +46,8 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
             _put_off(turn, reason, landing="", **NOT_AN_ATTEMPT)
         case outcomes.Retry(error, may_have_landed):
             _put_off(turn, error, landing=F("landing") if may_have_landed else "")
+        case outcomes.TargetRed(reason):
+            _fail(turn, reason)
         case outcomes.Failed(reason) if turn.is_approved:
             _fail(turn, reason)
         case outcomes.Failed(reason):

@@ -14,7 +14,7 @@ from devorch.execution import readiness
 from devorch.execution.providers import as_pull
 from devorch.execution.recipes import masker_of
 from devorch.merging.build import Built
-from devorch.merging.outcomes import Failed, HeadTested, NeedsSuite, Red, Retry, Unknown
+from devorch.merging.outcomes import HeadTested, NeedsSuite, Red, Retry, TargetRed, Unknown
 from devorch.merging.turn import Turn
 from devorch.models import PullRequest
 from devorch.review.opening import body_of_head
@@ -28,7 +28,7 @@ class Green:
 
 def test(
     stack: list[Built], may_run_suite: bool
-) -> Green | Red | Failed | Unknown | NeedsSuite | Retry:
+) -> Green | Red | TargetRed | Unknown | NeedsSuite | Retry:
     """Only the top is tested, against the target."""
     built, pulls = stack[-1], [each.turn.pull for each in stack]
     turn, pull = built.turn, pulls[-1]
@@ -45,7 +45,7 @@ def test(
     onto = stack[0].onto
     verdict = _prove(turn, built.tree, onto, reason, evidence=FOR_A_MERGE, brings_in=brings_in)
     if isinstance(verdict, BaseRed):  # no agent is paid to look at what it did not break
-        return Failed(_target_is_red(turn, verdict))
+        return TargetRed(_target_is_red(turn, verdict))
     if isinstance(verdict, Refusal):
         return Retry(verdict.message) if _could_not_start(verdict) else Red(verdict.message)
     if pull.run is None and not pull.is_catch_up:
@@ -88,7 +88,7 @@ def test_head(turn: Turn, may_run_suite: bool) -> HeadTested | NeedsSuite:
 def _target_is_red(turn: Turn, refusal: BaseRed) -> str:
     line = line_to_paste(turn.prover.recipe, refusal.failures)
     return masker_of(turn.prover.recipe)(
-        f"{turn.pull.target} is red with or without {turn.pull}:\n{bullets(refusal.failures)}\n"
+        f"{turn.pull.target} is red with or without the merge:\n{bullets(refusal.failures)}\n"
         f"Mend it, or load this line in devorch.yaml. Then approve the merge again.\n{line}"
     )
 

@@ -64,6 +64,21 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
     assert processes_in(devorch.home) == []
 
 
+def test_several_prs_are_merged_by_one_command_which_fails_if_one_does(devorch, repo):
+    repo.describe("shop", "a", "b", "c")
+    ending = devorch("run", "--impl", "noop").stdout.splitlines()[-3:]
+    assert ending == [
+        "Nothing landed.",
+        "Waiting: 3 PRs for a maintainer to review.",
+        "Cost: $0.00.",
+    ]
+    repo.commit({"NOOP-b.md": "In the way.\n"})
+    merged = devorch("merge", "shop", 1, 2, 3, status=1)
+    assert re.findall(r"Merged PR #(\d)", merged.stdout) == ["1", "3"]
+    assert "PR #2 conflicts with main" in merged.stderr
+    assert repo.branches() == {"main", "feature/b"}
+
+
 def test_help_and_version_are_devorchs_own(devorch):
     listing = devorch("--help").stdout
     assert re.search(r"\n  add +Adds one task", listing)

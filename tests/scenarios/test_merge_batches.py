@@ -78,6 +78,13 @@ def test_a_batch_that_is_red_by_chance_blames_no_pr(shop, witness):
     assert set(shop.statuses().values()) == {"done"}
 
 
+def test_a_red_target_is_not_searched_for_a_culprit(shop, witness):
+    approve(shop, open_pulls(shop, 4, **witness.settings("false")))
+    drain(shop)
+    assert shop.project.pulls.filter(notice__contains="main is red with or without").count() == 4
+    assert {len(files) for files in witness.runs()} == {1, 5}
+
+
 def test_a_forge_takes_no_batches(shop):
     with pytest.raises(BadInput, match="merge_batch must be 1 on a forge"):
         shop.load(merge_batch=2, github={"repo": "acme/shop"})
