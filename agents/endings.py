@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agents.conversation import Conversation
+from agents.journal import Call, Result
 from agents.text import bullets, clip
 
 BlockCode = Literal["reported", "iteration_limit", "budget_exceeded", "stopped"]
@@ -31,6 +32,21 @@ class Blocked:
 Ending = Done | Blocked
 
 
+def halt_on_report(call: Call, result: Result) -> Ending | None:
+    if call.name == "report_done" and not result.is_error:
+        return Done(call.arguments["summary"])
+    if call.name == "report_blocked" and not result.is_error:
+        return Blocked("reported", call.arguments["reason"], call.arguments["diagnosis"])
+    return None
+
+
+def work_so_far(why: str, notes: str, conversation: Conversation) -> str:
+    """For the start of a conversation that replaces this one."""
+    steps = f"Your last steps:\n{recent_steps(conversation, 15)}"
+    head = f"# Your work so far\n{why} The files keep your changes."
+    return "\n\n".join(filter(None, [head, notes, steps]))
+
+
 def recent_steps(conversation: Conversation, count: int) -> str:
     return bullets(
         (
@@ -41,7 +57,7 @@ def recent_steps(conversation: Conversation, count: int) -> str:
     )
 
 
-def diagnose(ending: Blocked, conversation: Conversation) -> str:
+def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = None) -> str:
     """What was tried, the last failure, and what a person can do next."""
     failures = [(call, result) for call, result in conversation.steps if result.is_error]
     # A refused report_done is devorch's own evidence, so it outranks the agent's later commands.
@@ -52,7 +68,7 @@ def diagnose(ending: Blocked, conversation: Conversation) -> str:
     steps = recent_steps(conversation, 10) or "Nothing yet."
     sections = [
         ending.findings,
-        f"What was tried, in {conversation.turns} turns:\n{steps}",
+        f"What was tried, in {turns or conversation.turns} turns:\n{steps}",
         f"Last failure:\n{clip(last, 3000)}",
         f"Way on:\n{NEXT_STEPS[ending.code]} The next run starts from the work so far.",
     ]

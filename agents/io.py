@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from agents.budget import Bill, Quote
-from agents.journal import Call, Entry, Reply
+from agents.journal import Call, Entry, Reply, Result
 from agents.proof.verdict import Proof, Refusal
 
 
@@ -67,3 +67,10 @@ class AgentIO(Protocol):
 
     def prove(self, removed_tests_reason: str) -> Proof | Refusal:
         """Run the suite on the files as they are. A proven tree is the one that gets committed."""
+
+
+class EngineIO(AgentIO, Protocol):
+    """For an outside engine, which runs the commands that it proposes."""
+
+    def finish_command(self, key: str, result: Result) -> None:
+        """The call with this key is over. Does nothing unless it was proposed and approved."""

@@ -81,7 +81,8 @@ class Call:
     @property
     def subject(self) -> str:
         """The argument that says most about the call."""
-        names = ("command", "path", "query", "summary", "reason")
+        names: tuple[str, ...] = ("command", "path", "query", "summary", "reason")
+        names += ("cmd", "file_path", "filePath", "pattern", "description", "input")  # of engines
         return next((str(self.arguments[name]) for name in names if name in self.arguments), "")
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from agents.budget import HAND_OVER_REPLY, Bill, Quote
 from agents.conversation import Conversation
-from agents.endings import Blocked, Ending, recent_steps
+from agents.endings import Blocked, Ending, work_so_far
 from agents.failures import ModelFailure, PromptTooLong
 from agents.io import AgentIO, OutOfMoney
 from agents.journal import Call, Entry, Note, Reply, Result, Started
@@ -155,12 +155,8 @@ class Loop:
 
         The old one cannot be trimmed: the API rejects thinking whose earlier messages changed.
         """
-        earlier = notes or self.conversation.prompt.summary
-        summary = (
-            "# Your work so far\nYour earlier conversation filled up. The files keep your changes."
-            f"\n\n{clip(earlier, self.model.window // 2)}"
-            f"\n\nYour last steps:\n{recent_steps(self.conversation, 15)}"
-        )
+        earlier = clip(notes or self.conversation.prompt.summary, self.model.window // 2)
+        summary = work_so_far("Your earlier conversation filled up.", earlier, self.conversation)
         self._record(replace(self.conversation.prompt, summary=summary))
         self.io.emit("dev.compacted", "started a fresh conversation from a summary")
         return None

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -74,6 +75,8 @@ class Meter:
     sizes: Sizes
     turns_left: int
     on_reply: Callable[[SettledCall], None]
+    on_request: Callable[[Wire, Json], Json] = lambda wire, body: body
+    """Sees each allowed request before it is measured, and returns what is to be sent."""
     token: str = field(default_factory=lambda: f"devorch-{secrets.token_hex(24)}", repr=False)
     stop: Exception | None = None
     """What closed it, for the caller to raise once the engine has ended."""
@@ -85,6 +88,7 @@ class Meter:
         self._is_open = True
         self._in_flight = 0
         self._cut_replies = 0
+        self.last_heard = time.monotonic()
         self._prices: dict[str, Price] = {}
 
     def close(self, why: Exception | None = None) -> None:
@@ -93,7 +97,13 @@ class Meter:
             self._is_open, self.stop = False, self.stop or why
             self._changed.notify_all()
 
+    @property
+    def silence(self) -> float:
+        """Seconds for which the engine has neither asked for anything nor awaited an answer."""
+        return 0 if self._in_flight else time.monotonic() - self.last_heard
+
     def _check_open(self) -> None:
+        self.last_heard = time.monotonic()
         if not self._is_open:
             raise Closed
 
@@ -120,6 +130,7 @@ class Meter:
 
     def _landed(self) -> None:
         with self._changed:
+            self.last_heard = time.monotonic()
             self._in_flight -= 1
             self._changed.notify_all()
 
@@ -127,7 +138,7 @@ class Meter:
         """Raises NotAllowed for this request alone, and anything else to close the meter."""
         self._check_open()
         try:
-            body = wire.allowed(asked)
+            body = self.on_request(wire, wire.allowed(asked))
             prompt = Measured(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
             price = self._price(body["model"])
             limit = self._limit(wire.limit_asked(asked))
@@ -137,7 +148,7 @@ class Meter:
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None
         long_cache = b'"ttl":"1h"' in to_json(body)  # the quotes in a text are escaped
-        is_turn = bool(body.get("tools"))
+        is_turn = wire.has_tools(body)
         with self._changed:
             while True:
                 bound = self.sizes.bound(prompt)  # which the call that we wait for may tighten

@@ -13,7 +13,7 @@ from agents.journal import ContentBlock
 from agents.models.endpoints import Endpoint
 from agents.models.prices import TokenUsage
 from agents.models.sdks import client_of
-from agents.models.wire import REMOVED, ErrorEvent, Json, Part, Response, only
+from agents.models.wire import REMOVED, ErrorEvent, Json, Part, Response, only, text_of
 
 ENDPOINT = Endpoint.ANTHROPIC
 ROUTE = "/v1/messages"
@@ -122,6 +122,20 @@ def _parts_of(content: str | list[Json]) -> Iterator[Part]:
 def _unmarked(block: Json) -> Json:
     """Cache markers move from one request to the next."""
     return {name: block[name] for name in sorted(block) if name != "cache_control"}
+
+
+def has_tools(body: Json) -> bool:
+    return bool(body.get("tools"))
+
+
+def results(body: Json) -> dict[str, tuple[str, bool]]:
+    contents = (m["content"] for m in body["messages"] if isinstance(m["content"], list))
+    return {
+        block["tool_use_id"]: (text_of(block.get("content")), bool(block.get("is_error")))
+        for content in contents
+        for block in content
+        if block["type"] == "tool_result"
+    }
 
 
 def limit_asked(body: Json) -> int | None:

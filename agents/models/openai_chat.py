@@ -12,7 +12,7 @@ from agents.models import openai_shared as shared
 from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint
 from agents.models.prices import TokenUsage
 from agents.models.sdks import client_of
-from agents.models.wire import REMOVED, ErrorEvent, Json, Part, Response, only
+from agents.models.wire import REMOVED, ErrorEvent, Json, Part, Response, only, text_of
 
 ENDPOINT = Endpoint.OPENAI
 ROUTE = "/v1/chat/completions"
@@ -90,6 +90,15 @@ def parts(body: Json) -> Iterable[Part]:
     yield from map(Part, body.get("tools", []))
     for message in body["messages"]:
         yield from shared.parts_of(message, "content")
+
+
+def has_tools(body: Json) -> bool:
+    return bool(body.get("tools"))
+
+
+def results(body: Json) -> dict[str, tuple[str, bool]]:
+    answers = (message for message in body["messages"] if message["role"] == "tool")
+    return {m["tool_call_id"]: (text_of(m.get("content")), False) for m in answers}
 
 
 def limit_asked(body: Json) -> int | None:

@@ -10,7 +10,7 @@ from agents.models import openai_shared as shared
 from agents.models.endpoints import Endpoint
 from agents.models.prices import TokenUsage
 from agents.models.sdks import client_of
-from agents.models.wire import REMOVED, ErrorEvent, Json, NotAllowed, Part, Response, only
+from agents.models.wire import REMOVED, ErrorEvent, Json, NotAllowed, Part, Response, only, text_of
 
 ENDPOINT = Endpoint.OPENAI
 ROUTE = "/v1/responses"
@@ -129,6 +129,16 @@ def parts(body: Json) -> Iterable[Part]:
         yield Part(tool, is_deferred=any(member.get("defer_loading") for member in members))
     for item in body["input"]:
         yield from shared.parts_of(item, "content", "output")
+
+
+def has_tools(body: Json) -> bool:
+    """Newer models take them as an item of the input."""
+    return any(holder.get("tools") for holder in (body, *body["input"]))
+
+
+def results(body: Json) -> dict[str, tuple[str, bool]]:
+    answers = (item for item in body["input"] if "call_id" in item and "output" in item)
+    return {item["call_id"]: (text_of(item["output"]), False) for item in answers}
 
 
 def limit_asked(body: Json) -> int | None:

@@ -74,6 +74,11 @@ class Wire(Protocol):
     def parts(self, body: Json) -> Iterable[Part]:
         """All of an allowed request that counts towards its prompt."""
 
+    def has_tools(self, body: Json) -> bool: ...
+
+    def results(self, body: Json) -> dict[str, tuple[str, bool]]:
+        """The text of each tool result in a request, and whether it is an error, by call id."""
+
     def limit_asked(self, body: Json) -> int | None: ...
 
     def limited(self, body: Json, max_tokens: int) -> Json: ...
@@ -88,3 +93,9 @@ class Wire(Protocol):
 
 def only(fields: Collection[str], body: Json) -> Json:
     return {name: value for name, value in body.items() if name in fields and value is not None}
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(piece.get("text") or f"[{piece['type']}]" for piece in content)
+    return content or ""

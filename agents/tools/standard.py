@@ -83,6 +83,8 @@ class StandardTools:
     sandbox: Sandbox
     recipe: Recipe
     command_seconds: int
+    last_refusal: str = ""
+    """The code of the latest report's refusal."""
 
     @cached_property
     def _files(self) -> WorktreeFiles:
@@ -167,6 +169,7 @@ class StandardTools:
     def report_done(self, call: Call, arguments: ReportDone) -> str:
         verdict = self.io.prove((arguments.removed_tests_reason or "").strip())
         if isinstance(verdict, Refusal):
+            self.last_refusal = verdict.code
             raise ToolError(f"Not accepted. {verdict.message}")
         return f"Accepted: {verdict.headline}."
 

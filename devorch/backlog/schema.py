@@ -19,6 +19,8 @@ from pydantic import (
 )
 
 from agents.budget import MICROS
+from agents.engines import BUILTIN
+from agents.engines.programs import ENGINES
 from agents.models.endpoints import Api
 from agents.sandbox import NEVER_PASSED
 from devorch.errors import BadInput
@@ -105,6 +107,7 @@ Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
 ONE_FORGE = f"a project has one forge: {' or '.join(FORGES)}"
 NO_BATCHES_ON_A_FORGE = "merge_batch must be 1 on a forge, which merges one PR at a time"
+Engine = Literal[*ENGINES]  # type: ignore[valid-type]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -139,6 +142,7 @@ class ModuleSpec(Spec):
     name: Name
     responsibility: Text = ""
     paths: Many[InnerPath] = []
+    engine: Engine | None = Field(None, description="Overrides the project's engine.")
     model: Label | None = Field(None, description="Overrides the project's model.")
     effort: Effort | None = Field(None, description="Overrides the project's effort.")
 
@@ -218,6 +222,7 @@ class ProjectSpec(Spec):
     setup_inputs: Many[Line] = Field([], description="`setup` runs again when these change.")
     services: Text = Field("", description="Runs in the sandbox before each command and suite.")
     copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files or folders.")
+    engine: Engine = Field(BUILTIN, description="The agent that does the work.")
     model: Label = DEFAULT_MODEL
     effort: Effort | None = Field(None, description="How hard the model thinks.")
     models: dict[Label, ModelSpec] = Field({}, description="APIs, prices and context windows.")

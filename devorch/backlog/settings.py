@@ -79,6 +79,7 @@ SETTINGS = [
     Setting("Commands", "format"),
     Setting("Commands", "known_failures"),
     Setting("Commands", "require_test"),
+    Setting("Model", "engine"),
     Setting("Model", "model"),
     Setting("Model", "effort"),
     Setting("Model", "review"),
@@ -103,8 +104,8 @@ SETTINGS = [
 ]
 BY_FIELD = {setting.field: setting for setting in SETTINGS}
 AGENT_LIMITS = ("task_budget_micros", "iterations")  # an agent may have its own
-MODULE_SETTINGS = ("model", "effort")  # a module may have its own
-ALWAYS_SHOWN = ("model", "task_budget_micros", "project_budget_micros", "iterations")
+MODULE_SETTINGS = ("engine", "model", "effort")  # a module may have its own
+ALWAYS_SHOWN = ("engine", "model", "task_budget_micros", "project_budget_micros", "iterations")
 
 
 @dataclass(frozen=True)

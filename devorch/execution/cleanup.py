@@ -12,6 +12,7 @@ from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, JournalEntry, Project, Run, Task
 from devorch.runtime.database import release_connection
+from gitops.files import remove_tree
 from gitops.workspace import Workspace
 from gitops.worktree import worktrees_of
 
@@ -20,6 +21,7 @@ def clean_up(project: Project) -> None:
     if project.workspace_root.exists():
         workspace = workspace_of(project, release_connection)
         _remove_orphans(project, workspace)
+        _remove_sessions(project)
         _apply_retention(project, workspace)
         workspace.drop_idle_branches(keep=set(project.runs.live().values_list("branch", flat=True)))
         workspace.tidy()
@@ -51,6 +53,13 @@ def _remove_orphans(project: Project, workspace: Workspace) -> None:
                 worktree.remove()
                 sentence = f"The orphan worktree {worktree.name} was removed."
                 emit(project, "execution.worktree_removed", sentence)
+
+
+def _remove_sessions(project: Project) -> None:
+    """Of runs that were cancelled or handed back. Any other run removes its own."""
+    for folder in project.sessions_root.glob("[0-9]*"):
+        if not project.runs.live().filter(pk=folder.name).exists():
+            remove_tree(folder)
 
 
 def _apply_retention(project: Project, workspace: Workspace) -> None:

@@ -12,6 +12,7 @@ from agents.meter.sizes import Sizes
 from agents.models.client import WIRES
 from agents.models.prices import Price
 from agents.models.sdks import client_of
+from agents.models.wire import Json, Wire
 from devorch.execution import readiness
 from devorch.execution.account import RunAccount
 from devorch.execution.run_context import RunContext
@@ -25,6 +26,7 @@ def metered(
     socket: Path,
     *,
     iterations: int,
+    on_request: Callable[[Wire, Json], Json] = lambda wire, body: body,
     on_reply: Callable[[SettledCall], None] = lambda call: None,
     routes: Mapping[str, Route] | None = None,
 ) -> Iterator[Meter]:
@@ -50,6 +52,7 @@ def metered(
         sizes=Sizes(project.workspace_root / "prompt-sizes" / f"{ctx.agent}.json"),
         turns_left=iterations - run.turns,
         on_reply=on_reply,
+        on_request=on_request,
     )
     wires = [wire for wire in WIRES.values() if endpoint == wire.ENDPOINT]
     gate = Gate(meter, wires, routes or {})

@@ -23,7 +23,7 @@ REWRITTEN = (
 def prepare_worktree(ctx: RunContext) -> None:
     readiness.check_forge(ctx.project)
     if ctx.is_real:
-        readiness.check_machine(ctx.project, ctx.run.model)
+        readiness.check_run(ctx.run)
         readiness.check_test_command(ctx.project)
         readiness.check_price(ctx.project, ctx.run.model)
     else:

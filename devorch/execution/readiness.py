@@ -7,12 +7,22 @@ from decimal import Decimal
 
 from django.conf import settings
 
+from agents.engines import BUILTIN
+from agents.engines.launcher import EngineFailed, locate
+from agents.engines.programs import PROGRAMS
 from agents.loop import Model
 from agents.models.endpoints import Api, Endpoint, api_of
 from agents.models.prices import Price, StatedModel, UnpricedModel
 from agents.sandbox import bubblewrap
+from devorch.backlog.pairings import (
+    Pairing,
+    check_pairing,
+    check_pairings,
+    outside_pairings,
+    pairing_of,
+)
 from devorch.errors import BadInput
-from devorch.models import Project
+from devorch.models import Project, Run
 from devorch.models.project import DEFAULT_MODEL
 from devorch.renamed import old_names_of
 from devorch.runtime.forges import access_to
@@ -103,6 +113,7 @@ def effort_asked_of(project: Project, model: str) -> str:
 
 def check_project(project: Project) -> None:
     check_test_command(project)
+    check_pairings(project)
     for model in with_reviewer(project, models_of(project)):
         check_price(project, model)
         _check_key_stays_out(project, model)
@@ -131,3 +142,22 @@ def check_machine(project: Project | None = None, model: str = "") -> None:
         api_key(endpoint_of(project, name))
         _check_key_stays_out(project, name)
     check_sandbox()
+    for pairing in () if model else outside_pairings(project):
+        _check_program(pairing.engine)
+
+
+def check_run(run: Run) -> None:
+    """Its engine and model are those of its start, whatever the settings are by now."""
+    check_machine(run.project, run.model)
+    if run.engine != BUILTIN:
+        module = run.task.module
+        effort = pairing_of(run.project, module).effort
+        check_pairing(run.project, Pairing(run.engine, run.model, effort), module)
+        _check_program(run.engine)
+
+
+def _check_program(engine: str) -> None:
+    try:
+        locate(PROGRAMS[engine])
+    except EngineFailed as error:
+        raise BadInput(str(error)) from None

@@ -59,12 +59,24 @@ class RunIO:
             with transaction.atomic():
                 self._lease.write(**progress)
                 self._append(entry)
-                if isinstance(entry, Result) and entry.call in self._running:
-                    action_id, result = self._running[entry.call], entry.text.partition("\n")[0]
-                    lifecycle.finish_action(action_id, failed=entry.cut_off, result=result[:200])
+                if isinstance(entry, Result):
+                    self._finish_action(entry.call, entry)
 
         retry_on_disconnect(write)
         self._next_position += 1
+
+    def finish_command(self, key: str, result: Result) -> None:
+        def write() -> None:
+            with transaction.atomic():
+                self._lease.write()
+                self._finish_action(key, result)
+
+        retry_on_disconnect(write)
+
+    def _finish_action(self, key: str, result: Result) -> None:
+        if key in self._running:
+            first_line = sanitize(result.text.partition("\n")[0][:200])
+            lifecycle.finish_action(self._running[key], failed=result.cut_off, result=first_line)
 
     def _append(self, entry: Entry) -> None:
         kind, content = journal.encode(entry)

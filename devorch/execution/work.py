@@ -6,13 +6,11 @@ from agents.budget import dollars
 from agents.conversation import Conversation
 from agents.endings import Blocked, Done, Ending
 from agents.journal import Note
-from agents.noop import NoopAgent
 from agents.proof.briefing import briefing
 from agents.proof.verdict import read_proof
-from agents.real import RealAgent
-from agents.sandbox import Sandbox
-from devorch.execution import base_red, readiness
+from devorch.execution import base_red
 from devorch.execution.assignment import assignment_of
+from devorch.execution.engines import engine_of
 from devorch.execution.finished import pass_on_finished_work
 from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
@@ -42,13 +40,13 @@ def run_agent(ctx: RunContext) -> None:
             ctx.restore(worktree)
             if ctx.run.turns:
                 io.record(REBUILT)
-        agent = _real_agent(ctx, worktree, io) if ctx.is_real else NoopAgent(worktree.path)
+        engine = engine_of(ctx, worktree, io)
         job = assignment_of(ctx)
         if ctx.is_real and not ctx.run.turns:
             job = replace(job, proof=briefing(io.proving.base, ctx.task.acceptance))
             base_red.warn(ctx, io.proving.base)
         try:
-            ending: Ending = agent.work(job, io)
+            ending: Ending = engine.work(job, io)
         except Exception:
             io.checkpoint(urgent=True)
             raise
@@ -63,23 +61,6 @@ def run_agent(ctx: RunContext) -> None:
         worktree.remember(saved_tree=tree)
     summary = masker_of(ctx.recipe)(ending.summary) if ctx.is_real else ending.summary
     ctx.advance(tree=tree, summary=sanitize(summary))
-
-
-def _real_agent(ctx: RunContext, worktree: Worktree, io: RunIO) -> RealAgent:
-    project = ctx.project
-    readiness.check_machine(project, ctx.run.model)
-    effort = ctx.task.module.effort or project.effort
-    return RealAgent(
-        readiness.model_of(
-            project, ctx.run.model, lambda: io.suite_is_slow, ctx.lease.check, effort
-        ),
-        Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check),
-        ctx.recipe,
-        iterations=ctx.agent.iterations or project.iterations,
-        command_seconds=project.command_seconds,
-        mask=masker_of(ctx.recipe),
-        money_left=lambda: io.money_left,
-    )
 
 
 def _block_on_red_base(

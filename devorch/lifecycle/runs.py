@@ -26,6 +26,7 @@ def start_run(agent: Agent, task: Task) -> Run:
         task=task,
         agent=agent,
         impl=agent.impl,
+        engine=agent.module.engine or project.engine,
         model=agent.module.model or project.model,
         worktree=agent.name,
         target=project.base,

@@ -3,6 +3,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from agents.engines import BUILTIN
 from devorch import step_names
 from devorch.models.backlog import Task
 from devorch.models.base import Leased, choices
@@ -109,6 +110,7 @@ class Run(Leased):
     task = models.ForeignKey(Task, models.CASCADE, related_name="runs")
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="runs")
     impl = models.CharField(choices=Agent.Impl)
+    engine = models.CharField(max_length=30, default=BUILTIN)
     model = models.CharField(max_length=200)
     step = models.CharField(choices=Step, default=Step.PREPARE)
     started_at = models.DateTimeField(default=timezone.now)

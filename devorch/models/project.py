@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from agents.engines import BUILTIN
 from devorch.models.base import Loaded, choices
 from gitops.remote import Branches
 from policy import Effect, Role
@@ -53,6 +54,7 @@ class Project(Loaded):
     sandbox_read = models.JSONField(default=list, blank=True)
     sandbox_env = models.JSONField(default=list, blank=True)
 
+    engine = models.CharField(max_length=30, default=BUILTIN)
     model = models.CharField(max_length=200, default=DEFAULT_MODEL)
     effort = models.CharField(max_length=10, blank=True)
     review = models.JSONField(null=True, blank=True)  # None where there is no reviewer
@@ -93,6 +95,11 @@ class Project(Loaded):
     @property
     def workspace_root(self) -> Path:
         return Path(settings.HOME, "workspaces", self.slug)
+
+    @property
+    def sessions_root(self) -> Path:
+        """Where outside engines keep their conversations, in a folder for each run."""
+        return self.workspace_root / ".sessions"
 
     @property
     def protected_patterns(self) -> tuple[str, ...]:
@@ -178,6 +185,7 @@ class Module(Loaded):
     name = models.SlugField(max_length=64)
     responsibility = models.TextField(blank=True)
     paths = models.JSONField(default=list, blank=True)
+    engine = models.CharField(max_length=30, blank=True, help_text="Empty for the project's.")
     model = models.CharField(max_length=200, blank=True, help_text="Empty for the project's.")
     effort = models.CharField(max_length=10, blank=True)
     removed = models.BooleanField(default=False, editable=False)  # its history stays

@@ -4,12 +4,14 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from django.conf import settings
 from django.db import connection
 
+from agents.engines.programs import PROGRAMS
 from agents.failures import ModelFailure
 from agents.proof.base import failures_of
 from agents.proof.completeness import NOT_FOUND, could_not_run
@@ -21,6 +23,7 @@ from agents.text import bullets, clip
 from devorch.accounts.roles import operator
 from devorch.backlog.file.loading import trial_load
 from devorch.backlog.file.reading import read_plan
+from devorch.backlog.pairings import Pairing, outside_pairings
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
 from devorch.execution.providers import forge_of
@@ -61,6 +64,7 @@ class Doctor:
         self.log: Path | None = None
         self.project = Project()
         self.models = [DEFAULT_MODEL]
+        self.pairings: list[Pairing] = []  # with outside engines
         self.failed: set[str] = set()
         self.check_runs: dict[str, SuiteRun] = {}
         self.failures: list[str] = []  # of the base's tests and checks
@@ -78,6 +82,8 @@ class Doctor:
             yield Finding("checkout", "note", lag)
         yield self._try("key", self._key)
         yield self._try("price", self._price)
+        for pairing in () if "sandbox" in self.failed else self.pairings:
+            yield self._try("engine", partial(self._engine, pairing))
         if forge := self.project.forge:
             yield self._try(forge.kind, self._forge)
         if self.project.slug and "sandbox" not in self.failed:
@@ -128,6 +134,7 @@ class Doctor:
         with trial_load(operator(), read_plan(self.file)) as changes:
             self.project = project = changes.project
             self.models = readiness.with_reviewer(project, readiness.models_of(project))
+            self.pairings = sorted(outside_pairings(project))
             tasks = project.tasks.count()
         return f"{project}, on {project.base}, with {tasks} task{'s' * (tasks != 1)}"
 
@@ -149,6 +156,15 @@ class Doctor:
         for model in self.models:
             readiness.check_price(self.project, model)
         return f"known for {', '.join(self.models)}"
+
+    def _engine(self, pairing: Pairing) -> str:
+        from devorch.execution.outside import try_pairing
+
+        program, version = PROGRAMS[pairing.engine], try_pairing(self.project, pairing)
+        found = f"{program.name} {version} starts in the sandbox, and asks for {pairing.model}"
+        if version != program.tested_version:
+            raise Caution(f"{found}. devorch was tested with {program.tested_version}.")
+        return found
 
     def _forge(self) -> str:
         chosen = self.project.forge

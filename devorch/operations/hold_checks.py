@@ -7,6 +7,7 @@ from agents.budget import Bill
 from agents.conversation import Conversation
 from agents.failures import ModelFailure, NoAccess, Outage
 from agents.journal import Prompt
+from devorch.backlog.pairings import outside_pairings
 from devorch.errors import BadInput
 from devorch.execution import base_red, cleanup, holds, ledger, readiness, signatures, troubles
 from devorch.execution.claims import is_low_on_disk, low_disk, watched_holds
@@ -141,6 +142,10 @@ def _try_setup(hold: Hold) -> Trouble | None:
         if hold.agents.filter(impl=Agent.Impl.REAL).exists():
             readiness.check_machine(hold.project)
             readiness.check_project(hold.project)
+            for pairing in outside_pairings(hold.project):
+                from devorch.execution.outside import try_pairing
+
+                try_pairing(hold.project, pairing)
     except BadInput as error:
         return Trouble(Cause.SETUP, str(error))
     return None

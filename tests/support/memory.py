@@ -5,10 +5,10 @@ from decimal import Decimal
 from agents import journal
 from agents.budget import Bill, Quote
 from agents.conversation import Conversation
+from agents.endings import halt_on_report
 from agents.io import OutOfMoney
 from agents.journal import Prompt, Reply
 from agents.loop import Loop
-from agents.real import halt_on_report
 from agents.text import Masker
 from agents.tools import Registry, Tool
 from agents.tools.standard import EditFile, ReadFile, ReportBlocked, ReportDone

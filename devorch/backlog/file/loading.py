@@ -17,6 +17,7 @@ from devorch.accounts.roles import require
 from devorch.backlog import limits
 from devorch.backlog.edits import Replaced, carry_over
 from devorch.backlog.file.reading import Plan, find_cycle, hint
+from devorch.backlog.pairings import check_pairings
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
@@ -109,6 +110,7 @@ class _Loader:
     def run(self) -> None:
         self._settings()
         modules = self._modules()
+        check_pairings(self.project)
         if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
             self.changes.notes.append(problem)  # activation refuses it
         self._decisions(modules)
@@ -118,8 +120,10 @@ class _Loader:
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
         """Carry over what has changed in the file. Returns those fields' earlier values in it."""
         known = row.loaded
-        if isinstance(row, Task) and known not in ({}, DROPPED):
-            known = {"acceptance": "", "effort": ""} | known  # it may predate these fields
+        if isinstance(row, Task | Module) and known not in ({}, DROPPED):
+            known = (
+                dict.fromkeys(["acceptance", "effort", "engine"], "") | known
+            )  # it may predate these fields
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
         changed = {
             name: known.get(name)
@@ -213,6 +217,7 @@ class _Loader:
             name: {
                 "responsibility": spec.responsibility,
                 "paths": spec.paths,
+                "engine": spec.engine or "",
                 "model": spec.model or "",
                 "effort": spec.effort or "",
                 "removed": False,

@@ -7,10 +7,13 @@ from pathlib import Path
 import yaml
 from slugify import slugify
 
+from agents.engines import BUILTIN
+from agents.engines.programs import PROGRAMS
 from devorch.backlog.detection.guess import Guess
 
 INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
+ENGINE_TASK_BUDGET = "2.00"  # another maker's agent has a longer prompt, and takes more turns
 # Without these, an installer behind a proxy or a private index fails in the sandbox.
 NETWORK_VARIABLES = (
     "HTTP_PROXY",
@@ -51,7 +54,13 @@ def project_name(root: Path) -> str:
     return slugify(root.name, max_length=60) or "project"
 
 
-def starter_text(root: Path, guess: Guess, overnight: bool, schema: Path) -> str:
+def task_budget(engine: str) -> str:
+    return TASK_BUDGET if engine == BUILTIN else ENGINE_TASK_BUDGET
+
+
+def starter_text(
+    root: Path, guess: Guess, overnight: bool, schema: Path, engine: str = BUILTIN
+) -> str:
     def dump(**fields: object) -> str:
         return yaml.safe_dump(fields, sort_keys=False, width=1000, default_flow_style=False)
 
@@ -66,11 +75,12 @@ def starter_text(root: Path, guess: Guess, overnight: bool, schema: Path) -> str
         commands += textwrap.indent(advice + possible, "# ")
     if passed := [name for name in NETWORK_VARIABLES if os.environ.get(name)]:
         commands += f"sandbox: {{env: [{', '.join(passed)}]}}\n"
+    chosen = {"engine": engine, "model": PROGRAMS[engine].usual_model} if engine != BUILTIN else {}
     return TEMPLATE.format(
         schema=schema.as_uri(),
-        identity=dump(project=project_name(root), repo="."),
+        identity=dump(project=project_name(root), repo=".", **chosen),
         commands=commands,
-        task_budget=TASK_BUDGET,
+        task_budget=task_budget(engine),
         project_budget=PROJECT_BUDGET,
         overnight=OVERNIGHT if overnight else "",
         slug=project_name(root),

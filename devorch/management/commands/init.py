@@ -3,6 +3,8 @@ from pathlib import Path
 from django.conf import settings
 from django.core.management import CommandParser
 
+from agents.engines import BUILTIN
+from agents.engines.programs import ENGINES
 from devorch.backlog.detection import guess_commands
 from devorch.backlog.file import starter
 from devorch.backlog.schema import json_schema
@@ -16,6 +18,7 @@ from gitops.runner import Git
 SUMMARY = """\
 Wrote devorch.yaml{kind}.
 
+  engine  {engine}
   setup   {setup}
   test    {test}
   checks  {checks}
@@ -36,8 +39,10 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         about = "Let agents merge by themselves, into an integration branch."
         parser.add_argument("--overnight", action="store_true", help=about)
+        about = "The agent that does the work. Default: %(default)s."
+        parser.add_argument("--engine", choices=ENGINES, default=BUILTIN, help=about)
 
-    def handle(self, overnight: bool, **options: base.Options) -> None:
+    def handle(self, overnight: bool, engine: str = BUILTIN, **options: base.Options) -> None:
         root = Path.cwd()
         file = root / NAME
         if not (root / ".git").exists():
@@ -49,7 +54,7 @@ class Command(base.Command):
             _create_integration_branch(root)
         schema = settings.HOME / "devorch.schema.json"
         schema.write_text(json_schema())
-        file.write_text(starter.starter_text(root, guess, overnight, schema), "utf-8")
+        file.write_text(starter.starter_text(root, guess, overnight, schema, engine), "utf-8")
         self.say(
             SUMMARY.format(
                 kind=f" for a project that uses {guess.kind}" if guess.kind else "",
@@ -57,7 +62,8 @@ class Command(base.Command):
                 test=guess.test or "not recognised: write the command that runs your suite",
                 checks="\n          ".join(guess.checks.values()) or "none",
                 format=guess.format or "none",
-                task_budget=starter.TASK_BUDGET,
+                task_budget=starter.task_budget(engine),
+                engine=engine,
                 project_budget=starter.PROJECT_BUDGET,
                 overnight=OVERNIGHT if overnight else "",
                 slug=starter.project_name(root),

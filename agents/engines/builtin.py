@@ -1,11 +1,11 @@
-"""The real agent: the tool loop, with a model, the standard tools and the hooks that end it."""
+"""devorch's own engine: the loop, with a model, the standard tools and the hooks that end it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agents.context import Assignment, build_context
 from agents.conversation import Conversation
-from agents.endings import Blocked, Done, Ending, diagnose
+from agents.endings import Blocked, Ending, diagnose, halt_on_report
 from agents.io import AgentIO
 from agents.journal import Call, Prompt, Result
 from agents.loop import Loop, Model
@@ -13,14 +13,6 @@ from agents.recipe import Recipe
 from agents.sandbox import Sandbox
 from agents.text import Masker
 from agents.tools.standard import StandardTools
-
-
-def halt_on_report(call: Call, result: Result) -> Ending | None:
-    if call.name == "report_done" and not result.is_error:
-        return Done(call.arguments["summary"])
-    if call.name == "report_blocked" and not result.is_error:
-        return Blocked("reported", call.arguments["reason"], call.arguments["diagnosis"])
-    return None
 
 
 @dataclass

@@ -1,0 +1,47 @@
+"""Anthropic's Claude Code."""
+
+import json
+
+from agents.engines.program import FOREVER_SECONDS, Launch, Program, Start, hooks_calling
+
+# Not those that need the network or a person, or that run commands past the hook.
+TOOLS = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,Write"
+
+
+def launch(start: Start) -> Launch:
+    choices, instructions = start.choices, start.kit / "instructions.md"
+    server = {"command": start.tools[0], "args": start.tools[1:]}
+    arguments = ["--print", "--model", choices.model, "--permission-mode", "bypassPermissions"]
+    arguments += ["--setting-sources", ""]  # the repository's could switch the hook off
+    arguments += ["--settings", json.dumps({"hooks": hooks_calling(start.hook)})]
+    arguments += ["--strict-mcp-config", "--mcp-config"]
+    arguments += [json.dumps({"mcpServers": {"devorch": server}})]
+    arguments += ["--tools", TOOLS, "--append-system-prompt-file", str(instructions)]
+    arguments += ["--effort", choices.effort] if choices.effort else []
+    arguments += ["--continue"] if start.resume else []
+    env = {
+        "ANTHROPIC_BASE_URL": start.url,
+        "ANTHROPIC_API_KEY": start.token,
+        "CLAUDE_CONFIG_DIR": str(start.state),
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # where a command would outlive its timeout
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(choices.window),
+        "BASH_DEFAULT_TIMEOUT_MS": str(choices.command_seconds * 1000),
+        "BASH_MAX_TIMEOUT_MS": str(choices.command_seconds * 1000),
+        "MCP_TOOL_TIMEOUT": str(FOREVER_SECONDS * 1000),
+        "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(FOREVER_SECONDS * 1000),
+    }
+    return Launch(arguments, env, {instructions: start.instructions})
+
+
+CLAUDE_CODE = Program(
+    name="claude-code",
+    executable="claude",
+    package="@anthropic-ai/claude-code",
+    tested_version="2.1.358",
+    usual_model="claude-sonnet-5-5",
+    apis=("anthropic",),
+    efforts=("low", "medium", "high", "xhigh", "max"),
+    launch=launch,
+)

@@ -1,0 +1,80 @@
+"""OpenAI's Codex."""
+
+import shlex
+
+import tomli_w
+
+from agents.engines.program import (
+    FOREVER_SECONDS,
+    Choices,
+    Json,
+    Launch,
+    Program,
+    Start,
+    hooks_calling,
+)
+
+SWITCHED_OFF = (
+    "unified_exec_tty",  # what is typed into a terminal would pass no hook
+    "enable_request_compression",
+    "unbounded_connection_retries",
+    "apps",
+    "plugins",
+    "goals",
+    "image_generation",
+    "shell_snapshot",
+)
+
+
+def launch(start: Start) -> Launch:
+    choices = start.choices
+    provider: Json = {"name": "devorch", "base_url": f"{start.url}/v1", "env_key": "METER_TOKEN"}
+    provider |= {"wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 0}
+    server = {
+        "command": start.tools[0],
+        "args": start.tools[1:],
+        "required": True,
+        "tool_timeout_sec": FOREVER_SECONDS,
+        "omit_tools_from": ["deferred"],  # or the model would have to search for them
+    }
+    config = {
+        "model": choices.model,
+        "model_provider": "devorch",
+        "model_providers": {"devorch": provider},
+        "model_context_window": choices.window,
+        "developer_instructions": start.instructions,
+        "project_doc_max_bytes": 0,  # AGENTS.md is among the instructions
+        "projects": {str(start.worktree): {"trust_level": "untrusted"}},  # so .codex is not read
+        "allow_login_shell": False,  # which would reset PATH
+        "web_search": "disabled",
+        "analytics": {"enabled": False},
+        "features": dict.fromkeys(SWITCHED_OFF, False),
+        "hooks": hooks_calling(start.hook),
+        "mcp_servers": {"devorch": server},
+    } | ({"model_reasoning_effort": choices.effort} if choices.effort else {})
+    arguments = ["exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
+    arguments += ["--dangerously-bypass-approvals-and-sandbox"]  # it is in ours
+    arguments += ["resume", "--last", "-"] if start.resume else ["-"]
+    env = {"CODEX_HOME": str(start.state), "METER_TOKEN": start.token}
+    return Launch(arguments, env, {start.state / "config.toml": tomli_w.dumps(config)})
+
+
+def with_time_limit(command: str, choices: Choices) -> Json:
+    """Codex has none of its own."""
+    limit = ["timeout", "--verbose", "--kill-after=5", str(choices.command_seconds)]
+    change = {"updatedInput": {"command": shlex.join([*limit, "bash", "-c", command])}}
+    allow = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
+    return {"hookSpecificOutput": allow | change}
+
+
+CODEX = Program(
+    name="codex",
+    executable="codex",
+    package="@openai/codex",
+    tested_version="0.177.3",
+    usual_model="gpt-6.2-sol",
+    apis=("openai-responses",),
+    efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
+    launch=launch,
+    allowing=with_time_limit,
+)

@@ -1,0 +1,182 @@
+"""Answers what an outside engine asks of devorch: its hook, and the tools that devorch lends it.
+
+These are called on the meter's threads. What they raise closes the meter, and so stops the run.
+"""
+
+import shlex
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agents.endings import Ending, halt_on_report
+from agents.engines import inside
+from agents.engines.launcher import EngineFailed, Launcher
+from agents.engines.transcript import Transcript
+from agents.io import Denied, EngineIO
+from agents.journal import Call, Entry, Result
+from agents.meter.calls import SettledCall
+from agents.meter.server import Route
+from agents.models.wire import Json, Wire
+from agents.text import Masker
+from agents.tools import Registry
+from agents.tools.standard import LONGEST_COMMAND
+
+LENT_TOOLS = ("run_setup", "report_done", "report_blocked")
+
+
+@dataclass
+class Reported(Exception):
+    """The work has ended, so the engine gets no further call."""
+
+    ending: Ending
+
+
+def mcp_answer(request: Json, tools: list[Json]) -> Json:
+    """To what an MCP client asks before it calls a tool."""
+    match request:
+        case {"method": "initialize", "params": {"protocolVersion": version}}:
+            about = {"serverInfo": {"name": "devorch", "version": "1"}}
+            return {"result": about | {"protocolVersion": version, "capabilities": {"tools": {}}}}
+        case {"method": "tools/list"}:
+            listed = [
+                {
+                    "name": t["name"],
+                    "description": t["description"],
+                    "inputSchema": t["input_schema"],
+                }
+                for t in tools
+            ]
+            return {"result": {"tools": listed}}
+        case {"method": "ping"}:
+            return {"result": {}}
+    return _refusal("Method not found")
+
+
+def hook_is_silent(name: str) -> EngineFailed:
+    return EngineFailed(
+        f"The engine {name} did not call devorch's hook, so its commands would go unchecked. Its "
+        "version, or a policy that is installed for it here, may have switched hooks off."
+    )
+
+
+def _refusal(reason: str) -> Json:
+    return {"error": {"message": reason}}
+
+
+class Desk:
+    def __init__(
+        self, io: EngineIO, entries: list[Entry], launcher: Launcher, tools: Registry, mask: Masker
+    ) -> None:
+        self._io, self._launcher, self._tools, self._mask = io, launcher, tools, mask
+        self.transcript = Transcript(io, entries, LENT_TOOLS)
+        reports = (halt_on_report(*step) for step in self.transcript.conversation.steps)
+        self.ending = next(filter(None, reports), None)
+        self._has_heard_hook = False
+        self.replies = 0
+        self._lock = threading.RLock()
+        self._stop: Exception | None = None
+        self._commands: dict[str, str] = {}  # the key of each running one's action, by call id
+
+    @property
+    def routes(self) -> dict[str, Route]:
+        return {inside.HOOK_ROUTE: self._hook, inside.TOOLS_ROUTE: self._mcp}
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """After a stop nothing is recorded, so the call that it interrupted stays the last."""
+        with self._lock:
+            if self._stop:
+                raise self._stop
+            try:
+                yield
+            except Exception as stop:
+                self._stop = stop
+                raise
+
+    def record(self, entry: Entry) -> None:
+        with self._alone():
+            self.transcript.record(entry)
+
+    def on_request(self, wire: Wire, body: Json) -> Json:
+        if not self._has_heard_hook:
+            raise hook_is_silent(self._launcher.program.name)
+        masked: Json = self._mask.within(body)
+        with self._alone():
+            if new := self.transcript.add_results(wire.results(masked)):
+                for call_id in new.keys() & self._commands.keys():
+                    self._io.finish_command(self._commands.pop(call_id), new[call_id])
+                self._io.checkpoint(urgent=False)
+        return masked
+
+    def on_reply(self, call: SettledCall) -> None:
+        with self._lock:
+            self.replies += 1
+            if call.is_turn and not self._stop:
+                self.transcript.add_reply(call.reply)
+
+    def after_exit(self) -> None:
+        """Commands that a script ran have no result of their own."""
+        with self._lock:
+            self._has_heard_hook = False
+            while self._commands:
+                key = self._commands.popitem()[1]
+                self._io.finish_command(key, Result(key, ""))
+
+    def use(self, name: str, arguments: Json) -> Result:
+        with self._alone():
+            return self.carry_out(self.transcript.restate(_new_call(name, arguments)))
+
+    def carry_out(self, call: Call) -> Result:
+        result = self._tools.use(replace(call, key=call.id))  # the key of its action, if it has one
+        result = replace(result, call=call.key, text=self._mask(result.text))
+        self.transcript.record(result)
+        self._io.finish_command(call.id, result)
+        if ending := halt_on_report(call, result):
+            self.ending = ending
+            raise Reported(ending)
+        return result
+
+    def _mcp(self, request: Json) -> Json:
+        match request:
+            case {"method": "tools/call", "params": {"name": name} as call} if name in LENT_TOOLS:
+                arguments = call.get("arguments")
+                result = self.use(name, arguments if isinstance(arguments, dict) else {})
+                content = [{"type": "text", "text": result.text}]
+                return {"result": {"content": content, "isError": result.is_error}}
+        return mcp_answer(request, self.transcript.conversation.prompt.tools)
+
+    def _hook(self, event: Json) -> Json:
+        match event:
+            case {"hook_event_name": "UserPromptSubmit"}:
+                self._has_heard_hook = True
+                return {}
+            case {"tool_input": {"command": str(command)}, "tool_use_id": str(call_id)}:
+                if "\0" in command or len(command.encode(errors="replace")) > LONGEST_COMMAND:
+                    return _refusal(f"A command can have at most {LONGEST_COMMAND:,} bytes.")
+                with self._alone():
+                    return self._judge(command, call_id, str(event.get("cwd", "")))
+        return _refusal("devorch cannot tell which command this is.")
+
+    def _judge(self, command: str, call_id: str, cwd: str) -> Json:
+        asked = self.transcript.call_with(call_id)
+        folder = Path(cwd, str(asked.arguments.get("workdir") or "") if asked else "")
+        root = self._launcher.worktree.path
+        whole = command if root / folder == root else f"cd {shlex.quote(str(folder))} && {command}"
+        call = _new_call("terminal", {"command": whole})
+        try:
+            clearance = self._io.propose(call, whole)
+        except Exception:  # it awaits a person, and devorch runs it once they have agreed
+            self.transcript.restate(call)
+            raise
+        if isinstance(clearance, Denied):
+            return _refusal(f"Denied, and not run: {clearance.reason}")
+        self._commands[call_id] = call.key
+        return self._launcher.program.allowing(command, self._launcher.choices)
+
+
+def _new_call(name: str, arguments: Json) -> Call:
+    key = uuid.uuid4().hex
+    return Call(key, key, name, arguments)

@@ -1,0 +1,128 @@
+"""Starting an engine's program in the sandbox, with a folder that only its run can see."""
+
+import json
+import math
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agents.engines import inside
+from agents.engines.program import Choices, Program, Start
+from agents.recipe import suite_environment
+from agents.sandbox import Completed, Sandbox, SandboxOptions
+from agents.text import clip
+from gitops.files import remove_tree
+from gitops.worktree import Worktree
+
+
+class EngineFailed(Exception):
+    """Its program does not get as far as the model."""
+
+
+def locate(program: Program) -> str:
+    """On our own PATH, since the sandbox's begins with folders of the worktree."""
+    if path := shutil.which(program.executable):
+        return str(Path(path).absolute())
+    raise EngineFailed(
+        f"The engine {program.name} needs `{program.executable}` on the PATH of devorch's "
+        f"workers: {program.install_command}"
+    )
+
+
+@dataclass
+class Launcher:
+    program: Program
+    choices: Choices
+    worktree: Worktree
+    options: SandboxOptions
+    folder: Path
+
+    def __post_init__(self) -> None:
+        self._kit, self._state = self.folder / "kit", self.folder / "state"
+
+    @property
+    def has_session(self) -> bool:
+        return self._state.exists()
+
+    def forget_session(self) -> None:
+        remove_tree(self._state)
+
+    @contextmanager
+    def socket(self) -> Iterator[Path]:
+        """Where to serve the meter, by a path that is short enough for a socket."""
+        remove_tree(self._kit)
+        self._kit.mkdir(parents=True)
+        shutil.copyfile(inside.__file__, self._kit / "inside.py")
+        kit = os.open(self._kit, os.O_PATH)
+        try:
+            yield Path(f"/proc/self/fd/{kit}", inside.SOCKET)
+        finally:
+            os.close(kit)
+
+    def run(
+        self,
+        instructions: str,
+        message: str,
+        token: str,
+        interrupt: Callable[[], None],
+        services: str = "",
+    ) -> Completed:
+        """Until the program ends its turn. It goes on with its session, if it has one."""
+        script = [str(Path(sys.executable).resolve()), "-IS", str(self._kit / "inside.py")]
+        start = Start(
+            self.choices,
+            instructions,
+            resume=self.has_session,
+            worktree=self.worktree.path,
+            state=self._state,
+            kit=self._kit,
+            url=inside.METER_URL,
+            token=token,
+            # A program takes any other failure of its hook for a yes.
+            hook=f"{shlex.join([*script, 'hook'])} || exit {inside.REFUSED}",
+            tools=[*script, "tools"],
+        )
+        launch = self.program.launch(start)
+        in_state = {}
+        for path, text in launch.files.items():
+            if path.is_relative_to(self._kit):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, "utf-8")
+            else:
+                in_state[str(path)] = text
+        orders = {
+            "argv": [locate(self.program), *launch.arguments],
+            "env": launch.env,
+            "files": in_state,
+            "token": token,
+        }
+        (self._kit / inside.LAUNCH).write_text(json.dumps(orders))
+        (self._kit / inside.MESSAGE).write_text(message, "utf-8")
+        self._state.mkdir(exist_ok=True)
+        reports = self.worktree.home / ".reports"
+        with suppress(OSError):  # it is there already, or a command has put something in its place
+            reports.mkdir()
+        sandbox = self.sandbox(interrupt)
+        return sandbox.run(
+            f"exec {shlex.join([*script, 'start'])}",
+            math.inf,
+            services=services,
+            env=suite_environment(sandbox, reports),
+            writable=(self._state,),
+        )
+
+    def sandbox(self, interrupt: Callable[[], None]) -> Sandbox:
+        # npm keeps a program's native half in a package beside it.
+        program = Path(locate(self.program)).resolve()
+        packages = [str(p) for p in program.parents if p.name == "node_modules"][-1:]
+        read = (*self.options.read, str(self._kit), sys.base_prefix, *packages)
+        return Sandbox(self.worktree, replace(self.options, read=read), interrupt)
+
+    def failure(self, ran: Completed, mask: Callable[[str], str]) -> EngineFailed:
+        report = clip(mask(ran.report), 2000, head=0.1)
+        return EngineFailed(f"The engine {self.program.name} did not reach the model: {report}")

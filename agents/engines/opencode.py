@@ -1,0 +1,96 @@
+"""OpenCode, which speaks all three wire formats."""
+
+import json
+
+from agents.budget import HIGHEST_OUTPUT_LIMIT
+from agents.engines.program import FOREVER_SECONDS, Choices, Json, Launch, Program, Start
+
+PROVIDERS = {
+    "anthropic": ("anthropic", "@ai-sdk/anthropic"),
+    "openai-responses": ("openai", "@ai-sdk/openai"),
+    "openai-chat": ("devorch", "@ai-sdk/openai-compatible"),
+}
+PLUGIN = """\
+import { exec } from "node:child_process"
+
+const { hook, longest } = %s
+const ask = (event) => new Promise((allow, refuse) => {
+  const done = (error, _, reason) => (error ? refuse(new Error(reason)) : allow())
+  exec(hook, done).stdin.end(JSON.stringify(event))
+})
+
+export default async ({ directory }) => ({
+  "chat.message": () => ask({ hook_event_name: "UserPromptSubmit" }),
+  "tool.execute.before": async ({ tool, callID }, { args }) => {
+    if (tool !== "bash") return
+    args.timeout = Math.min(args.timeout ?? longest, longest)
+    await ask({
+      hook_event_name: "PreToolUse", tool_use_id: callID, tool_input: args, cwd: directory,
+    })
+  },
+  // Commands keep the caches that `setup` filled.
+  "shell.env": async (_, { env }) => {
+    const at = { CONFIG: ".config", CACHE: ".cache", DATA: ".local/share", STATE: ".local/state" }
+    for (const name in at) env[`XDG_${name}_HOME`] = `${process.env.HOME}/${at[name]}`
+  },
+})
+"""
+
+
+def launch(start: Start) -> Launch:
+    choices, state = start.choices, start.state
+    provider, package = PROVIDERS[choices.api]
+    model = f"{provider}/{choices.model}"
+    plugin, instructions = start.kit / "devorch.js", start.kit / "instructions.md"
+    config = {
+        "enabled_providers": [provider],
+        "provider": {
+            provider: {
+                "npm": package,
+                "options": {"baseURL": f"{start.url}/v1", "apiKey": start.token},
+                "models": {choices.model: _model(choices)},
+            }
+        },
+        "model": model,
+        "small_model": model,
+        "instructions": [str(instructions)],
+        "plugin": [plugin.as_uri()],
+        "mcp": {"devorch": {"type": "local", "command": start.tools}},
+        "experimental": {"mcp_timeout": FOREVER_SECONDS * 1000},
+        "permission": {"*": "allow"} | dict.fromkeys(["question", "webfetch", "websearch"], "deny"),
+        "snapshot": False,
+        "share": "disabled",
+    }
+    switched_off = "AUTOUPDATE CLAUDE_CODE DEFAULT_PLUGINS LSP_DOWNLOAD MODELS_FETCH PROJECT_CONFIG"
+    env = {f"OPENCODE_DISABLE_{name}": "1" for name in switched_off.split()}
+    env |= {f"XDG_{name}_HOME": str(state / name.lower()) for name in ("CACHE", "DATA", "STATE")}
+    env |= {
+        "XDG_CONFIG_HOME": str(start.kit),  # where it cannot write, it installs nothing
+        "OPENCODE_CONFIG_CONTENT": json.dumps(config),
+    }
+    given = {"hook": start.hook, "longest": choices.command_seconds * 1000}
+    arguments = ["run", *(["--continue"] if start.resume else ["--title", "devorch"])]
+    files = {plugin: PLUGIN % json.dumps(given), instructions: start.instructions}
+    files[start.kit / "opencode/.gitignore"] = ""
+    return Launch(arguments, env, files)
+
+
+def _model(choices: Choices) -> Json:
+    output = min(HIGHEST_OUTPUT_LIMIT, choices.window // 4)
+    effort = "effort" if choices.api == "anthropic" else "reasoningEffort"
+    return {
+        "limit": {"context": choices.window, "output": output},
+        "options": {effort: choices.effort} if choices.effort else {},
+    }
+
+
+OPENCODE = Program(
+    name="opencode",
+    executable="opencode",
+    package="opencode-ai",
+    tested_version="1.19.5",
+    usual_model="claude-sonnet-5-5",
+    apis=("anthropic", "openai-chat", "openai-responses"),
+    efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
+    launch=launch,
+)

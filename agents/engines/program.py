@@ -1,0 +1,84 @@
+"""What devorch must know of another maker's agent. Each has one module that fills this in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agents.models.endpoints import Api
+
+Json = dict[str, Any]
+FOREVER_SECONDS = 14 * 86_400  # for timeouts on devorch's own answers, which have their own limits
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the project has chosen."""
+
+    model: str
+    api: Api
+    effort: str
+    window: int
+    command_seconds: int
+
+
+@dataclass(frozen=True)
+class Start:
+    """One start of the program. Its message arrives on standard input."""
+
+    choices: Choices
+    instructions: str
+    """To add to its own system prompt."""
+    resume: bool
+    """Whether to go on with the latest session in `state`."""
+    worktree: Path
+    state: Path
+    """Its own folder, which no other run sees."""
+    kit: Path
+    """A folder that it cannot write to."""
+    url: str
+    token: str
+    hook: str
+    """A shell command, which takes an event in the form of Claude Code's hooks.
+
+    It must get `UserPromptSubmit` before the first model call, and `PreToolUse` before each
+    command, which exit status 2 stops.
+    """
+    tools: list[str]
+    """The command line of an MCP server."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: list[str]
+    env: dict[str, str]
+    files: dict[Path, str] = field(default_factory=dict)
+    """To write first: in `kit`, unless it looks for them only in `state`."""
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    executable: str
+    package: str
+    """On npm."""
+    tested_version: str
+    usual_model: str
+    apis: tuple[Api, ...]
+    efforts: tuple[str, ...]
+    launch: Callable[[Start], Launch]
+    allowing: Callable[[str, Choices], Json] = lambda command, choices: {}
+    """What the hook prints for a command that may run."""
+
+    @property
+    def install_command(self) -> str:
+        return f"npm install --global {self.package}@{self.tested_version}"
+
+
+def hooks_calling(command: str) -> Json:
+    """Claude Code's form, which Codex shares."""
+    hooks = [{"type": "command", "command": command, "timeout": FOREVER_SECONDS}]
+    return {
+        "UserPromptSubmit": [{"hooks": hooks}],
+        "PreToolUse": [{"matcher": "Bash", "hooks": hooks}],
+    }
