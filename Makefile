@@ -6,7 +6,7 @@ READY_DEV := .venv/.ready-dev
 .PHONY: demo test lint bench pin
 
 demo: $(READY)
-	$(BIN)/python manage.py demo_noop
+	$(BIN)/python manage.py demo
 
 test: $(READY_DEV)
 	$(BIN)/pytest -q -n 3 --dist=worksteal

@@ -1,4 +1,4 @@
-"""The `devorch` command, which is also `manage.py`."""
+"""The `devorch` command, which is also `manage.py`. Django is imported only once it is needed."""
 
 import atexit
 import gc
@@ -7,14 +7,8 @@ import os
 import sys
 from itertools import takewhile
 
-import django
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
-from django.db import OperationalError
-
 from devorch import __version__
 from devorch.management.usage import usage
-from devorch.runtime.database import migrate_if_needed
 
 WITHOUT_DATABASE = {"help", "init", "schema", "doctor", "migrate", "makemigrations", "check"}
 NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
@@ -29,29 +23,41 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit its encoding
     try:
+        match sys.argv[1:]:
+            case [] | ["help" | "--help" | "-h"]:
+                print(usage())
+            case ["version" | "--version"]:
+                print(f"devorch {__version__}")
+            case arguments:
+                _execute(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as into `head`. Python would try once more to flush as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _execute(arguments: list[str]) -> None:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+    from django.db import OperationalError
+
+    from devorch.runtime.database import migrate_if_needed
+
+    try:
         django.setup()
-        _execute(sys.argv[1:])
+        own = set(takewhile(lambda word: word != "--", arguments))  # the rest is a command's
+        if arguments[0] not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & own:
+            migrate_if_needed()
+        execute_from_command_line(["devorch", *arguments])
     except ImproperlyConfigured as error:
         print(error, file=sys.stderr)
         sys.exit(2)
     except OperationalError as error:
         print(f"The database cannot be used. Check DEVORCH_DATABASE_URL.\n{error}", file=sys.stderr)
         sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
-
-
-def _execute(arguments: list[str]) -> None:
-    match arguments:
-        case [] | ["help" | "--help" | "-h"]:
-            print(usage())
-        case ["version" | "--version"]:
-            print(f"devorch {__version__}")
-        case [command, *_]:
-            own = set(takewhile(lambda word: word != "--", arguments))  # the rest is a command's
-            if command not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & own:
-                migrate_if_needed()
-            execute_from_command_line(["devorch", *arguments])
 
 
 if __name__ == "__main__":

@@ -49,7 +49,11 @@ class SuiteRun:
         return bool(services) and self.status == SERVICES_FAILED and self.tests is None
 
     def tail(self, limit: int) -> str:
-        return f"\n\nThe output ends:\n{clip(self.output, limit, head=0)}"
+        return (
+            f"\n\nThe output ends:\n{clip(self.output, limit, head=0)}"
+            if self.output.strip()
+            else ""
+        )
 
     @property
     def ending(self) -> str:

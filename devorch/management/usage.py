@@ -1,8 +1,8 @@
 """What `devorch --help` prints, in place of Django's list of every installed command."""
 
+import ast
 import textwrap
-
-from django.core.management import get_commands, load_command_class
+from pathlib import Path
 
 HEADER = """\
 usage: devorch COMMAND [--help]
@@ -13,11 +13,19 @@ FOOTER = "\nDjango's own commands work too, such as changepassword and dumpdata.
 
 
 def usage() -> str:
+    files = sorted(Path(__file__).with_name("commands").glob("[a-z]*.py"))
     rows = (
-        textwrap.fill(
-            f"  {name:<17}{load_command_class(app, name).help}", 100, subsequent_indent=" " * 19
-        )
-        for name, app in sorted(get_commands().items())
-        if app == "devorch"
+        textwrap.fill(f"  {file.stem:<17}{_help_in(file)}", 100, subsequent_indent=" " * 19)
+        for file in files
     )
     return "\n".join([HEADER, *rows, FOOTER])
+
+
+def _help_in(file: Path) -> str:
+    """Read from its source, since importing a command starts Django and takes a second."""
+    [command] = (
+        n for n in ast.parse(file.read_bytes()).body if getattr(n, "name", "") == "Command"
+    )
+    assignments = (node for node in ast.iter_child_nodes(command) if isinstance(node, ast.Assign))
+    [text] = (node.value for node in assignments if ast.unparse(node.targets[0]) == "help")
+    return str(ast.literal_eval(text))

@@ -1,7 +1,9 @@
 """The commands, each in a process of its own that starts and stops its workers."""
 
 import json
+import os
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 from importlib.metadata import version
@@ -18,12 +20,20 @@ def processes_in(home):
     return [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(home)]
 
 
-def test_the_demo_passes_on_a_new_machine_with_no_key_and_can_be_run_again(tmp_path):
+def test_the_demo_passes_on_a_new_machine_with_no_key_and_can_be_run_again(tmp_path, sandbox):
     devorch = Cli(tmp_path / "new home", tmp_path)
-    for _ in range(2):
-        output = devorch("demo_noop", ANTHROPIC_API_KEY="").stdout
+    (git_alone := tmp_path / "bin").mkdir()
+    for program in ("git", "env", "sh", "rm", "chmod"):
+        (git_alone / program).symlink_to(shutil.which(program))
+    bare, whole = (
+        devorch("demo", ANTHROPIC_API_KEY="", PATH=str(path)).stdout
+        for path in (git_alone, os.environ["PATH"])
+    )
+    for output in (bare, whole):
         assert "orphan worktree removed" in output
         assert "on your own repository" in output
+    assert "Left out: a weakened test is refused" in bare
+    assert re.search(r"(?s)scripted model.*test_tax_is_added.*ok +new_tests", whole)
     assert len(list(devorch.home.glob("workspaces/*"))) == 1
     assert processes_in(devorch.home) == []
 
