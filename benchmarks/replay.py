@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -109,27 +111,40 @@ def attempt(devorch: Cli, *arguments: object) -> subprocess.CompletedProcess[str
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_repository(parser: argparse.ArgumentParser, commits: int) -> None:
     parser.add_argument("repository", help="A path or URL to clone.")
-    parser.add_argument("--commits", type=int, default=3, help="How many of the newest.")
-    parser.add_argument("--commit", action="append", help="This one instead. Oldest first.")
+    parser.add_argument("--commits", type=int, default=commits, help="How many of the newest.")
     parser.add_argument("--set", default="{}", metavar="YAML", help="Edits to init's file.")
-    options = parser.parse_args()
+
+
+@contextmanager
+def cloned(repository: str) -> Iterator[tuple[Cli, Repo]]:
     with tempfile.TemporaryDirectory(prefix="devorch-replay-") as folder:
         scratch = Path(folder)
         clean_environment(scratch / "home")
         identity = ["-c", "user.name=Owner", "-c", "user.email=owner@example.com"]
-        clone = ["git", "clone", "--quiet", *identity, options.repository, scratch / "replay"]
-        subprocess.run(clone, check=True)
-        repo = Repo.at(scratch / "replay")
+        subprocess.run(
+            ["git", "clone", "-q", *identity, repository, scratch / "replay"], check=True
+        )
+        yield Cli(scratch / "home", scratch / "replay"), Repo.at(scratch / "replay")
+
+
+def init(devorch: Cli, edits: str) -> None:
+    print(devorch("init").stdout.partition("\nNext:")[0], flush=True)
+    file = devorch.cwd / "devorch.yaml"
+    if settings := yaml.safe_load(edits):
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_repository(parser, commits=3)
+    parser.add_argument("--commit", action="append", help="This one instead. Oldest first.")
+    options = parser.parse_args()
+    with cloned(options.repository) as (devorch, repo):
         commits = [repo.tip(c) for c in options.commit or recent_commits(repo, options.commits)]
         repo.git("reset", "--quiet", "--hard", f"{commits[0]}^")
-        devorch = Cli(scratch / "home", repo.path)
-        print(devorch("init").stdout.partition("\nNext:")[0])
-        file = repo.path / "devorch.yaml"
-        if edits := yaml.safe_load(options.set):
-            file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | edits))
+        init(devorch, options.set)
         outcomes = []
         with ModelServer(urlsplit(os.environ["ANTHROPIC_BASE_URL"]).port) as model:
             print(attempt(devorch, "doctor").stdout, flush=True)

@@ -26,5 +26,5 @@ def emit(
     event = Event.objects.create(
         project=project, kind=kind, text=text, task=task, agent=agent, actor=actor
     )
-    if kind in NOTIFIED and settings.ENV.webhook_url:
+    if kind in NOTIFIED and settings.ENV.webhook_url and not project.evaluations.exists():
         dispatch.send(Step.NOTIFY, Notification.objects.create(event=event).pk)

@@ -1,4 +1,5 @@
 from devorch.models.backlog import Decision, Story, Task, TaskNote
+from devorch.models.evaluation import Evaluation, MinedCommit, Trial
 from devorch.models.execution import (
     Agent,
     Autonomy,
@@ -22,12 +23,14 @@ __all__ = [
     "Autonomy",
     "Charge",
     "Decision",
+    "Evaluation",
     "Event",
     "GreenSuite",
     "Hold",
     "JournalEntry",
     "Membership",
     "MergeQueue",
+    "MinedCommit",
     "Module",
     "Notification",
     "Permission",
@@ -42,4 +45,5 @@ __all__ = [
     "Story",
     "Task",
     "TaskNote",
+    "Trial",
 ]

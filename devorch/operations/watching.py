@@ -43,8 +43,10 @@ def can_move(project: Project) -> bool:
 
 
 class Watch:
-    def __init__(self, project: Project, processes: ChildProcesses, with_agents: bool) -> None:
-        self._row = Project.objects.filter(pk=project.pk)
+    def __init__(
+        self, project: Project, processes: ChildProcesses, with_agents: bool, *others: Project
+    ) -> None:
+        self.rows = Project.objects.filter(pk__in=[each.pk for each in (project, *others)])
         self._processes, self._with_agents = processes, with_agents
         self._next_round = 0.0
 
@@ -52,7 +54,7 @@ class Watch:
         if time.monotonic() > self._next_round:
             self._processes.start_missing()
             if self._with_agents:
-                self._row.update(attended_until=from_now(max(10, settings.ENV.lease_seconds)))
+                self.rows.update(attended_until=from_now(max(10, settings.ENV.lease_seconds)))
             self._next_round = time.monotonic() + 1
 
     def wait_until(self, is_over: Callable[[], object]) -> None:
@@ -67,12 +69,11 @@ class Watch:
 
 
 @contextmanager
-def watching(project: Project, *, with_agents: bool) -> Iterator[Watch]:
+def watching(project: Project, *others: Project, with_agents: bool) -> Iterator[Watch]:
     """Without `with_agents`, workers that start here carry out merges and spend nothing."""
     check_broker()
-    row = Project.objects.filter(pk=project.pk)
     with ChildProcesses(SERVICES, on_demand=True) as processes:
-        watch = Watch(project, processes, with_agents)
+        watch = Watch(project, processes, with_agents, *others)
         try:
             watch.keep_up()
             reconcile(at_start=True)
@@ -80,4 +81,4 @@ def watching(project: Project, *, with_agents: bool) -> Iterator[Watch]:
         finally:
             if with_agents:
                 with suppress(*UNREACHABLE):
-                    row.update(attended_until=None)
+                    watch.rows.update(attended_until=None)

@@ -23,6 +23,7 @@ from devorch.review.pulls import find_pull
 from devorch.runtime.masking import sanitize
 from devorch.web import highlighting, overview, transcripts
 from devorch.web.chart import chart_of
+from devorch.web.evaluations import evaluations_of
 from devorch.web.project_view import ProjectVisit, project_view
 from policy import ActionType, Role
 
@@ -30,8 +31,12 @@ from policy import ActionType, Role
 @login_required
 def projects(request: HttpRequest) -> HttpResponse:
     assert isinstance(request.user, User)
-    rows = overview.with_waiting_counts(projects_of(request.user)).order_by("slug")
-    return render(request, "devorch/projects.html", {"projects": rows})
+    own = projects_of(request.user).filter(evaluations=None)
+    context = {
+        "projects": overview.with_waiting_counts(own).order_by("slug"),
+        "evaluations": evaluations_of(request.user)[:20],
+    }
+    return render(request, "devorch/projects.html", context)
 
 
 @project_view

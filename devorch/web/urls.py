@@ -1,7 +1,7 @@
 from django.contrib.auth import views as auth
 from django.urls import include, path, reverse_lazy
 
-from devorch.web import controls, pages
+from devorch.web import controls, evaluations, pages
 
 set_password = auth.PasswordResetConfirmView.as_view(
     template_name="registration/set_password.html",
@@ -37,5 +37,6 @@ urlpatterns = [
     path("login/", auth.LoginView.as_view(), name="login"),
     path("logout/", auth.LogoutView.as_view(), name="logout"),
     path("welcome/<uidb64>/<token>/", set_password, name="welcome"),
+    path("evaluations/<int:number>/", evaluations.evaluation, name="evaluation"),
     path("projects/<slug:slug>/", include(project_routes)),
 ]

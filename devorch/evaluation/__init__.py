@@ -1,0 +1,1 @@
+"""Measuring engines and models on a repository's own history. Start at `session.py`."""

@@ -1,0 +1,81 @@
+"""Finding the commits that make fair tasks: their tests fail before them and pass after."""
+
+from collections.abc import Iterator
+
+from agents.proof.completeness import could_not_run
+from agents.proof.paths import CODE, is_test_file
+from agents.recipe import SetupFailed
+from agents.text import clip
+from devorch.evaluation.history import History
+from devorch.models import Evaluation, MinedCommit
+from devorch.runtime.masking import sanitize
+
+MOST_COMMITS_READ = 2000
+SUITES_FOR_EACH_WANTED = 5  # so that a suite that cannot run on old commits is not tried on all
+MOST_FILES = 40
+NOT_BOTH = "it does not change both code and tests"
+TOO_LARGE = f"it changes more than {MOST_FILES} files"
+
+
+class Unfit(Exception):
+    """Why a commit makes no task."""
+
+
+def mine(evaluation: Evaluation, history: History, wanted: int) -> Iterator[MinedCommit]:
+    """Newest first. Each is stored as it is found, so an interrupted search goes on."""
+    options = ("--first-parent", "--min-parents=1", f"--max-count={MOST_COMMITS_READ}")
+    known = {commit.sha: commit for commit in evaluation.commits.defer("passing")}
+    found = tried = 0
+    for sha in history.workspace.git("rev-list", *options, evaluation.tip).text.split():
+        commit = known.get(sha) or _examine(evaluation, history, sha)
+        yield commit
+        found += not commit.skipped_for
+        tried += commit.skipped_for not in (NOT_BOTH, TOO_LARGE)
+        if found == wanted or tried == SUITES_FOR_EACH_WANTED * wanted:
+            return
+
+
+def _examine(evaluation: Evaluation, history: History, sha: str) -> MinedCommit:
+    title, _, description = sanitize(_message(history, sha)).partition("\n")
+    commit = MinedCommit(evaluation=evaluation, sha=sha, title=title[:300] or sha[:8])
+    try:
+        _check_shape(history, sha)
+        commit.passing = _passing_only_after(history, sha)
+        commit.description = clip(description.strip(), 10_000)
+    except Unfit as reason:
+        commit.skipped_for = str(reason)
+    except SetupFailed:
+        commit.skipped_for = "`setup` fails there"
+    commit.save()
+    return commit
+
+
+def _message(history: History, sha: str) -> str:
+    """A merge's own message says little, so that of what it merged is used."""
+    messages = history.workspace.git(
+        "log", "--no-merges", "--reverse", "--format=%B", f"{sha}^..{sha}"
+    )
+    return messages.text
+
+
+def _check_shape(history: History, sha: str) -> None:
+    paths = [change.path for change in history.workspace.changes(history.parent_of(sha), sha)]
+    code = [path for path in paths if CODE.search(path) and not is_test_file(path)]
+    if not (code and any(map(is_test_file, paths))):
+        raise Unfit(NOT_BOTH)
+    if len(paths) > MOST_FILES:
+        raise Unfit(TOO_LARGE)
+
+
+def _passing_only_after(history: History, sha: str) -> list[str] | None:
+    """All that pass at the commit, provided that some of them need it."""
+    after = history.suite(sha, tests_from=sha)
+    passing = set(after.having("passed")) - set(after.flaky)
+    if not (after.green if after.tests is None else passing):
+        raise Unfit("its tests do not pass today")
+    before = history.suite(history.parent_of(sha), tests_from=sha)
+    if could_not_run(before):
+        raise Unfit("its tests cannot be run on its parent")
+    if before.green or (after.tests is not None and passing <= set(before.having("passed"))):
+        raise Unfit("its tests pass without its code")
+    return None if after.tests is None else sorted(passing)

@@ -1,0 +1,116 @@
+"""Running an evaluation, commit by commit from the oldest, with all entrants side by side.
+
+That order is what hides the answers: an entrant's repository never holds a commit that is later
+than the task at hand.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils import timezone
+
+from devorch.backlog.file.loading import trial_load
+from devorch.backlog.file.reading import Plan
+from devorch.errors import BadInput, Refused
+from devorch.evaluation import entrants, trials
+from devorch.evaluation.entrants import Entrant
+from devorch.evaluation.history import History
+from devorch.execution import activation
+from devorch.models import Evaluation, MinedCommit, Project, Trial
+from devorch.operations.watching import Watch, can_move
+from gitops.files import remove_tree, try_lock
+
+
+class OutOfMoney(Exception):
+    pass
+
+
+class Session:
+    def __init__(
+        self, user: User, plan: Plan, field: list[Entrant], commits: int, budget_micros: int
+    ) -> None:
+        """Resumes an unfinished evaluation of the same question, under the budget given now."""
+        if settings.ENV.sandbox == "none":
+            raise BadInput("Without the sandbox, an agent could read the answers in your history.")
+        for entrant in field:
+            entrants.check(user, plan, entrant)
+        with trial_load(user, plan) as changes:
+            self._source = changes.project
+        self.user, key = user, _key(plan, field, commits)
+        unfinished = Evaluation.objects.filter(key=key, ended_at=None)
+        with transaction.atomic():
+            whole = (each for each in unfinished if each.projects.count() == len(field))
+            self.evaluation = next(whole, None) or self._create(plan, field, key)
+            self.evaluation.budget_micros = budget_micros
+            self.evaluation.save()
+        self.projects = list(self.evaluation.projects.order_by("pk"))
+
+    def _create(self, plan: Plan, field: list[Entrant], key: str) -> Evaluation:
+        tip = plan.repository.branches.tip(self._source.base)
+        evaluation = Evaluation.objects.create(
+            name=plan.spec.project, key=key, tip=tip, budget_micros=0
+        )
+        for entrant in field:
+            entrants.enter(self.user, evaluation, plan, entrant)
+        return evaluation
+
+    @contextmanager
+    def opened(self, tick: Callable[[], None]) -> Iterator[History]:
+        with try_lock(self.evaluation.folder / "lock") as held:
+            if not held:
+                raise Refused(f"{self.evaluation} is running already, in another terminal.")
+            try:
+                yield History(self.evaluation, self._source, tick)
+            finally:  # or `devorch up` would go on spending
+                for project in self.evaluation.projects.filter(state=Project.State.ACTIVE):
+                    activation.pause(self.user, project)
+
+    def try_commit(self, history: History, commit: MinedCommit, watch: Watch) -> None:
+        """Raises OutOfMoney, or BadInput for a hold. What was begun is then kept for a resume."""
+        judged = commit.trials.exclude(result="").values_list("task__project", flat=True)
+        due = [project for project in self.projects if project.pk not in judged]
+        if not due:
+            return
+        share = (self.evaluation.budget_micros - self.evaluation.spent_micros) // len(due)
+        if share <= 0:
+            raise OutOfMoney
+        begun = [trials.begin(self.user, history, commit, project, share) for project in due]
+
+        def is_over() -> bool:
+            at_rest = not any(map(can_move, due))
+            asked = [trials.answer_requests(self.user, project) for project in due]
+            return at_rest and not any(asked)
+
+        watch.wait_until(is_over)
+        unfinished = []
+        for trial in Trial.objects.filter(pk__in=[trial.pk for trial in begun]).order_by("pk"):
+            if trials.has_ended(trial.task):
+                trials.judge(self.user, history, trial)
+            else:
+                unfinished.append(trial.task)
+        for task in unfinished:
+            if not trials.was_short_of_money(task):
+                hold = task.project.holds.first()
+                raise BadInput(hold.reason if hold else f"{task.project} was paused.")
+        if unfinished:
+            raise OutOfMoney
+
+    def finish(self) -> None:
+        for project in self.projects:
+            for agent in project.agents.all():
+                activation.dismiss(self.user, agent)
+        self.evaluation.ended_at = timezone.now()
+        self.evaluation.save()
+        self.evaluation.commits.update(passing=None)
+        remove_tree(self.evaluation.folder / "history")
+
+
+def _key(plan: Plan, field: list[Entrant], commits: int) -> str:
+    kept = plan.spec.model_dump(mode="json", include=entrants.KEPT_SETTINGS)
+    question = [plan.repository.location, plan.spec.base, kept, list(map(str, field)), commits]
+    return hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()
