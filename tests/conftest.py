@@ -15,6 +15,7 @@ from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import migrate_if_needed
 from tests.support.bare import Bare
 from tests.support.cli import Cli
+from tests.support.gitea import Gitea, GiteaRepository
 from tests.support.github import GitHubServer
 from tests.support.model import ModelServer
 from tests.support.repo import Repo
@@ -101,3 +102,20 @@ def github(repo, tmp_path):
     """The stand-in, holding a copy of the repository as acme/shop, which `repo` has as origin."""
     with GitHubServer(settings.ENV.github_url.port, tmp_path / "github", repo) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def gitea_server(tmp_path_factory):
+    with Gitea(str(settings.ENV.gitea_url), tmp_path_factory.mktemp("gitea")) as server:
+        yield server
+
+
+@pytest.fixture
+def gitea(gitea_server, repo):
+    """A copy of the repository on a real Gitea, which `repo` has as origin."""
+    return GiteaRepository(gitea_server, repo)
+
+
+@pytest.fixture(params=["github", "gitea"])
+def forge(request):
+    return request.getfixturevalue(request.param)

@@ -15,8 +15,10 @@ from devorch.models import Action, Project, PullRequest
 from devorch.renamed import old_names_of
 from devorch.review.opening import propose_merge
 from devorch.review.promotion import add_changes_task
+from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
+from devorch.step_names import Step
 from policy import Role
 
 __getattr__ = old_names_of(__name__)
@@ -89,6 +91,8 @@ def send_feedback(
         lifecycle.requeue(task, said, **new_allowance(task, budget_micros))
     else:
         add_changes_task(pull, said, budget_micros)
+    if pull.enqueued_sha:  # it must leave the forge's merge queue
+        dispatch.send(Step.POLL_PROJECT, pull.project_id)
     emit(pull.project, "pr.changes_requested", said, task=task, actor=actor)
 
 

@@ -1,131 +1,147 @@
-"""One contract for both providers, and GitHub's own ways of failing."""
+"""One contract for every provider: the local one, GitHub's stand-in and a real Gitea."""
+
+from dataclasses import replace
 
 import pytest
-from django.conf import settings
 
-from gitops.errors import BranchMoved, PushRejected
-from gitops.providers import Pull, TryLater
-from gitops.providers.github import GitHubProvider
-from gitops.providers.local import LocalProvider
-from gitops.remote import Token
-from gitops.workspace import Workspace
-from tests.support.github import Refusal
-from tests.support.servers import GITHUB_TOKEN
+from gitops.errors import BranchMoved, GitError
+from gitops.providers import Behind, ChecksFailed, TryLater
+from tests.support.proposal import Proposal
+from tests.support.servers import wait_for
 
 
-class Forge:
-    def __init__(self, kind, github, tmp_path):
-        self.git = github.git
-        token = Token(github.url, GITHUB_TOKEN)
-        self.workspace = Workspace(tmp_path / "workspace", github.clone_url, token=token)
-        self.provider = LocalProvider(self.workspace)
-        if kind == "github":
-            url = str(settings.ENV.github_url)
-            self.provider = GitHubProvider(self.workspace, url, GITHUB_TOKEN, "acme/shop", "merge")
-        base = self.workspace.fetch("main", self.git("rev-parse", "main"))
-        tree = self.workspace.tree_of(base)
-        head = self.workspace.commit(tree, [base], "Work")
-        self.workspace.remote.push(head, "feature/a", expected="")
-        self.draft = Pull("feature/a", "main", head, "Title", "Body")
-        self.tested = self.workspace.commit(tree, [base, head], "Merge")
-
-    def publish(self):
-        number = self.provider.publish(self.draft, "3 passed").number
-        return Pull(**vars(self.draft) | {"number": number})
-
-    def move(self, branch):
-        commit = self.git("commit-tree", f"{branch}^{{tree}}", "-p", branch, "-m", "Theirs")
-        self.git("update-ref", f"refs/heads/{branch}", commit)
-        return commit
-
-
-@pytest.fixture(params=["local", "github"])
-def forge(request, github, tmp_path):
-    return Forge(request.param, github, tmp_path)
+@pytest.fixture(params=["local", "github", "gitea"])
+def anywhere(request, tmp_path):
+    host = request.getfixturevalue("gitea" if request.param == "gitea" else "github")
+    return Proposal(request.param, host, tmp_path)
 
 
 @pytest.fixture
-def hub(github, tmp_path):
-    return Forge("github", github, tmp_path)
+def on_forge(forge, tmp_path):
+    return Proposal(next(iter(forge.setting)), forge, tmp_path)
 
 
-def refuse(*answer):
-    def raise_it():
-        raise Refusal(*answer)
-
-    return raise_it
-
-
-def test_publishing_twice_gives_one_open_pr(forge):
-    pull = forge.publish()
-    assert forge.publish() == pull
-    status = forge.provider.inspect(pull)
+def test_a_pr_is_published_once_and_its_merge_can_be_seen_afterwards(anywhere):
+    provider, pull = anywhere.provider, anywhere.publish()
+    assert anywhere.publish() == pull
+    status = provider.inspect(pull)
     assert (status.state, status.head, status.target) == ("open", pull.head, "main")
-
-
-def test_a_merge_lands_the_head_and_can_be_seen_afterwards(forge):
-    pull = forge.publish()
-    landed = forge.provider.merge(pull, forge.tested)
-    assert forge.git("rev-parse", "main", "main^2").split() == [landed, pull.head]
-    status = forge.provider.inspect(pull)
+    landed = anywhere.merge(pull)
+    assert anywhere.host.git("rev-parse", "main", "main^2").split() == [landed, pull.head]
+    status = provider.inspect(pull)
     assert (status.state, status.merge_commit) == ("merged", landed)
 
 
-def test_a_moved_head_is_reported(forge):
-    pull = forge.publish()
-    moved = forge.move("feature/a")
-    assert forge.provider.inspect(pull).head == moved
-
-
-def test_nothing_lands_on_a_target_that_moved_after_the_test(forge):
-    pull = forge.publish()
-    moved = forge.move("main")
+def test_nothing_lands_on_a_moved_target_and_a_closed_pr_keeps_its_moved_head(anywhere):
+    provider, host, pull = anywhere.provider, anywhere.host, anywhere.publish()
+    tested = anywhere.tested(pull)
+    moved = host.commit("main", "theirs.txt")
     with pytest.raises(BranchMoved):
-        forge.provider.merge(pull, forge.tested)
-    assert forge.git("rev-parse", "main") == moved
+        provider.merge(pull, tested)
+    assert host.git("rev-parse", "main") == moved
+
+    moved = host.commit(pull.branch, "more.txt")
+    status = provider.inspect(pull)
+    assert (status.head, status.is_update) == (moved, False)
+    provider.close(pull)
+    provider.close(pull)
+    assert host.git("rev-parse", pull.branch) == moved
 
 
-def test_closing_keeps_the_branch(forge):
-    pull = forge.publish()
-    forge.provider.close(pull)
-    forge.provider.close(pull)
-    assert forge.git("rev-parse", "feature/a") == pull.head
+def test_a_merge_needs_its_required_checks_and_an_update_adds_nothing(on_forge):
+    provider, host, pull = on_forge.provider, on_forge.host, on_forge.publish()
+    host.protect(["ci"], up_to_date=True)
+    host.commit("main", "theirs.txt")
+    host.report(pull.head, "optional", "failure")
+    for state, error in [("failure", ChecksFailed), ("pending", TryLater), ("success", Behind)]:
+        host.report(pull.head, "ci", state)
+        with pytest.raises(error) as raised:
+            on_forge.merge(pull)
+        assert raised.type is error
+    assert {check.name: check.state for check in provider.checks(pull.head)} == {
+        "devorch/proof": "passed",
+        "optional": "failed",
+        "ci": "passed",
+    }
+
+    provider.update(pull)
+    status = provider.inspect(pull)
+    assert status.is_update
+    pull = replace(pull, head=status.head)
+    with pytest.raises(TryLater):  # for a check that has not begun
+        on_forge.merge(pull)
+    host.report(pull.head, "ci", "success")
+    host.report(pull.head, "optional", "failure")
+    assert on_forge.merge(pull) == host.git("rev-parse", "main")
 
 
-@pytest.mark.parametrize("status", [422, 504])
-def test_a_pr_whose_creation_seemed_to_fail_is_found_again(hub, github, status):
-    github.after["POST /pulls"] = refuse(status, "It went through all the same")
-    assert hub.publish().number == 11
-    assert (
-        sum(request.startswith("POST /api/v3/repos/acme/shop/pulls") for request in github.requests)
-        == 1
-    )
+def test_only_the_latest_verdict_of_each_reviewer_counts_and_only_writers_steer(on_forge):
+    provider, host, pull = on_forge.provider, on_forge.host, on_forge.publish()
+    assert (host.open_issue("writer", "Unlabelled"), provider.labelled_issues("devorch"))[1] == []
+    numbers = [host.open_issue(author, "Do it", "devorch") for author in ("writer", "reader")]
+    issues = provider.labelled_issues("devorch")
+    assert [(issue.number, provider.can_write(issue.author)) for issue in issues] == [
+        (numbers[0], True),
+        (numbers[1], False),
+    ]
+    assert not any(map(provider.can_write, ["stranger", "nobody", "helper[bot]"]))
+
+    host.review(pull.number, "writer", "Use dollars.")
+    host.review(pull.number, "writer", "Use cents.", comments=[("a.txt", 1, "Round here.")])
+    host.review(pull.number, "writer", "By the way.", state="COMMENTED")
+    [review] = provider.change_requests(pull, [])
+    assert review.text.startswith("Use cents.\n\nOn a.txt:1:\n")
+    assert review.text.endswith("+fine\nRound here.")
+    assert provider.change_requests(pull, [review.id]) == []
+    host.review(pull.number, "writer", "Fine after all.", state="APPROVED")
+    assert provider.change_requests(pull, []) == []
+
+    for _ in range(2):
+        provider.comment(pull, "Done.", "answer 1")
+    assert [text[:5] for text in host.comments_on(pull.number)] == ["Done."]
+    with pytest.raises(GitError, match="opened before the project used this repository"):
+        provider.close(replace(pull, branch="feature/of-another-forge"))
+    assert host.is_open(pull.number)
 
 
-@pytest.mark.parametrize("status", [403, 429])
-def test_a_rate_limit_says_how_long_to_wait(hub, github, status):
-    github.before["GET /pulls"] = refuse(status, "secondary rate limit", {"retry-after": "7"})
-    with pytest.raises(TryLater) as limit:
-        hub.publish()
-    assert limit.value.seconds == 7
+def test_gitea_tells_its_writers_from_teams_that_only_read(gitea, tmp_path):
+    server, proposal = gitea.server, Proposal("gitea", gitea, tmp_path)
+    teams = {}
+    for member, access in {"viewer": "read", "colleague": "write"}.items():
+        server.add_user(member)
+        units = dict.fromkeys(["repo.code", "repo.pulls", "repo.issues"], access)
+        team = server.call("POST", "orgs/acme/teams", name=f"{member}s", units_map=units)
+        teams[member] = team["id"]
+        server.call("PUT", f"teams/{team['id']}/members/{member}")
+        gitea.call("PUT", f"teams/{member}s")
+
+    def writers(provider):
+        return [name for name in teams if provider.can_write(name)]
+
+    assert writers(proposal.connect()) == []
+    assert any("colleagues" in lack.text for lack in proposal.provider.lacks(with_issues=True))
+    pull, provider = proposal.publish(), proposal.connect()
+    for member in teams:
+        gitea.review(pull.number, member, "Change it.")
+    assert (len(provider.change_requests(pull, [])), writers(provider)) == (2, ["colleague"])
+    server.call("PUT", f"teams/{teams['colleague']}/members/bot")
+    assert writers(proposal.connect()) == ["colleague"]
+
+    narrow = proposal.connect(server.token("bot", "read:repository"))
+    assert [lack.text[:21] for lack in narrow.lacks(True) if lack.is_essential] == [
+        "the scope write:repos",
+        "the scope write:issue",
+    ]
 
 
-def test_a_merge_waits_for_github_and_fails_for_its_reasons(hub, github):
-    pull = hub.publish()
-    for mergeable, conclusion, error in [
-        (None, "success", TryLater),
-        (True, None, TryLater),
-        (True, "failure", PushRejected),
-        (False, "success", PushRejected),
-    ]:
-        github.pulls[11]["mergeable"], github.checks = (
-            mergeable,
-            [{"name": "ci", "conclusion": conclusion}],
-        )
-        with pytest.raises(error):
-            hub.provider.merge(pull, hub.tested)
-    github.pulls[11]["mergeable"] = True
-    github.before["PUT /pulls/*/merge"] = lambda: hub.move("feature/a")
-    with pytest.raises(BranchMoved):
-        hub.provider.merge(pull, hub.tested)
-    assert github.pulls[11]["state"] == "open"
+def test_gitea_gives_the_log_of_a_failed_job(gitea, tmp_path):
+    workflow = "name: CI\non: pull_request\njobs: {test: {runs-on: linux, steps: [{run: make}]}}\n"
+    proposal = Proposal("gitea", gitea, tmp_path, {".gitea/workflows/ci.yml": workflow})
+    pull = proposal.publish()
+    gitea.run_job("failure", "Setting up\nassert 1 == 2\n::error::exit 1\nCleaning up")
+    provider = proposal.provider
+    [check] = wait_for(lambda: [c for c in provider.checks(pull.head) if c.state == "failed"])
+    assert (check.name, check.job) == ("CI / test (pull_request)", "CI / test")
+    owner = proposal.connect(gitea.server.root_token)
+    assert owner.log_of(check, pull.head) == "Setting up\nassert 1 == 2\n::error::exit 1"
+    assert provider.log_of(check, pull.head) == ""

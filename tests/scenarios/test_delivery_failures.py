@@ -7,7 +7,7 @@ from django.utils import timezone
 from devorch.actions.approvals import approve
 from devorch.backlog.tasks import unblock
 from devorch.review import pulls
-from tests.support.github import Refusal
+from tests.support.github_access import Refusal
 from tests.support.replies import done, give_up, write
 
 GITHUB = {"github": {"repo": "acme/shop"}}
@@ -83,7 +83,7 @@ def test_a_step_that_fails_five_times_blocks_the_task_with_the_last_error(shop, 
 
 def test_a_merge_stops_waiting_for_the_forges_checks_after_two_hours(shop, github):
     shop.run("a", impl="noop", **GITHUB)
-    github.checks = [{"name": "ci", "conclusion": None}]
+    github.protect(["ci"])
     merge = approve(shop.owner, shop.pending())
     shop.wait(lambda: shop.events("pr.waiting"))
     long_ago = timezone.now() - timedelta(hours=2)
@@ -91,5 +91,5 @@ def test_a_merge_stops_waiting_for_the_forges_checks_after_two_hours(shop, githu
     shop.settle()
     merge.refresh_from_db()
     assert (merge.status, "after 2:00:00" in merge.result) == ("failed", True)
-    github.checks = []
+    github.report(shop.pull("a").head_sha, "ci", "success")
     assert shop.merge("a").status == "executed"

@@ -1,163 +1,164 @@
-"""A stateful stand-in for GitHub: the REST API and git over HTTP, on a real bare repository."""
+"""A stateful stand-in for GitHub, as its docs describe it, on a real bare repository.
 
-import base64
-import email
-import json
-import os
+The token is an administrator's, so a merge goes past failing checks.
+"""
+
 import re
 import subprocess
-from urllib.parse import parse_qsl, urlencode
+import time
+from collections import defaultdict
 
-from tests.support.http import StandIn
-from tests.support.servers import GITHUB_TOKEN
-
-PAGE = 2  # small, so that every list pages
-API = "/api/v3/repos/acme/shop"
-IDS = re.compile(r"[0-9a-f]{40}|[0-9]+|(?<=collaborators/)[^/]+")
+from tests.support.github_access import GitHubAccess, Refusal, timestamp
 
 
-class Refusal(Exception):
-    def __init__(self, status, message, headers=()):
-        self.answer = (status, {"message": message}, headers)
+class GitHubServer(GitHubAccess):
+    name = "acme/shop"
+    setting = {"github": {"repo": name, "label": "devorch"}}
 
-
-class GitHubServer(StandIn):
     def __init__(self, port, root, repo):
-        super().__init__(port)
-        self.root, self.repo, self.clone_url = root, repo, f"{self.url}/acme/shop.git"
+        super().__init__(port, root)
+        self.routes, self.repo, self.clone_url = ROUTES, repo, f"{self.url}/acme/shop.git"
         repo.git("clone", "-q", "--bare", ".", root / "acme/shop.git")
         repo.git("remote", "add", "origin", self.clone_url)
-        self.pulls, self.issues, self.statuses, self.checks = {}, [], {}, []
-        self.permissions = {"writer": "write", "reader": "read"}
-        self.before = {}  # by route: functions that each run once, and may raise a Refusal
-        self.after = {}
-        self.requests = []
+        self.pulls, self.issues = {}, {}
+        self.statuses, self.check_runs = defaultdict(dict), defaultdict(dict)  # by commit and name
+        self.comments = defaultdict(list)
+        self.permissions = {"writer": "write", "reader": "read", "helper[bot]": "write"}
+        self.merge_queue = []
+        self.protect()
+
+    # What people do
 
     def git(self, *arguments):
         identity = ("-c", "user.name=GitHub", "-c", "user.email=github@example.com")
         return self.repo.git("-C", self.root / "acme/shop.git", *identity, *arguments)
 
+    def commit(self, branch, path):
+        folder = self.root / "editor"
+        self.git("worktree", "add", "-q", folder, branch)
+        (folder / path).write_text("fine\n")
+        self.git("-C", folder, "add", path)
+        self.git("-C", folder, "commit", "-qm", "Theirs")
+        self.git("worktree", "remove", folder)
+        return self.git("rev-parse", branch)
+
+    def protect(self, checks=(), up_to_date=False, merge_queue=False, by_ruleset=False):
+        self.required, self.is_strict = list(checks), up_to_date
+        self.has_merge_queue, self.by_ruleset = merge_queue, by_ruleset
+
+    def report(self, commit, name, state, summary="", log=""):
+        """As a job of Actions."""
+        job = 500 + len(self.logs)
+        self.logs[job] = log
+        self.check_runs[commit][name] = {
+            "id": job,
+            "name": name,
+            "conclusion": None if state == "pending" else state,
+            "output": {"title": None, "summary": summary, "text": None},
+        }
+
     def open_issue(self, author, title, *labels, kind="issues"):
         number = 100 + len(self.issues)
-        issue = {"number": number, "title": title, "body": None, "user": {"login": author}}
-        issue |= {
+        self.issues[number] = {
+            "number": number,
+            "state": "open",
+            "title": title,
+            "body": None,
+            "user": {"login": author},
             "labels": [{"name": x} for x in labels],
             "html_url": f"{self.url}/{kind}/{number}",
         }
-        self.issues.append(issue)
+        return number
 
-    def review(self, number, author, body, state="CHANGES_REQUESTED"):
-        reviews = self.pulls[number]["reviews"]
-        reviews.append(
-            {
-                "id": number * 100 + len(reviews),
-                "user": {"login": author},
-                "body": body,
-                "state": state,
-            }
-        )
+    def is_open(self, number):
+        return (self.issues | self.pulls)[number]["state"] == "open"
+
+    def review(self, number, author, body, state="CHANGES_REQUESTED", comments=()):
+        pull, user = self.pulls[number], {"login": author}
+        lines = [  # with no `line`, as in GitHub's list of one review's comments
+            {"path": p, "body": text, "user": user, "diff_hunk": "@@ -0,0 +1,9 @@" + "\n+fine" * n}
+            for p, n, text in comments
+        ]
+        review = {"id": number * 100 + len(pull["reviews"]), "user": user, "lines": lines}
+        pull["reviews"].append(review | {"body": body, "state": state})
+        pull["updated_at"] = timestamp(time.time())
+
+    def comments_on(self, number):
+        return [comment["body"] for comment in self.comments[number]]
 
     def land(self, number, method="merge"):
         pull = self.pulls[number]
-        base, head = (self.git("rev-parse", pull[side]) for side in ("base", "head"))
-        tree = self.git("merge-tree", "--write-tree", base, head)
-        parents = ["-p", base, *(["-p", head] if method == "merge" else [])]
-        pull.update(
-            state="closed", merge_commit_sha=self.git("commit-tree", tree, *parents, "-m", "Merge")
-        )
-        self.git("update-ref", f"refs/heads/{pull['base']}", pull["merge_commit_sha"])
+        merged = self._merge_into(pull["base"], pull["head"], keep_commits=method == "merge")
+        pull.update(state="closed", merge_commit_sha=merged)
+        self.merge_queue = [other for other in self.merge_queue if other != number]
+        for issue in re.findall(r"Closes #(\d+)", pull["body"]):
+            self.issues[int(issue)]["state"] = "closed"
 
-    def answer(self, http):
-        path, _, query = http.path.partition("?")
-        self.requests.append(f"{http.command} {http.path}")
-        if not path.startswith("/api/"):
-            return self._serve_git(http, path, query)
-        route = f"{http.command} {IDS.sub('*', path.removeprefix(API))}"
-        ids = IDS.findall(path.removeprefix(API))
-        given = dict(parse_qsl(query)) | json.loads(http.content or "{}")
-        try:
-            with self.lock:
-                if http.headers.get("authorization") != f"token {GITHUB_TOKEN}":
-                    raise Refusal(401, "Bad credentials")
-                if route not in ROUTES or not path.startswith(API):
-                    raise Refusal(404, "Not Found")
-                self.before.pop(route, lambda: None)()
-                result = ROUTES[route](self, given, *ids)
-                self.after.pop(route, lambda: None)()
-        except Refusal as refusal:
-            return http.send(*refusal.answer)
-        if not isinstance(result, list):
-            return http.send(201 if http.command == "POST" else 200, result)
-        page, links = int(given.get("page", 1)), {}
-        if result[page * PAGE :]:
-            links["Link"] = (
-                f'<{self.url}{path}?{urlencode(given | {"page": page + 1})}>; rel="next"'
-            )
-        return http.send(200, result[(page - 1) * PAGE : page * PAGE], links)
+    def _merge_into(self, branch, other, keep_commits=True):
+        tree = self.git("merge-tree", "--write-tree", branch, other)
+        parents = ["-p", branch, *(["-p", other] if keep_commits else [])]
+        commit = self.git("commit-tree", tree, *parents, "-m", "Merge")
+        self.git("update-ref", f"refs/heads/{branch}", commit)
+        return commit
 
-    def _serve_git(self, http, path, query):
-        expected = base64.b64encode(f"x-access-token:{GITHUB_TOKEN}".encode()).decode()
-        if http.headers.get("authorization") != f"Basic {expected}":
-            return http.send(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})
-        env = {
-            "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": str(self.root),
-            "GIT_HTTP_EXPORT_ALL": "1",
-        }
-        env |= {
-            "REQUEST_METHOD": http.command,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "REMOTE_USER": "bot",
-        }
-        env |= {
-            "CONTENT_TYPE": http.headers.get("content-type", ""),
-            "GIT_PROTOCOL": http.headers.get("git-protocol", ""),
-        }
-        env |= {"HTTP_CONTENT_ENCODING": http.headers.get("content-encoding", "")}
-        ran = subprocess.run(
-            ["git", "http-backend"], input=http.content, env=env, capture_output=True
-        )
-        head, _, body = ran.stdout.partition(b"\r\n\r\n")
-        headers = email.message_from_bytes(head)
-        return http.send(
-            int(headers.get("Status", "200")[:3]),
-            body,
-            content_type=headers.get("Content-Type", ""),
-        )
+    # Pull requests
+
+    def _listed(self, pulls):
+        listing = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)")
+        tips = dict(line.split() for line in listing.splitlines())
+        for pull in pulls:
+            pull["sha"] = tips.get(pull["head"], pull.get("sha"))  # it outlasts its branch
+        return [
+            {name: value for name, value in pull.items() if name not in ("reviews", "mergeable")}
+            | {
+                "node_id": f"PR_{pull['number']}",
+                "html_url": f"{self.url}/acme/shop/pull/{pull['number']}",
+                "head": {"ref": pull["head"], "sha": pull["sha"]},
+                "base": {"ref": pull["base"]},
+            }
+            for pull in pulls
+        ]
 
     def shown(self, given, number):
-        pull = self.pulls[int(number)]
-        is_held = any(check["conclusion"] != "success" for check in self.checks)
-        return pull | {
-            "url": f"{self.url}{API}/pulls/{number}",
-            "html_url": f"{self.url}/acme/shop/pull/{number}",
-            "head": {"ref": pull["head"], "sha": self.git("rev-parse", pull["head"])},
-            "base": {"ref": pull["base"]},
+        if not (pull := self.pulls.get(int(number))):
+            raise Refusal(404, "Not Found")
+        return self._listed([pull])[0] | {
             "merged": bool(pull["merge_commit_sha"]),
-            "mergeable_state": "blocked" if is_held else "clean",
+            "mergeable": pull["mergeable"],
+            "mergeable_state": self._merge_state(pull),
         }
+
+    def _merge_state(self, pull):
+        """Being behind hides a failing check."""
+        is_ancestor = ["git", "merge-base", "--is-ancestor", pull["base"], pull["sha"]]
+        if self.is_strict and subprocess.call(is_ancestor, cwd=self.root / "acme/shop.git"):
+            return "behind"
+        results = {name: run["conclusion"] for name, run in self.check_runs[pull["sha"]].items()}
+        results |= {name: status["state"] for name, status in self.statuses[pull["sha"]].items()}
+        if any(results.get(name) != "success" for name in self.required):
+            return "blocked"
+        return "unstable" if set(results.values()) - {"success"} else "clean"
 
     def list_pulls(self, given):
         pulls = [p for p in self.pulls.values() if p["state"] == given["state"]]
-        return [
-            self.shown({}, p["number"])
-            for p in pulls
-            if given.get("head") in (None, f"acme:{p['head']}")
-        ]
+        return self._listed([p for p in pulls if given.get("head") in (None, f"acme:{p['head']}")])
+
+    def add_pull(self, **fields):
+        number, earlier = 11 + len(self.pulls), timestamp(time.time() - 600)
+        blank = {"state": "open", "merge_commit_sha": None, "mergeable": True, "reviews": []}
+        times = {"created_at": earlier, "updated_at": earlier}
+        self.pulls[number] = blank | times | fields | {"number": number}
+        return number
 
     def create_pull(self, given):
         if self.list_pulls({"state": "open", "head": f"acme:{given['head']}"}):
             raise Refusal(422, "A pull request already exists")
-        if len(given["title"]) > 256 or not self.git("branch", "--list", given["head"]):
+        if not (0 < len(given["title"]) <= 256 and self.git("branch", "--list", given["head"])):
             raise Refusal(422, "Validation Failed")
-        number = 11 + len(self.pulls)
-        blank = {"state": "open", "merge_commit_sha": None, "mergeable": True, "reviews": []}
-        self.pulls[number] = given | blank | {"number": number}
-        return self.shown({}, number)
+        return self.shown({}, self.add_pull(**given))
 
     def edit_pull(self, given, number):
-        self.pulls[int(number)] |= given
+        self.pulls[int(number)] |= given | {"updated_at": timestamp(time.time())}
         return self.shown({}, number)
 
     def merge_pull(self, given, number):
@@ -166,8 +167,81 @@ class GitHubServer(StandIn):
             raise Refusal(409, "Head branch was modified.")
         if pull["state"] != "open" or not pull["mergeable"]:
             raise Refusal(405, "Pull Request is not mergeable")
-        self.land(int(number), given["merge_method"])  # past any checks, as for an administrator
+        if self.has_merge_queue:
+            raise Refusal(405, "Changes must be made through the merge queue")
+        if pull["mergeable_state"] == "behind":
+            raise Refusal(405, "Head branch is not up to date with the base branch.")
+        self.land(int(number), given["merge_method"])
         return {"merged": True, "sha": self.pulls[int(number)]["merge_commit_sha"]}
+
+    def update_branch(self, given, number):
+        pull = self.shown({}, number)
+        if given["expected_head_sha"] != pull["head"]["sha"]:
+            raise Refusal(422, "expected head sha didn't match current head ref.")
+        self._merge_into(pull["head"]["ref"], pull["base"]["ref"])
+        return {"message": "Updating pull request branch."}
+
+    def graphql(self, given):
+        query, variables = given["query"], given["variables"]
+        number = int(variables["id"].removeprefix("PR_"))
+        if "enqueuePullRequest" in query:
+            pull = self.shown({}, number)
+            is_ready = pull["mergeable_state"] != "blocked" and variables["head"] == pull["sha"]
+            if not (self.has_merge_queue and is_ready) or number in self.merge_queue:
+                return {"errors": [{"type": "UNPROCESSABLE", "message": "It cannot be queued"}]}
+            self.merge_queue.append(number)
+        elif "dequeuePullRequest" in query:
+            self.merge_queue.remove(number)
+        return {"data": {"node": {"isInMergeQueue": number in self.merge_queue}}}
+
+    def review_comments(self, given, number, review):
+        return next(r for r in self.pulls[int(number)]["reviews"] if r["id"] == int(review))[
+            "lines"
+        ]
+
+    # The repository
+
+    def repository(self, given):
+        return {"default_branch": "main", "permissions": {"push": not self.is_app}}
+
+    def branch(self, given, name):
+        contexts = [] if self.by_ruleset else self.required
+        return {"protection": {"required_status_checks": {"contexts": contexts}}}
+
+    def rules(self, given, name):
+        checks = {"required_status_checks": [{"context": name} for name in self.required]}
+        rules = [{"type": "required_status_checks", "parameters": checks}]
+        return (rules + [{"type": "merge_queue"}] * self.has_merge_queue) * self.by_ruleset
+
+    def create_ref(self, given):
+        raise Refusal(422, "Reference already exists")
+
+    def post_status(self, given, commit):
+        if not commit.strip("0"):
+            raise Refusal(422, "No commit found for SHA")
+        self.statuses[commit][given["context"]] = given
+        return given
+
+    def workflow_runs(self, given):
+        """One for each job, under the job's id."""
+        jobs = self.check_runs[given.get("head_sha")].values()
+        runs = [job | {"workflow_id": job["name"], "event": "pull_request"} for job in jobs]
+        return "workflow_runs", [run | {"name": "CI", "output": None} for run in runs]
+
+    def jobs(self, given, run):
+        every = [job for jobs in self.check_runs.values() for job in jobs.values()]
+        return "jobs", [job | {"output": None} for job in every if job["id"] == int(run)]
+
+    def job_log(self, given, job):
+        elsewhere = self.url.replace("127.0.0.1", "localhost")
+        raise Refusal(302, "Found", {"Location": f"{elsewhere}/storage/{job}"})
+
+    def list_issues(self, given):
+        return [
+            issue
+            for issue in self.issues.values()
+            if issue["state"] == "open" and {"name": given.get("labels")} in issue["labels"]
+        ]
 
     def permission(self, given, login):
         if login not in self.permissions:
@@ -175,25 +249,35 @@ class GitHubServer(StandIn):
         return {"permission": self.permissions[login]}
 
 
+Hub = GitHubServer
 ROUTES = {
-    "GET ": lambda hub, given: {"permissions": {"push": True}},
-    "GET /pulls": GitHubServer.list_pulls,
-    "POST /pulls": GitHubServer.create_pull,
-    "GET /pulls/*": GitHubServer.shown,
-    "PATCH /pulls/*": GitHubServer.edit_pull,
-    "PUT /pulls/*/merge": GitHubServer.merge_pull,
-    "GET /pulls/*/reviews": lambda hub, given, number: hub.pulls[int(number)]["reviews"],
-    "GET /pulls/*/reviews/*/comments": lambda *_: [
-        {"path": "a.txt", "diff_hunk": "+fine", "body": "This line."}
-    ],
-    "POST /statuses/*": lambda hub, given, sha: hub.statuses.setdefault(sha, given),
-    "GET /commits/*/status": lambda hub, given, sha: {"statuses": []},
-    "GET /commits/*/check-runs": lambda hub, given, sha: {
-        "total_count": len(hub.checks),
-        "check_runs": hub.checks,
-    },
-    "GET /issues": lambda hub, given: [
-        i for i in hub.issues if {"name": given["labels"]} in i["labels"]
-    ],
-    "GET /collaborators/*/permission": GitHubServer.permission,
+    "GET ": ("metadata", Hub.repository),
+    "GET /collaborators/*/permission": ("metadata", Hub.permission),
+    "GET /rules/branches/*": ("metadata", Hub.rules),
+    "GET /branches/*": ("contents:read", Hub.branch),
+    "POST /git/refs": ("contents:write", Hub.create_ref),
+    "PUT /pulls/*/merge": ("contents:write", Hub.merge_pull),
+    "POST /api/graphql": ("contents:write", Hub.graphql),
+    "GET /pulls": ("pulls:read", Hub.list_pulls),
+    "GET /pulls/*": ("pulls:read", Hub.shown),
+    "GET /pulls/*/reviews": ("pulls:read", lambda hub, _, n: hub.pulls[int(n)]["reviews"]),
+    "GET /pulls/*/reviews/*/comments": ("pulls:read", Hub.review_comments),
+    "GET /issues/*/comments": ("pulls:read", lambda hub, _, n: hub.comments[int(n)]),
+    "POST /issues/*/comments": ("pulls:write", lambda hub, it, n: hub.comments[int(n)].append(it)),
+    "POST /pulls": ("pulls:write", Hub.create_pull),
+    "PATCH /pulls/*": ("pulls:write", Hub.edit_pull),
+    "PUT /pulls/*/update-branch": ("pulls:write", Hub.update_branch),
+    "POST /statuses/*": ("statuses:write", Hub.post_status),
+    "GET /commits/*/status": (
+        "statuses:read",
+        lambda hub, _, commit: ("statuses", [*hub.statuses[commit].values()]),
+    ),
+    "GET /commits/*/check-runs": (
+        "checks",
+        lambda hub, _, commit: ("check_runs", [*hub.check_runs[commit].values()]),
+    ),
+    "GET /actions/runs": ("actions", Hub.workflow_runs),
+    "GET /actions/runs/*/jobs": ("actions", Hub.jobs),
+    "GET /actions/jobs/*/logs": ("actions", Hub.job_log),
+    "GET /issues": ("issues", Hub.list_issues),
 }

@@ -16,6 +16,7 @@ import pytest
 API_KEY = "sk-ant-stand-in-0123456789"
 OPENAI_KEY = "sk-proj-stand-in-9876543210"
 GITHUB_TOKEN = "ghp_stand_in_0123456789"
+GITEA_TOKEN = "0123456789abcdef0123456789abcdef01234567"
 PASSWORD = "throwaway-password"
 
 
@@ -36,6 +37,8 @@ def clean_environment(home):
         OPENAI_BASE_URL=f"{model_url}/v1",
         DEVORCH_GITHUB_TOKEN=GITHUB_TOKEN,
         DEVORCH_GITHUB_URL=f"http://127.0.0.1:{free_port()}/api/v3",
+        DEVORCH_GITEA_TOKEN=GITEA_TOKEN,
+        DEVORCH_GITEA_URL=f"http://127.0.0.1:{free_port()}",
         GIT_CONFIG_GLOBAL=os.devnull,
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     )

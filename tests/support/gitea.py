@@ -1,0 +1,193 @@
+"""A real Gitea on loopback, and the verbs that people have there."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import sqlite3
+import subprocess
+import uuid
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import pytest
+import requests
+
+from tests.support.servers import GITEA_TOKEN, PASSWORD, is_listening, wait_for
+
+INSTALL = "micromamba create -y -p DIR -c conda-forge gitea, and add DIR/bin to PATH"
+CONFIGURATION = """\
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[api]
+; small, so that every list pages
+MAX_RESPONSE_ITEMS = 2
+[queue]
+; so that it does not wait for more work before it does any
+BATCH_LENGTH = 1
+TYPE = channel
+[cron.update_checker]
+ENABLED = false
+[log]
+LEVEL = Warn
+"""
+VERDICTS = {"CHANGES_REQUESTED": "REQUEST_CHANGES", "COMMENTED": "COMMENT", "APPROVED": "APPROVED"}
+
+
+class Gitea:
+    """Its administrator is `root`. devorch is `bot`, who has write access and no more."""
+
+    def __init__(self, url, folder):
+        self.program = shutil.which("gitea") or pytest.skip(f"gitea is missing: {INSTALL}")
+        self.url, self.port, self.folder = url.rstrip("/"), urlsplit(url).port, folder
+        (folder / "app.ini").write_text(CONFIGURATION.format(port=self.port))
+        self._run("migrate")
+        account = f"--username root --password {PASSWORD} --email root@example.com --admin"
+        created = self._run("admin", "user", "create", *account.split(), "--access-token")
+        self.root_token = created.split()[-1]
+
+    def _start(self, *arguments, **options):
+        command = [self.program, "--work-path", self.folder, "--config", self.folder / "app.ini"]
+        env = {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
+        return subprocess.Popen([*command, *arguments], env=env, text=True, **options)
+
+    def _run(self, *arguments):
+        process = self._start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        output, errors = process.communicate()
+        assert process.returncode == 0, output + errors
+        return output
+
+    def __enter__(self):
+        with (self.folder / "web.log").open("w") as log:
+            self.process = self._start("web", stdout=log, stderr=log)
+        wait_for(lambda: self.process.poll() is not None or is_listening(self.port))
+        for name in ("bot", "writer", "reader", "stranger"):
+            self.add_user(name)
+        self._give_bot_the_known_token()
+        self.call("POST", "orgs", username="acme")
+        return self
+
+    def __exit__(self, *details):
+        self.process.kill()
+        self.process.wait()
+
+    def add_user(self, name):
+        account = {"username": name, "email": f"{name}@example.com", "password": PASSWORD}
+        self.call("POST", "admin/users", **account, must_change_password=False)
+
+    def token(self, user, *scopes):
+        wish = {"name": uuid.uuid4().hex, "scopes": scopes}
+        url = f"{self.url}/api/v1/users/{user}/tokens"
+        return requests.post(url, json=wish, auth=(user, PASSWORD)).json()["sha1"]
+
+    def _give_bot_the_known_token(self):
+        """The workers may have started already, with the token in their environment."""
+        made = self.token("bot", "write:repository", "write:issue", "read:organization")
+        salt = secrets.token_hex(5)
+        digest = hashlib.pbkdf2_hmac("sha256", GITEA_TOKEN.encode(), salt.encode(), 10_000, 50)
+        with closing(sqlite3.connect(self.folder / "data/gitea.db")) as database, database:
+            database.execute(
+                "UPDATE access_token SET token_hash = ?, token_salt = ?, token_last_eight = ? "
+                "WHERE token_last_eight = ?",
+                [digest.hex(), salt, GITEA_TOKEN[-8:], made[-8:]],
+            )
+
+    def call(self, method, path, by="root", **body):
+        headers = {"Authorization": f"token {self.root_token}", "Sudo": by}
+        url = f"{self.url}/api/v1/{path}"
+        response = requests.request(method, url, json=body or None, headers=headers)
+        assert response.ok, response.text
+        return response.json() if response.content else None
+
+
+class GiteaRepository:
+    """A private copy of `repo`, with the same verbs as GitHub's stand-in."""
+
+    def __init__(self, server, repo):
+        self.server, self.repo, self.url = server, repo, server.url
+        self.name = f"acme/shop-{uuid.uuid4().hex[:8]}"
+        self.setting = {"gitea": {"repo": self.name, "label": "devorch"}}
+        self.clone_url = f"{self.url}/{self.name}.git"
+        server.call("POST", "orgs/acme/repos", name=self.name.partition("/")[2], private=True)
+        for user, permission in {"bot": "write", "writer": "write", "reader": "read"}.items():
+            self.call("PUT", f"collaborators/{user}", permission=permission)
+        repo.git("remote", "add", "origin", self.clone_url)
+        header = f"http.extraHeader=Authorization: token {server.root_token}"
+        repo.git("-c", header, "push", "-q", "origin", "HEAD")
+        self._labels = {}
+
+    def call(self, method, path, **options):
+        return self.server.call(method, f"repos/{self.name}/{path}", **options)
+
+    def git(self, *arguments):
+        """For reading, since Gitea would not hear of a change."""
+        folder = self.server.folder / f"data/gitea-repositories/{self.name}.git"
+        return self.repo.git("-C", folder, *arguments)
+
+    def commit(self, branch, path):
+        self.call("POST", f"contents/{path}", branch=branch, content="ZmluZQo=")
+        return self.git("rev-parse", branch)
+
+    def protect(self, checks=(), up_to_date=False):
+        self.call(
+            "POST",
+            "branch_protections",
+            rule_name="main",
+            enable_push=True,
+            enable_status_check=bool(checks),
+            status_check_contexts=list(checks),
+            block_on_outdated_branch=up_to_date,
+        )
+
+    def report(self, commit, name, state, summary=""):
+        self.call("POST", f"statuses/{commit}", context=name, state=state, description=summary)
+
+    def open_issue(self, author, title, *labels, body=""):
+        number = self.call("POST", "issues", by=author, title=title, body=body)["number"]
+        for name in set(labels) - self._labels.keys():
+            self._labels[name] = self.call("POST", "labels", name=name, color="#00aabb")["id"]
+        if labels:
+            self.call("POST", f"issues/{number}/labels", labels=[self._labels[x] for x in labels])
+        return number
+
+    def is_open(self, number):
+        return self.call("GET", f"issues/{number}")["state"] == "open"
+
+    def review(self, number, author, body, state="CHANGES_REQUESTED", comments=()):
+        lines = [{"path": p, "new_position": line, "body": text} for p, line, text in comments]
+        review = {"body": body, "event": VERDICTS[state], "comments": lines}
+        self.call("POST", f"pulls/{number}/reviews", by=author, **review)
+
+    def comments_on(self, number):
+        return [comment["body"] for comment in self.call("GET", f"issues/{number}/comments")]
+
+    def run_job(self, conclusion, log):
+        """Act as an Actions runner, for the one job that waits."""
+        token = self.call("POST", "actions/runners/registration-token")["token"]
+        headers = {}
+
+        def ask(verb, **message):
+            url = f"{self.url}/api/actions/runner.v1.RunnerService/{verb}"
+            response = requests.post(url, json=message, headers=headers)
+            assert response.ok, response.text
+            return response.json()
+
+        runner = ask("Register", token=token, name="runner", labels=["linux"])["runner"]
+        headers |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task = wait_for(lambda: ask("FetchTask").get("task"))["id"]
+        now = "2026-01-01T00:00:00Z"
+        rows = [{"time": now, "content": line} for line in log.splitlines()]
+        ask("UpdateLog", taskId=task, index=0, rows=rows, noMore=True)
+        result = f"RESULT_{conclusion.upper()}"
+        ask("UpdateTask", state={"id": task, "result": result, "stoppedAt": now})

@@ -1,0 +1,124 @@
+"""The door of GitHub's stand-in: tokens, permissions, the rate limit, pages and ETags."""
+
+import base64
+import hashlib
+import json
+import re
+import time
+import uuid
+from datetime import UTC, datetime
+from urllib.parse import parse_qsl, urlencode
+
+import jwt
+
+from tests.support.git_http import serve_git
+from tests.support.http import StandIn
+from tests.support.servers import GITHUB_TOKEN
+
+ROOT = "/api/v3"
+API = f"{ROOT}/repos/acme/shop"
+IDS = re.compile(r"[0-9a-f]{40}|(?<=/)[0-9]+|(?<=collaborators/)[^/]+|(?<=branches/).+|(?<=/)main")
+APP_ID = "1234"
+
+
+class Refusal(Exception):
+    def __init__(self, status, message, headers=()):
+        self.answer = (status, {"message": message}, headers)
+
+
+def timestamp(seconds):
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class GitHubAccess(StandIn):
+    routes = {}  # each to the permission that it needs, and its function
+
+    def __init__(self, port, root):
+        super().__init__(port)
+        self.root = root
+        self.page_size = 2  # small, so that every list pages
+        self.denied = set()  # permissions that the token lacks
+        self.counted = 0  # requests, against the rate limit
+        self.limited_until = 0
+        self.is_down = False
+        self.app_key, self.app_token_seconds, self.app_tokens = None, 3600, {}
+        self.before = {}  # by route: functions that each run once, and may raise a Refusal
+        self.after = {}
+        self.requests, self.logs = [], {}
+
+    def answer(self, http):
+        self.requests.append(f"{http.command} {http.path}")
+        scheme, _, credential = http.headers.get("authorization", "").partition(" ")
+        if self.is_down:
+            http.close_connection = True
+        elif http.path.startswith("/storage/"):  # another host, which must not get the token
+            log = self.logs[int(http.path.rpartition("/")[2])].encode()
+            http.send(400 if credential else 200, log, content_type="text/plain")
+        elif http.path.startswith("/api/"):
+            try:
+                with self.lock:
+                    answer = self._call(http, scheme, credential)
+            except Refusal as refusal:
+                answer = refusal.answer
+            self.counted += answer[0] != 304
+            http.send(*answer)
+        elif self._is_valid(base64.b64decode(credential).decode().removeprefix("x-access-token:")):
+            serve_git(http, self.root)
+        else:
+            http.send(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})
+
+    def _is_valid(self, token):
+        return token == GITHUB_TOKEN or time.time() < self.app_tokens.get(token, 0)
+
+    def _call(self, http, scheme, credential):
+        path, _, query = http.path.partition("?")
+        if scheme == "Bearer":
+            return self._serve_app(f"{http.command} {path}", credential)
+        if not self._is_valid(credential):
+            raise Refusal(401, "Bad credentials")
+        if time.time() < self.limited_until:
+            reset = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(self.limited_until) + 1}
+            raise Refusal(403, "API rate limit exceeded", reset)
+        route = f"{http.command} {IDS.sub('*', path.removeprefix(API))}"
+        if route not in self.routes:
+            raise Refusal(404, "Not Found")
+        permission, function = self.routes[route]
+        if permission in self.denied:
+            raise Refusal(403, "Resource not accessible by personal access token")
+        given = dict(parse_qsl(query)) | json.loads(http.content or "{}")
+        self.is_app = credential != GITHUB_TOKEN
+        self.before.pop(route, lambda: None)()
+        result = function(self, given, *IDS.findall(path.removeprefix(API)))
+        self.after.pop(route, lambda: None)()
+        if http.command != "GET":
+            return 201 if http.command == "POST" else 200, result
+        result, headers = self._page(result, path, given)
+        headers["ETag"] = f'"{hashlib.sha1(f"{credential}{result}".encode()).hexdigest()}"'
+        is_known = http.headers.get("if-none-match") == headers["ETag"]
+        return (304, b"", {"ETag": headers["ETag"]}) if is_known else (200, result, headers)
+
+    def _page(self, result, path, given):
+        """A tuple is a list that comes inside an object, under a key."""
+        key, items = result if isinstance(result, tuple) else ("", result)
+        if not isinstance(items, list):
+            return result, {}
+        page, size = int(given.get("page", 1)), min(int(given.get("per_page", 30)), self.page_size)
+        following = f'<{self.url}{path}?{urlencode(given | {"page": page + 1})}>; rel="next"'
+        shown = items[(page - 1) * size : page * size]
+        headers = {"Link": following} if items[page * size :] else {}
+        return {"total_count": len(items), key: shown} if key else shown, headers
+
+    def _serve_app(self, route, signed):
+        try:
+            claims = jwt.decode(signed, self.app_key, ["RS256"], issuer=APP_ID)
+        except jwt.PyJWTError as error:
+            raise Refusal(401, str(error)) from None
+        if claims["exp"] > time.time() + 600:
+            raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")
+        if route == f"GET {API}/installation":
+            return 200, {"id": 7}
+        if route != f"POST {ROOT}/app/installations/7/access_tokens":
+            raise Refusal(404, "Not Found")
+        token, expires = f"ghs_{uuid.uuid4().hex}", time.time() + self.app_token_seconds
+        self.app_tokens[token] = expires
+        return 201, {"token": token, "expires_at": timestamp(expires)}
