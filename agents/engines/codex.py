@@ -1,5 +1,6 @@
 """OpenAI's Codex."""
 
+import re
 import shlex
 
 import tomli_w
@@ -14,6 +15,7 @@ from agents.engines.program import (
     hooks_calling,
 )
 
+COMMAND_HEAD = re.compile(r"Chunk ID: .*\n.*\nProcess exited with code (-?\d+)\n.*\nOutput:\n")
 SWITCHED_OFF = (
     "unified_exec_tty",  # what is typed into a terminal would pass no hook
     "enable_request_compression",
@@ -67,6 +69,12 @@ def with_time_limit(command: str, choices: Choices) -> Json:
     return {"hookSpecificOutput": allow | change}
 
 
+def read_result(text: str, is_error: bool) -> tuple[str, bool]:
+    if head := COMMAND_HEAD.match(text):
+        return f"exit {head[1]}\n{text[head.end() :]}", head[1] != "0"
+    return text, text.startswith("Command blocked")
+
+
 CODEX = Program(
     name="codex",
     executable="codex",
@@ -77,4 +85,5 @@ CODEX = Program(
     efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     launch=launch,
     allowing=with_time_limit,
+    read_result=read_result,
 )

@@ -3,13 +3,13 @@
 These are called on the meter's threads. What they raise closes the meter, and so stops the run.
 """
 
+import os
 import shlex
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from agents.endings import Ending, halt_on_report
 from agents.engines import inside
@@ -71,7 +71,7 @@ class Desk:
         self, io: EngineIO, entries: list[Entry], launcher: Launcher, tools: Registry, mask: Masker
     ) -> None:
         self._io, self._launcher, self._tools, self._mask = io, launcher, tools, mask
-        self.transcript = Transcript(io, entries, LENT_TOOLS)
+        self.transcript = Transcript(io, entries, LENT_TOOLS, launcher.program)
         reports = (halt_on_report(*step) for step in self.transcript.conversation.steps)
         self.ending = next(filter(None, reports), None)
         self._has_heard_hook = False
@@ -161,10 +161,9 @@ class Desk:
         return _refusal("devorch cannot tell which command this is.")
 
     def _judge(self, command: str, call_id: str, cwd: str) -> Json:
-        asked = self.transcript.call_with(call_id)
-        folder = Path(cwd, str(asked.arguments.get("workdir") or "") if asked else "")
         root = self._launcher.worktree.path
-        whole = command if root / folder == root else f"cd {shlex.quote(str(folder))} && {command}"
+        folder = os.path.relpath(root / cwd, root)
+        whole = command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
         call = _new_call("terminal", {"command": whole})
         try:
             clearance = self._io.propose(call, whole)

@@ -12,6 +12,7 @@ PROVIDERS = {
 }
 PLUGIN = """\
 import { exec } from "node:child_process"
+import { resolve } from "node:path"
 
 const { hook, longest } = %s
 const ask = (event) => new Promise((allow, refuse) => {
@@ -24,9 +25,8 @@ export default async ({ directory }) => ({
   "tool.execute.before": async ({ tool, callID }, { args }) => {
     if (tool !== "bash") return
     args.timeout = Math.min(args.timeout ?? longest, longest)
-    await ask({
-      hook_event_name: "PreToolUse", tool_use_id: callID, tool_input: args, cwd: directory,
-    })
+    const cwd = resolve(directory, args.workdir ?? "")
+    await ask({ hook_event_name: "PreToolUse", tool_use_id: callID, tool_input: args, cwd })
   },
   // Commands keep the caches that `setup` filled.
   "shell.env": async (_, { env }) => {

@@ -152,7 +152,11 @@ class OutsideEngine:
         words = self._transcript.last_words.strip()
         steps = reversed(self._transcript.conversation.steps)
         earlier = next((call.arguments for call, _ in steps if call.name == "report_done"), {})
-        result = self._desk.use("report_done", earlier | {"summary": words or "Done."})
+        report = {
+            "summary": words or str(earlier.get("summary") or "It gave no summary."),
+            "removed_tests_reason": str(earlier.get("removed_tests_reason") or ""),
+        }
+        result = self._desk.use("report_done", report)
         if self.tools.last_refusal == "no_change":
             reason = f"{self.launcher.program.name} ended without a change."
             raise Reported(Blocked("stopped", reason, clip(words, 4000)))

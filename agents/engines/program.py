@@ -42,7 +42,7 @@ class Start:
     """A shell command, which takes an event in the form of Claude Code's hooks.
 
     It must get `UserPromptSubmit` before the first model call, and `PreToolUse` before each
-    command, which exit status 2 stops.
+    command, with its folder as `cwd`. Exit status 2 stops that command.
     """
     tools: list[str]
     """The command line of an MCP server."""
@@ -69,10 +69,16 @@ class Program:
     launch: Callable[[Start], Launch]
     allowing: Callable[[str, Choices], Json] = lambda command, choices: {}
     """What the hook prints for a command that may run."""
+    read_result: Callable[[str, bool], tuple[str, bool]] = lambda text, is_error: (text, is_error)
+    """A tool's result as the transcript shows it, and whether it is an error."""
+
+    @property
+    def tested_package(self) -> str:
+        return f"{self.package}@{self.tested_version}"
 
     @property
     def install_command(self) -> str:
-        return f"npm install --global {self.package}@{self.tested_version}"
+        return f"npm install --global {self.tested_package}"
 
 
 def hooks_calling(command: str) -> Json:

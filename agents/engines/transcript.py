@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from agents.conversation import Conversation
+from agents.engines.program import Program
 from agents.io import AgentIO
 from agents.journal import Call, Entry, Reply, Result
 from agents.text import clip
@@ -18,9 +19,11 @@ RESTATED = "restated"  # as a stop reason, which is stored
 
 
 class Transcript:
-    def __init__(self, io: AgentIO, entries: list[Entry], own_tools: tuple[str, ...]) -> None:
+    def __init__(
+        self, io: AgentIO, entries: list[Entry], own_tools: tuple[str, ...], program: Program
+    ) -> None:
         """Calls of `own_tools` are recorded when they reach devorch, which is sooner."""
-        self._io, self._own_tools = io, own_tools
+        self._io, self._own_tools, self._program = io, own_tools, program
         self.conversation = Conversation(entries)
         self.last_words = ""
         self._open: dict[str, Call] = {}  # by id
@@ -33,9 +36,6 @@ class Transcript:
         reply = self.conversation.last_reply
         is_own = reply is not None and reply.stop_reason == RESTATED
         return next(iter(self.conversation.unanswered), None) if is_own else None
-
-    def call_with(self, call_id: str) -> Call | None:
-        return self._open.get(call_id)
 
     def record(self, entry: Entry) -> None:
         self._io.record(entry)
@@ -56,7 +56,7 @@ class Transcript:
         new = {}
         for call in [call for call in self._open.values() if call.id in results]:
             del self._open[call.id]
-            text, is_error = results[call.id]
+            text, is_error = self._program.read_result(*results[call.id])
             is_next = self.conversation.unanswered[:1] == [call]
             key = call.key if is_next else self.restate(call).key
             new[call.id] = Result(key, clip(text, RESULT_CAP) or "(empty)", is_error)

@@ -58,7 +58,7 @@ def _remove_orphans(project: Project, workspace: Workspace) -> None:
 def _remove_sessions(project: Project) -> None:
     """Of runs that were cancelled or handed back. Any other run removes its own."""
     for folder in project.sessions_root.glob("[0-9]*"):
-        if not project.runs.live().filter(pk=folder.name).exists():
+        if not project.runs.live().filter(pk=folder.name.partition(".")[0]).exists():
             remove_tree(folder)
 
 

@@ -45,7 +45,7 @@ class OutsideRun:
         ctx, project, run = self.ctx, self.ctx.project, self.ctx.run
         pairing = Pairing(run.engine, run.model, self.effort)
         # A run that moves to another worktree leaves this folder to the frozen worker, too.
-        folder = project.sessions_root / str(run.pk) / self.worktree.name
+        folder = project.sessions_root / f"{run.pk}.{self.worktree.name}"
         choices, options = _choices(project, pairing, self.window), ctx.recipe.sandbox
         launcher = Launcher(PROGRAMS[run.engine], choices, self.worktree, options, folder)
         sandbox = Sandbox(self.worktree, options, ctx.lease.check)
@@ -59,7 +59,7 @@ class OutsideRun:
         except EngineFailed:
             try_pairing(project, pairing)  # if this fails too, the fault is not the task's
             raise
-        remove_tree(folder.parent)
+        remove_tree(folder)
         return ending
 
     def _metered(self, socket: Path, desk: Desk) -> AbstractContextManager[Meter]:

@@ -240,6 +240,7 @@ class ResponsesPrompt(OpenAIPrompt):
             items.append(message | {"status": "completed", "content": content})
         for name, arguments in turn.calls:
             call = {"id": _new_id("fc"), "call_id": _new_id("call") + after_thought, "name": name}
+            call["status"] = "completed"
             if "." in name:
                 call["namespace"], call["name"] = name.split(".")
             if isinstance(arguments, str):  # for a tool that takes free text

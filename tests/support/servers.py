@@ -17,13 +17,15 @@ API_KEY = "sk-ant-stand-in-0123456789"
 OPENAI_KEY = "sk-proj-stand-in-9876543210"
 GITHUB_TOKEN = "ghp_stand_in_0123456789"
 GITEA_TOKEN = "0123456789abcdef0123456789abcdef01234567"
+ENGINES = Path(sys.prefix, "engines/node_modules/.bin")  # where `make engines` puts them
 PASSWORD = "throwaway-password"
+INHERITED = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "OPENCODE_", "DEVORCH_", "PYTHONDONT")
 
 
 def clean_environment(home):
     """No inherited credential or setting may reach a test or a benchmark."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "DEVORCH_", "PYTHONDONTWRITEBYTECODE")):
+        if name.startswith(INHERITED):
             del os.environ[name]
     model_url = f"http://127.0.0.1:{free_port()}"
     os.environ.update(
@@ -40,7 +42,7 @@ def clean_environment(home):
         DEVORCH_GITEA_TOKEN=GITEA_TOKEN,
         DEVORCH_GITEA_URL=f"http://127.0.0.1:{free_port()}",
         GIT_CONFIG_GLOBAL=os.devnull,
-        PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), str(ENGINES), os.environ["PATH"]]),
     )
 
 

@@ -110,7 +110,7 @@ def _explain(document: Document, error: Any) -> str:
         case "model_type" | "dict_type":
             problem = f"this must be a mapping of fields, such as: {', '.join(_fields_at(at)[:3])}."
         case "enum" | "literal_error":
-            choices = re.findall(r"'(\w+)'", error["msg"])
+            choices = re.findall(r"'([\w-]+)'", error["msg"])
             problem = f"{given!r} is not one of {', '.join(choices)}.{hint(str(given), choices)}"
         case "value_error" | "string_too_long":
             problem = f"{plain_message(error).rstrip('.')}."

@@ -1,0 +1,10 @@
+"""Prints the npm package of each engine that is named, or of all, at the tested version."""
+
+import sys
+
+from agents.engines.programs import PROGRAMS
+
+for name in sys.argv[1:] or PROGRAMS:
+    if name not in PROGRAMS:
+        sys.exit(f"{name} is not one of {', '.join(PROGRAMS)}.")
+    print(PROGRAMS[name].tested_package)
