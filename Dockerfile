@@ -15,6 +15,16 @@ RUN pip install --no-cache-dir -r /src/requirements.txt
 COPY . /src
 RUN pip install --no-cache-dir --no-deps /src
 
+# Outside engines, at their tested versions. For example "claude-code codex".
+ARG ENGINES=""
+RUN if [ -n "$ENGINES" ]; then \
+        packages=$(python -m agents.engines $ENGINES) \
+        && apt-get update \
+        && apt-get install -y --no-install-recommends nodejs npm ripgrep \
+        && npm install --global $packages \
+        && rm -rf /var/lib/apt/lists/* /root/.npm; \
+    fi
+
 USER devorch
 ENV DEVORCH_HOME=/data
 WORKDIR /data

@@ -3,7 +3,7 @@ PYTHON ?= python3
 READY := .venv/.ready
 READY_DEV := .venv/.ready-dev
 
-.PHONY: demo test lint bench pin
+.PHONY: demo test lint engines bench pin
 
 demo: $(READY)
 	$(BIN)/python manage.py demo
@@ -20,7 +20,12 @@ lint: $(READY_DEV)
 	DEVORCH_HOME=.venv/scratch $(BIN)/mypy
 	DEVORCH_HOME=.venv/scratch $(BIN)/python manage.py makemigrations --check --dry-run
 
-bench: $(READY_DEV) .venv/baseline
+# Claude Code, Codex and OpenCode at the tested versions, where the tests look for them.
+engines: $(READY)
+	npm install --prefix .venv/engines --no-audit --no-fund --loglevel=error \
+		$$($(BIN)/python -m agents.engines)
+
+bench: $(READY_DEV) .venv/baseline engines
 	$(BIN)/python -m benchmarks
 
 # The agent that devorch is measured against, apart because its dependencies clash with ours.

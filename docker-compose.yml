@@ -4,7 +4,7 @@ name: devorch
 x-devorch: &devorch
   build:
     context: .
-    args: {UID: "${DEVORCH_UID:-1000}"}
+    args: {UID: "${DEVORCH_UID:-1000}", ENGINES: "${DEVORCH_ENGINES:-}"}
   init: true
   restart: unless-stopped
   environment: &environment

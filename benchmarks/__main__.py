@@ -4,5 +4,15 @@ import subprocess
 import sys
 
 print("| Work | devorch | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|", flush=True)
-for benchmark in ("turns", "meter", "noop", "merges", "fleet", "scale", "scale --team", "idle"):
+for benchmark in (
+    "turns",
+    "meter",
+    "engines",
+    "noop",
+    "merges",
+    "fleet",
+    "scale",
+    "scale --team",
+    "idle",
+):
     subprocess.run([sys.executable, "-m", *f"benchmarks.{benchmark}".split()], check=True)

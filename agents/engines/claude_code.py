@@ -11,7 +11,7 @@ TOOLS = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,Write"
 def launch(start: Start) -> Launch:
     choices, instructions = start.choices, start.kit / "instructions.md"
     server = {"command": start.tools[0], "args": start.tools[1:]}
-    arguments = ["--print", "--model", choices.model, "--permission-mode", "bypassPermissions"]
+    arguments = ["--print", f"--model={choices.model}", "--permission-mode", "bypassPermissions"]
     arguments += ["--setting-sources", ""]  # the repository's could switch the hook off
     arguments += ["--settings", json.dumps({"hooks": hooks_calling(start.hook)})]
     arguments += ["--strict-mcp-config", "--mcp-config"]
@@ -29,6 +29,7 @@ def launch(start: Start) -> Launch:
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(choices.window),
         "BASH_DEFAULT_TIMEOUT_MS": str(choices.command_seconds * 1000),
         "BASH_MAX_TIMEOUT_MS": str(choices.command_seconds * 1000),
+        "API_TIMEOUT_MS": str(FOREVER_SECONDS * 1000),
         "MCP_TOOL_TIMEOUT": str(FOREVER_SECONDS * 1000),
         "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(FOREVER_SECONDS * 1000),
     }

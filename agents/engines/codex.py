@@ -32,6 +32,7 @@ def launch(start: Start) -> Launch:
     choices = start.choices
     provider: Json = {"name": "devorch", "base_url": f"{start.url}/v1", "env_key": "METER_TOKEN"}
     provider |= {"wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 0}
+    provider |= {"stream_idle_timeout_ms": FOREVER_SECONDS * 1000}
     server = {
         "command": start.tools[0],
         "args": start.tools[1:],

@@ -187,5 +187,5 @@ def test_init_and_doctor_with_an_engine(devorch, repo, model, tmp_path):
     wrapper.write_text(f'#!/bin/sh\nexec {real} --disable hooks "$@"')
     devorch("add", "shop", "Say hello")
     ran = devorch("run", status=2, PATH=path)
-    assert "did not call devorch's hook" in ran.stdout + ran.stderr
-    assert (devorch.status()["counts"]["blocked"], model.requests) == (0, [])
+    assert "Work is held. The engine codex did not call devorch's hook" in ran.stdout
+    assert ("say-hello: held" in ran.stdout, model.requests) == (True, [])
