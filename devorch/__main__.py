@@ -4,7 +4,11 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from itertools import takewhile
 
 from devorch import __version__
@@ -36,18 +40,36 @@ def main() -> None:
     except BrokenPipeError:  # as into `head`. Python would try once more to flush as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is ending already
+
+
+@contextmanager
+def _plain_exit_on_ctrl_c() -> Iterator[None]:
+    """In an import, KeyboardInterrupt can be wrapped in another error, or printed and dropped."""
+    before = signal.getsignal(signal.SIGINT)
+    if before is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _execute(arguments: list[str]) -> None:
-    import django
-    from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import execute_from_command_line
-    from django.db import OperationalError
+    with _plain_exit_on_ctrl_c():
+        import django
+        from django.core.exceptions import ImproperlyConfigured
+        from django.core.management import execute_from_command_line, get_commands
+        from django.db import OperationalError
 
-    from devorch.runtime.database import migrate_if_needed
+        from devorch.runtime.database import migrate_if_needed
 
     try:
-        django.setup()
+        with _plain_exit_on_ctrl_c():
+            django.setup()
+            if app := get_commands().get(arguments[0]):
+                import_module(f"{app}.management.commands.{arguments[0]}")
         own = set(takewhile(lambda word: word != "--", arguments))  # the rest is a command's
         if arguments[0] not in WITHOUT_DATABASE and not NEED_NO_MIGRATION & own:
             migrate_if_needed()

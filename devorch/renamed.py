@@ -87,6 +87,7 @@ RENAMED = {
     "devorch.review.standing": "devorch.review.outside_changes",
     "devorch.review.standing:catch_up": "devorch.review.outside_changes:catch_up(standing=status)",
     "devorch.tokens": "devorch.accounts.tokens",
+    "devorch.web.transcripts": "devorch.execution.transcripts",
     "devorch.web.visits": "devorch.web.project_view",
     "devorch.web.visits:Visit": "devorch.web.project_view:ProjectVisit",
     "gitops.providers.github:Issue": "gitops.providers:Issue",

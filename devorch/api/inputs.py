@@ -85,6 +85,16 @@ class ApprovePulls(Input):
     pulls = fields.ListField(child=ShownPull(), min_length=1, max_length=500)
 
 
+class Remove(Input):
+    example: ClassVar = {"confirm": "the project's name"}
+
+    confirm = fields.CharField(max_length=100, help_text="The project's name, once more.")
+
+
+class After(Input):
+    after = fields.IntegerField(min_value=0, max_value=2**62, default=0, help_text="From `last`.")
+
+
 class Page(Input):
     after = fields.IntegerField(min_value=0, max_value=2**62, default=0, help_text="From `next`.")
     limit = fields.IntegerField(min_value=1, max_value=500, default=100)

@@ -7,7 +7,10 @@ from rest_framework import serializers as fields
 
 from agents.proof.findings import RANK
 from agents.proof.verdict import read_proof
+from devorch.celery import LONG
+from devorch.execution.waits import Waits
 from devorch.models import Action, Agent, Event, Hold, Project, PullRequest, Run, Task
+from devorch.operations.services import running_roles
 from policy import ActionType
 
 
@@ -34,6 +37,8 @@ class AgentObject(fields.Serializer[Any]):
 
 
 class TaskObject(fields.Serializer[Any]):
+    _waits: Waits | None = None  # one serializer does all rows of a list
+
     key = fields.CharField()
     title = fields.CharField()
     module = fields.CharField()
@@ -48,10 +53,67 @@ class TaskObject(fields.Serializer[Any]):
     diagnosis = NullIfEmpty()
     spentMicros = fields.IntegerField(source="spent_micros")
     budgetMicros = fields.IntegerField(source="budget_micros", allow_null=True)
+    waitsFor = fields.SerializerMethodField(help_text="Null if it is at work, or finished.")
+
+    def get_waitsFor(self, task: Task) -> str | None:
+        self._waits = self._waits or Waits(task.project, has_workers=LONG in running_roles())
+        return self._waits.of(task)
 
     @staticmethod
     def rows(project: Project) -> QuerySet[Task]:
-        return project.tasks.select_related("module", "story")
+        return project.tasks.select_related("module", "story").prefetch_related("depends_on")
+
+
+class RunObject(fields.Serializer[Any]):
+    id = fields.IntegerField()
+    agent = fields.CharField()
+    engine = fields.CharField()
+    model = fields.CharField()
+    outcome = NullIfEmpty(help_text="Null while it lasts.")
+    turns = fields.IntegerField()
+    spentMicros = fields.IntegerField(source="spent_micros")
+
+
+class TaskDetail(TaskObject):
+    description = NullIfEmpty()
+    branch = NullIfEmpty()
+    dependsOn = fields.ListField(child=fields.CharField(), source="depends_on.all")
+    runs = RunObject(many=True)
+
+
+class LineObject(fields.Serializer[Any]):
+    kind = fields.ChoiceField(["prompt", "prose", "call", "note"])
+    text = fields.CharField()
+    tool = NullIfEmpty()
+    arguments = NullIfEmpty()
+    result = NullIfEmpty()
+    isError = fields.BooleanField(source="is_error")
+
+
+class TranscriptObject(fields.Serializer[Any]):
+    lines = LineObject(many=True)
+    last = fields.IntegerField(allow_null=True, help_text="For `after`. Null if there is no more.")
+
+
+class DiffObject(fields.Serializer[Any]):
+    headSha = fields.CharField(source="head", allow_null=True)
+    diff = fields.CharField(source="abridged", allow_null=True)
+
+
+class BranchObject(fields.Serializer[Any]):
+    branch = fields.CharField()
+
+
+class ProjectObject(fields.Serializer[Any]):
+    project = fields.CharField(source="slug")
+    repo = fields.CharField()
+    base = fields.CharField()
+    state = fields.ChoiceField(Project.State.values)
+    spentMicros = fields.IntegerField(source="spent_micros")
+
+
+class ProjectList(fields.Serializer[Any]):
+    results = ProjectObject(many=True)
 
 
 class FindingObject(fields.Serializer[Any]):

@@ -11,9 +11,9 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
-from devorch.accounts.roles import find_project
+from devorch.accounts.roles import find_project, projects_of, require
 from devorch.actions import approvals
-from devorch.api import inputs
+from devorch.api import inputs, objects
 from devorch.api.objects import (
     ActionObject,
     AgentObject,
@@ -24,9 +24,14 @@ from devorch.api.objects import (
     TaskObject,
 )
 from devorch.backlog import tasks
-from devorch.execution import activation
+from devorch.errors import BadInput
+from devorch.execution import activation, transcripts
+from devorch.execution.taking import take
 from devorch.models import Project
+from devorch.operations.removal import remove_project
 from devorch.review import pulls
+from devorch.review.diffs import Diff, diff_so_far
+from policy import Role
 
 Handler = Callable[..., Response]
 PROBLEM = inline_serializer("Problem", {"detail": serializers.CharField()})
@@ -50,14 +55,16 @@ def _valid(kind: type[inputs.Input], data: Any) -> dict[str, Any]:
 
 
 def posts(
-    body: type[inputs.Input] | None, shape: Any, status: int = 200
+    body: type[inputs.Input] | None, shape: Any, status: int = 200, summary: str = ""
 ) -> Callable[[Any], Handler]:
     """The handler gets the route's and the body's fields, and returns the row to answer with."""
 
     examples = [OpenApiExample("Example", body.example, request_only=True)] if body else []
 
     def decorate(handler: Callable[..., object]) -> Handler:
-        @extend_schema(request=body, responses={status: shape, **PROBLEMS}, examples=examples)
+        @extend_schema(
+            summary=summary, request=body, responses={status: shape, **PROBLEMS}, examples=examples
+        )
         def post(view: ProjectView, request: Request, project: str, **route: Any) -> Response:
             row = handler(view, **route, **_valid(body or inputs.Input, request.data))
             return Response(shape(row).data, status)
@@ -67,14 +74,14 @@ def posts(
     return decorate
 
 
-def lists(shape: Any, query: type[inputs.Page]) -> Handler:
+def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
     """Oldest first. Pages go by id, so that rows added meanwhile shift nothing."""
     page = inline_serializer(
         f"{shape.__name__}Page",
         {"next": serializers.URLField(allow_null=True), "results": shape(many=True)},
     )
 
-    @extend_schema(parameters=[query], responses={200: page, **PROBLEMS})
+    @extend_schema(summary=summary, parameters=[query], responses={200: page, **PROBLEMS})
     def get(view: ProjectView, request: Request, project: str) -> Response:
         lookups = _valid(query, request.query_params)
         after, limit = lookups.pop("after"), lookups.pop("limit")
@@ -87,104 +94,202 @@ def lists(shape: Any, query: type[inputs.Page]) -> Handler:
     return get
 
 
+def gets(
+    shape: Any, summary: str, query: type[inputs.Input] | None = None, **documented: Any
+) -> Callable[[Any], Handler]:
+    def decorate(handler: Callable[..., object]) -> Handler:
+        @extend_schema(
+            summary=summary,
+            parameters=[query] if query else [],
+            responses={200: shape, **PROBLEMS},
+            **documented,
+        )
+        def get(view: ProjectView, request: Request, project: str, **route: Any) -> Response:
+            given = _valid(query, request.query_params) if query else {}
+            return Response(shape(handler(view, **route, **given)).data)
+
+        return get
+
+    return decorate
+
+
+class Projects(APIView):
+    @extend_schema(summary="List your projects", responses={200: objects.ProjectList, 401: PROBLEM})
+    def get(self, request: Request) -> Response:
+        assert isinstance(request.user, User)
+        own = projects_of(request.user).order_by("slug")
+        return Response(objects.ProjectList({"results": own}).data)
+
+
+class Remove(ProjectView):
+    @posts(
+        inputs.Remove, objects.ProjectObject, summary="Remove the project and its data, for good"
+    )
+    def post(self, confirm: str) -> object:
+        require(self.user, self.project, Role.MAINTAINER)
+        if confirm != self.project.slug:
+            raise BadInput(f"confirm: to remove {self.project}, give its name.")
+        remove_project(self.user, self.project)
+        return self.project
+
+
 class Execution(ProjectView):
-    @extend_schema(responses={200: ExecutionObject, **PROBLEMS})
-    def get(self, request: Request, project: str) -> Response:
-        return Response(ExecutionObject(self.project).data)
+    @gets(ExecutionObject, "Show the state, counts, spend and holds")
+    def get(self) -> object:
+        return self.project
 
 
 class Activate(ProjectView):
-    @posts(inputs.Activate, ExecutionObject)
+    @posts(inputs.Activate, ExecutionObject, summary="Hire an agent for each module, and start")
     def post(self, **given: Any) -> object:
         activation.activate(self.user, self.project, **given)
         return self.project
 
 
 class Pause(ProjectView):
-    @posts(None, ExecutionObject)
+    @posts(None, ExecutionObject, summary="Stop claims, and each run at its next turn")
     def post(self) -> object:
         activation.pause(self.user, self.project)
         return self.project
 
 
 class Resume(ProjectView):
-    @posts(None, ExecutionObject)
+    @posts(None, ExecutionObject, summary="Resume the project and its paused agents")
     def post(self) -> object:
         activation.resume(self.user, self.project)
         return self.project
 
 
 class Parallelize(ProjectView):
-    @posts(inputs.Parallelize, AgentObject, 201)
+    @posts(inputs.Parallelize, AgentObject, 201, summary="Add an agent to a module")
     def post(self, module: str) -> object:
         agent = activation.parallelize(self.user, tasks.find_module(self.project, module))
         return AgentObject.rows(self.project).get(pk=agent.pk)
 
 
 class Agents(ProjectView):
-    get = lists(AgentObject, inputs.AgentFilter)
+    get = lists(AgentObject, inputs.AgentFilter, "List agents")
 
 
 class Tasks(ProjectView):
-    get = lists(TaskObject, inputs.TaskFilter)
+    get = lists(TaskObject, inputs.TaskFilter, "List tasks")
 
-    @posts(inputs.NewTask, TaskObject, 201)
+    @posts(inputs.NewTask, TaskObject, 201, summary="Add a task")
     def post(self, **given: Any) -> object:
         return tasks.add_task(self.user, self.project, **given)
 
 
+class OneTask(ProjectView):
+    @gets(objects.TaskDetail, "Show a task, with its runs", operation_id="task_retrieve")
+    def get(self, key: str) -> object:
+        return tasks.find_task(self.project, key)
+
+
+class TaskDiff(ProjectView):
+    @gets(objects.DiffObject, "Show the diff of a task's saved work")
+    def get(self, key: str) -> object:
+        return diff_so_far(tasks.find_task(self.project, key)) or {}
+
+
+class Transcript(ProjectView):
+    @gets(objects.TranscriptObject, "Read a task's transcript, a part at a time", inputs.After)
+    def get(self, key: str, after: int) -> object:
+        return transcripts.since(tasks.find_task(self.project, key), after)
+
+
+class Stop(ProjectView):
+    @posts(None, TaskObject, summary="Stop a task's run, until it is unblocked")
+    def post(self, key: str) -> object:
+        return tasks.stop(self.user, tasks.find_task(self.project, key))
+
+
+class Take(ProjectView):
+    @posts(None, objects.BranchObject, summary="Stop a task, and put its work on a branch")
+    def post(self, key: str) -> object:
+        return {"branch": take(self.user, tasks.find_task(self.project, key))}
+
+
+class Done(ProjectView):
+    @posts(None, TaskObject, summary="Say that a person finished a task")
+    def post(self, key: str) -> object:
+        return tasks.mark_done(self.user, tasks.find_task(self.project, key))
+
+
+class Reopen(ProjectView):
+    @posts(None, TaskObject, summary="Bring a cancelled task back, with its work")
+    def post(self, key: str) -> object:
+        return tasks.reopen(self.user, tasks.find_task(self.project, key))
+
+
 class Unblock(ProjectView):
-    @posts(inputs.Unblock, TaskObject)
+    @posts(inputs.Unblock, TaskObject, summary="Release a blocked task, with a new allowance")
     def post(self, key: str, **given: Any) -> object:
         return tasks.unblock(self.user, tasks.find_task(self.project, key), **given)
 
 
 class Cancel(ProjectView):
-    @posts(None, TaskObject)
+    @posts(None, TaskObject, summary="Cancel a task, and close its PR")
     def post(self, key: str) -> object:
         return tasks.cancel(self.user, tasks.find_task(self.project, key))
 
 
 class Actions(ProjectView):
-    get = lists(ActionObject, inputs.ActionFilter)
+    get = lists(ActionObject, inputs.ActionFilter, "List actions")
 
 
 class Approve(ProjectView):
-    @posts(None, ActionObject)
+    @posts(None, ActionObject, summary="Approve a pending action")
     def post(self, action_id: int) -> object:
         return approvals.approve(self.user, approvals.find_action(self.project, action_id))
 
 
 class Deny(ProjectView):
-    @posts(inputs.Reason, ActionObject)
+    @posts(inputs.Reason, ActionObject, summary="Deny a pending action")
     def post(self, action_id: int, **given: Any) -> object:
         return approvals.deny(self.user, approvals.find_action(self.project, action_id), **given)
 
 
 class Pulls(ProjectView):
-    get = lists(PullObject, inputs.PullFilter)
+    get = lists(PullObject, inputs.PullFilter, "List PRs")
 
 
 class ApprovePulls(ProjectView):
-    @posts(inputs.ApprovePulls, ApprovedMerges)
+    @posts(
+        inputs.ApprovePulls,
+        ApprovedMerges,
+        summary="Approve several PRs, each at the head that was shown",
+    )
     def post(self, **given: Any) -> object:
         heads = {shown["number"]: shown["head"] for shown in given["pulls"]}
         return {"results": pulls.approve_merges(self.user, self.project, heads)}
 
 
 class RequestChanges(ProjectView):
-    @posts(inputs.RequestChanges, PullObject)
+    @posts(inputs.RequestChanges, PullObject, summary="Send a PR back to its agent")
     def post(self, number: int, **given: Any) -> object:
         pulls.request_changes(self.user, pull := pulls.find_pull(self.project, number), **given)
         return pull
 
 
 class Close(ProjectView):
-    @posts(inputs.Reason, PullObject)
+    @posts(inputs.Reason, PullObject, summary="Close a PR, and block its task")
     def post(self, number: int, **given: Any) -> object:
         pulls.close(self.user, pull := pulls.find_pull(self.project, number), **given)
         return pull
 
 
+class ReopenPull(ProjectView):
+    @posts(None, PullObject, summary="Reopen a closed PR")
+    def post(self, number: int) -> object:
+        pulls.reopen(self.user, pull := pulls.find_pull(self.project, number))
+        return pull
+
+
+class PullDiff(ProjectView):
+    @gets(objects.DiffObject, "Show a PR's diff")
+    def get(self, number: int) -> object:
+        return Diff(pulls.find_pull(self.project, number))
+
+
 class Events(ProjectView):
-    get = lists(EventObject, inputs.EventFilter)
+    get = lists(EventObject, inputs.EventFilter, "List events")

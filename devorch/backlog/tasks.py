@@ -138,3 +138,46 @@ def cancel(user: User, task: Task) -> Task:
         lifecycle.cancel(task, user)
         lifecycle.block_stranded(task.dependents.all())
     return task
+
+
+def stop(user: User, task: Task) -> Task:
+    """End its run, and keep it from being claimed again. Its work is saved."""
+    require(user, task.project, Role.MAINTAINER)
+    with project_lock(task.project):
+        task = lifecycle.lock_task(task)
+        if task.status != Task.Status.IN_PROGRESS:
+            raise Refused(f"{task} has no run to stop. It is {task.state_in_words}.")
+        way_on = "Way on:\nUnblock it, with a note if it should go another way, or cancel it."
+        why = lifecycle.TaskBlocked(
+            "interrupted", Task.Origin.POLICY, f"{user} stopped it.", way_on
+        )
+        lifecycle.block(task, why, by=user)
+    return task
+
+
+def mark_done(user: User, task: Task) -> Task:
+    """A person finished it. Its run is ended and its PR closed."""
+    require(user, task.project, Role.MAINTAINER)
+    with project_lock(task.project):
+        task = lifecycle.lock_task(task)
+        if task.status == Task.Status.DONE:
+            raise Refused(f"{task} is already done.")
+        if task.status == Task.Status.CANCELLED:
+            lifecycle.reopen(task)
+        lifecycle.finish_task(task, f"{user} finished {task}.", user)
+    return task
+
+
+def reopen(user: User, task: Task) -> Task:
+    """It keeps its work, and what was left of its budget."""
+    require(user, task.project, Role.MAINTAINER)
+    with project_lock(task.project):
+        task = lifecycle.lock_task(task)
+        if task.status != Task.Status.CANCELLED:
+            raise Refused(f"{task} is not cancelled. It is {task.state_in_words}.")
+        lifecycle.reopen(task)
+        emit(task.project, "task.reopened", f"{user} reopened {task}.", task=task, actor=user)
+        lifecycle.block_stranded(task.project.tasks.filter(pk=task.pk))
+        dispatch.wake(task.project)
+    task.refresh_from_db()
+    return task

@@ -1,6 +1,7 @@
 """An idle agent takes its next task."""
 
 import shutil
+from datetime import datetime
 
 from django.conf import settings
 from django.db import transaction
@@ -11,6 +12,7 @@ from devorch import lifecycle
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.execution import holds
 from devorch.models import Agent, Hold, Project, Run
+from devorch.runtime.leases import from_now
 from devorch.runtime.locks import project_lock
 
 
@@ -20,6 +22,11 @@ def served(prefix: str = "project__") -> Q:
     if settings.ENV.on_demand:
         return active & Q(**{f"{prefix}attended_until__gt": timezone.now()})
     return active
+
+
+def attendance() -> datetime:
+    """Until when a `devorch run` counts as watching, if it shows no further sign of life."""
+    return from_now(max(10, settings.ENV.lease_seconds))
 
 
 def watched_holds() -> QuerySet[Hold]:
@@ -37,8 +44,8 @@ def claim(agent_id: int) -> Run | None:
         if not idle.select_for_update(no_key=True).values("pk"):
             return None
         # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
-        claimable = agent.module.tasks.claimable().select_for_update(of=["self"], skip_locked=True)
-        task = claimable.first()
+        tasks = agent.module.tasks.in_focus() if agent.project.is_focused else agent.module.tasks
+        task = tasks.claimable().select_for_update(of=["self"], skip_locked=True).first()
         return lifecycle.start_run(agent, task) if task else None
 
 

@@ -2,6 +2,7 @@
 
 from devorch import lifecycle
 from devorch.execution import readiness, signatures, troubles
+from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
@@ -101,6 +102,7 @@ def _check_dependencies(ctx: RunContext, base: str) -> None:
 
 def _saved_work(ctx: RunContext, tip: str) -> str:
     workspace = ctx.workspace
+    save_last_writes(ctx.task, workspace)
     saving = ctx.task.runs.exclude(pk=ctx.run.pk).exclude(snapshot="").order_by("-pk")
     for earlier in saving:
         if not workspace.has_commit(earlier.snapshot):

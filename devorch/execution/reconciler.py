@@ -34,7 +34,7 @@ def reconcile(at_start: bool = False) -> None:
 
 
 def agents_with_work() -> QuerySet[Agent]:
-    claimable = Task.objects.claimable().filter(module=OuterRef("module"))
+    claimable = Task.objects.in_focus().claimable().filter(module=OuterRef("module"))
     return Agent.objects.filter(Exists(claimable), status=Agent.Status.IDLE)
 
 

@@ -13,7 +13,7 @@ from agents.sandbox import Sandbox
 from devorch import lifecycle
 from devorch.actions.proposals import block_for, propose
 from devorch.execution.recipes import recipe_of
-from devorch.execution.rescue import RESCUE_REFS, rescue
+from devorch.execution.rescue import ref_of, rescue
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, Rescue, Run
@@ -145,7 +145,7 @@ class RunContext:
         self.keep_commit(self.workspace.commit(tree, self.run.parents, message))
 
     def keep_commit(self, commit: str) -> None:
-        ref = f"{RESCUE_REFS}/{self.task}/run-{self.run.pk}"
+        ref = ref_of(self.run)
         self.workspace.set_ref(ref, commit)
         with transaction.atomic():
             is_first = not self.run.snapshot

@@ -10,14 +10,16 @@ from devorch.errors import BadInput
 from devorch.execution import base_red, holds, ledger
 from devorch.execution.claims import is_low_on_disk, low_disk, served
 from devorch.execution.holds import Held, Trouble
+from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
 from devorch.execution.step_timing import timed_step
 from devorch.execution.troubles import model_trouble, rate_limit, repository_trouble
+from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle import TaskBlocked, charges
 from devorch.lifecycle.events import emit
 from devorch.models import Hold, Project, Run, Task
 from devorch.runtime import dispatch
-from devorch.runtime.database import retry_on_disconnect
+from devorch.runtime.database import release_connection, retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.runtime.masking import sanitize
 from gitops.errors import GitError
@@ -41,6 +43,8 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) ->
             _attempt(ctx, body)
         except LeaseLost:
             logger.info("The run was ended or taken over. This worker's late write is refused.")
+            if Run.objects.filter(pk=run_id, step=Run.Step.WORK).exclude(ended_at=None).exists():
+                save_last_writes(ctx.task, workspace_of(ctx.project, release_connection))
         except Exception as stop:
             _settle(ctx, stop)
         else:

@@ -21,7 +21,7 @@ from devorch.lifecycle.agents import (
     stop_waiting,
 )
 from devorch.lifecycle.projects import activate_project, pause_project, resume_project
-from devorch.lifecycle.pulls import close_pull
+from devorch.lifecycle.pulls import close_pull, reopen_pull
 from devorch.lifecycle.runs import end_run, start_run
 from devorch.lifecycle.tasks import (
     TaskBlocked,
@@ -35,6 +35,7 @@ from devorch.lifecycle.tasks import (
     prove_again,
     reconsider,
     reject_pull,
+    reopen,
     requeue,
     restore,
     send_back,
@@ -64,6 +65,8 @@ __all__ = [
     "reconsider",
     "rehire_agent",
     "reject_pull",
+    "reopen",
+    "reopen_pull",
     "requeue",
     "restore",
     "resume_agents",

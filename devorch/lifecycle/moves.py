@@ -83,6 +83,7 @@ class PullMoves:
     S = PullRequest.State
     CLOSE = Move([S.OPEN], S.CLOSED)
     MERGE = Move([S.OPEN], S.MERGED)
+    REOPEN = Move([S.CLOSED], S.OPEN)
 
 
 class ProjectMoves:

@@ -1,4 +1,4 @@
-"""A pull request's two ends. What follows for its task is in `tasks.py`."""
+"""A pull request's moves. What follows for its task is in `tasks.py`."""
 
 from django.contrib.auth.models import User
 
@@ -17,6 +17,11 @@ def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> Non
     if is_on_forge:
         dispatch.send(Step.POLL_PROJECT, pull.project_id)
     emit(pull.project, "pr.closed", f"{pull} was closed. {reason}", task=pull.task, actor=actor)
+
+
+def reopen_pull(pull: PullRequest, actor: User, **fields: object) -> None:
+    PullMoves.REOPEN.require(pull, close_is_due=False, notice="", **fields)
+    emit(pull.project, "pr.reopened", f"{actor} reopened {pull}.", task=pull.task, actor=actor)
 
 
 def mark_merged(pull: PullRequest, merge_sha: str) -> None:

@@ -57,7 +57,10 @@ def restore(task: Task) -> None:
     TaskMoves.RESTORE.require(task)
 
 
-def block(task: Task, why: TaskBlocked, *, trips_breaker: bool = False) -> None:
+def block(
+    task: Task, why: TaskBlocked, *, trips_breaker: bool = False, by: User | None = None
+) -> None:
+    """A person who blocks it needs no notification of that."""
     run = end_run(task, Run.Outcome.BLOCKED)
     supersede(task.actions.all())
     TaskMoves.PUT_BACK.require(
@@ -69,7 +72,8 @@ def block(task: Task, why: TaskBlocked, *, trips_breaker: bool = False) -> None:
     )
     agent = run.agent if run else None
     sentence = f"Task {task} is blocked: {why.reason}"
-    emit(task.project, "task.blocked", sentence, task=task, agent=agent)
+    kind = "task.stopped" if by else "task.blocked"
+    emit(task.project, kind, sentence, task=task, agent=agent, actor=by)
     if agent and trips_breaker:
         count_block(agent)
 
@@ -129,6 +133,15 @@ def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:
     TaskMoves.FINISH.require(task, **NOT_BLOCKED)
     emit(task.project, "task.done", sentence, task=task, actor=actor)
     dispatch.wake(task.project)
+
+
+def reopen(task: Task) -> None:
+    """With the tasks that were blocked only by its cancellation."""
+    restore(task)
+    stranded = task.dependents.filter(blocked_code="dependency_cancelled")
+    TaskMoves.PUT_BACK.apply(
+        stranded.exclude(depends_on__status=Task.Status.CANCELLED), **NOT_BLOCKED
+    )
 
 
 def cancel(task: Task, actor: User) -> None:

@@ -6,9 +6,10 @@ from pathlib import Path
 from django.contrib.auth.models import User
 from django.core.management import CommandParser
 
+from devorch.backlog.file.document import read_document
 from devorch.backlog.file.loading import trial_load
 from devorch.backlog.file.reading import read_plan
-from devorch.errors import DevorchError
+from devorch.errors import BadInput, DevorchError
 from devorch.runtime.masking import sanitize
 
 NAME = "devorch.yaml"
@@ -19,6 +20,18 @@ def nearest_file() -> Path:
     folders = (Path.cwd(), *Path.cwd().parents)
     root = next((folder for folder in folders if (folder / ".git").exists()), Path())
     return next((file for file in (Path(NAME), root / NAME) if file.exists()), Path(NAME))
+
+
+def project_in_file() -> str:
+    if not (file := nearest_file()).exists():
+        raise BadInput(
+            f"Name a project, since there is no {NAME} here. `devorch projects` lists them."
+        )
+    document = read_document(file)
+    name = document.data.get("project") if isinstance(document.data, dict) else None
+    if not isinstance(name, str):
+        raise BadInput(document.complaint(("project",), "this field is required."))
+    return name
 
 
 def add_file(parser: CommandParser) -> None:

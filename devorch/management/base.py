@@ -3,8 +3,8 @@
 import shlex
 import shutil
 import sys
-from argparse import SUPPRESS, ArgumentTypeError
-from functools import cached_property
+from argparse import SUPPRESS, ArgumentTypeError, Namespace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from agents.budget import dollars
 from devorch.accounts.roles import find_project, operator
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import BadInput, DevorchError, NotFound
+from devorch.management.backlog_file import project_in_file
 from devorch.models import Action, Project
 from devorch.operations.services import stop_with_parent
 from devorch.runtime.masking import sanitize
@@ -35,6 +36,12 @@ class Command(BaseCommand):
         "--force-color",
     }
 
+    def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **options)
+        # Or in `unblock shop --note … key`, the optional PROJECT would be taken as left out.
+        vars(parser)["parse_args"] = partial(_parse, parser)
+        return parser
+
     def run_from_argv(self, argv: list[str]) -> None:
         try:
             super().run_from_argv(argv)
@@ -46,9 +53,9 @@ class Command(BaseCommand):
     def operator(self) -> User:
         return operator()
 
-    def project(self, slug: str) -> Project:
+    def project(self, slug: str | None) -> Project:
         try:
-            return find_project(self.operator, slug)
+            return find_project(self.operator, project_in_file() if slug is None else slug)
         except NotFound as error:
             known = ", ".join(Project.objects.values_list("slug", flat=True)[:20])
             others = f" There are: {known}." if known else ""
@@ -77,6 +84,16 @@ class Service(Command):
 
     def serve(self, **options: Options) -> None:
         raise NotImplementedError
+
+
+def _parse(parser: CommandParser, args: list[str], namespace: None = None) -> Namespace:
+    if "--" in args:  # which the other way of parsing loses
+        return CommandParser.parse_args(parser, args)
+    return parser.parse_intermixed_args(args)
+
+
+def add_project(parser: CommandParser) -> None:
+    parser.add_argument("project", nargs="?", help="Default: the one in the devorch.yaml here.")
 
 
 def own_name() -> str:

@@ -13,7 +13,8 @@ from rich.text import Text
 
 from agents.budget import dollars
 from devorch.backlog.settings import notable
-from devorch.models import Agent, Hold, Project, PullRequest, Task
+from devorch.execution.waits import Waits
+from devorch.models import Agent, Project, PullRequest, Task
 from devorch.runtime.masking import masked, sanitize
 from policy import ActionType
 
@@ -78,16 +79,19 @@ class Progress:
         self._out.print(Text.assemble((str(elapsed), "dim"), "  ", line))
 
 
-def print_status(project: Project, out: Console) -> None:
-    project.refresh_from_db()
+def tally(project: Project) -> str:
     blocked = project.tasks.blocked().count()
     counts = {Task.Status(s).label.lower(): n for s, n in project.task_counts().items()}
     counts |= {"to do": counts["to do"] - blocked, "blocked": blocked}
-    tally = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+    return ", ".join(f"{n:,} {label}" for label, n in counts.items() if n) or "no tasks"
+
+
+def print_status(project: Project, out: Console) -> None:
+    project.refresh_from_db()
     spent = dollars(project.spent_micros)
     if unknown := project.unknown_cost_micros:
         spent += f", of which {dollars(unknown)} is the worst case of calls that were cut off"
-    out.print(Text(f"{project} ({project.state}): {tally or 'no tasks'}. Spent {spent}.", "bold"))
+    out.print(Text(f"{project} ({project.state}): {tally(project)}. Spent {spent}.", "bold"))
     if rows := agent_rows(project):
         out.print(_table(rows))
     for heading, lines in (
@@ -159,18 +163,8 @@ def _other_pulls(project: Project) -> Iterator[str]:
 
 def _not_started(project: Project) -> Iterator[str]:
     todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="")
-    tasks = todo.select_related("story").prefetch_related("depends_on").order_by("pk")
-    staffed = set(project.agents.exclude(status=Agent.Status.RETIRED).values_list("module"))
-    free = "held" if project.holds.exclude(cause=Hold.Cause.NO_AGENT).exists() else "ready"
-    for task in tasks[:LISTED]:
-        unmet = [str(other) for other in task.depends_on.all() if other.status != Task.Status.DONE]
-        if task.story and task.story.status == "draft":
-            yield f"{task}: its story, {task.story}, is a draft"
-        elif unmet:
-            yield f"{task}: waits for the merge of {', '.join(unmet)}"
-        elif project.state != Project.State.INACTIVE and (task.module_id,) not in staffed:
-            yield f"{task}: its module, {task.module}, has no agent"
-        else:
-            yield f"{task}: {free}"
+    tasks = todo.select_related("story", "module").prefetch_related("depends_on").order_by("pk")
+    waits = Waits(project)
+    yield from (f"{task}: waits for {waits.of(task)}" for task in tasks[:LISTED])
     if (more := todo.count() - LISTED) > 0:
         yield f"and {more:,} more"

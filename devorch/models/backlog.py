@@ -54,6 +54,15 @@ class TaskQuerySet(models.QuerySet["Task"]):
             .order_by("-returning", "-priority", "pk")
         )
 
+    def in_focus(self) -> "TaskQuerySet":
+        """All, unless a `devorch run --task` is running. Its tasks may need a catch-up first."""
+        return self.exclude(
+            project__is_focused=True,
+            project__attended_until__gt=timezone.now(),
+            is_chosen=False,
+            brings_in="",
+        )
+
 
 class Task(Loaded):
     class Status(models.TextChoices):
@@ -64,6 +73,7 @@ class Task(Loaded):
         CANCELLED = "cancelled"
 
     FINISHED = (Status.DONE, Status.CANCELLED)
+    TAKEN = "taken"  # the `blocked_code` of one that a person works on
 
     class Origin(models.TextChoices):
         MODEL = "model"
@@ -94,6 +104,7 @@ class Task(Loaded):
     diagnosis = models.TextField(blank=True, editable=False)
 
     returning = models.BooleanField(default=False, editable=False)  # goes ahead of fresh tasks
+    is_chosen = models.BooleanField(default=False, editable=False)  # by `devorch run --task`
     feedback = models.TextField(blank=True, editable=False)  # for the next run
     corrections = models.IntegerField(default=0, editable=False)  # since a person last stepped in
     branch = models.CharField(max_length=255, blank=True, editable=False)  # once it was pushed
@@ -129,6 +140,12 @@ class Task(Loaded):
     @property
     def blocked(self) -> bool:
         return bool(self.blocked_code)
+
+    @property
+    def state_in_words(self) -> str:
+        if self.blocked:
+            return "taken" if self.blocked_code == self.TAKEN else "blocked"
+        return self.get_status_display().lower()
 
     @property
     def money_left(self) -> int:

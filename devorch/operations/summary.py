@@ -77,7 +77,8 @@ def _waiting(project: Project) -> str:
 def stranded(project: Project) -> QuerySet[Task]:
     """Once work has stopped: ready tasks that no approval will set going."""
     busy = project.runs.live().filter(agent__status=Agent.Status.WAITING)
-    return project.tasks.claimable().exclude(module__in=busy.values("agent__module"))
+    ready = project.tasks.claimable().exclude(module__in=busy.values("agent__module"))
+    return ready.filter(is_chosen=True) if project.is_focused else ready
 
 
 def _keys(tasks: QuerySet[Task]) -> list[str]:

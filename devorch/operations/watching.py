@@ -4,18 +4,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from django.conf import settings
 from django.db import connection
 from django.db.models import Exists, OuterRef
 from kombu.exceptions import OperationalError
 
 from devorch.celery import app
 from devorch.errors import BadInput
+from devorch.execution.claims import attendance
 from devorch.execution.reconciler import agents_with_work, reconcile
 from devorch.models import Hold, MergeQueue, Notification, Project, Run
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import UNREACHABLE
-from devorch.runtime.leases import from_now
 
 POLL_SECONDS = 0.25
 
@@ -54,7 +53,7 @@ class Watch:
         if time.monotonic() > self._next_round:
             self._processes.start_missing()
             if self._with_agents:
-                self.rows.update(attended_until=from_now(max(10, settings.ENV.lease_seconds)))
+                self.rows.update(attended_until=attendance())
             self._next_round = time.monotonic() + 1
 
     def wait_until(self, is_over: Callable[[], object]) -> None:

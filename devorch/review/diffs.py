@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from agents.proof.verdict import read_proof
 from devorch.errors import Refused
+from devorch.execution.rescue import latest_work
 from devorch.execution.workspaces import workspace_of
-from devorch.models import Action, Project, PullRequest
+from devorch.models import Action, Project, PullRequest, Task
 from devorch.runtime.database import release_connection
 from gitops.errors import GitError
 from gitops.runner import Output
@@ -97,3 +98,9 @@ class PushDiff(CommitDiff):
         assert push.run
         super().__init__(push.project, push.run.base_commit, push.sha)
         self._mark(push.run.proof)
+
+
+def diff_so_far(task: Task) -> CommitDiff | None:
+    """Of its saved work. A run at work saves after each edit, and now and then after a command."""
+    run = latest_work(task, workspace_of(task.project, release_connection))
+    return CommitDiff(task.project, run.base_commit, run.snapshot) if run else None

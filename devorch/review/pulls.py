@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from django.contrib.auth.models import User
 
@@ -10,15 +11,20 @@ from devorch.accounts.roles import require
 from devorch.actions.approvals import approve
 from devorch.backlog.tasks import new_allowance
 from devorch.errors import BadInput, NotFound, Refused
+from devorch.execution.providers import as_pull, provider_of
+from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Project, PullRequest
+from devorch.models import Action, Project, PullRequest, Task
 from devorch.renamed import old_names_of
 from devorch.review.opening import propose_merge
 from devorch.review.promotion import add_changes_task
 from devorch.runtime import dispatch
+from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
+from gitops.errors import GitError
+from gitops.providers import TryLater
 from policy import Role
 
 __getattr__ = old_names_of(__name__)
@@ -102,6 +108,35 @@ def reconsider(user: User, pull: PullRequest) -> None:
         if pull.task and (task := lifecycle.lock_task(pull.task)).blocked:
             lifecycle.reconsider(task)
             propose_merge(pull, caution="its task was blocked")
+
+
+def reopen(user: User, pull: PullRequest) -> None:
+    """Undo a close or a denial. On a forge, its branch gets a new PR there."""
+    project = pull.project
+    require(user, project, Role.MAINTAINER)
+    _task_to_reconsider(pull)
+    try:
+        workspace = workspace_of(project, release_connection)
+        if pull.branch not in workspace.remote.branches().heads:
+            raise Refused(f"{pull.branch} is gone. Unblock {pull.task}, and it is pushed again.")
+        published = provider_of(project, workspace).publish(replace(as_pull(pull), number=None), "")
+    except (GitError, TryLater) as error:
+        raise Refused(str(error)) from error
+    with project_lock(project):
+        lifecycle.reconsider(lifecycle.lock_task(_task_to_reconsider(pull)))
+        lifecycle.reopen_pull(pull, user, provider_number=published.number, url=published.url)
+        propose_merge(pull, caution="it was closed before")
+
+
+def _task_to_reconsider(pull: PullRequest) -> Task:
+    pull.refresh_from_db()
+    if pull.state != PullRequest.State.CLOSED:
+        raise Refused(f"{pull} is {pull.state}.")
+    if (task := pull.task) is None:
+        raise Refused(f"{pull} has no task. `devorch promote` opens a new promotion.")
+    if not task.blocked or task.pulls.filter(pk__gt=pull.pk).exists():
+        raise Refused(f"{task} has moved on from {pull}. It is {task.state_in_words}.")
+    return task
 
 
 def close(user: User, pull: PullRequest, reason: str = "") -> None:

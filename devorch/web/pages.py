@@ -16,12 +16,13 @@ from devorch.actions.approvals import find_action
 from devorch.backlog.settings import notable
 from devorch.backlog.tasks import add_task, find_task
 from devorch.errors import BadInput, Forbidden, NotFound, Refused
+from devorch.execution import transcripts
 from devorch.models import Project, Rescue, Task
 from devorch.review.diffs import CommitDiff, Diff, PushDiff
 from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull
 from devorch.runtime.masking import sanitize
-from devorch.web import highlighting, overview, transcripts
+from devorch.web import highlighting, overview
 from devorch.web.chart import chart_of
 from devorch.web.evaluations import evaluations_of
 from devorch.web.project_view import ProjectVisit, project_view

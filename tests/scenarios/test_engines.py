@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 
 import pytest
+from devorch.web.transcripts import latest
 
 from agents.proof.verdict import read_proof
 from devorch.actions.approvals import approve, deny
@@ -14,7 +15,6 @@ from devorch.errors import BadInput
 from devorch.execution.activation import pause, resume
 from devorch.models import Project
 from devorch.review.pulls import request_changes
-from devorch.web.transcripts import latest
 from gitops.files import remove_tree
 from tests.support.engines import CLAUDE_CODE, CODEX, OPENCODE
 from tests.support.replies import OVERLOADED, call, say

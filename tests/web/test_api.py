@@ -116,3 +116,24 @@ def test_schemathesis_finds_no_server_error(morning, site, tmp_path):
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout[-6000:]
     assert morning.project.tasks.count() > 3  # so it got past authentication and validation
+
+
+def test_every_route_has_a_summary_and_every_error_is_json(shop):
+    shop.load("a")
+    client, root = shop.client(shop.owner), f"/api/projects/{shop.slug}"
+    paths = client.get("/api/schema").json()["paths"]
+    assert all(route["summary"] for methods in paths.values() for route in methods.values())
+    answers = [
+        client.get("/api/nothing"),
+        client.post(f"{root}/tasks/a/unknown"),
+        client.delete(f"{root}/tasks"),
+        client.post(f"{root}/tasks", {"title": "x" * 3_000_000}, "application/json"),
+        client.get(f"{root}/tasks?" + "a=1&" * 2000),
+        client.post(f"{root}/remove", {"confirm": "yes"}, "application/json"),
+    ]
+    assert [answer.status_code for answer in answers] == [404, 404, 405, 413, 400, 400]
+    assert all(answer.json()["detail"] for answer in answers)
+    assert client.get(f"{root}/tasks/a/diff").json() == {"headSha": None, "diff": None}
+    stranger = shop.client(shop.member(None))
+    assert shop.slug in client.get("/api/projects").text
+    assert shop.slug not in stranger.get("/api/projects").text

@@ -1,11 +1,15 @@
 """Every route and admin action, for everyone."""
 
+import re
+
 from django.db import transaction
 from django.urls import resolve
 
 from devorch.admin import site
 from devorch.api.urls import PROJECT_ROUTES
-from devorch.models import Project
+from devorch.backlog import tasks
+from devorch.models import Event, Module, Project
+from devorch.review import pulls
 from devorch.web.urls import project_routes
 
 LADDER = ["anonymous", "outsider", "viewer", "developer", "maintainer"]
@@ -31,6 +35,15 @@ def table(shop):
         rows += [("maintainer", f"{root}/{path}", {}) for path in paths]
     for verb in ("activate", "pause", "resume"):
         rows += [("maintainer", f"{api}/execution/{verb}", {}), ("maintainer", f"{web}/{verb}", {})]
+    reads = ("tasks/stuck", "tasks/stuck/diff", "tasks/stuck/transcript", "pulls/1/diff")
+    rows += [("viewer", f"{api}/{path}", None) for path in reads]
+    recoveries = (
+        "tasks/asks/stop",
+        "tasks/for-api/take",
+        "tasks/stuck/done",
+        "tasks/dropped/reopen",
+    )
+    rows += [("maintainer", f"{api}/{path}", {}) for path in (*recoveries, "pulls/2/reopen")]
     head = shop.project.pulls.get(number=1).head_sha
     return [
         *rows,
@@ -44,6 +57,7 @@ def table(shop):
         ("maintainer", f"{web}/modules/app/parallelize", {}),
         ("maintainer", f"{api}/pulls/1/request-changes", {"feedback": "More."}),
         ("maintainer", f"{web}/pulls/1/request-changes", {"note": "More."}),
+        ("maintainer", f"{api}/remove", {"confirm": shop.slug}),
     ]
 
 
@@ -69,19 +83,36 @@ def post(shop, client, path, body):
     """Returns the status, and whether anything changed. Then undoes it."""
 
     def state():
-        return shop.project.events.count(), list(shop.project.modules.values("removed"))
+        events, modules = (m.objects.filter(project__slug=shop.slug) for m in (Event, Module))
+        return events.count(), list(modules.values("removed"))
 
+    json = {"content_type": "application/json"} if path.startswith("/api") else {}
+    if re.search(r"/take$|pulls/\d+/reopen$", path):
+        before = state()
+        return client.post(path, body, **json).status_code, state() != before
     with transaction.atomic():
         if "pause" not in path + str(body):  # so that activating and resuming change something
             Project.objects.filter(slug=shop.slug).update(state="paused")
         before = state()
-        json = {"content_type": "application/json"} if path.startswith("/api") else {}
         outcome = client.post(path, body, **json).status_code, state() != before
         transaction.set_rollback(True)
     return outcome
 
 
+def add_what_can_be_recovered(shop):
+    """What runs git cannot be undone, so the API and the pages each get a task and a PR."""
+    project = shop.project
+    tasks.cancel(shop.owner, tasks.add_task(shop.owner, project, "dropped"))
+    for number, side in ((2, "api"), (3, "web")):
+        tasks.add_task(shop.owner, project, f"for-{side}")
+        pull = shop.pull("review")
+        pull.pk, pull.number, pull.task = None, number, tasks.add_task(shop.owner, project, "shut")
+        pull.save()
+        pulls.close(shop.owner, pull)
+
+
 def test_every_route_and_admin_action_for_every_role(morning):
+    add_what_can_be_recovered(morning)
     rows, admin_rows = table(morning), admin_table(morning)
     assert len({resolve(path).route for _, path, _ in rows}) == len(PROJECT_ROUTES) + len(
         project_routes

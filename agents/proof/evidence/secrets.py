@@ -6,20 +6,16 @@ from collections.abc import Iterator
 from agents.keys import keys_in, without_keys
 from agents.proof.candidate import Candidate
 from agents.proof.verdict import Proof, Refusal
-from agents.text import bullets, printable
+from agents.text import Masker, bullets, printable
 from gitops.contents import changed_files, holds
+from gitops.workspace import Workspace
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
-    places = []
-    for path, before, after in changed_files(
-        candidate.workspace, candidate.base.commit, candidate.tree
-    ):
-        name, content = printable(without_keys(candidate.mask(path))), os.fsdecode(after)
-        places += [f"{name}: its name holds {kind}" for kind, _ in _new(candidate, path, b"")]
-        for kind, secret in _new(candidate, content, before):
-            line = content.count("\n", 0, content.index(secret)) + 1
-            places.append(f"{name}:{line}: {kind}")
+    also_pushed = [candidate.incoming.commit] if candidate.incoming else []
+    places = places_of_secrets(
+        candidate.workspace, candidate.mask, candidate.base.commit, candidate.tree, *also_pushed
+    )
     if not places:
         return proof
     return Refusal(
@@ -30,11 +26,24 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     )
 
 
-def _new(candidate: Candidate, text: str, before: bytes) -> Iterator[tuple[str, str]]:
-    found = {s: "a value that devorch masks" for s in candidate.mask.secrets if s in text}
-    found |= {key: kind for kind, key in keys_in(text)}
-    pushed = [each.commit for each in (candidate.base, candidate.incoming) if each]
-    for secret, kind in found.items():
-        raw = os.fsencode(secret)
-        if raw not in before and not any(holds(candidate.workspace, c, raw) for c in pushed):
-            yield kind, secret
+def places_of_secrets(
+    workspace: Workspace, mask: Masker, base: str, tree: str, *also_pushed: str
+) -> list[str]:
+    def new_in(text: str, before: bytes) -> Iterator[tuple[str, str]]:
+        found = {secret: "a value that devorch masks" for secret in mask.secrets if secret in text}
+        found |= {key: kind for kind, key in keys_in(text)}
+        for secret, kind in found.items():
+            raw = os.fsencode(secret)
+            if raw not in before and not any(
+                holds(workspace, c, raw) for c in (base, *also_pushed)
+            ):
+                yield kind, secret
+
+    places = []
+    for path, before, after in changed_files(workspace, base, tree):
+        name, content = printable(without_keys(mask(path))), os.fsdecode(after)
+        places += [f"{name}: its name holds {kind}" for kind, _ in new_in(path, b"")]
+        for kind, secret in new_in(content, before):
+            line = content.count("\n", 0, content.index(secret)) + 1
+            places.append(f"{name}:{line}: {kind}")
+    return places

@@ -4,8 +4,9 @@ from django.db import transaction
 from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
 from devorch.backlog.tasks import add_task
+from devorch.errors import BadInput
 from devorch.management import base
-from devorch.management.backlog_file import nearest_file, warn_if_not_loaded
+from devorch.management.backlog_file import nearest_file, project_in_file, warn_if_not_loaded
 from devorch.models import Project
 
 FIELDS = ("description", "module", "story", "key", "priority", "depends_on", "acceptance")
@@ -15,7 +16,7 @@ class Command(base.Command):
     help = "Adds one task."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("project")
+        base.add_project(parser)
         parser.add_argument("title")
         parser.add_argument("--description", default="")
         parser.add_argument(
@@ -27,7 +28,9 @@ class Command(base.Command):
         parser.add_argument("--priority", type=int, default=0, help="Higher goes first.")
         parser.add_argument("--depends-on", action="append", default=[], metavar="KEY")
 
-    def handle(self, project: str, title: str, **options: base.Options) -> None:
+    def handle(self, project: str | None, title: str, **options: base.Options) -> None:
+        if project is None and title == (project := project_in_file()):
+            raise BadInput(f'Give the task a title: devorch add {project} "What to do"')
         # Straight after `init`, the project is in the file here and not yet in the database.
         file = nearest_file()
         is_new = file.exists() and not Project.objects.filter(slug=project).exists()

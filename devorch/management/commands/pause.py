@@ -8,8 +8,8 @@ class Command(base.Command):
     help = "Stops claims, and stops each run at its next turn."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("project")
+        base.add_project(parser)
 
-    def handle(self, project: str, **options: base.Options) -> None:
-        pause(self.operator, self.project(project))
-        self.say(f"Paused {project}.")
+    def handle(self, project: str | None, **options: base.Options) -> None:
+        pause(self.operator, found := self.project(project))
+        self.say(f"Paused {found}.")

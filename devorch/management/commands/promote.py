@@ -14,9 +14,9 @@ class Command(base.Command):
     help = "Opens one PR from the integration branch into the default branch."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("project")
+        base.add_project(parser)
 
-    def handle(self, project: str, **options: base.Options) -> None:
+    def handle(self, project: str | None, **options: base.Options) -> None:
         warn_if_not_loaded(self.operator)
         found = self.project(project)
         if warning := lag_warning(found.repo, found.default_branch):

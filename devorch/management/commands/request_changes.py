@@ -8,12 +8,14 @@ class Command(base.Command):
     help = "Sends a PR back to its agent, with feedback and a new allowance."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("project")
+        base.add_project(parser)
         parser.add_argument("number", type=int, metavar="PR_NUMBER")
         parser.add_argument("feedback")
         base.add_budget(parser, "What it may spend from now on. Default: the agent's task budget.")
 
-    def handle(self, project: str, number: int, feedback: str, **options: base.Options) -> None:
+    def handle(
+        self, project: str | None, number: int, feedback: str, **options: base.Options
+    ) -> None:
         pull = find_pull(self.project(project), number)
         request_changes(self.operator, pull, feedback, options["budget"])
         allowance = base.allowance(options["budget"])

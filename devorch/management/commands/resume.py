@@ -8,8 +8,8 @@ class Command(base.Command):
     help = "Resumes a paused project, and its paused agents."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("project")
+        base.add_project(parser)
 
-    def handle(self, project: str, **options: base.Options) -> None:
-        resume(self.operator, self.project(project))
-        self.say(f"Resumed {project}. {base.GOES_ON}")
+    def handle(self, project: str | None, **options: base.Options) -> None:
+        resume(self.operator, found := self.project(project))
+        self.say(f"Resumed {found}. {base.GOES_ON}")

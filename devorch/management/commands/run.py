@@ -10,11 +10,11 @@ from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
 from devorch.celery import LONG
 from devorch.errors import BadInput
-from devorch.execution import readiness
+from devorch.execution import focus, readiness
 from devorch.execution.activation import activate
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
-from devorch.models import Agent, Hold, Project
+from devorch.models import Agent, Hold, Project, Task
 from devorch.operations import summary
 from devorch.operations.services import running_roles
 from devorch.operations.watching import can_move, check_broker, watching
@@ -33,6 +33,8 @@ class Command(base.Command):
         parser.add_argument("--impl", choices=Agent.Impl.values, help="Stays until given again.")
         base.add_budget(parser, "What each task may cost. Stays until it is set again.")
         parser.add_argument("--agents", type=int, default=1, metavar="N", help="For each module.")
+        about = "Work only on this task. May be repeated."
+        parser.add_argument("--task", action="append", default=[], metavar="KEY", help=about)
         parser.add_argument("--json", action="store_true")
 
     def handle(self, file: Path, **options: base.Options) -> None:
@@ -44,6 +46,7 @@ class Command(base.Command):
         with transaction.atomic():  # a missing key must leave nothing behind
             changes = load(self.operator, plan)
             project = changes.project
+            focus.choose(project, options["task"])
             activate(
                 self.operator,
                 project,
@@ -72,19 +75,25 @@ class Command(base.Command):
         project.refresh_from_db()
         look_at_repository(project)
         try:
-            with watching(project, with_agents=True) as watch, progress.live:
+            with (
+                focus.until_the_end(project),
+                watching(project, with_agents=True) as watch,
+                progress.live,
+            ):
                 watch.wait_until(is_over)
         except KeyboardInterrupt:
             out.print("Stopped. Nothing is lost: `devorch run` continues from here.")
             raise
+        # Before the status, which reads the project anew and so forgets that it had a focus.
+        report, status = summary.report(project, started), _exit_status(project)
         out.print()
         display.print_status(project, out)
         out.print()
-        for line in summary.report(project, started):
+        for line in report:
             out.print(sanitize(line))
         if options["json"]:
             display.print_json(project)
-        sys.exit(_exit_status(project))
+        sys.exit(status)
 
 
 def _exit_status(project: Project) -> int:
@@ -92,5 +101,11 @@ def _exit_status(project: Project) -> int:
     lost = project.holds.filter(cause=Hold.Cause.REPOSITORY, needs_person=True)
     if paused.filter(paused_for=Agent.Pause.SETUP).exists() or lost.exists():
         return 2
-    troubles = (project.tasks.blocked(), summary.stranded(project), paused, project.holds)
+    blocked = project.tasks.blocked().exclude(blocked_code=Task.TAKEN)
+    troubles = (
+        blocked.filter(is_chosen=True) if project.is_focused else blocked,
+        summary.stranded(project),
+        paused,
+        project.holds,
+    )
     return int(any(rows.exists() for rows in troubles))

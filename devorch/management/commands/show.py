@@ -1,24 +1,28 @@
 from django.core.management import CommandParser
 
+from agents.budget import dollars
+from agents.proof.findings import counted
 from devorch.backlog.tasks import find_task
+from devorch.celery import LONG
+from devorch.execution.waits import Waits
 from devorch.management import base
 from devorch.management.display import console
 from devorch.models import Hold, PullRequest, Task
+from devorch.operations.services import running_roles
 from devorch.operations.watching import watching
-from devorch.review.diffs import Diff, PushDiff
+from devorch.review.diffs import Diff, diff_so_far
 from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull
-from policy import ActionType
 
 
 class Command(base.Command):
-    help = "Prints a PR with its proof and diff, or a task with the diff that it waits to push."
+    help = "Prints a PR with its proof and diff, or a task with its runs and its diff so far."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("project")
+        base.add_project(parser)
         parser.add_argument("name", metavar="PR_NUMBER|TASK_KEY")
 
-    def handle(self, project: str, name: str, **options: base.Options) -> None:
+    def handle(self, project: str | None, name: str, **options: base.Options) -> None:
         if name.isdecimal():
             parts = _pull(find_pull(self.project(project), int(name)))
         else:
@@ -44,13 +48,25 @@ def _pull(pull: PullRequest) -> list[str]:
 
 
 def _task(task: Task) -> list[str]:
-    heading = f"{task} ({task.blocked_code or task.status}): {task.title}"
-    push = task.actions.pending().filter(type=ActionType.GIT_PUSH).first()
-    if push is None:
-        return [heading, "No push of it waits for approval."]
-    return [
-        heading,
-        f"{push.agent} asks to {push.description}: {push.rule}.",
-        PushDiff(push).abridged(),
-        f"→ devorch approve {push.pk}, or devorch deny {push.pk}",
+    waits_for = Waits(task.project, has_workers=LONG in running_roles()).of(task)
+    limit = "" if task.budget_micros is None else f" of {dollars(task.budget_micros)}"
+    facts = [
+        f"{task} ({task.state_in_words}): {task.title}",
+        *([f"It waits for {waits_for}."] if waits_for else []),
+        f"Module {task.module}. Spent {dollars(task.spent_micros)}{limit}.",
+        *(f"{pull} ({pull.state}): {pull.branch}" for pull in task.pulls.order_by("pk")),
     ]
+    runs = (
+        f"Run {run.pk} by {run.agent}: {run.outcome or f'at {run.step}'}, "
+        f"{counted(run.turns, 'turn')}, {dollars(run.spent_micros)}"
+        for run in task.runs.select_related("agent").order_by("pk")
+    )
+    blocked = task.blocked and f"{task.blocked_code}: {task.blocked_reason}\n{task.diagnosis}"
+    parts = ["\n".join(facts), task.description, "\n".join(runs), blocked or ""]
+    diff = diff_so_far(task)
+    parts.append(diff.abridged() if diff else "It has no saved work.")
+    for action in task.actions.pending().filter(pull=None):
+        wish = f"run:\n{action.command}" if action.command else f"{action.description}."
+        decide = f"→ devorch approve {action.pk}, or devorch deny {action.pk}"
+        parts.append(f"{action.agent} asks to {wish}\nWhy it waits: {action.rule}.\n{decide}")
+    return parts

@@ -10,10 +10,10 @@ class Command(base.Command):
     help = "Shows a project's agents, tasks and PRs, and what waits for a person."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("project")
+        base.add_project(parser)
         parser.add_argument("--json", action="store_true")
 
-    def handle(self, project: str, json: bool, **options: base.Options) -> None:
+    def handle(self, project: str | None, json: bool, **options: base.Options) -> None:
         found = self.project(project)
         if json:
             display.print_json(found)

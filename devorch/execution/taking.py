@@ -1,0 +1,95 @@
+"""Handing a task's work to a person, as a branch in their repository."""
+
+import shlex
+
+from django.contrib.auth.models import User
+
+from agents.proof.evidence.secrets import places_of_secrets
+from agents.text import bullets
+from devorch import lifecycle
+from devorch.accounts.roles import require
+from devorch.errors import Refused
+from devorch.execution.guard import guarded_paths
+from devorch.execution.recipes import masker_of, recipe_of
+from devorch.execution.rescue import latest_work
+from devorch.execution.workspaces import workspace_of
+from devorch.lifecycle import TaskBlocked
+from devorch.lifecycle.events import emit
+from devorch.models import Project, Task
+from devorch.runtime.database import release_connection
+from devorch.runtime.locks import project_lock
+from gitops import lfs
+from gitops.errors import GitError
+from gitops.names import free_branch
+from gitops.remote import Remote
+from gitops.workspace import Workspace
+from policy import Role
+
+WAY_ON = (
+    "Way on:\nFinish and merge it yourself, then say so with `devorch done`. Or commit on its "
+    "branch and unblock it, and its agent goes on from there."
+)
+
+
+def take(user: User, task: Task) -> str:
+    """Returns the branch. Taking it again gives the same one."""
+    project = task.project
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        task = lifecycle.lock_task(task)
+        if task.status == Task.Status.DONE:
+            raise Refused(f"{task} is done, so there is nothing to take.")
+        if not task.finished and task.blocked_code != Task.TAKEN:
+            why = TaskBlocked(Task.TAKEN, Task.Origin.POLICY, f"{user} took it over.", WAY_ON)
+            lifecycle.block(task, why, by=user)
+    try:
+        branch = _hand_over(task, workspace_of(project, release_connection))
+    except GitError as error:
+        raise Refused(f"{task} is stopped, but no branch could be made. {error}") from error
+    if branch != task.branch:
+        with project_lock(project):
+            if not task.pulls.filter(state="open").exists():
+                lifecycle.update_task(task, branch=branch)
+            emit(
+                project, "task.taken", f"The work on {task} is on {branch}.", task=task, actor=user
+            )
+    return branch
+
+
+def _hand_over(task: Task, workspace: Workspace) -> str:
+    """Into the user's checkout where there is one, so that nothing unproven reaches a forge."""
+    project, shared = task.project, workspace.remote.branches()
+    destination = Remote(project.checkout, workspace.git) if project.checkout else workspace.remote
+    heads, run = destination.branches().heads, latest_work(task, workspace)
+    tip = heads.get(task.branch, "")
+    if tip:
+        destination.fetch(f"+refs/heads/{task.branch}:refs/devorch/taken")
+    if run is None:
+        work = tip or workspace.fetch(project.base, shared.tip(project.base))
+    else:
+        work = run.snapshot
+    if tip and workspace.contains(tip, work):
+        return task.branch
+    if run:
+        _check_fit_to_push(project, workspace, run.base_commit, work)
+        if destination.location == project.repo:
+            lfs.push(workspace, run.base_commit, work)
+    if task.branch and (not tip or workspace.contains(work, tip)):
+        destination.push(work, task.branch, expected=tip)
+        return task.branch
+    branch = free_branch(task.key, {*heads, *shared.heads})
+    destination.push(work, branch, expected="")
+    return branch
+
+
+def _check_fit_to_push(project: Project, workspace: Workspace, base: str, work: str) -> None:
+    problems = places_of_secrets(workspace, masker_of(recipe_of(project)), base, work)
+    if not project.checkout:
+        paths = guarded_paths(project, workspace, base, work)
+        problems += [f"{path}: a push could run it" for path in sorted(paths)]
+    if problems:
+        fetch = shlex.join(["git", "fetch", str(workspace.git_dir), work])
+        raise Refused(
+            f"The task is stopped, but its work is not pushed:\n{bullets(problems)}\n"
+            f"On devorch's machine, `{fetch}` brings it as FETCH_HEAD."
+        )

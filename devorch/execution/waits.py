@@ -1,0 +1,102 @@
+"""What an idle task waits for, in words that follow "It waits for"."""
+
+from functools import cached_property
+
+from devorch.execution import holds
+from devorch.models import Action, Agent, Hold, Project, Run, Task
+
+NAMED = 5
+
+
+class Waits:
+    """For any number of a project's tasks, in a fixed number of queries if they are prefetched."""
+
+    def __init__(self, project: Project, has_workers: bool = True) -> None:
+        self._project, self._has_workers = project, has_workers
+
+    def of(self, task: Task) -> str | None:
+        """None if it is finished, or at work."""
+        match task.status:
+            case Task.Status.TODO if task.blocked_code == Task.TAKEN:
+                return "the person who took it"
+            case Task.Status.TODO if task.blocked:
+                return "a maintainer to unblock it"
+            case Task.Status.TODO:
+                return self._backlog(task) or self._execution() or self._an_agent(task)
+            case Task.Status.IN_PROGRESS:
+                return self._in_mid_run(task)
+            case Task.Status.IN_REVIEW:
+                return self._merge(task)
+        return None
+
+    def _backlog(self, task: Task) -> str | None:
+        if task.story and task.story.status == "draft":
+            return f"its story, {task.story}, which is a draft"
+        unmet = [str(other) for other in task.depends_on.all() if other.status != Task.Status.DONE]
+        more = f" and {len(unmet) - NAMED:,} more" if unmet[NAMED:] else ""
+        return f"the merge of {', '.join(unmet[:NAMED])}{more}" if unmet else None
+
+    def _execution(self) -> str | None:
+        if self._project.state == Project.State.INACTIVE:
+            return "execution to be activated"
+        return "the project to be resumed" if self._project.state == Project.State.PAUSED else None
+
+    def _an_agent(self, task: Task) -> str:
+        team = [agent for agent in self._agents if agent.module_id == task.module_id]
+        if not team:
+            return f"an agent: its module, {task.module}, has none"
+        if self._project.claims_held_for:
+            return "free disk space"
+        if all(agent.status == Agent.Status.PAUSED for agent in team):
+            return _pause_of(team[0])
+        model = task.module.model or self._project.model
+        if hold := holds.covering(self._holds, team[0], model, None):
+            return _hold(hold)
+        if self._project.has_focus and not task.is_chosen:
+            return "the end of `devorch run --task`"
+        return self._a_worker() or "a free agent"
+
+    def _in_mid_run(self, task: Task) -> str | None:
+        action, run = self._actions.get(task.pk), self._runs.get(task.pk)
+        if action and action.status == Action.Status.PENDING:
+            return f"approval to {action.description}"
+        if run and run.agent.status == Agent.Status.PAUSED:
+            return _pause_of(run.agent)
+        return self._execution() or self._a_worker()
+
+    def _merge(self, task: Task) -> str:
+        action = self._actions.get(task.pk)
+        if action is None or action.status == Action.Status.PENDING:
+            return f"a review of {action.pull if action else 'its PR'}"
+        if lost := [hold for hold in self._holds if hold.cause == Hold.Cause.REPOSITORY]:
+            return _hold(lost[0])
+        trouble = action.result.partition("\n")[0][:200] if action.put_off_at else ""
+        return self._a_worker() or "the merge queue" + (f". {trouble}" if trouble else "")
+
+    def _a_worker(self) -> str | None:
+        return None if self._has_workers else "`devorch run` or `devorch up`"
+
+    @cached_property
+    def _agents(self) -> list[Agent]:
+        return list(self._project.agents.exclude(status=Agent.Status.RETIRED).order_by("pk"))
+
+    @cached_property
+    def _holds(self) -> list[Hold]:
+        return list(self._project.holds.all())
+
+    @cached_property
+    def _runs(self) -> dict[int, Run]:
+        return {run.task_id: run for run in self._project.runs.live().select_related("agent")}
+
+    @cached_property
+    def _actions(self) -> dict[int | None, Action]:
+        actions = self._project.actions.open().select_related("pull")
+        return {action.task_id: action for action in actions.defer("pull__body").order_by("pk")}
+
+
+def _pause_of(agent: Agent) -> str:
+    return _hold(agent.hold) if agent.hold else f"{agent} to be resumed"
+
+
+def _hold(hold: Hold) -> str:
+    return f"the end of a hold: {hold.get_cause_display().lower()}"

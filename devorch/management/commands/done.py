@@ -1,0 +1,16 @@
+from django.core.management import CommandParser
+
+from devorch.backlog.tasks import find_task, mark_done
+from devorch.management import base
+
+
+class Command(base.Command):
+    help = "Says that a person finished a task. Its dependents go on."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        base.add_project(parser)
+        parser.add_argument("task_key")
+
+    def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
+        task = mark_done(self.operator, find_task(self.project(project), task_key))
+        self.say(f"{task} is done.")

@@ -1,0 +1,20 @@
+from django.core.management import CommandParser
+
+from devorch.backlog.tasks import find_task
+from devorch.execution.taking import take
+from devorch.management import base
+
+
+class Command(base.Command):
+    help = "Stops a task and puts its work on a branch, whose name it prints last."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        base.add_project(parser)
+        parser.add_argument("task_key")
+
+    def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
+        task = find_task(self.project(project), task_key)
+        branch, which = take(self.operator, task), f"{task.project} {task}"
+        self.say(f"{task} is yours. End with `devorch done {which}`, or hand it back with unblock.")
+        self.say(f"Its work is in {task.project.checkout or task.project.repo}, on the branch:")
+        self.say(branch)

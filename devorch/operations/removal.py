@@ -1,0 +1,31 @@
+"""Removing a project with all its data. The user's repository is left alone."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from devorch import lifecycle
+from devorch.accounts.roles import require
+from devorch.models import Project
+from devorch.runtime.locks import project_lock
+from gitops.files import remove_tree, try_lock
+from policy import Role
+
+PATIENCE_SECONDS = 20
+
+
+def remove_project(user: User, project: Project) -> None:
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        lifecycle.supersede(project.actions.all())  # which refuses while a merge is being pushed
+        is_entrant = project.evaluations.exists()
+        Project.objects.filter(pk=project.pk).delete()  # which ends every lease
+    root = project.workspace_root
+    for lock in root.glob(".locks/*"):
+        with try_lock(lock, PATIENCE_SECONDS):  # its worker has ended its command
+            pass
+    is_ours = is_entrant and Path(project.repo).is_relative_to(settings.HOME / "evaluations")
+    folders = [root, Path(project.repo)] if is_ours else [root]
+    transaction.on_commit(lambda: remove_tree(*folders))
