@@ -93,4 +93,5 @@ OPENCODE = Program(
     apis=("anthropic", "openai-chat", "openai-responses"),
     efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     launch=launch,
+    helpers=("rg",),
 )

@@ -67,6 +67,8 @@ class Program:
     apis: tuple[Api, ...]
     efforts: tuple[str, ...]
     launch: Callable[[Start], Launch]
+    helpers: tuple[str, ...] = ()
+    """Programs that some of its tools need, and that it cannot download in the sandbox."""
     allowing: Callable[[str, Choices], Json] = lambda command, choices: {}
     """What the hook prints for a command that may run."""
     read_result: Callable[[str, bool], tuple[str, bool]] = lambda text, is_error: (text, is_error)

@@ -162,8 +162,12 @@ class Doctor:
 
         program, version = PROGRAMS[pairing.engine], try_pairing(self.project, pairing)
         found = f"{program.name} {version} starts in the sandbox, and asks for {pairing.model}"
+        missing = (name for name in program.helpers if not shutil.which(name))
+        notes = [f"Some of its tools fail until `{name}` is on PATH." for name in missing]
         if version != program.tested_version:
-            raise Caution(f"{found}. devorch was tested with {program.tested_version}.")
+            notes.append(f"devorch was tested with {program.tested_version}.")
+        if notes:
+            raise Caution(" ".join([f"{found}.", *notes]))
         return found
 
     def _forge(self) -> str:

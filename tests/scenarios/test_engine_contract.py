@@ -5,10 +5,10 @@ import shlex
 from urllib.parse import urlsplit
 
 import pytest
-from devorch.web.transcripts import call_in_flight, latest
 
 from devorch.actions.approvals import approve
 from devorch.execution.cleanup import clean_up
+from devorch.execution.transcripts import call_in_flight, latest
 from tests.support.engines import BUILTIN, CODEX, OUTSIDE
 from tests.support.replies import say
 from tests.support.servers import API_KEY, OPENAI_KEY

@@ -6,13 +6,13 @@ import threading
 from dataclasses import replace
 
 import pytest
-from devorch.web.transcripts import latest
 
 from agents.proof.verdict import read_proof
 from devorch.actions.approvals import approve, deny
 from devorch.backlog.tasks import cancel, unblock
 from devorch.errors import BadInput
 from devorch.execution.activation import pause, resume
+from devorch.execution.transcripts import latest
 from devorch.models import Project
 from devorch.review.pulls import request_changes
 from gitops.files import remove_tree
@@ -73,13 +73,14 @@ def test_sub_agents_side_by_side_pass_the_hook_and_show_in_the_transcript(shop, 
             key, engine.sh(f"echo > {key}.txt") + engine.sh("curl x"), say(f"Wrote {key}.")
         )
     x, y = (call("Agent", description="Help", prompt=f"# Task {key}: go") for key in "xy")
-    model.script("a", x + y, say("Both are written."))
+    search = call("Grep", pattern="shop") + call("Glob", pattern="*.md")
+    model.script("a", search + x + y, say("Both are written."))
     shop.run("a", **engine.settings, permissions={"deny": ["Terminal(curl)"]})
 
     assert {"x.txt", "y.txt"} <= shop.repo.files(shop.pull("a").branch)
     assert shop.project.actions.filter(status="denied").count() == 2
     tools = [tool for tool, _ in calls_in(shop, "a")]
-    assert sorted(tools) == ["Agent"] * 2 + ["Bash"] * 4 + ["report_done"]
+    assert sorted(tools) == ["Agent"] * 2 + ["Bash"] * 4 + ["Glob", "Grep", "report_done"]
 
 
 def test_a_pause_an_outage_and_a_lost_session_and_then_a_cancel(shop, model):
@@ -188,4 +189,5 @@ def test_init_and_doctor_with_an_engine(devorch, repo, model, tmp_path):
     devorch("add", "shop", "Say hello")
     ran = devorch("run", status=2, PATH=path)
     assert "Work is held. The engine codex did not call devorch's hook" in ran.stdout
-    assert ("say-hello: held" in ran.stdout, model.requests) == (True, [])
+    assert [agent["status"] for agent in devorch.status()["agents"]] == ["paused"]
+    assert ("Blocked" in ran.stdout, model.requests) == (False, [])

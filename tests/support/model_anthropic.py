@@ -84,7 +84,9 @@ class MessagesPrompt:
             blocks = blocks_of(message["content"])
             check(blocks, "A message must have content.")
             answered = [block.get("tool_use_id") for block in blocks]
-            check(answered[: len(asked)] == asked, "Each tool_use needs its tool_result first.")
+            check(
+                {*answered[: len(asked)]} == {*asked}, "Each tool_use needs its tool_result first."
+            )
             check(not any(answered[len(asked) :]), "A tool_result has no tool_use.")
             asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
 
