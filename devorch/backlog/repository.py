@@ -31,9 +31,10 @@ def find_repository(
     token = token_for(location, forge) if forge else None
     try:
         branches = Remote(location, token.equip(Git()) if token else Git()).branches()
-    except GitError:
+    except GitError as error:
         if forge:
             access_to(forge)  # a missing token is the likelier cause, and this names it
+            raise GitError(f"{error}\nCheck the address and the token for {forge}.") from None
         raise
     return Repository(location, str(checkout or ""), branches)
 

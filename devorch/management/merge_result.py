@@ -2,6 +2,7 @@
 
 from devorch.errors import Refused
 from devorch.execution import holds
+from devorch.management.display import console
 from devorch.models import Action, Hold, PullRequest, Task
 from devorch.operations.watching import watching
 from devorch.review.merged_branches import delete_merged_branches
@@ -26,8 +27,20 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
         for hold in unreachable.all():  # it may have been mended since it was last tried
             holds.lift(hold)
     lasting = unreachable.filter(needs_person=True)
+    told: set[str] = set()
+
+    def is_over() -> bool:
+        """A forge can keep a merge waiting for hours, so say what for."""
+        put_off = ours.open().exclude(put_off_at=None).values_list("pull__number", "result")
+        reasons = {f"PR #{number}: {result}" for number, result in put_off}
+        reasons |= set(unreachable.filter(needs_person=False).values_list("reason", flat=True))
+        for reason in sorted(reasons - told):
+            console(stderr=True).print(reason)
+        told.update(reasons)
+        return not ours.open().exists() or lasting.exists()
+
     with watching(project, with_agents=False) as watch:
-        watch.wait_until(lambda: not ours.open().exists() or lasting.exists())
+        watch.wait_until(is_over)
     delete_merged_branches(project)
     held, merged, failures = lasting.first(), [], []
     for action in ours.select_related("pull__task").order_by("pk"):

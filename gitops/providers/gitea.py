@@ -13,7 +13,13 @@ from gitops.providers.rest import Cache, Refusal, RestApi, Server
 from gitops.workspace import Workspace
 
 EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # which Actions adds to a job's name
-WORTH_WAITING = ("try again later", "status check", "approvals", "official review requests")
+WORTH_WAITING = (
+    "try again later",
+    "status check",
+    "approvals",
+    "requested changes",
+    "official review requests",
+)
 WRITE = ("write", "admin", "owner")
 
 

@@ -1,8 +1,10 @@
 """A PR is looked after until it merges, on GitHub's stand-in and on a real Gitea."""
 
+import pytest
 from rich.console import Console
 
 from devorch.actions.approvals import approve
+from devorch.errors import BadInput
 from devorch.lifecycle.tasks import MAX_CORRECTIONS
 from devorch.management.display import print_status
 from devorch.review.polling import poll
@@ -69,6 +71,15 @@ def test_an_issue_becomes_a_pr_is_corrected_twice_and_is_closed_by_the_merge(sho
     assert (shop.repo.branches(), shop.repo.files()) == ({"main"}, {"README.md"})
     told = "".join(request.text for request in model.requests) + shop.processes.log.read_text()
     assert not any(secret in told for secret in (GITHUB_TOKEN, GITEA_TOKEN, "[masked secret]"))
+
+
+def test_a_project_has_one_forge_and_a_repository_that_it_can_reach(shop, github):
+    with pytest.raises(BadInput, match="one forge: github or gitea"):
+        shop.load(**github.setting, gitea={"repo": "acme/shop"})
+    with pytest.raises(BadInput, match="must be owner/name"):
+        shop.load(gitea={"repo": "../admin"})
+    with pytest.raises(BadInput, match="Check the address and the token for GitHub"):
+        shop.load(**github.setting, repo=f"{github.url}/acme/other.git")
 
 
 def test_a_failed_check_stops_an_approved_merge_and_corrections_are_bounded(shop, github, model):

@@ -42,6 +42,18 @@ def test_a_tool_of_pre_commit_is_installed_at_its_pinned_version(repo):
     assert (list(spec.checks), spec.format) == (["lint"], ".venv/bin/ruff format .")
 
 
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("--exclude=build", "--exclude=build --extend-exclude=.venv"),
+        ("--extend-exclude=build", "--extend-exclude=.venv,build"),
+    ],
+)
+def test_flake8_leaves_out_the_virtual_environment_whatever_else_it_does(repo, option, expected):
+    files = {"setup.py": "", "requirements.txt": "flake8\n", WORKFLOW: f"- run: flake8 {option}\n"}
+    assert proposed(repo, files).checks == {"flake8": f".venv/bin/flake8 {expected}"}
+
+
 def test_a_tool_that_nothing_installs_is_left_as_a_comment(repo):
     assert proposed(repo, {"pyproject.toml": "[tool.mypy]\nstrict = true\n"}).checks == {}
     assert "#   types: .venv/bin/mypy ." in (repo.path / "devorch.yaml").read_text()

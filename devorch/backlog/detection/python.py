@@ -155,8 +155,9 @@ def _tools(project: Project, wanted: Wanted) -> tuple[dict[str, str], str, dict[
     possible: dict[str, str] = {}
     for name, tool, command in candidates:
         if project.uses(tool):
-            if tool == "flake8" and "exclude" not in command:
-                command += " --extend-exclude=.venv"
+            if tool == "flake8" and ".venv" not in command:  # which it would lint too
+                command, extended = re.subn(r"--extend-exclude[= ]", r"\g<0>.venv,", command)
+                command += "" if extended else " --extend-exclude=.venv"
             (checks if wanted.add_tool(tool, project) else possible)[name] = f".venv/bin/{command}"
     formats_with_ruff = (
         "id: ruff-format" in project.hooks
