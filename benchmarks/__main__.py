@@ -10,6 +10,8 @@ for benchmark in (
     "engines",
     "noop",
     "merges",
+    "backlog",
+    "startup",
     "fleet",
     "scale",
     "scale --team",

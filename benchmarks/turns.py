@@ -77,7 +77,7 @@ if __name__ == "__main__":
         f"{mine:.1f} ms",
         f"mini-swe-agent: {baseline:.1f} ms",
         mine / baseline,
-        at_most=1,
+        at_most=0.85,
     )
     shares = f"{cache_share(ours):.1%}; {resumed:.1%} across an approval and a restart"
     report(

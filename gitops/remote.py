@@ -121,6 +121,13 @@ class Remote:
         return not Path(self.local("rev-parse", "--absolute-git-dir").text, "commondir").exists()
 
     def branches(self) -> Branches:
+        listed = self.listing()
+        if self.checkout or listed.default not in listed.heads:
+            return Branches(listed.heads, self._likely_default(listed.heads, listed.default), True)
+        return listed
+
+    def listing(self) -> Branches:
+        """For when only the heads matter. Its `default` is whatever HEAD names."""
         listing = self.git(
             "ls-remote", "--symref", "--", self.location, "HEAD", "refs/heads/*", as_user=True
         )
@@ -131,8 +138,6 @@ class Remote:
                 default = value.removeprefix("ref: refs/heads/")
             elif ref.startswith("refs/heads/") and not value.startswith("ref: "):
                 heads[ref.removeprefix("refs/heads/")] = value
-        if self.checkout or default not in heads:
-            return Branches(heads, self._likely_default(heads, checked_out=default), True)
         return Branches(heads, default)
 
     def _likely_default(self, heads: dict[str, str], checked_out: str) -> str:

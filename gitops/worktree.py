@@ -135,10 +135,15 @@ class Worktree:
         submodules.populate(self.workspace, tree, self.path, self.git_dir, origin)
 
     def _follow_attributes(self, base: str) -> None:
+        source = self._attributes / "commit"
+        if source.exists() and source.read_text() == base:
+            return
+        source.unlink(missing_ok=True)
         rules = attributes.rules_of(self.workspace.git, base)
         if rules != attributes.stored(self._attributes):
             (self.git_dir / "index").unlink(missing_ok=True)  # so that every file is written anew
             attributes.store(rules, self._attributes, self.workspace.git_dir)
+        source.write_text(base)
 
     def point_at(self, commit: str, branch: str) -> None:
         if branch:

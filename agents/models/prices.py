@@ -63,6 +63,7 @@ class Price:
     def __init__(self, model: str, stated: StatedModel) -> None:
         listed = _listing(model)
         self._has_been_fast = False  # the dearer mode, which a gateway can turn on unasked
+        self._last_quote: tuple[tuple[int, int, bool, bool], Quote] | None = None
         self.listed_window = listed.model.context_window if listed else None
         if stated.input is not None and stated.output is not None:
             read, write = stated.cache_read, stated.cache_write
@@ -117,6 +118,12 @@ class Price:
 
         An account can make one region its default, which only the reply reveals.
         """
+        terms = (prompt_tokens, max_tokens, long_cache, fast or self._has_been_fast)
+        if (last := self._last_quote) is None or last[0] != terms:  # each call is quoted twice
+            self._last_quote = last = (terms, self._quote(*terms))
+        return last[1]
+
+    def _quote(self, prompt_tokens: int, max_tokens: int, long_cache: bool, fast: bool) -> Quote:
         usage = Usage(
             input_tokens=prompt_tokens,
             cache_write_tokens=prompt_tokens,
@@ -129,7 +136,7 @@ class Price:
             Usage(input_tokens=prompt_tokens, cache_read_tokens=prompt_tokens)
         )
         prompt_price = max(price["input_price"] for price in (written, plain, read))
-        scale = MICROS * _surcharge(one_region=True, fast=fast or self._has_been_fast)
+        scale = MICROS * _surcharge(one_region=True, fast=fast)
         per_token = written["output_price"] * scale / max_tokens
         return Quote(math.ceil(prompt_price * scale), per_token, max_tokens)
 

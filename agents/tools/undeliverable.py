@@ -1,5 +1,6 @@
 """Tells the agent, as it makes them, of changes that no pull request can carry."""
 
+import shutil
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,12 +15,14 @@ SUBMODULE_ADVICE = (
     "outside it, or use report_blocked to say what it needs."
 )
 SIZE_ADVICE = "It cannot be delivered until it fits. Delete, shrink or git-ignore files."
+NOTICEABLE_BYTES = 512 * 1024
 
 
 @dataclass
 class Undeliverable:
     worktree: Worktree
     _told: set[str] = field(default_factory=set)
+    _free_at_last_look: int = 0
 
     @cached_property
     def _submodules(self) -> list[Submodule]:
@@ -47,12 +50,17 @@ class Undeliverable:
         return self._too_large() + self._in_submodules()
 
     def _too_large(self) -> str:
+        """A look costs as much as a small command, so it waits until the disk shows a change."""
+        free = shutil.disk_usage(self.worktree.path).free
+        if abs(free - self._free_at_last_look) < NOTICEABLE_BYTES:
+            return ""
         try:
             self.worktree.check_size()
         except ChangeTooLarge as error:
             return f"\n\nYour change is too large. {error} {SIZE_ADVICE}"
         except GitError:
             return ""  # report_done says so, if git still cannot read the files by then
+        self._free_at_last_look = free
         return ""
 
     def _in_submodules(self) -> str:

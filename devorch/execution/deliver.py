@@ -41,11 +41,13 @@ def commit_tree(ctx: RunContext) -> None:
 
 def push_commit(ctx: RunContext) -> None:
     run, workspace = ctx.run, ctx.workspace
-    base = workspace.fetch(run.target, workspace.remote.branches().tip(run.target))
+    branches = workspace.remote.listing()
+    tip = branches.tip(run.target)
+    base = tip if tip == run.base_commit else workspace.fetch(run.target, tip)
     if not workspace.contains(base, run.base_commit):
         _start_over(ctx)
         return
-    if trouble := troubles.branch_in_use(workspace, run.branch):
+    if run.branch in branches.heads and (trouble := troubles.branch_in_use(workspace, run.branch)):
         raise trouble
     caution = caution_about_push(run, workspace)
     request = Request(ActionType.GIT_PUSH, branch=run.branch, caution=caution)

@@ -190,14 +190,22 @@ def lost_role(agent: Agent) -> Trouble | None:
     return Trouble(Cause.ROLE, reason)
 
 
+def _role_trouble(run: Run) -> Trouble | None:
+    row = Agent.objects.filter(pk=run.agent_id)
+    # This runs before every step and model call, and most activators are superusers.
+    if all(row.values_list("activated_by__is_active", "activated_by__is_superuser").get()):
+        return None
+    agent = row.select_related("activated_by").get()
+    agent.project = run.project
+    return lost_role(agent)
+
+
 def stop_if_held(run: Run, model: str = "") -> Hold | None:
     """Raises Held or Trouble. Returns the outage whose trial a call of `model` may be, if any."""
     holds = list(Hold.objects.filter(project=run.project_id))
     if hold := covering(holds, run.agent, run.model, run):
         raise Held(hold)
-    agent = Agent.objects.select_related("activated_by").get(pk=run.agent_id)
-    agent.project = run.project
-    if trouble := lost_role(agent):
+    if trouble := _role_trouble(run):
         raise trouble
     subject = endpoint_subject(run.project, model or run.model)
     return next((hold for hold in holds if hold.on_trial and hold.subject == subject), None)

@@ -60,7 +60,7 @@ def _check_delivery(ctx: RunContext) -> None:
 def _choose_start(ctx: RunContext) -> None:
     """The fresh base, merged with whatever earlier runs pushed or saved."""
     run, task, workspace = ctx.run, ctx.task, ctx.workspace
-    branches = workspace.remote.branches()
+    branches = workspace.remote.listing()
     base = workspace.fetch(run.target, branches.tip(run.target))
     _check_dependencies(ctx, base)
     is_pushed = task.branch in branches.heads

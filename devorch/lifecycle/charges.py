@@ -4,11 +4,12 @@ from django.db.models import F, QuerySet
 
 from agents.budget import Bill
 from devorch.models import Charge, Project, Reservation, Run, Task
+from devorch.runtime.locks import lock_project_row
 
 
 def settle(run: Run, reservation_id: int, held: int, bill: Bill | None) -> None:
     """Turn a reservation into spending, once. With no bill, all of it counts as spent."""
-    _lock_project(run)
+    lock_project_row(run.project_id)
     was_open, _ = Reservation.objects.filter(pk=reservation_id).delete()
     if was_open:  # or else this is a repeat, after a commit whose answer was lost
         _spend(run, Run.objects.filter(pk=run.pk), held, bill)
@@ -16,7 +17,7 @@ def settle(run: Run, reservation_id: int, held: int, bill: Bill | None) -> None:
 
 def charge(run: Run, held: int, bill: Bill | None) -> None:
     """As `settle`, for a run from before reservations had rows: it holds only their sum."""
-    _lock_project(run)
+    lock_project_row(run.project_id)
     _spend(run, Run.objects.filter(pk=run.pk, held_micros=held), held, bill)
 
 
@@ -29,10 +30,6 @@ def forfeit(run: Run) -> None:
         held -= reservation.micros
     if held > 0:
         charge(run, held, None)
-
-
-def _lock_project(run: Run) -> None:
-    list(Project.objects.select_for_update(no_key=True).filter(pk=run.project_id).values("pk"))
 
 
 def _spend(run: Run, row: QuerySet[Run], held: int, bill: Bill | None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from devorch.models import Project
 
@@ -16,5 +16,10 @@ def project_lock(project: Project) -> Iterator[None]:
     never queue behind one another there. SQLite has one writer anyway.
     """
     with transaction.atomic():
-        list(Project.objects.select_for_update(no_key=True).filter(pk=project.pk).values("pk"))
+        lock_project_row(project.pk)
         yield
+
+
+def lock_project_row(project_id: int) -> None:
+    if connection.features.has_select_for_update:
+        list(Project.objects.select_for_update(no_key=True).filter(pk=project_id).values("pk"))

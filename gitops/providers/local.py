@@ -14,7 +14,7 @@ class LocalProvider:
         return Published()
 
     def inspect(self, pull: Pull) -> PullStatus:
-        branches = self.workspace.remote.branches()
+        branches = self.workspace.remote.listing()
         head = branches.heads.get(pull.branch, "")
         if head and head != pull.head:
             head = self.workspace.fetch(pull.branch, head)
