@@ -91,6 +91,7 @@ if public := ENV.public_url:
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = public.scheme == "https"
 # Cookies ignore ports, and users run their own Django projects on localhost too.
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "devorch_session", "devorch_csrf"
+CSRF_FAILURE_VIEW = "devorch.web.submissions.expired"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

@@ -6,13 +6,17 @@ import secrets
 from django.contrib.auth.models import User
 
 from devorch.models import ApiToken
+from devorch.runtime.masking import sanitize
 
 PREFIX_LENGTH = 14
 
 
-def issue_token(user: User) -> str:
+def issue_token(user: User, name: str = "") -> str:
     token = f"devorch_{secrets.token_hex(24)}"
-    ApiToken.objects.create(user=user, prefix=token[:PREFIX_LENGTH], digest=_digest(token))
+    name = " ".join(sanitize(name).split())[:100]
+    ApiToken.objects.create(
+        user=user, name=name, prefix=token[:PREFIX_LENGTH], digest=_digest(token)
+    )
     return token
 
 

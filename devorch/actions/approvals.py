@@ -21,9 +21,9 @@ def find_action(project: Project, number: int) -> Action:
     return action
 
 
-def approve(user: User, action: Action) -> Action:
+def approve(user: User, action: Action, note: str = "") -> Action:
     with project_lock(action.project):
-        _decide(user, action, approved=True)
+        _decide(user, action, approved=True, note=note)
         if action.queue_id:
             dispatch.send(Step.MERGE, action.queue_id)
         else:
@@ -43,9 +43,6 @@ def _check_not_forbidden(user: User, action: Action) -> None:
 def deny(user: User, action: Action, reason: str = "") -> Action:
     with project_lock(action.project):
         _decide(user, action, approved=False, note=reason)
-        if action.task and action.note.strip():
-            said = f"{user} denied the request to {action.description}: {action.note}"
-            action.task.notes.create(text=said)
         if action.pull:
             why = f"The merge was denied: {denial(action)}"
             lifecycle.reject_pull(action.pull, "merge_denied", why, user)
@@ -59,11 +56,13 @@ def deny(user: User, action: Action, reason: str = "") -> Action:
 def _decide(user: User, action: Action, *, approved: bool, note: str = "") -> None:
     require(user, action.project, ActionType(action.type).required_role)
     lifecycle.decide_action(action, user, approved=approved, note=note)
-    sentence = f"{user} {action.status} the request to {action.description}. {note}"
+    decision = f"{user} {action.status} the request to {action.description}"
+    if action.task and action.note.strip():
+        action.task.notes.create(text=f"{decision}: {action.note}")
     emit(
         action.project,
         f"action.{action.status}",
-        sentence,
+        f"{decision}. {note}",
         task=action.task,
         agent=action.agent,
         actor=user,

@@ -1,26 +1,14 @@
 """Form fields that hold the admin to the same rules as devorch.yaml."""
 
-from decimal import Decimal
 from typing import Any, ClassVar
 
 from django import forms
 from django.db.models import Model
-from pydantic import TypeAdapter, ValidationError
 
-from agents.budget import MICROS
 from devorch.admin.stale import EditsOnlyForm
-from devorch.backlog.schema import Dollars, Line, Spec, kind_of, plain_message, to_micros
-
-
-def checked(kind: Any, value: Any) -> Any:
-    try:
-        adapter = TypeAdapter(kind)
-        valid = adapter.validate_python(value)
-    except ValidationError as error:
-        raise forms.ValidationError(plain_message(error.errors()[0])) from None
-    # A structure is stored as JSON.
-    is_structure = isinstance(valid, dict | list | Spec)
-    return adapter.dump_python(valid, mode="json", exclude_none=True) if is_structure else valid
+from devorch.backlog.schema import Line, Spec, kind_of
+from devorch.forms import Money as Money
+from devorch.forms import checked
 
 
 class Checked(forms.CharField):
@@ -54,16 +42,6 @@ class Lines(forms.CharField):
             self.prepare_value(initial or []).split("\n")
             != (data or "").replace("\r", "").split("\n")
         )
-
-
-class Money(forms.Field):
-    """Typed in dollars, stored in micro-dollars."""
-
-    def prepare_value(self, value: Any) -> Any:
-        return f"{Decimal(value) / MICROS:f}" if isinstance(value, int) else value
-
-    def to_python(self, value: Any) -> int | None:
-        return to_micros(checked(Dollars, value)) if value else None
 
 
 def kinds_of(spec: type[Spec], *names: str) -> dict[str, Any]:

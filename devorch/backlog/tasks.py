@@ -13,7 +13,7 @@ from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Hold, Module, Project, Task
+from devorch.models import Agent, Hold, Module, Project, Story, Task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
@@ -36,6 +36,30 @@ def find_module(project: Project, name: str | None) -> Module:
         problem = f"There is no module {name}" if name else "Name a module"
         raise BadInput(f"{problem}. {project} has: {', '.join(sorted(modules)) or 'none'}.")
     return modules[name]
+
+
+def find_story(project: Project, key: str | None) -> Story | None:
+    story = project.stories.filter(key=key).first() if key else None
+    if key and not story:
+        raise BadInput(f"{project} has no story {key}.")
+    return story
+
+
+def find_dependencies(project: Project, keys: Sequence[str]) -> list[Task]:
+    found = list(project.tasks.filter(key__in=keys))
+    if unknown := set(keys) - {task.key for task in found}:
+        raise BadInput(f"{project} has no task {', '.join(sorted(unknown))} to depend on.")
+    return found
+
+
+def _module_of(story: Story | None) -> str | None:
+    """The one that it names, or else the one that all its tasks are in."""
+    if story is None:
+        return None
+    if story.module:
+        return story.module.name
+    names = story.tasks.values_list("module__name", flat=True).distinct()[:2]
+    return names[0] if len(names) == 1 else None
 
 
 def free_key(project: Project, stem: str) -> str:
@@ -71,19 +95,15 @@ def add_task(
     with project_lock(project):
         if spec.key and project.tasks.filter(key=spec.key).exists():
             raise Refused(f"{project} already has a task {spec.key}.")
-        parent = project.stories.filter(key=story).first() if story else None
-        if story and not parent:
-            raise BadInput(f"{project} has no story {story}.")
-        dependencies = list(project.tasks.filter(key__in=spec.depends_on))
-        if unknown := set(spec.depends_on) - {task.key for task in dependencies}:
-            raise BadInput(f"{project} has no task {', '.join(sorted(unknown))} to depend on.")
+        parent = find_story(project, story)
+        dependencies = find_dependencies(project, spec.depends_on)
         task = project.tasks.create(
             key=spec.key or free_key(project, derive_key(spec.title)),
             title=spec.title,
             description=spec.description,
             acceptance=spec.acceptance,
             priority=spec.priority,
-            module=find_module(project, module),
+            module=find_module(project, module or _module_of(parent)),
             story=parent,
         )
         task.depends_on.set(dependencies)

@@ -8,7 +8,7 @@ from devorch.accounts.roles import require
 from devorch.backlog import limits
 from devorch.backlog.keys import first_free
 from devorch.backlog.suggestions import suggest_parallelism
-from devorch.errors import Refused
+from devorch.errors import NotFound, Refused
 from devorch.execution import holds, readiness
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Autonomy, Hold, Module, Project
@@ -81,9 +81,33 @@ def resume(user: User, project: Project) -> None:
         holds.try_again_now(project)
         if lifecycle.resume_agents(project.agents.filter(hold=None)) or was_paused or was_held:
             emit(project, "execution.resumed", f"{user} resumed execution.", actor=user)
-        for run in project.runs.movable():
-            dispatch.continue_run(run)
-        dispatch.wake(project)
+        _go_on(project)
+
+
+def lift_pause(user: User, project: Project) -> None:
+    """Undoes `pause`, and no more: holds and agents that paused themselves stay as they are."""
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        if lifecycle.resume_project(project):
+            emit(project, "execution.resumed", f"{user} resumed execution.", actor=user)
+        _go_on(project)
+
+
+def resume_agent(user: User, agent: Agent) -> None:
+    """One that paused itself. A pause of the project stays."""
+    project = agent.project
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        if not lifecycle.resume_agents(project.agents.filter(pk=agent.pk, hold=None)):
+            raise Refused(f"{agent} has not paused itself, or was resumed already.")
+        emit(project, "execution.resumed", f"{user} resumed {agent}.", agent=agent, actor=user)
+        _go_on(project)
+
+
+def _go_on(project: Project) -> None:
+    for run in project.runs.movable():
+        dispatch.continue_run(run)
+    dispatch.wake(project)
 
 
 def try_again(user: User, project: Project) -> None:
@@ -123,10 +147,20 @@ def parallelize(user: User, module: Module) -> Agent:
     return agent
 
 
+def find_agent(project: Project, name: str) -> Agent:
+    agent = project.agents.filter(name=name).first() if name.isprintable() else None
+    if agent is None:
+        raise NotFound(f"{project} has no agent {name}.")
+    return agent
+
+
 def dismiss(user: User, agent: Agent) -> None:
     """Its task returns to the backlog with the work so far. Its worktree becomes an orphan."""
     require(user, agent.project, Role.MAINTAINER)
     with project_lock(agent.project):
+        agent.refresh_from_db()
+        if agent.status == Agent.Status.RETIRED:
+            raise Refused(f"{agent} is dismissed already.")
         lifecycle.retire_agents(Agent.objects.filter(pk=agent.pk))
         if run := agent.runs.live().first():
             lifecycle.requeue(lifecycle.lock_task(run.task))

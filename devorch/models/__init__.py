@@ -12,7 +12,7 @@ from devorch.models.execution import (
 )
 from devorch.models.feed import Event, Notification
 from devorch.models.hold import Hold
-from devorch.models.operations import ApiToken, Process, StepTime
+from devorch.models.operations import ApiToken, Process, StepTime, Submission
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
 
@@ -43,6 +43,7 @@ __all__ = [
     "Run",
     "StepTime",
     "Story",
+    "Submission",
     "Task",
     "TaskNote",
     "Trial",

@@ -14,6 +14,14 @@ class Story(Loaded):
     project = models.ForeignKey(Project, models.CASCADE, related_name="stories")
     key = models.CharField(max_length=64)
     title = models.TextField()
+    module = models.ForeignKey(
+        Module,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="stories",
+        help_text="For new tasks that name none.",
+    )
     status = models.CharField(choices=Status, default=Status.READY)
     functional = models.JSONField(default=list, blank=True)
     non_functional = models.JSONField(default=list, blank=True)

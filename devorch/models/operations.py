@@ -21,6 +21,7 @@ class ApiToken(models.Model):
     """Only its hash is kept. Deleting the row revokes it."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
+    name = models.CharField(max_length=100, blank=True)  # what it is for
     prefix = models.CharField(max_length=20)  # enough of it to recognise
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -30,6 +31,16 @@ class ApiToken(models.Model):
 
     def __str__(self) -> str:
         return f"{self.prefix}…"
+
+
+class Submission(models.Model):
+    """A form that was posted lately, so that the same post does nothing a second time."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.digest
 
 
 class StepTime(models.Model):

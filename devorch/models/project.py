@@ -187,6 +187,7 @@ class Module(Loaded):
         NONE = "none"
         OPEN = "open"
         ACCEPTED = "accepted"
+        DISMISSED = "dismissed"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="modules")
     name = models.SlugField(max_length=64)

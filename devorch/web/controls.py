@@ -1,48 +1,20 @@
-"""The buttons. Each calls one domain function and says what happened."""
-
-import functools
-import re
-from collections.abc import Callable
-from typing import Any
-
-from django.contrib import messages
-from django.http import HttpResponse
-from django.shortcuts import redirect
-from django.urls import reverse
-from django.views.decorators.http import require_POST
+"""The buttons for a project, its agents, their requests and their PRs."""
 
 from agents.budget import dollars
 from devorch.accounts.roles import require
 from devorch.actions import approvals
-from devorch.backlog import tasks
+from devorch.backlog import suggestions, tasks
 from devorch.backlog.schema import parse_dollars
-from devorch.errors import BadInput, Refused
-from devorch.execution import activation
+from devorch.errors import Refused
+from devorch.execution import activation, modules
 from devorch.models import Agent, Project
+from devorch.renamed import old_names_of
 from devorch.review import pulls
 from devorch.runtime.locks import project_lock
-from devorch.web.project_view import ProjectVisit, View, project_view
+from devorch.web.project_view import ProjectVisit, control
 from policy import Role
 
-
-def control(act: Callable[..., str]) -> View:
-    @require_POST
-    @project_view
-    @functools.wraps(act)
-    def view(visit: ProjectVisit, **route: Any) -> HttpResponse:
-        messages.success(visit.request, act(visit, **route))
-        home, back = reverse("execution", args=[visit.project]), _text(visit, "back")
-        return redirect(back if back.startswith(home) and back.isprintable() else home)
-
-    return view
-
-
-def _text(visit: ProjectVisit, name: str) -> str:
-    return visit.request.POST.get(name, "").strip()
-
-
-def _budget(visit: ProjectVisit) -> int | None:
-    return parse_dollars(amount) if (amount := _text(visit, "budget")) else None
+__getattr__ = old_names_of(__name__)
 
 
 def _edited_budget(project: Project, served: int, typed: int | None) -> int | None:
@@ -61,11 +33,11 @@ def _edited_budget(project: Project, served: int, typed: int | None) -> int | No
 
 @control
 def activate(visit: ProjectVisit) -> str:
-    project, budget = visit.project, _budget(visit)
+    project, budget = visit.project, visit.budget
     require(visit.user, project, Role.MAINTAINER)
     with project_lock(project):
         project.refresh_from_db()
-        if served := _text(visit, "served_budget"):
+        if served := visit.posted("served_budget"):
             budget = _edited_budget(project, parse_dollars(served), budget)
         activation.activate(visit.user, project, impl=Agent.Impl.REAL, task_budget_micros=budget)
     return "Execution is active."
@@ -79,7 +51,8 @@ def pause(visit: ProjectVisit) -> str:
 
 @control
 def resume(visit: ProjectVisit) -> str:
-    activation.resume(visit.user, visit.project)
+    act = activation.lift_pause if visit.posted("only") == "pause" else activation.resume
+    act(visit.user, visit.project)
     return "Resumed."
 
 
@@ -97,53 +70,72 @@ def take_over(visit: ProjectVisit) -> str:
 
 @control
 def parallelize(visit: ProjectVisit, name: str) -> str:
-    return f"Added {activation.parallelize(visit.user, tasks.find_module(visit.project, name))}."
+    """`agents` is how many the page showed, so that two who accept one suggestion add one."""
+    require(visit.user, visit.project, Role.MAINTAINER)
+    with project_lock(visit.project):
+        module = tasks.find_module(visit.project, name)
+        size = module.agents.exclude(status=Agent.Status.RETIRED).count()
+        if visit.posted("agents") not in ("", str(size)):
+            raise Refused(f"The agents of {module} changed meanwhile. It now has {size}.")
+        return f"Added {activation.parallelize(visit.user, module)}."
 
 
 @control
-def unblock(visit: ProjectVisit, key: str) -> str:
-    task = tasks.find_task(visit.project, key)
-    return f"Unblocked {tasks.unblock(visit.user, task, _text(visit, 'note'), _budget(visit))}."
+def dismiss_suggestion(visit: ProjectVisit, name: str) -> str:
+    suggestions.dismiss(visit.user, tasks.find_module(visit.project, name))
+    return f"Dismissed the suggestion for {name}."
 
 
 @control
-def cancel(visit: ProjectVisit, key: str) -> str:
-    return f"Cancelled {tasks.cancel(visit.user, tasks.find_task(visit.project, key))}."
+def restore_module(visit: ProjectVisit, name: str) -> str:
+    modules.restore(visit.user, visit.project, name)
+    return f"Restored {name}."
+
+
+@control
+def resume_agent(visit: ProjectVisit, name: str) -> str:
+    activation.resume_agent(visit.user, activation.find_agent(visit.project, name))
+    is_paused = visit.project.state == Project.State.PAUSED
+    return f"Resumed {name}." + (" The project is still paused." if is_paused else "")
+
+
+@control
+def dismiss_agent(visit: ProjectVisit, name: str) -> str:
+    activation.dismiss(visit.user, activation.find_agent(visit.project, name))
+    return f"Dismissed {name}."
 
 
 @control
 def approve(visit: ProjectVisit, number: int) -> str:
-    action = approvals.approve(visit.user, approvals.find_action(visit.project, number))
-    return f"Approved the request to {action.description}."
-
-
-@control
-def approve_pulls(visit: ProjectVisit) -> str:
-    """Each `pull` is a number and the head that the page showed."""
-    shown = (re.fullmatch(r"(\d{1,9})@(\w+)", text) for text in visit.request.POST.getlist("pull"))
-    heads = {int(found[1]): found[2] for found in shown if found}
-    merges = pulls.approve_merges(visit.user, visit.project, heads)
-    if not merges:
-        raise BadInput("Tick the PRs to approve.")
-    return f"Approved {', '.join(str(merge.pull) for merge in merges)}."
+    action = approvals.find_action(visit.project, number)
+    approvals.approve(visit.user, action, note := visit.posted("note"))
+    kept = " Your note is in the feed." if note else ""
+    return f"Approved the request to {action.description}.{kept}"
 
 
 @control
 def deny(visit: ProjectVisit, number: int) -> str:
     action = approvals.find_action(visit.project, number)
-    approvals.deny(visit.user, action, _text(visit, "note"))
+    approvals.deny(visit.user, action, visit.posted("note"))
     return f"Denied the request to {action.description}."
 
 
 @control
 def request_changes(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
-    pulls.request_changes(visit.user, pull, _text(visit, "note"))
+    pulls.request_changes(visit.user, pull, visit.posted("note"))
     return f"{pull} goes back to its agent."
 
 
 @control
 def close(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
-    pulls.close(visit.user, pull, _text(visit, "note"))
+    pulls.close(visit.user, pull, visit.posted("note"))
     return f"Closed {pull}."
+
+
+@control
+def reopen_pull(visit: ProjectVisit, number: int) -> str:
+    pull = pulls.find_pull(visit.project, number)
+    pulls.reopen(visit.user, pull)
+    return f"Reopened {pull}."

@@ -1,13 +1,16 @@
 """Template filters."""
 
+import re
 from datetime import datetime
 
 from django import template
 from django.utils import timezone
+from django.utils.html import format_html, format_html_join
 
 from agents import budget
 from agents.proof.verdict import Proof, read_proof
-from devorch.models import PullRequest
+from devorch.execution.waits import Waits
+from devorch.models import PullRequest, Task
 
 register = template.Library()
 register.filter("dollars", lambda micros: budget.dollars(micros or 0))
@@ -45,3 +48,16 @@ def words(code: str) -> str:
 @register.filter
 def proof(pull: PullRequest) -> Proof | None:
     return read_proof(pull.proof)
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """One of devorch's own sentences, with what it has in backticks set as code."""
+    parts = re.split(r"`([^`]+)`", text)
+    pairs = zip(parts[:-1:2], parts[1::2], strict=True)
+    return format_html("{}{}", format_html_join("", "{}<code>{}</code>", pairs), parts[-1])
+
+
+@register.filter
+def waits_for(task: Task, waits: Waits) -> str:
+    return with_code(waits.of(task) or "")

@@ -1,61 +1,24 @@
-"""What the execution page shows. Every query is bounded, however large the backlog."""
+"""What the execution page shows below the inbox. Its queries do not grow with the backlog."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from devorch.celery import LONG
-from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Run, Task
+from devorch.execution.waits import Waits
+from devorch.models import Action, Agent, Hold, Project, PullRequest, Run, Task
 from devorch.operations.services import running_roles
+from devorch.renamed import old_names_of
+
+__getattr__ = old_names_of(__name__)
 
 SHOWN = 20
-BOARD_SHOWN = 8
+BOARD_SHOWN = 6
 COUNT_UP_TO = 200
-
-
-def _count(rows: QuerySet[Any]) -> int:
-    return rows.values("pk")[: COUNT_UP_TO + 1].count()
-
-
-def _label(count: int) -> str:
-    return f"{COUNT_UP_TO}+" if count > COUNT_UP_TO else str(count)
-
-
-@dataclass
-class Waiting:
-    """What needs a person, oldest first, so that nothing moves under the pointer."""
-
-    actions: list[Action]
-    blocked: list[Task]
-    paused: list[Agent]
-    suggestions: list[Module]
-    count: str
-    has_more: bool
-    holds: list[Hold] = field(default_factory=list)
-
-    @property
-    def has_merges(self) -> bool:
-        return any(action.pull_id for action in self.actions)
-
-
-def waiting(project: Project) -> Waiting:
-    pending, blocked = project.actions.pending(), project.tasks.blocked()
-    paused = list(project.agents.filter(status=Agent.Status.PAUSED, hold=None).order_by("name"))
-    holds = list(project.holds.order_by("pk"))
-    counts = (_count(pending), _count(blocked))
-    total = sum(counts) + len(paused) + len(holds)
-    details = pending.select_related("agent", "task", "pull__run", "pull__task__story")
-    return Waiting(
-        list(details.order_by("pk")[:SHOWN]),
-        list(blocked.order_by("pk")[:SHOWN]),
-        paused,
-        list(project.suggestions),
-        count=_label(total) if total else "",
-        has_more=max(counts) > SHOWN,
-        holds=holds,
-    )
+BLOCKED = "blocked"
+STATES = {BLOCKED: "Blocked", **dict(Task.Status.choices)}
 
 
 def with_waiting_counts(projects: QuerySet[Project]) -> QuerySet[Project]:
@@ -72,37 +35,73 @@ def has_workers(project: Project) -> bool:
     return project.state != Project.State.ACTIVE or LONG in running_roles()
 
 
+def waits_in(project: Project) -> Waits:
+    return Waits(project, has_workers(project))
+
+
+def with_their_waits(tasks: QuerySet[Task]) -> QuerySet[Task]:
+    return tasks.select_related("module", "story").prefetch_related("depends_on")
+
+
 def agents(project: Project) -> list[tuple[Agent, Run | None]]:
     runs = {run.agent_id: run for run in project.runs.live().select_related("task")}
     team = project.agents.exclude(status=Agent.Status.RETIRED).order_by("name")
     return [(agent, runs.get(agent.pk)) for agent in team]
 
 
+class AgentRow(NamedTuple):
+    agent: Agent
+    state: str
+    run: Run | None
+    waits_for: str | None
+
+
+def agent_row(agent: Agent, run: Run | None, waits: Waits) -> AgentRow:
+    """A stored `working` only means that it has a run."""
+    waits_for = waits.of(run.task) if run else None
+    state = "held" if agent.hold_id else "waiting" if waits_for else agent.status
+    return AgentRow(agent, state, run, waits_for)
+
+
+def in_state(project: Project, state: str) -> QuerySet[Task]:
+    """As people count them: a blocked task is not to do."""
+    if state == BLOCKED:
+        return project.tasks.blocked()
+    tasks = project.tasks.filter(status=state) if state else project.tasks.all()
+    return tasks.exclude(blocked_code__gt="") if state == Task.Status.TODO else tasks
+
+
 @dataclass
 class Column:
-    status: Task.Status
+    status: str
     tasks: list[Task]
     count: str
     has_more: bool
 
+    @property
+    def label(self) -> str:
+        return str(STATES[self.status])
+
 
 def board(project: Project) -> list[Column]:
     columns: list[Column] = []
-    for status in Task.Status:
-        rows = project.tasks.filter(status=status)
-        shown = list(rows.order_by("-pk" if status == Task.Status.DONE else "pk")[:BOARD_SHOWN])
-        if status == Task.Status.TODO:
-            blocked = project.tasks.blocked().order_by("pk")[:BOARD_SHOWN]
-            shown = list(dict.fromkeys([*blocked, *shown]))[:BOARD_SHOWN]
+    for state in STATES:
+        rows = in_state(project, state)
+        newest_first = state in Task.FINISHED
+        ordered = rows.order_by("-pk" if newest_first else "pk")
+        if state == Task.Status.TODO:
+            ordered = with_their_waits(ordered)
+        shown = list(ordered[:BOARD_SHOWN])
         for earlier in columns:  # a task may have moved on between two of these queries
             earlier.tasks = [task for task in earlier.tasks if task not in shown]
-        count = _count(rows)
-        if count or status != Task.Status.CANCELLED:
-            columns.append(Column(status, shown, _label(count), count > len(shown)))
+        count = rows.values("pk")[: COUNT_UP_TO + 1].count()
+        label = f"{COUNT_UP_TO}+" if count > COUNT_UP_TO else str(count)
+        if count or state not in (BLOCKED, Task.Status.CANCELLED):
+            columns.append(Column(state, shown, label, count > len(shown)))
     return columns
 
 
 def open_pulls(project: Project) -> QuerySet[PullRequest]:
     status = Action.objects.open().filter(pull=OuterRef("pk")).values("status")
-    pulls = project.pulls.filter(state=PullRequest.State.OPEN).order_by("number")
-    return pulls.annotate(merge_status=Subquery(status))[:SHOWN]
+    pulls = project.pulls.filter(state=PullRequest.State.OPEN).select_related("task")
+    return pulls.order_by("number").annotate(merge_status=Subquery(status))[:SHOWN]

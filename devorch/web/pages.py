@@ -1,32 +1,28 @@
 """The pages, and the parts of them that load on demand."""
 
-from typing import Any
-
-from django import forms
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
-from django.core.paginator import Paginator
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 
-from devorch.accounts.roles import projects_of, require
+from devorch.accounts.roles import projects_of
 from devorch.actions.approvals import find_action
 from devorch.backlog.settings import notable
-from devorch.backlog.tasks import add_task, find_task
-from devorch.errors import BadInput, Forbidden, NotFound, Refused
-from devorch.execution import transcripts
-from devorch.models import Project, Rescue, Task
-from devorch.review.diffs import CommitDiff, Diff, PushDiff
+from devorch.backlog.tasks import find_task
+from devorch.errors import BadInput, NotFound, Refused
+from devorch.execution.waits import Waits
+from devorch.renamed import old_names_of
+from devorch.review.diffs import CommitDiff, Diff, PushDiff, diff_so_far
 from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull
 from devorch.runtime.masking import sanitize
-from devorch.web import highlighting, overview
+from devorch.web import highlighting, inbox, overview
 from devorch.web.chart import chart_of
 from devorch.web.evaluations import evaluations_of
 from devorch.web.project_view import ProjectVisit, project_view
-from policy import ActionType, Role
+from policy import ActionType
+
+__getattr__ = old_names_of(__name__)
 
 
 @login_required
@@ -42,64 +38,27 @@ def projects(request: HttpRequest) -> HttpResponse:
 
 @project_view
 def execution(visit: ProjectVisit) -> HttpResponse:
-    project = visit.project
-    waiting = overview.waiting(project)
+    project, query = visit.project, visit.request.GET
+    show = query["show"] if query.get("show") in inbox.FILTERS else ""
+    kept = inbox.keys_in(query.get("rows", "").split())
+    waiting = inbox.waiting(project, show, visit.number("from"), kept)
+    has_workers = overview.has_workers(project)
+    waits = Waits(project, has_workers)
     return visit.render_live(
         "execution",
         f"({waiting.count}) {project}" if waiting.count else str(project),
         waiting=waiting,
+        show=show,
         has_modules=project.modules.filter(removed=False).exists(),
-        has_workers=overview.has_workers(project),
-        agents=overview.agents(project),
+        has_workers=has_workers,
+        agents=[overview.agent_row(agent, run, waits) for agent, run in overview.agents(project)],
         board=overview.board(project),
+        waits=waits,
         pulls=overview.open_pulls(project),
         feed=project.events.select_related("task").order_by("-pk")[:20],
         chart=chart_of(project),
         settings=notable(project),
     )
-
-
-@project_view
-def task_list(visit: ProjectVisit) -> HttpResponse:
-    status, words = (sanitize(visit.request.GET.get(name, ""))[:200] for name in ("status", "q"))
-    rows = visit.project.tasks.select_related("module").order_by("pk")
-    if status:
-        rows = rows.blocked() if status == "blocked" else rows.filter(status=status)
-    if words:
-        rows = rows.filter(Q(title__icontains=words) | Q(key__icontains=words))
-    page = Paginator(rows, 50).get_page(visit.request.GET.get("page"))
-    statuses = [("", "Any status"), ("blocked", "Blocked"), *Task.Status.choices]
-    return visit.render("tasks", page=page, status=status, words=words, statuses=statuses)
-
-
-@project_view
-def task(visit: ProjectVisit, key: str) -> HttpResponse:
-    task = find_task(visit.project, key)
-    return visit.render_live(
-        "task",
-        f"{task} · {visit.project}",
-        task=task,
-        runs=task.runs.select_related("agent").order_by("-pk")[:20],
-        pulls=task.pulls.order_by("-pk")[:20],
-        requests=task.actions.pending().filter(pull=None).select_related("agent", "task"),
-        rescues=Rescue.objects.filter(run__task=task).exclude(
-            run__outcome="delivered", ref__contains="/run-"
-        ),
-        now=transcripts.call_in_flight(task),
-        transcript=None if visit.is_refresh else transcripts.latest(task),
-    )
-
-
-@project_view
-def transcript(visit: ProjectVisit, key: str) -> HttpResponse:
-    task = find_task(visit.project, key)
-    if before := _number(visit, "before"):
-        part = transcripts.latest(task, before)
-    else:
-        part = transcripts.since(task, _number(visit, "after"))
-        if part.last is None:
-            return HttpResponse(status=204)
-    return visit.render("parts/transcript", task=task, transcript=part)
 
 
 @project_view
@@ -128,54 +87,20 @@ def push_diff(visit: ProjectVisit, number: int) -> HttpResponse:
     return _diff_part(visit, PushDiff(action))
 
 
+@project_view
+def task_diff(visit: ProjectVisit, key: str) -> HttpResponse:
+    changes = diff_so_far(find_task(visit.project, key))
+    if changes and visit.request.GET.get("head", changes.head) != changes.head:
+        raise Refused("Its agent has saved more work since. Open the diff again.")
+    return _diff_part(visit, changes) if changes else visit.render("parts/diff")
+
+
 def _diff_part(visit: ProjectVisit, changes: CommitDiff, warning: str = "") -> HttpResponse:
     files, url = changes.files(), f"{visit.request.path}?head={changes.head}"
     if "file" not in visit.request.GET:
-        listing = highlighting.overview(changes, files, _number(visit, "from"))
+        listing = highlighting.overview(changes, files, visit.number("from"))
         return visit.render("parts/diff", diff_url=url, warning=sanitize(warning), **listing)
-    if (index := _number(visit, "file")) >= len(files):
+    if (index := visit.number("file")) >= len(files):
         raise BadInput("The diff has no such file.")
-    chunk = highlighting.chunk(changes, files[index], _number(visit, "from"))
+    chunk = highlighting.chunk(changes, files[index], visit.number("from"))
     return visit.render("parts/diff_lines", diff_url=url, index=index, chunk=chunk)
-
-
-class TaskForm(forms.Form):
-    title = forms.CharField(widget=forms.TextInput({"autofocus": True}))
-    description = forms.CharField(required=False, widget=forms.Textarea({"rows": 8}))
-    acceptance = forms.CharField(
-        required=False, help_text="A command that must pass before its PR opens."
-    )
-    module = forms.ChoiceField()
-    story = forms.CharField(required=False, help_text="A story's key, if it belongs to one.")
-    depends_on = forms.CharField(required=False, help_text="Keys of tasks to be merged first.")
-    priority = forms.IntegerField(initial=0, help_text="Higher goes first.")
-
-    def __init__(self, project: Project, data: Any) -> None:
-        super().__init__(data, label_suffix="")
-        names = project.modules.filter(removed=False).values_list("name", "name")
-        self.fields["module"] = forms.ChoiceField(choices=sorted(names))
-
-    def clean_depends_on(self) -> list[str]:
-        return str(self.cleaned_data["depends_on"]).replace(",", " ").split()
-
-
-@project_view
-def new_task(visit: ProjectVisit) -> HttpResponse:
-    require(visit.user, visit.project, Role.DEVELOPER)
-    form = TaskForm(visit.project, visit.request.POST or None)
-    if form.is_valid():
-        try:
-            task = add_task(visit.user, visit.project, **form.cleaned_data)
-        except (BadInput, Forbidden) as error:
-            form.add_error(None, str(error))
-        else:
-            messages.success(visit.request, f"Added {task}.")
-            return redirect("execution", visit.project)
-    return visit.render("new_task", form=form)
-
-
-def _number(visit: ProjectVisit, name: str) -> int:
-    text = visit.request.GET.get(name, "0")
-    if not (text.isascii() and text.isdigit() and len(text) < 18):
-        raise BadInput(f"`{name}` must be a whole number.")
-    return int(text)

@@ -1,23 +1,25 @@
-"""What every view of a project shares: who is asking, and how a page stays live."""
+"""What every view of a project shares: who is asking, and how they are answered."""
 
 import functools
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
-from django.contrib.messages import get_messages
 from django.http import HttpRequest, HttpResponse
-from django.middleware.csrf import get_token
 from django.shortcuts import render
-from django.template.loader import render_to_string
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
 
 from devorch.accounts.roles import find_project, role_of
-from devorch.errors import DevorchError
+from devorch.backlog.schema import parse_dollars
+from devorch.errors import BadInput, DevorchError
 from devorch.models import Project
+from devorch.web.live import render_in_place
+from devorch.web.submissions import go_to, is_in_place, once, problem_page
 from policy import Role
 
 View = Callable[..., HttpResponse]
@@ -40,22 +42,48 @@ class ProjectVisit:
 
     @property
     def is_refresh(self) -> bool:
-        return "HX-Request" in self.request.headers
+        return is_in_place(self.request)
+
+    @property
+    def home(self) -> str:
+        return reverse("execution", args=[self.project])
+
+    @property
+    def back(self) -> str:
+        """The page that the form was on."""
+        back = self.posted("back")
+        return back if back.startswith(self.home) and back.isprintable() else self.home
+
+    @property
+    def budget(self) -> int | None:
+        return parse_dollars(amount) if (amount := self.posted("budget")) else None
+
+    def posted(self, name: str) -> str:
+        return self.request.POST.get(name, "").replace("\r\n", "\n").strip()
+
+    def number(self, name: str) -> int:
+        """From the query, or else 0."""
+        text = self.request.GET.get(name, "0")
+        if not (text.isascii() and text.isdigit() and len(text) < 18):
+            raise BadInput(f"`{name}` must be a whole number.")
+        return int(text)
 
     def render(self, template: str, **context: Any) -> HttpResponse:
         return render(self.request, f"devorch/{template}.html", self.context | context)
 
     def render_live(self, page: str, title: str, **context: Any) -> HttpResponse:
-        """The whole page, or on a refresh its live part alone, and that only if it has changed."""
-        token = get_token(self.request)
-        context |= {"title": title, "csrf_token": token}
-        live = render_to_string(f"devorch/{page}_live.html", self.context | context, self.request)
-        digest = hashlib.sha256((title + live.replace(token, "")).encode()).hexdigest()[:16]
-        if self.request.GET.get("seen") == digest and not get_messages(self.request):
-            return HttpResponse(status=204)
-        return self.render(
-            "refresh" if self.is_refresh else page, live=live, digest=digest, **context
-        )
+        context = self.context | context | {"title": title}
+        return render_in_place(self.request, page, context, polls=True)
+
+    def render_form(self, page: str, title: str, **context: Any) -> HttpResponse:
+        """It stays as it was served. In answer to a post, it shows why that was refused."""
+        status = 400 if self.request.method == "POST" else 200
+        context = self.context | context | {"title": title}
+        return render_in_place(self.request, page, context, polls=False, status=status)
+
+    def confirm(self, sentence: str, url: str) -> HttpResponse:
+        messages.success(self.request, sentence)
+        return go_to(self.request, url)
 
 
 def project_view(view: View) -> View:
@@ -65,13 +93,23 @@ def project_view(view: View) -> View:
     def wrapper(request: HttpRequest, slug: str, **route: Any) -> HttpResponse:
         assert isinstance(request.user, User)
         try:
-            return view(
-                ProjectVisit(request, request.user, find_project(request.user, slug)), **route
-            )
+            visit = ProjectVisit(request, request.user, find_project(request.user, slug))
+            is_form_page = visit.back.partition("?")[0] == request.path
+            after_repeat = visit.home if is_form_page else visit.back
+            return once(request, lambda: view(visit, **route), after_repeat)
         except DevorchError as error:
-            template = "parts/problem" if "HX-Request" in request.headers else "problem"
-            return render(
-                request, f"devorch/{template}.html", {"problem": error}, status=error.http_status
-            )
+            return problem_page(request, str(error), error.http_status)
 
     return wrapper
+
+
+def control(act: Callable[..., str]) -> View:
+    """A button. `act` calls a domain function, and returns the sentence that confirms it."""
+
+    @require_POST
+    @project_view
+    @functools.wraps(act)
+    def view(visit: ProjectVisit, **route: Any) -> HttpResponse:
+        return visit.confirm(act(visit, **route), visit.back)
+
+    return view

@@ -1,7 +1,17 @@
 from django.contrib.auth import views as auth
 from django.urls import include, path, reverse_lazy
 
-from devorch.web import controls, evaluations, pages
+from devorch.web import (
+    controls,
+    evaluations,
+    manage,
+    pages,
+    task_controls,
+    task_forms,
+    task_pages,
+    ticked,
+    tokens,
+)
 
 set_password = auth.PasswordResetConfirmView.as_view(
     template_name="registration/set_password.html",
@@ -9,34 +19,57 @@ set_password = auth.PasswordResetConfirmView.as_view(
     post_reset_login_backend="django.contrib.auth.backends.ModelBackend",
     success_url=reverse_lazy("projects"),
 )
-project_routes = [
+execution_routes = [
     path("", pages.execution, name="execution"),
     path("activate", controls.activate, name="activate"),
     path("pause", controls.pause, name="pause"),
     path("resume", controls.resume, name="resume"),
     path("try-again", controls.try_again, name="try-again"),
     path("take-over", controls.take_over, name="take-over"),
+    path("manage", manage.manage, name="manage"),
+    path("remove", manage.remove, name="remove"),
+    path("ticked/approve", ticked.approve, name="approve-ticked"),
+    path("ticked/unblock", ticked.unblock, name="unblock-ticked"),
+    path("ticked/cancel", ticked.cancel, name="cancel-ticked"),
     path("modules/<str:name>/parallelize", controls.parallelize, name="parallelize"),
-    path("new-task", pages.new_task, name="new-task"),
-    path("tasks/", pages.task_list, name="tasks"),
-    path("tasks/<str:key>/", pages.task, name="task"),
-    path("tasks/<str:key>/transcript", pages.transcript, name="transcript"),
-    path("tasks/<str:key>/unblock", controls.unblock, name="unblock"),
-    path("tasks/<str:key>/cancel", controls.cancel, name="cancel"),
+    path("modules/<str:name>/dismiss", controls.dismiss_suggestion, name="dismiss-suggestion"),
+    path("modules/<slug:name>/restore", controls.restore_module, name="restore-module"),
+    path("agents/<str:name>/resume", controls.resume_agent, name="resume-agent"),
+    path("agents/<str:name>/dismiss", controls.dismiss_agent, name="dismiss-agent"),
+]
+task_routes = [
+    path("new-task", task_forms.new_task, name="new-task"),
+    path("dependency-choices", task_forms.dependency_choices, name="dependency-choices"),
+    path("tasks/", task_pages.task_list, name="tasks"),
+    path("tasks/<str:key>/", task_pages.task, name="task"),
+    path("tasks/<str:key>/transcript", task_pages.transcript, name="transcript"),
+    path("tasks/<str:key>/diff", pages.task_diff, name="task-diff"),
+    path("tasks/<str:key>/edit", task_forms.edit, name="edit-task"),
+    path("tasks/<str:key>/unblock", task_controls.unblock, name="unblock"),
+    path("tasks/<str:key>/cancel", task_controls.cancel, name="cancel"),
+    path("tasks/<str:key>/stop", task_controls.stop, name="stop"),
+    path("tasks/<str:key>/take", task_controls.take, name="take"),
+    path("tasks/<str:key>/done", task_controls.done, name="done"),
+    path("tasks/<str:key>/reopen", task_controls.reopen, name="reopen"),
+]
+review_routes = [
     path("actions/<int:number>/approve", controls.approve, name="approve"),
     path("actions/<int:number>/deny", controls.deny, name="deny"),
     path("actions/<int:number>/diff", pages.push_diff, name="push-diff"),
-    path("pulls/approve", controls.approve_pulls, name="approve-pulls"),
     path("pulls/<int:number>/", pages.pull, name="pull"),
     path("pulls/<int:number>/diff", pages.diff, name="diff"),
     path("pulls/<int:number>/request-changes", controls.request_changes, name="request-changes"),
     path("pulls/<int:number>/close", controls.close, name="close"),
+    path("pulls/<int:number>/reopen", controls.reopen_pull, name="reopen-pull"),
 ]
+project_routes = [*execution_routes, *task_routes, *review_routes]
 urlpatterns = [
     path("", pages.projects, name="projects"),
     path("login/", auth.LoginView.as_view(), name="login"),
     path("logout/", auth.LogoutView.as_view(), name="logout"),
     path("welcome/<uidb64>/<token>/", set_password, name="welcome"),
+    path("tokens/", tokens.tokens, name="tokens"),
+    path("tokens/<int:number>/revoke", tokens.revoke, name="revoke-token"),
     path("evaluations/<int:number>/", evaluations.evaluation, name="evaluation"),
     path("projects/<slug:slug>/", include(project_routes)),
 ]

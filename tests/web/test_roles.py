@@ -24,6 +24,7 @@ def table(shop):
     )
     rows = [("viewer", f"{api}/{name}", None) for name in LISTS]
     pages = ("", "tasks/", "tasks/stuck/", "tasks/stuck/transcript", "pulls/1/", "pulls/1/diff")
+    pages += ("tasks/stuck/diff", "dependency-choices")
     rows += [("viewer", f"{web}/{path}", None) for path in pages]
     push = shop.project.actions.filter(type="git_push").earliest("pk").pk
     rows += [("viewer", f"{web}/actions/{push}/diff", None)]
@@ -44,11 +45,26 @@ def table(shop):
         "tasks/dropped/reopen",
     )
     rows += [("maintainer", f"{api}/{path}", {}) for path in (*recoveries, "pulls/2/reopen")]
+    recoveries = ("tasks/asks/stop", "tasks/for-web/take", "tasks/stuck/done", "pulls/3/reopen")
+    recoveries += ("tasks/dropped/reopen", "modules/app/dismiss", "modules/old/restore")
+    recoveries += ("agents/dev-app/dismiss", "agents/tired/resume")
+    rows += [("maintainer", f"{web}/{path}", {}) for path in recoveries]
+    stuck = {"item": f"task-{shop.task('stuck').pk}"}
     head = shop.project.pulls.get(number=1).head_sha
     return [
         *rows,
         ("maintainer", f"{api}/pulls/approve", {"pulls": [{"number": 1, "headSha": head}]}),
-        ("maintainer", f"{web}/pulls/approve", {"pull": f"1@{head}"}),
+        ("maintainer", f"{web}/ticked/approve", {"item": f"action-{merge}"}),
+        ("developer", f"{web}/ticked/approve", {"item": f"action-{command}"}),
+        ("maintainer", f"{web}/ticked/unblock", stuck),
+        ("maintainer", f"{web}/ticked/cancel", stuck),
+        (
+            "maintainer",
+            f"{web}/tasks/asks/edit",
+            {"title": "New", "module": "app", "priority": 0, "budget_micros": 2},
+        ),
+        ("maintainer", f"{web}/manage", {"task_budget_micros": "2"}),
+        ("maintainer", f"{web}/remove", {"confirm": shop.slug}),
         ("developer", f"{api}/tasks", {"title": "New"}),
         ("developer", f"{web}/new-task", {"title": "New", "module": "app", "priority": 0}),
         ("maintainer", f"{api}/execution/parallelize", {"module": "app"}),
@@ -103,6 +119,8 @@ def add_what_can_be_recovered(shop):
     """What runs git cannot be undone, so the API and the pages each get a task and a PR."""
     project = shop.project
     tasks.cancel(shop.owner, tasks.add_task(shop.owner, project, "dropped"))
+    old = project.modules.create(name="old", removed=True)
+    project.agents.create(name="tired", module=old, status="paused")
     for number, side in ((2, "api"), (3, "web")):
         tasks.add_task(shop.owner, project, f"for-{side}")
         pull = shop.pull("review")

@@ -114,7 +114,7 @@ class _Loader:
         if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
             self.changes.notes.append(problem)  # activation refuses it
         self._decisions(modules)
-        self._tasks(modules, self._stories())
+        self._tasks(modules, self._stories(modules))
         lifecycle.block_stranded(self.project.tasks.all())
 
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
@@ -124,6 +124,8 @@ class _Loader:
             known = (
                 dict.fromkeys(["acceptance", "effort", "engine"], "") | known
             )  # it may predate these fields
+        if isinstance(row, Story) and known:
+            known = {"module_id": None} | known
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
         changed = {
             name: known.get(name)
@@ -244,9 +246,10 @@ class _Loader:
             self.changes.keys["Removed decisions"].append(decision.title)
             decision.delete()
 
-    def _stories(self) -> dict[str, Story]:
+    def _stories(self, modules: dict[str, Module]) -> dict[str, Story]:
         wanted = {
             key: spec.model_dump(exclude={"key", "module", "tasks"})
+            | {"module_id": modules[spec.module].pk if spec.module else None}
             for key, spec in self.plan.stories.items()
         }
         stories, _, gone = self._sync(Story.objects.all(), "key", wanted)

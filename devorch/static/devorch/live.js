@@ -1,68 +1,101 @@
-// Keeps #live current and posts its forms in place. Whatever holds typed text or an open panel is
-// marked hx-preserve in the templates, so htmx carries it over a refresh.
+// Keeps #live current. It is asked for again and again if it has a digest.
+import { restoreDrafts } from "./drafts.js";
+import { keepingPlace, morph } from "./morph.js";
+
 const WATCHED_MS = 1500, HIDDEN_MS = 30000;
-const live = () => document.getElementById("live");
-const inPlace = { target: "#live", swap: "outerHTML" };
-let timer, focusedLink;
+export const live = document.getElementById("live");
+let timer, poll, posts = 0;
+
+// This page's address, with the rows that its list must keep in place. A list in a hidden tab
+// tidies itself, unless someone left off in the middle of it.
+export function here() {
+  const url = new URL(location.pathname + location.search, location.origin);
+  const list = live.querySelector("[data-steady]");
+  if (list && (!document.hidden || list.querySelector("[open], :checked"))) {
+    url.searchParams.set("rows", [...list.children].map((row) => row.id).join(" "));
+  }
+  return url;
+}
+
+// Resolves to null if there is nothing more to do: no answer came, or another page is loading.
+export async function request(url, options) {
+  const headers = { "HX-Request": "true", "HX-Current-URL": location.href };
+  try {
+    const response = await fetch(url, { ...options, headers });
+    const page = parse(await response.text());
+    setOffline(false);
+    return hasSignedOut(response.url) ? null : { response, page };
+  } catch (error) {
+    if (error.name !== "AbortError") setOffline(true);
+    return null;
+  }
+}
+
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+const setOffline = (isOffline) => (document.getElementById("offline").hidden = !isOffline);
+
+function hasSignedOut(url) {
+  const atLogin = new URL(url).pathname === "/login/";
+  if (atLogin) location.reload();
+  return atLogin;
+}
+
+export function show({ response, page }) {
+  const fresh = page.getElementById("live");
+  if (fresh) {
+    document.title = page.title;
+    morph(live, fresh);
+    restoreDrafts();
+    document.dispatchEvent(new Event("refreshed"));
+    const said = page.querySelectorAll("#flash p");
+    if (said.length) document.getElementById("flash").replaceChildren(...said);
+  } else if (!response.ok) {
+    complain(page, response.status);
+  }
+}
+
+function complain(page, status) {
+  const message = Object.assign(document.createElement("p"), { className: "problem" });
+  message.textContent = page.querySelector(".problem")?.textContent ?? `That failed (${status}). Try again.`;
+  document.getElementById("flash").replaceChildren(message);
+}
+
+// An older refresh must not land after the answer to a form.
+export async function withoutRefreshing(post) {
+  posts += 1;
+  poll?.abort();
+  try {
+    await post();
+  } finally {
+    posts -= 1;
+  }
+}
 
 async function refresh() {
   clearTimeout(timer);
-  const selection = getSelection();
-  const isReading = !selection.isCollapsed && live().contains(selection.anchorNode);
-  if (!isReading) {
-    const url = `${location.pathname}?seen=${live().dataset.digest}`;
-    await htmx.ajax("GET", url, { ...inPlace, source: "main" }).catch(() => {});
+  poll?.abort();
+  if (!posts) {
+    const url = here();
+    url.searchParams.set("seen", live.dataset.digest);
+    poll = new AbortController();
+    const answer = await request(url, { signal: poll.signal });
+    if (answer) keepingPlace(() => show(answer));
   }
   htmx.trigger(document.body, "tick");
   clearTimeout(timer);
   timer = setTimeout(refresh, document.hidden ? HIDDEN_MS : WATCHED_MS);
 }
 
-if (live()) {
+if (live) restoreDrafts();
+if (live?.dataset.digest) {
   timer = setTimeout(refresh, WATCHED_MS);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
 }
 
-document.addEventListener("submit", async (event) => {
-  const form = event.target, button = event.submitter;
-  if (!live()?.contains(form)) return;
-  event.preventDefault();
-  if (form.ariaBusy || (button?.dataset.confirm && !confirm(button.dataset.confirm))) return;
-  form.ariaBusy = "true";
-  htmx.trigger("main", "htmx:abort"); // an older refresh must not land after this
-  const url = button?.getAttribute("formaction") ?? form.getAttribute("action");
-  const values = Object.fromEntries(new FormData(form));
-  await htmx.ajax("POST", url, { ...inPlace, source: "#flash", values }).catch(() => {});
-  form.ariaBusy = null;
-});
-
+// The parts that htmx loads on demand.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  if (new URL(detail.xhr.responseURL).pathname === "/login/") {
-    detail.shouldSwap = false;
-    location.reload();
-  }
-  // htmx gives the focus back to elements with an id. Links are found again by their place.
-  const element = document.activeElement;
-  focusedLink = element.matches("#live a") && {
-    selector: `#live a[href="${CSS.escape(element.getAttribute("href"))}"]`, element,
-  };
-  if (focusedLink) focusedLink.index = [...document.querySelectorAll(focusedLink.selector)].indexOf(element);
+  if (hasSignedOut(detail.xhr.responseURL)) detail.shouldSwap = false;
 });
-
-document.addEventListener("htmx:afterSwap", () => {
-  if (focusedLink && !focusedLink.element.isConnected) {
-    document.querySelectorAll(focusedLink.selector)[focusedLink.index]?.focus({ preventScroll: true });
-  }
-  focusedLink = null;
-});
-
-document.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
-  if (xhr.status) document.getElementById("offline").hidden = true;
-  if (xhr.status < 400) return;
-  const said = new DOMParser().parseFromString(xhr.responseText, "text/html").querySelector(".problem");
-  const message = Object.assign(document.createElement("p"), { className: "problem" });
-  message.textContent = said?.textContent ?? `That failed (${xhr.status}). Reload and try again.`;
-  document.getElementById("flash").replaceChildren(message);
-});
-
-document.addEventListener("htmx:sendError", () => (document.getElementById("offline").hidden = false));
+document.addEventListener("htmx:afterSettle", () => live && restoreDrafts());
+document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => complain(parse(xhr.responseText), xhr.status));
+document.addEventListener("htmx:sendError", () => setOffline(true));

@@ -1,0 +1,27 @@
+"""Finding tasks by the words of their title, key or module."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from django.db.models import QuerySet
+
+from devorch.models import Task
+
+MOST_CHARACTERS = 200
+
+
+def matching(tasks: QuerySet[Task], query: str) -> Iterator[int]:
+    """The ids of those that have every word. SQLite folds only ASCII, so this is done here."""
+    words = _folded(query[:MOST_CHARACTERS]).split()
+    for pk, *texts in tasks.values_list("pk", "title", "key", "module__name"):
+        text = _folded(" ".join(texts))
+        if all(word in text for word in words):
+            yield pk
+
+
+def _folded(text: str) -> str:
+    """Without case or accents. Going through upper case makes a dotless i an i."""
+    if text.isascii():
+        return text.lower()
+    letters = unicodedata.normalize("NFKD", text).upper().casefold()
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))

@@ -1,0 +1,56 @@
+// The inbox's ticks and keys.
+const rows = () => [...document.querySelectorAll("#inbox > li")];
+const ticks = () => [...document.querySelectorAll("#inbox .tick:enabled")];
+const handleOf = (row) => row?.querySelector("summary, button:enabled");
+let usesKeys = false; // the page scrolls to the focus only then
+
+// Each button for ticked rows says to how many it applies.
+function count() {
+  const ticked = ticks().filter((tick) => tick.checked);
+  for (const button of document.querySelectorAll("#ticked [data-for]")) {
+    const number = ticked.filter((tick) => tick.dataset.takes === button.dataset.for).length;
+    button.disabled = !number;
+    button.querySelector("span").textContent = number || "";
+  }
+  const all = document.getElementById("tick-all");
+  if (!all) return;
+  all.checked = ticked.length > 0 && ticked.length === ticks().length;
+  all.indeterminate = ticked.length > 0 && !all.checked;
+}
+
+function move(step, from) {
+  const ordered = step > 0 ? rows() : rows().reverse();
+  const ahead = ordered.slice(ordered.indexOf(from) + 1);
+  const next = ahead.filter((row) => !("settled" in row.dataset)).map(handleOf).find(Boolean);
+  next?.focus({ preventScroll: !usesKeys });
+  return next;
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id === "tick-all") for (const tick of ticks()) tick.checked = target.checked;
+  count();
+});
+
+document.addEventListener("refreshed", count);
+document.addEventListener("pointerdown", () => (usesKeys = false));
+
+// A row that was dealt with closes, and the focus goes on to the next.
+document.addEventListener("accepted", ({ detail: form }) => {
+  const row = form.closest("#inbox > li");
+  if (row && !("settled" in row.dataset)) return;
+  row?.querySelector("details")?.removeAttribute("open");
+  if (row || form.id === "ticked") move(1, row) ?? move(1) ?? document.getElementById("tidy")?.focus();
+});
+
+document.addEventListener("keydown", (event) => {
+  usesKeys = true;
+  const row = event.target.closest("#inbox > li");
+  if (event.key === "Escape") return handleOf(row)?.focus();
+  const isTyping = event.target.matches("textarea, select, input:not([type=checkbox])");
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "j") move(1, row);
+  if (event.key === "k") move(-1, row);
+  if (event.key === "x") row?.querySelector(".tick")?.click();
+});
+
+count();

@@ -1,0 +1,173 @@
+"""What needs a person: one list, a page at a time, in which no row moves by itself.
+
+An open page says which rows it shows. They keep their places, also once they are dealt with, and
+new ones join at the end while there is room.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.db.models import Count, Q, QuerySet
+
+from devorch.models import Action, Agent, Hold, Module, Project, Task
+from policy import ActionType
+
+PAGE = 25
+LONGEST_TICKED_COMMAND = 120
+FILTERS = {"held": "Held", "approvals": "Approvals", "blocked": "Blocked", "merges": "Merges"}
+
+
+class Key(NamedTuple):
+    """A row's id in the page, and the value of its tick box."""
+
+    kind: str
+    pk: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}-{self.pk}"
+
+
+def keys_in(texts: Sequence[str]) -> list[Key]:
+    found = (re.fullmatch(r"(hold|agent|action|task)-([0-9]{1,17})", text) for text in texts)
+    return list(dict.fromkeys(Key(match[1], int(match[2])) for match in found if match))
+
+
+@dataclass
+class Row:
+    key: Key
+    item: Hold | Agent | Action | Task | None
+    outcome: str = ""
+    """What became of it, once it waits no more."""
+
+    @property
+    def can_be_ticked(self) -> bool:
+        """Only what the row shows in full. A push must be opened, since it can run what it has."""
+        if not isinstance(action := self.item, Action):
+            return isinstance(self.item, Task)
+        is_shown = "\n" not in action.command and len(action.command) <= LONGEST_TICKED_COMMAND
+        return is_shown and action.type != ActionType.GIT_PUSH
+
+
+@dataclass
+class Waiting:
+    actions: list[Action]
+    blocked: list[Task]
+    paused: list[Agent]
+    suggestions: list[Module]
+    count: str
+    has_more: bool
+    holds: list[Hold] = field(default_factory=list)
+    order: list[Key] = field(default_factory=list)
+    filters: list[tuple[str, str, int]] = field(default_factory=list)
+    """Each one's name, label and count."""
+    start: int = 0
+    total: int = 0
+    """Under the chosen filter."""
+    has_unseen: bool = False
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        kinds: dict[str, Sequence[Any]] = {
+            "hold": self.holds,
+            "agent": self.paused,
+            "action": self.actions,
+            "task": self.blocked,
+        }
+        items = {Key(kind, item.pk): item for kind, found in kinds.items() for item in found}
+        return [Row(key, items.get(key), _outcome(items.get(key))) for key in self.order]
+
+    @property
+    def shown(self) -> int:
+        return sum(not row.outcome for row in self.rows)
+
+    @property
+    def handled(self) -> int:
+        return len(self.order) - self.shown
+
+    @property
+    def end(self) -> int:
+        return self.start + self.shown
+
+    @property
+    def previous(self) -> int:
+        return max(0, self.start - PAGE)
+
+
+def _outcome(item: Hold | Agent | Action | Task | None) -> str:
+    match item:
+        case Hold():
+            return ""
+        case Agent(status=Agent.Status.PAUSED):
+            return "held" if item.hold_id else ""
+        case Agent():
+            return "dismissed" if item.status == Agent.Status.RETIRED else "resumed"
+        case Task():
+            return "" if item.blocked else item.state_in_words
+        case Action(status=Action.Status.PENDING):
+            return ""
+        case Action(status=Action.Status.EXECUTED):
+            return "merged" if item.pull_id else "approved"
+        case Action():
+            words = {"running": "approved", "superseded": "withdrawn"}
+            return words.get(item.status, item.get_status_display().lower())
+    return "over"
+
+
+def _queues(project: Project) -> list[tuple[str, str, QuerySet[Any]]]:
+    """Each one's filter, kind and rows. What keeps agents from working comes first."""
+    pending = project.actions.pending()
+    return [
+        ("held", "hold", project.holds.all()),
+        ("held", "agent", project.agents.filter(status=Agent.Status.PAUSED, hold=None)),
+        ("approvals", "action", pending.filter(pull=None)),
+        ("blocked", "task", project.tasks.blocked()),
+        ("merges", "action", pending.exclude(pull=None)),
+    ]
+
+
+def _window(queues: list[tuple[str, QuerySet[Any], int]], start: int) -> Iterator[Key]:
+    end = start + PAGE
+    for kind, rows, count in queues:
+        if start < count and end > 0:
+            ids = rows.order_by("pk").values_list("pk", flat=True)[max(0, start) : end]
+            yield from (Key(kind, pk) for pk in ids)
+        start, end = start - count, end - count
+
+
+def waiting(project: Project, show: str = "", start: int = 0, kept: Sequence[Key] = ()) -> Waiting:
+    """`show` is a filter, and `kept` the rows that the page has already."""
+    counts, chosen = dict.fromkeys(FILTERS, 0), []
+    for name, kind, rows in _queues(project):
+        counts[name] += (count := rows.count())
+        if show == name or show not in FILTERS:
+            chosen.append((kind, rows, count))
+    total, everything = sum(count for *_, count in chosen), sum(counts.values())
+    if start >= total and not kept:
+        start = max(0, total - PAGE)
+    window = list(_window(chosen, start))
+    order = list(dict.fromkeys([*kept, *window]))[:PAGE]
+
+    def load(kind: str, rows: QuerySet[Any]) -> list[Any]:
+        return list(rows.filter(pk__in=[key.pk for key in order if key.kind == kind]))
+
+    team = Count("agents", filter=~Q(agents__status=Agent.Status.RETIRED))
+    actions = project.actions.select_related("agent", "task", "pull__run", "pull__task__story")
+    found = Waiting(
+        actions=load("action", actions),
+        blocked=load("task", project.tasks.select_related("module")),
+        paused=load("agent", project.agents.all()),
+        suggestions=list(project.suggestions.annotate(team=team)),
+        count=f"{everything:,}" if everything else "",
+        has_more=False,
+        holds=load("hold", project.holds.all()),
+        order=order,
+        filters=[("", "All", everything), *((n, label, counts[n]) for n, label in FILTERS.items())],
+        start=start,
+        total=total,
+        has_unseen=not set(window) <= set(order),
+    )
+    found.has_more = found.end < total
+    return found

@@ -1,0 +1,63 @@
+"""The page for a project's budgets, modules and removal."""
+
+from django.db.models import Count, Q
+from django.http import HttpResponse
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from devorch.accounts.roles import require
+from devorch.backlog.budgets import set_budgets
+from devorch.errors import BadInput
+from devorch.forms import EditsOnly, Money
+from devorch.models import Agent, Project
+from devorch.operations.removal import remove_project
+from devorch.runtime.locks import project_lock
+from devorch.web.project_view import ProjectVisit, project_view
+from policy import Role
+
+
+class BudgetsForm(EditsOnly):
+    task_budget_micros = Money(
+        label="The most that each task may cost, $",
+        help_text="A lower one also holds for tasks that have begun. A higher one is for new ones.",
+    )
+    project_budget_micros = Money(
+        label="The most that all tasks together may ever cost, $",
+        required=False,
+        help_text="It includes what is spent already. Empty for no limit.",
+    )
+
+
+def _form(project: Project, data: object = None) -> BudgetsForm:
+    initial = {
+        name: getattr(project, name) for name in ("task_budget_micros", "project_budget_micros")
+    }
+    return BudgetsForm(data, initial=initial, label_suffix="")
+
+
+@project_view
+def manage(visit: ProjectVisit) -> HttpResponse:
+    project = visit.project
+    require(visit.user, project, Role.MAINTAINER)
+    with project_lock(project):  # nothing may change between the form's check and the edit
+        project.refresh_from_db()
+        form = _form(project, visit.request.POST or None)
+        if form.is_valid():
+            try:
+                said = form.edits and set_budgets(visit.user, project, **form.edits)
+                return visit.confirm(said or "Nothing was changed.", visit.home)
+            except BadInput as error:
+                form.add_error(None, str(error))
+    team = Count("agents", filter=~Q(agents__status=Agent.Status.RETIRED))
+    modules = project.modules.annotate(team=team).order_by("name")
+    return visit.render_form("manage", f"Manage {project}", form=form, modules=modules)
+
+
+@require_POST
+@project_view
+def remove(visit: ProjectVisit) -> HttpResponse:
+    require(visit.user, visit.project, Role.MAINTAINER)
+    if visit.posted("confirm") != visit.project.slug:
+        raise BadInput(f"To remove it, type its name: {visit.project}.")
+    remove_project(visit.user, visit.project)
+    return visit.confirm(f"Removed {visit.project}.", reverse("projects"))

@@ -1,0 +1,54 @@
+"""The buttons for one task."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.contrib.auth.models import User
+
+from devorch.backlog import tasks
+from devorch.backlog.task_edits import add_note
+from devorch.execution import taking
+from devorch.models import Task
+from devorch.web.project_view import ProjectVisit, control
+
+T = TypeVar("T")
+
+
+def _act(visit: ProjectVisit, key: str, verb: Callable[[User, Task], T]) -> T:
+    """A note that was typed beside the button stays with the task."""
+    task = tasks.find_task(visit.project, key)
+    result = verb(visit.user, task)
+    if note := visit.posted("note"):
+        add_note(visit.user, task, note)
+    return result
+
+
+@control
+def unblock(visit: ProjectVisit, key: str) -> str:
+    task = tasks.find_task(visit.project, key)
+    return f"Unblocked {tasks.unblock(visit.user, task, visit.posted('note'), visit.budget)}."
+
+
+@control
+def cancel(visit: ProjectVisit, key: str) -> str:
+    return f"Cancelled {_act(visit, key, tasks.cancel)}."
+
+
+@control
+def stop(visit: ProjectVisit, key: str) -> str:
+    return f"Stopped {_act(visit, key, tasks.stop)}. Its work is saved."
+
+
+@control
+def take(visit: ProjectVisit, key: str) -> str:
+    return f"The work on {key} is on the branch {_act(visit, key, taking.take)}."
+
+
+@control
+def done(visit: ProjectVisit, key: str) -> str:
+    return f"Marked {_act(visit, key, tasks.mark_done)} as done."
+
+
+@control
+def reopen(visit: ProjectVisit, key: str) -> str:
+    return f"Reopened {_act(visit, key, tasks.reopen)}."

@@ -1,0 +1,163 @@
+"""Adding a task, and editing one."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.urls import reverse
+
+from agents.budget import dollars
+from devorch.accounts.roles import require
+from devorch.backlog.search import matching
+from devorch.backlog.task_edits import edit_task
+from devorch.backlog.tasks import add_task, find_task
+from devorch.errors import BadInput, Forbidden, Refused
+from devorch.forms import EditsOnly, Money
+from devorch.models import Project, Story, Task
+from devorch.runtime.locks import project_lock
+from devorch.web.project_view import ProjectVisit, project_view
+from policy import Role
+
+OFFERED = 20  # tasks to depend on, at a time
+
+
+class Keys(forms.Field):
+    """Keys of tasks, as ticked, or typed with commas or spaces between them."""
+
+    widget = forms.CheckboxSelectMultiple
+
+    def to_python(self, value: Any) -> list[str]:
+        return sorted(set(" ".join(value or []).replace(",", " ").split()))
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.to_python(initial) != self.to_python(data)
+
+
+class TaskForm(forms.Form):
+    title = forms.CharField(widget=forms.TextInput({"autofocus": True}))
+    description = forms.CharField(required=False, widget=forms.Textarea({"rows": 6}))
+    acceptance = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 1, "class": "mono"}),
+        help_text="A command that must pass before its PR opens.",
+    )
+    story = forms.ChoiceField(required=False)
+    module = forms.ChoiceField(required=False)
+    depends_on = Keys(required=False, help_text="These must be merged first.")
+    priority = forms.IntegerField(initial=0, help_text="Higher goes first.")
+
+    def __init__(self, project: Project, data: Any, **options: Any) -> None:
+        super().__init__(data, label_suffix="", **options)
+        self.project = project
+        stories = project.stories.select_related("module").order_by("title")
+        self._offer(
+            "story",
+            [("", "None")] + [(s.key, _label(s)) for s in stories],
+        )
+        names = sorted(project.modules.filter(removed=False).values_list("name", "name"))
+        if own := self.initial.get("module"):
+            names = list(dict.fromkeys([(own, own), *names]))
+        elif names[1:]:
+            names.insert(0, ("", "The story's" if stories else "Choose one"))
+        self._offer("module", names)
+
+    def _offer(self, name: str, choices: list[tuple[str, str]]) -> None:
+        field = self.fields[name]
+        assert isinstance(field, forms.ChoiceField)
+        field.choices = choices
+
+    def clean_module(self) -> str | None:
+        return self.cleaned_data["module"] or None
+
+    @property
+    def choices(self) -> list[tuple[Task, bool]]:
+        ticked = Keys().to_python(self["depends_on"].value())
+        return _choices(self.project, ticked, "", self.initial.get("key", ""))
+
+
+class EditForm(TaskForm, EditsOnly):
+    budget_micros = Money(label="The most that this task may cost, in all, $", required=False)
+
+    def __init__(self, task: Task, data: Any) -> None:
+        plain = ("key", "title", "description", "acceptance", "priority", "budget_micros")
+        initial = {name: getattr(task, name) for name in plain} | {
+            "story": task.story.key if task.story else "",
+            "module": task.module.name,
+            "depends_on": sorted(task.depends_on.values_list("key", flat=True)),
+        }
+        super().__init__(task.project, data, initial=initial)
+        budget = self.fields["budget_micros"]
+        budget.help_text = f"It has spent {dollars(task.spent_micros)}."
+        if task.budget_micros is None:
+            usual = dollars(task.project.task_budget_micros)
+            budget.help_text += f" If empty, it gets its agent's allowance, usually {usual}."
+        if task.blocked and not self.is_bound:
+            budget.widget = forms.HiddenInput()  # Unblock asks for a new one
+            budget.help_text = ""
+
+
+def _label(story: Story) -> str:
+    return story.title[:100] + (f" (in {story.module})" if story.module else "")
+
+
+def _choices(
+    project: Project, ticked: Sequence[str], words: str, own_key: str
+) -> list[tuple[Task, bool]]:
+    """The ticked tasks, and then the newest that match and are not yet finished."""
+    others = project.tasks.exclude(key__in=[*ticked, own_key]).exclude(status__in=Task.FINISHED)
+    others = others.order_by("-pk")
+    if words.strip():
+        others = others.filter(pk__in=list(islice(matching(others, words), OFFERED)))
+    kept = project.tasks.filter(key__in=ticked).order_by("key")
+    return [(task, True) for task in kept] + [(task, False) for task in others[:OFFERED]]
+
+
+@project_view
+def dependency_choices(visit: ProjectVisit) -> HttpResponse:
+    query = visit.request.GET
+    ticked = [key for key in query.getlist("depends_on") if key.isprintable()]
+    own_key = key if (key := query.get("task", "")).isprintable() else ""
+    choices = _choices(visit.project, ticked, query.get("q", ""), own_key)
+    return visit.render("parts/dependency_choices", choices=choices)
+
+
+@project_view
+def new_task(visit: ProjectVisit) -> HttpResponse:
+    require(visit.user, visit.project, Role.DEVELOPER)
+    form = TaskForm(visit.project, visit.request.POST or None)
+    if not visit.context["can_maintain"]:
+        form.fields["acceptance"].widget = forms.HiddenInput()
+    if form.is_valid():
+        try:
+            task = add_task(visit.user, visit.project, **form.cleaned_data)
+        except (BadInput, Forbidden) as error:
+            form.add_error(None, str(error))
+        else:
+            return visit.confirm(f"Added {task}.", visit.home)
+    return visit.render_form("task_form", f"Add a task · {visit.project}", form=form)
+
+
+@project_view
+def edit(visit: ProjectVisit, key: str) -> HttpResponse:
+    require(visit.user, visit.project, Role.MAINTAINER)
+    with project_lock(visit.project):  # nothing may change between the form's check and the edit
+        task = find_task(visit.project, key)
+        form = EditForm(task, visit.request.POST or None)
+        if form.is_valid():
+            try:
+                return visit.confirm(
+                    _save(visit, task, form), reverse("task", args=[visit.project, task])
+                )
+            except (BadInput, Refused) as error:
+                form.add_error(None, str(error))
+    return visit.render_form("task_form", f"Edit {task} · {visit.project}", form=form, task=task)
+
+
+def _save(visit: ProjectVisit, task: Task, form: EditForm) -> str:
+    if not form.edits:
+        return "Nothing was changed."
+    task = edit_task(visit.user, task, **form.edits)
+    is_too_late = task.status != Task.Status.TODO and set(form.edits) != {"budget_micros"}
+    return f"Saved {task}." + (" Its agent is told at its next run." if is_too_late else "")
