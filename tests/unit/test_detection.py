@@ -128,3 +128,9 @@ def test_coverage_is_asked_for_with_no_threshold_on_a_partial_run(repo, files, o
 @pytest.mark.parametrize("files", [{"setup.py": ""}, with_tool("vitest", "vitest")])
 def test_coverage_is_not_asked_for_without_its_tool(repo, files):
     assert "COVERAGE" not in proposed(repo, files).test
+
+
+def test_options_reach_a_runner_in_a_script_that_the_test_script_calls(repo):
+    scripts = {"lint": "eslint .", "mocha": "mocha", "test": "npm run lint && npm run mocha"}
+    spec = proposed(repo, {"package.json": json.dumps({"scripts": scripts})})
+    assert spec.test.startswith("npm run lint && npm run mocha -- --reporter=xunit")

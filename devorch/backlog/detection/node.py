@@ -61,8 +61,15 @@ def _test(tool: str, scripts: dict[str, str], has_jest_junit: bool) -> str:
         before, after = re.split(r" --test(?= |$)", whole, maxsplit=1)
         test = f"{before} --test {NODE_REPORTERS}{_with_test_files(after)}"
         return f"{tool} run pretest && {test}" if "pretest" in scripts else test
-    # Options that we append reach only the script's last command.
-    last = script.rpartition("&&")[2]
+    # Options that we append reach only the script's last command, and no script that it calls.
+    earlier, _, last = script.rpartition("&&")
+    if (call := CALLS_A_SCRIPT.fullmatch(last.strip())) and call[1] in scripts:
+        pretest = f"{tool} run pretest" if "pretest" in scripts else ""
+        inner = f"{tool} run {call[1]}" + (" --" if tool == "npm" else "")
+        run = " && ".join(filter(None, [pretest, earlier.strip(), inner]))
+        last = scripts[call[1]].rpartition("&&")[2]
+    if CALLS_A_SCRIPT.search(last):
+        return f"{tool} test"
     if re.search(r"\bvitest\b", last):
         once = "" if "--run" in last.split() else " --run"  # Vitest refuses it twice
         reporters = '--reporter=default --reporter=junit --outputFile.junit="$DEVORCH_JUNIT"'
@@ -74,7 +81,8 @@ def _test(tool: str, scripts: dict[str, str], has_jest_junit: bool) -> str:
         if not has_jest_junit:
             return run
         reporters = "--reporters=default --reporters=jest-junit"
-        return f'JEST_JUNIT_OUTPUT_FILE="$DEVORCH_JUNIT" {run} {reporters}'
+        before, joint, jest = run.rpartition("&& ")
+        return f'{before}{joint}JEST_JUNIT_OUTPUT_FILE="$DEVORCH_JUNIT" {jest} {reporters}'
     return f"{tool} test"
 
 
