@@ -159,7 +159,7 @@ def waiting(project: Project, show: str = "", start: int = 0, kept: Sequence[Key
         actions=load("action", actions),
         blocked=load("task", project.tasks.select_related("module")),
         paused=load("agent", project.agents.all()),
-        suggestions=list(project.suggestions.annotate(team=team)),
+        suggestions=list(project.suggestions.annotate(team=team).filter(team__gt=0)),
         count=f"{everything:,}" if everything else "",
         has_more=False,
         holds=load("hold", project.holds.all()),

@@ -14,7 +14,7 @@ from devorch.renamed import old_names_of
 
 __getattr__ = old_names_of(__name__)
 
-SHOWN = 20
+SHOWN = 8
 BOARD_SHOWN = 6
 COUNT_UP_TO = 200
 BLOCKED = "blocked"
