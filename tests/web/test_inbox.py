@@ -76,6 +76,15 @@ def test_a_long_night_is_cleared_and_nothing_moves_under_the_pointer(page, morni
     morning.wait(lambda: "a.txt" in morning.repo.files())
     expect(rows.locator(".outcome").first).to_have_text("merged")
 
+    # Further down, what is under the pointer stays there while the list above it grows.
+    kinds.get_by_text("Blocked").click()
+    dismiss = button(page, "Dismiss")
+    dismiss.hover()
+    top = dismiss.bounding_box()["y"]
+    morning.project.tasks.filter(key="t30").update(blocked_code="reported")
+    expect(rows).to_have_count(25)
+    assert dismiss.bounding_box()["y"] == pytest.approx(top, abs=1)
+
 
 def test_a_ticked_row_that_is_refused_holds_no_other_back(morning):
     ticks = [f"action-{action.pk}" for action in morning.project.actions.pending()]

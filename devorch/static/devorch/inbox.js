@@ -1,7 +1,7 @@
 // The inbox's ticks and keys.
 const rows = () => [...document.querySelectorAll("#inbox > li")];
 const ticks = () => [...document.querySelectorAll("#inbox .tick:enabled")];
-const handleOf = (row) => row?.querySelector("summary, button:enabled");
+const handleOf = (row) => row?.querySelector(".line");
 let usesKeys = false; // the page scrolls to the focus only then
 
 // Each button for ticked rows says to how many it applies.
@@ -31,6 +31,8 @@ document.addEventListener("change", ({ target }) => {
   count();
 });
 
+// Ticks outlast a button, since they may be of a kind that another button is for.
+document.addEventListener("reset", (event) => event.target.id === "ticked" && event.preventDefault());
 document.addEventListener("refreshed", count);
 document.addEventListener("pointerdown", () => (usesKeys = false));
 
