@@ -29,6 +29,7 @@ RENAMED = {
     "devorch.access": "devorch.accounts.roles",
     "devorch.actions.deciding": "devorch.actions.approvals",
     "devorch.actions.proposing": "devorch.actions.proposals",
+    "devorch.admin.scoping:domain_action": "devorch.admin.buttons:domain_action",
     "devorch.api.plumbing": "devorch.api.errors",
     "devorch.api.plumbing:BearerToken": "devorch.api.authentication:BearerToken",
     "devorch.api.plumbing:Json": "devorch.api.parsers:Json",

@@ -12,8 +12,9 @@ from django.utils.html import format_html
 from agents.budget import dollars
 from devorch import lifecycle
 from devorch.accounts.roles import has_role
+from devorch.admin.buttons import Request, domain_action, note_and_budget
 from devorch.admin.forms import Checked, Lines, OneProjectForm, kinds_of
-from devorch.admin.scoping import ProjectFilter, Request, ScopedAdmin, domain_action
+from devorch.admin.scoping import ProjectFilter, ScopedAdmin
 from devorch.backlog import schema, tasks
 from devorch.backlog.file.reading import find_cycle
 from devorch.models import Task
@@ -85,7 +86,7 @@ class TaskAdmin(ScopedAdmin):
     form = TaskForm
     role_to_add = Role.DEVELOPER
     fixed_once_added = ("project", "key")
-    readonly_fields = ("status", "blocked_reason", "diagnosis", "spent")
+    readonly_fields = ("state", "blocked_reason", "diagnosis", "spent")
     fields = (
         "project",
         "key",
@@ -99,11 +100,21 @@ class TaskAdmin(ScopedAdmin):
         *readonly_fields,
     )
     autocomplete_fields = ("story", "depends_on")
-    list_display = ("key", "title", "project", "status", "blocked_reason", "spent", "evidence")
+    list_display = ("key", "title", "project", "state", "blocked_reason", "spent", "evidence")
     list_filter = (ProjectFilter, BlockedFilter, "status")
     search_fields = ("key", "title")
     ordering = ("-pk",)
-    actions = (domain_action(tasks.unblock, "Unblock"), domain_action(tasks.cancel, "Cancel"))
+    actions = (
+        domain_action(tasks.unblock, "Unblock", given=note_and_budget),
+        domain_action(tasks.cancel, "Cancel"),
+    )
+
+    def buttons(self, request: Request, row: Task) -> list[str]:
+        return ["unblock"] if row.blocked and self.has_change_permission(request, row) else []
+
+    @admin.display(description="Status", ordering="status")
+    def state(self, task: Task) -> str:
+        return task.state_in_words
 
     def get_form(
         self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
@@ -113,7 +124,8 @@ class TaskAdmin(ScopedAdmin):
         return form
 
     def spent(self, task: Task) -> str:
-        return dollars(task.spent_micros)
+        limit = "" if task.budget_micros is None else f" of {dollars(task.budget_micros)}"
+        return dollars(task.spent_micros) + limit
 
     def evidence(self, task: Task) -> str:
         return format_html('<a href="{}">Transcript</a>', self.view_on_site(task))

@@ -56,8 +56,6 @@ class SchemaForm(EditsOnlyForm):
     def clean(self) -> dict[str, Any]:
         data = super().clean()
         for name in self.kinds.keys() & data.keys() & set(self.changed_data):
-            if isinstance(self.fields[name], forms.JSONField) and data[name] is None:
-                data[name] = None if self.instance._meta.get_field(name).null else {}
             if data[name] not in (None, ""):
                 try:
                     data[name] = checked(self.kinds[name], data[name])

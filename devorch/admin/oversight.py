@@ -7,15 +7,16 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils.html import format_html
 
+from devorch.accounts.roles import has_role
 from devorch.actions import approvals
+from devorch.admin.buttons import Request, domain_action, note
 from devorch.admin.scoping import (
     ProjectFilter,
-    Request,
     RolePermissions,
     ScopedAdmin,
-    domain_action,
 )
 from devorch.models import Action
+from policy import ActionType, Role
 
 
 class ReadOnlyAdmin(ScopedAdmin):
@@ -46,7 +47,14 @@ class ActionAdmin(ReadOnlyAdmin):
         "note",
         "result",
     )
-    actions = (domain_action(approvals.approve, "Approve"), domain_action(approvals.deny, "Deny"))
+    actions = (
+        domain_action(approvals.approve, "Approve", Role.DEVELOPER, given=note),
+        domain_action(approvals.deny, "Deny", Role.DEVELOPER, given=note),
+    )
+
+    def buttons(self, request: Request, row: Action) -> list[str]:
+        may_decide = has_role(request.user, row.project, ActionType(row.type).required_role)
+        return ["approve", "deny"] if may_decide and row.status == Action.Status.PENDING else []
 
     def evidence(self, action: Action) -> str:
         if action.pull:

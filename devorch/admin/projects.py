@@ -1,5 +1,6 @@
 """Projects, their members and permissions, modules, and agents."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from django import forms
@@ -11,13 +12,14 @@ from django.utils.html import format_html
 from agents.budget import dollars
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.admin import structures
+from devorch.admin.buttons import Request, domain_action
 from devorch.admin.forms import Checked, Lines, Money, SchemaForm, kinds_of
+from devorch.admin.maintainers import MemberRows
 from devorch.admin.scoping import (
     ProjectFilter,
-    Request,
     ScopedAdmin,
     ScopedInline,
-    domain_action,
     project_of,
 )
 from devorch.backlog import schema
@@ -25,6 +27,7 @@ from devorch.backlog.file.loading import remove_module
 from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
 from devorch.backlog.settings import (
     AGENT_LIMITS,
+    BY_FIELD,
     MACHINE,
     MODULE_SETTINGS,
     SETTINGS,
@@ -42,6 +45,25 @@ SECTIONS: list[Any] = [
     (section, {"fields": [setting.field for setting in SETTINGS if setting.section == section]})
     for section in dict.fromkeys(setting.section for setting in SETTINGS)
 ]
+BUDGET_LABELS = {
+    "task_budget_micros": "Most for one task, $",
+    "project_budget_micros": "Most for all tasks ever, $",
+}
+STRUCTURES: dict[str, Callable[[], forms.Field]] = {
+    "autonomy": structures.AutonomyField,
+    "review": structures.ReviewField,
+    "checks": lambda: structures.AsInTheFile("lint: ruff check ."),
+    "stated_models": lambda: structures.AsInTheFile("house-coder: {input: 2, output: 10}"),
+}
+
+
+def _choice(db_field: Any, empty: str) -> forms.ChoiceField | None:
+    """For a setting that the file allows only a few words for."""
+    setting = BY_FIELD.get(db_field.name)
+    if words := setting and structures.literals_of(setting.kind):
+        choices = structures.options(words, empty if db_field.blank else None)
+        return forms.ChoiceField(choices=choices, required=not db_field.blank)
+    return None
 
 
 class LimitsForm(SchemaForm):
@@ -82,7 +104,13 @@ class PermissionForm(SchemaForm):
 class Members(ScopedInline):
     model = Membership
     fields = ("user", "role")
+    formset = MemberRows
     verbose_name_plural = "members"
+
+    def get_formset(self, request: Request, obj: Any = None, **kwargs: Any) -> Any:
+        formset: Any = super().get_formset(request, obj, **kwargs)
+        formset.request = request  # the class is made anew for each request
+        return formset
 
 
 class Permissions(ScopedInline):
@@ -111,8 +139,11 @@ class ProjectAdmin(ScopedAdmin):
 
     def formfield_for_dbfield(self, db_field: Any, request: Request, **kwargs: Any) -> Any:
         if db_field.name.endswith("_micros"):
-            label = f"{db_field.verbose_name.removesuffix(' micros').capitalize()}, $"
-            return Money(label=label, required=not db_field.blank)
+            return Money(label=BUDGET_LABELS[db_field.name], required=not db_field.blank)
+        if db_field.name in STRUCTURES:
+            return STRUCTURES[db_field.name]()
+        if choice := _choice(db_field, empty="the default"):
+            return choice
         if db_field.default is list:
             return Lines(str)
         return super().formfield_for_dbfield(db_field, request, **kwargs)
@@ -154,6 +185,10 @@ class ModuleAdmin(ScopedAdmin):
         domain_action(remove, "Remove, and retire the agents"),
     )
 
+    def formfield_for_dbfield(self, db_field: Any, request: Request, **kwargs: Any) -> Any:
+        choice = _choice(db_field, empty="the project's")
+        return choice or super().formfield_for_dbfield(db_field, request, **kwargs)
+
 
 class Autonomies(ScopedInline):
     model = Autonomy
@@ -167,7 +202,7 @@ class Autonomies(ScopedInline):
 
 class AgentForm(LimitsForm):
     kinds = kinds_of(schema.Limits, "iterations") | {"instructions": schema.Text}
-    task_budget_micros = Money(label="Task budget, $", required=False)
+    task_budget_micros = Money(label=BUDGET_LABELS["task_budget_micros"], required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

@@ -1,6 +1,5 @@
 """Project roles in the admin, in place of Django's model permissions."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -10,15 +9,16 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from devorch.accounts.roles import has_role, projects_of
+from devorch.admin.buttons import Request, may_use
 from devorch.admin.stale import EditsOnlyForm, EditsOnlyRows, ServesEditsOnly
-from devorch.errors import DevorchError
 from devorch.lifecycle.events import emit
-from devorch.models import Project
+from devorch.models import Module, Project
+from devorch.renamed import old_names_of
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
 
-Request = Any  # an HttpRequest whose user is signed in
+__getattr__ = old_names_of(__name__)
 
 
 class Site(admin.AdminSite):
@@ -75,6 +75,25 @@ class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: 
         with project_lock(project_of(row)):  # held to the end of the admin's own transaction
             return super().get_object(request, object_id, from_field)
 
+    def get_actions(self, request: Request, *arguments: Any, **options: Any) -> dict[str, Any]:
+        offered = super().get_actions(request, *arguments, **options).items()
+        return {
+            name: row
+            for name, row in offered
+            if not hasattr(row[0], "role") or may_use(request, row[0])
+        }
+
+    def buttons(self, request: Request, row: Any) -> list[str]:
+        """The names of the actions to offer on the row's own page."""
+        return []
+
+    def render_change_form(
+        self, request: Request, context: Any, *arguments: Any, **options: Any
+    ) -> Any:
+        row = context["original"]
+        context["buttons"] = self.buttons(request, row) if row and row.pk else []
+        return super().render_change_form(request, context, *arguments, **options)
+
     def has_add_permission(self, request: Request) -> bool:
         return self.role_to_add is not None and projects_of(request.user, self.role_to_add).exists()
 
@@ -95,6 +114,8 @@ class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: 
             if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
                 lookup = "pk__in" if name == "project" else "project__in"
                 field.queryset = field.queryset.filter(**{lookup: projects})
+                if field.queryset.model is Module:  # most projects have one named `app`
+                    vars(field)["label_from_instance"] = lambda row: f"{row.project} / {row}"
         return form
 
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
@@ -129,19 +150,3 @@ class ProjectFilter(admin.SimpleListFilter):
 
     def queryset(self, request: Request, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(project__slug=self.value()) if self.value() else queryset
-
-
-def domain_action(function: Callable[..., object], description: str) -> Any:
-    """Calls `function(user, row)` on each selected row. The function checks the role."""
-
-    def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> None:
-        for row in rows:
-            try:
-                function(request.user, row)
-            except DevorchError as error:
-                messages.error(request, f"{row}: {error}")
-            else:
-                messages.success(request, f"{row}: done.")
-
-    act.__name__ = function.__name__
-    return admin.action(act, description=description)

@@ -1,14 +1,50 @@
-"""Django's own admin of users, but an old form gives back no rights that were since taken."""
+"""Django's own admin of users, for superusers. Rights come from a project's roles."""
+
+from typing import Any
 
 from django.contrib.auth import admin, forms
 
+from devorch.admin.buttons import Request
+from devorch.admin.maintainers import maintained_only_by, warn_once
 from devorch.admin.stale import EditsOnlyForm, ServesEditsOnly
 
 
 class UserForm(EditsOnlyForm, forms.UserChangeForm):  # type: ignore[type-arg]
-    pass
+    request: Request
+
+    def clean(self) -> dict[str, Any]:
+        data = super().clean()
+        if not data.get("is_active", True):
+            warn_once(self.request, maintained_only_by(self.instance))
+        return data
 
 
 class UserAdmin(ServesEditsOnly, admin.UserAdmin):  # type: ignore[type-arg]
     form = UserForm
     readonly_fields = ("last_login", "date_joined")
+    fieldsets = (
+        (None, {"fields": ("username", "password", "first_name", "last_name", "email")}),
+        ("Rights", {"fields": ("is_active", "is_superuser")}),
+        ("Dates", {"fields": readonly_fields}),
+    )
+    list_display = ("username", "email", "is_active", "is_superuser")
+    list_filter = ("is_active", "is_superuser")
+
+    def has_view_permission(self, request: Request, obj: Any = None) -> bool:
+        return bool(request.user.is_superuser)
+
+    has_module_permission = has_add_permission = has_view_permission
+    has_change_permission = has_delete_permission = has_view_permission
+
+    def get_form(
+        self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form: Any = super().get_form(request, obj, change=change, **kwargs)
+        form.request = request  # the class is made anew for each request
+        return form
+
+    def get_deleted_objects(self, objs: Any, request: Request) -> Any:
+        """What the page that asks for confirmation lists."""
+        rows, *rest = super().get_deleted_objects(objs, request)
+        orphans = (project for user in objs for project in maintained_only_by(user))
+        return [*(f"The last maintainer of {project}" for project in orphans), *rows], *rest

@@ -20,11 +20,18 @@ class OpenForm:
         for inline in page["inline_admin_formsets"]:
             forms += [inline.formset.management_form, *inline.formset]
         self.values = {
-            field.html_name: _as_sent(field.value())
+            name: _as_sent(value)
             for form in forms
             for field in form
-            if field.value() is not None and f'name="{field.html_name}"' in self.text
+            for name, value in _inputs(field).items()
+            if value is not None and f'name="{name}"' in self.text
         }
+
+
+def _inputs(field):
+    if isinstance(field.value(), dict):
+        return {f"{field.html_name}_{key}": value for key, value in field.value().items()}
+    return {field.html_name: field.value()}
 
 
 def _as_sent(value):

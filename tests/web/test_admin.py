@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from devorch.models import Autonomy
+from policy import Role
 from tests.support.admin import OpenForm
 
 
@@ -80,3 +83,66 @@ def test_rows_are_added_under_the_rules_of_the_file(shop):
         "Replaced an edit made outside the file: title of a was A",
         "Replaced an edit made outside the file: priority of a was 2",
     ]
+
+
+def test_settings_are_choices_and_lines_and_an_untouched_form_changes_nothing(shop, edit):
+    shop.load(
+        checks={"lint": "a: b\nc"}, review={"rounds": 1}, models={"own": {"input": 1, "output": 2}}
+    )
+    edit(shop.project)
+    assert shop.events("execution.edited")[-1].endswith("in the admin.")
+    edit(
+        shop.project,
+        autonomy_git_push="deny",
+        review_reviewer="off",
+        checks="types: mypy",
+        effort="low",
+    )
+    project = shop.project
+    assert (project.autonomy, project.review) == ({"git_push": "deny"}, None)
+    assert (project.checks, project.effort) == ({"types": "mypy"}, "low")
+    refusal = edit(project, checks="[", review_reviewer="on", review_rounds="99").text
+    assert all(words in refusal for words in ("one `name: value`", "less than or equal to 10"))
+    assert '<option value="claude-code">' in refusal
+
+
+def test_a_rows_own_page_offers_what_the_role_allows(morning):
+    command, stuck = morning.project.actions.pending().get(type="terminal"), morning.task("stuck")
+    viewer, developer, maintainer = (morning.client(morning.member(r)) for r in Role)
+
+    def buttons(client, path):
+        return re.findall(
+            r'(?:name="action"|<option) value="(approve|deny|unblock)"', client.get(path).text
+        )
+
+    own, task = (
+        f"/admin/devorch/action/{command.pk}/change/",
+        f"/admin/devorch/task/{stuck.pk}/change/",
+    )
+    assert buttons(viewer, own) == buttons(viewer, "/admin/devorch/action/") == []
+    assert buttons(developer, task) == buttons(developer, "/admin/devorch/task/") == []
+    assert (buttons(developer, own), buttons(maintainer, task)) == (
+        ["approve", "deny"],
+        ["unblock"],
+    )
+    assert '<div class="readonly">blocked</div>' in maintainer.get(task).text
+    assert f"{morning.slug} / app" in maintainer.get(task).text
+
+    pressed = {"action": "unblock", "_selected_action": stuck.pk, "from_own_page": ""}
+    answer = maintainer.post("/admin/devorch/task/", pressed | {"note": "Euros.", "budget": "2"})
+    assert (answer.url, morning.task("stuck").money_left) == (task, 2_000_000)
+    assert "Euros." in morning.task("stuck").feedback
+
+
+def test_removing_the_last_maintainer_is_warned_of_first(shop):
+    shop.load()
+    last, client = shop.member("maintainer"), shop.client(shop.owner)
+    account = OpenForm(client, last)
+    assert "user_permissions" not in account.text
+    assert "with no maintainer" in account.save(is_active="false").text
+    assert "The last maintainer of" in client.get(f"/admin/auth/user/{last.pk}/delete/").text
+
+    form = OpenForm(shop.client(shop.owner), shop.project)
+    assert "with no maintainer" in form.save(**{"memberships-0-role": "viewer"}).text
+    assert form.save().status_code == 302
+    assert shop.project.memberships.get().role == "viewer"

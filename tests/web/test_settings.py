@@ -93,7 +93,7 @@ def test_a_load_changes_only_the_entries_that_changed_in_the_file(shop, edit):
         iterations=10,
         protected="old\nrelease/*",
         sandbox_env="PIP_CERT",
-        autonomy=json.dumps({"pr_open": "deny", "git_push": "deny"}),
+        autonomy_git_push="deny",
         stated_models=json.dumps({"mine": {"input": 1, "output": 2}}),
     )
     changes = shop.load(
@@ -112,7 +112,7 @@ def test_a_load_changes_only_the_entries_that_changed_in_the_file(shop, edit):
 
 
 def test_a_load_says_which_edits_it_replaces(shop, edit):
-    edit(shop.project, test="make check", autonomy=json.dumps({"git_push": "deny"}))
+    edit(shop.project, test="make check", autonomy_git_push="deny")
     edit(shop.task("a"), priority=5)
     changes = shop.load(
         test="true",
@@ -139,6 +139,7 @@ def test_a_dependency_added_in_the_admin_outlasts_one_added_in_the_file(shop, ed
 @pytest.mark.both_stacks
 def test_an_old_form_reverts_no_newer_command_cap_or_role(shop, client, edit):
     user = shop.member("maintainer")
+    shop.project.memberships.create(user=shop.owner, role="maintainer")
     old = OpenForm(client, shop.project)
     shop.load(
         "a",
@@ -208,7 +209,7 @@ def test_the_admin_refuses_what_the_file_refuses(shop, client):
         (shop.project, "test_seconds", 0, "greater than or equal to 1"),
         (shop.project, "github_repo", "no-owner", "must be owner/name"),
         (shop.project, "guarded", "../up", "inside the repository"),
-        (shop.project, "autonomy", '{"git_push": "yes"}', "Input should be"),
+        (shop.project, "autonomy_git_push", "yes", "Input should be"),
         (shop.agent(), "iterations", 0, "greater than or equal to 1"),
         (shop.task("a"), "priority", 2_000_000, "less than or equal to 1000000"),
     ]:

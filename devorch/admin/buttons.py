@@ -1,0 +1,56 @@
+"""The admin's actions: on a list's ticked rows, and as buttons on a row's own page."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from devorch.accounts.roles import projects_of
+from devorch.backlog.schema import parse_dollars
+from devorch.errors import DevorchError
+from policy import Role
+
+Request = Any  # an HttpRequest whose user is signed in
+
+
+def domain_action(
+    function: Callable[..., object],
+    description: str,
+    role: Role = Role.MAINTAINER,
+    given: Callable[[Request], tuple[object, ...]] = lambda _: (),
+) -> Any:
+    """Calls `function(user, row, *given)` on each selected row. The function checks the role."""
+
+    def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> HttpResponse | None:
+        for row in rows:
+            try:
+                function(request.user, row, *given(request))
+            except DevorchError as error:
+                messages.error(request, f"{row}: {error}")
+            else:
+                messages.success(request, f"{description}, {row}: done.")
+        if "from_own_page" in request.POST and len(rows) == 1:
+            return redirect(f"admin:devorch_{rows.model._meta.model_name}_change", rows[0].pk)
+        return None
+
+    act.__name__, vars(act)["role"] = function.__name__, role
+    return admin.action(act, description=description)
+
+
+def note(request: Request) -> tuple[str]:
+    return (request.POST.get("note", ""),)
+
+
+def note_and_budget(request: Request) -> tuple[str, int | None]:
+    budget = request.POST.get("budget", "").strip()
+    return *note(request), parse_dollars(budget) if budget else None
+
+
+def may_use(request: Request, action: Any) -> bool:
+    """In some project, or in the one that the list is filtered by."""
+    projects = projects_of(request.user, action.role)
+    slug = request.GET.get("project")
+    return (projects.filter(slug=slug) if slug else projects).exists()
