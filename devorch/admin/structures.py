@@ -35,7 +35,7 @@ class Parts(forms.Widget):
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         inputs = (
-            (key.replace("_", " ").capitalize(), part.render(f"{name}_{key}", value.get(key)))
+            (key.replace("_", " "), part.render(f"{name}_{key}", value.get(key)))
             for key, part in self.parts.items()
         )
         return format_html_join("", '<label class="part"><span>{}</span> {}</label>', inputs)

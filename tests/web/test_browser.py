@@ -141,5 +141,11 @@ def test_unblocking_and_approving_in_the_admin(page, morning):
     act("approve")
     morning.wait(lambda: "a.txt" in morning.repo.files())
 
+    page.goto("/admin/devorch/action/?type__exact=terminal")
+    page.locator(".field-id a").click()
+    page.get_by_label("Note for the agent").fill("Not now.")
+    button(page, "Deny").click()
+    expect(page.locator(".field-note")).to_contain_text("Not now.")
+
     page.goto("/api/docs")
     expect(page.locator("body")).to_contain_text("/execution/activate")
