@@ -25,6 +25,8 @@ def pytest_addoption(parser):
 def pytest_load_initial_conftests(early_config):
     # A background job ignores SIGINT, and would pass that on to the commands under test.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Or each of the several hundred processes that tests start would compile devorch anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     scratch = Path(tempfile.mkdtemp(prefix="devorch-tests-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     clean_environment(scratch / "home")
