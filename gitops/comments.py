@@ -14,10 +14,15 @@ class LineComment:
     text: str
     excerpt: str = ""
     """The diff down to that line, by which the place is found again once lines have moved."""
+    version: str = ""
+    """Which version of the file that was, such as "before the change", unless it is the present."""
 
     def __str__(self) -> str:
-        place = f"{self.path}:{self.line}" if self.line else self.path
-        return "\n".join([f"On {place}:", *self.excerpt.splitlines()[-EXCERPT_LINES:], self.text])
+        """As Markdown, which a PR's timeline renders."""
+        place = f"`{self.path}:{self.line}`" if self.line else f"`{self.path}`"
+        heading = f"On {place}, {self.version}:" if self.version else f"On {place}:"
+        excerpt = "\n".join(f"    {line}" for line in self.excerpt.splitlines()[-EXCERPT_LINES:])
+        return "\n\n".join(filter(None, [heading, excerpt, self.text]))
 
 
 def with_comments(text: str, comments: Iterable[LineComment]) -> str:

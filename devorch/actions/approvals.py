@@ -62,10 +62,12 @@ def _decide(user: User, action: Action, *, approved: bool, note: str = "") -> No
     emit(
         action.project,
         f"action.{action.status}",
-        f"{decision}. {note}",
+        f"{decision}.",
         task=action.task,
         agent=action.agent,
         actor=user,
+        pull=action.pull,
+        details=note,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from rest_framework import serializers as fields
 
 from devorch.models import Action, Agent, PullRequest, Task
+from devorch.review.line_comments import MOST_COMMENTS, Draft
 from policy import ActionType
 
 
@@ -67,16 +68,41 @@ class Reason(Input):
     reason = text()
 
 
+def head(meaning: str, **options: Any) -> fields.RegexField:
+    return fields.RegexField(r"^[0-9a-f]{40,64}$", help_text=meaning, **options)
+
+
+class LineComment(Input):
+    path = fields.CharField(max_length=4096, trim_whitespace=False)
+    text = text(required=True)
+    line = fields.IntegerField(min_value=1, required=False, help_text="None for the whole file.")
+    side = fields.ChoiceField(["new", "old"], required=False, help_text="`old` for a removed line.")
+
+
 class RequestChanges(Input):
     example: ClassVar = {"feedback": "Add a test for this change."}
 
-    feedback = text(required=True)
+    feedback = fields.CharField(max_length=100_000, allow_blank=True, default="")
+    comments = fields.ListField(child=LineComment(), max_length=MOST_COMMENTS, required=False)
+    headSha = head(
+        "The head that was reviewed. Default: the present one.", source="head", default=""
+    )
     budgetMicros = micros("budget_micros")
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        drafts = [Draft(head=given["head"], **comment) for comment in given.get("comments", [])]
+        return given | {"comments": drafts}
+
+
+class Since(Input):
+    since = head(
+        "An earlier head, from the timeline, for what the PR changed after it.", default=""
+    )
 
 
 class ShownPull(Input):
     number = fields.IntegerField(min_value=1, max_value=2**31 - 1)
-    headSha = fields.RegexField(r"^[0-9a-f]{40,64}$", source="head")
+    headSha = head("The head that was shown.", source="head")
 
 
 class ApprovePulls(Input):

@@ -100,6 +100,19 @@ class DiffObject(fields.Serializer[Any]):
     diff = fields.CharField(source="abridged", allow_null=True)
 
 
+class TimelineEntryObject(fields.Serializer[Any]):
+    kind = fields.CharField(source="event.kind")
+    headline = fields.CharField()
+    details = fields.CharField()
+    headSha = fields.CharField(source="head_sha")
+    isReview = fields.BooleanField(source="is_review")
+    createdAt = fields.DateTimeField(source="event.created_at")
+
+
+class TimelineObject(fields.Serializer[Any]):
+    entries = TimelineEntryObject(many=True)
+
+
 class BranchObject(fields.Serializer[Any]):
     branch = fields.CharField()
 

@@ -30,6 +30,7 @@ PROJECT_ROUTES = {
     "pulls/<int:number>/close": views.Close,
     "pulls/<int:number>/reopen": views.ReopenPull,
     "pulls/<int:number>/diff": views.PullDiff,
+    "pulls/<int:number>/timeline": views.PullTimeline,
     "events": views.Events,
     "remove": views.Remove,
 }

@@ -30,7 +30,8 @@ from devorch.execution.taking import take
 from devorch.models import Project
 from devorch.operations.removal import remove_project
 from devorch.review import pulls
-from devorch.review.diffs import Diff, diff_so_far
+from devorch.review.diffs import diff_of, diff_so_far
+from devorch.review.timeline import timeline_of
 from policy import Role
 
 Handler = Callable[..., Response]
@@ -286,9 +287,15 @@ class ReopenPull(ProjectView):
 
 
 class PullDiff(ProjectView):
-    @gets(objects.DiffObject, "Show a PR's diff")
+    @gets(objects.DiffObject, "Show a PR's diff, whole or since an earlier head", inputs.Since)
+    def get(self, number: int, since: str) -> object:
+        return diff_of(pulls.find_pull(self.project, number), since)
+
+
+class PullTimeline(ProjectView):
+    @gets(objects.TimelineObject, "Show a PR's reviews and heads, in order")
     def get(self, number: int) -> object:
-        return Diff(pulls.find_pull(self.project, number))
+        return timeline_of(pulls.find_pull(self.project, number))
 
 
 class Events(ProjectView):

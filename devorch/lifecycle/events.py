@@ -4,13 +4,14 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from agents.text import clip
-from devorch.models import Agent, Event, Notification, Project, Task
+from devorch.models import Agent, Event, Notification, Project, PullRequest, Task
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 
 NEEDS_A_PERSON = ("task.blocked", "action.pending", "dev.paused", "execution.low_disk")
 NOTIFIED = (*NEEDS_A_PERSON, "execution.summary")
+LONGEST_DETAILS = 20_000
 
 
 def emit(
@@ -21,10 +22,31 @@ def emit(
     task: Task | None = None,
     agent: Agent | None = None,
     actor: User | None = None,
+    pull: PullRequest | None = None,
+    details: str = "",
 ) -> None:
-    text = " ".join(clip(sanitize(sentence), 1000, head=0.8).split())
+    """With `pull`, it joins that PR's timeline too, where its `details` are not cut to a line."""
+    text = _one_line(f"{sentence} {details}")
     event = Event.objects.create(
         project=project, kind=kind, text=text, task=task, agent=agent, actor=actor
     )
+    if pull:
+        pull.timeline.create(
+            event=event,
+            head_sha=pull.head_sha,
+            base_sha=pull.base_sha,
+            headline=_one_line(sentence),
+            details=clip(sanitize(details).strip(), LONGEST_DETAILS),
+        )
     if kind in NOTIFIED and settings.ENV.webhook_url and not project.evaluations.exists():
         dispatch.send(Step.NOTIFY, Notification.objects.create(event=event).pk)
+
+
+def emit_on(
+    pull: PullRequest, kind: str, sentence: str, details: str = "", actor: User | None = None
+) -> None:
+    emit(pull.project, kind, sentence, task=pull.task, actor=actor, pull=pull, details=details)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(clip(sanitize(text), 1000, head=0.8).split())

@@ -3,7 +3,7 @@
 from django.contrib.auth.models import User
 
 from devorch.lifecycle.actions import supersede
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import emit_on
 from devorch.lifecycle.moves import ActionMoves, PullMoves
 from devorch.models import PullRequest
 from devorch.runtime import dispatch
@@ -16,12 +16,12 @@ def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> Non
     PullMoves.CLOSE.require(pull, close_is_due=is_on_forge)
     if is_on_forge:
         dispatch.send(Step.POLL_PROJECT, pull.project_id)
-    emit(pull.project, "pr.closed", f"{pull} was closed. {reason}", task=pull.task, actor=actor)
+    emit_on(pull, "pr.closed", f"{pull} was closed.", reason, actor)
 
 
 def reopen_pull(pull: PullRequest, actor: User, **fields: object) -> None:
     PullMoves.REOPEN.require(pull, close_is_due=False, notice="", **fields)
-    emit(pull.project, "pr.reopened", f"{actor} reopened {pull}.", task=pull.task, actor=actor)
+    emit_on(pull, "pr.reopened", f"{actor} reopened {pull}.", actor=actor)
 
 
 def mark_merged(pull: PullRequest, merge_sha: str) -> None:
@@ -31,4 +31,4 @@ def mark_merged(pull: PullRequest, merge_sha: str) -> None:
     PullMoves.MERGE.require(pull, merge_sha=merge_sha, notice="", deletion_is_due=is_our_branch)
     if is_our_branch:
         dispatch.send(Step.DELETE_BRANCHES, pull.project_id)
-    emit(pull.project, "pr.merged", f"{pull} was merged into {pull.target}.", task=pull.task)
+    emit_on(pull, "pr.merged", f"{pull} was merged into {pull.target}.")

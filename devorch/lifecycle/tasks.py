@@ -73,7 +73,7 @@ def block(
     agent = run.agent if run else None
     sentence = f"Task {task} is blocked: {why.reason}"
     kind = "task.stopped" if by else "task.blocked"
-    emit(task.project, kind, sentence, task=task, agent=agent, actor=by)
+    emit(task.project, kind, sentence, task=task, agent=agent, actor=by, pull=_open_pull(task))
     if agent and trips_breaker:
         count_block(agent)
 
@@ -105,7 +105,12 @@ def send_back(task: Task, reason: str, evidence: str) -> None:
         )
         return
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + 1)
-    emit(task.project, "task.returned", f"Task {task} goes back to its agent. {reason}", task=task)
+    sentence = f"Task {task} goes back to its agent. {reason}"
+    emit(task.project, "task.returned", sentence, task=task, pull=_open_pull(task))
+
+
+def _open_pull(task: Task) -> PullRequest | None:
+    return task.pulls.filter(state=PullRequest.State.OPEN).first()
 
 
 def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = None) -> None:

@@ -9,7 +9,7 @@ from agents.proof.verdict import PROOF, Proof, Refusal
 from agents.text import bullets
 from devorch import lifecycle
 from devorch.execution import holds
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import emit_on
 from devorch.merging import outcomes
 from devorch.merging.turn import Turn
 from devorch.review import checks
@@ -42,7 +42,7 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
             holds.start(turn.project, trouble)
         case outcomes.Waiting(reason):
             if turn.action.result != sanitize(reason):
-                emit(turn.project, "pr.waiting", f"{pull}: {reason}", task=pull.task)
+                emit_on(pull, "pr.waiting", f"{pull}: {reason}")
             _put_off(turn, reason, landing="", **NOT_AN_ATTEMPT)
         case outcomes.Retry(error, may_have_landed):
             _put_off(turn, error, landing=F("landing") if may_have_landed else "")
@@ -90,7 +90,7 @@ def _fail(turn: Turn, reason: str) -> None:
     pull = turn.pull
     _explain(turn, reason)
     lifecycle.finish_action(turn.action.pk, failed=True)
-    emit(turn.project, "action.failed", f"{pull} was not merged. {reason}", task=pull.task)
+    emit_on(pull, "action.failed", f"{pull} was not merged.", reason)
     propose_merge(pull, caution="the last attempt to merge it failed")
 
 
@@ -120,7 +120,7 @@ def _start_over(turn: Turn, dropped: list[str]) -> None:
     )
     _explain(turn, reason)
     lifecycle.requeue(lifecycle.lock_task(pull.task))
-    emit(turn.project, "task.returned", f"{pull}: {reason}", task=pull.task)
+    emit_on(pull, "task.returned", f"{pull}: {reason}")
 
 
 def _store_head_verdict(turn: Turn, verdict: Proof | Refusal) -> None:
@@ -135,4 +135,4 @@ def _store_head_verdict(turn: Turn, verdict: Proof | Refusal) -> None:
         pull.notice = sanitize(f"{head} is not green.\n{verdict.message}")
     pull.save(update_fields=["head_proof", "body", "caution", "notice"])
     turn.action_row.update(needs_proof=False, attempts=0, put_off_at=None, result="")
-    emit(turn.project, "pr.head_tested", f"{pull}: {pull.notice.splitlines()[0]}", task=pull.task)
+    emit_on(pull, "pr.head_tested", f"{pull}: {pull.notice.splitlines()[0]}")

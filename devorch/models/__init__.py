@@ -10,7 +10,7 @@ from devorch.models.execution import (
     Review,
     Run,
 )
-from devorch.models.feed import Event, Notification
+from devorch.models.feed import Event, Notification, TimelineEntry
 from devorch.models.hold import Hold
 from devorch.models.operations import ApiToken, Process, StepTime, Submission
 from devorch.models.project import Membership, Module, Permission, Project
@@ -46,5 +46,6 @@ __all__ = [
     "Submission",
     "Task",
     "TaskNote",
+    "TimelineEntry",
     "Trial",
 ]

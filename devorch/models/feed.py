@@ -8,6 +8,7 @@ from devorch.models.backlog import Task
 from devorch.models.base import Leased
 from devorch.models.execution import Agent
 from devorch.models.project import Project
+from devorch.models.review import PullRequest
 
 
 class Event(models.Model):
@@ -31,6 +32,31 @@ class Event(models.Model):
         if not self._state.adding:
             raise TypeError("Events are append-only.")
         super().save(*args, **kwargs)
+
+
+class TimelineEntry(models.Model):
+    """An event of a PR, in full, with the version of the PR that it is about."""
+
+    pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="timeline")
+    event = models.OneToOneField(Event, models.CASCADE, related_name="+")
+    head_sha = models.CharField(max_length=64)
+    base_sha = models.CharField(max_length=64)
+    headline = models.TextField()
+    details = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.headline
+
+    @property
+    def is_review(self) -> bool:
+        """Someone's verdict on that head."""
+        kind = self.event.kind
+        is_closed_by_hand = kind == "pr.closed" and self.event.actor_id is not None
+        return is_closed_by_hand or kind in (
+            "pr.changes_requested",
+            "action.approved",
+            "action.denied",
+        )
 
 
 class Notification(Leased):

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable
+from itertools import groupby
 
 from agents.budget import dollars
 from agents.keys import without_keys
@@ -12,6 +13,8 @@ from agents.text import clip, printable
 from devorch.models import Run, Task
 
 NOOP_PROOF = "Not tested: the noop agent runs no model, no setup and no suite."
+LONGEST_QUOTE = 8000
+ALL_SUMMARIES = 24_000  # a forge takes about 65,000 characters
 
 
 def title_of(task: Task) -> str:
@@ -26,7 +29,7 @@ def body_of(run: Run) -> str:
     sections = {
         "Proof": _proof(proof, run.commit) if proof else NOOP_PROOF,
         "Definition of done": "\n".join(f"- [ ] {item}" for item in checklist),
-        "The agent's summary": quoted(run.summary),
+        "The agent's summary": _quoted_summaries(run),
         "Cost": f"{dollars(task.spent_micros)} of {dollars(task.budget_micros or 0)} for task "
         f"{code(task.key)}. The last run was by {code(run.agent.name)}, in {run.turns} turns.",
     }
@@ -34,13 +37,32 @@ def body_of(run: Run) -> str:
     return f"{body}\n\n{closing(task)}".strip()
 
 
+def summaries_of(run: Run) -> list[Run]:
+    """The runs whose work is in this run's commit, oldest first. Each tells of its own part."""
+    earlier = [
+        each
+        for each in run.task.runs.all()  # so that a list of PRs can prefetch them
+        if each.pk < run.pk and each.outcome == Run.Outcome.DELIVERED
+    ]
+    runs = [*sorted(earlier, key=lambda each: each.pk), run]
+    # Work that was only carried onto a new base repeats its summary.
+    return [next(alike) for _, alike in groupby(runs, key=lambda each: each.summary)]
+
+
+def _quoted_summaries(run: Run) -> str:
+    first, *later = runs = summaries_of(run)
+    share = min(LONGEST_QUOTE, ALL_SUMMARIES // len(runs))
+    revisions = (f"Then, in {each.commit}:\n\n{quoted(each.summary, share)}" for each in later)
+    return "\n\n".join([quoted(first.summary, share), *revisions])
+
+
 def closing(task: Task | None) -> str:
     return f"Closes #{task.issue}" if task and task.issue else ""
 
 
-def quoted(text: str) -> str:
+def quoted(text: str, limit: int = LONGEST_QUOTE) -> str:
     """Fenced, so that a model's words cannot pose as a proof, or mention or close anything."""
-    lines = (textwrap.fill(line, 100) for line in clip(without_keys(text), 8000).splitlines())
+    lines = (textwrap.fill(line, 100) for line in clip(without_keys(text), limit).splitlines())
     fence = "`" * max(3, _longest_backticks(text) + 1)
     return "\n".join([fence + "text", *lines, fence])
 

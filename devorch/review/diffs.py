@@ -3,19 +3,25 @@
 import re
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 
+from agents.proof.findings import counted
 from agents.proof.verdict import read_proof
+from agents.text import clip
 from devorch.errors import Refused
 from devorch.execution.rescue import latest_work
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, Project, PullRequest, Task
+from devorch.review.timeline import as_of
 from devorch.runtime.database import release_connection
 from gitops.errors import GitError
+from gitops.history import carry, merge_bases
 from gitops.runner import Output
 from gitops.sizes import SPARE_MEMORY
 
 LONGEST_FILE = 100_000  # characters of one file's diff that a terminal gets
 LONGEST_DIFF = 500_000
+STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,30 @@ class ChangedFile:
     path: str
     added: int
     removed: int
+    status: str = "changed"
+    renamed_from: str = ""
+    is_binary: bool = False
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.renamed_from, self.path] if self.renamed_from else [self.path]
+
+    @property
+    def name(self) -> str:
+        return " → ".join(self.paths)
+
+    @property
+    def size(self) -> str:
+        return "binary" if self.is_binary else lines_in_figures([self])
+
+
+def lines_in_figures(files: list[ChangedFile]) -> str:
+    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+    return f"+{added:,} \N{MINUS SIGN}{removed:,}"
+
+
+def totals(files: list[ChangedFile]) -> str:
+    return f"{counted(len(files), 'file')}, {lines_in_figures(files)}"
 
 
 class CommitDiff:
@@ -30,9 +60,20 @@ class CommitDiff:
 
     def __init__(self, project: Project, base: str, head: str) -> None:
         self.head, self._base = head, base
-        self._git = workspace_of(project, release_connection).git
+        self._workspace = workspace_of(project, release_connection)
+        self._git = self._workspace.git
         self.uncovered: dict[str, list[int]] = {}
         """The added lines that no test ran, by path."""
+        self.remark = ""
+        """What a reader should know of it. Set once it has been read."""
+
+    @cached_property
+    def old(self) -> str:
+        """The commit or tree that the head is compared with."""
+        return self._fork(self._base, self.head)
+
+    def _fork(self, base: str, head: str) -> str:
+        return next(iter(merge_bases(self._workspace, head, [base])), base)
 
     def _mark(self, *stored: object) -> None:
         """Only from a proof of this very head, since another's line numbers would mislead."""
@@ -45,10 +86,24 @@ class CommitDiff:
                     self.uncovered = proof.uncovered
 
     def files(self) -> list[ChangedFile]:
-        rows = (row.split("\t", 2) for row in self._diff("--numstat", "-z").fields)
-        # A binary file has "-" for both counts.
+        """git lists each file's status and paths, and then each one's counts."""
+        fields = iter(self._diff("--raw", "--numstat", "-z").fields)
+        named, counts = [], []
+        for field in fields:
+            if field.startswith(":"):
+                status = field.split()[-1][0]
+                renamed_from = next(fields) if status == "R" else ""
+                named.append((next(fields), STATUSES.get(status, "changed"), renamed_from))
+            else:
+                added, removed, path = field.split("\t", 2)
+                counts.append((added, removed))
+                if not path:  # a rename's two paths follow
+                    next(fields), next(fields)
         return [
-            ChangedFile(path, int(a.strip("-") or 0), int(r.strip("-") or 0)) for a, r, path in rows
+            ChangedFile(path, 0, 0, status, source, is_binary=True)
+            if added == "-"
+            else ChangedFile(path, int(added), int(removed), status, source)
+            for (path, status, source), (added, removed) in zip(named, counts, strict=True)
         ]
 
     def patch(self, *paths: str) -> str:
@@ -66,20 +121,20 @@ class CommitDiff:
                 parts.append(f"{heading}\n[{lines:,} lines are not shown]\n")
                 left_out = True
         if left_out:
-            whole = ["git", f"--git-dir={self._git.git_dir}", "diff", f"{self._base}...{self.head}"]
+            whole = ["git", f"--git-dir={self._git.git_dir}", "diff", self.old, self.head]
             parts.append(f"\nTo see it whole: {shlex.join(whole)}\n")
         return "".join(parts)
 
     def _diff(self, *options: str, paths: tuple[str, ...] = ()) -> Output:
-        span = f"{self._base}...{self.head}"
         try:
             return self._git(
                 *SPARE_MEMORY,
                 "--literal-pathspecs",
                 "diff",
-                "--no-renames",
+                "--find-renames",
                 *options,
-                span,
+                self.old,
+                self.head,
                 "--",
                 *paths,
             )
@@ -93,11 +148,41 @@ class Diff(CommitDiff):
         self._mark(pull.run and pull.run.proof, pull.proof)
 
 
+class DiffSince(Diff):
+    """What a PR has changed since it had an earlier head, without what came from its target."""
+
+    def __init__(self, pull: PullRequest, since: str) -> None:
+        super().__init__(pull)
+        self._earlier = as_of(pull, since)
+
+    @cached_property
+    def old(self) -> str:
+        """The earlier head's change, as if it had been made where the present head forks."""
+        head, base = self._earlier.head_sha, self._earlier.base_sha
+        if not self._workspace.has_commit(head):
+            raise GitError(f"The workspace no longer has the earlier head, {head[:12]}.")
+        fork = self._fork(self._base, self.head)
+        if fork == self._fork(base, head):
+            return head
+        carried = carry(self._workspace, head, [base], fork)
+        if carried.conflicts:
+            self.remark = (
+                f"The earlier head conflicts with {self._earlier.target} in "
+                f"{clip(', '.join(carried.conflicts), 500)}. Both sides are shown between "
+                "conflict markers, with how that was resolved."
+            )
+        return carried.tree
+
+
 class PushDiff(CommitDiff):
     def __init__(self, push: Action) -> None:
         assert push.run
         super().__init__(push.project, push.run.base_commit, push.sha)
         self._mark(push.run.proof)
+
+
+def diff_of(pull: PullRequest, since: str = "") -> Diff:
+    return DiffSince(pull, since) if since else Diff(pull)
 
 
 def diff_so_far(task: Task) -> CommitDiff | None:

@@ -85,7 +85,7 @@ def _propose(project: Project, agent: Agent, head: str, fork: str) -> None:
         needs_suite=bool(project.test) and agent.impl == Agent.Impl.REAL,
     )
     store(pull)
-    emit(project, "pr.opened", f"devorch opened {pull}: {pull.title}")
+    emit(project, "pr.opened", f"devorch opened {pull}: {pull.title}", pull=pull)
     propose_merge(pull)
 
 

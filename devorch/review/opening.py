@@ -50,7 +50,7 @@ def open_pull(ctx: RunContext) -> None:
         store(pull)
         lifecycle.deliver(task)
         sentence = f"{ctx.agent} {verb} {pull}: {pull.title}"
-        emit(project, f"pr.{verb}", sentence, task=task, agent=ctx.agent)
+        emit(project, f"pr.{verb}", sentence, task=task, agent=ctx.agent, pull=pull)
         propose_merge(pull)
 
 

@@ -4,7 +4,7 @@ from devorch import lifecycle
 from devorch.errors import BadInput
 from devorch.execution.providers import as_pull, provider_for
 from devorch.execution.workspaces import workspace_of
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import emit_on
 from devorch.models import PullRequest, Task
 from devorch.review.opening import propose_merge
 from devorch.runtime import dispatch
@@ -78,7 +78,7 @@ def _follow_update(pull: PullRequest, head: str, base: str) -> None:
     pull.head_sha, pull.base_sha, pull.head_proof, pull.updating_sha = head, base, None, ""
     pull.save(update_fields=["head_sha", "base_sha", "head_proof", "updating_sha"])
     sentence = f"{pull} was brought up to date with {pull.target}."
-    emit(pull.project, "pr.updated", sentence, task=pull.task)
+    emit_on(pull, "pr.updated", sentence)
 
 
 def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
@@ -90,7 +90,7 @@ def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
     pull.head_sha, pull.target, pull.base_sha = status.head, status.target, base
     pull.head_proof = None
     pull.save(update_fields=["notice", "caution", "head_sha", "target", "base_sha", "head_proof"])
-    emit(pull.project, "pr.moved", f"{pull}: {pull.notice}", task=pull.task)
+    emit_on(pull, "pr.moved", f"{pull}: {pull.notice}")
     propose_merge(pull)
     if pull.run and pull.needs_suite and not pull.proof:
         for action in pull.actions.pending():

@@ -14,7 +14,7 @@ from devorch.backlog.tasks import new_allowance
 from devorch.errors import Refused
 from devorch.execution.providers import as_pull, provider_of
 from devorch.execution.workspaces import workspace_of
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import emit_on
 from devorch.models import Project, PullRequest, Task
 from devorch.review.description import closing, code
 from devorch.review.integration import catch_up_tasks, catch_ups_in_queue, follow_default
@@ -55,8 +55,9 @@ def promote(user: User, project: Project, wait: Callable[[], None] = lambda: Non
                 setattr(pull, field, getattr(draft, field))
             pull.provider_number, pull.url = published.number, published.url
             pull.notice = pull.caution = ""
+            verb = "updated" if pull.pk else "opened"
             store(pull)
-            emit(project, "pr.opened", f"{user} opened {pull}: {pull.title}", actor=user)
+            emit_on(pull, "pr.opened", f"{user} {verb} {pull}: {pull.title}", actor=user)
             propose_merge(pull)
     return pull
 

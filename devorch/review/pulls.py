@@ -1,6 +1,6 @@
 """What a person can do with a pull request, besides approving its merge."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,11 +13,13 @@ from devorch.backlog.tasks import new_allowance
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.execution.providers import as_pull, provider_of
 from devorch.execution.workspaces import workspace_of
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import emit_on
 from devorch.models import Action, Project, PullRequest, Task
 from devorch.renamed import old_names_of
+from devorch.review.line_comments import Draft, whole_review
 from devorch.review.opening import propose_merge
 from devorch.review.promotion import add_changes_task
+from devorch.review.timeline import as_of
 from devorch.runtime import dispatch
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
@@ -46,7 +48,9 @@ def open_merge(pull: PullRequest) -> Action:
     return action
 
 
-def approve_merges(user: User, project: Project, heads: Mapping[int, str | None]) -> list[Action]:
+def approve_merges(
+    user: User, project: Project, heads: Mapping[int, str | None], note: str = ""
+) -> list[Action]:
     """Approve PRs together, by number, so that they share a batch. If one is refused, all are.
 
     With a head, it is approved only at that commit. One that is approved already stays so.
@@ -60,7 +64,8 @@ def approve_merges(user: User, project: Project, heads: Mapping[int, str | None]
                 raise Refused(f"{pull} has moved on to {pull.head_sha[:12]}. Look at it again.")
             reconsider(user, pull)
             merge = open_merge(pull)
-            merges.append(approve(user, merge) if merge.status == Action.Status.PENDING else merge)
+            is_pending = merge.status == Action.Status.PENDING
+            merges.append(approve(user, merge, note) if is_pending else merge)
     return merges
 
 
@@ -76,12 +81,20 @@ def _while_open(user: User, pull: PullRequest) -> Iterator[None]:
 
 
 def request_changes(
-    user: User, pull: PullRequest, feedback: str, budget_micros: int | None = None
+    user: User,
+    pull: PullRequest,
+    feedback: str,
+    budget_micros: int | None = None,
+    comments: Sequence[Draft] = (),
+    head: str = "",
 ) -> None:
+    """`head` is the one that they looked at, which may no longer be the PR's."""
+    require(user, pull.project, Role.MAINTAINER)
+    review = whole_review(pull, feedback, comments)
     with _while_open(user, pull):
-        if not feedback.strip():
+        if not review.strip():
             raise BadInput("Say what should change.")
-        send_feedback(pull, str(user), feedback, budget_micros, user)
+        send_feedback(pull, str(user), review, budget_micros, user, head)
 
 
 def send_feedback(
@@ -90,8 +103,10 @@ def send_feedback(
     feedback: str,
     budget_micros: int | None = None,
     actor: User | None = None,
+    head: str = "",
 ) -> None:
-    said = f"{reviewer} asked for changes to {pull}: {feedback}"
+    asked = f"{reviewer} asked for changes to {pull}:"
+    said, reviewed = f"{asked} {feedback}", as_of(pull, head)
     if task := pull.task and lifecycle.lock_task(pull.task):
         task.notes.create(text=sanitize(said))
         lifecycle.requeue(task, said, **new_allowance(task, budget_micros))
@@ -99,7 +114,7 @@ def send_feedback(
         add_changes_task(pull, said, budget_micros)
     if pull.enqueued_sha:  # it must leave the forge's merge queue
         dispatch.send(Step.POLL_PROJECT, pull.project_id)
-    emit(pull.project, "pr.changes_requested", said, task=task, actor=actor)
+    emit_on(reviewed, "pr.changes_requested", asked, feedback, actor)
 
 
 def reconsider(user: User, pull: PullRequest) -> None:
@@ -128,15 +143,24 @@ def reopen(user: User, pull: PullRequest) -> None:
         propose_merge(pull, caution="it was closed before")
 
 
+def why_not_reopen(pull: PullRequest) -> str:
+    if pull.state != PullRequest.State.CLOSED:
+        return f"{pull} is {pull.state}."
+    if pull.is_catch_up:
+        return f"{pull} has no task. A new catch-up opens when {pull.branch} moves again."
+    if (task := pull.task) is None:
+        return f"{pull} has no task. `devorch promote` opens a new promotion."
+    if not task.blocked or task.pulls.filter(pk__gt=pull.pk).exists():
+        return f"{task} has moved on from {pull}. It is {task.state_in_words}."
+    return ""
+
+
 def _task_to_reconsider(pull: PullRequest) -> Task:
     pull.refresh_from_db()
-    if pull.state != PullRequest.State.CLOSED:
-        raise Refused(f"{pull} is {pull.state}.")
-    if (task := pull.task) is None:
-        raise Refused(f"{pull} has no task. `devorch promote` opens a new promotion.")
-    if not task.blocked or task.pulls.filter(pk__gt=pull.pk).exists():
-        raise Refused(f"{task} has moved on from {pull}. It is {task.state_in_words}.")
-    return task
+    if reason := why_not_reopen(pull):
+        raise Refused(reason)
+    assert pull.task
+    return pull.task
 
 
 def close(user: User, pull: PullRequest, reason: str = "") -> None:

@@ -1,4 +1,4 @@
-"""The buttons for a project, its agents, their requests and their PRs."""
+"""The buttons for a project, its agents and their requests."""
 
 from agents.budget import dollars
 from devorch.accounts.roles import require
@@ -9,7 +9,6 @@ from devorch.errors import Refused
 from devorch.execution import activation, modules
 from devorch.models import Agent, Project
 from devorch.renamed import old_names_of
-from devorch.review import pulls
 from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, control
 from policy import Role
@@ -118,24 +117,3 @@ def deny(visit: ProjectVisit, number: int) -> str:
     action = approvals.find_action(visit.project, number)
     approvals.deny(visit.user, action, visit.posted("note"))
     return f"Denied the request to {action.description}."
-
-
-@control
-def request_changes(visit: ProjectVisit, number: int) -> str:
-    pull = pulls.find_pull(visit.project, number)
-    pulls.request_changes(visit.user, pull, visit.posted("note"))
-    return f"{pull} goes back to its agent."
-
-
-@control
-def close(visit: ProjectVisit, number: int) -> str:
-    pull = pulls.find_pull(visit.project, number)
-    pulls.close(visit.user, pull, visit.posted("note"))
-    return f"Closed {pull}."
-
-
-@control
-def reopen_pull(visit: ProjectVisit, number: int) -> str:
-    pull = pulls.find_pull(visit.project, number)
-    pulls.reopen(visit.user, pull)
-    return f"Reopened {pull}."

@@ -11,9 +11,13 @@ from agents import budget
 from agents.proof.verdict import Proof, read_proof
 from devorch.execution.waits import Waits
 from devorch.models import PullRequest, Task
+from devorch.review.description import summaries_of
+from devorch.web import markdown
 
 register = template.Library()
 register.filter("dollars", lambda micros: budget.dollars(micros or 0))
+register.filter("markdown", markdown.rendered)
+register.filter("summaries", summaries_of)
 
 
 @register.filter

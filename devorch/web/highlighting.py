@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import pygments
@@ -11,12 +12,23 @@ from django.utils.safestring import SafeString, mark_safe
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
+from agents.proof.findings import counted
+from devorch.errors import BadInput
 from devorch.review.diffs import ChangedFile, CommitDiff
 from devorch.runtime.masking import sanitize
 
 CHUNK_LINES = 1000
 FILES_LISTED, FILES_OPENED = 200, 15
-LONGEST_LINE = 2000
+LONGEST_LINE, MORE_OF_A_LINE = 2000, 50_000
+# What the file's own heading says.
+HEADERS = (
+    "index ",
+    "--- ",
+    "+++ ",
+    "similarity index ",
+    "new file mode 100644",
+    "deleted file mode 100644",
+)
 HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 KINDS = {"+": "added", "-": "removed", " ": "same"}
 NOT_RUN = mark_safe('<small title="No test ran this line">not run</small>')
@@ -34,46 +46,90 @@ class Row:
 class Chunk:
     html: SafeString
     rows: int
-    next_from: int | None
+    next_url: str
 
 
-def overview(diff: CommitDiff, files: list[ChangedFile], start: int) -> dict[str, Any]:
+@dataclass
+class ListedFile:
+    file: ChangedFile
+    anchor: str
+    url: str
+    uncovered: int
+    chunk: Chunk | None
+    """Its first lines, if it is shown open."""
+
+    @property
+    def name(self) -> str:
+        return sanitize(self.file.name)
+
+    @property
+    def path(self) -> str:
+        return sanitize(self.file.path)
+
+    @property
+    def old_path(self) -> str:
+        return sanitize(self.file.paths[0])
+
+
+def overview(
+    diff: CommitDiff, files: list[ChangedFile], start: int, url: str = ""
+) -> dict[str, Any]:
     room, listed = CHUNK_LINES, []
     for index, file in enumerate(files[start : start + FILES_LISTED], start):
-        opened = chunk(diff, file, 0) if room > 0 and index < FILES_OPENED else None
+        file_url, anchor = f"{url}&file={index}", f"file-{diff.head[:12]}-{index}"
+        opened = chunk(diff, file, 0, file_url) if room > 0 and index < FILES_OPENED else None
         room -= opened.rows if opened else 0
-        listed.append((index, sanitize(file.path), file, opened))
+        uncovered = len(diff.uncovered.get(file.path, ()))
+        listed.append(ListedFile(file, anchor, file_url, uncovered, opened))
     more = start + FILES_LISTED
     return {"files": listed, "next_from": more if files[more:] else None}
 
 
-def chunk(diff: CommitDiff, file: ChangedFile, start: int) -> Chunk:
-    every_row = list(_rows(diff.patch(file.path)))
+def chunk(diff: CommitDiff, file: ChangedFile, start: int, url: str = "") -> Chunk:
+    every_row = list(_rows(diff.patch(*file.paths)))
     rows = every_row[start : start + CHUNK_LINES]
     lexer = (find_lexer_class_for_filename(file.path) or TextLexer)(stripnl=False)
     texts = [_shown(row.text) for row in rows]
-    source = "".join(f"{t if r.kind != 'note' else ''}\n" for r, t in zip(rows, texts, strict=True))
+    source = "".join(
+        f"{'' if row.kind == 'note' else text[:LONGEST_LINE]}\n"
+        for row, text in zip(rows, texts, strict=True)
+    )
     # The formatter escapes the text, and closes its spans at the end of each line.
     coloured = pygments.highlight(source, lexer, HtmlFormatter(nowrap=True)).split("\n")
     uncovered = set(diff.uncovered.get(file.path, ()))
     cells = [
         format_html(
-            '<div class="{}"><i>{}</i><i>{}</i><code>{}</code>{}</div>',
-            *(row.kind, row.old, row.new, text if row.kind == "note" else mark_safe(html)),
+            '<div class="{}"><i>{}</i><i>{}</i><code>{}{}</code>{}</div>',
+            *(row.kind, row.old, row.new),
+            text[:LONGEST_LINE] if row.kind == "note" else mark_safe(html),
+            _button_for_rest(text, LONGEST_LINE, f"{url}&row={number}"),
             NOT_RUN if row.kind == "added" and row.new in uncovered else "",
         )
-        for row, text, html in zip(rows, texts, coloured, strict=False)
+        for number, (row, text, html) in enumerate(zip(rows, texts, coloured, strict=False), start)
     ]
     end = start + len(rows)
-    return Chunk(mark_safe("".join(cells)), len(rows), end if end < len(every_row) else None)
+    next_url = f"{url}&from={end}" if end < len(every_row) else ""
+    return Chunk(mark_safe("".join(cells)), len(rows), next_url)
+
+
+def rest_of_line(diff: CommitDiff, file: ChangedFile, row: int, start: int, url: str) -> SafeString:
+    found = next(islice(_rows(diff.patch(*file.paths)), row, None), None)
+    if found is None:
+        raise BadInput("The diff has no such line.")
+    text, end = _shown(found.text), start + MORE_OF_A_LINE
+    return format_html("{}{}", text[start:end], _button_for_rest(text, end, f"{url}&row={row}"))
+
+
+def _button_for_rest(text: str, start: int, url: str) -> str:
+    if len(text) <= start:
+        return ""
+    button = '<button class="rest" hx-get="{}&amp;from={}" hx-swap="outerHTML">… {}</button>'
+    return format_html(button, url, start, counted(len(text) - start, "more character"))
 
 
 def _shown(line: str) -> str:
     """On one line, so that a lone carriage return can neither hide text nor shift the rows."""
-    text = sanitize(line.removesuffix("\r").replace("\r", "␍")[: LONGEST_LINE + 200])
-    if len(line) > LONGEST_LINE:
-        return f"{text[:LONGEST_LINE]} [… {len(line) - LONGEST_LINE:,} more characters]"
-    return text
+    return sanitize(line.removesuffix("\r").replace("\r", "␍"))
 
 
 def _rows(patch: str) -> Iterator[Row]:
@@ -91,5 +147,5 @@ def _rows(patch: str) -> Iterator[Row]:
             new += kind != "removed"
         elif line.startswith("diff "):
             in_hunk = False
-        elif not line.startswith(("index ", "--- ", "+++ ")):
+        elif not line.startswith(HEADERS):
             yield Row("note", "", "", line)

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 
-from devorch.models import Action, Agent, Hold, Module, Project, Task
+from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Task
 from policy import ActionType
 
 PAGE = 25
@@ -155,9 +155,12 @@ def waiting(project: Project, show: str = "", start: int = 0, kept: Sequence[Key
 
     team = Count("agents", filter=~Q(agents__status=Agent.Status.RETIRED))
     actions = project.actions.select_related("agent", "task", "pull__run", "pull__task__story")
+    actions = actions.prefetch_related("pull__run__task__runs")
+    open_pull = PullRequest.objects.filter(task=OuterRef("pk"), state=PullRequest.State.OPEN)
+    tasks = project.tasks.annotate(open_pull=Subquery(open_pull.values("number")))
     found = Waiting(
         actions=load("action", actions),
-        blocked=load("task", project.tasks.select_related("module")),
+        blocked=load("task", tasks.select_related("module")),
         paused=load("agent", project.agents.all()),
         suggestions=list(project.suggestions.annotate(team=team).filter(team__gt=0)),
         count=f"{everything:,}" if everything else "",

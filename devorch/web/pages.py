@@ -1,4 +1,4 @@
-"""The pages, and the parts of them that load on demand."""
+"""The list of projects, and a project's execution page."""
 
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
@@ -6,21 +6,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from devorch.accounts.roles import projects_of
-from devorch.actions.approvals import find_action
 from devorch.backlog.settings import notable
-from devorch.backlog.tasks import find_task
-from devorch.errors import BadInput, NotFound, Refused
 from devorch.execution.waits import Waits
 from devorch.renamed import old_names_of
-from devorch.review.diffs import CommitDiff, Diff, PushDiff, diff_so_far
-from devorch.review.outside_changes import refresh
-from devorch.review.pulls import find_pull
-from devorch.runtime.masking import sanitize
-from devorch.web import highlighting, inbox, overview
+from devorch.web import inbox, overview
 from devorch.web.chart import chart_of
 from devorch.web.evaluations import evaluations_of
 from devorch.web.project_view import ProjectVisit, project_view
-from policy import ActionType
 
 __getattr__ = old_names_of(__name__)
 
@@ -59,48 +51,3 @@ def execution(visit: ProjectVisit) -> HttpResponse:
         chart=chart_of(project),
         settings=notable(project),
     )
-
-
-@project_view
-def pull(visit: ProjectVisit, number: int) -> HttpResponse:
-    pull = find_pull(visit.project, number)
-    return visit.render_live(
-        "pull", f"{pull} · {visit.project}", pull=pull, merge=pull.actions.open().first()
-    )
-
-
-@project_view
-def diff(visit: ProjectVisit, number: int) -> HttpResponse:
-    pull = find_pull(visit.project, number)
-    is_start = not {"file", "from"} & set(visit.request.GET)
-    warning = refresh(pull) if is_start else ""
-    if visit.request.GET.get("head", pull.head_sha) != pull.head_sha:
-        raise Refused(f"{pull} has a new head since this page was loaded. Reload it.")
-    return _diff_part(visit, Diff(pull), warning)
-
-
-@project_view
-def push_diff(visit: ProjectVisit, number: int) -> HttpResponse:
-    action = find_action(visit.project, number)
-    if action.type != ActionType.GIT_PUSH:
-        raise NotFound(f"Action {number} is not a push.")
-    return _diff_part(visit, PushDiff(action))
-
-
-@project_view
-def task_diff(visit: ProjectVisit, key: str) -> HttpResponse:
-    changes = diff_so_far(find_task(visit.project, key))
-    if changes and visit.request.GET.get("head", changes.head) != changes.head:
-        raise Refused("Its agent has saved more work since. Open the diff again.")
-    return _diff_part(visit, changes) if changes else visit.render("parts/diff")
-
-
-def _diff_part(visit: ProjectVisit, changes: CommitDiff, warning: str = "") -> HttpResponse:
-    files, url = changes.files(), f"{visit.request.path}?head={changes.head}"
-    if "file" not in visit.request.GET:
-        listing = highlighting.overview(changes, files, visit.number("from"))
-        return visit.render("parts/diff", diff_url=url, warning=sanitize(warning), **listing)
-    if (index := visit.number("file")) >= len(files):
-        raise BadInput("The diff has no such file.")
-    chunk = highlighting.chunk(changes, files[index], visit.number("from"))
-    return visit.render("parts/diff_lines", diff_url=url, index=index, chunk=chunk)

@@ -1,6 +1,7 @@
 """What every view of a project shares: who is asking, and how they are answered."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -67,6 +68,13 @@ class ProjectVisit:
         if not (text.isascii() and text.isdigit() and len(text) < 18):
             raise BadInput(f"`{name}` must be a whole number.")
         return int(text)
+
+    def sha(self, name: str) -> str:
+        """From the query, or else empty."""
+        text = self.request.GET.get(name, "")
+        if not re.fullmatch("([0-9a-f]{40,64})?", text):
+            raise BadInput(f"`{name}` must be a commit's full id.")
+        return text
 
     def render(self, template: str, **context: Any) -> HttpResponse:
         return render(self.request, f"devorch/{template}.html", self.context | context)

@@ -16,7 +16,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from devorch.models import Submission
 
 CSRF_FIELD = "csrfmiddlewaretoken"
-NOT_TYPED = (CSRF_FIELD, "back", "next", "served", "served_budget", "item")
+NOT_TYPED = (CSRF_FIELD, "back", "next", "served", "served_budget", "item", "head", "merge")
 REMEMBERED = timedelta(days=1)
 
 

@@ -6,7 +6,8 @@ from django.http import HttpResponse
 from devorch.backlog.search import MOST_CHARACTERS, matching
 from devorch.backlog.tasks import find_task
 from devorch.execution import transcripts
-from devorch.models import PullRequest, Rescue, Task
+from devorch.models import Rescue, Task
+from devorch.review.pulls import why_not_reopen
 from devorch.runtime.masking import sanitize
 from devorch.web import overview
 from devorch.web.project_view import ProjectVisit, project_view
@@ -36,7 +37,6 @@ def task_list(visit: ProjectVisit) -> HttpResponse:
 def task(visit: ProjectVisit, key: str) -> HttpResponse:
     task = find_task(visit.project, key)
     pulls = list(task.pulls.order_by("-pk")[:20])
-    can_reopen = task.blocked and pulls and pulls[0].state == PullRequest.State.CLOSED
     return visit.render_live(
         "task",
         f"{task} · {visit.project}",
@@ -44,7 +44,7 @@ def task(visit: ProjectVisit, key: str) -> HttpResponse:
         waits_for=overview.waits_in(visit.project).of(task),
         runs=list(task.runs.select_related("agent").order_by("-pk")[:20]),
         pulls=pulls,
-        closed_pull=pulls[0] if can_reopen else None,
+        closed_pull=pulls[0] if pulls and not why_not_reopen(pulls[0]) else None,
         notes=task.notes.order_by("-pk")[:20][::-1],
         requests=task.actions.pending().filter(pull=None).select_related("agent", "task"),
         rescues=Rescue.objects.filter(run__task=task).exclude(

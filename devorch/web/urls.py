@@ -3,9 +3,12 @@ from django.urls import include, path, reverse_lazy
 
 from devorch.web import (
     controls,
+    diff_views,
     evaluations,
     manage,
     pages,
+    pull_controls,
+    pull_page,
     task_controls,
     task_forms,
     task_pages,
@@ -43,7 +46,7 @@ task_routes = [
     path("tasks/", task_pages.task_list, name="tasks"),
     path("tasks/<str:key>/", task_pages.task, name="task"),
     path("tasks/<str:key>/transcript", task_pages.transcript, name="transcript"),
-    path("tasks/<str:key>/diff", pages.task_diff, name="task-diff"),
+    path("tasks/<str:key>/diff", diff_views.task_diff, name="task-diff"),
     path("tasks/<str:key>/edit", task_forms.edit, name="edit-task"),
     path("tasks/<str:key>/unblock", task_controls.unblock, name="unblock"),
     path("tasks/<str:key>/cancel", task_controls.cancel, name="cancel"),
@@ -55,12 +58,15 @@ task_routes = [
 review_routes = [
     path("actions/<int:number>/approve", controls.approve, name="approve"),
     path("actions/<int:number>/deny", controls.deny, name="deny"),
-    path("actions/<int:number>/diff", pages.push_diff, name="push-diff"),
-    path("pulls/<int:number>/", pages.pull, name="pull"),
-    path("pulls/<int:number>/diff", pages.diff, name="diff"),
-    path("pulls/<int:number>/request-changes", controls.request_changes, name="request-changes"),
-    path("pulls/<int:number>/close", controls.close, name="close"),
-    path("pulls/<int:number>/reopen", controls.reopen_pull, name="reopen-pull"),
+    path("actions/<int:number>/diff", diff_views.push_diff, name="push-diff"),
+    path("pulls/<int:number>/", pull_page.pull, name="pull"),
+    path("pulls/<int:number>/diff", diff_views.diff, name="diff"),
+    path(
+        "pulls/<int:number>/request-changes", pull_controls.request_changes, name="request-changes"
+    ),
+    path("pulls/<int:number>/approve", pull_controls.approve, name="approve-pull"),
+    path("pulls/<int:number>/close", pull_controls.close, name="close"),
+    path("pulls/<int:number>/reopen", pull_controls.reopen, name="reopen-pull"),
 ]
 project_routes = [*execution_routes, *task_routes, *review_routes]
 urlpatterns = [

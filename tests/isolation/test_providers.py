@@ -90,8 +90,8 @@ def test_only_the_latest_verdict_of_each_reviewer_counts_and_only_writers_steer(
     host.review(pull.number, "writer", "Use cents.", comments=[("a.txt", 1, "Round here.")])
     host.review(pull.number, "writer", "By the way.", state="COMMENTED")
     [review] = provider.change_requests(pull, [])
-    assert review.text.startswith("Use cents.\n\nOn a.txt:1:\n")
-    assert review.text.endswith("+fine\nRound here.")
+    assert review.text.startswith("Use cents.\n\nOn `a.txt:1`:\n")
+    assert review.text.endswith("+fine\n\nRound here.")
     assert provider.change_requests(pull, [review.id]) == []
     host.review(pull.number, "writer", "Fine after all.", state="APPROVED")
     assert provider.change_requests(pull, []) == []

@@ -82,7 +82,10 @@ def test_each_item_that_the_release_left_is_carried_on(released, model):
         "reported",
         "in_progress",
     ]
-    assert "1 passed" in devorch("show", "shop", 1).stdout
+    shown = devorch("show", "shop", 1).stdout
+    told = ("1 passed", "dev-app opened PR #1", "operator approved the request", "#1 was merged")
+    assert [words for words in told if words not in shown] == []
+    assert "PR #2" not in shown
 
     [command] = (action for action in before["pendingActions"] if action["type"] == "terminal")
     devorch("approve", command["id"])

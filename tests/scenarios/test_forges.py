@@ -49,7 +49,7 @@ def test_an_issue_becomes_a_pr_is_corrected_twice_and_is_closed_by_the_merge(sho
     forge.review(number, "writer", "Use cents.", comments=[("a.txt", 1, "Round here.")])
     poll_twice(shop)
     heard = model.requests[-1].text
-    assert all(words in heard for words in ("Use cents.", "On a.txt:1:", "Round here."))
+    assert all(words in heard for words in ("Use cents.", "On `a.txt:1`:", "Round here."))
     assert (len(model.requests), "Delete everything" in heard) == (3, False)
     assert shop.task(key).budget_micros > budget
     first, second = forge.comments_on(number)

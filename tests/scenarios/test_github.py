@@ -36,7 +36,7 @@ def test_what_people_do_on_github_moves_the_tasks(shop, github):
         "in_review",
         "cancelled",
     ]
-    assert shop.task("reviewed").feedback.count("On a.txt:2:") == 1
+    assert shop.task("reviewed").feedback.count("On `a.txt:2`:") == 1
     assert len(shop.statuses()) == len(keys)
     assert github.pulls[cancelled]["state"] == "closed"
 

@@ -37,6 +37,7 @@ def table(shop):
     for verb in ("activate", "pause", "resume"):
         rows += [("maintainer", f"{api}/execution/{verb}", {}), ("maintainer", f"{web}/{verb}", {})]
     reads = ("tasks/stuck", "tasks/stuck/diff", "tasks/stuck/transcript", "pulls/1/diff")
+    reads += ("pulls/1/timeline",)
     rows += [("viewer", f"{api}/{path}", None) for path in reads]
     recoveries = (
         "tasks/asks/stop",
@@ -54,6 +55,7 @@ def table(shop):
     return [
         *rows,
         ("maintainer", f"{api}/pulls/approve", {"pulls": [{"number": 1, "headSha": head}]}),
+        ("maintainer", f"{web}/pulls/1/approve", {"head": head, "merge": merge}),
         ("maintainer", f"{web}/ticked/approve", {"item": f"action-{merge}"}),
         ("developer", f"{web}/ticked/approve", {"item": f"action-{command}"}),
         ("maintainer", f"{web}/ticked/unblock", stuck),

@@ -1,22 +1,30 @@
+from textwrap import indent
+
 from django.core.management import CommandParser
+from django.utils import timezone
 
 from agents.budget import dollars
 from agents.proof.findings import counted
+from agents.text import bullets
 from devorch.backlog.tasks import find_task
 from devorch.celery import LONG
+from devorch.errors import Refused
 from devorch.execution.waits import Waits
 from devorch.management import base
 from devorch.management.display import console
 from devorch.models import Hold, PullRequest, Task
 from devorch.operations.services import running_roles
 from devorch.operations.watching import watching
-from devorch.review.diffs import Diff, diff_so_far
+from devorch.review.diffs import CommitDiff, Diff, DiffSince, diff_so_far, totals
 from devorch.review.outside_changes import refresh
-from devorch.review.pulls import find_pull
+from devorch.review.pulls import find_pull, why_not_reopen
+from devorch.review.timeline import Timeline, timeline_of
+
+LISTED = 200
 
 
 class Command(base.Command):
-    help = "Prints a PR with its proof and diff, or a task with its runs and its diff so far."
+    help = "Prints a PR with its proof, timeline and diff, or a task with its runs and diff."
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)
@@ -44,7 +52,52 @@ def _pull(pull: PullRequest) -> list[str]:
     outdated = ""
     if pull.run and pull.run.proof and not pull.proof:
         outdated = f"The proof below is of an earlier commit, not of {pull.head_sha[:12]}."
-    return [heading, warning, caution, pull.notices, outdated, pull.body, Diff(pull).abridged()]
+    timeline = timeline_of(pull)
+    return [
+        *(heading, warning, caution, pull.notices, outdated, pull.body),
+        _timeline(timeline),
+        _diff("Changes", Diff(pull)),
+        _since_review(timeline),
+        _way_on(pull),
+    ]
+
+
+def _timeline(timeline: Timeline) -> str:
+    lines = ["## Timeline", ""]
+    for entry, new_head in timeline.with_new_heads:
+        moment = f"{timezone.localtime(entry.event.created_at):%Y-%m-%d %H:%M %Z}"
+        lines.append(f"{moment}  {entry.headline}" + (f" ({new_head[:12]})" if new_head else ""))
+        if entry.details:
+            lines.append(indent(entry.details, "    "))
+    return "\n".join(lines)
+
+
+def _diff(heading: str, diff: CommitDiff) -> str:
+    files = diff.files()
+    listing = bullets((f"{file.name} ({file.status}, {file.size})" for file in files), LISTED)
+    parts = [f"## {heading}: {totals(files)}", diff.remark, listing, diff.abridged().rstrip("\n")]
+    return "\n\n".join(filter(None, parts))
+
+
+def _since_review(timeline: Timeline) -> str:
+    """Last, since the end is what stays on the screen."""
+    if not (review := timeline.outdated_review):
+        return ""
+    heading = f"Changes since the last review, of {review.head_sha[:12]}"
+    try:
+        return _diff(heading, DiffSince(timeline.pull, review.head_sha))
+    except Refused as error:
+        return f"## {heading}\n\n{error}"
+
+
+def _way_on(pull: PullRequest) -> str:
+    which = f"{pull.project} {pull.number}"
+    if not why_not_reopen(pull):
+        return f"→ devorch reopen {which}"
+    if pull.state == PullRequest.State.OPEN and pull.task and pull.task.blocked:
+        blocked = f"Its task is blocked: {pull.task.blocked_reason}"
+        return f"{blocked}\n→ devorch merge {which} approves it as it stands"
+    return ""
 
 
 def _task(task: Task) -> list[str]:

@@ -6,14 +6,16 @@ const WATCHED_MS = 1500, HIDDEN_MS = 30000;
 export const live = document.getElementById("live");
 let timer, poll, posts = 0;
 
-// This page's address, with the rows that its list must keep in place. A list in a hidden tab
-// tidies itself, unless someone left off in the middle of it.
+// This page's address, with what it must keep in place: its list's rows, or its PR's head. A list
+// in a hidden tab tidies itself, unless someone left off in the middle of it.
 export function here() {
   const url = new URL(location.pathname + location.search, location.origin);
   const list = live.querySelector("[data-steady]");
   if (list && (!document.hidden || list.querySelector("[open], :checked"))) {
     url.searchParams.set("rows", [...list.children].map((row) => row.id).join(" "));
   }
+  const head = live.querySelector("[data-shown]")?.dataset.shown;
+  if (head) url.searchParams.set("shown", head);
   return url;
 }
 

@@ -1,0 +1,31 @@
+"""A PR's page. It goes on showing the head that it was opened at, until the reader moves on."""
+
+from django.core.cache import cache
+from django.http import HttpResponse
+
+from devorch.review.outside_changes import refresh
+from devorch.review.pulls import find_pull, why_not_reopen
+from devorch.review.timeline import as_of, timeline_of
+from devorch.web.project_view import ProjectVisit, project_view
+
+LOOK_SECONDS = 15
+
+
+@project_view
+def pull(visit: ProjectVisit, number: int) -> HttpResponse:
+    pull = find_pull(visit.project, number)
+    # A forge is polled anyway. Without one, nothing announces a person's commit.
+    is_unwatched = visit.is_refresh and pull.provider_number is None
+    if is_unwatched and cache.add(f"looked-at-{pull.pk}", True, LOOK_SECONDS):
+        refresh(pull)
+    shown = as_of(pull, visit.sha("shown")).head_sha
+    return visit.render_live(
+        "pull",
+        f"{'' if shown == pull.head_sha else 'New head: '}{pull} · {visit.project}",
+        pull=pull,
+        merge=pull.actions.open().first(),
+        shown=shown,
+        since=visit.sha("since"),
+        timeline=timeline_of(pull),
+        why_not_reopen=why_not_reopen(pull),
+    )
