@@ -257,8 +257,9 @@ def test_the_examples_in_the_api_docs_are_safe_to_send(shop, client):
             assert "budget" not in json.dumps(example["value"]).lower()
             if "{" not in (path := path.replace("{project}", shop.slug)):
                 status = client.post(path, example["value"], "application/json").status_code
-                # The example of an approval names a head that no PR has.
-                assert status == 404 if path.endswith("/approve") else status < 300
+                # These two examples name a head that no PR has, and no project.
+                refusal = {"approve": 404, "remove": 400}.get(path.rpartition("/")[2])
+                assert status == refusal if refusal else status < 300
                 sent += status < 300
     assert (sent, shop.agent().impl, shop.agent().allowance_micros) == (3, "noop", 50_000)
 
