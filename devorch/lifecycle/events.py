@@ -35,7 +35,7 @@ def emit(
             event=event,
             head_sha=pull.head_sha,
             base_sha=pull.base_sha,
-            headline=_one_line(sentence),
+            headline=_one_line(sentence).removesuffix(":"),
             details=clip(sanitize(details).strip(), LONGEST_DETAILS),
         )
     if kind in NOTIFIED and settings.ENV.webhook_url and not project.evaluations.exists():
