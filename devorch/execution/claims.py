@@ -11,7 +11,7 @@ from django.utils import timezone
 from devorch import lifecycle
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.execution import holds
-from devorch.models import Agent, Hold, Project, Run
+from devorch.models import Agent, Hold, Project, Run, Task
 from devorch.runtime.leases import from_now
 from devorch.runtime.locks import project_lock
 
@@ -43,10 +43,19 @@ def claim(agent_id: int) -> Run | None:
     with transaction.atomic():
         if not idle.select_for_update(no_key=True).values("pk"):
             return None
-        # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
-        tasks = agent.module.tasks.in_focus() if agent.project.is_focused else agent.module.tasks
-        task = tasks.claimable().select_for_update(of=["self"], skip_locked=True).first()
+        task = _lock_next_task(agent)
         return lifecycle.start_run(agent, task) if task else None
+
+
+def _lock_next_task(agent: Agent) -> Task | None:
+    project, own = agent.project, agent.module.tasks
+    tasks = (own.in_focus() if project.is_focused else own).claimable()
+    # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
+    tasks = tasks.select_for_update(of=["self"], skip_locked=True)
+    # Whatever the priorities, since any other run would only step aside for a catch-up.
+    if project.base != project.default_branch and (catch_up := tasks.exclude(brings_in="").first()):
+        return catch_up
+    return tasks.first()
 
 
 def is_low_on_disk() -> bool:

@@ -76,7 +76,11 @@ def test_a_conflict_is_a_task_that_goes_first_and_is_not_blamed_for_what_main_di
     model.script("catch-up", sh("cat price.txt"), write("price.txt", "both\n") + done())
     model.script("a", sh("cp price.txt a.txt") + done())
 
-    shop.run("a", test=PYTEST, require_test=False, **OVERNIGHT)
+    urgent = {"key": "a", "title": "Do a", "priority": 9}
+    shop.start(tasks=[urgent], test=PYTEST, require_test=False, **OVERNIGHT)
+    shop.wait(lambda: shop.project.runs.count() > 1)
+    assert [run.task.key for run in shop.project.runs.order_by("pk")[:2]] == ["a", "catch-up"]
+    shop.settle()
     assert shop.statuses() == {"a": "done", "catch-up": "done"}
     assert "<<<<<<<" in model.heard("catch-up")[-1].text
     assert repo.git("show", "night:a.txt") == "both"
