@@ -34,6 +34,7 @@ class StoryAdmin(ScopedAdmin):
         "project",
         "key",
         "title",
+        "module",
         "status",
         "functional",
         "non_functional",

@@ -1,6 +1,7 @@
 """Projects, their members and permissions, modules, and agents."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, ClassVar
 
 from django import forms
@@ -25,6 +26,7 @@ from devorch.admin.scoping import (
 from devorch.backlog import schema
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
+from devorch.backlog.pairings import check_pairing, check_pairings, pairing_of
 from devorch.backlog.settings import (
     AGENT_LIMITS,
     BY_FIELD,
@@ -34,6 +36,7 @@ from devorch.backlog.settings import (
     in_force,
     note_author,
 )
+from devorch.errors import BadInput
 from devorch.execution import activation
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
 from devorch.models.project import WITHOUT_FORGE
@@ -66,6 +69,25 @@ def _choice(db_field: Any, empty: str) -> forms.ChoiceField | None:
     return None
 
 
+class PairingForm(SchemaForm):
+    """Refuses an edit after which an engine could not work with its model, as `load` does."""
+
+    def clean(self) -> dict[str, Any]:
+        data = super().clean()
+        if not self.errors and {*MODULE_SETTINGS, "stated_models"} & set(self.changed_data):
+            edited = copy(self.instance)
+            for name in data.keys() & {*MODULE_SETTINGS, "stated_models", "project", "name"}:
+                setattr(edited, name, data[name])
+            try:
+                self.check(edited)
+            except BadInput as error:
+                self.add_error(None, str(error))
+        return data
+
+    def check(self, edited: Any) -> None:
+        raise NotImplementedError
+
+
 class LimitsForm(SchemaForm):
     """For a project, or for an agent."""
 
@@ -76,7 +98,7 @@ class LimitsForm(SchemaForm):
         return micros
 
 
-class ProjectForm(LimitsForm):
+class ProjectForm(LimitsForm, PairingForm):
     # `Money` checks the amounts, in dollars.
     kinds: ClassVar = {s.field: s.kind for s in SETTINGS if not s.field.endswith("_micros")}
 
@@ -95,6 +117,9 @@ class ProjectForm(LimitsForm):
         if forges and (data.get("merge_batch") or 1) > 1:
             self.add_error("merge_batch", schema.NO_BATCHES_ON_A_FORGE)
         return data
+
+    def check(self, edited: Project) -> None:
+        check_pairings(edited)
 
 
 class PermissionForm(SchemaForm):
@@ -168,10 +193,13 @@ def remove(user: User, module: Module) -> None:
         lifecycle.block_stranded(module.tasks.all())
 
 
-class ModuleForm(SchemaForm):
+class ModuleForm(PairingForm):
     kinds = kinds_of(schema.ModuleSpec, "responsibility", *MODULE_SETTINGS)
     name = Checked(schema.Name)
     paths = Lines(schema.InnerPath)
+
+    def check(self, edited: Module) -> None:
+        check_pairing(edited.project, pairing_of(edited.project, edited), edited)
 
 
 class ModuleAdmin(ScopedAdmin):

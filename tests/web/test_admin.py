@@ -71,6 +71,18 @@ def test_forms_refuse_what_the_file_would(shop, edit):
     assert "not a permission pattern" in edit(shop.project, **rule).text
 
 
+def test_an_engine_is_refused_with_a_model_that_it_cannot_call(shop, edit):
+    module = shop.project.modules.get()
+    for row in (shop.project, module):
+        assert "cannot call claude-sonnet" in edit(row, engine="codex").text
+    assert edit(module, engine="claude-code").status_code == 302
+    assert "cannot call gpt-5" in edit(shop.project, model="gpt-5").text
+    assert (
+        edit(shop.project, model="gpt-5", stated_models="gpt-5: {api: anthropic}").status_code
+        == 302
+    )
+
+
 def test_rows_are_added_under_the_rules_of_the_file(shop):
     shop.load()
     client, project = shop.client(shop.owner), shop.project
