@@ -17,13 +17,25 @@ PROGRESS_SECONDS = 5
 
 
 class CommandLog:
-    def __init__(self, file: TextIO, mask: Masker, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        file: TextIO,
+        mask: Masker,
+        progress: Callable[[str], None],
+        every: float = PROGRESS_SECONDS,
+    ) -> None:
         self._file = file
         self._mask = mask
-        self._progress = progress
-        self._began = self._reported = time.monotonic()
+        self._progress, self._every = progress, every
         self._pending = bytearray()  # a secret can be masked only once its line is whole
+        self.next_command()
+
+    def next_command(self) -> None:
+        """Progress counts from here, and shows no line of the command before."""
+        if self._pending:
+            self.flush()
         self._latest = "no output yet"
+        self._began = self._reported = time.monotonic()
 
     def add(self, chunk: bytes) -> None:
         lines, newline, rest = chunk.rpartition(b"\n")
@@ -39,7 +51,7 @@ class CommandLog:
         self._latest = text.strip().rpartition("\n")[2][:80] or self._latest
 
     def tick(self) -> None:
-        if (now := time.monotonic()) - self._reported >= PROGRESS_SECONDS:
+        if (now := time.monotonic()) - self._reported >= self._every:
             self._reported = now
             self._progress(f"{now - self._began:.0f} s: {self._latest}")
 

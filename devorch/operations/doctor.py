@@ -15,6 +15,7 @@ from agents.engines.programs import PROGRAMS
 from agents.failures import ModelFailure
 from agents.proof.base import failures_of
 from agents.proof.completeness import NOT_FOUND, could_not_run
+from agents.proof.findings import counted
 from agents.proof.known_failures import is_known, warning
 from agents.proof.verdict import SuiteRun
 from agents.recipe import SetupFailed
@@ -136,7 +137,7 @@ class Doctor:
             self.models = readiness.with_reviewer(project, readiness.models_of(project))
             self.pairings = sorted(outside_pairings(project))
             tasks = project.tasks.count()
-        return f"{project}, on {project.base}, with {tasks} task{'s' * (tasks != 1)}"
+        return f"{project}, on {project.base}, with {counted(tasks, 'task')}"
 
     def _key(self) -> str:
         from agents.models.client import accepts_key
@@ -196,6 +197,7 @@ class Doctor:
                 run = checkout.run_suite(tree, base)
                 for name, command in recipe.checks:
                     self.progress(f"Running the check {name}.")
+                    log.next_command()
                     self.check_runs[name] = checkout.run_suite(tree, base, command=command)
         except SetupFailed as error:
             output = masker_of(recipe)(error.output) if error.output else ""
