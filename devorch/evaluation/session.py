@@ -21,7 +21,7 @@ from devorch.evaluation import entrants, trials
 from devorch.evaluation.entrants import Entrant
 from devorch.evaluation.history import History
 from devorch.execution import activation
-from devorch.models import Evaluation, MinedCommit, Project, Trial
+from devorch.models import Agent, Evaluation, MinedCommit, Project, Trial
 from devorch.operations.watching import Watch, can_move
 from gitops.files import remove_tree, try_lock
 
@@ -42,7 +42,7 @@ class Session:
         with trial_load(user, plan) as changes:
             self._source = changes.project
         self.user, key = user, _key(plan, field, commits)
-        unfinished = Evaluation.objects.filter(key=key, ended_at=None)
+        unfinished = Evaluation.objects.filter(key=key, finished_at=None)
         with transaction.atomic():
             whole = (each for each in unfinished if each.projects.count() == len(field))
             self.evaluation = next(whole, None) or self._create(plan, field, key)
@@ -76,10 +76,12 @@ class Session:
         due = [project for project in self.projects if project.pk not in judged]
         if not due:
             return
-        share = (self.evaluation.budget_micros - self.evaluation.spent_micros) // len(due)
+        # Read once, or a call that settled in between would be added on top of a share.
+        spent = dict(self.evaluation.projects.values_list("pk", "spent_micros"))
+        share = (self.evaluation.budget_micros - sum(spent.values())) // len(due)
         if share <= 0:
             raise OutOfMoney
-        begun = [trials.begin(self.user, history, commit, project, share) for project in due]
+        begun = [trials.begin(self.user, history, commit, p, spent[p.pk] + share) for p in due]
 
         def is_over() -> bool:
             at_rest = not any(map(can_move, due))
@@ -102,9 +104,9 @@ class Session:
 
     def finish(self) -> None:
         for project in self.projects:
-            for agent in project.agents.all():
+            for agent in project.agents.exclude(status=Agent.Status.RETIRED):
                 activation.dismiss(self.user, agent)
-        self.evaluation.ended_at = timezone.now()
+        self.evaluation.finished_at = timezone.now()
         self.evaluation.save()
         self.evaluation.commits.update(passing=None)
         remove_tree(self.evaluation.folder / "history")

@@ -16,16 +16,16 @@ from policy import ActionType
 NOBODY_TO_ASK = "This command needs an approval, and nobody is here to give one."
 
 
-def begin(user: User, history: History, commit: MinedCommit, project: Project, share: int) -> Trial:
-    """Or go on with it. From now on the project can spend `share` at most."""
+def begin(user: User, history: History, commit: MinedCommit, project: Project, cap: int) -> Trial:
+    """Or go on with it. `cap` is the most that the project may have spent by its end."""
     history.reveal(history.parent_of(commit.sha), project.repo)
     with project_lock(project):
         trial = commit.trials.filter(task__project=project).first() or _create(commit, project)
         task = lifecycle.lock_task(trial.task)
         project.refresh_from_db()
-        project.project_budget_micros = project.spent_micros + share
+        project.project_budget_micros = cap
         project.save(update_fields=["project_budget_micros"])
-        budget = min(project.task_budget_micros, task.spent_micros + share)
+        budget = min(project.task_budget_micros, task.spent_micros + cap - project.spent_micros)
         if task.blocked and was_short_of_money(task):
             lifecycle.requeue(task)
         if not task.blocked:

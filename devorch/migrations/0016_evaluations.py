@@ -25,7 +25,7 @@ class Migration(migrations.Migration):
                 ("tip", models.CharField(max_length=64)),
                 ("budget_micros", models.BigIntegerField()),
                 ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("ended_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
                 (
                     "projects",
                     models.ManyToManyField(related_name="evaluations", to="devorch.project"),

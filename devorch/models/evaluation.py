@@ -17,7 +17,7 @@ class Evaluation(models.Model):
     projects = models.ManyToManyField(Project, related_name="evaluations")  # one for each entrant
     budget_micros = models.BigIntegerField()
     started_at = models.DateTimeField(default=timezone.now)
-    ended_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return f"Evaluation {self.pk} of {self.name}"

@@ -5,7 +5,11 @@ import re
 
 import pytest
 
+from devorch.backlog.file.reading import read_plan
+from devorch.evaluation.entrants import Entrant
 from devorch.evaluation.scores import Score
+from devorch.evaluation.session import Session
+from devorch.execution import activation
 from tests.support.replies import done, give_up, sh, write
 
 SUITE = 'for file in tests/*.sh; do sh "$file" || exit 1; done'
@@ -87,6 +91,16 @@ def test_the_budget_ends_it_and_a_larger_one_resumes_it(devorch, model, history)
     assert "It resumes" in second
     assert "1 of 2: 50% (9% to 91%)" in second
     assert len([request for request in model.requests if word_of(request) == "one"]) == 1
+
+
+def test_it_ends_though_an_agent_was_dismissed_already(shop, model):
+    plan = read_plan(shop.repo.describe("shop", test=SUITE))
+    session = Session(shop.owner, plan, [Entrant("builtin", GOOD)], 1, 1_000_000)
+    [project] = session.projects
+    activation.activate(shop.owner, project)
+    activation.dismiss(shop.owner, project.agents.get())
+    session.finish()
+    assert project.evaluations.get().finished_at
 
 
 def test_the_interval_is_wilsons():

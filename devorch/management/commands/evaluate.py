@@ -169,5 +169,5 @@ def _document(evaluation: Evaluation) -> dict[str, Any]:
             for score in scores_of(evaluation)
         ],
         "skipped": [{"commit": c.sha, "reason": c.skipped_for} for c in skipped],
-        "finished": evaluation.ended_at is not None,
+        "finished": evaluation.finished_at is not None,
     }
