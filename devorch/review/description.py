@@ -7,7 +7,7 @@ from itertools import groupby
 
 from agents.budget import dollars
 from agents.keys import without_keys
-from agents.proof.findings import LONGEST_ITEM, Finding
+from agents.proof.findings import LONGEST_ITEM, Finding, counted
 from agents.proof.verdict import Proof, read_proof
 from agents.text import clip, printable
 from devorch.models import Run, Task
@@ -31,7 +31,8 @@ def body_of(run: Run) -> str:
         "Definition of done": "\n".join(f"- [ ] {item}" for item in checklist),
         "The agent's summary": _quoted_summaries(run),
         "Cost": f"{dollars(task.spent_micros)} of {dollars(task.budget_micros or 0)} for task "
-        f"{code(task.key)}. The last run was by {code(run.agent.name)}, in {run.turns} turns.",
+        f"{code(task.key)}. The last run was by {code(run.agent.name)}, in "
+        f"{counted(run.turns, 'turn')}.",
     }
     body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
     return f"{body}\n\n{closing(task)}".strip()

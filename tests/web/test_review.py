@@ -1,11 +1,15 @@
 """A PR's second review: its timeline, what changed since the first, and comments on lines."""
 
+import importlib
 import io
 import re
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
+from django.db import transaction
 
+from devorch.models import TimelineEntry
 from devorch.review import pulls
 from devorch.review.promotion import promote
 from devorch.web.markdown import rendered
@@ -88,6 +92,15 @@ def test_a_second_review_shows_what_the_agent_changed_and_nothing_from_the_targe
     assert "conflicts with main in list.txt" in since
     assert {"-cinq", "-Five", "+Cinq"} <= set(changed_lines(since))
     assert "theirs" not in since
+
+    # A PR from before timelines gets the same one, from the feed.
+    versions = pull.timeline.order_by("pk").values_list("event", "head_sha", "base_sha")
+    recorded = list(versions.all())
+    with transaction.atomic():
+        TimelineEntry.objects.all().delete()
+        importlib.import_module("devorch.migrations.0019_timelines").fill_timelines(apps, None)
+        assert list(versions.all()) == recorded
+        transaction.set_rollback(True)
 
 
 def test_approve_is_only_of_what_the_page_showed_and_every_stop_has_a_way_on(shop, model):
