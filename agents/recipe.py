@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -188,6 +189,14 @@ def suite_environment(
         "DEVORCH_TEST_FILES": "",
         "DEVORCH_COVERAGE": str(reports / COVERAGE_REPORT),
     }
+
+
+def agent_environment(sandbox: Sandbox) -> dict[str, str]:
+    """The suite's variables for an agent's own commands, whose reports go to its home."""
+    reports = sandbox.worktree.home / ".reports"
+    with suppress(OSError):  # it is there already, or a command has put something in its place
+        reports.mkdir()
+    return suite_environment(sandbox, reports)
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

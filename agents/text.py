@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
@@ -34,6 +34,11 @@ def bullets(items: Iterable[str], limit: int = 30) -> str:
     if len(lines) > limit:
         lines[limit:] = [f"- and {len(lines) - limit:,} more"]
     return "\n".join(lines)
+
+
+def first_few(names: Sequence[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit:,} more" if names[limit:] else ""
+    return ", ".join(names[:limit]) + more
 
 
 class Masker:

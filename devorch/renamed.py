@@ -36,6 +36,7 @@ RENAMED = {
     "devorch.backlog.document": "devorch.backlog.file.document",
     "devorch.backlog.loading": "devorch.backlog.file.loading",
     "devorch.backlog.reading": "devorch.backlog.file.reading",
+    "devorch.backlog.reading:find_cycle": "devorch.backlog.dependencies:find_cycle",
     "devorch.backlog.starter": "devorch.backlog.file.starter",
     "devorch.backlog.starter:guess_commands": "devorch.backlog.detection:guess_commands",
     "devorch.backlog.transitions": "devorch.lifecycle",

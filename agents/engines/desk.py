@@ -22,7 +22,7 @@ from agents.meter.server import Route
 from agents.models.wire import Json, Wire
 from agents.text import Masker
 from agents.tools import Registry
-from agents.tools.standard import LONGEST_COMMAND
+from agents.tools.standard import command_problem
 
 LENT_TOOLS = ("run_setup", "report_done", "report_blocked")
 
@@ -154,8 +154,8 @@ class Desk:
                 self._has_heard_hook = True
                 return {}
             case {"tool_input": {"command": str(command)}, "tool_use_id": str(call_id)}:
-                if "\0" in command or len(command.encode(errors="replace")) > LONGEST_COMMAND:
-                    return _refusal(f"A command can have at most {LONGEST_COMMAND:,} bytes.")
+                if problem := command_problem(command):
+                    return _refusal(problem)
                 with self._alone():
                     return self._judge(command, call_id, str(event.get("cwd", "")))
         return _refusal("devorch cannot tell which command this is.")

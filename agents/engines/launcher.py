@@ -7,13 +7,13 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agents.engines import inside
 from agents.engines.program import Choices, Program, Start
-from agents.recipe import suite_environment
+from agents.recipe import agent_environment
 from agents.sandbox import Completed, Sandbox, SandboxOptions
 from agents.text import clip
 from gitops.files import remove_tree
@@ -104,15 +104,12 @@ class Launcher:
         (self._kit / inside.LAUNCH).write_text(json.dumps(orders))
         (self._kit / inside.MESSAGE).write_text(message, "utf-8")
         self._state.mkdir(exist_ok=True)
-        reports = self.worktree.home / ".reports"
-        with suppress(OSError):  # it is there already, or a command has put something in its place
-            reports.mkdir()
         sandbox = self.sandbox(interrupt)
         return sandbox.run(
             f"exec {shlex.join([*script, 'start'])}",
             math.inf,
             services=services,
-            env=suite_environment(sandbox, reports),
+            env=agent_environment(sandbox),
             writable=(self._state,),
         )
 

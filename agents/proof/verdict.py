@@ -49,11 +49,9 @@ class SuiteRun:
         return bool(services) and self.status == SERVICES_FAILED and self.tests is None
 
     def tail(self, limit: int) -> str:
-        return (
-            f"\n\nThe output ends:\n{clip(self.output, limit, head=0)}"
-            if self.output.strip()
-            else ""
-        )
+        if not self.output.strip():
+            return ""
+        return f"\n\nThe output ends:\n{clip(self.output, limit, head=0)}"
 
     @property
     def ending(self) -> str:
@@ -66,11 +64,9 @@ class SuiteRun:
 
     @property
     def counts(self) -> dict[str, int] | None:
-        return (
-            None
-            if self.tests is None
-            else {str(k): n for k, n in Counter(self.tests.values()).items()}
-        )
+        if self.tests is None:
+            return None
+        return {str(outcome): n for outcome, n in Counter(self.tests.values()).items()}
 
 
 SUITE_RUN = Schema("suite run", SuiteRun)

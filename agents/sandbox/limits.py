@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from agents.text import printable
+from agents.text import first_few, printable
 
 MB = 1024**2
 PROC = Path("/proc")
@@ -26,7 +26,6 @@ LOOK_SECONDS = 0.05
 DYING_SECONDS = 5
 NUMBERS = re.compile(r"^(\w+):\s+(\d+)", re.MULTILINE)
 SPARE_PROCESSES = 64  # so that the watch sees the limit passed before forks fail
-NAMED_FILES = 5
 
 
 @dataclass(frozen=True)
@@ -160,8 +159,7 @@ class Disk:
                 removed.append(printable(os.path.relpath(file, self._folders[0])))
         if not removed:
             return f"{self.complaint}. Remove the files that it wrote"
-        more = f" and {len(removed) - NAMED_FILES:,} more" if removed[NAMED_FILES:] else ""
-        return f"{self.complaint}. Removed to make room: {', '.join(removed[:NAMED_FILES])}{more}"
+        return f"{self.complaint}. Removed to make room: {first_few(removed)}"
 
     def _free(self) -> int:
         return shutil.disk_usage(self._folders[0]).free

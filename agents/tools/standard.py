@@ -1,7 +1,6 @@
 """The real agent's tools."""
 
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, assert_never
@@ -12,7 +11,7 @@ from agents.files import ToolError, WorktreeFiles
 from agents.io import AgentIO, Approved, CutOff, Denied
 from agents.journal import Call, Result
 from agents.proof.verdict import Refusal
-from agents.recipe import Recipe, suite_environment
+from agents.recipe import Recipe, agent_environment
 from agents.sandbox import Sandbox
 from agents.text import clip
 from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off
@@ -134,14 +133,11 @@ class StandardTools:
     def terminal(self, call: Call, arguments: Terminal) -> Result:
         if refusal := self._refusal(call, _runnable(arguments.command)):
             return refusal
-        reports = self.sandbox.worktree.home / ".reports"
-        with suppress(OSError):  # it is there already, or a command has put something in its place
-            reports.mkdir()
         ran = self.sandbox.run(
             arguments.command,
             self.command_seconds,
             services=self.recipe.services,
-            env=suite_environment(self.sandbox, reports),
+            env=agent_environment(self.sandbox),
         )
         report = ran.report + self._undeliverable.after_command()
         return Result(call.key, report, is_error=ran.status != 0)
@@ -174,7 +170,13 @@ class StandardTools:
         return f"Accepted: {verdict.headline}."
 
 
-def _runnable(command: str) -> str:
+def command_problem(command: str) -> str:
     if "\0" in command or len(command.encode(errors="replace")) > LONGEST_COMMAND:
-        raise ToolError(f"A command can have at most {LONGEST_COMMAND:,} bytes, and no NUL.")
+        return f"A command can have at most {LONGEST_COMMAND:,} bytes, and no NUL."
+    return ""
+
+
+def _runnable(command: str) -> str:
+    if problem := command_problem(command):
+        raise ToolError(problem)
     return command

@@ -1,6 +1,5 @@
 """Stories, tasks and decisions."""
 
-from collections import defaultdict
 from typing import Any
 
 from django import forms
@@ -16,7 +15,7 @@ from devorch.admin.buttons import Request, domain_action, note_and_budget
 from devorch.admin.forms import Checked, Lines, OneProjectForm, kinds_of
 from devorch.admin.scoping import ProjectFilter, ScopedAdmin
 from devorch.backlog import schema, tasks
-from devorch.backlog.file.reading import find_cycle
+from devorch.backlog.dependencies import dependency_problem
 from devorch.models import Task
 from policy import Role
 
@@ -61,15 +60,8 @@ class TaskForm(OneProjectForm):
 
     def clean_depends_on(self) -> Any:
         task, wanted = self.instance, self.cleaned_data["depends_on"]
-        if task.pk:
-            graph = defaultdict(set)
-            edges = Task.depends_on.through.objects.filter(from_task__project=task.project)
-            for key, needed in edges.values_list("from_task__key", "to_task__key"):
-                graph[key].add(needed)
-            if cycle := find_cycle(graph | {task.key: {other.key for other in wanted}}):
-                raise forms.ValidationError(
-                    f"These would wait for one another: {' → '.join(cycle)}"
-                )
+        if task.pk and (problem := dependency_problem(task, [other.key for other in wanted])):
+            raise forms.ValidationError(problem)
         return wanted
 
 

@@ -1,7 +1,6 @@
 """Changing a project's budgets from its page."""
 
 from django.contrib.auth.models import User
-from django.utils import timezone
 
 from devorch.accounts.roles import require
 from devorch.backlog.limits import check_budget, project_limits_changed
@@ -10,7 +9,6 @@ from devorch.lifecycle.events import emit
 from devorch.models import Hold, Project
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
-from devorch.step_names import Step
 from policy import Role
 
 
@@ -32,7 +30,5 @@ def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
         ]
         sentence = " ".join(said + project_limits_changed(project, before))
         emit(project, "execution.edited", sentence, actor=user)
-        for hold in project.holds.filter(cause=Hold.Cause.BUDGET):
-            project.holds.filter(pk=hold.pk).update(not_before=timezone.now())
-            dispatch.send(Step.CHECK_HOLD, hold.pk)
+        dispatch.check_holds(project, Hold.Cause.BUDGET)
     return sentence

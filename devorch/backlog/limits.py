@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Greatest
 
 from agents.budget import MICROS, dollars
+from agents.text import first_few
 from devorch.backlog.schema import MAX_DOLLARS
 from devorch.backlog.settings import AGENT_LIMITS, BY_FIELD, note_author, shown
 from devorch.errors import BadInput
@@ -85,7 +86,7 @@ def _lower_budgets(tasks: QuerySet[Task], micros: int) -> list[str]:
     begun = tasks.filter(budget_micros__gt=micros).exclude(status__in=Task.FINISHED)
     keys = list(begun.order_by("key").values_list("key", flat=True).distinct())
     begun.update(budget_micros=Greatest("spent_micros", micros))
-    names = ", ".join(keys[:NAMED]) + (f" and {len(keys) - NAMED:,} more" if keys[NAMED:] else "")
+    names = first_few(keys, NAMED)
     return [f"The budget of {dollars(micros)} also holds for {names}."] if keys else []
 
 

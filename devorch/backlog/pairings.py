@@ -6,7 +6,7 @@ from django.conf import settings
 
 from agents.engines import BUILTIN
 from agents.engines.programs import PROGRAMS
-from agents.models.endpoints import api_of
+from agents.models.endpoints import Api, api_of
 from devorch.errors import BadInput
 from devorch.models import Module, Project
 
@@ -19,6 +19,10 @@ class Pairing(NamedTuple):
 
 def pairing_of(project: Project, module: Module) -> Pairing:
     return Pairing(*(getattr(module, name) or getattr(project, name) for name in Pairing._fields))
+
+
+def api_for(project: Project, model: str) -> Api:
+    return api_of(model, project.stated_models.get(model, {}).get("api"))
 
 
 def outside_pairings(project: Project) -> dict[Pairing, Module]:
@@ -41,7 +45,7 @@ def check_pairing(project: Project, pairing: Pairing, module: Module) -> None:
 def _problem(project: Project, pairing: Pairing) -> str:
     if not (program := PROGRAMS.get(pairing.engine)):
         return "is unknown to this version of devorch."
-    api = api_of(pairing.model, project.stated_models.get(pairing.model, {}).get("api"))
+    api = api_for(project, pairing.model)
     if api not in program.apis:
         return (
             f"cannot call {pairing.model}: it speaks {' or '.join(program.apis)}, and that model "

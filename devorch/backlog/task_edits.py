@@ -1,6 +1,5 @@
 """Changing a task that exists, and adding a note to it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from django.contrib.auth.models import User
 from agents.budget import dollars
 from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.backlog.file.reading import find_cycle
+from devorch.backlog.dependencies import dependency_problem
 from devorch.backlog.limits import check_budget
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.tasks import find_dependencies, find_module, find_story
@@ -72,12 +71,8 @@ def _checked_budget(task: Task, micros: int | None) -> int | None:
 
 def _depend_on(task: Task, keys: Sequence[str]) -> None:
     needed = find_dependencies(task.project, keys)
-    graph = defaultdict(set)
-    edges = Task.depends_on.through.objects.filter(from_task__project=task.project)
-    for key, other in edges.values_list("from_task__key", "to_task__key"):
-        graph[key].add(other)
-    if cycle := find_cycle(graph | {task.key: set(keys)}):
-        raise BadInput(f"These would wait for one another: {' → '.join(cycle[:20])}.")
+    if problem := dependency_problem(task, keys):
+        raise BadInput(problem)
     task.depends_on.set(needed)
 
 

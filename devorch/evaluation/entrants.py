@@ -6,10 +6,10 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from devorch.backlog.file.loading import load
-from devorch.backlog.file.reading import Plan
+from devorch.backlog.file.reading import WHOLE_REPOSITORY, Plan
 from devorch.backlog.keys import first_free
 from devorch.backlog.repository import Repository
-from devorch.backlog.schema import ModuleSpec, ProjectSpec, validated
+from devorch.backlog.schema import ProjectSpec, validated
 from devorch.errors import BadInput
 from devorch.evaluation.history import BRANCH
 from devorch.execution import readiness
@@ -24,7 +24,6 @@ KEPT_SETTINGS = {
     "project", "repo", "setup", "test", "checks", "format", "require_test", "setup_inputs",
     "services", "copy_", "effort", "models", "review", "limits", "sandbox",
 }  # fmt: skip
-WHOLE_REPOSITORY = ModuleSpec(name="app", responsibility="The whole repository")
 
 
 @dataclass(frozen=True)

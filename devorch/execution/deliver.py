@@ -59,9 +59,8 @@ def push_commit(ctx: RunContext) -> None:
         signatures.note_refusal(workspace, error)
         way_on = "Way on:\nUnblock the task. It starts again from its saved work and the branch."
         reason = f"{run.branch} could not be pushed."
-        raise TaskBlocked(
-            "push_rejected", Task.Origin.INFRA, reason, f"{error}\n\n{way_on}"
-        ) from error
+        diagnosis = f"{error}\n\n{way_on}"
+        raise TaskBlocked("push_rejected", Task.Origin.INFRA, reason, diagnosis) from error
     with ctx.fenced():
         lifecycle.update_task(ctx.task, branch=run.branch)
         ctx.advance(action)

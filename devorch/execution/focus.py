@@ -24,7 +24,7 @@ def choose(project: Project, keys: Sequence[str]) -> None:
         project.tasks.filter(pk__in=chosen).update(is_chosen=True)
         project.is_focused, project.attended_until = bool(chosen), attendance()
         project.save(update_fields=["is_focused", "attended_until"])
-        spending = project.runs.live().filter(step__in=[Run.Step.PREPARE, Run.Step.WORK])
+        spending = project.runs.live().filter(step__in=Run.BEFORE_DELIVERY)
         others = spending.exclude(task__in=chosen).exclude(actions__status="pending")
         for run in others if chosen else ():
             lifecycle.requeue(lifecycle.lock_task(run.task))

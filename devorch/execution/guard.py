@@ -1,6 +1,7 @@
 """Which changes a person must see before they are pushed, since a push can run them."""
 
 from agents.recipe import matches
+from agents.text import first_few
 from devorch.models import Project, Run
 from gitops.workspace import Workspace
 
@@ -30,7 +31,6 @@ CI_DEFINITIONS = (
     "cloudbuild.*",
     "Jenkinsfile*",
 )
-NAMED = 5
 
 
 def guarded_paths(project: Project, workspace: Workspace, base: str, commit: str) -> set[str]:
@@ -47,5 +47,4 @@ def caution_about_push(run: Run, workspace: Workspace) -> str:
         paths &= {change.path for change in workspace.changes(pushed, run.commit)}
     if not paths:
         return ""
-    more = f" and {len(paths) - NAMED:,} more" if len(paths) > NAMED else ""
-    return f"it changes guarded paths or CI definitions: {', '.join(sorted(paths)[:NAMED])}{more}"
+    return f"it changes guarded paths or CI definitions: {first_few(sorted(paths))}"

@@ -158,9 +158,7 @@ def endpoint_subject(project: Project, model: str) -> str:
 
 def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -> Hold | None:
     """Of the holds that others have met, the one that this agent must wait for too."""
-    calls_model = agent.impl == Agent.Impl.REAL and (
-        run is None or run.step in (Run.Step.PREPARE, Run.Step.WORK)
-    )
+    calls_model = agent.impl == Agent.Impl.REAL and (run is None or run.step in Run.BEFORE_DELIVERY)
 
     def is_on_its_way(hold: Hold) -> bool:
         project = run.project if run else agent.project

@@ -20,9 +20,8 @@ from agents.meter.calls import Meter
 from agents.models.client import DEFAULT_WINDOW
 from agents.sandbox import Sandbox
 from agents.tools.standard import StandardTools
-from devorch.backlog.pairings import Pairing
+from devorch.backlog.pairings import Pairing, api_for
 from devorch.errors import BadInput
-from devorch.execution import readiness
 from devorch.execution.metering import metered
 from devorch.execution.recipes import masker_of, recipe_of
 from devorch.execution.run_context import RunContext
@@ -86,5 +85,5 @@ def try_pairing(project: Project, pairing: Pairing) -> str:
 
 
 def _choices(project: Project, pairing: Pairing, window: int) -> Choices:
-    api = readiness.api_for(project, pairing.model)
+    api = api_for(project, pairing.model)
     return Choices(pairing.model, api, pairing.effort, window, project.command_seconds)

@@ -175,7 +175,6 @@ def _merge_all(workspace: Workspace, work: list[str], base: str) -> tuple[str, l
         if not workspace.contains(result, commit):
             merged = workspace.merge(result, commit, base)
             conflicts += [sanitize(path) for path in merged.conflicts]
-            result = workspace.commit(
-                merged.tree, [result, commit], "Merge for the agent to finish"
-            )
+            parents = [result, commit]
+            result = workspace.commit(merged.tree, parents, "Merge for the agent to finish")
     return result, conflicts

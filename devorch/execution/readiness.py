@@ -11,11 +11,12 @@ from agents.engines import BUILTIN
 from agents.engines.launcher import EngineFailed, locate
 from agents.engines.programs import PROGRAMS
 from agents.loop import Model
-from agents.models.endpoints import Api, Endpoint, api_of
+from agents.models.endpoints import Endpoint
 from agents.models.prices import Price, StatedModel, UnpricedModel
 from agents.sandbox import bubblewrap
 from devorch.backlog.pairings import (
     Pairing,
+    api_for,
     check_pairing,
     check_pairings,
     outside_pairings,
@@ -54,10 +55,6 @@ def stated_model(project: Project, model: str) -> StatedModel:
     window, api = stated.pop("context_window", None), stated.pop("api", None)
     prices = {name: Decimal(str(price)) for name, price in stated.items()}
     return StatedModel(**prices, context_window=window, api=api)
-
-
-def api_for(project: Project, model: str) -> Api:
-    return api_of(model, project.stated_models.get(model, {}).get("api"))
 
 
 def endpoint_of(project: Project, model: str) -> Endpoint:

@@ -114,10 +114,8 @@ def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof) -> Brief:
         " · ".join([f"{found.title} ({found.verdict}): {found.summary}", *found.items[:10]])
         for found in proof.findings
     )
-    diff = git(*SPARE_MEMORY, "diff", "--find-renames", base, proof.tree).stdout.decode(
-        errors="replace"
-    )
-    return Brief(rules, task, evidence, diff)
+    diff = git(*SPARE_MEMORY, "diff", "--find-renames", base, proof.tree).stdout
+    return Brief(rules, task, evidence, diff.decode(errors="replace"))
 
 
 def _finding(review: Review, micros: int) -> Finding:

@@ -27,7 +27,6 @@ from gitops.providers import RateLimited, TryLater
 
 logger = logging.getLogger(__name__)
 
-BEFORE_DELIVERY = (Run.Step.PREPARE, Run.Step.WORK)
 MEND_AND_UNBLOCK = "Way on:\nMend the cause, then unblock the task. Any work so far is saved."
 
 
@@ -106,9 +105,8 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             _block(ctx, stop)
         case SetupFailed():
             diagnosis = f"{stop.output}\n\n{MEND_AND_UNBLOCK} `devorch doctor` tries the set-up."
-            _block(
-                ctx, TaskBlocked("setup_failed", Task.Origin.INFRA, str(stop), diagnosis.strip())
-            )
+            why = TaskBlocked("setup_failed", Task.Origin.INFRA, str(stop), diagnosis.strip())
+            _block(ctx, why)
         case Held():
             _wait_for(ctx, stop.hold)
         case Trouble():
@@ -162,7 +160,7 @@ def _hold(ctx: RunContext, trouble: Trouble) -> None:
 def _wait_for(ctx: RunContext, hold: Hold) -> None:
     run = ctx.run
     has_paid_work = run.turns > 0 and hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK)
-    if hold.needs_person and run.step in BEFORE_DELIVERY and not has_paid_work:
+    if hold.needs_person and run.step in Run.BEFORE_DELIVERY and not has_paid_work:
         # What the person mends may be the model or the base, which a run fixes at its start.
         lifecycle.requeue(lifecycle.lock_task(ctx.task))
     else:

@@ -27,7 +27,7 @@ from policy import Role
 
 WAY_ON = (
     "Way on:\nFinish and merge it yourself, then say so with `devorch done`. Or commit on its "
-    "branch and unblock it, and its agent goes on from there."
+    "branch, push that if the project is on a forge, and unblock it: its agent goes on from there."
 )
 
 
@@ -50,9 +50,8 @@ def take(user: User, task: Task) -> str:
         with project_lock(project):
             if not task.pulls.filter(state="open").exists():
                 lifecycle.update_task(task, branch=branch)
-            emit(
-                project, "task.taken", f"The work on {task} is on {branch}.", task=task, actor=user
-            )
+            sentence = f"The work on {task} is on {branch}."
+            emit(project, "task.taken", sentence, task=task, actor=user)
     return branch
 
 

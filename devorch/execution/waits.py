@@ -2,10 +2,9 @@
 
 from functools import cached_property
 
+from agents.text import first_few
 from devorch.execution import holds
-from devorch.models import Action, Agent, Hold, Project, Run, Task
-
-NAMED = 5
+from devorch.models import Action, Agent, Hold, Project, Run, Story, Task
 
 
 class Waits:
@@ -30,11 +29,10 @@ class Waits:
         return None
 
     def _backlog(self, task: Task) -> str | None:
-        if task.story and task.story.status == "draft":
+        if task.story and task.story.status == Story.Status.DRAFT:
             return f"its story, {task.story}, which is a draft"
         unmet = [str(other) for other in task.depends_on.all() if other.status != Task.Status.DONE]
-        more = f" and {len(unmet) - NAMED:,} more" if unmet[NAMED:] else ""
-        return f"the merge of {', '.join(unmet[:NAMED])}{more}" if unmet else None
+        return f"the merge of {first_few(unmet)}" if unmet else None
 
     def _execution(self) -> str | None:
         if self._project.state == Project.State.INACTIVE:

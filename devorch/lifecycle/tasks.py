@@ -131,10 +131,7 @@ def finish_pull(pull: PullRequest, merge_sha: str) -> None:
 
 
 def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:
-    supersede(task.actions.exclude(pull=None))  # first, since a merge that is landing refuses
-    end_run(task, Run.Outcome.CANCELLED)
-    for pull in task.pulls.filter(state=PullRequest.State.OPEN):
-        close_pull(pull, "Its task was finished without it.", actor)
+    _withdraw_work(task, "Its task was finished without it.", actor)
     TaskMoves.FINISH.require(task, **NOT_BLOCKED)
     emit(task.project, "task.done", sentence, task=task, actor=actor)
     dispatch.wake(task.project)
@@ -150,12 +147,16 @@ def reopen(task: Task) -> None:
 
 
 def cancel(task: Task, actor: User) -> None:
+    _withdraw_work(task, "Its task was cancelled.", actor)
+    TaskMoves.CANCEL.require(task, **NOT_BLOCKED)
+    emit(task.project, "task.cancelled", f"{actor} cancelled {task}.", task=task, actor=actor)
+
+
+def _withdraw_work(task: Task, reason: str, actor: User | None) -> None:
     supersede(task.actions.exclude(pull=None))  # first, since a merge that is landing refuses
     end_run(task, Run.Outcome.CANCELLED)
     for pull in task.pulls.filter(state=PullRequest.State.OPEN):
-        close_pull(pull, "Its task was cancelled.", actor)
-    TaskMoves.CANCEL.require(task, **NOT_BLOCKED)
-    emit(task.project, "task.cancelled", f"{actor} cancelled {task}.", task=task, actor=actor)
+        close_pull(pull, reason, actor)
 
 
 def block_stranded(tasks: QuerySet[Task]) -> None:

@@ -100,6 +100,8 @@ class Run(Leased):
         PUSH = step_names.Step.PUSH.value
         OPEN_PR = step_names.Step.OPEN_PR.value
 
+    BEFORE_DELIVERY = (Step.PREPARE, Step.WORK)  # while it may yet call the model
+
     class Outcome(models.TextChoices):
         DELIVERED = "delivered"
         BLOCKED = "blocked"

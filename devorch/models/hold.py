@@ -32,9 +32,8 @@ class Hold(Leased):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="holds")
     cause = models.CharField(choices=Cause)
-    subject = models.CharField(
-        max_length=200, blank=True
-    )  # which model, user, module, cap or branch
+    # Which model, user, module, cap or branch.
+    subject = models.CharField(max_length=200, blank=True)
     reason = models.TextField()
     needs_person = models.BooleanField()
     since = models.DateTimeField(default=timezone.now)

@@ -1,1 +1,1 @@
-"""Running devorch: its processes, its health, and the demo."""
+"""Running devorch: its processes, its health, its reports, and the demos."""

@@ -24,7 +24,7 @@ from agents.text import bullets, clip
 from devorch.accounts.roles import operator
 from devorch.backlog.file.loading import trial_load
 from devorch.backlog.file.reading import read_plan
-from devorch.backlog.pairings import Pairing, outside_pairings
+from devorch.backlog.pairings import Pairing, api_for, outside_pairings
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
 from devorch.execution.providers import forge_of
@@ -145,7 +145,7 @@ class Doctor:
         project, unchecked = self.project, []
         first_of_each = {readiness.endpoint_of(project, m): m for m in reversed(self.models)}
         for endpoint, model in sorted(first_of_each.items()):
-            api = readiness.api_for(project, model)
+            api = api_for(project, model)
             if not accepts_key(readiness.api_key(endpoint), model, api):
                 unchecked.append(f"{endpoint.key_variable} is set")
         if unchecked:

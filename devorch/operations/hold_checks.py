@@ -86,7 +86,7 @@ def _has_calls_to_make(hold: Hold) -> bool:
     claimable = project.tasks.claimable().filter(
         module__agents__in=real.exclude(paused_for=Agent.Pause.BREAKER)
     )
-    return runs.filter(step__in=[Run.Step.PREPARE, Run.Step.WORK]).exists() or claimable.exists()
+    return runs.filter(step__in=Run.BEFORE_DELIVERY).exists() or claimable.exists()
 
 
 def _run_trial(outage: Hold) -> None:

@@ -25,60 +25,38 @@ class ProjectMetrics(Collector):
     projects: QuerySet[Project]
 
     def collect(self) -> Iterator[Metric]:
-        due = self._own(Run.objects.movable().filter(Run.is_free())).values_list(
-            "project__slug", "step"
-        )
-        merges = self._own(Action.objects.cleared().exclude(queue=None)).values_list(
-            "project__slug"
-        )
-        queues = [
-            *due.annotate(Count("pk"), Min("not_before")),
-            *(
-                (slug, Step.MERGE.value, n, since)
-                for slug, n, since in merges.annotate(Count("pk"), Min("decided_at"))
-            ),
-        ]
-        now, ended = timezone.now(), Run.objects.exclude(ended_at=None)
+        queues, now, alive = self._queues(), timezone.now(), running_roles()
+        depths = [(slug, step, count) for slug, step, count, _ in queues]
         ages = [(slug, step, (now - since).total_seconds()) for slug, step, _, since in queues]
+        tasks = self._by(Task.objects.all(), "status")
+        blocked = self._by(Task.objects.blocked(), "blocked_code")
+        agents = self._by(Agent.objects.all(), "status")
+        pending = self._by(Action.objects.pending(), "type")
+        runs = self._by(Run.objects.exclude(ended_at=None), "outcome")
         spend = [(project.slug, project.spent_micros / MICROS) for project in self.projects]
-        times = self._own(StepTime.objects.all()).values_list(
-            "project__slug", "step", "count", "seconds"
-        )
-        alive = running_roles()
+        totals = self._own(StepTime.objects.all())
+        times = totals.values_list("project__slug", "step", "count", "seconds")
+        roles = [(role, role in alive) for role in ROLES]
 
         gauge, counter = GaugeMetricFamily, CounterMetricFamily
-        yield _family(
-            gauge, "queue_depth", "Steps that are due", "project step", (q[:3] for q in queues)
-        )
+        yield _family(gauge, "queue_depth", "Steps that are due", "project step", depths)
         yield _family(gauge, "queue_age_seconds", "How long the oldest waits", "project step", ages)
-        yield _family(
-            gauge, "tasks", "Tasks", "project status", self._by(Task.objects.all(), "status")
-        )
-        yield _family(
-            gauge,
-            "blocked_tasks",
-            "Blocked tasks",
-            "project code",
-            self._by(Task.objects.blocked(), "blocked_code"),
-        )
-        yield _family(
-            gauge, "agents", "Agents", "project status", self._by(Agent.objects.all(), "status")
-        )
-        yield _family(
-            gauge,
-            "pending_actions",
-            "Waiting for a person",
-            "project type",
-            self._by(Action.objects.pending(), "type"),
-        )
-        yield _family(
-            counter, "runs", "Runs that ended", "project outcome", self._by(ended, "outcome")
-        )
+        yield _family(gauge, "tasks", "Tasks", "project status", tasks)
+        yield _family(gauge, "blocked_tasks", "Blocked tasks", "project code", blocked)
+        yield _family(gauge, "agents", "Agents", "project status", agents)
+        yield _family(gauge, "pending_actions", "Waiting for a person", "project type", pending)
+        yield _family(counter, "runs", "Runs that ended", "project outcome", runs)
         yield _family(counter, "spent_dollars", "Model spend", "project", spend)
         yield _family(SummaryMetricFamily, "step_seconds", "Time in steps", "project step", times)
-        yield _family(
-            gauge, "role_up", "Whether one is running", "role", ((r, r in alive) for r in ROLES)
-        )
+        yield _family(gauge, "role_up", "Whether one is running", "role", roles)
+
+    def _queues(self) -> list[tuple[Any, ...]]:
+        """For each project and step: how many are due, and since when."""
+        runs = self._own(Run.objects.movable().filter(Run.is_free()))
+        merges = self._own(Action.objects.cleared().exclude(queue=None))
+        steps = runs.values_list("project__slug", "step").annotate(Count("pk"), Min("not_before"))
+        queued = merges.values_list("project__slug").annotate(Count("pk"), Min("decided_at"))
+        return [*steps, *((slug, Step.MERGE.value, count, since) for slug, count, since in queued)]
 
     def _own(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         return rows.filter(project__in=self.projects)

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from agents.budget import dollars
 from agents.proof.findings import counted
+from agents.text import first_few
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, PullRequest, Run, Task
 from devorch.operations.watching import can_move
@@ -15,7 +16,6 @@ from devorch.runtime.locks import project_lock
 from policy import ActionType
 
 KIND = "execution.summary"
-NAMED = 5
 
 
 def announce_ends() -> None:
@@ -50,7 +50,7 @@ def _landed(project: Project, since: datetime) -> str:
     if not landed:
         return "Nothing landed."
     targets = sorted({target for _, target in landed})
-    sentence = f"Landed in {' and '.join(targets)}: {_some([key for key, _ in landed])}."
+    sentence = f"Landed in {' and '.join(targets)}: {first_few([key for key, _ in landed])}."
     if project.base in targets and project.base != project.default_branch:
         sentence += f" `devorch promote {project}` offers it to {project.default_branch}."
     return sentence
@@ -66,8 +66,8 @@ def _waiting(project: Project) -> str:
     parts = [
         merges and f"{counted(merges, 'PR')} for a maintainer to review",
         *(f"{counted(n, 'request')} for a {role} to decide" for role, n in requests.items()),
-        blocked and f"{_some(blocked)} for a maintainer to unblock",
-        stuck and f"{_some(stuck)} for an agent that can work",
+        blocked and f"{first_few(blocked)} for a maintainer to unblock",
+        stuck and f"{first_few(stuck)} for an agent that can work",
         *(f"a hold ({hold.get_cause_display().lower()})" for hold in project.holds.all()),
     ]
     listed = "; ".join(part for part in parts if isinstance(part, str))
@@ -83,8 +83,3 @@ def stranded(project: Project) -> QuerySet[Task]:
 
 def _keys(tasks: QuerySet[Task]) -> list[str]:
     return list(tasks.order_by("pk").values_list("key", flat=True))
-
-
-def _some(keys: list[str]) -> str:
-    more = f" and {len(keys) - NAMED:,} more" if keys[NAMED:] else ""
-    return ", ".join(keys[:NAMED]) + more

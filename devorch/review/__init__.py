@@ -1,1 +1,1 @@
-"""Pull requests: opening them, what people decide about them, and the merge queue."""
+"""Pull requests: opening them, what people decide about them, and following them to the end."""

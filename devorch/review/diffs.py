@@ -77,13 +77,10 @@ class CommitDiff:
 
     def _mark(self, *stored: object) -> None:
         """Only from a proof of this very head, since another's line numbers would mislead."""
+        head_tree = f"{self.head}^{{tree}}"
         for proof in map(read_proof, stored):
-            if proof and proof.uncovered:
-                tree = self._git(
-                    "rev-parse", "-q", "--verify", f"{self.head}^{{tree}}", allow=(0, 1)
-                )
-                if proof.tree == tree.text:
-                    self.uncovered = proof.uncovered
+            if proof and proof.uncovered and proof.tree == self._workspace.resolve(head_tree):
+                self.uncovered = proof.uncovered
 
     def files(self) -> list[ChangedFile]:
         """git lists each file's status and paths, and then each one's counts."""

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from celery import chain
 from django.db import transaction
+from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from devorch.celery import app
-from devorch.models import Agent, Project, Run
+from devorch.models import Agent, Hold, Project, Run
 from devorch.step_names import Step
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,13 @@ def continue_run(run: Run, delay: float | None = None) -> None:
 def wake(project: Project) -> None:
     """Tasks may have become claimable."""
     _after_commit(lambda: _wake(project))
+
+
+def check_holds(project: Project, cause: Hold.Cause) -> None:
+    """A change of settings may have removed this cause."""
+    for hold in project.holds.filter(cause=cause):
+        project.holds.filter(pk=hold.pk).update(not_before=timezone.now())
+        send(Step.CHECK_HOLD, hold.pk)
 
 
 def _wake(project: Project) -> None:

@@ -23,12 +23,6 @@ def render_in_place(
     digest = hashlib.sha256(content.encode()).hexdigest()[:16] if polls else ""
     if digest and seen == digest:
         return HttpResponse(status=204)
-    frame = (
-        "devorch/refresh.html"
-        if is_in_place(request)
-        else [
-            f"devorch/{page}.html",
-            "devorch/base.html",
-        ]
-    )
+    whole_page = [f"devorch/{page}.html", "devorch/base.html"]
+    frame = "devorch/refresh.html" if is_in_place(request) else whole_page
     return render(request, frame, context | {"live": live, "digest": digest}, status=status)

@@ -57,10 +57,8 @@ def problem_page(request: HttpRequest, problem: str, status: int, **context: str
     if is_in_place(request):
         facts = {"problem": problem, **context}
         return render(request, "devorch/parts/problem.html", facts, status=status)
-    is_ours = request.method == "POST" and request.headers.get("Sec-Fetch-Site") in (
-        None,
-        "same-origin",
-    )
+    sender = request.headers.get("Sec-Fetch-Site", "same-origin")
+    is_ours = request.method == "POST" and sender == "same-origin"
     typed = [
         (name, text)
         for name, text in request.POST.dict().items()

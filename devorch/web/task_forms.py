@@ -52,10 +52,7 @@ class TaskForm(forms.Form):
         super().__init__(data, label_suffix="", **options)
         self.project = project
         stories = project.stories.select_related("module").order_by("title")
-        self._offer(
-            "story",
-            [("", "None")] + [(s.key, _label(s)) for s in stories],
-        )
+        self._offer("story", [("", "None"), *((s.key, _label(s)) for s in stories)])
         names = sorted(project.modules.filter(removed=False).values_list("name", "name"))
         if own := self.initial.get("module"):
             names = list(dict.fromkeys([(own, own), *names]))
@@ -147,9 +144,8 @@ def edit(visit: ProjectVisit, key: str) -> HttpResponse:
         form = EditForm(task, visit.request.POST or None)
         if form.is_valid():
             try:
-                return visit.confirm(
-                    _save(visit, task, form), reverse("task", args=[visit.project, task])
-                )
+                said = _save(visit, task, form)
+                return visit.confirm(said, reverse("task", args=[visit.project, task]))
             except (BadInput, Refused) as error:
                 form.add_error(None, str(error))
     return visit.render_form("task_form", f"Edit {task} · {visit.project}", form=form, task=task)

@@ -28,6 +28,7 @@ from gitops.workspace import Workspace
 
 STATUS_CONTEXT = "devorch/proof"
 LONGEST_BODY = 65_000
+WRITE = ("write", "admin", "owner")  # the permissions that allow a push
 Json = dict[str, Any]
 
 # Any other, such as a cancelled job, is no fault of the code and may be run again.
@@ -299,4 +300,4 @@ class Forge(ABC):
 
     def _has_write_access(self, login: str) -> bool:
         found = self._api.get_if_allowed(f"collaborators/{quote(login, safe='')}/permission")
-        return bool(found) and found["permission"] in ("write", "admin", "owner")
+        return bool(found) and found["permission"] in WRITE

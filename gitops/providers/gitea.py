@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from gitops.errors import PushRejected
 from gitops.providers import Behind, Check, CheckState, Pull, TryLater
-from gitops.providers.forge import STATES, Forge, Json, Lack
-from gitops.providers.rest import Cache, Refusal, RestApi, Server
+from gitops.providers.forge import STATES, WRITE, Forge, Json, Lack
+from gitops.providers.rest import Cache, Refusal, RestApi, Server, with_token
 from gitops.workspace import Workspace
 
 EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # which Actions adds to a job's name
@@ -20,7 +20,6 @@ WORTH_WAITING = (
     "requested changes",
     "official review requests",
 )
-WRITE = ("write", "admin", "owner")
 
 
 class GiteaProvider(Forge):
@@ -35,11 +34,8 @@ class GiteaProvider(Forge):
         merge_method: str,
         cache: Cache | None = None,
     ) -> None:
-        def authorization() -> str:
-            return f"token {token() if callable(token) else token}"
-
         server = Server("Gitea", f"{url.rstrip('/')}/api/v1", "Check DEVORCH_GITEA_TOKEN.")
-        api = RestApi(server, repo, authorization, workspace.git.before_call, cache)
+        api = RestApi(server, repo, with_token(token), workspace.git.before_call, cache)
         super().__init__(workspace, api, merge_method)
         self._official_reviewers: set[str] = set()
 

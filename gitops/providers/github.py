@@ -12,7 +12,15 @@ from devorch.renamed import old_names_of
 from gitops.errors import GitError, PushRejected
 from gitops.providers import Behind, Check, Enqueued, Pull, RateLimited, TryLater
 from gitops.providers.forge import STATES, Forge, Json, Lack
-from gitops.providers.rest import SHORTEST_REST, Cache, Forbidden, Refusal, RestApi, Server
+from gitops.providers.rest import (
+    SHORTEST_REST,
+    Cache,
+    Forbidden,
+    Refusal,
+    RestApi,
+    Server,
+    with_token,
+)
 from gitops.workspace import Workspace
 
 __getattr__ = old_names_of(__name__)
@@ -40,13 +48,10 @@ class GitHubProvider(Forge):
     ) -> None:
         """An App's `token` is a function, since it changes."""
 
-        def authorization() -> str:
-            return f"token {token() if callable(token) else token}"
-
         self._is_app = callable(token)
         advice = "Check the App's permissions." if self._is_app else "Check DEVORCH_GITHUB_TOKEN."
         server = Server("GitHub", api_url.rstrip("/"), advice)
-        api = RestApi(server, repo, authorization, workspace.git.before_call, cache)
+        api = RestApi(server, repo, with_token(token), workspace.git.before_call, cache)
         super().__init__(workspace, api, merge_method)
         self._owner = repo.split("/")[0]
         self._listed: dict[int | None, Json] = {}

@@ -62,6 +62,11 @@ class _Answer:
     total: int
 
 
+def with_token(token: str | Callable[[], str]) -> Callable[[], str]:
+    """The Authorization header, made for each request since an App's token changes."""
+    return lambda: f"token {token() if callable(token) else token}"
+
+
 class RestApi:
     def __init__(
         self,

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
+from agents.text import first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog import limits
+from devorch.backlog.dependencies import find_cycle, stored_dependencies
 from devorch.backlog.edits import Replaced, carry_over
-from devorch.backlog.file.reading import Plan, find_cycle, hint
+from devorch.backlog.file.reading import Plan, hint
 from devorch.backlog.pairings import check_pairings
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.errors import BadInput, Refused
@@ -25,7 +26,6 @@ from devorch.models import Decision, Hold, Module, Project, PullRequest, Run, St
 from devorch.models.base import Loaded
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
-from devorch.step_names import Step
 from policy import Role
 
 Row = TypeVar("Row", bound=Loaded)
@@ -42,10 +42,7 @@ class Changes:
 
     @property
     def lines(self) -> list[str]:
-        def listing(keys: list[str]) -> str:
-            return ", ".join(keys[:8]) + (f" and {len(keys) - 8:,} more" if keys[8:] else "")
-
-        return [f"{what}: {listing(keys)}" for what, keys in self.keys.items()] + self.notes
+        return [f"{what}: {first_few(keys, 8)}" for what, keys in self.keys.items()] + self.notes
 
 
 def load(user: User, plan: Plan) -> Changes:
@@ -61,14 +58,8 @@ def load(user: User, plan: Plan) -> Changes:
                 sentence = f"{user} loaded the backlog. {said}."
                 emit(project, "execution.loaded", sentence, actor=user)
                 dispatch.wake(project)
-                _look_again_at_red_base(project)
+                dispatch.check_holds(project, Hold.Cause.BASE_RED)
     return loader.changes
-
-
-def _look_again_at_red_base(project: Project) -> None:
-    for hold in project.holds.filter(cause=Hold.Cause.BASE_RED):
-        project.holds.filter(pk=hold.pk).update(not_before=timezone.now())
-        dispatch.send(Step.CHECK_HOLD, hold.pk)
 
 
 @contextmanager
@@ -121,9 +112,8 @@ class _Loader:
         """Carry over what has changed in the file. Returns those fields' earlier values in it."""
         known = row.loaded
         if isinstance(row, Task | Module) and known not in ({}, DROPPED):
-            known = (
-                dict.fromkeys(["acceptance", "effort", "engine"], "") | known
-            )  # it may predate these fields
+            # Its last load may predate these fields.
+            known = dict.fromkeys(["acceptance", "effort", "engine"], "") | known
         if isinstance(row, Story) and known:
             known = {"module_id": None} | known
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
@@ -287,10 +277,7 @@ class _Loader:
 
     def _dependencies(self, tasks: dict[str, Task], changed: Values) -> None:
         plan, edges = self.plan, Task.depends_on.through.objects
-        graph = defaultdict(set)
-        stored = edges.filter(from_task__project=self.project)
-        for key, needed in stored.values_list("from_task__key", "to_task__key"):
-            graph[key].add(needed)
+        graph = stored_dependencies(self.project)
         for key, old in changed.items():
             if key in graph:
                 edges.filter(from_task=tasks[key]).delete()

@@ -1,11 +1,10 @@
 """From devorch.yaml to a checked plan. Nothing is stored here."""
 
 import difflib
-import graphlib
 import re
 import types
 import typing
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from gitops.errors import GitError
 
 MAX_COMPLAINTS = 10
 LARGEST_DECISION = 1_000_000
+WHOLE_REPOSITORY = ModuleSpec(name="app", responsibility="The whole repository")
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,6 @@ def read_plan(path: Path) -> Plan:
 def hint(word: str, candidates: Collection[str]) -> str:
     near = difflib.get_close_matches(word.lower()[:100], list(candidates), n=1)
     return f" Did you mean `{near[0]}`?" if near else ""
-
-
-def find_cycle(dependencies: Mapping[str, Collection[str]]) -> list[str]:
-    """Keys that depend on one another in a ring, the first repeated last; or none."""
-    try:
-        graphlib.TopologicalSorter(dependencies).prepare()
-    except graphlib.CycleError as error:
-        return list(reversed(error.args[1]))
-    return []
 
 
 def _validate(document: Document) -> ProjectSpec:
@@ -139,7 +130,7 @@ def _modules(document: Document, spec: ProjectSpec) -> dict[str, ModuleSpec]:
             at = ("modules", index, "name")
             raise BadInput(document.complaint(at, f"two modules are named {module.name}."))
         modules[module.name] = module
-    return modules or {"app": ModuleSpec(name="app", responsibility="The whole repository")}
+    return modules or {WHOLE_REPOSITORY.name: WHOLE_REPOSITORY}
 
 
 Keyed = typing.TypeVar("Keyed", StorySpec, TaskSpec)
