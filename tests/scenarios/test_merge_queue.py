@@ -246,7 +246,7 @@ def test_a_task_does_not_start_from_a_base_that_lacks_its_dependency(shop):
     backlog = [{"title": "a"}, {"title": "b", "depends_on": "a"}]
     shop.run(tasks=backlog, impl="noop")
     shop.repo.git("branch", "night")
-    assert "Still open into main: PR #1" in shop.load(tasks=backlog, **OVERNIGHT).lines
+    assert "Still open into main: PR #1" in shop.load(tasks=backlog, base="night").lines
     shop.merge("a")
     assert shop.statuses() == {"a": "done", "b": "dependency_elsewhere"}
 
