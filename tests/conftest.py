@@ -6,10 +6,11 @@ from urllib.parse import urlsplit
 import pytest
 from django.conf import settings
 from django.db import connection
+from django.db.models import F
 from hypothesis import settings as property_settings
 
 from agents.sandbox import bubblewrap
-from devorch.models import Hold, Project
+from devorch.models import Hold, Project, Run
 from devorch.models.project import WITHOUT_FORGE
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import migrate_if_needed
@@ -77,6 +78,8 @@ def shop(repo, processes):
     yield shop
     Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, **WITHOUT_FORGE)
     Hold.objects.filter(project__slug=shop.slug).delete()
+    # A command that is still running would keep its worker from stopping.
+    Run.objects.live().filter(project__slug=shop.slug).update(lease_token=F("lease_token") + 1)
     print(processes.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
 
 

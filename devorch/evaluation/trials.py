@@ -93,6 +93,8 @@ def _result(history: History, commit: MinedCommit, task: Task) -> tuple[str, str
         run = history.suite(pull.head_sha, tests_from=commit.sha)
     except SetupFailed as error:
         return Trial.Result.VOID, str(error)
+    if run.lacked_services(history.recipe.services):
+        return Trial.Result.VOID, "The project's services did not start."
     if commit.passing is None:
         failure = "" if run.green else "The hidden suite is red."
     else:

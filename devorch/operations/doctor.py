@@ -14,7 +14,7 @@ from django.db import connection
 from agents.engines.programs import PROGRAMS
 from agents.failures import ModelFailure
 from agents.proof.base import failures_of
-from agents.proof.completeness import NOT_FOUND, could_not_run
+from agents.proof.completeness import could_not_run
 from agents.proof.findings import counted
 from agents.proof.known_failures import is_known, warning
 from agents.proof.verdict import SuiteRun
@@ -203,11 +203,8 @@ class Doctor:
             output = masker_of(recipe)(error.output) if error.output else ""
             raise BadInput(f"{error}\n{output}\n{SANDBOX_ADVICE}") from None
         tail = masker_of(recipe)(clip(run.output, 1500, head=0))
-        if (
-            run.status in NOT_FOUND
-            or run.killed_for
-            or not (run.green or run.having("failed") or run.tests is None)
-        ):
+        has_status_only = run.tests is None and "DEVORCH_JUNIT" not in recipe.test
+        if could_not_run(run) or not (run.green or run.having("failed") or has_status_only):
             raise BadInput(
                 f"No test ran ({run.killed_for or f'exit {run.status}'}):\n{tail}\n{SANDBOX_ADVICE}"
             )

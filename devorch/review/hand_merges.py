@@ -26,6 +26,8 @@ def notice_hand_merges(project: Project, workspace: Workspace) -> None:
 
 def _is_in(workspace: Workspace, tip: str, pull: PullRequest) -> bool:
     """After a squash or a rebase, the commit is missing, but merging it would change nothing."""
+    if not workspace.has_commit(pull.head_sha):  # which came with the tip, had it been merged
+        return False
     if workspace.contains(tip, pull.head_sha):
         return True
     if pull.brings_in or not merge_bases(workspace, pull.head_sha, [tip]):

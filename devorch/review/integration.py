@@ -20,7 +20,7 @@ WAIT_SECONDS = 1
 
 
 def follow_default(project: Project, workspace: Workspace | None = None) -> None:
-    """Propose a catch-up if one is due. Each tip of the default branch gets at most one."""
+    """Propose a catch-up if one is due. One that was closed is not proposed again as it was."""
     agent = following_agent(project)
     if agent is None:
         return
@@ -38,7 +38,7 @@ def follow_default(project: Project, workspace: Workspace | None = None) -> None
         for task in map(lifecycle.lock_task, needless):
             if task.status == Task.Status.TODO:
                 lifecycle.finish_task(task, f"{target} has {source} now, so {task} is done.")
-        if forks and project.base == target and _is_due(project, head):
+        if forks and project.base == target and _is_due(project, head, forks[0]):
             _propose(project, agent, head, forks[0])
 
 
@@ -62,11 +62,11 @@ def catch_ups_in_queue(project: Project) -> QuerySet[Action]:
     )
 
 
-def _is_due(project: Project, head: str) -> bool:
+def _is_due(project: Project, head: str, fork: str) -> bool:
     earlier = _catch_ups(project)
     return not (
         earlier.filter(state=PullRequest.State.OPEN).exists()
-        or earlier.filter(state=PullRequest.State.CLOSED, head_sha=head).exists()
+        or earlier.filter(state=PullRequest.State.CLOSED, head_sha=head, base_sha=fork).exists()
         or catch_up_tasks(project).exists()
     )
 

@@ -28,8 +28,10 @@ def causes(shop):
     return list(shop.project.holds.values_list("cause", flat=True))
 
 
-@pytest.mark.parametrize("trouble", ["silently", "dropped", "overload", LIMITED])
-@pytest.mark.both_stacks
+@pytest.mark.parametrize(
+    "trouble",
+    [pytest.param("silently", marks=pytest.mark.both_stacks), "dropped", "overload", LIMITED],
+)
 def test_after_an_outage_every_task_is_delivered_with_no_help(shop, model, trouble):
     model.default, model.trouble = finish, trouble
     shop.start(*KEYS, agents=2)

@@ -113,3 +113,5 @@ def test_doctor_gives_one_line_for_the_tests_and_checks_that_fail(devorch, repo,
     repo.commit(RED)
     repo.describe("shop", test=RUNNER, checks={"lint": "false", "types": "true"})
     assert 'known_failures: ["net", "lint"]' in devorch("doctor").stdout
+    repo.describe("shop", test='echo "No such option: $DEVORCH_JUNIT"; exit 4')
+    assert "No test ran (exit 4)" in devorch("doctor", status=2).stdout

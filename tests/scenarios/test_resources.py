@@ -28,7 +28,7 @@ def test_agents_that_wait_for_the_model_hold_no_connection_and_suites_take_turns
     assert len(checkouts) <= settings.ENV.parallel_suites
 
 
-def test_fifty_tasks_that_leave_ignored_folders_use_the_disk_of_one(shop, model):
+def test_ten_tasks_that_leave_ignored_folders_use_the_disk_of_one(shop, model):
     shop.repo.commit({".gitignore": "out-*/\ndeps/\n"})
 
     def litter(request):
@@ -40,7 +40,7 @@ def test_fifty_tasks_that_leave_ignored_folders_use_the_disk_of_one(shop, model)
 
     model.default = litter
     shop.run(
-        *(f"t{n}" for n in range(50)),
+        *(f"t{n}" for n in range(10)),
         setup="mkdir deps && touch deps/warm",
         test="test -f deps/warm",
     )

@@ -134,3 +134,9 @@ def test_options_reach_a_runner_in_a_script_that_the_test_script_calls(repo):
     scripts = {"lint": "eslint .", "mocha": "mocha", "test": "npm run lint && npm run mocha"}
     spec = proposed(repo, {"package.json": json.dumps({"scripts": scripts})})
     assert spec.test.startswith("npm run lint && npm run mocha -- --reporter=xunit")
+
+
+def test_setup_installs_what_the_tests_folder_and_pytests_options_need(repo):
+    files = {".pytest.ini": "[pytest]\naddopts = --cov=a\n", "tests/requirements.txt": "mock\n"}
+    setup = proposed(repo, files | {"pyproject.toml": "[project]\n"}).setup
+    assert setup.endswith("-r tests/requirements.txt pytest pytest-cov")

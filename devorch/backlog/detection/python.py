@@ -19,6 +19,7 @@ TEST_REQUIREMENTS = (
     "requirements-dev.txt",
     "requirements-test.txt",
     "test-requirements.txt",
+    "tests/requirements.txt",
 )
 CONFIG_FILES = {"ruff": "*ruff.toml", "flake8": ".flake8", "mypy": "*mypy.ini"}
 INI_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
@@ -51,7 +52,8 @@ class Project:
 
     @property
     def requirement_files(self) -> dict[str, list[Any]]:
-        files = [*self.root.glob("*requirements*.txt"), *self.root.glob("requirements/*.txt")]
+        patterns = ("*requirements*.txt", "requirements/*.txt", "tests/requirements.txt")
+        files = [file for pattern in patterns for file in self.root.glob(pattern)]
         names = sorted(str(file.relative_to(self.root)) for file in files)
         return {name: self.text(name).splitlines() for name in names}
 
@@ -127,9 +129,11 @@ def with_pip(root: Path, ci: list[str]) -> Guess:
 
 def _test(project: Project, wanted: Wanted) -> str:
     """Adds to `wanted`."""
-    if not wanted.add_tool("pytest-cov", project):
-        return PYTEST
     options = [project.config("pytest"), *ADDOPTS.findall("\n".join(map(project.text, INI_FILES)))]
+    if not wanted.add_tool("pytest-cov", project):
+        if "--cov" not in str(options):
+            return PYTEST
+        wanted.packages.append("pytest-cov")  # without which pytest would not start
     return with_pytest_cov(PYTEST, str(options))
 
 
