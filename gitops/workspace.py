@@ -187,10 +187,10 @@ class Workspace:
             tree,
         ).fields
 
-    def _entries(self, tree: str) -> dict[str, dict[str, str]]:
+    def _entries(self, tree: str, *options: str) -> dict[str, dict[str, str]]:
         """Object ids by kind, then by path."""
-        entries: dict[str, dict[str, str]] = {"blob": {}, "commit": {}}
-        for row in self.git("ls-tree", "-r", "-z", tree).fields:
+        entries: dict[str, dict[str, str]] = {"blob": {}, "commit": {}, "tree": {}}
+        for row in self.git("ls-tree", "-r", "-z", *options, tree).fields:
             details, path = row.split("\t", 1)
             _, kind, id_ = details.split()
             entries[kind][path] = id_
@@ -198,7 +198,7 @@ class Workspace:
 
     def gitlinks(self, tree: str) -> dict[str, str]:
         """The commit of each submodule, by path."""
-        return self._entries(tree)["commit"]
+        return self._entries(tree, "-d")["commit"]  # which leaves out the files
 
     def blobs(self, tree: str) -> dict[str, str]:
         """Every file of a tree and of its fetched submodules, with its object id."""

@@ -49,6 +49,8 @@ def model_server():
 def processes(database, model_server):
     with ChildProcesses(SERVICES, on_demand=True) as processes:
         yield processes
+        for child in processes.children.values():
+            child.kill()  # or it would wait a minute for a reply that a test has held back
 
 
 @pytest.fixture(scope="session")
