@@ -120,7 +120,7 @@ class Watch:
 
     def _find_own_proc(self) -> Path | None:
         """The sandbox's /proc, which lists its processes and no others."""
-        for init in psutil.Process(self._pid).children():
+        for init in _children_of(self._pid):
             proc = PROC / str(init.pid) / "root/proc"
             if (proc / "1").stat().st_dev != PROC.stat().st_dev:  # ours, until the sandbox is built
                 self._init = init
@@ -172,6 +172,14 @@ class Disk:
                         details = file.lstat()
                         if stat.S_ISREG(details.st_mode) and details.st_ctime >= self._began:
                             yield details.st_blocks * 512, file
+
+
+def _children_of(pid: int) -> list[psutil.Process]:
+    """psutil reads every process on the machine for this, which is too slow beside many agents."""
+    listing = PROC / f"{pid}/task/{pid}/children"
+    if not listing.exists():  # a kernel can be built without it
+        return psutil.Process(pid).children()
+    return [psutil.Process(int(child)) for child in listing.read_text().split()]
 
 
 def _totals(processes: list[Path], file: str) -> Counter[str]:

@@ -133,6 +133,7 @@ class StandardTools:
     def terminal(self, call: Call, arguments: Terminal) -> Result:
         if refusal := self._refusal(call, _runnable(arguments.command)):
             return refusal
+        self._undeliverable.before_command()
         ran = self.sandbox.run(
             arguments.command,
             self.command_seconds,

@@ -22,7 +22,8 @@ NOTICEABLE_BYTES = 512 * 1024
 class Undeliverable:
     worktree: Worktree
     _told: set[str] = field(default_factory=set)
-    _free_at_last_look: int = 0
+    _free_before: int = 0
+    _unseen_bytes: int = NOTICEABLE_BYTES
 
     @cached_property
     def _submodules(self) -> list[Submodule]:
@@ -46,13 +47,16 @@ class Undeliverable:
             "it, or it was installed or copied in."
         )
 
+    def before_command(self) -> None:
+        self._free_before = shutil.disk_usage(self.worktree.path).free
+
     def after_command(self) -> str:
         return self._too_large() + self._in_submodules()
 
     def _too_large(self) -> str:
-        """A look costs as much as a small command, so it waits until the disk shows a change."""
-        free = shutil.disk_usage(self.worktree.path).free
-        if abs(free - self._free_at_last_look) < NOTICEABLE_BYTES:
+        """A look costs as much as a small command, so it waits until some disk has been used."""
+        self._unseen_bytes += abs(self._free_before - shutil.disk_usage(self.worktree.path).free)
+        if self._unseen_bytes < NOTICEABLE_BYTES:
             return ""
         try:
             self.worktree.check_size()
@@ -60,7 +64,7 @@ class Undeliverable:
             return f"\n\nYour change is too large. {error} {SIZE_ADVICE}"
         except GitError:
             return ""  # report_done says so, if git still cannot read the files by then
-        self._free_at_last_look = free
+        self._unseen_bytes = 0
         return ""
 
     def _in_submodules(self) -> str:
