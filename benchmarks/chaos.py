@@ -4,6 +4,7 @@ The faults are seeded; their timing against the work is not. Exits with 1 if a p
 """
 
 import argparse
+import math
 import os
 import random
 import signal
@@ -184,7 +185,10 @@ def wrong_charges(stack: Rig, project: Any) -> Iterator[str]:
     """Each known charge is one call's bill, and the unknown ones cover all the other calls."""
     unmatched = [request.micros for request in stack.model.requests if request.micros]
     for micros in project.charges.filter(assumed=False).values_list("micros", flat=True):
-        if billed := next((bill for bill in unmatched if abs(micros - bill) < 1), None):
+        # The ledger rounds up. A looser match could take the bill that another charge needs.
+        if billed := next(
+            (bill for bill in unmatched if math.ceil(round(bill, 6)) == micros), None
+        ):
             unmatched.remove(billed)
         else:
             yield f"a charge of {micros} is no call's bill"
