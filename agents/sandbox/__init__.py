@@ -186,7 +186,7 @@ class Sandbox:
             "PATH": self._tools.path,
             "HOME": str(home),
             "LANG": "C.UTF-8",
-            "TERM": "dumb",
+            "TERM": "xterm",  # under "dumb", readline and colours behave as in no user's checkout
             "CI": "true",
             "GIT_OPTIONAL_LOCKS": "0",
             "GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/lfs'",  # `git status` must write somewhere

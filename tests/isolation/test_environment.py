@@ -52,3 +52,8 @@ def test_the_documented_services_work(bare):
     command = 'psql "$DATABASE_URL" -Atc "select 6 * 7" && redis-cli -u "$REDIS_URL" ping'
     ran = bare.sandbox().run(command, 60, services=yaml.safe_load(example)["services"])
     assert ran.report == "exit 0\n42\nPONG"
+
+
+def test_the_suite_does_not_see_a_dumb_terminal(bare):
+    bare.change("touch a")
+    assert bare.prove('test "$TERM" != dumb').tree == bare.worktree.snapshot()
