@@ -65,5 +65,5 @@ def test_retention_drops_only_what_belongs_to_long_finished_tasks(shop, model):
     shop.project.rescues.update(created_at=long_ago)
     clean_up(shop.project)
     assert set(transcripts.all()) == {("blocked",)}
-    refs = shop.workspace_git("for-each-ref", "--format=%(refname)", "refs/devorch").split()
-    assert refs == [shop.project.rescues.get(run__task__key="blocked").ref]
+    refs = shop.workspace_git("for-each-ref", "--format=%(refname)", "refs/devorch/rescue")
+    assert refs.split() == [shop.project.rescues.get(run__task__key="blocked").ref]

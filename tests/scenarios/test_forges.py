@@ -87,7 +87,7 @@ def test_a_failed_check_stops_an_approved_merge_and_corrections_are_bounded(shop
     github.denied = {"statuses:write"}
     model.script("a", write("a.txt") + done(), write("b.txt") + done())
     shop.run("a", **github.setting)
-    github.report(shop.pull("a").head_sha, "ci", "failure")
+    github.report(shop.pull("a").head_sha, "ci", "failure", "1 failed", log="assert 1 == 2")
     github.report(github.git("rev-parse", "main"), "ci", "failure")
     poll_twice(shop)
     said = status_of(shop)
@@ -96,7 +96,6 @@ def test_a_failed_check_stops_an_approved_merge_and_corrections_are_bounded(shop
     assert (shop.merge("a").status, len(model.requests)) == ("failed", 1)
 
     with github.lock:  # so that the merge meets it before a poll does
-        github.report(shop.pull("a").head_sha, "ci", "failure", "1 failed", log="assert 1 == 2")
         github.report(github.git("rev-parse", "main"), "ci", "success")
         approve(shop.owner, shop.pending())
     shop.settle()
