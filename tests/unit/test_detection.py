@@ -136,6 +136,45 @@ def test_options_reach_a_runner_in_a_script_that_the_test_script_calls(repo):
     assert spec.test.startswith("npm run lint && npm run mocha -- --reporter=xunit")
 
 
+def workspace(root_scripts, **tests):
+    members = {
+        f"packages/{name}/package.json": json.dumps({"scripts": {"test": test} if test else {}})
+        for name, test in tests.items()
+    }
+    definition = "packages: ['packages/*', '!packages/retired']\n"
+    return (
+        package(**root_scripts)
+        | members
+        | {"pnpm-workspace.yaml": definition, "pnpm-lock.yaml": ""}
+    )
+
+
+@pytest.mark.parametrize(
+    ("root_scripts", "start"),
+    [
+        ({}, "pnpm -r "),
+        ({"test": "tsc && pnpm run --recursive test"}, "tsc && pnpm -r "),
+        ({"pretest": "tsc", "test": "pnpm --color -r run test"}, "pnpm run pretest && pnpm -r "),
+    ],
+)
+def test_each_package_of_a_pnpm_workspace_writes_a_report(repo, root_scripts, start):
+    files = workspace(root_scripts, core="vitest run", ui="tsc && vitest", docs="", retired="ava")
+    test = proposed(repo, files).test
+    assert test.startswith(start)
+    assert "$DEVORCH_JUNIT_DIR$PWD" in test
+
+
+@pytest.mark.parametrize(
+    ("root_script", "member_script"),
+    [("pnpm -r test", "ava"), ("pnpm -r test", "vitest && tsc"), ("pnpm -r -F ui test", "vitest")],
+)
+def test_a_workspace_keeps_its_script_where_options_would_go_astray(
+    repo, root_script, member_script
+):
+    files = workspace({"test": root_script}, core="vitest", ui=member_script)
+    assert proposed(repo, files).test == "pnpm test"
+
+
 def test_setup_installs_what_the_tests_folder_and_pytests_options_need(repo):
     files = {".pytest.ini": "[pytest]\naddopts = --cov=a\n", "tests/requirements.txt": "mock\n"}
     setup = proposed(repo, files | {"pyproject.toml": "[project]\n"}).setup

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import yaml
+
 from devorch.backlog.detection import compiled, node, python
 from devorch.backlog.detection.ci import ci_commands
 from devorch.backlog.detection.guess import Guess
@@ -22,6 +24,6 @@ def guess_commands(root: Path) -> Guess:
         if any(any(root.glob(pattern)) for pattern in patterns):
             try:
                 return detect(root, ci_commands(root))
-            except (ValueError, AttributeError, TypeError) as error:
+            except (ValueError, AttributeError, TypeError, yaml.YAMLError) as error:
                 raise BadInput(f"The project's manifest cannot be read: {error}") from None
     return Guess("", "", "")

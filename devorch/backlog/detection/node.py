@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from devorch.backlog.detection import pnpm_workspace
 from devorch.backlog.detection.coverage import with_node_coverage
 from devorch.backlog.detection.guess import Guess
 
@@ -33,7 +34,8 @@ def with_scripts(root: Path, ci: list[str]) -> Guess:
     if tool == "npm" and not (root / "package-lock.json").exists():
         setup += " --no-package-lock"
     packages = manifest.get("devDependencies", {})
-    test = _test(tool, scripts, has_jest_junit="jest-junit" in packages)
+    test = pnpm_workspace.with_reports(root, scripts)
+    test = test or _test(tool, scripts, has_jest_junit="jest-junit" in packages)
     test = with_node_coverage(test, scripts.get("test", ""), packages)
     checks = {name: f"{tool} run {script}" for name, script in _checks(scripts).items()}
     formats = REWRITES_FILES.search(scripts.get("format", ""))
