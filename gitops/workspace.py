@@ -16,6 +16,7 @@ from gitops.runner import TIMEOUT_SECONDS, Git, nul_joined
 # merge-tree labels each side with its commit id, which tells its markers from a file's own text.
 CONFLICT_MARKER = r"^(<+|>+) [0-9a-f]{40}"
 TAGS = "+refs/tags/*:refs/tags/*"
+TRACKING = "refs/remotes/origin"
 SHA_256_DIGITS = 64
 
 
@@ -82,7 +83,7 @@ class Workspace:
 
     def fetch(self, branch: str, tip: str) -> str:
         """Bring a branch that the repository listed at `tip` here. Returns its tip as fetched."""
-        tracking = f"refs/remotes/origin/{branch}"
+        tracking = f"{TRACKING}/{branch}"
         if self.resolve(tracking) == tip:
             return tip
         with self.locked():
@@ -229,13 +230,21 @@ class Workspace:
         self.git("update-ref", ref, commit)
 
     def delete_refs(self, refs: Sequence[str]) -> None:
-        self.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode())
+        if commands := "".join(f"delete {ref}\n" for ref in refs):
+            self.git("update-ref", "--stdin", stdin=commands.encode())
 
     def drop_idle_branches(self, keep: Collection[str]) -> None:
         """Delete branches that no worktree is on. Their work is pushed, or in a rescue ref."""
         idle = "--format=%(if)%(worktreepath)%(then)%(else)%(refname:lstrip=2)%(end)"
         names = self.git("for-each-ref", idle, "refs/heads").text.split()
         self.delete_refs([f"refs/heads/{name}" for name in names if name not in keep])
+
+    def forget_branches(self, merged_into: str, keep: Collection[str]) -> None:
+        """Stop tracking what a commit holds. A squashed branch stays, for its PR's diff."""
+        merged = ("for-each-ref", f"--merged={merged_into}", "--format=%(refname:lstrip=3)")
+        with self.locked():
+            names = self.git(*merged, TRACKING).text.split()
+            self.delete_refs([f"{TRACKING}/{name}" for name in names if name not in keep])
 
     def tidy(self) -> None:
         """Pack objects when git thinks it due, and drop the files that a killed git left."""

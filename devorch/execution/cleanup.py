@@ -3,14 +3,14 @@
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from devorch.execution.provers import forget_runs
 from devorch.execution.rescue import rescue
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, JournalEntry, Project, Run, Task
+from devorch.models import Agent, JournalEntry, Project, Rescue, Run, Task
 from devorch.runtime.database import release_connection
 from gitops.files import remove_tree
 from gitops.workspace import Workspace
@@ -23,8 +23,16 @@ def clean_up(project: Project) -> None:
         _remove_orphans(project, workspace)
         _remove_sessions(project)
         _apply_retention(project, workspace)
-        workspace.drop_idle_branches(keep=set(project.runs.live().values_list("branch", flat=True)))
+        drop_needless_refs(project, workspace)
         workspace.tidy()
+
+
+def drop_needless_refs(project: Project, workspace: Workspace) -> None:
+    """Each ref slows every fetch and push, so this also follows each merge."""
+    merged = {"run__task__status": Task.Status.DONE, "run__outcome": Run.Outcome.DELIVERED}
+    _drop(project.rescues.filter(**merged, ref__contains="/run-"), workspace)
+    # Left lazy, so that it is read after the listing and has any run that has begun by then.
+    workspace.drop_idle_branches(keep=project.runs.live().values_list("branch", flat=True))
 
 
 def empty_idle_worktrees(project: Project) -> None:
@@ -68,10 +76,12 @@ def _apply_retention(project: Project, workspace: Workspace) -> None:
     old_runs = project.runs.filter(ended_at__lt=cutoff, task__status__in=Task.FINISHED)
     JournalEntry.objects.filter(run__in=old_runs).delete()
     forget_runs(project, before=cutoff)
+    _drop(
+        project.rescues.filter(Q(run=None) | Q(run__in=old_runs), created_at__lt=cutoff), workspace
+    )
 
-    merged = Q(run__task__status=Task.Status.DONE, run__outcome=Run.Outcome.DELIVERED)
-    expired = Q(created_at__lt=cutoff) & (Q(run=None) | Q(run__in=old_runs))
-    needless = project.rescues.filter(merged & Q(ref__contains="/run-") | expired)
-    if spent := dict(needless.values_list("pk", "ref")[:500]):
-        workspace.delete_refs(list(spent.values()))
-        project.rescues.filter(pk__in=spent).delete()
+
+def _drop(rescues: QuerySet[Rescue], workspace: Workspace) -> None:
+    if refs := dict(rescues.values_list("pk", "ref")[:500]):
+        workspace.delete_refs(list(refs.values()))
+        Rescue.objects.filter(pk__in=refs).delete()

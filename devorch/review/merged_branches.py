@@ -2,6 +2,7 @@
 
 import logging
 
+from devorch.execution.cleanup import drop_needless_refs
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Project, PullRequest
 from devorch.runtime.database import release_connection
@@ -26,6 +27,10 @@ def delete_merged_branches(project: Project) -> None:
             if _is_only_ours(project, pull, workspace, branches):
                 _delete(pull, workspace)
             project.pulls.filter(pk=pull.pk).update(deletion_is_due=False)
+        base = workspace.fetch(project.base, branches.tip(project.base))
+        in_use = branches.heads.keys() - {pull.branch for pull in due}
+        workspace.forget_branches(merged_into=base, keep=in_use)
+        drop_needless_refs(project, workspace)
     except GitError as error:
         logger.warning("Merged branches are deleted later: %s", error)
 

@@ -141,6 +141,20 @@ def test_merges_by_hand_are_noticed_and_only_untouched_branches_are_deleted(shop
     assert repo.branches() == {"main", *kept}
 
 
+def test_merged_tasks_leave_no_refs_to_slow_the_next_ones(night):
+    backlog = [{"title": "a"}, {"title": "b", "depends_on": "a"}, {"title": "c", "depends_on": "b"}]
+    night.run(tasks=backlog, impl="noop", **OVERNIGHT)
+    assert set(night.statuses().values()) == {"done"}
+    still_checked_out = "refs/heads/feature/c"
+    expected = {still_checked_out, "refs/remotes/origin/main", "refs/remotes/origin/night"}
+
+    def refs():
+        listed = night.workspace_git("for-each-ref", "--format=%(refname)").split()
+        return {ref for ref in listed if "looked-at" not in ref}
+
+    night.wait(lambda: refs() == expected)
+
+
 def test_the_end_of_the_work_is_announced_once_with_what_landed_and_what_waits(night, model):
     model.script("a", write("a.txt") + done())
     model.script("b", write(".ci/run") + done())
