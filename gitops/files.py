@@ -52,6 +52,7 @@ def remove_tree(path: Path, *more: Path) -> None:
     folders = [each for each in paths if each.is_dir() and not each.is_symlink()]
     for file in set(paths) - set(folders):
         file.unlink(missing_ok=True)
-    if folders:
+    remove = ["rm", "-rf", *map(str, folders)]
+    if folders and subprocess.run(remove, capture_output=True, check=False).returncode:
         subprocess.run(["chmod", "-R", "u+rwX", *folders], capture_output=True, check=False)
-        subprocess.run(["rm", "-rf", *folders], capture_output=True, check=True)
+        subprocess.run(remove, capture_output=True, check=True)

@@ -82,7 +82,7 @@ class Sandbox:
 
     @contextmanager
     def warm(self) -> Iterator[None]:
-        """Inside this block, each command's sandbox is started early, while the model thinks."""
+        """Inside this block, each command's sandbox is started during the command before it."""
         self._spare = _builder.submit(self._start)
         try:
             yield
@@ -105,11 +105,9 @@ class Sandbox:
         with closing(spare.result() if spare else self._start(network, writable)) as shell:
             watch = self._watch(shell.pid, writable)
             shell.send(self._prelude(env), services, command)
-            try:
-                ran = shell.finish(seconds, self._interrupt, watch.excess, self._on_output)
-            finally:
-                if spare:
-                    self._spare = _builder.submit(self._start)
+            if spare:
+                self._spare = _builder.submit(self._start)
+            ran = shell.finish(seconds, self._interrupt, watch.excess, self._on_output)
         return self._explained(ran, watch)
 
     def attach(

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from django.db import transaction
-from django.db.models import F
 
 from agents.budget import Bill, Quote
 from agents.io import Grant
@@ -11,7 +10,7 @@ from devorch.execution import holds, ledger
 from devorch.execution.claims import served
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle import charges
-from devorch.models import Hold, Run, Task
+from devorch.models import Hold, Task
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import HandOff
 
@@ -38,8 +37,7 @@ class RunAccount:
             if outage:
                 holds.go_first(outage, self._run)
             micros = quote.worst_case(tokens)
-            self._lease.write()
-            Run.objects.filter(pk=self._run.pk).update(held_micros=F("held_micros") + micros)
+            self._lease.add(held_micros=micros)
             reservation = self._run.reservations.create(micros=micros)
         if outage:
             self._trials[reservation.pk] = outage

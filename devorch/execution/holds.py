@@ -188,18 +188,22 @@ def lost_role(agent: Agent) -> Trouble | None:
     return Trouble(Cause.ROLE, reason)
 
 
+def _is_all_clear(run: Run) -> bool:
+    """The usual answer in one query, since it is asked before every step and model call."""
+    facts = ("activated_by__is_active", "activated_by__is_superuser", "project__holds")
+    return list(Agent.objects.filter(pk=run.agent_id).values_list(*facts)) == [(True, True, None)]
+
+
 def _role_trouble(run: Run) -> Trouble | None:
-    row = Agent.objects.filter(pk=run.agent_id)
-    # This runs before every step and model call, and most activators are superusers.
-    if all(row.values_list("activated_by__is_active", "activated_by__is_superuser").get()):
-        return None
-    agent = row.select_related("activated_by").get()
+    agent = Agent.objects.select_related("activated_by").get(pk=run.agent_id)
     agent.project = run.project
     return lost_role(agent)
 
 
 def stop_if_held(run: Run, model: str = "") -> Hold | None:
     """Raises Held or Trouble. Returns the outage whose trial a call of `model` may be, if any."""
+    if _is_all_clear(run):
+        return None
     holds = list(Hold.objects.filter(project=run.project_id))
     if hold := covering(holds, run.agent, run.model, run):
         raise Held(hold)

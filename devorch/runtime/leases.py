@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from devorch.models.base import Leased
@@ -85,10 +85,17 @@ class Lease(Generic[Row]):
 
     def write(self, **fields: Any) -> None:
         """Update the row if it is still ours. In a transaction, that fences all its writes."""
-        if not self._rows.update(**(fields or {"nudges": 0})):
+        self._update(fields or {"nudges": 0})
+        vars(self.row).update(fields)
+
+    def add(self, **amounts: int) -> None:
+        """As `write`, for counters that others change too. `row` does not learn of it."""
+        self._update({name: F(name) + amount for name, amount in amounts.items()})
+
+    def _update(self, fields: dict[str, Any]) -> None:
+        if not self._rows.update(**fields):
             self._lost = True
             raise LeaseLost
-        vars(self.row).update(fields)
 
     def release(self, delay: float = 0, **fields: Any) -> None:
         due = from_now(delay)
