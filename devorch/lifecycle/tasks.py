@@ -152,6 +152,14 @@ def cancel(task: Task, actor: User) -> None:
     emit(task.project, "task.cancelled", f"{actor} cancelled {task}.", task=task, actor=actor)
 
 
+def drop(task: Task, reason: str) -> None:
+    """Cancel a task that devorch made, and that has lost its purpose."""
+    _withdraw_work(task, reason, None)
+    TaskMoves.CANCEL.require(task, **NOT_BLOCKED)
+    emit(task.project, "task.cancelled", f"{task} was cancelled. {reason}", task=task)
+    block_stranded(task.dependents.all())
+
+
 def _withdraw_work(task: Task, reason: str, actor: User | None) -> None:
     supersede(task.actions.exclude(pull=None))  # first, since a merge that is landing refuses
     end_run(task, Run.Outcome.CANCELLED)

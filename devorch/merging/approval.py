@@ -6,6 +6,7 @@ from devorch import lifecycle
 from devorch.actions.proposals import judge
 from devorch.execution.providers import as_pull
 from devorch.merging.turn import Turn
+from devorch.review.integration import brings_in_dropped_commit, drop_catch_up
 from devorch.review.opening import merge_request, propose_merge
 from devorch.review.outside_changes import base_of, catch_up
 from gitops.providers import PullStatus
@@ -20,6 +21,7 @@ class Sighting:
     turn: Turn
     status: PullStatus
     base: str
+    brings_in_dropped_commit: bool
 
 
 def look_at(turn: Turn) -> Sighting:
@@ -29,7 +31,8 @@ def look_at(turn: Turn) -> Sighting:
     may_be_ours = status.state == "merged" and ours and workspace.has_commit(status.merge_commit)
     if may_be_ours and workspace.contains(status.merge_commit, ours):
         status = replace(status, merge_commit=ours)
-    return Sighting(turn, status, base_of(turn.pull, status, workspace))
+    base = base_of(turn.pull, status, workspace)
+    return Sighting(turn, status, base, brings_in_dropped_commit(turn.pull, workspace))
 
 
 def confirm(seen: Sighting, branches: Branches) -> bool:
@@ -40,6 +43,9 @@ def confirm(seen: Sighting, branches: Branches) -> bool:
             return False
         turn.project.note_default_branch(branches)
         if catch_up(turn.pull, seen.status, seen.base):
+            return False
+        if seen.brings_in_dropped_commit and turn.pull.task:
+            drop_catch_up(turn.pull.task)
             return False
         if not _is_allowed(turn):
             propose_merge(turn.pull)

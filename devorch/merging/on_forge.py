@@ -5,11 +5,14 @@ from devorch.execution.providers import as_pull
 from devorch.merging.outcomes import ChecksRed, Failed, Landed
 from devorch.merging.turn import Turn
 from devorch.review import checks
+from devorch.runtime import dispatch
+from devorch.step_names import Step
 from gitops.providers import Behind, ChecksFailed, Enqueued, TryLater
 
 
 def merge(turn: Turn, tested: str, was_tested: bool) -> Landed | ChecksRed:
     forge, pull = turn.forge, as_pull(turn.pull)
+    _wait_for_unread_reviews(turn)
     if was_tested:  # protection may require the status, which a promotion or an update lacks
         proof = read_proof(turn.pull.proof)
         forge.vouch(pull, proof.status_line if proof else f"Green once merged with {pull.target}")
@@ -24,6 +27,15 @@ def merge(turn: Turn, tested: str, was_tested: bool) -> Landed | ChecksRed:
     except Enqueued:
         _note(turn, enqueued_sha=pull.head)
         raise
+
+
+def _wait_for_unread_reviews(turn: Turn) -> None:
+    """Changes that were requested since the last poll. After a merge, nobody would read them."""
+    forge = turn.forge
+    reviews = forge.change_requests(as_pull(turn.pull), turn.pull.seen_reviews)
+    if authors := [review.author for review in reviews if forge.can_write(review.author)]:
+        dispatch.send(Step.POLL_PROJECT, turn.project.pk, delay=1)  # once this landing is given up
+        raise TryLater(f"{', '.join(authors)} asked for changes on {forge.name}.")
 
 
 def was_enqueued(turn: Turn) -> bool:

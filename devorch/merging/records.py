@@ -38,7 +38,7 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
         case outcomes.NeedsSuite() | outcomes.Interrupted():
             action.update(**NOT_AN_ATTEMPT)
         case outcomes.Held(trouble):
-            action.update(**NOT_AN_ATTEMPT)
+            action.update(landing="", **NOT_AN_ATTEMPT)  # a hold can be long, and minds change
             holds.start(turn.project, trouble)
         case outcomes.Waiting(reason):
             if turn.action.result != sanitize(reason):

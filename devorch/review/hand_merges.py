@@ -8,6 +8,7 @@ from gitops.history import merge_bases
 from gitops.workspace import Merged, Workspace
 
 LOOKED_AT = "refs/devorch/looked-at"
+MOST_EDITS = 10
 
 
 def notice_hand_merges(project: Project, workspace: Workspace) -> None:
@@ -32,7 +33,19 @@ def _is_in(workspace: Workspace, tip: str, pull: PullRequest) -> bool:
         return True
     if pull.brings_in or not merge_bases(workspace, pull.head_sha, [tip]):
         return False
-    return workspace.merge(tip, pull.head_sha) == Merged(workspace.tree_of(tip), [])
+    merged = workspace.merge(tip, pull.head_sha)
+    if not merged.conflicts:
+        return merged.tree == workspace.tree_of(tip)
+    # Its lines may have been edited again since.
+    return any(
+        workspace.merge(commit, pull.head_sha) == Merged(workspace.tree_of(commit), [])
+        for commit in _edits_of(workspace, merged.conflicts[0], tip, pull.head_sha)
+    )
+
+
+def _edits_of(workspace: Workspace, path: str, tip: str, since: str) -> list[str]:
+    latest = ("--literal-pathspecs", "rev-list", "--first-parent", f"--max-count={MOST_EDITS}")
+    return workspace.git(*latest, tip, f"^{since}", "--", path).text.split()
 
 
 def _finish(pull: PullRequest, tip: str) -> bool:

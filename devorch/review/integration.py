@@ -1,10 +1,13 @@
 """Keeping an integration branch up with the default branch, by merges that are called catch-ups."""
 
+from contextlib import suppress
+
 from django.db.models import Q, QuerySet
 
 from devorch import lifecycle
 from devorch.actions.proposals import following_agent
 from devorch.backlog.own_tasks import add_urgent_task
+from devorch.errors import Refused
 from devorch.execution.run_context import RunContext
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
@@ -24,13 +27,16 @@ def follow_default(project: Project, workspace: Workspace | None = None) -> None
     agent = following_agent(project)
     if agent is None:
         return
+    # Read before the branches, so that none is for a newer commit than those.
+    tasks, waiting = list(catch_up_tasks(project)), [pull.pk for pull in _waiting(project)]
     workspace = workspace or workspace_of(project, release_connection)
     branches = workspace.remote.branches()
     source, target = branches.default_after(project.default_branch), project.base
     head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
-    needless = [task for task in catch_up_tasks(project) if _has(workspace, base, task.brings_in)]
+    needless = [task for task in tasks if _has(workspace, base, task.brings_in)]
+    dropped = [t for t in tasks if t not in needless and not _has(workspace, head, t.brings_in)]
     forks = [] if workspace.contains(base, head) else merge_bases(workspace, head, [base])
-    if not forks and not needless:
+    if not (forks or needless or dropped):
         return
     with project_lock(project):
         project.refresh_from_db()
@@ -38,8 +44,39 @@ def follow_default(project: Project, workspace: Workspace | None = None) -> None
         for task in map(lifecycle.lock_task, needless):
             if task.status == Task.Status.TODO:
                 lifecycle.finish_task(task, f"{target} has {source} now, so {task} is done.")
-        if forks and project.base == target and _is_due(project, head, forks[0]):
-            _propose(project, agent, head, forks[0])
+        for task in dropped:
+            with suppress(Refused):  # it is landing at this moment
+                drop_catch_up(task)
+        if forks and project.base == target:
+            for pull in _waiting(project).filter(pk__in=waiting).exclude(head_sha=head):
+                lifecycle.close_pull(pull, f"{source} has moved on, and may hold the mend.")
+            if _is_due(project, head, forks[0]):
+                _propose(project, agent, head, forks[0])
+
+
+def brings_in_dropped_commit(pull: PullRequest, workspace: Workspace) -> bool:
+    """Whether this PR finishes a catch-up to a commit that the default branch no longer has."""
+    if not (pull.task and pull.task.brings_in):
+        return False
+    branches = workspace.remote.branches()
+    source = branches.default_after(pull.project.default_branch)
+    return not _has(workspace, workspace.fetch(source, branches.tip(source)), pull.task.brings_in)
+
+
+def drop_catch_up(task: Task) -> None:
+    """Call under the project's lock."""
+    task = lifecycle.lock_task(task)
+    if not task.finished:
+        source = task.project.default_branch
+        lifecycle.drop(
+            task, f"{source} no longer has {task.brings_in[:12]}, which it was to merge."
+        )
+
+
+def _waiting(project: Project) -> QuerySet[PullRequest]:
+    """Catch-ups that failed, and wait for a person."""
+    pending = project.actions.pending()
+    return _catch_ups(project).filter(state=PullRequest.State.OPEN, actions__in=pending)
 
 
 def _has(workspace: Workspace, tip: str, commit: str) -> bool:
@@ -104,7 +141,10 @@ def hand_to_agent(pull: PullRequest, reason: str, evidence: str) -> None:
 def wait_for_catch_up(ctx: RunContext) -> None:
     """Before a run takes its base. It waits for one catch-up at most, however busy the source."""
     project, run = ctx.project, ctx.run
-    if project.base == project.default_branch or ctx.task.brings_in or run.branch:
+    if project.base == project.default_branch or run.branch:
+        return
+    if ctx.task.brings_in:
+        follow_default(project, ctx.workspace)  # which ends the task if it has lost its purpose
         return
     has_had_one = _catch_ups(project).filter(created_at__gte=run.started_at).exists()
     if not has_had_one and not catch_ups_in_queue(project).exists():

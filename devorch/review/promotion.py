@@ -79,10 +79,11 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
     head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
     if dropped := dropped_commits(workspace, head, _former_tips(project, target), base):
         raise Refused(rebase_advice(source, target, dropped))
-    new_commits = set(workspace.git("rev-list", head, f"^{base}").text.split())
-    if not new_commits or workspace.merge(base, head).tree == workspace.tree_of(base):
+    if workspace.merge(base, head).tree == workspace.tree_of(base):
         raise Refused(f"{source} has nothing that {target} lacks.")
 
+    promoted = [base, *filter(workspace.has_commit, _last_promoted(project))]
+    new_commits = set(workspace.git("rev-list", head, "--not", *promoted).text.split())
     merged = project.pulls.filter(target=source, state=PullRequest.State.MERGED).exclude(task=None)
     merged = merged.select_related("task", "run").order_by("number")
     included = [pull for pull in merged if pull.merge_sha in new_commits]
@@ -98,6 +99,13 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
         head_sha=head,
         needs_suite=needs_suite,
     )
+
+
+def _last_promoted(project: Project) -> list[str]:
+    """After a squash, the default branch has this commit's work but not its history."""
+    merged = project.pulls.filter(state=PullRequest.State.MERGED, task=None)
+    promotions = merged.filter(branch=project.base, target=project.default_branch)
+    return list(promotions.order_by("-number").values_list("head_sha", flat=True)[:1])
 
 
 def _former_tips(project: Project, branch: str) -> set[str]:

@@ -85,7 +85,8 @@ class Forge(ABC):
     def publish(self, pull: Pull, proof: str) -> Published:
         text = {"title": pull.title, "body": pull.body[:LONGEST_BODY]}
         if found := self._find(pull):
-            self._api.send("PATCH", f"pulls/{found['number']}", text)
+            new_target = {} if found["base"]["ref"] == pull.target else {"base": pull.target}
+            self._api.send("PATCH", f"pulls/{found['number']}", text | new_target)
         else:
             found = self._create(pull, text)
         warning = self._post_status(pull.head, proof) if proof else ""
@@ -299,5 +300,11 @@ class Forge(ABC):
         return self._writers[login]
 
     def _has_write_access(self, login: str) -> bool:
-        found = self._api.get_if_allowed(f"collaborators/{quote(login, safe='')}/permission")
-        return bool(found) and found["permission"] in WRITE
+        """Raises where the token may not ask, since a no would discard their review for good."""
+        try:
+            found = self._api.get(f"collaborators/{quote(login, safe='')}/permission")
+        except Refusal as refusal:
+            if refusal.status == 404:
+                return False
+            raise
+        return found["permission"] in WRITE

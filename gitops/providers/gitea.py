@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 from gitops.errors import PushRejected
 from gitops.providers import Behind, Check, CheckState, Pull, TryLater
 from gitops.providers.forge import STATES, WRITE, Forge, Json, Lack
-from gitops.providers.rest import Cache, Refusal, RestApi, Server, with_token
+from gitops.providers.rest import Cache, Forbidden, Refusal, RestApi, Server, with_token
 from gitops.workspace import Workspace
 
 EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # which Actions adds to a job's name
@@ -129,8 +130,9 @@ class GiteaProvider(Forge):
 
         Anyone may list the assignees: the writers, but also the members of teams that only read.
         """
-        if super()._has_write_access(login):
-            return True
+        with suppress(Forbidden):
+            if super()._has_write_access(login):
+                return True
         if login not in self._assignees:
             return False
         if not self._has_reading_teams or login in self._official_reviewers:

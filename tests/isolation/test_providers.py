@@ -48,6 +48,14 @@ def test_nothing_lands_on_a_moved_target_and_a_closed_pr_keeps_its_moved_head(an
     assert host.git("rev-parse", pull.branch) == moved
 
 
+def test_a_pr_that_is_published_for_another_target_moves_there(on_forge):
+    provider, pull = on_forge.provider, on_forge.publish()
+    workspace = on_forge.workspace
+    workspace.remote.push(workspace.resolve(f"{pull.head}^"), "night", "")
+    assert provider.publish(replace(pull, target="night"), "").number == pull.number
+    assert provider.inspect(pull).target == "night"
+
+
 def test_a_merge_needs_its_required_checks_and_an_update_adds_nothing(on_forge):
     provider, host, pull = on_forge.provider, on_forge.host, on_forge.publish()
     host.protect(["ci"], up_to_date=True)

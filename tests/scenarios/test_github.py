@@ -101,6 +101,41 @@ def test_a_rate_limit_and_an_unreachable_forge_are_holds_that_lift_by_themselves
     assert (merge.status, shop.project.holds.count()) == ("executed", 0)
 
 
+def test_an_approval_can_be_withdrawn_while_a_rate_limit_holds_its_merge(shop, github):
+    def limit():
+        raise Refusal(403, "You have exceeded a secondary rate limit", {"retry-after": "600"})
+
+    shop.run("a", impl="noop", **GITHUB)
+    github.before["PUT /pulls/*/merge"] = limit
+    approve(shop.owner, shop.pending())
+    shop.wait(shop.project.holds.first)
+    cancel(shop.owner, shop.task("a"))
+    assert (shop.statuses(), shop.project.actions.queued().count()) == ({"a": "cancelled"}, 0)
+
+
+def test_changes_that_were_requested_since_the_last_poll_stop_the_merge(shop, github):
+    shop.run("a", impl="noop", **GITHUB)
+    shop.leave()
+    number = shop.pull("a").provider_number
+    github.before["GET /pulls/*"] = lambda: github.review(number, "writer", "Do not merge.")
+    approve(shop.owner, shop.pending())
+    shop.wait(lambda: shop.statuses() != {"a": "in_review"})
+    assert ("Do not merge." in shop.task("a").feedback, github.is_open(number)) == (True, True)
+
+
+def test_a_review_is_kept_until_its_authors_access_can_be_looked_up(shop, github):
+    def refuse():
+        raise Refusal(403, "Resource not accessible")
+
+    shop.run("a", impl="noop", **GITHUB)
+    shop.leave()
+    github.before["GET /collaborators/*/permission"] = refuse
+    github.review(shop.pull("a").provider_number, "writer", "Use cents.")
+    for _ in range(2):
+        poll(shop.project)
+    assert "Use cents." in shop.task("a").feedback
+
+
 def test_an_hour_of_polling_100_prs_counts_at_most_300_requests(shop, github):
     shop.load()
     project, github.page_size = shop.project, 100

@@ -114,12 +114,66 @@ def test_a_red_catch_up_lands_nothing_and_a_merge_by_hand_ends_its_task(night, m
     assert night.statuses() == {"catch-up": "cancelled", "catch-up-2": "done"}
 
 
+@pytest.mark.parametrize("reset_comes", ["before the run", "during the run"])
+def test_a_catch_up_task_ends_when_main_drops_the_commit(shop, model, reset_comes):
+    repo, clean = shop.repo, shop.repo.tip()
+    repo.git("switch", "-qc", "night")
+    repo.commit({"price.txt": "night\n"})
+    repo.git("switch", "-q", "main")
+    shop.run(**OVERNIGHT)
+    shop.leave()
+    repo.commit({"price.txt": "main\n", "leak.txt": "oops\n"})
+    look_at_repository(shop.project)
+    drain(shop)
+    assert shop.statuses() == {"catch-up": "todo"}
+
+    def reset_and_answer(request):
+        repo.git("reset", "-q", "--hard", clean)
+        return write("price.txt", "both\n") + done()
+
+    model.default = reset_and_answer
+    if reset_comes == "before the run":
+        repo.git("reset", "-q", "--hard", clean)
+    shop.attend()
+    shop.wait(lambda: shop.task("catch-up").finished)
+    assert shop.statuses() == {"catch-up": "cancelled"}
+    assert "leak.txt" not in repo.files("night")
+    assert bool(model.requests) == (reset_comes == "during the run")
+
+
+def test_a_catch_up_that_failed_gives_way_to_the_commit_that_mends_it(shop):
+    repo = shop.repo
+    repo.commit({"test_x.py": "def test_x(): assert False\n"})
+    repo.git("branch", "night")
+    shop.run(test=PYTEST, **OVERNIGHT)
+    repo.commit({"news.txt": "fine\n"})
+    look_at_repository(shop.project)
+    drain(shop)
+    assert "red with or without the merge" in shop.pending().pull.notice
+
+    mend = repo.commit({"test_x.py": "def test_x(): pass\n"})
+    look_at_repository(shop.project)
+    drain(shop)
+    assert contains(repo, "night", mend)
+
+
+def test_a_squashed_promotions_tasks_are_not_listed_again(shop, github):
+    github.git("branch", "night", "main")
+    settings = OVERNIGHT | {"github": {"repo": "acme/shop", "merge_method": "squash"}}
+    shop.run("a", impl="noop", **settings)
+    approve(shop.owner, pulls.open_merge(promote(shop.owner, shop.project)))
+    shop.settle()
+    shop.run("a", "b", impl="noop", **settings)
+    body = promote(shop.owner, shop.project, wait=shop.settle).body
+    assert ("Do a" in body, "Do b" in body) == (False, True)
+
+
 def drain(shop):
     shop.wait(lambda: not shop.project.actions.queued().exists())
 
 
 def test_merges_by_hand_are_noticed_and_only_untouched_branches_are_deleted(shop, tmp_path):
-    keys = ["merged", "squashed", "extended", "in-use", "open"]
+    keys = ["merged", "squashed", "reworked", "extended", "in-use", "open"]
     backlog = [*({"title": key} for key in keys), {"title": "next", "depends_on": "squashed"}]
     shop.run(tasks=backlog, impl="noop", agents=2)
     shop.leave()
@@ -131,6 +185,9 @@ def test_merges_by_hand_are_noticed_and_only_untouched_branches_are_deleted(shop
     repo.git("merge", "-q", "feature/merged", "feature/extended", "feature/in-use")
     repo.git("merge", "-q", "--squash", "feature/squashed")
     repo.git("commit", "-qm", "Squashed")
+    repo.git("merge", "-q", "--squash", "feature/reworked")
+    repo.commit({"NOOP-open.md": "A clash, and no merge.\n"})
+    repo.commit({"NOOP-reworked.md": "Better.\n"})
 
     shop.attend()
     look_at_repository(shop.project)
