@@ -40,6 +40,10 @@ def main() -> None:
     except BrokenPipeError:  # as into `head`. Python would try once more to flush as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except RuntimeError as error:  # Celery's command line wraps Ctrl-C in one
+        if not isinstance(error.__cause__, KeyboardInterrupt):
+            raise
+        sys.exit(130)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is ending already
 

@@ -15,8 +15,11 @@ from devorch.runtime.locks import project_lock
 
 def choose(project: Project, keys: Sequence[str]) -> None:
     """With no keys, all of them. The choice lapses by itself if the command is killed."""
-    chosen = [find_task(project, key).pk for key in keys]
-    unmet = project.tasks.filter(dependents__in=chosen, status=Task.Status.TODO)
+    tasks = [find_task(project, key) for key in keys]
+    if cancelled := next((task for task in tasks if task.status == Task.Status.CANCELLED), None):
+        raise BadInput(f"{cancelled} is cancelled. First: devorch reopen {project} {cancelled}")
+    chosen, unfinished = [task.pk for task in tasks], [task for task in tasks if not task.finished]
+    unmet = project.tasks.filter(dependents__in=unfinished, status=Task.Status.TODO)
     if missing := unmet.exclude(pk__in=chosen).first():
         raise BadInput(f"{missing} must be merged first. Add `--task {missing}`.")
     with project_lock(project):

@@ -40,7 +40,9 @@ def take(user: User, task: Task) -> str:
         if task.status == Task.Status.DONE:
             raise Refused(f"{task} is done, so there is nothing to take.")
         if not task.finished and task.blocked_code != Task.TAKEN:
-            why = TaskBlocked(Task.TAKEN, Task.Origin.POLICY, f"{user} took it over.", WAY_ON)
+            why = TaskBlocked(
+                Task.TAKEN, Task.Origin.POLICY, f"{user} took it over.", _diagnosis(task)
+            )
             lifecycle.block(task, why, by=user)
     try:
         branch = _hand_over(task, workspace_of(project, release_connection))
@@ -53,6 +55,14 @@ def take(user: User, task: Task) -> str:
             sentence = f"The work on {task} is on {branch}."
             emit(project, "task.taken", sentence, task=task, actor=user)
     return branch
+
+
+def _diagnosis(task: Task) -> str:
+    """Why it was blocked still matters, to the person and to an agent that gets it back."""
+    if not task.blocked:
+        return WAY_ON
+    findings = task.diagnosis.rsplit("Way on:\n", 1)[0].strip()
+    return "\n\n".join(filter(None, [f"It was blocked: {task.blocked_reason}", findings, WAY_ON]))
 
 
 def _hand_over(task: Task, workspace: Workspace) -> str:

@@ -13,8 +13,10 @@ from rich.text import Text
 
 from agents.budget import dollars
 from devorch.backlog.settings import notable
+from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Agent, Project, PullRequest, Task
+from devorch.operations.services import running_roles
 from devorch.runtime.masking import masked, sanitize
 from policy import ActionType
 
@@ -164,7 +166,7 @@ def _other_pulls(project: Project) -> Iterator[str]:
 def _not_started(project: Project) -> Iterator[str]:
     todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="")
     tasks = todo.select_related("story", "module").prefetch_related("depends_on").order_by("pk")
-    waits = Waits(project)
+    waits = Waits(project, has_workers=LONG in running_roles())
     yield from (f"{task}: waits for {waits.of(task)}" for task in tasks[:LISTED])
     if (more := todo.count() - LISTED) > 0:
         yield f"and {more:,} more"

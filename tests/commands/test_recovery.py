@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 import time
 
 from tests.support.replies import done, give_up, sh, write
@@ -20,12 +22,19 @@ def test_a_blocked_task_is_read_taken_and_finished(devorch, repo, model):
     assert "\x1b" not in log
 
     assert "a.txt" in repo.files(devorch("take", "a").stdout.splitlines()[-1])
+    assert "It was blocked: Which currency?" in devorch("show", "a").stdout
     devorch("unblock", "shop", "--note", "An option between the arguments.", "a")
     devorch("done", "a")
     document = json.loads(devorch("run", "--task", "b", "--json").stdout)
     assert [task["status"] for task in document["tasks"]] == ["done", "in_review", "todo"]
     assert document["tasks"][1]["waitsFor"] == "a review of PR #1"
     devorch("cancel", "b")
+    assert "stays cancelled" in devorch("take", "b").stdout
+    assert "b is cancelled" in devorch("run", "--task", "b", status=2).stderr
+    devorch("add", "2024")
+    assert "2024 (to do)" in devorch("show", "2024").stdout
+    assert "c: waits for `devorch run`" in devorch("status").stdout
+    assert "no such token" in devorch("token", "--revoke", "", status=2).stderr
     devorch("reopen", "b")
     assert "Give the task a title" in devorch("add", "shop", status=2).stderr
 
@@ -50,3 +59,17 @@ def test_ctrl_c_gives_no_traceback_whenever_it_comes(devorch, repo, sandbox):
             time.sleep(0.05)
             process.send_signal(signal.SIGINT)
             assert "Traceback" not in process.communicate(timeout=90)[1]
+
+
+def test_ctrl_c_gives_no_traceback_while_celery_starts(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEVORCH_HOME", str(tmp_path))
+    program = """\
+import signal, celery.signals, devorch.__main__
+interrupt = lambda **details: signal.raise_signal(signal.SIGINT)
+celery.signals.setup_logging.connect(interrupt)
+devorch.__main__.main()
+"""
+    ran = subprocess.run(
+        [sys.executable, "-c", program, "beat"], capture_output=True, timeout=90, check=False
+    )
+    assert (ran.returncode, ran.stderr.strip()) == (130, b"")

@@ -99,12 +99,13 @@ def test_only_the_chosen_tasks_start_while_their_command_runs(shop):
     assert waits(shop)["a"] == "execution to be activated"
     with pytest.raises(BadInput, match="Add `--task a`"):
         focus.choose(shop.project, ["b"])
-    focus.choose(shop.project, ["c"])
+    tasks.mark_done(shop.owner, shop.task("b"))
+    focus.choose(shop.project, ["b", "c"])
     shop.attend()
     with focus.until_the_end(shop.project):
         shop.activate(impl="noop")
         shop.settle()
-        assert shop.statuses() == {"a": "todo", "b": "todo", "c": "in_review"}
+        assert shop.statuses() == {"a": "todo", "b": "done", "c": "in_review"}
         assert waits(shop)["a"] == "the end of `devorch run --task`"
         activation.pause(shop.owner, shop.project)
     assert waits(shop)["a"] == "the project to be resumed"

@@ -86,6 +86,22 @@ def test_a_long_night_is_cleared_and_nothing_moves_under_the_pointer(page, morni
     assert dismiss.bounding_box()["y"] == pytest.approx(top, abs=1)
 
 
+def test_a_button_for_ticked_rows_drops_no_typed_note(page, morning):
+    block_many(morning, 1)
+    sign_in(page, morning, f"/projects/{morning.slug}/")
+    note = open_row(page, "Task 0.").get_by_label("A note for the agent")
+    note.fill("Use cents.")
+    tick = page.get_by_label("Tick t0")
+    tick.check()
+    button(page, "Unblock 1").click()
+    assert "row's own button" in tick.evaluate("tick => tick.validationMessage")
+    assert morning.task("t0").blocked
+
+    note.clear()
+    button(page, "Unblock 1").click()
+    expect(page.locator("#flash")).to_have_text("Unblocked 1.")
+
+
 def test_a_ticked_row_that_is_refused_holds_no_other_back(morning):
     ticks = [f"action-{action.pk}" for action in morning.project.actions.pending()]
     client, url = morning.client(morning.member("developer")), f"/projects/{morning.slug}/ticked"

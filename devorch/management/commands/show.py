@@ -31,10 +31,12 @@ class Command(base.Command):
         parser.add_argument("name", metavar="PR_NUMBER|TASK_KEY")
 
     def handle(self, project: str | None, name: str, **options: base.Options) -> None:
-        if name.isdecimal():
-            parts = _pull(find_pull(self.project(project), int(name)))
-        else:
-            parts = _task(find_task(self.project(project), name))
+        found = self.project(project)
+        is_pull = name.isdecimal() and (
+            found.pulls.filter(number=int(name)).exists()
+            or not found.tasks.filter(key=name).exists()
+        )
+        parts = _pull(find_pull(found, int(name))) if is_pull else _task(find_task(found, name))
         self.say("\n\n".join(filter(None, parts)))
 
 

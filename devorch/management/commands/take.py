@@ -15,6 +15,11 @@ class Command(base.Command):
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
         task = find_task(self.project(project), task_key)
         branch, which = take(self.operator, task), f"{task.project} {task}"
-        self.say(f"{task} is yours. End with `devorch done {which}`, or hand it back with unblock.")
+        if task.finished:
+            self.say(f"{task} stays cancelled. `devorch reopen {which}` brings it back.")
+        else:
+            self.say(
+                f"{task} is yours. End with `devorch done {which}`, or unblock it for its agent."
+            )
         self.say(f"Its work is in {task.project.checkout or task.project.repo}, on the branch:")
         self.say(branch)

@@ -18,7 +18,7 @@ class Command(base.Command):
         user = User.objects.filter(username=username).first() if username else default
         if user is None:
             raise NotFound(f"There is no user {username}. The operator adds users in /admin/.")
-        if not revoke:
+        if revoke is None:
             self.say(issue_token(user))
         elif not user.api_tokens.filter(prefix=revoke[:PREFIX_LENGTH]).delete()[0]:
             raise NotFound(f"{user} has no such token.")

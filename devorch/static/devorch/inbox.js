@@ -1,4 +1,7 @@
 // The inbox's ticks and keys.
+import { isEdited } from "./drafts.js";
+
+const WOULD_BE_DROPPED = "You typed in this row. Send that with the row's own button, or clear it.";
 const rows = () => [...document.querySelectorAll("#inbox > li")];
 const ticks = () => [...document.querySelectorAll("#inbox .tick:enabled")];
 const handleOf = (row) => row?.querySelector(".line");
@@ -29,6 +32,16 @@ function move(step, from) {
 document.addEventListener("change", ({ target }) => {
   if (target.id === "tick-all") for (const tick of ticks()) tick.checked = target.checked;
   count();
+});
+
+// A button for ticked rows sends no note and no budget, so the browser holds it back for either.
+document.addEventListener("click", ({ target }) => {
+  const kind = target.closest("#ticked [data-for]")?.dataset.for;
+  for (const tick of kind ? ticks() : []) {
+    const fields = [...tick.closest("li").querySelectorAll("details :is(input, textarea)")];
+    const applies = tick.checked && tick.dataset.takes === kind;
+    tick.setCustomValidity(applies && fields.some(isEdited) ? WOULD_BE_DROPPED : "");
+  }
 });
 
 // Ticks outlast a button, since they may be of a kind that another button is for.
