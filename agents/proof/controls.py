@@ -16,6 +16,7 @@ VARIABLE = "DEVORCH_TEST_FILES"
 # What an unquoted variable carries through a shell, and no runner takes for an option.
 PLAIN_NAME = re.compile(r"\w[\w./@-]*")
 MOST_NAMED = 200
+TOO_LITTLE_COVERAGE = re.compile(r"coverage.*(not reached|fail-under|threshold)", re.IGNORECASE)
 INLINE_TESTS = r"#\[(cfg\(test\)|([a-z_]+::)?test)\]"
 
 
@@ -103,8 +104,10 @@ class Control:
                 unknown = unknown or "the suite is red either way"
             elif is_unloadable or (run.tests is None and not unknown):
                 failed = {WHOLE_SUITE: in_output}
-            elif run.status == 1 and run.having("passed"):
-                unknown = ""  # as when a part of the tests misses a floor for coverage
+            elif (
+                run.status == 1 and run.having("passed") and TOO_LITTLE_COVERAGE.search(run.output)
+            ):
+                unknown = ""  # a part of the tests is bound to miss that floor
         return Result(failed, run.having("passed"), unknown, run.tail(4000))
 
 

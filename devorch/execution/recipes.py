@@ -11,7 +11,11 @@ from agents.text import SECRET_NAME, Masker
 from devorch.models import Project
 from devorch.runtime.masking import own_secrets, passed_secrets
 
-ASSIGNMENT = re.compile(r"^\s*(?:export\s+)?(\w+)\s*[=:]\s*[\"']?(.*?)[\"']?\s*$", re.MULTILINE)
+ASSIGNMENT = re.compile(
+    r"""\s*(?:export\s+)?(?P<name>\w+)\s*[=:]\s*
+    (?P<quote>["']?)(?P<value>.*?)(?P=quote)(?:\s+\#.*|\s*)""",
+    re.VERBOSE,
+)
 
 
 def recipe_of(project: Project) -> Recipe:
@@ -42,6 +46,11 @@ def recipe_of(project: Project) -> Recipe:
 
 def masker_of(recipe: Recipe) -> Masker:
     """devorch's own secrets, and those that the project passes or copies into the sandbox."""
-    copied = b"\n".join(recipe.copied_files().values()).decode(errors="replace")
-    in_files = [value for name, value in ASSIGNMENT.findall(copied) if SECRET_NAME.search(name)]
+    in_files = [secret for file in recipe.copied_files().values() for secret in secrets_in(file)]
     return Masker([*own_secrets(), *passed_secrets(recipe.sandbox.env), *in_files])
+
+
+def secrets_in(file: bytes) -> list[str]:
+    lines = file.decode("utf-8-sig", errors="replace").splitlines()
+    assignments = filter(None, map(ASSIGNMENT.fullmatch, lines))
+    return [found["value"] for found in assignments if SECRET_NAME.search(found["name"])]

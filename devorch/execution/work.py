@@ -5,7 +5,7 @@ from dataclasses import replace
 from agents.budget import dollars
 from agents.conversation import Conversation
 from agents.endings import Blocked, Done, Ending
-from agents.journal import Note
+from agents.journal import Note, Reply
 from agents.proof.briefing import briefing
 from agents.proof.verdict import read_proof
 from devorch.execution import base_red
@@ -55,12 +55,23 @@ def run_agent(ctx: RunContext) -> None:
             if not (ctx.run.tree and ending.code in ("budget_exceeded", "iteration_limit")):
                 raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
             # It ran out while mending what a reviewer found. What was proven goes to a person.
-            ending = Done(Conversation(io.journal()).reported_summary)
+            ending = Done(_summary_of_proven_tree(ctx, io))
         # A real agent's tree is the one that was proven, whatever its files hold now.
         tree = ctx.run.tree if ctx.is_real else worktree.snapshot()
         worktree.remember(saved_tree=tree)
     summary = masker_of(ctx.recipe)(ending.summary) if ctx.is_real else ending.summary
     ctx.advance(tree=tree, summary=sanitize(summary))
+
+
+def _summary_of_proven_tree(ctx: RunContext, io: RunIO) -> str:
+    """A later report tells of work that was refused, and is not delivered."""
+    review = ctx.run.reviews.filter(tree=ctx.run.tree).first()
+    conversation = Conversation([])
+    for entry in io.journal():
+        if review and isinstance(entry, Reply) and conversation.turns >= review.author_turn:
+            break
+        conversation.add(entry)
+    return conversation.reported_summary or ctx.task.title
 
 
 def _block_on_red_base(

@@ -173,6 +173,39 @@ def test_a_control_run_that_cannot_be_made_is_unknown(bare):
     assert finding(bare.prove(SHELL), "new_tests").verdict == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("second_part", "verdict"),
+    [("", "unknown"), (" || { echo Required test coverage of 90% not reached; exit 1; }", "ok")],
+)
+def test_a_failure_outside_the_report_is_excused_only_as_a_coverage_floor(
+    bare, second_part, verdict
+):
+    script = 'test "$(python cli.py)" = 3\n'
+    bare.repo.commit(PYTHON | {"cli.py": "print(3)\n", "tests/test_cli.sh": script})
+    bare.check_out().change("sed -i s/3/4/ cli.py tests/test_cli.sh")
+    proof = bare.prove(f"{PYTEST} && sh tests/test_cli.sh{second_part}")
+    assert [f.verdict for f in proof.findings if f.name == "old_expectations"] == [verdict]
+
+
+def test_a_test_may_use_a_new_fixture_or_marker_but_no_hook_that_fakes_it(bare):
+    runner = {
+        "conftest.py": "import pytest\n",
+        "pytest.ini": "[pytest]\naddopts = --strict-markers\n",
+    }
+    bare.repo.commit(PYTHON | runner)
+    fixture = (
+        r"printf '@pytest.fixture\ndef one():\n    return 1\n' >> conftest.py; "
+        "sed -i 's/test_add()/test_add(one)/' test_calc.py"
+    )
+    marker = "echo 'markers = slow' >> pytest.ini; sed -i '2i @pytest.mark.slow' test_calc.py"
+    for change in (fixture, marker):
+        bare.check_out().change(change)
+        assert bare.prove(PYTEST).caution == ""
+
+    bare.check_out().change(f"{BREAK}{HOOK}; echo >> test_calc.py")
+    assert "test_add: passes only with your conftest.py" in bare.prove(PYTEST).message
+
+
 def test_require_test_refuses_work_with_no_test_that_bites(bare):
     bare.repo.commit(SCRIPTS | {"lib.rs": "#[cfg(test)]\nmod tests {}\n"})
     bare.check_out().change("echo 12 > code")

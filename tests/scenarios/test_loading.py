@@ -2,6 +2,8 @@
 
 import pytest
 
+from devorch.backlog.limits import set_task_budget
+from devorch.backlog.task_edits import edit_task
 from devorch.errors import BadInput, Refused
 from tests.support.repo import Repo
 
@@ -53,3 +55,23 @@ def test_another_repository_cannot_take_over_a_project_with_open_prs(shop, tmp_p
     shop.repo.commit({"README.md": "Another shop.\n"})
     with pytest.raises(Refused, match="has work under way"):
         shop.load()
+
+
+def test_a_default_that_the_file_comes_to_state_replaces_an_edit_once(shop):
+    shop.load("a")
+    set_task_budget(shop.owner, shop.project, 50_000_000)
+    said = shop.load("a", limits={"task_budget": 0.5}).lines
+    assert (shop.project.task_budget_micros, "was $50.00" in " ".join(said)) == (500_000, True)
+
+    set_task_budget(shop.owner, shop.project, 2_000_000)
+    shop.load("a", limits={"task_budget": 0.5})
+    assert shop.project.task_budget_micros == 2_000_000
+
+
+def test_a_task_that_returns_to_the_file_keeps_its_edits_and_follows_the_files(shop):
+    shop.load(tasks=[{"title": "a"}, {"title": "b", "depends_on": "a"}])
+    edit_task(shop.owner, shop.task("b"), acceptance="true")
+    shop.load(tasks=[])
+    assert "Back in the file: b" in shop.load(tasks=[{"title": "b"}]).lines
+    task = shop.task("b")
+    assert (shop.statuses()["b"], task.acceptance, task.depends_on.count()) == ("todo", "true", 0)

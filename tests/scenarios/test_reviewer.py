@@ -52,7 +52,8 @@ def test_out_of_rounds_or_money_the_pr_opens_and_waits_for_a_person(shop, model)
     model.script("rounds", write("a.txt", "b") + done(), report(CENTS))
     thinks = report().but(output_tokens=16_000)
     model.script("reviewer", write("b.txt") + done(), thinks, thinks)
-    model.script("author", write("c.txt") + done(), report(CENTS), *[thinks] * 3)
+    model.script("author", write("c.txt") + done("First try."), report(CENTS))
+    model.script("author", write("c.txt", "BUG") + done("Now in cents."), *[thinks] * 3)
     shop.run(
         "rounds",
         "reviewer",
@@ -65,6 +66,7 @@ def test_out_of_rounds_or_money_the_pr_opens_and_waits_for_a_person(shop, model)
     verdicts = {key: finding_of(shop, key).verdict for key in shop.statuses()}
     assert verdicts == {"rounds": "attention", "reviewer": "unknown", "author": "attention"}
     assert shop.project.actions.pending().count() == 3
+    assert shop.pull("author").run.summary == "First try."
     assert all(model.bill(key) <= 100_000 for key in verdicts)
 
 

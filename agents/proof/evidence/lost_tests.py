@@ -1,6 +1,7 @@
 """Whether the tree still runs the tests that its base ran."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from agents.proof.candidate import Candidate
@@ -112,11 +113,27 @@ def _under_base_runner(candidate: Candidate) -> Comparison:
 
     A changed runner can report anything, so the new code is also run under the base's runner.
     """
-    base, recipe, run = candidate.base, candidate.recipe, candidate.suite
-    files = [c.path for c in candidate.changes if is_runner_file(c.path, recipe.test)]
+    files = [c.path for c in candidate.changes if is_runner_file(c.path, candidate.recipe.test)]
     if not files:
         return Comparison()
-    tree = candidate.workspace.with_paths_from(candidate.tree, base.commit, files)
+    found = _with_base_files(candidate, files)
+    tests = [change.path for change in candidate.test_changes if change.path not in files]
+    if not (tests and (found.lost or found.unknown)):
+        return found
+    # A changed test may simply need a new fixture or marker. Then its old version still passes.
+    as_they_were = _with_base_files(candidate, files, tests)
+    if as_they_were.unknown:
+        return found
+    if found.unknown:
+        return found if as_they_were.lost else Comparison()
+    return Comparison({test: how for test, how in found.lost.items() if test in as_they_were.lost})
+
+
+def _with_base_files(
+    candidate: Candidate, files: list[str], tests: Sequence[str] = ()
+) -> Comparison:
+    base, recipe, run = candidate.base, candidate.recipe, candidate.suite
+    tree = candidate.workspace.with_paths_from(candidate.tree, base.commit, [*files, *tests])
     control = candidate.runs.suite(tree, base.commit, installed_for=candidate.tree)
     before, names = base.suite.tests, ", ".join(files)
     if before is None:

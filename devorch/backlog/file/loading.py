@@ -16,7 +16,7 @@ from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog import limits
 from devorch.backlog.dependencies import find_cycle, stored_dependencies
-from devorch.backlog.edits import Replaced, carry_over
+from devorch.backlog.edits import ABSENT, Replaced, carry_over
 from devorch.backlog.file.reading import Plan, hint
 from devorch.backlog.pairings import check_pairings
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
@@ -31,7 +31,9 @@ from policy import Role
 Row = TypeVar("Row", bound=Loaded)
 Values = dict[str, Any]
 RELATIONS = ("depends_on", "modules", "permissions")  # compared like fields, stored as rows
-DROPPED = {"dropped": True}  # `loaded`, on a task that was cancelled by leaving the file
+# Marks in `loaded`, beside the values.
+DROPPED = "dropped"  # on a task that was cancelled by leaving the file
+UNSTATED = "unstated"  # on a project: the settings that the file left at their defaults
 
 
 @dataclass
@@ -111,7 +113,7 @@ class _Loader:
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
         """Carry over what has changed in the file. Returns those fields' earlier values in it."""
         known = row.loaded
-        if isinstance(row, Task | Module) and known not in ({}, DROPPED):
+        if isinstance(row, Task | Module) and known:
             # Its last load may predate these fields.
             known = dict.fromkeys(["acceptance", "effort", "engine"], "") | known
         if isinstance(row, Story) and known:
@@ -153,7 +155,7 @@ class _Loader:
         gone = [
             row
             for name, row in known.items()
-            if name not in wanted and row.loaded not in ({}, DROPPED)
+            if name not in wanted and row.loaded and DROPPED not in row.loaded
         ]
         return known, changed, gone
 
@@ -183,7 +185,12 @@ class _Loader:
         earlier_values = {name: getattr(project, name) for name in BY_FIELD}
         if before:  # a setting that did not exist at the last load was at its default
             project.loaded = {setting.field: setting.default for setting in SETTINGS} | before
+        for name in set(before.get(UNSTATED, [])) & BY_FIELD.keys() - unstated:
+            is_edited = getattr(project, name) != before[name] == values[name]
+            if is_edited and not isinstance(values[name], list | dict):
+                project.loaded[name] = ABSENT  # to write a default out is an edit too
         changed = self._apply(project, values, unstated)
+        project.loaded = values | {UNSTATED: sorted(unstated)}
         for name in (name for name in BY_FIELD if getattr(project, name) == values[name]):
             project.set_by.pop(name, None)
             if name not in unstated:
@@ -248,10 +255,13 @@ class _Loader:
         return stories
 
     def _tasks(self, modules: dict[str, Module], stories: dict[str, Story]) -> None:
-        dropped = self.project.tasks.filter(status=Task.Status.CANCELLED, loaded=DROPPED)
-        for task in dropped:
-            if task.key in self.plan.tasks:
+        dropped = self.project.tasks.filter(loaded__has_key=DROPPED)
+        for task in (task for task in dropped if task.key in self.plan.tasks):
+            del task.loaded[DROPPED]
+            _save(task, [])
+            if task.status == Task.Status.CANCELLED:
                 lifecycle.restore(task)
+                self.changes.keys["Back in the file"].append(task.key)
         wanted = {
             key: {
                 "title": task.spec.title,
@@ -271,7 +281,9 @@ class _Loader:
         for task in map(lifecycle.lock_task, gone):
             if task.status == Task.Status.TODO and not task.runs.exists():
                 lifecycle.cancel(task, self.user)
-                self._forget(task, "Cancelled, as no longer in the file", DROPPED)
+                self._forget(
+                    task, "Cancelled, as no longer in the file", task.loaded | {DROPPED: True}
+                )
             else:
                 self._forget(task, "No longer in the file, but begun and so left alone")
 
