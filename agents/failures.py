@@ -17,6 +17,10 @@ class Outage(ModelFailure):
     """Overload, a rate limit, a cut stream: try again later."""
 
 
+class ServerError(Outage):
+    """A 500. Usually an outage, but one conversation can also cause it each time."""
+
+
 class NoAccess(ModelFailure):
     """A bad key, spent credit, an account on hold: no retry and no other task would fare better."""
 

@@ -9,6 +9,7 @@ from agents.failures import (
     Outage,
     PromptTooLong,
     RequestRejected,
+    ServerError,
     UnknownModel,
 )
 from agents.models.endpoints import Endpoint
@@ -57,5 +58,6 @@ def classify(
         return PromptTooLong(said, bill)
     if status in (408, 409, 429) or status >= 500:
         wait = int(retry_after) if retry_after.isdecimal() else 0
-        return Outage(f"The model is unavailable: {said}", bill, wait)
+        kind = ServerError if status == 500 else Outage
+        return kind(f"The model is unavailable: {said}", bill, wait)
     return RequestRejected(f"The API rejected the request: {said}", bill)

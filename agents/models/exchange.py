@@ -52,6 +52,7 @@ class Exchange:
         self._reader = self.wire.reader()
         self._started = time.monotonic()
         self._bytes = 0
+        self._has_output = False
 
     def stream(self) -> Iterator[bytes]:
         """Yields the reply's bytes up to its end, which waits until the call has been settled."""
@@ -78,6 +79,7 @@ class Exchange:
             for event in httpx2.EventSource(copy, max_event_size=None):
                 if event.data and event.data != "[DONE]":
                     self._reader.add(json.loads(event.data))
+                    self._has_output |= '"delta":' in event.data  # in all three formats
                 if not self._reader.is_complete:
                     yield bytes(self.unsent)
                     self.unsent.clear()
@@ -115,7 +117,9 @@ class Exchange:
             return refusal(self.wire, error.response)
         if isinstance(error, ErrorEvent):
             failure = classify(endpoint, None, error.error)
-            if isinstance(failure, Outage):  # the other kinds are found before the model starts
+            # The other kinds are mostly found before the model starts, and are free then.
+            has_begun = self._has_output or self._reader.tokens(self.terms.long_cache)
+            if isinstance(failure, Outage) or has_begun:
                 failure.bill = self._bill_so_far()
             return failure
         if isinstance(error, sdk.APIConnectionError | httpx2.HTTPError):

@@ -53,6 +53,11 @@ def enter(user: User, evaluation: Evaluation, plan: Plan, entrant: Entrant) -> N
     evaluation.projects.add(_load(user, plan, entrant, slug, str(repository)))
 
 
+def renew_rules(user: User, plan: Plan, project: Project) -> None:
+    """On a resume. Any other change to the file starts a new evaluation."""
+    _load(user, plan, Entrant(project.engine, project.model), project.slug, project.repo)
+
+
 def _free_slug(stem: str) -> str:
     return first_free(stem, set(Project.objects.values_list("slug", flat=True)))
 

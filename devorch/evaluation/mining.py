@@ -76,6 +76,18 @@ def _passing_only_after(history: History, sha: str) -> list[str] | None:
     before = history.suite(history.parent_of(sha), tests_from=sha)
     if could_not_run(before):
         raise Unfit("its tests cannot be run on its parent")
+    passing -= _in_changed_sources(history, sha, passing - set(before.having("passed")))
     if before.green or (after.tests is not None and passing <= set(before.having("passed"))):
         raise Unfit("its tests pass without its code")
     return None if after.tests is None else sorted(passing)
+
+
+def _in_changed_sources(history: History, sha: str, tests: set[str]) -> set[str]:
+    """Doctests, say. They come with the commit's code, so no entrant's tree has them."""
+    changes = history.workspace.changes(history.parent_of(sha), sha)
+    modules = [
+        f".{change.path.rpartition('.')[0].replace('/', '.')}"
+        for change in changes
+        if not is_test_file(change.path)
+    ]
+    return {t for t in tests if any(m.endswith(f".{t.partition('::')[0]}") for m in modules)}

@@ -49,6 +49,8 @@ class Session:
             self.evaluation.budget_micros = budget_micros
             self.evaluation.save()
         self.projects = list(self.evaluation.projects.order_by("pk"))
+        for project in self.projects:
+            entrants.renew_rules(user, plan, project)
 
     def _create(self, plan: Plan, field: list[Entrant], key: str) -> Evaluation:
         tip = plan.repository.branches.tip(self._source.base)

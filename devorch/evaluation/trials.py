@@ -8,7 +8,7 @@ from devorch import lifecycle
 from devorch.actions.approvals import approve, deny
 from devorch.evaluation.history import History
 from devorch.execution.activation import activate
-from devorch.models import Agent, Hold, MinedCommit, Project, Task, Trial
+from devorch.models import Agent, Charge, Hold, MinedCommit, Project, Task, Trial
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
 from policy import ActionType
@@ -82,11 +82,18 @@ def judge(user: User, history: History, trial: Trial) -> None:
             lifecycle.cancel(task, user)
 
 
+def _is_its_fault(task: Task) -> bool:
+    if task.blocked_code != "budget_exceeded":
+        return task.blocked and task.blocked_origin != Task.Origin.INFRA
+    # A success counts in spite of a cut call, so a failure must too, unless that ate much.
+    cut_off = Charge.objects.filter(run__task=task, assumed=True).values_list("micros", flat=True)
+    return sum(cut_off) <= task.spent_micros / 4
+
+
 def _result(history: History, commit: MinedCommit, task: Task) -> tuple[str, str]:
     pull = task.pulls.order_by("pk").last()
     if pull is None:
-        is_its_fault = task.blocked and task.blocked_origin != Task.Origin.INFRA
-        result = Trial.Result.UNDELIVERED if is_its_fault else Trial.Result.VOID
+        result = Trial.Result.UNDELIVERED if _is_its_fault(task) else Trial.Result.VOID
         return result, task.blocked_reason or "A person ended it."
     history.collect(pull.branch, task.project.repo)
     try:

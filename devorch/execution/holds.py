@@ -166,9 +166,11 @@ def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -
         return calls_model and hold.subject in [endpoint_subject(project, m) for m in models]
 
     def covers(hold: Hold) -> bool:
+        may_go_first = hold.trial_run_id is None or (run and hold.trial_run_id == run.pk)
+        if hold.on_trial and may_go_first:
+            return False
         if hold.cause == Cause.OUTAGE:
-            may_go_first = hold.trial_run_id is None or (run and hold.trial_run_id == run.pk)
-            return is_on_its_way(hold) and not (hold.on_trial and may_go_first)
+            return is_on_its_way(hold)
         if hold.cause == Cause.ACCOUNT:
             return is_on_its_way(hold) or (calls_model and hold.subject == model)
         return hold.cause == Cause.REPOSITORY
@@ -209,8 +211,8 @@ def stop_if_held(run: Run, model: str = "") -> Hold | None:
         raise Held(hold)
     if trouble := _role_trouble(run):
         raise trouble
-    subject = endpoint_subject(run.project, model or run.model)
-    return next((hold for hold in holds if hold.on_trial and hold.subject == subject), None)
+    subjects = (model or run.model, endpoint_subject(run.project, model or run.model))
+    return next((hold for hold in holds if hold.on_trial and hold.subject in subjects), None)
 
 
 def go_first(outage: Hold, run: Run) -> None:

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable
 
-from agents.failures import ModelFailure, NoAccess, Outage
+from agents.failures import ModelFailure, NoAccess, Outage, ServerError
 from agents.recipe import SetupFailed
 from devorch import lifecycle
 from devorch.errors import BadInput
 from devorch.execution import base_red, holds, ledger
 from devorch.execution.claims import is_low_on_disk, low_disk, served
 from devorch.execution.holds import Held, Trouble
+from devorch.execution.probe import probe
 from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
 from devorch.execution.step_timing import timed_step
@@ -27,6 +28,7 @@ from gitops.providers import RateLimited, TryLater
 
 logger = logging.getLogger(__name__)
 
+MOST_SERVER_ERRORS = 6  # in a row, before it is asked whether the run itself is their cause
 MEND_AND_UNBLOCK = "Way on:\nMend the cause, then unblock the task. Any work so far is saved."
 
 
@@ -64,6 +66,12 @@ def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
         body(ctx)
     except RateLimited as limit:
         raise rate_limit(limit) from limit
+    except ServerError as failure:
+        model = failure.model or ctx.run.model
+        if ctx.run.outages >= MOST_SERVER_ERRORS and not probe(ctx.project, model, ctx.lease):
+            reason = f"The model answers others, but keeps failing on this conversation. {failure}"
+            raise TaskBlocked("model_error", Task.Origin.MODEL, reason, MEND_AND_UNBLOCK) from None
+        raise
     except (GitError, TryLater, OSError) as error:
         if trouble := _wider_trouble(ctx):
             raise trouble from error
@@ -159,8 +167,7 @@ def _hold(ctx: RunContext, trouble: Trouble) -> None:
 
 def _wait_for(ctx: RunContext, hold: Hold) -> None:
     run = ctx.run
-    has_paid_work = run.turns > 0 and hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK)
-    if hold.needs_person and run.step in Run.BEFORE_DELIVERY and not has_paid_work:
+    if hold.needs_person and run.step in Run.BEFORE_DELIVERY and not _is_worth_keeping(run, hold):
         # What the person mends may be the model or the base, which a run fixes at its start.
         lifecycle.requeue(lifecycle.lock_task(ctx.task))
     else:
@@ -168,3 +175,13 @@ def _wait_for(ctx: RunContext, hold: Hold) -> None:
         delay = back_off(hold.failures) + back_off(1) if hold.failures_cost_money else 0
         _again(ctx, delay if run.outages else 0, attempts=max(0, run.attempts - 1))
     holds.pause(ctx.agent, hold)
+
+
+def _is_worth_keeping(run: Run, hold: Hold) -> bool:
+    if not run.turns:
+        return False
+    if hold.cause != Hold.Cause.ACCOUNT:
+        return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK)
+    # An account that takes only small calls would have the first turns paid for again and again.
+    has_begun_anew = run.task.runs.filter(outcome=Run.Outcome.RELEASED, turns__gt=0).exists()
+    return has_begun_anew and run.model == (run.task.module.model or run.project.model)

@@ -40,8 +40,8 @@ class Hold(Leased):
     failures = models.IntegerField(default=1)
     announced = models.BooleanField(default=False)
 
-    # An outage ends in two stages: a tiny call, where a failed one costs money, and then a trial,
-    # in which one run's real call goes first.
+    # A model's trouble ends in two stages: a tiny call, unless a real one would fail for free, and
+    # then a trial, in which one run's real call goes first.
     failures_cost_money = models.BooleanField(default=False)
     on_trial = models.BooleanField(default=False)
     trial_run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")

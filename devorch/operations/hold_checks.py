@@ -3,23 +3,19 @@
 from contextlib import suppress
 from typing import assert_never
 
-from agents.budget import Bill
-from agents.conversation import Conversation
-from agents.failures import ModelFailure, NoAccess, Outage
-from agents.journal import Prompt
 from devorch.backlog.pairings import outside_pairings
 from devorch.errors import BadInput
-from devorch.execution import base_red, cleanup, holds, ledger, readiness, signatures, troubles
+from devorch.execution import base_red, cleanup, holds, readiness, signatures, troubles
 from devorch.execution.claims import is_low_on_disk, low_disk, watched_holds
 from devorch.execution.holds import Cause, Trouble
+from devorch.execution.probe import probe
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Agent, Hold, Project, Run
-from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
 
-TINY_REPLY = 16  # tokens
+OF_THE_MODEL = (Cause.OUTAGE, Cause.ACCOUNT)
 
 
 def check(hold_id: int) -> None:
@@ -34,7 +30,7 @@ def check(hold_id: int) -> None:
             hold.refresh_from_db()
             if trouble and trouble.cause == hold.cause:
                 holds.prolong(hold, trouble, hold.failures + 1)
-            elif hold.cause == Cause.OUTAGE and not trouble and _has_calls_to_make(hold):
+            elif hold.cause in OF_THE_MODEL and not trouble and _has_calls_to_make(hold):
                 _run_trial(hold)
             else:  # if there is other trouble now, the agents meet it and start its own hold
                 holds.lift(hold)
@@ -100,40 +96,9 @@ def _run_trial(outage: Hold) -> None:
 
 
 def _try_model(lease: Lease[Hold]) -> Trouble | None:
-    """A tiny streamed call, which the project pays for."""
     hold, project = lease.row, lease.row.project
     in_use = _held_models(hold, readiness.models_of(project) or [project.model])
-    if not in_use:
-        return None
-    name = in_use[0]
-    try:
-        effort = readiness.effort_asked_of(project, name)
-        model = readiness.model_of(project, name, lambda: False, lease.check, effort)
-    except BadInput as error:
-        return Trouble(Cause.SETUP, str(error))
-    conversation = Conversation([Prompt(name, "Answer in one word.", [], "Are you there?")])
-    worst_case = model.quote(conversation).worst_case(TINY_REPLY)
-    with project_lock(project):
-        lease.write()
-        prepaid = ledger.prepay(project, worst_case)
-    if prepaid is None:
-        return Trouble(Cause.BUDGET, "The project's cap is spent.")
-    lease.check()
-    bill: Bill | None
-    try:
-        trouble, bill = None, model.ask(conversation, TINY_REPLY)[1]
-    except ModelFailure as failure:
-        is_trouble = isinstance(failure, Outage | NoAccess)
-        trouble = troubles.model_trouble(failure, project, name) if is_trouble else None
-        bill = failure.bill
-
-    def settle() -> None:
-        if bill:
-            with project_lock(project):
-                ledger.correct(prepaid, bill)
-
-    retry_on_disconnect(settle)
-    return trouble
+    return probe(project, in_use[0], lease) if in_use else None
 
 
 def _try_setup(hold: Hold) -> Trouble | None:

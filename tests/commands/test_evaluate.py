@@ -11,6 +11,7 @@ from devorch.evaluation.scores import Score
 from devorch.evaluation.session import Session
 from devorch.execution import activation
 from tests.support.replies import done, give_up, sh, write
+from tests.support.repo import PYTEST
 
 SUITE = 'for file in tests/*.sh; do sh "$file" || exit 1; done'
 GOOD, LAZY = "claude-sonnet-5-5", "claude-haiku-4-5"
@@ -91,6 +92,35 @@ def test_the_budget_ends_it_and_a_larger_one_resumes_it(devorch, model, history)
     assert "It resumes" in second
     assert "1 of 2: 50% (9% to 91%)" in second
     assert len([request for request in model.requests if word_of(request) == "one"]) == 1
+
+
+def test_one_cheap_cut_call_does_not_excuse_a_failure(devorch, model, history):
+    first = iter([sh("true").but(cut="overload")])
+    model.default = lambda request: next(first, sh("true").but(output_tokens=6000))
+    ran = devorch("evaluate", "--commits", 1, "--budget", 5, "--json")
+    [result] = json.loads(ran.stdout)["results"]
+    assert (result["tried"], result["solved"]) == (1, 0)
+
+
+def test_a_solution_needs_no_doctest_of_the_true_commit(devorch, repo, model):
+    two = "def two():\n{}    return 2\n"
+    repo.commit({"calc.py": "", "test_old.py": "def test_old(): pass\n"})
+    test = "import calc\ndef test_two(): assert calc.two() == 2\n"
+    doctest = '    """\n    >>> two()\n    2\n    """\n'
+    repo.commit({"calc.py": two.format(doctest), "test_two.py": test}, "Add calc.two()")
+    repo.describe("shop", test=f"{PYTEST} --doctest-modules")
+    model.default = lambda request: write("calc.py", two.format("")) + done()
+    ran = devorch("evaluate", "--commits", 1, "--budget", 5, "--json")
+    assert json.loads(ran.stdout)["results"][0]["solved"] == 1
+
+
+def test_a_resume_follows_the_files_present_rules(shop, model):
+    def begin(**rules):
+        plan = read_plan(shop.repo.describe("shop", test=SUITE, permissions=rules))
+        return Session(shop.owner, plan, [Entrant("builtin", GOOD)], 1, 1_000_000).projects
+
+    [first], [resumed] = begin(), begin(deny=["Terminal(curl)"])
+    assert (resumed, first.permissions.get(effect="deny").pattern) == (first, "Terminal(curl)")
 
 
 def test_it_ends_though_an_agent_was_dismissed_already(shop, model):

@@ -196,3 +196,20 @@ def test_run_ends_at_once_for_an_account_and_after_the_stated_time_for_an_outage
     assert [agent["status"] for agent in devorch.status()["agents"]] == ["paused"]
     model.default, model.trouble = finish, None
     assert "devorch merge shop 1" in devorch("run").stdout
+
+
+def test_an_account_that_takes_only_small_calls_stays_held_and_is_not_paid_again(shop, model):
+    too_dear = Failure(402, "billing_error", "This request requires more credits.")
+    model.default = lambda request: sh("true") if request.turn < 2 else too_dear
+    shop.start("a")
+    shop.wait(shop.project.holds.filter(failures__gte=3).first)
+    assert (shop.project.runs.count(), len(shop.events("dev.paused"))) == (2, 2)
+    model.default = finish
+    shop.wait(lambda: all_are_delivered(shop))
+    assert (model.heard("a")[-1].turn, causes(shop)) == (2, [])
+
+
+def test_a_conversation_that_always_draws_a_500_does_not_hold_the_other_tasks(shop, model):
+    model.default = lambda request: Failure(500) if request.task == "a" else finish(request)
+    shop.start("a", "b")
+    shop.wait(lambda: shop.statuses() == {"a": "model_error", "b": "in_review"})

@@ -3,6 +3,7 @@
 import pytest
 
 from devorch.errors import BadInput
+from tests.support import model_openai
 from tests.support.metering import HOUSE
 from tests.support.replies import Failure, call, done, say, sh, write
 from tests.support.servers import OPENAI_KEY
@@ -52,3 +53,12 @@ def test_the_key_that_the_budget_guards_cannot_be_passed_to_agents(shop, sandbox
     shop.load("a", model="gpt-5.2", sandbox={"env": ["OPENAI_API_KEY"]})
     with pytest.raises(BadInput, match="agents must not see it"):
         shop.activate(impl="real")
+
+
+@pytest.mark.parametrize("name", ["house-coder", "gpt-5.2"])
+def test_output_before_any_error_is_charged(shop, model, monkeypatch, name):
+    monkeypatch.setattr(model_openai, "SERVER_ERROR", {"code": "invalid_prompt", "message": "No."})
+    model.script("a", sh("true").but(cut="overload"))
+    shop.run("a", model=name, models=HOUSE)
+    assert shop.statuses() == {"a": "model_error"}
+    assert shop.task("a").spent_micros >= model.bill() > 0
