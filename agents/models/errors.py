@@ -29,6 +29,7 @@ STATUS_OF_CODE = {
     "invalid_prompt": 400,
     "model_not_found": 404,
 }
+CODES_OF_A_500 = {"api_error", "server_error"}
 
 
 def classify(
@@ -40,7 +41,8 @@ def classify(
     code = details.get("error_code") if isinstance(details, dict) else None
     codes = [str(name) for name in (code, error.get("code"), error.get("type")) if name]
     code = " ".join(codes)
-    status = next((STATUS_OF_CODE[c] for c in codes if c in STATUS_OF_CODE), status or 500)
+    status = status or (500 if codes and codes[0] in CODES_OF_A_500 else 503)
+    status = next((STATUS_OF_CODE[c] for c in codes if c in STATUS_OF_CODE), status)
     if status == 402 or NO_CREDIT.search(code) or (status == 400 and "credit balance" in said):
         return NoAccess(f"The model account is out of credit. Add some. The API said: {said}", bill)
     if status in (401, 403):

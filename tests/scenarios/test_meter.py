@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agents.failures import NoAccess, Outage, RequestRejected
+from agents.failures import NoAccess, Outage, RequestRejected, ServerError
 from agents.io import OutOfMoney
 from agents.meter.calls import TooManyTurns
 from devorch.backlog.tasks import cancel
@@ -128,9 +128,11 @@ def test_a_request_that_cannot_be_bounded_is_refused_and_the_next_is_served(shop
 @pytest.mark.parametrize("cut", ["silently", "overload", "dropped"])
 def test_a_cut_reply_closes_the_meter_and_is_not_free(shop, model, route, cut):
     model.script("a", sh("ls").but(cut=cut))
+    # The stand-in ends a Messages stream with `overloaded_error`, the others with `server_error`.
+    kind = ServerError if cut == "overload" and route != "/v1/messages" else Outage
     with engine_of(shop, route) as engine:
         engine.ask()
-        assert (engine.ask().status_code, type(engine.meter.stop)) == (402, Outage)
+        assert (engine.ask().status_code, type(engine.meter.stop)) == (402, kind)
     charge = shop.project.charges.get(assumed=True)
     assert model.bill() <= charge.micros
     assert (charge.micros < 100_000) == (cut == "overload")
