@@ -109,7 +109,8 @@ class Shop:
         return self.project.actions.pending().get()
 
     def events(self, kind):
-        return list(self.project.events.filter(kind=kind).values_list("text", flat=True))
+        events = self.project.events.filter(kind=kind).order_by("pk")
+        return list(events.values_list("text", flat=True))
 
     def statuses(self):
         return {task.key: task.blocked_code or task.status for task in self.project.tasks.all()}
