@@ -1,28 +1,31 @@
-"""What a release stored opens whole, and its work goes on. `record.py` made the fixture."""
+"""What a release stored opens whole, and its work goes on. `record.py` made the fixtures."""
 
 import json
+import os
 import sqlite3
 import subprocess
 import sys
 import tarfile
 from contextlib import ExitStack, closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 
-from tests.released.record import ROOT
+from tests.released.record import placeholders, rewrite_files
 from tests.support.cli import Cli
-from tests.support.replies import done
+from tests.support.engines import CLAUDE_CODE
+from tests.support.github import GitHubServer
+from tests.support.replies import done, write
 from tests.support.repo import Repo
 from tests.support.servers import team_servers, team_urls
 
-FIXTURE = Path(__file__).with_name("3829f24")
 VISIT = """
 import sys, django
 django.setup()
 from django.test import Client
-from devorch.access import operator
+from devorch.accounts.roles import operator
 
 client = Client(SERVER_NAME="localhost", headers={"Authorization": f"Bearer {sys.argv[1]}"})
 client.force_login(operator(), "django.contrib.auth.backends.ModelBackend")
@@ -33,24 +36,29 @@ for path in sys.argv[2:]:
 """
 
 
-def unpack(root):
-    with tarfile.open(FIXTURE / "files.tar.xz") as archive:
-        archive.extractall(root, filter="data")
-    for file in (path for path in root.rglob("*") if path.is_file()):
-        if ROOT.encode() in (content := file.read_bytes()):
-            file.write_bytes(content.replace(ROOT.encode(), bytes(root)))
+def unpack(fixture, root):
+    def particular(text):
+        for value, placeholder in placeholders(root).items():
+            text = text.replace(placeholder, value)
+        return text
+
+    with tarfile.open(fixture / "files.tar.xz") as archive:
+        members = [member.replace(name=particular(member.name)) for member in archive]
+        archive.extractall(root, members, filter="data")
+    rewrite_files(root, particular)
     with closing(sqlite3.connect(root / "home/devorch.sqlite3")) as database:
-        database.executescript((FIXTURE / "database.sql").read_text().replace(ROOT, str(root)))
+        database.executescript(particular((fixture / "database.sql").read_text()))
 
 
 def move_to_postgres(devorch):
     """Row for row into the release's own tables, so that the migrations run there too."""
-    devorch("migrate", "auth")
-    devorch("migrate", "devorch", "0001")
     with (
         closing(sqlite3.connect(devorch.home / "devorch.sqlite3")) as source,
         psycopg.connect(devorch.env["DEVORCH_DATABASE_URL"]) as target,
     ):
+        last = "SELECT max(name) FROM django_migrations WHERE app = 'devorch'"
+        devorch("migrate", "auth")
+        devorch("migrate", "devorch", *source.execute(last).fetchone())
         tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'devorch%'"
         for table in ["auth_user", *(name for (name,) in source.execute(tables).fetchall())]:
             rows = source.execute(f"SELECT * FROM {table}")
@@ -58,14 +66,17 @@ def move_to_postgres(devorch):
             with target.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
-            sequence = f"pg_get_serial_sequence('{table}', 'id')"
-            target.execute(f"SELECT setval({sequence}, max(id)) FROM {table}")
+            if '"id"' in columns:
+                sequence = f"pg_get_serial_sequence('{table}', 'id')"
+                target.execute(f"SELECT setval({sequence}, max(id)) FROM {table}")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def released(request, tmp_path):
-    unpack(tmp_path)
+def released(request, release, tmp_path):
+    fixture = Path(__file__).with_name(release)
+    unpack(fixture, tmp_path)
     devorch = Cli(tmp_path / "home", tmp_path / "shop")
+    devorch.token = (fixture / "token.txt").read_text().strip()
     with ExitStack() as servers:
         if request.param == "postgresql":
             devorch.env |= team_urls()
@@ -74,7 +85,13 @@ def released(request, tmp_path):
         yield devorch
 
 
-def test_each_item_that_the_release_left_is_carried_on(released, model):
+def visit(devorch, *paths):
+    command = [sys.executable, "-c", VISIT, devorch.token, *paths]
+    return subprocess.check_output(command, env=devorch.env, text=True)
+
+
+@pytest.mark.parametrize("release", ["3829f24"])
+def test_each_item_that_the_first_release_left_is_carried_on(released, model):
     devorch, before = released, released.status()
     assert [task["blockedCode"] or task["status"] for task in before["tasks"]] == [
         "done",
@@ -107,10 +124,51 @@ def test_each_item_that_the_release_left_is_carried_on(released, model):
     names = ("merged", "open", "half", "first", "second")
     assert Repo.at(devorch.cwd).files() == {"README.md", *(f"{name}.txt" for name in names)}
 
-    token = (FIXTURE / "token.txt").read_text().strip()
     paths = ["/api/projects/shop/pulls", "/projects/shop/pulls/1/", "/projects/shop/tasks/halted/"]
-    pages = subprocess.check_output(
-        [sys.executable, "-c", VISIT, token, *paths], env=devorch.env, text=True
-    )
+    pages = visit(devorch, *paths)
     for shown in ('"state":"merged"', "1 passed", "touch second.txt"):
         assert shown in pages
+
+
+@pytest.mark.parametrize("release", ["d4503b3"])
+def test_each_item_that_the_second_release_left_is_carried_on(released, model, tmp_path):
+    devorch = released
+    assert CLAUDE_CODE.settings  # or it skips
+    shop, held, engine, forge = (Repo.at(tmp_path / n) for n in ("shop", "held", "engine", "forge"))
+
+    # A PR with findings, its reviewer's transcript, and a finished evaluation.
+    [pull] = devorch.status()["pullRequests"]
+    verdicts = {finding["name"]: finding["verdict"] for finding in pull["findings"]}
+    assert (verdicts["lost_tests"], verdicts["review"]) == ("attention", "ok")
+    pages = visit(devorch, "/projects/shop/tasks/reviewed/", "/evaluations/1/")
+    for shown in ("Review · claude-sonnet-5-5", "The tests that remain are", "Add the tax", "100%"):
+        assert shown in pages
+    devorch("merge", "shop", 1)
+    assert not (shop.path / "tests/b.sh").exists()
+
+    # A hold. The task's run installs the project anew.
+    assert [hold["cause"] for hold in devorch.status("held")["holds"]] == ["budget"]
+    file = held.path / "devorch.yaml"
+    file.write_text(file.read_text().replace("0.001", "5"))
+    model.script("capped", write("capped.txt") + done())
+    devorch("run", file)
+    assert "capped.txt" in held.files("feature/capped")
+
+    # An outside engine's run, which waits for an approval.
+    [command] = devorch.status("engine")["pendingActions"]
+    devorch("approve", command["id"])
+    model.script("halted", CLAUDE_CODE.done())
+    devorch("run", engine.path / "devorch.yaml")
+    [resumed] = model.heard("halted")
+    assert (resumed.turn >= 2, "zebra-plan" in resumed.text) == (True, True)
+    assert {"first.txt", "second.txt"} <= engine.files("feature/halted")
+
+    # A PR on a forge.
+    stored = tmp_path / "github"
+    port = urlsplit(os.environ["DEVORCH_GITHUB_URL"]).port
+    with GitHubServer(port, tmp_path / "forge-now", Repo.at(stored / "acme/shop.git")) as github:
+        github.pulls = {p["number"]: p for p in json.loads((stored / "pulls.json").read_text())}
+        devorch("load", forge.path / "devorch.yaml")
+        devorch("merge", "forge", 1)
+        assert "published.txt" in github.git("ls-tree", "--name-only", "main")
+    assert [task["status"] for task in devorch.status("forge")["tasks"]] == ["done"]
