@@ -1,25 +1,16 @@
 """The user's repository: bare, a URL, or their own checkout."""
 
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from gitops.checkout_update import update_checkout
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.runner import NO_CODE_RUNS, Git
 
 UPSTREAM_REFS = "refs/devorch/upstream"
-# What receive.denyCurrentBranch=updateInstead does, but in the folder that is filled in.
-UPDATE_CHECKOUT = """\
-#!/bin/sh
-cd %s && export GIT_WORK_TREE="$PWD" &&
-git update-index -q --ignore-submodules --refresh &&
-git diff-files --quiet --ignore-submodules &&
-git diff-index --quiet --cached --ignore-submodules HEAD -- &&
-git read-tree -u -m "$1"
-"""
-DIRTY = ("Working directory has", "Could not update working tree", "push-to-checkout hook declined")
 
 
 @dataclass(frozen=True)
@@ -115,11 +106,6 @@ class Remote:
         assert self.local
         return folder == self.local("rev-parse", "--absolute-git-dir").text
 
-    def _has_separate_git_dir(self) -> bool:
-        if not (self.local and self.checkout and (self.checkout / ".git").is_file()):
-            return False
-        return not Path(self.local("rev-parse", "--absolute-git-dir").text, "commondir").exists()
-
     def branches(self) -> Branches:
         listed = self.listing()
         if self.checkout or listed.default not in listed.heads:
@@ -198,27 +184,22 @@ class Remote:
 
         The lease makes this a compare-and-swap: a branch that someone else made or moved stays.
         """
-        self._push(commit, branch, f"--force-with-lease=refs/heads/{branch}:{expected}")
+        self._push(commit, branch, expected)
 
-    def land(self, commit: str, branch: str, expected: str = "") -> None:
-        """Fast-forward a merge target. A clean checkout of it follows; a dirty one refuses.
-
-        Without `expected`, a branch that was just reset would get its dropped commits back.
-        """
-        mode = f"--force-with-lease=refs/heads/{branch}:{expected}" if expected else "--no-force"
-        update = "receive.denyCurrentBranch=updateInstead"
-        if not (self._has_separate_git_dir() and self.checked_out_in(branch) == self.location):
-            self._push(commit, branch, mode, update)
+    def land(self, commit: str, branch: str, expected: str) -> None:
+        """Move a merge's target from `expected` to `commit`. A checkout of it follows."""
+        folder = self.checked_out_in(branch)
+        if not (folder and Path(folder, ".git").exists()):
+            self.push(commit, branch, expected)
             return
-        with tempfile.TemporaryDirectory(dir=self.git.git_dir) as hooks:
-            hook = Path(hooks, "push-to-checkout")
-            hook.write_text(UPDATE_CHECKOUT % shlex.quote(self.location))
-            hook.chmod(0o700)
-            self._push(commit, branch, mode, update, f"core.hooksPath={hooks}")
+        if self.listing().heads.get(branch) != expected:
+            raise BranchMoved(f"Someone else moved {branch}.")
+        move = partial(self._push, commit, branch, expected, "receive.denyCurrentBranch=ignore")
+        update_checkout(self.git, Path(folder).resolve(), branch, expected, commit, move)
 
-    def _push(self, commit: str, branch: str, mode: str, *receiver_settings: str) -> None:
+    def _push(self, commit: str, branch: str, expected: str, *receiver_settings: str) -> None:
         options = [
-            mode,
+            f"--force-with-lease=refs/heads/{branch}:{expected}",
             "--porcelain",
             "--no-follow-tags",
             "--no-signed",
@@ -226,7 +207,9 @@ class Remote:
         ]
         if self.checkout:
             # A checkout's hooks can be tracked files, which an agent may have written.
-            settings = " ".join(f"-c {shlex.quote(s)}" for s in (*NO_CODE_RUNS, *receiver_settings))
+            receiver_settings += NO_CODE_RUNS
+        if receiver_settings:
+            settings = " ".join(f"-c {shlex.quote(s)}" for s in receiver_settings)
             options.append(f"--receive-pack=git {settings} receive-pack")
         result = self.git(
             "-c",
@@ -247,9 +230,4 @@ class Remote:
             raise GitError(f"git push failed: {result.stderr[-2000:]}")
         if reason.startswith("[rejected]") or "failed to update ref" in reason:
             raise BranchMoved(f"Someone else moved or created {branch}: {reason}")
-        if any(words in reason for words in DIRTY):
-            raise PushRejected(
-                f"The checkout of {branch} in {self.location} has uncommitted changes, or "
-                f"untracked files in the way. Commit or stash them. git said: {reason}"
-            )
         raise PushRejected(f"The repository refused {branch}: {reason}\n{result.stderr[-2000:]}")

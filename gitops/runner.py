@@ -3,7 +3,8 @@
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,7 +39,6 @@ NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
 SETTINGS = (
     *NO_CODE_RUNS,
     "core.quotePath=false",
-    "core.attributesFile=/dev/null",
     "submodule.recurse=false",
     "gc.auto=0",
     "maintenance.auto=false",
@@ -54,6 +54,7 @@ NO_USER_CONFIG = {
     "GIT_CONFIG_GLOBAL": "/dev/null",
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
+    "XDG_CONFIG_HOME": "/dev/null",  # where git looks for the user's attributes
 }
 
 
@@ -103,7 +104,9 @@ class Git:
             start_new_session=True,  # without a terminal, ssh cannot ask for a passphrase
         )
         try:
-            stdout, stderr = process.communicate(stdin, timeout=seconds)
+            # Only these calls can hang: on a server, a hook, a filter or a key.
+            with _ended_with_us(process.pid) if as_user else nullcontext():
+                stdout, stderr = process.communicate(stdin, timeout=seconds)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise GitError(f"git gave no answer in {seconds} seconds.") from None
@@ -123,6 +126,23 @@ class Git:
         if self.work_tree:
             command.append(f"--work-tree={self.work_tree}")
         return [*command, *arguments]
+
+
+@contextmanager
+def _ended_with_us(group: int) -> Iterator[None]:
+    """End a process group if we die inside this block. On SIGTERM, git removes its lock files."""
+    watcher = subprocess.Popen(
+        ["/bin/sh", "-c", f"read _ || kill -TERM -{group}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield
+        watcher.kill()
+    finally:
+        watcher.communicate()
 
 
 def nul_joined(items: list[str]) -> bytes:

@@ -52,5 +52,8 @@ def finish_action(action_id: int, *, failed: bool = False, **fields: object) -> 
 def supersede(actions: QuerySet[Action]) -> None:
     """Raises Refused where a merge is past the point of no return."""
     if (Action.objects.open() & actions).exclude(landing="").exists():
-        raise Refused("Its merge is being pushed at this moment. Look again in a few seconds.")
+        raise Refused(
+            "Its merge is being pushed, and may have landed. Look again in a few seconds, or once "
+            "the repository can be reached."
+        )
     ActionMoves.SUPERSEDE.apply(actions)

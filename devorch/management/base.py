@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
@@ -19,6 +20,8 @@ from devorch.management.backlog_file import project_in_file
 from devorch.models import Action, Project
 from devorch.operations.services import stop_with_parent
 from devorch.runtime.masking import sanitize
+from gitops.checkout_update import RECORDS, settle_updates
+from gitops.errors import GitError
 
 Options = Any
 GOES_ON = "The work goes on under `devorch run` or `devorch up`."
@@ -43,6 +46,7 @@ class Command(BaseCommand):
         return parser
 
     def run_from_argv(self, argv: list[str]) -> None:
+        _settle_checkouts()
         try:
             super().run_from_argv(argv)
         except DevorchError as error:
@@ -84,6 +88,16 @@ class Service(Command):
 
     def serve(self, **options: Options) -> None:
         raise NotImplementedError
+
+
+def _settle_checkouts() -> None:
+    """Finish or undo any update of a person's checkout that a kill cut short."""
+    for record in settings.HOME.glob(f"workspaces/*/{RECORDS}/*.json"):
+        try:
+            settle_updates(record.parents[1])
+        except (GitError, OSError) as error:
+            warning = f"A merge was cut short, and its checkout cannot be put right yet: {error}"
+            print(sanitize(warning), file=sys.stderr)
 
 
 def _parse(parser: CommandParser, args: list[str], namespace: None = None) -> Namespace:

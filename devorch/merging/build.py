@@ -7,6 +7,7 @@ from devorch.merging import on_forge
 from devorch.merging.approval import confirm, look_at
 from devorch.merging.outcomes import Conflict, Failed, TargetRewritten, Withdrawn
 from devorch.merging.turn import Turn
+from gitops.checkout_update import settle_updates
 from gitops.history import dropped_commits
 
 
@@ -23,6 +24,7 @@ def build(
     turn: Turn, below: Built | None
 ) -> Built | Conflict | Failed | TargetRewritten | Withdrawn:
     pull, workspace = turn.pull, turn.workspace
+    settle_updates(workspace.root)  # an earlier attempt may have been killed
     # Asked first, or one that merges in between would seem to have been dropped.
     is_enqueued = on_forge.is_enqueued(turn)
     seen = look_at(turn)

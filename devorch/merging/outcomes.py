@@ -99,6 +99,7 @@ class Held:
     """The repository is out of reach. The approval stands until it is back."""
 
     trouble: Trouble
+    may_have_landed: bool = True
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def _guarded(turn: Turn, part: Callable[[], T]) -> T | Outcome:
     try:
         return part()
     except RateLimited as limit:
-        return Held(rate_limit(limit))
+        return Held(rate_limit(limit), may_have_landed=bool(action.landing))
     except TryLater as reason:
         if timezone.now() - (action.decided_at or action.created_at) > LONGEST_WAIT:
             return Failed(f"It still could not be merged after {LONGEST_WAIT}. {reason}")

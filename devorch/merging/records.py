@@ -37,8 +37,8 @@ def _follow_up(turn: Turn, outcome: outcomes.Outcome) -> None:
             action.update(landing="", **NOT_AN_ATTEMPT)
         case outcomes.NeedsSuite() | outcomes.Interrupted():
             action.update(**NOT_AN_ATTEMPT)
-        case outcomes.Held(trouble):
-            action.update(landing="", **NOT_AN_ATTEMPT)  # a hold can be long, and minds change
+        case outcomes.Held(trouble, may_have_landed):
+            action.update(landing=F("landing") if may_have_landed else "", **NOT_AN_ATTEMPT)
             holds.start(turn.project, trouble)
         case outcomes.Waiting(reason):
             if turn.action.result != sanitize(reason):

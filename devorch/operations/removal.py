@@ -8,8 +8,9 @@ from django.db import transaction
 
 from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.models import Project
+from devorch.models import Hold, Project
 from devorch.runtime.locks import project_lock
+from gitops.checkout_update import settle_updates
 from gitops.files import remove_tree, try_lock
 from policy import Role
 
@@ -19,13 +20,15 @@ PATIENCE_SECONDS = 20
 def remove_project(user: User, project: Project) -> None:
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
-        lifecycle.supersede(project.actions.all())  # which refuses while a merge is being pushed
+        if not project.holds.filter(cause=Hold.Cause.REPOSITORY).exists():  # which may never end
+            lifecycle.supersede(project.actions.all())  # it refuses while a merge is being pushed
         is_entrant = project.evaluations.exists()
         Project.objects.filter(pk=project.pk).delete()  # which ends every lease
     root = project.workspace_root
     for lock in root.glob(".locks/*"):
         with try_lock(lock, PATIENCE_SECONDS):  # its worker has ended its command
             pass
+    settle_updates(root)
     is_ours = is_entrant and Path(project.repo).is_relative_to(settings.HOME / "evaluations")
     folders = [root, Path(project.repo)] if is_ours else [root]
     transaction.on_commit(lambda: remove_tree(*folders))

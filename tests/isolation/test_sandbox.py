@@ -138,7 +138,7 @@ def test_nothing_that_an_agent_writes_makes_our_git_run_code(bare, tmp_path):
     bare.repo.git("config", "core.hooksPath", bare.worktree.path / "hooks")
     tree = bare.worktree.snapshot()
     assert bare.worktree.snapshot() == tree
-    bare.workspace.remote.land(bare.workspace.commit(tree, [bare.base], "Land"), "main")
+    bare.workspace.remote.land(bare.workspace.commit(tree, [bare.base], "Land"), "main", bare.base)
     bare.worktree.reset(bare.base, bare.workspace.tree_of(bare.base))
     assert (bare.repo.path / "nested/a").read_text() == "b\n"
     assert not ran.exists()

@@ -5,7 +5,8 @@ import threading
 import pytest
 from django.conf import settings
 
-from devorch.backlog.tasks import add_task
+from devorch.backlog.tasks import add_task, cancel
+from devorch.errors import Refused
 from devorch.execution import activation
 from devorch.execution.claims import claim
 from devorch.operations import hold_checks
@@ -213,3 +214,20 @@ def test_a_conversation_that_always_draws_a_500_does_not_hold_the_other_tasks(sh
     model.default = lambda request: Failure(500) if request.task == "a" else finish(request)
     shop.start("a", "b")
     shop.wait(lambda: shop.statuses() == {"a": "model_error", "b": "in_review"})
+
+
+def test_a_hold_does_not_forget_that_a_push_may_have_landed(shop, tmp_path):
+    server, away = tmp_path / "server.git", tmp_path / "away.git"
+    shop.repo.git("clone", "-q", "--bare", ".", server)
+    shop.run("a", impl="noop", repo=str(server))
+    # The branch moves, and the connection drops before devorch hears of it.
+    hook = server / "hooks/reference-transaction"
+    hook.write_text(f'#!/bin/sh\n[ "$1" != committed ] || {{ mv {server} {away}; kill -9 $PPID; }}')
+    hook.chmod(0o755)
+    shop.merge("a")
+    assert causes(shop) == ["repository"]
+    with pytest.raises(Refused, match="may have landed"):
+        cancel(shop.owner, shop.task("a"))
+    (away / "hooks/reference-transaction").unlink()
+    away.rename(server)
+    shop.wait(lambda: shop.statuses() == {"a": "done"})

@@ -159,10 +159,11 @@ def test_a_denied_merge_or_a_closed_pr_blocks_the_task_until_it_is_unblocked(sho
     assert (shop.pull("a").number, shop.pull("a").branch) == (2, "feature/a")
 
 
-@pytest.mark.parametrize("unsaved", ["README.md", "NOOP-a.md"], ids=["modified", "untracked"])
+@pytest.mark.parametrize("unsaved", ["README.md", "a.txt"], ids=["modified", "untracked"])
 @pytest.mark.both_stacks
-def test_a_dirty_checkout_fails_the_merge_with_the_reason_and_it_is_proposed_again(shop, unsaved):
-    shop.run("a", impl="noop")
+def test_an_edit_in_the_way_fails_the_merge_and_it_is_proposed_again(shop, model, unsaved):
+    model.script("a", write("README.md") + write("a.txt") + done())
+    shop.run("a")
     shop.repo.write({unsaved: "unsaved"})
     assert "Commit or stash them" in shop.merge("a").result
     assert (shop.statuses(), merges(shop, "a")) == ({"a": "in_review"}, ["failed", "pending"])
