@@ -8,8 +8,16 @@ x-devorch: &devorch
   init: true
   restart: unless-stopped
   environment: &environment
-    DEVORCH_DATABASE_URL: postgresql://devorch:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/devorch
-    DEVORCH_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+    DEVORCH_HOME: /data
+    DEVORCH_DATABASE_URL: ${DEVORCH_DATABASE_URL:-postgresql://devorch:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/devorch}
+    DEVORCH_BROKER_URL: ${DEVORCH_BROKER_URL:-redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0}
+    DEVORCH_SANDBOX: ${DEVORCH_SANDBOX:-}
+    DEVORCH_LEASE_SECONDS: ${DEVORCH_LEASE_SECONDS:-}
+    DEVORCH_WORKER_THREADS: ${DEVORCH_WORKER_THREADS:-}
+    DEVORCH_PARALLEL_SUITES: ${DEVORCH_PARALLEL_SUITES:-}
+    DEVORCH_OUTAGE_SECONDS: ${DEVORCH_OUTAGE_SECONDS:-}
+    DEVORCH_MIN_FREE_MB: ${DEVORCH_MIN_FREE_MB:-}
+    DEVORCH_RETENTION_DAYS: ${DEVORCH_RETENTION_DAYS:-}
     DEVORCH_PUBLIC_URL: ${DEVORCH_PUBLIC_URL:-http://localhost:8000}
     DEVORCH_GITHUB_TOKEN: ${DEVORCH_GITHUB_TOKEN:-}
     DEVORCH_GITHUB_URL: ${DEVORCH_GITHUB_URL:-}
@@ -70,6 +78,7 @@ services:
   worker:
     <<: *devorch
     command: [devorch, worker]
+    env_file: [{path: .env, required: false}] # for a proxy, and for what `sandbox.env` names
     environment:
       <<: *environment
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}

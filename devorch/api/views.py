@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urljoin
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from drf_spectacular.utils import OpenApiExample, extend_schema, inline_serializer
 from rest_framework import serializers
@@ -75,6 +77,14 @@ def posts(
     return decorate
 
 
+def _address_of(request: Request) -> str:
+    """Behind a TLS proxy a request arrives as http, to which no client should send its token."""
+    public = settings.ENV.public_url
+    if public and public.scheme == "https":
+        return urljoin(str(public), request.get_full_path())
+    return request.build_absolute_uri()
+
+
 def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
     """Oldest first. Pages go by id, so that rows added meanwhile shift nothing."""
     page = inline_serializer(
@@ -89,7 +99,7 @@ def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
         rows = shape.rows(view.project).filter(pk__gt=after, **lookups).order_by("pk")[: limit + 1]
         shown, following = list(rows)[:limit], None
         if len(rows) > limit:
-            following = replace_query_param(request.build_absolute_uri(), "after", shown[-1].pk)
+            following = replace_query_param(_address_of(request), "after", shown[-1].pk)
         return Response({"next": following, "results": shape(shown, many=True).data})
 
     return get

@@ -58,3 +58,15 @@ def test_a_short_chaos_run_breaks_no_promise(sandbox):
     ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr[-20_000:]
     assert "No promise was broken" in ran.stdout
+
+
+def test_every_documented_variable_reaches_the_services():
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    table = (ROOT / "docs/configuration.md").read_text().partition("## Environment")[2]
+    documented = set(re.findall(r"`([A-Z]+_[A-Z_]+)`", table)) - {
+        "DEVORCH_HOME"
+    }  # it is the volume
+    for name in ("migrate", "web", "worker", "beat"):
+        given = services[name]["environment"]
+        wanted = (v for v in documented if name == "worker" or v.startswith("DEVORCH_"))
+        assert [v for v in wanted if not given.get(v, "").startswith(f"${{{v}:-")] == []

@@ -3,7 +3,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from django.conf import settings
 from django.db import connection, transaction
+from pydantic import HttpUrl
 
 from devorch.accounts.tokens import issue_token
 
@@ -137,3 +139,11 @@ def test_every_route_has_a_summary_and_every_error_is_json(shop):
     stranger = shop.client(shop.member(None))
     assert shop.slug in client.get("/api/projects").text
     assert shop.slug not in stranger.get("/api/projects").text
+
+
+def test_behind_tls_the_next_page_is_not_offered_in_clear(shop, monkeypatch):
+    shop.load("a", "b")
+    monkeypatch.setattr(settings.ENV, "public_url", HttpUrl("https://devorch.example"))
+    path = f"/api/projects/{shop.slug}/tasks"
+    page = shop.client(shop.owner).get(f"{path}?limit=1").json()
+    assert page["next"].startswith(f"https://devorch.example{path}?after=")
