@@ -4,7 +4,7 @@ from typing import Any
 
 import dj_database_url
 
-from devorch.runtime.environment import open_home, read_environment
+from devorch.runtime.environment import make_private_file, open_home, read_environment
 
 ENV = read_environment()
 HOME = ENV.home
@@ -33,6 +33,8 @@ database: dict[str, Any] = {
 if ENV.database_url:
     database = dict(dj_database_url.parse(ENV.database_url, conn_health_checks=True))
 if "sqlite" in database["ENGINE"]:
+    if ENV.database_url:
+        make_private_file(Path(database["NAME"]))
     database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",  # a reader that turns writer would fail without waiting
         "timeout": 60,

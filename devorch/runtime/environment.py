@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -66,10 +67,11 @@ def read_environment() -> Environment:
 
 
 def open_home(home: Path) -> str:
-    """Create the data directory on first use. Returns the secret key that is kept there."""
+    """Create the data directory on first use, and keep it private. Returns its secret key."""
     key_file = home / "secret-key"
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _make_private(home)
         if not key_file.exists():
             # A link appears whole and only once, however many processes start together.
             with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
@@ -80,3 +82,25 @@ def open_home(home: Path) -> str:
     except OSError as error:
         message = f"The data directory {home} cannot be used: {error.strerror}. Set DEVORCH_HOME."
         raise ImproperlyConfigured(message) from None
+
+
+def _make_private(home: Path) -> None:
+    details = home.stat()
+    is_ours = os.geteuid() in (0, details.st_uid)
+    # The group of a folder that is not ours is how we got in, as with a cluster's volume.
+    if not details.st_mode & (0o077 if is_ours else 0o007):
+        return
+    if not is_ours or details.st_mode & stat.S_ISVTX:
+        raise ImproperlyConfigured(
+            f"Other users can read the data directory {home}, and it is not devorch's to close. "
+            f"Set DEVORCH_HOME to a folder of its own, such as {home / 'devorch'}."
+        )
+    home.chmod(0o700)
+
+
+def make_private_file(file: Path) -> None:
+    """For a SQLite database outside the data directory. Its journal gets the same mode."""
+    with suppress(OSError):  # SQLite says what is wrong
+        if not file.exists():
+            file.touch(0o600)
+        file.chmod(0o600)
