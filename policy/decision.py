@@ -8,7 +8,10 @@ from policy.rules import Rule
 from policy.shell import CommandLine, analyse
 from policy.terms import ActionType, Effect, Role, Verdict
 
-ALWAYS_PROTECTED = ("dev", "qa", "rc", "main", "master")
+ALWAYS_PROTECTED = (
+    *("main", "master", "trunk", "dev", "develop", "qa", "rc", "staging", "production", "stable"),
+    *("release", "release/*", "release-*"),
+)
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,28 @@ any_grants = st.builds(
     role=st.none() | st.sampled_from(Role),
     autonomy=st.none() | st.sampled_from(Verdict),
     rules=st.lists(any_rule).map(tuple),
-    protected=st.just(("trunk", "release/*")),
+    protected=st.just(("own", "own/*")),
 )
 protected_branches = st.sampled_from(
-    ["dev", "qa", "rc", "main", "master", "Main", "refs/heads/main", "trunk", "release/1/2"]
+    [
+        "dev",
+        "qa",
+        "rc",
+        "main",
+        "master",
+        "Main",
+        "refs/heads/main",
+        "trunk",
+        "release/1/2",
+        "develop",
+        "staging",
+        "production",
+        "stable",
+        "release",
+        "release-2",
+        "own",
+        "own/1/2",
+    ]
 )
 
 
