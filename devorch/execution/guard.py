@@ -2,42 +2,19 @@
 
 from agents.recipe import matches
 from agents.text import first_few
+from devorch.execution.ci_scripts import CI_DEFINITIONS, scripts_of_ci
 from devorch.models import Project, Run
 from gitops.workspace import Workspace
-
-CI_DEFINITIONS = (
-    ".github/workflows",
-    ".github/actions",
-    ".gitea/workflows",
-    ".gitea/actions",
-    ".forgejo/workflows",
-    ".forgejo/actions",
-    "*.gitlab-ci.yml",
-    ".gitlab/ci",
-    ".ci",
-    ".circleci",
-    ".buildkite",
-    ".semaphore",
-    ".teamcity",
-    ".tekton",
-    ".woodpecker*",
-    ".cirrus.*",
-    ".drone.*",
-    ".travis.yml",
-    "*appveyor.yml",
-    "*azure-pipelines*",
-    "bitbucket-pipelines.yml",
-    "buildspec.y*ml",
-    "cloudbuild.*",
-    "Jenkinsfile*",
-)
 
 
 def guarded_paths(project: Project, workspace: Workspace, base: str, commit: str) -> set[str]:
     globs = [glob.removeprefix("/") for glob in (*CI_DEFINITIONS, *project.guarded)]
     patterns = (*globs, *(glob.replace("**/", "") for glob in globs))  # `**/` may be no folder
-    changes = workspace.changes(base, commit)
-    return {change.path for change in changes if matches(change.path, patterns)}
+    changed = {change.path for change in workspace.changes(base, commit)}
+    guarded = {path for path in changed if matches(path, patterns)}
+    # The commit's own definitions count too: one may have been approved in an earlier push.
+    commits = [base, commit] if guarded else [base]
+    return guarded | changed & {path for each in commits for path in scripts_of_ci(workspace, each)}
 
 
 def caution_about_push(run: Run, workspace: Workspace) -> str:
@@ -47,4 +24,4 @@ def caution_about_push(run: Run, workspace: Workspace) -> str:
         paths &= {change.path for change in workspace.changes(pushed, run.commit)}
     if not paths:
         return ""
-    return f"it changes guarded paths or CI definitions: {first_few(sorted(paths))}"
+    return f"it changes guarded paths, CI definitions or their scripts: {first_few(sorted(paths))}"
