@@ -3,7 +3,7 @@ PYTHON ?= python3
 READY := .venv/.ready
 READY_DEV := .venv/.ready-dev
 
-.PHONY: demo test lint engines bench pin
+.PHONY: demo test lint engines installers bench pin
 
 demo: $(READY)
 	$(BIN)/python manage.py demo
@@ -24,6 +24,11 @@ lint: $(READY_DEV)
 engines: $(READY)
 	npm install --prefix .venv/engines --no-audit --no-fund --loglevel=error \
 		$$($(BIN)/python -m agents.engines)
+
+# More package managers, for the tests of what `setup` may reach.
+installers: $(READY_DEV)
+	npm install --prefix .venv/installers --no-audit --no-fund --loglevel=error pnpm@10 yarn@1
+	UV_TOOL_DIR=.venv/installers UV_TOOL_BIN_DIR=$(BIN) $(BIN)/uv tool install -q --python $(BIN)/python 'poetry>=2,<3'
 
 bench: $(READY_DEV) .venv/baseline engines
 	$(BIN)/python -m benchmarks

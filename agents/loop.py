@@ -10,7 +10,8 @@ from agents.endings import Blocked, Ending, work_so_far
 from agents.failures import ModelFailure, PromptTooLong
 from agents.io import AgentIO, OutOfMoney
 from agents.journal import Call, Entry, Note, Reply, Result, Started
-from agents.text import Masker, clip
+from agents.masking import Masker
+from agents.text import clip
 from agents.tools import Registry, cut_off
 
 PostToolUse = Callable[[Call, Result], Ending | None]

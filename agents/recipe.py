@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,7 +12,10 @@ from pathlib import Path, PurePosixPath
 
 from agents.files import ToolError, WorktreeFiles
 from agents.sandbox import Completed, Sandbox, SandboxOptions
+from agents.sandbox.addresses import Address
+from agents.sandbox.proxy import Proxy
 from agents.text import clip
+from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 
 USUAL_SETUP_INPUTS = (
@@ -79,6 +82,13 @@ class Recipe:
     format: str = ""
     known_failures: tuple[str, ...] = ()
     require_test: bool = False
+    accepted: Callable[[Workspace, str], list[str]] = field(
+        default=lambda workspace, base: [base], repr=False, compare=False
+    )
+    """The newest commit of a base that a person has accepted, and any newer that they have."""
+    is_own_service: Callable[[Address], bool] = field(
+        default=lambda address: False, repr=False, compare=False
+    )
 
     def is_setup_input(self, path: str) -> bool:
         return matches(path, self.setup_inputs or USUAL_SETUP_INPUTS) or _names(self.setup, path)
@@ -93,13 +103,14 @@ class Recipe:
 
     def copied_files(self) -> dict[str, bytes]:
         try:
-            return {name: (self.copy_from / name).read_bytes() for name in self._names_to_copy()}
+            return {name: (self.copy_from / name).read_bytes() for name in self.files_of(self.copy)}
         except OSError as error:
             raise SetupFailed(f"`copy` names {error.filename}: {error.strerror}.") from None
 
-    def _names_to_copy(self) -> Iterator[str]:
+    def files_of(self, entries: Iterable[str]) -> Iterator[str]:
+        """The files that these entries of `copy` stand for."""
         count = size = 0
-        for name in self.copy:
+        for name in entries:
             if not (self.copy_from / name).is_dir():
                 yield name
                 continue
@@ -135,42 +146,15 @@ class Recipe:
         facts = [self.setup, self.setup_inputs, copied, repr(self.sandbox), *more]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
-    def try_setup(self, sandbox: Sandbox) -> Completed:
+    def try_setup(self, sandbox: Sandbox, proxy: Proxy | None) -> Completed:
         with sandbox.worktree.scratch_git() as dot_git:  # it may install hooks, as husky does
-            return sandbox.run(self.setup, self.seconds, network=True, writable=(dot_git,))
+            return sandbox.install(self.setup, self.seconds, proxy, writable=(dot_git,))
 
-    def run_setup(self, sandbox: Sandbox) -> None:
-        ran = self.try_setup(sandbox)
-        if ran.status != 0:
+    def check(self, setup: Completed) -> None:
+        if setup.status != 0:
             raise SetupFailed(
-                f"The setup command failed: {self.setup}", clip(ran.report, 6000, 0.2)
+                f"The setup command failed: {self.setup}", clip(setup.report, 6000, 0.2)
             )
-
-    def install(self, sandbox: Sandbox, tree: str) -> None:
-        """Run `setup` in an agent's freshly reset worktree, unless its install is up to date."""
-        worktree = sandbox.worktree
-        private = worktree.notes.private
-        is_whole = all((worktree.path / path).exists() for path in private)
-        if is_whole and worktree.notes.setup_key == self._setup_key(worktree, tree):
-            self.copy_into(worktree)
-            return
-        worktree.remember(setup_key="", private=[p for p in private if not self.is_built(p)])
-        if worktree.notes.private != private:
-            worktree.clean()
-        try:
-            self.copy_into(worktree)
-            if self.setup:
-                self.run_setup(sandbox)
-        finally:
-            worktree.remember(private=worktree.untracked())
-            worktree.check_out(tree)  # setup may have rewritten a lock file
-        worktree.remember(setup_key=self._setup_key(worktree, tree))
-
-    def _setup_key(self, worktree: Worktree, tree: str) -> str:
-        if any(map(self.is_built, worktree.notes.private)):
-            return self.digest(tree)
-        blobs = worktree.workspace.blobs(tree)
-        return self.digest({path: id_ for path, id_ in blobs.items() if self.is_setup_input(path)})
 
 
 def suite_environment(

@@ -10,7 +10,8 @@ from agents.endings import Blocked, Done, Ending
 from agents.io import AgentIO
 from agents.journal import Call, Note, Prompt, Result
 from agents.loop import Loop, Model
-from agents.text import Masker, clip
+from agents.masking import Masker
+from agents.text import clip
 from agents.tools import Arguments, Registry, Tool
 from agents.tools.standard import ReadFile, SearchWorkspace, StandardTools, Text
 

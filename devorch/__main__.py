@@ -14,7 +14,7 @@ from itertools import takewhile
 from devorch import __version__
 from devorch.management.usage import usage
 
-WITHOUT_DATABASE = {"help", "init", "schema", "doctor", "migrate", "makemigrations", "check"}
+WITHOUT_DATABASE = {"help", "schema", "doctor", "migrate", "makemigrations", "check"}
 NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
 
 
@@ -40,8 +40,11 @@ def main() -> None:
     except BrokenPipeError:  # as into `head`. Python would try once more to flush as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
-    except RuntimeError as error:  # Celery's command line wraps Ctrl-C in one
-        if not isinstance(error.__cause__, KeyboardInterrupt):
+    except Exception as error:  # Celery's command line wraps Ctrl-C in one, and so does pydantic
+        is_ctrl_c = isinstance(error.__cause__, KeyboardInterrupt) or str(error).rstrip().endswith(
+            "KeyboardInterrupt:"
+        )
+        if not is_ctrl_c:
             raise
         sys.exit(130)
     finally:

@@ -285,7 +285,7 @@ class _Checkout:
         return True
 
     def _remove_empty_folders(self, path: str) -> None:
-        for folder in (path, *PurePosixPath(path).parents[:-1]):
+        for folder in (Path(path), *Path(path).parents[:-1]):
             with suppress(OSError):
                 (self.folder / folder).rmdir()
 

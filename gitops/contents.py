@@ -3,9 +3,9 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from gitops.runner import nul_joined
+from gitops.runner import Git, nul_joined
 from gitops.sizes import SPARE_MEMORY
 from gitops.workspace import Workspace
 
@@ -61,6 +61,16 @@ def holds(workspace: Workspace, commit: str, text: bytes) -> bool:
     if workspace.git("grep", *options, commit, stdin=text, allow=(0, 1)).stdout:
         return True
     return text in nul_joined(list(workspace.blobs(commit)))
+
+
+def lines_holding(git: Git, commit: str, texts: Collection[str]) -> str:
+    """The lines of a commit's text files that hold any of these."""
+    lines = {line for text in texts for line in text.splitlines() if line.strip()}
+    if not lines:
+        return ""
+    patterns = "\n".join(lines).encode(errors="replace")
+    found = git("grep", "-hIF", "-f", "-", commit, stdin=patterns, allow=(0, 1))
+    return found.stdout.decode(errors="replace")
 
 
 def _through_lfs(workspace: Workspace, blob: bytes) -> bytes:

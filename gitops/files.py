@@ -3,18 +3,20 @@
 import fcntl
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+FROZEN_SECONDS = 60  # without a sign of life, after which a turn is taken from its holder
+
 
 @contextmanager
-def try_lock(path: Path, patience: float = 0) -> Iterator[bool]:
+def try_lock(path: Path, patience: float = 0, shared: bool = False) -> Iterator[bool]:
     """Yield whether we got the lock within `patience` seconds. It dies with the process."""
     path.parent.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + patience
     with path.open("a") as file:
-        while not (held := _flock(file.fileno())) and time.monotonic() < deadline:
+        while not (held := _flock(file.fileno(), shared)) and time.monotonic() < deadline:
             time.sleep(0.01)
         yield held
 
@@ -31,6 +33,25 @@ def breakable_lock(path: Path, patience: float) -> Iterator[None]:
         break_if_stale(path, patience)
 
 
+@contextmanager
+def turn_at(lock: Path, interrupt: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """Wait for a turn at long work. Yields an `interrupt` that also shows its holder is alive."""
+
+    def show_life() -> None:
+        lock.touch()
+        interrupt()
+
+    while True:
+        with try_lock(lock) as held:
+            if held:
+                show_life()
+                yield show_life
+                return
+        interrupt()
+        time.sleep(0.05)
+        break_if_stale(lock, FROZEN_SECONDS)
+
+
 def break_if_stale(lock: Path, seconds: float) -> None:
     """Delete a lock file that its holder has not touched in time, so that others can lock anew."""
     with suppress(FileNotFoundError):
@@ -38,9 +59,9 @@ def break_if_stale(lock: Path, seconds: float) -> None:
             lock.unlink()
 
 
-def _flock(descriptor: int) -> bool:
+def _flock(descriptor: int, shared: bool) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

@@ -89,17 +89,21 @@ class Remote:
         path = Path(self.location)
         return Git(path, None, self.git.before_call) if path.is_absolute() else None
 
+    def worktrees(self) -> dict[str, str]:
+        """The branch that each has checked out, if any, by folder. The main one comes first."""
+        lines = self.local("worktree", "list", "--porcelain", "-z").fields if self.local else []
+        branches: dict[str, str] = {}
+        for line in lines:
+            if line.startswith("worktree "):
+                branches[folder := line.removeprefix("worktree ")] = ""
+            elif line.startswith("branch "):
+                branches[folder] = line.removeprefix("branch refs/heads/")
+        return branches
+
     def checked_out_in(self, branch: str) -> str:
         """The folder in which a person has this branch checked out, or ""."""
-        folder = ""
-        for line in (
-            self.local("worktree", "list", "--porcelain", "-z").fields if self.local else []
-        ):
-            if line.startswith("worktree "):
-                folder = line.removeprefix("worktree ")
-            elif line == f"branch refs/heads/{branch}":
-                return self.location if self._is_own_git_dir(folder) else folder
-        return ""
+        folder = next((f for f, name in self.worktrees().items() if name == branch), "")
+        return self.location if folder and self._is_own_git_dir(folder) else folder
 
     def _is_own_git_dir(self, folder: str) -> bool:
         """After `--separate-git-dir`, git takes that directory for the checkout."""

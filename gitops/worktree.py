@@ -36,6 +36,10 @@ class Notes:
     setup_key: str = ""
     private: list[str] = field(default_factory=list)
     """Paths that were installed or copied in: never committed, and kept across resets."""
+    home_entries: int = 0
+    """How many files and folders `setup` left in the home."""
+    home_changed_ns: int = 0
+    """When it changed the last of them."""
 
 
 NOTES = Schema("record of a worktree", Notes)
@@ -59,6 +63,11 @@ class Worktree:
             self.workspace.git, git_dir=self.git_dir, work_tree=self.path, settings=settings
         )
         return attributes.following(git, self._attributes)
+
+    @property
+    def base(self) -> str:
+        """The commit that the work in it is based on."""
+        return (self._attributes / "commit").read_text()
 
     def lock(self, patience: float = 0) -> AbstractContextManager[bool]:
         return try_lock(self.workspace.root / ".locks" / self.name, patience)

@@ -9,9 +9,9 @@ from agents.endings import Blocked, Ending, diagnose, halt_on_report
 from agents.io import AgentIO
 from agents.journal import Call, Prompt, Result
 from agents.loop import Loop, Model
+from agents.masking import Masker
 from agents.recipe import Recipe
 from agents.sandbox import Sandbox
-from agents.text import Masker
 from agents.tools.standard import StandardTools
 
 

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from agents.endings import Ending, halt_on_report
 from agents.engines import inside
@@ -17,14 +18,32 @@ from agents.engines.launcher import EngineFailed, Launcher
 from agents.engines.transcript import Transcript
 from agents.io import Denied, EngineIO
 from agents.journal import Call, Entry, Result
+from agents.masking import Masker
 from agents.meter.calls import SettledCall
 from agents.meter.server import Route
 from agents.models.wire import Json, Wire
-from agents.text import Masker
 from agents.tools import Registry
 from agents.tools.standard import command_problem
 
 LENT_TOOLS = ("run_setup", "report_done", "report_blocked")
+CONVERSATION = {
+    "system",
+    "instructions",
+    "messages",
+    "input",
+}  # the fields of a request that hold it
+FORMAT = {
+    "type",
+    "role",
+    "name",
+    "id",
+    "call_id",
+    "tool_use_id",
+    "tool_call_id",
+    "media_type",
+    "ttl",
+}
+MODELS_OWN = ("assistant", "reasoning", "function_call", "custom_tool_call")  # roles and types
 
 
 @dataclass
@@ -66,6 +85,18 @@ def _refusal(reason: str) -> Json:
     return {"error": {"message": reason}}
 
 
+def _masked(part: Any, mask: Masker) -> Any:
+    """Mask what the model is told. The API refuses a change to the model's words or the format."""
+    match part:
+        case str():
+            return mask(part)
+        case list():
+            return [_masked(item, mask) for item in part]
+        case dict() if part.get("role", part.get("type")) not in MODELS_OWN:
+            return {name: v if name in FORMAT else _masked(v, mask) for name, v in part.items()}
+    return part
+
+
 class Desk:
     def __init__(
         self, io: EngineIO, entries: list[Entry], launcher: Launcher, tools: Registry, mask: Masker
@@ -103,7 +134,9 @@ class Desk:
     def on_request(self, wire: Wire, body: Json) -> Json:
         if not self._has_heard_hook:
             raise hook_is_silent(self._launcher.program.name)
-        masked: Json = self._mask.within(body)
+        masked = body | {
+            name: _masked(body[name], self._mask) for name in body.keys() & CONVERSATION
+        }
         with self._alone():
             if new := self.transcript.add_results(wire.results(masked)):
                 for call_id in new.keys() & self._commands.keys():

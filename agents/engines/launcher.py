@@ -5,7 +5,6 @@ import math
 import os
 import shlex
 import shutil
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from agents.engines import inside
 from agents.engines.program import Choices, Program, Start
 from agents.recipe import agent_environment
 from agents.sandbox import Completed, Sandbox, SandboxOptions
+from agents.sandbox.toolchains import PYTHON, needed_by
 from agents.text import clip
 from gitops.files import remove_tree
 from gitops.worktree import Worktree
@@ -73,12 +73,13 @@ class Launcher:
         services: str = "",
     ) -> Completed:
         """Until the program ends its turn. It goes on with its session, if it has one."""
-        script = [str(Path(sys.executable).resolve()), "-IS", str(self._kit / "inside.py")]
+        script = [str(PYTHON), "-IS", str(self._kit / "inside.py")]
         start = Start(
             self.choices,
             instructions,
             resume=self.has_session,
             worktree=self.worktree.path,
+            home=self.worktree.home,
             state=self._state,
             kit=self._kit,
             url=inside.METER_URL,
@@ -114,10 +115,9 @@ class Launcher:
         )
 
     def sandbox(self, interrupt: Callable[[], None]) -> Sandbox:
-        # npm keeps a program's native half in a package beside it.
-        program = Path(locate(self.program)).resolve()
-        packages = [str(p) for p in program.parents if p.name == "node_modules"][-1:]
-        read = (*self.options.read, str(self._kit), sys.base_prefix, *packages)
+        programs = (Path(locate(self.program)), PYTHON)
+        needed = (str(path) for program in programs for path in needed_by(program))
+        read = (*self.options.read, str(self._kit), *needed)
         return Sandbox(self.worktree, replace(self.options, read=read), interrupt)
 
     def failure(self, ran: Completed, mask: Callable[[str], str]) -> EngineFailed:

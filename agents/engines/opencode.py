@@ -14,7 +14,7 @@ PLUGIN = """\
 import { exec } from "node:child_process"
 import { resolve } from "node:path"
 
-const { hook, longest } = %s
+const { hook, longest, home } = %s
 const ask = (event) => new Promise((allow, refuse) => {
   const done = (error, _, reason) => (error ? refuse(new Error(reason)) : allow())
   exec(hook, done).stdin.end(JSON.stringify(event))
@@ -31,7 +31,8 @@ export default async ({ directory }) => ({
   // Commands keep the caches that `setup` filled.
   "shell.env": async (_, { env }) => {
     const at = { CONFIG: ".config", CACHE: ".cache", DATA: ".local/share", STATE: ".local/state" }
-    for (const name in at) env[`XDG_${name}_HOME`] = `${process.env.HOME}/${at[name]}`
+    for (const name in at) env[`XDG_${name}_HOME`] = `${home}/${at[name]}`
+    env.HOME = home
   },
 })
 """
@@ -65,10 +66,11 @@ def launch(start: Start) -> Launch:
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in switched_off.split()}
     env |= {f"XDG_{name}_HOME": str(state / name.lower()) for name in ("CACHE", "DATA", "STATE")}
     env |= {
+        "HOME": str(start.kit),  # it would load plugins from a home that commands can write to
         "XDG_CONFIG_HOME": str(start.kit),  # where it cannot write, it installs nothing
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
     }
-    given = {"hook": start.hook, "longest": choices.command_seconds * 1000}
+    given = {"hook": start.hook, "longest": choices.command_seconds * 1000, "home": str(start.home)}
     arguments = ["run", *(["--continue"] if start.resume else ["--title", "devorch"])]
     files = {plugin: PLUGIN % json.dumps(given), instructions: start.instructions}
     files[start.kit / "opencode/.gitignore"] = ""

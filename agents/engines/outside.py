@@ -14,10 +14,11 @@ from agents.engines.launcher import Launcher
 from agents.failures import PromptTooLong
 from agents.io import EngineIO, OutOfMoney
 from agents.journal import Entry, Note, Prompt
+from agents.masking import Masker
 from agents.meter.calls import Meter, TooManyTurns
 from agents.sandbox import SERVICES_FAILED, Completed
 from agents.sandbox.process import KILLED
-from agents.text import Masker, clip
+from agents.text import clip
 from agents.tools.standard import StandardTools
 
 MOST_STARTS = 6

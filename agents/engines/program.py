@@ -32,6 +32,8 @@ class Start:
     resume: bool
     """Whether to go on with the latest session in `state`."""
     worktree: Path
+    home: Path
+    """That of its commands, which they can write to."""
     state: Path
     """Its own folder, which no other run sees."""
     kit: Path

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from agents.masking import Masker
 from agents.proof.base import Base, failures_of
 from agents.proof.completeness import was_made
 from agents.proof.incoming import Incoming
@@ -10,7 +11,6 @@ from agents.proof.paths import is_test_file
 from agents.proof.runs import Runs
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe
-from agents.text import Masker
 from gitops.contents import added_lines
 from gitops.workspace import Change, Workspace
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
@@ -18,6 +19,9 @@ from agents.proof.reports import read_report
 from agents.proof.verdict import SuiteRun
 from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches, suite_environment
 from agents.sandbox import Completed, Sandbox
+from agents.sandbox.proxy import Proxy
+from agents.setup_hosts import SetupHosts
+from gitops import lfs
 from gitops.files import remove_tree
 from gitops.stored import Schema
 from gitops.workspace import SHA_256_DIGITS, Workspace
@@ -25,7 +29,7 @@ from gitops.worktree import Worktree
 
 Fingerprint = list[int]
 # Part of the key of each stored install and green run. Raise it when older ones could mislead.
-RULES_VERSION = 3
+RULES_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Install:
     """`setup` left build output, which any source may affect, so no other tree can reuse it."""
     rewritten: list[str] = field(default_factory=list)
     """Tracked files that `setup` changed. The suite runs on them as the tree has them."""
+    refused: list[str] = field(default_factory=list)
+    """Hosts that `setup` asked for, and was not let through to."""
 
 
 INSTALL = Schema("record of an install", Install)
@@ -63,6 +69,15 @@ def free_checkout(
                 return
 
 
+def setup_hosts(workspace: Workspace, recipe: Recipe, interrupt: Callable[[], None]) -> SetupHosts:
+    def install(commit: str, proxy: Proxy, interrupt: Callable[[], None]) -> None:
+        lfs.fetch(workspace, commit)
+        with free_checkout(workspace, recipe, interrupt) as checkout:
+            checkout.install_with(workspace.tree_of(commit), commit, True, proxy)
+
+    return SetupHosts(workspace, recipe, interrupt, install)
+
+
 class ProofCheckout:
     def __init__(self, sandbox: Sandbox, recipe: Recipe) -> None:
         self.sandbox = sandbox
@@ -71,6 +86,7 @@ class ProofCheckout:
         self.workspace = sandbox.worktree.workspace
         self._record = self.worktree.git_dir / "install.json"
         self._caches = BuildCaches(self.worktree)
+        self.hosts = setup_hosts(self.workspace, recipe, sandbox.interrupt)
 
     def run_suite(
         self,
@@ -125,6 +141,7 @@ class ProofCheckout:
             report.retried,
             install.rewritten,
             causes=report.causes,
+            refused=install.refused,
             coverage=read_coverage(reports, self.worktree.path, tracked),
         )
 
@@ -189,11 +206,16 @@ class ProofCheckout:
         )
 
     def _install_afresh(self, tree: str, base: str, trusted: bool) -> Install:
+        attempt = partial(self.install_with, tree, base, trusted)
+        return self.hosts.run(attempt, base, is_fresh_base=trusted)
+
+    def install_with(self, tree: str, base: str, trusted: bool, proxy: Proxy | None) -> Install:
+        """Install from nothing: a fresh checkout of the tree, and a fresh home."""
         self.worktree.remove()
         self.worktree.reset(base, tree)
         self.recipe.copy_into(self.worktree)
         blobs = self.workspace.blobs(tree)
-        written = self._run_setup(blobs) if self.recipe.setup else []
+        written = self._run_setup(blobs, proxy) if self.recipe.setup else []
         tracked = self._with_folders(blobs)
         files = {
             e.path: _fingerprint(e.path)
@@ -208,15 +230,16 @@ class ProofCheckout:
             files={path: mark for path, mark in files.items() if not self._caches.holds(path)},
             builds=self._has_build_output(written, files),
             rewritten=self.worktree.edited() if written else [],
+            refused=sorted(proxy.refused) if proxy else [],
         )
         self._caches.save(warm=False)
         INSTALL.to_file(install, self._record)
         return install
 
-    def _run_setup(self, blobs: dict[str, str]) -> list[str]:
+    def _run_setup(self, blobs: dict[str, str], proxy: Proxy | None) -> list[str]:
         """Returns the tracked files that `setup` wrote to, even if their content is the same."""
         before = {path: _fingerprint(f"{self.worktree.path}/{path}") for path in blobs}
-        self.recipe.run_setup(self.sandbox)
+        self.recipe.check(self.recipe.try_setup(self.sandbox, proxy))
         return [
             path for path in blobs if _fingerprint(f"{self.worktree.path}/{path}") != before[path]
         ]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
+from agents.masking import Masker
 from agents.proof.base import Base
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import NOT_FOUND
@@ -15,6 +16,7 @@ from agents.proof.evidence import (
     lost_tests,
     new_tests,
     old_expectations,
+    refused_hosts,
     secrets,
     sensitive_files,
     setup_output,
@@ -25,7 +27,6 @@ from agents.proof.incoming import Incoming
 from agents.proof.runs import GreenCache, Runs
 from agents.proof.verdict import BaseRed, Proof, Refusal
 from agents.recipe import Recipe, SetupFailed
-from agents.text import Masker
 from gitops import lfs
 from gitops.workspace import Workspace
 
@@ -41,6 +42,7 @@ FOR_A_TASK: Sequence[Evidence] = (
     acceptance.examine,
     suite.examine,
     setup_output.examine,
+    refused_hosts.examine,
     lost_tests.examine,
     old_expectations.examine,
     new_tests.examine,

@@ -1,6 +1,5 @@
 """Running a project's commands on any tree, and remembering the results for all agents."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -10,10 +9,8 @@ from agents.proof.checkout import RULES_VERSION, free_checkout
 from agents.proof.completeness import could_not_run
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.recipe import Recipe
-from gitops.files import break_if_stale, try_lock
+from gitops.files import turn_at
 from gitops.workspace import Workspace
-
-FROZEN_SECONDS = 60  # without a sign of life, after which a turn is taken from its holder
 
 
 class GreenCache(Protocol):
@@ -74,21 +71,8 @@ class Runs:
     @contextmanager
     def in_turn(self, tree: str) -> Iterator["Runs"]:
         """Agents that need the same tree wait here, and then recall what the first one found."""
-        lock = self.workspace.root / ".turns" / tree[:2]
-
-        def show_life() -> None:
-            lock.touch()
-            self.interrupt()
-
-        while True:
-            with try_lock(lock) as held:
-                if held:
-                    show_life()
-                    yield replace(self, interrupt=show_life)
-                    return
-            self.interrupt()
-            time.sleep(0.05)
-            break_if_stale(lock, FROZEN_SECONDS)
+        with turn_at(self.workspace.root / ".turns" / tree[:2], self.interrupt) as interrupt:
+            yield replace(self, interrupt=interrupt)
 
     def _key(self, command: str, tree: str) -> str:
         return self.recipe.digest(tree, command, self.recipe.services, RULES_VERSION)

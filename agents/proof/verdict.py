@@ -41,6 +41,8 @@ class SuiteRun:
     causes: dict[str, Cause] = field(default_factory=dict)
     """Of the failures, by test id."""
     coverage: Coverage | None = None
+    refused: list[str] = field(default_factory=list)
+    """Hosts that `setup` asked for, and was not let through to."""
 
     def having(self, *outcomes: Outcome) -> list[str]:
         return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]

@@ -8,15 +8,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agents.sandbox import bubblewrap, toolchains
+from agents.sandbox import bubblewrap, proxy, toolchains, variables
 from agents.sandbox.limits import Limits, Watch
 from agents.sandbox.process import KILLED, Attached, Completed, Shell
+from agents.sandbox.proxy import Proxy
 from gitops.worktree import Worktree
 
 __all__ = ["SERVICES_FAILED", "Completed", "Limits", "Sandbox", "SandboxOptions"]
 
-INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
-NEVER_PASSED = ("ANTHROPIC_", "DEVORCH_")
 SERVICES_FAILED = 125
 
 RECEIVE = """\
@@ -56,8 +55,26 @@ class SandboxOptions:
     hidden: tuple[Path, ...] = ()
     checkout: Path | None = None
     """The user's own working directory, which is hidden too."""
+    hosts: tuple[str, ...] = ()
+    """What `setup` may reach, beyond what it is known to need."""
     # Not in the repr, which is part of the key of each stored install and green run.
     limits: Limits = field(default_factory=Limits, repr=False)
+
+    @property
+    def is_offline(self) -> bool:
+        return self.enabled and not self.network
+
+    @property
+    def all_hidden(self) -> tuple[Path, ...]:
+        return (*self.hidden, *([self.checkout] if self.checkout else []))
+
+    def find_tools(self) -> toolchains.Toolchains:
+        return toolchains.find(os.environ.get("PATH", os.defpath), self.all_hidden)
+
+    def shown(self) -> list[Path]:
+        """All that commands can read, outside the system's folders and the workspace."""
+        extra = (Path(path).expanduser() for path in self.read)
+        return [*self.find_tools().shown, *variables.certificate_paths(), *extra]
 
 
 class Sandbox:
@@ -71,12 +88,12 @@ class Sandbox:
         """`interrupt` is called often during a command, and may raise to kill it."""
         self.worktree = worktree
         self.options = options
-        self._interrupt = interrupt
+        self.interrupt = interrupt
         self._on_output = on_output
         self._spare: Future[Shell] | None = None
         checkout = options.checkout
-        self._hidden = (*options.hidden, *([checkout] if checkout else []))
-        self._tools = toolchains.find(os.environ.get("PATH", os.defpath), self._hidden)
+        self._tools = options.find_tools()
+        self._walls: dict[tuple[tuple[Path, ...], bool], tuple[str, ...]] = {}
         self.editable_checkout = checkout if checkout and self._tools.installs(checkout) else None
         """The user's checkout, if a Python on PATH imports the project's code from there."""
 
@@ -96,26 +113,45 @@ class Sandbox:
         seconds: float,
         *,
         services: str = "",
-        network: bool = False,
         env: Mapping[str, str] | None = None,
         writable: tuple[Path, ...] = (),
     ) -> Completed:
-        self._interrupt()
-        spare = None if network or writable else self._spare
-        with closing(spare.result() if spare else self._start(network, writable)) as shell:
+        self.interrupt()
+        spare = None if writable else self._spare
+        with closing(spare.result() if spare else self._start(writable)) as shell:
             watch = self._watch(shell.pid, writable)
             shell.send(self._prelude(env), services, command)
             if spare:
                 self._spare = _builder.submit(self._start)
-            ran = shell.finish(seconds, self._interrupt, watch.excess, self._on_output)
+            ran = shell.finish(seconds, self.interrupt, watch.excess, self._on_output)
         return self._explained(ran, watch)
+
+    def install(
+        self, command: str, seconds: float, way_out: Proxy | None, writable: tuple[Path, ...] = ()
+    ) -> Completed:
+        """Like `run`, with the variables for indexes and a proxy to reach them through."""
+        env = variables.passed(self.options.env)
+        if way_out is None:
+            return self.run(command, seconds, env=env, writable=writable)
+        self.interrupt()
+        prelude = self._prelude(env | proxy.variables(env))
+        with (
+            way_out.serving(f"{command}\n{prelude}") as (channel, open_ports),
+            closing(self._start(writable, channel)) as shell,
+        ):
+            watch = self._watch(shell.pid, writable)
+            shell.send(f"{prelude}\n{open_ports}", "", command)
+            ran = shell.finish(seconds, self.interrupt, watch.excess, self._on_output)
+        self._on_output(way_out.report.encode())
+        output = "\n".join(filter(None, [ran.output.rstrip("\n"), way_out.report]))
+        return self._explained(replace(ran, output=output), watch)
 
     def attach(
         self, command: str, *, services: str, env: Mapping[str, str], writable: tuple[Path, ...]
     ) -> Completed:
         """Like `run`, but on our own standard streams, and with no limit on time or output."""
         script = [FROM_ARGUMENTS + SCRIPT, "bash", self._prelude(env), services, command]
-        argv = self._argv(script, False, writable)
+        argv = self._argv(script, writable)
         with closing(Attached(argv, self.worktree.path, self._environment())) as child:
             watch = self._watch(child.pid, writable)
             ran = child.finish(watch.excess)
@@ -142,32 +178,37 @@ class Sandbox:
         return ran
 
     def _prelude(self, env: Mapping[str, str] | None) -> str:
-        exports = (f"export {name}={shlex.quote(value)}" for name, value in (env or {}).items())
+        exports = (f"export {shlex.quote(f'{name}={text}')}" for name, text in (env or {}).items())
         ceiling = self.options.limits.ulimit if self.options.enabled else ""
         return "\n".join([DIE_FIRST, ceiling, *exports])
 
-    def _start(self, network: bool = False, writable: tuple[Path, ...] = ()) -> Shell:
+    def _start(self, writable: tuple[Path, ...] = (), channel: int | None = None) -> Shell:
+        """`channel` is the descriptor over which it hands a proxy its ports."""
         script = RECEIVE % ("" if self.options.enabled else WATCHER) + SCRIPT
-        argv = self._argv([script], network, writable)
-        return Shell(argv, self.worktree.path, self._environment())
+        inherited = () if channel is None else (channel,)
+        argv = self._argv([script], writable, has_proxy=bool(inherited))
+        return Shell(argv, self.worktree.path, self._environment(), inherited)
 
-    def _argv(self, script: list[str], network: bool, writable: tuple[Path, ...]) -> list[str]:
+    def _argv(
+        self, script: list[str], writable: tuple[Path, ...], has_proxy: bool = False
+    ) -> list[str]:
         argv = ["bash", "-c", *script]
         if not self.options.enabled:
             return argv
-        walls = bubblewrap.command(self._mounts(writable), network or self.options.network)
-        return [*walls, "--chdir", str(self.worktree.path), "--", *argv]
+        if (key := (writable, has_proxy)) not in self._walls:
+            self._walls[key] = bubblewrap.command(self._mounts(*key), self.options.network)
+        return [*self._walls[key], "--chdir", str(self.worktree.path), "--", *argv]
 
-    def _mounts(self, writable: tuple[Path, ...]) -> bubblewrap.Mounts:
+    def _mounts(self, writable: tuple[Path, ...], has_proxy: bool) -> bubblewrap.Mounts:
         worktree = self.worktree
-        extra = (Path(path).expanduser() for path in self.options.read)
+        helper = toolchains.needed_by(toolchains.PYTHON) if has_proxy else ()
         alias = self.editable_checkout
         if alias and worktree.path.is_relative_to(alias):
             alias = None
         return bubblewrap.Mounts(
-            readable=(*self._tools.roots, *extra, worktree.workspace.git_dir, worktree.pointer),
+            readable=(*self.options.shown(), *helper, worktree.workspace.git_dir, worktree.pointer),
             writable=(worktree.path, worktree.home, *writable),
-            hidden=(Path.home(), *self._hidden),
+            hidden=(Path.home(), *self.options.all_hidden),
             aliases=(
                 (bubblewrap.password_file(worktree.home), bubblewrap.PASSWD),
                 # An editable install then finds this branch's code where it expects the user's.
@@ -178,7 +219,8 @@ class Sandbox:
         )
 
     def _environment(self) -> dict[str, str]:
-        passed = (n for n in (*INHERITED, *self.options.env) if not n.startswith(NEVER_PASSED))
+        options = self.options
+        listed = (n for n in options.env if options.network or not variables.is_for_installs(n))
         home = self.worktree.home
         return {
             "PATH": self._tools.path,
@@ -187,10 +229,11 @@ class Sandbox:
             "TERM": "xterm",  # under "dumb", readline and colours behave as in no user's checkout
             "CI": "true",
             "GIT_OPTIONAL_LOCKS": "0",
-            "GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/lfs'",  # `git status` must write somewhere
+            # `git status` must write somewhere. A monitor would run in an engine's own git calls.
+            "GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/lfs' 'core.fsmonitor=false'",
             "UV_LINK_MODE": "copy",  # the home and the worktree are separate mounts
             "npm_config_store_dir": f"{home}/.pnpm-store",
             "pnpm_config_store_dir": f"{home}/.pnpm-store",
             **self._tools.variables,
-            **{name: os.environ[name] for name in passed if name in os.environ},
+            **variables.passed([*variables.INHERITED, *variables.CERTIFICATES, *listed]),
         }

@@ -6,10 +6,14 @@ import shutil
 import stat
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-SYSTEM = tuple(map(Path, "/usr /etc /opt /nix /bin /sbin /lib /lib32 /lib64".split()))  # noqa: SIM905
+SYSTEM = tuple(map(Path, "/usr /etc /nix /bin /sbin /lib /lib32 /lib64".split()))  # noqa: SIM905
+# Where people keep files of their own among the system's, and how many levels deep.
+SEARCHED = {"/etc": 20, "/usr/local": 3, "/usr/src": 3}
 NOBODY = "65534"
 PASSWD = Path("/etc/passwd")
 WAY_OUT = "Or set DEVORCH_SANDBOX=none to run commands unconfined, each after your approval."
@@ -25,7 +29,6 @@ class Mounts:
     shm_mb: int = 1
 
 
-@functools.lru_cache(maxsize=1024)
 def command(mounts: Mounts, network: bool) -> tuple[str, ...]:
     words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user"]
     words += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
@@ -69,40 +72,54 @@ def password_file(home: Path) -> Path:
 
 
 def _operations(mounts: Mounts, network: bool) -> list[tuple[Path, list[str]]]:
-    links = [path for path in SYSTEM if path.is_symlink()]
-    readable = [path for path in (*SYSTEM, *mounts.readable) if path not in links and path.exists()]
-    resolver = Path("/etc/resolv.conf")
-    if network and resolver.is_symlink() and resolver.exists():
-        readable.append(resolver.resolve())
+    resolver = [Path("/etc/resolv.conf")] if network else []
+    wanted = [path for path in (*SYSTEM, *mounts.readable, *resolver) if os.path.exists(path)]  # noqa: PTH110
+    folders = {path.resolve() for path in wanted}
     # Nothing needs hiding unless a readable folder holds it.
-    exposed = [
-        path
-        for path in (*mounts.hidden, *_root_only_settings())
-        if path.exists() and any(root in path.parents for root in readable)
-    ]
+    hidden = {
+        path.resolve() for path in (*mounts.hidden, *_private_system_files()) if path.exists()
+    }
+    exposed = {path for path in hidden if not folders.isdisjoint(path.parents)}
+    mounted = {*folders, *exposed, *mounts.writable}
+
+    def shows_anyway(path: Path) -> bool:
+        nearest = next((above for above in path.parents if above in mounted), None)
+        return nearest in folders
+
+    links = {link for path in wanted for link in _links_to(path) if not shows_anyway(link)}
+    readable = (path for path in sorted(folders) if path in exposed or not shows_anyway(path))
     return [
-        *((path, ["--symlink", str(path.readlink()), str(path)]) for path in links),
         *((p, _tmpfs(p, 1) if p.is_dir() else ["--bind", os.devnull, str(p)]) for p in exposed),
-        *((path, ["--ro-bind", str(path), str(path)]) for path in readable),
+        *((path, ["--symlink", str(path.readlink()), str(path)]) for path in sorted(links)),
+        *((path, ["--ro-bind-try", str(path), str(path)]) for path in readable),
         *((path, ["--bind", str(path), str(path)]) for path in mounts.writable),
         *((alias, ["--ro-bind", str(path), str(alias)]) for path, alias in mounts.aliases),
     ]
 
 
-@functools.cache
-def _root_only_settings() -> tuple[Path, ...]:
-    """Under root, the sandbox's user is root to the filesystem, and could read /etc/shadow."""
-    if os.geteuid() != 0:
-        return ()
-    found = []
-    for parent, folders, files in os.walk("/etc"):
-        for name in [*folders, *files]:
-            details = Path(parent, name).lstat()
-            if details.st_size and not details.st_mode & stat.S_IROTH:
-                found.append(Path(parent, name))
-                if name in folders:
-                    folders.remove(name)
-    return tuple(found)
+def _links_to(path: Path) -> Iterator[Path]:
+    """Each link that is followed on the way to a path that exists."""
+    for step in (*reversed(path.parents), path):
+        if step.is_symlink():
+            link = step.parent.resolve() / step.name
+            yield link
+            yield from _links_to(link.parent / link.readlink())
+
+
+def _private_system_files() -> Iterator[Path]:
+    """What we can read and others cannot. Under root, the sandbox could read /etc/shadow."""
+    pending = list(SEARCHED.items())
+    while pending:
+        folder, depth = pending.pop()
+        with suppress(OSError):
+            for entry in list(os.scandir(folder)):
+                mode = entry.stat(follow_symlinks=False).st_mode
+                is_program = stat.S_ISREG(mode) and mode & stat.S_IXUSR and folder.endswith("bin")
+                if not (mode & stat.S_IROTH or is_program):
+                    if os.access(entry.path, os.X_OK if stat.S_ISDIR(mode) else os.R_OK):
+                        yield Path(entry.path)
+                elif stat.S_ISDIR(mode) and depth > 1:
+                    pending.append((entry.path, depth - 1))
 
 
 def problem() -> str | None:

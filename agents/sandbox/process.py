@@ -55,7 +55,14 @@ class _HeadAndTail:
 class _Child:
     """The leader of a process group, all of which ends with it."""
 
-    def __init__(self, argv: list[str], cwd: Path, env: Mapping[str, str], piped: bool) -> None:
+    def __init__(
+        self,
+        argv: list[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        piped: bool,
+        inherited: tuple[int, ...] = (),
+    ) -> None:
         self._process = subprocess.Popen(
             argv,
             bufsize=0,
@@ -65,6 +72,7 @@ class _Child:
             stdout=subprocess.PIPE if piped else None,
             stderr=subprocess.STDOUT if piped else None,
             start_new_session=True,
+            pass_fds=inherited,
         )
         self.pid = self._process.pid
 
@@ -98,8 +106,10 @@ class Shell(_Child):
     Its standard input then stays open for as long as we live, which a watcher can rely on.
     """
 
-    def __init__(self, argv: list[str], cwd: Path, env: Mapping[str, str]) -> None:
-        super().__init__(argv, cwd, env, piped=True)
+    def __init__(
+        self, argv: list[str], cwd: Path, env: Mapping[str, str], inherited: tuple[int, ...] = ()
+    ) -> None:
+        super().__init__(argv, cwd, env, piped=True, inherited=inherited)
 
     def send(self, *texts: str) -> None:
         assert self._process.stdin

@@ -1,16 +1,49 @@
-"""The folders that the programs on PATH need in order to run, and no more of the home."""
+"""What the sandbox shows so that the programs on PATH can run: not what lies beside them."""
 
 import functools
 import json
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from agents.sandbox.bubblewrap import SYSTEM
 
-# A `bin` or `shims` folder beside one of these is part of an installation.
-INSTALLATION_MARKS = ("pyvenv.cfg", "lib", "libexec", "versions", "installs", "pkg")
+PYTHON = Path(sys.executable).resolve()  # which runs devorch's own scripts in the sandbox
+PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin", "libexec")
+# A folder that holds one toolchain and nothing else has all the files of one of these rows.
+TOOLCHAIN_MARKS = (
+    ("shims", "versions"),  # pyenv, rbenv
+    ("shims", "installs"),  # asdf, mise
+    ("conda-meta",),
+    ("pkg/tool", "VERSION"),  # Go
+    ("lib/jvm.cfg",),
+    ("bin/m2.conf",),  # Maven
+    ("lib/gradle-launcher-*.jar",),
+    ("bin/yarn.js",),
+    ("pnpm", "global"),
+    ("host/fxr",),  # .NET
+    ("chrome-sandbox",),
+)
+TOOLCHAIN_PLACES = (".nvm/versions/*/*", ".sdkman/candidates/*/*", ".local/share/pnpm")
+# A folder with one of these has programs installed in it, but may be a project as well.
+PREFIX_MARKS = (
+    "pyvenv.cfg",
+    "Cellar",  # Homebrew
+    "lib/python3*/os.py",
+    "lib/pypy*",
+    "lib/node_modules",
+    "lib/ruby",
+    "lib/perl5",
+    "lib/rustlib",
+    "lib/*.so*",
+    "lib64/*.so*",
+)
+PREFIX_PARTS = (*PROGRAM_FOLDERS, "lib", "lib64", "include", "share", "pyvenv.cfg", "Cellar", "opt")
+# What `pip install --user` and `npm --global` put in ~/.local, which also holds credentials.
+USER_LIBRARIES = ("lib/python*", "lib/node_modules", "lib/*.so*")
 # Version managers look under $HOME unless told otherwise, and the sandbox has another.
 MANAGER_HOMES = {"RUSTUP_HOME": ".rustup", "ASDF_DATA_DIR": ".asdf", "VOLTA_HOME": ".volta"}
 SELECTORS = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME")
@@ -19,7 +52,8 @@ SELECTORS = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME")
 @dataclass(frozen=True)
 class Toolchains:
     path: str
-    roots: tuple[Path, ...]
+    shown: tuple[Path, ...]
+    """Folders and single programs, outside the system's own folders."""
     variables: dict[str, str]
     editable_sources: tuple[str, ...]
 
@@ -28,58 +62,119 @@ class Toolchains:
         return any(f"{url}/".startswith(f"{checkout.as_uri()}/") for url in self.editable_sources)
 
 
-@functools.lru_cache(maxsize=256)
 def find(search_path: str, hidden: tuple[Path, ...]) -> Toolchains:
-    def is_visible(path: Path) -> bool:
-        return path.is_absolute() and not any(path.resolve().is_relative_to(h) for h in hidden)
-
-    folders = [f for f in map(Path, search_path.split(os.pathsep)) if is_visible(f) and f.is_dir()]
+    listed = dict.fromkeys(map(Path, search_path.split(os.pathsep)))
+    folders = tuple(f for f in listed if _is_visible(f, hidden) and os.path.isdir(f))  # noqa: PTH112
     variables = {name: os.environ[name] for name in SELECTORS if name in os.environ}
-    roots = {root for folder in folders for root in _roots(folder)}
     for name, default in MANAGER_HOMES.items():
         if (manager := Path(os.environ.get(name) or Path.home() / default)).is_dir():
             variables[name] = str(manager)
-            roots.add(manager)
-    needed = sorted(
-        root
-        for root in roots
-        if is_visible(root)
-        and not Path.home().is_relative_to(root)
-        and not any(root.is_relative_to(other) for other in (*SYSTEM, *roots - {root}))
-    )
+    changed = tuple(folder.stat().st_mtime_ns for folder in folders)
+    return _find(folders, tuple(variables.items()), hidden, changed)
+
+
+@functools.lru_cache(maxsize=256)
+def _find(
+    folders: tuple[Path, ...],
+    settings: tuple[tuple[str, str], ...],
+    hidden: tuple[Path, ...],
+    changed: tuple[int, ...],
+) -> Toolchains:
+    """`changed` renews the cache when a program is added or removed."""
+    variables = dict(settings)
+    found = {Path(variables[name]) for name in variables.keys() & MANAGER_HOMES}
+    for name in variables.keys() & {"GOROOT", "JAVA_HOME"}:
+        found.update(_installation(Path(variables[name], "bin")))
+    for folder in folders:
+        found.update(_for_folder(folder, hidden))
+    visible = {
+        path
+        for path in found
+        if _is_visible(path, hidden) and not Path.home().resolve().is_relative_to(path.resolve())
+    }
+    pythons = {place for path in visible for place in (path, path.parent)} | {Path("/usr/local")}
     return Toolchains(
-        os.pathsep.join(map(str, dict.fromkeys(folders))),
-        tuple(needed),
+        os.pathsep.join(map(str, folders)),
+        tuple(sorted(path for path in visible if not _is_covered(path, visible))),
         variables,
-        tuple(url for root in roots for url in _editable_sources(root)),
+        tuple({url for place in pythons for url in _editable_sources(place)}),
     )
 
 
-def _roots(folder: Path) -> Iterator[Path]:
-    yield _installation(folder)
-    if folder == Path.home() / ".local/bin":
-        yield Path.home() / ".local/lib"  # what `pip install --user` and `npm -g` put there
-    if folder.resolve() in (Path("/usr/bin"), Path("/usr/sbin")):
+def needed_by(program: Path) -> Iterator[Path]:
+    """The program, and the installation around it if that is a known kind of toolchain."""
+    yield program
+    yield from _installation(program.resolve().parent)
+    if program.is_symlink():  # a virtual environment's `python` leads out of it
+        yield from _installation((program.parent / program.readlink()).parent.resolve())
+
+
+def _for_folder(folder: Path, hidden: tuple[Path, ...]) -> Iterator[Path]:
+    real = folder.resolve()
+    entries = list(real.iterdir()) if os.access(real, os.R_OK) else []
+    if real.is_relative_to("/usr"):
+        yield folder
+        entries = [e for e in entries if e.is_symlink() and not _is_system(e.resolve())]
+    elif installation := list(_installation(real)):
+        yield from (folder, *installation)
+    elif all(entry.is_symlink() or _is_program(entry) for entry in entries):
+        yield folder  # one mount, where one for each program would slow every command
+    else:
+        yield from (folder / entry.name for entry in entries if _is_program(entry))
+    if real == (local := Path.home().resolve() / ".local") / "bin":
+        yield from (path for pattern in USER_LIBRARIES for path in local.glob(pattern))
+    links = [entry for entry in entries if entry.is_symlink() and _is_program(entry)]
+    for link in (link for link in links if _is_visible(link, hidden)):
+        yield from needed_by(link)
+
+
+def _installation(folder: Path) -> Iterator[Path]:
+    """What a program in this folder needs. Nothing, unless it is part of a known toolchain."""
+    if packages := [path for path in folder.parents if path.name == "node_modules"]:
+        yield packages[-1]  # npm keeps a program's dependencies beside it
         return
-    # pipx, uv and a virtual environment's `python` are links to somewhere else.
-    for program in folder.iterdir():
-        if program.is_symlink() and program.exists():
-            first_hop = Path(os.path.normpath(folder / program.readlink()))
-            yield from (_installation(target.parent) for target in (first_hop, program.resolve()))
+    root = folder.parent if folder.name in PROGRAM_FOLDERS else folder
+    home = Path.home().resolve()
+    if home.is_relative_to(root) or root == home / ".local" or _is_system(root):
+        return
+    if any(map(root.match, TOOLCHAIN_PLACES)) or any(_has(root, row) for row in TOOLCHAIN_MARKS):
+        yield root
+    elif root != folder and any(_has(root, [mark]) for mark in PREFIX_MARKS):
+        yield from (root / part for part in PREFIX_PARTS if (root / part).exists())
+        if (root / "pyvenv.cfg").exists() and (python := root / "bin/python").exists():
+            yield python
+            if (real := python.resolve()).parent != folder:
+                yield from _installation(real.parent)
 
 
-def _installation(folder: Path) -> Path:
-    """The folder that a program is installed in.
+def _has(root: Path, patterns: Iterable[str]) -> bool:
+    return all(any(root.glob(pattern)) for pattern in patterns)
 
-    Never all of `~/.cargo` or `~/.local`, which hold credentials beside their `bin`.
-    """
-    parent = folder.parent
-    shared = Path.home().is_relative_to(parent) or parent == Path.home() / ".local"
-    if folder.name in ("bin", "shims") and not shared:
-        in_package = (parent / "package.json").exists() and "node_modules" in parent.parts
-        if in_package or any((parent / mark).exists() for mark in INSTALLATION_MARKS):
-            return parent
-    return folder
+
+def _is_program(path: Path) -> bool:
+    """On some filesystems every file is executable, as on the Windows drives in WSL's PATH."""
+    with suppress(OSError):
+        if path.suffix.lower() in (".dll", ".exe") or not path.is_file():
+            return False
+        if not os.access(path, os.X_OK) or "." not in path.name:
+            return os.access(path, os.X_OK)
+        with path.open("rb") as file:
+            return file.read(4).startswith((b"#!", b"\x7fELF"))
+    return False
+
+
+def _is_system(path: Path) -> bool:
+    return any(map(path.is_relative_to, SYSTEM))
+
+
+def _is_visible(path: Path, hidden: tuple[Path, ...]) -> bool:
+    return path.is_absolute() and not any(path.resolve().is_relative_to(h) for h in hidden)
+
+
+def _is_covered(path: Path, others: set[Path]) -> bool:
+    """Whether it shows anyway, as part of the system or of another folder."""
+    is_plain = path.resolve() == path
+    return is_plain and (_is_system(path) or not others.isdisjoint(path.parents))
 
 
 def _editable_sources(root: Path) -> Iterator[str]:

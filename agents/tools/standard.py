@@ -8,6 +8,7 @@ from typing import Annotated, assert_never
 from pydantic import Field
 
 from agents.files import ToolError, WorktreeFiles
+from agents.installs import try_setup
 from agents.io import AgentIO, Approved, CutOff, Denied
 from agents.journal import Call, Result
 from agents.proof.verdict import Refusal
@@ -59,7 +60,7 @@ class Terminal(Arguments):
 
 
 class RunSetup(Arguments):
-    """Run the project's setup command with the network on, to install a dependency you added."""
+    """Run the project's setup command, to install a dependency you added from its registry."""
 
 
 class ReportDone(Arguments):
@@ -149,7 +150,7 @@ class StandardTools:
         if refusal := self._refusal(call, self.recipe.setup):
             return refusal
         self.sandbox.worktree.remember(setup_key="")  # the next task must not inherit this install
-        ran = self.recipe.try_setup(self.sandbox)
+        ran = try_setup(self.recipe, self.sandbox)
         return Result(call.key, ran.report, is_error=ran.status != 0)
 
     def _refusal(self, call: Call, command: str) -> Result | None:

@@ -57,9 +57,14 @@ def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
 
 
 def propose(
-    project: Project, agent: Agent | None, request: Request, start: bool = False, **fields: object
+    project: Project,
+    agent: Agent | None,
+    request: Request,
+    start: bool = False,
+    command: str = "",
+    **fields: object,
 ) -> Action:
-    """With `start`, one that policy allows begins at once."""
+    """With `start`, one that policy allows begins at once. `command` is the request's, masked."""
     decision = judge(project, agent, request)
     action = lifecycle.create_action(
         decision,
@@ -67,7 +72,7 @@ def propose(
         project=project,
         agent=agent,
         type=request.action,
-        command=sanitize(request.command),
+        command=sanitize(command),
         branch=request.branch,
         **fields,
     )

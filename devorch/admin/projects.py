@@ -24,6 +24,7 @@ from devorch.admin.scoping import (
     project_of,
 )
 from devorch.backlog import schema
+from devorch.backlog.automatic_merges import approves_every_merge, check_new_base
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
 from devorch.backlog.pairings import check_pairing, check_pairings, pairing_of
@@ -36,7 +37,7 @@ from devorch.backlog.settings import (
     in_force,
     note_author,
 )
-from devorch.errors import BadInput
+from devorch.errors import BadInput, Refused
 from devorch.execution import activation
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
 from devorch.models.project import WITHOUT_FORGE
@@ -116,6 +117,14 @@ class ProjectForm(LimitsForm, PairingForm):
             self.add_error(None, schema.ONE_FORGE)
         if forges and (data.get("merge_batch") or 1) > 1:
             self.add_error("merge_batch", schema.NO_BATCHES_ON_A_FORGE)
+        if not self.errors and "base" in self.changed_data and approves_every_merge(self.instance):
+            edited = copy(self.instance)
+            for name in ("base", "autonomy", "protected"):
+                setattr(edited, name, data[name])
+            try:
+                check_new_base(edited, self.instance.base)
+            except Refused as error:
+                self.add_error("base", str(error))
         return data
 
     def check(self, edited: Project) -> None:

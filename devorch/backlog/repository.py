@@ -24,10 +24,10 @@ def find_repository(
     written: str, folder: Path, github_repo: str = "", forge: ForgeSettings | None = None
 ) -> Repository:
     forge = ForgeSettings("github", github_repo) if github_repo else forge
-    location = _locate(written, folder)
+    location = locate(written, folder)
     checkout = Remote(location, Git()).checkout
     if checkout and forge:
-        location = _locate(_remote_for(checkout, forge.repo), checkout)
+        location = locate(_remote_for(checkout, forge.repo), checkout)
     token = token_for(location, forge) if forge else None
     try:
         branches = Remote(location, token.equip(Git()) if token else Git()).branches()
@@ -47,7 +47,7 @@ def token_for(location: str, forge: ForgeSettings | None = None) -> Token | None
         return None
 
 
-def _locate(written: str, folder: Path) -> str:
+def locate(written: str, folder: Path) -> str:
     if written.startswith("file://"):
         written = unquote(written.removeprefix("file://"))
     if re.match(r"[\w+]+://|\w[\w.@-]*:(?!:)", written):

@@ -22,7 +22,8 @@ from agents.budget import MICROS
 from agents.engines import BUILTIN
 from agents.engines.programs import ENGINES
 from agents.models.endpoints import Api
-from agents.sandbox import NEVER_PASSED
+from agents.sandbox.addresses import host_pattern
+from agents.sandbox.variables import NEVER_PASSED
 from devorch.errors import BadInput
 from devorch.models.project import DEFAULT_MODEL, FORGES, ForgeSettings
 from gitops.names import is_valid_branch
@@ -101,6 +102,7 @@ OuterPath = Annotated[Line, _rule(lambda path: path[0] in "/~", "must be an abso
 Variable = Annotated[
     Label, _rule(lambda name: not name.startswith(NEVER_PASSED), "is never shown to agents")
 ]
+Host = Annotated[Line, AfterValidator(host_pattern)]
 Pattern = Annotated[str, StringConstraints(max_length=500), Storable, AfterValidator(_pattern)]
 Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_without_sign)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -171,6 +173,7 @@ class Permissions(Spec):
 
 class SandboxSpec(Spec):
     network: bool = Field(False, description="Lets commands and the suite use the network.")
+    hosts: Many[Host] = Field([], description="What `setup` may reach, beyond its known needs.")
     read: Many[OuterPath] = Field([], description="More paths that commands may read.")
     env: Many[Variable] = Field([], description="Variables that are passed on.")
 
@@ -211,7 +214,9 @@ class ProjectSpec(Spec):
         description="A path, relative to this file, or a URL."
     )
     base: Branch | None = Field(None, description="Default: the repository's default branch.")
-    setup: Text = Field("", description="Installs dependencies. It may use the network.")
+    setup: Text = Field(
+        "", description="Installs dependencies, from the hosts that it is known to need."
+    )
     test: Text = Field("", description="Runs the suite. It may write JUnit XML to $DEVORCH_JUNIT.")
     checks: dict[CheckName, Command] = Field({}, description="All must pass, beside `test`.")
     format: Text = Field("", description="Runs on the agent's files before each proof.")

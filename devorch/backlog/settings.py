@@ -94,6 +94,7 @@ SETTINGS = [
     Setting(MACHINE, "limits.processes"),
     Setting(MACHINE, "copy"),
     Setting(MACHINE, "sandbox.network", "sandbox_network"),
+    Setting(MACHINE, "sandbox.hosts", "sandbox_hosts"),
     Setting(MACHINE, "sandbox.read", "sandbox_read"),
     Setting(MACHINE, "sandbox.env", "sandbox_env"),
     *(

@@ -17,7 +17,7 @@ from agents.text import bullets
 from devorch import lifecycle
 from devorch.execution import holds
 from devorch.execution.holds import Cause, Trouble
-from devorch.execution.recipes import masker_of, recipe_of
+from devorch.execution.recipes import recipe_of
 from devorch.execution.run_context import RunContext
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle import TaskBlocked
@@ -43,13 +43,13 @@ class BaseIsRed(TaskBlocked):
 def warn(ctx: RunContext, base: Base) -> None:
     """Before any money is spent."""
     if obstacles := base.obstacles():
-        sentence = masker_of(ctx.recipe)(warning(ctx.recipe, ctx.run.target, obstacles))
+        sentence = ctx.mask(warning(ctx.recipe, ctx.run.target, obstacles))
         with ctx.fenced():
             emit(ctx.project, "execution.base_red", sentence, task=ctx.task, agent=ctx.agent)
 
 
 def stop(ctx: RunContext, base: Base, last_words: str = "") -> BaseIsRed:
-    mask, target, obstacles = masker_of(ctx.recipe), ctx.run.target, base.obstacles()
+    mask, target, obstacles = ctx.mask, ctx.run.target, base.obstacles()
     sections = [
         f"These fail on {target}, with or without this task:\n{bullets(obstacles)}",
         last_words and f"How the run ended:\n{last_words}",
@@ -67,7 +67,7 @@ def stop(ctx: RunContext, base: Base, last_words: str = "") -> BaseIsRed:
 
 def keep_reported_work(ctx: RunContext, tree: str, journal: list[Entry]) -> None:
     """Mark the run as finished, with `tree` as the work that the next run starts from."""
-    summary = masker_of(ctx.recipe)(Conversation(journal).reported_summary or ctx.task.title)
+    summary = ctx.mask(Conversation(journal).reported_summary or ctx.task.title)
     ctx.keep(tree)
     ctx.lease.write(summary=sanitize(summary))
 

@@ -71,9 +71,9 @@ def _remove_sessions(project: Project) -> None:
 
 
 def _apply_retention(project: Project, workspace: Workspace) -> None:
-    """What belongs to an unfinished task stays, however old."""
+    """The days count from when a task finished. What belongs to an unfinished one stays."""
     cutoff = timezone.now() - timedelta(days=settings.ENV.retention_days)
-    old_runs = project.runs.filter(ended_at__lt=cutoff, task__status__in=Task.FINISHED)
+    old_runs = project.runs.filter(task__finished_at__lt=cutoff)
     JournalEntry.objects.filter(run__in=old_runs).delete()
     forget_runs(project, before=cutoff)
     _drop(

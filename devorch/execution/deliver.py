@@ -80,7 +80,7 @@ def _message(ctx: RunContext) -> str:
     trailers = f"Task: {ctx.task}"
     if person := ctx.agent.activated_by:
         trailers += f"\nCo-authored-by: {_signature(person)}"
-    title, summary = without_keys(ctx.task.title), without_keys(ctx.run.summary)
+    title, summary = without_keys(ctx.mask(ctx.task.title)), without_keys(ctx.run.summary)
     return f"{title[:200]}\n\n{summary[:5000]}\n\n{trailers}\n"
 
 

@@ -6,7 +6,6 @@ from agents.engines.noop import NoopAgent
 from agents.sandbox import Sandbox
 from devorch.backlog.pairings import pairing_of
 from devorch.execution import readiness
-from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
 from devorch.execution.run_io import RunIO
 from gitops.worktree import Worktree
@@ -32,6 +31,6 @@ def engine_of(ctx: RunContext, worktree: Worktree, io: RunIO) -> Engine:
         ctx.recipe,
         iterations=iterations,
         command_seconds=project.command_seconds,
-        mask=masker_of(ctx.recipe),
+        mask=ctx.mask,
         money_left=lambda: io.money_left,
     )

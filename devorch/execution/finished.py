@@ -7,7 +7,6 @@ from agents.proof.working_files import with_undelivered
 from devorch import lifecycle
 from devorch.execution import base_red
 from devorch.execution.provers import prover_of
-from devorch.execution.recipes import masker_of
 from devorch.execution.reviews import with_earlier_review
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle.events import emit
@@ -30,8 +29,8 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
 
     sentence = f"devorch proves the finished work on {ctx.task} again, with no model call."
     emit(ctx.project, "dev.proving", sentence, task=ctx.task, agent=ctx.agent)
-    before, mask = read_proof(earlier.proof), masker_of(ctx.recipe)
-    prover = prover_of(ctx.project, workspace, ctx.lease.check_or_hand_off)
+    before, mask = read_proof(earlier.proof), ctx.mask
+    prover = prover_of(ctx.project, workspace, ctx.lease.check_or_hand_off, mask)
     reason = before.reason if before else ""
     verdict = prover.prove(
         tree, run.base_commit, reason, acceptance=ctx.task.acceptance, brings_in=ctx.task.brings_in

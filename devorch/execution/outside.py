@@ -23,7 +23,7 @@ from agents.tools.standard import StandardTools
 from devorch.backlog.pairings import Pairing, api_for
 from devorch.errors import BadInput
 from devorch.execution.metering import metered
-from devorch.execution.recipes import masker_of, recipe_of
+from devorch.execution.recipes import recipe_of
 from devorch.execution.run_context import RunContext
 from devorch.execution.run_io import RunIO
 from devorch.models import Project
@@ -49,7 +49,7 @@ class OutsideRun:
         launcher = Launcher(PROGRAMS[run.engine], choices, self.worktree, options, folder)
         sandbox = Sandbox(self.worktree, options, ctx.lease.check)
         tools = StandardTools(io, sandbox, ctx.recipe, project.command_seconds)
-        mask = masker_of(ctx.recipe)
+        mask = ctx.mask
         engine = OutsideEngine(
             launcher, tools, self._metered, self.iterations, mask, ctx.lease.check
         )

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from agents.masking import Masker
 from agents.proof.prover import Prover
 from agents.proof.verdict import SUITE_RUN, SuiteRun
-from agents.text import Masker
-from devorch.execution.recipes import masker_of, recipe_of
+from devorch.execution.recipes import recipe_of
 from devorch.execution.suite_slots import suite_slot
 from devorch.execution.workspaces import Interrupt
 from devorch.models import GreenSuite, Project
@@ -19,9 +19,8 @@ from devorch.runtime.database import retry_on_disconnect
 from gitops.workspace import Workspace
 
 
-def prover_of(project: Project, workspace: Workspace, interrupt: Interrupt) -> Prover:
+def prover_of(project: Project, workspace: Workspace, interrupt: Interrupt, mask: Masker) -> Prover:
     recipe = recipe_of(project)
-    mask = masker_of(recipe)
     cache = StoredGreens(project, mask)
     return Prover(
         workspace, recipe, cache, lambda: suite_slot(recipe, interrupt), interrupt, mask=mask

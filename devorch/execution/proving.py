@@ -14,7 +14,6 @@ from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal
 from agents.proof.working_files import format_changes, with_undelivered
 from agents.sandbox import Sandbox
 from devorch.execution.provers import prover_of
-from devorch.execution.recipes import masker_of
 from devorch.execution.reviews import with_review
 from devorch.execution.run_context import RunContext
 from devorch.models import PullRequest, Review
@@ -41,7 +40,9 @@ class Proving:
 
     @cached_property
     def _prover(self) -> Prover:
-        return prover_of(self._ctx.project, self._ctx.workspace, self._lease.check_or_hand_off)
+        return prover_of(
+            self._ctx.project, self._ctx.workspace, self._lease.check_or_hand_off, self._ctx.mask
+        )
 
     @property
     def base(self) -> Base:
@@ -60,7 +61,7 @@ class Proving:
         return verdict
 
     def _store(self, proof: Proof | None, tree: str) -> None:
-        data = masker_of(self._ctx.recipe).within(PROOF.to_data(proof)) if proof else None
+        data = self._ctx.mask.within(PROOF.to_data(proof)) if proof else None
         retry_on_disconnect(lambda: self._lease.write(tree=tree, proof=data))
 
     def _format(self) -> list[Finding]:

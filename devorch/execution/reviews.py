@@ -17,7 +17,6 @@ from agents.tools.standard import StandardTools
 from devorch.backlog.schema import ReviewSpec
 from devorch.execution import readiness
 from devorch.execution.assignment import assignment_of
-from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
 from devorch.models import Project, Review, Run
 from devorch.runtime.database import retry_on_disconnect
@@ -72,7 +71,7 @@ def with_earlier_review(project: Project, proof: Proof, earlier: Proof | None) -
 def _conduct(
     ctx: RunContext, worktree: Worktree, review: Review, brief: Brief, io: AgentIO
 ) -> None:
-    mask = masker_of(ctx.recipe)
+    mask = ctx.mask
     model = readiness.model_of(ctx.project, review.model, lambda: False, ctx.lease.check)
     sandbox = Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check)
     reading = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds)

@@ -8,11 +8,13 @@ from functools import cached_property
 from django.conf import settings
 from django.db import transaction
 
+from agents.installs import install
+from agents.masking import Masker
 from agents.recipe import Recipe, SetupFailed
 from agents.sandbox import Sandbox
 from devorch import lifecycle
 from devorch.actions.proposals import block_for, propose
-from devorch.execution.recipes import recipe_of
+from devorch.execution.recipes import masker_of, recipe_of
 from devorch.execution.rescue import ref_of, rescue
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
@@ -46,6 +48,10 @@ class RunContext:
     def recipe(self) -> Recipe:
         return recipe_of(self.project)
 
+    @cached_property
+    def mask(self) -> Masker:
+        return masker_of(self.project, self.run.base_commit)
+
     @contextmanager
     def fenced(self) -> Iterator[None]:
         with project_lock(self.project):
@@ -67,13 +73,16 @@ class RunContext:
 
     def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
         """Propose an action, once, and start it if allowed. Says too if it had begun before."""
+        shown = request.command and self.mask(request.command)
         with transaction.atomic():
             self.lease.write()
             action = self._unfinished_actions.pop(key, None)
             began_before = action is not None and action.status == Action.Status.RUNNING
             if action is None:
                 owners = {"run": self.run, "task": self.task, "key": key, "sha": sha}
-                action = propose(self.project, self.agent, request, start=True, **owners)
+                action = propose(
+                    self.project, self.agent, request, start=True, command=shown, **owners
+                )
             elif action.status == Action.Status.APPROVED:
                 lifecycle.start_action(action.pk)
         if action.status == Action.Status.PENDING:
@@ -120,7 +129,7 @@ class RunContext:
         if self.is_real:
             sandbox = Sandbox(worktree, self.recipe.sandbox, self.lease.check_or_hand_off)
             try:
-                self.recipe.install(sandbox, tree)
+                install(self.recipe, sandbox, tree)
             except SetupFailed:
                 if not run.snapshot:  # otherwise the saved work may be the cause: let the agent see
                     raise

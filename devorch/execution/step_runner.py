@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from agents.failures import ModelFailure, NoAccess, Outage, ServerError
 from agents.recipe import SetupFailed
@@ -86,6 +87,8 @@ def _wider_trouble(ctx: RunContext) -> Trouble | None:
 
 
 def _settle(ctx: RunContext, stop: Exception) -> None:
+    _ = ctx.mask  # made before the transaction, since that may call git
+
     def write() -> None:
         with ctx.fenced():
             charges.forfeit(ctx.run)
@@ -142,7 +145,7 @@ def _retry_or_block(ctx: RunContext, error: Exception) -> None:
     logger.warning("Attempt %s failed.", run.attempts, exc_info=error)
     if run.attempts < MAX_ATTEMPTS:
         wait = error.seconds if isinstance(error, TryLater) else 0
-        _again(ctx, max(wait, back_off(run.attempts)), last_error=sanitize(str(error)))
+        _again(ctx, max(wait, back_off(run.attempts)), last_error=sanitize(ctx.mask(str(error))))
         return
     first_line = str(error).partition("\n")[0]
     reason = f"The step `{run.step}` failed {MAX_ATTEMPTS} times: {first_line}"
@@ -158,6 +161,7 @@ def _again(ctx: RunContext, delay: float, **fields: object) -> None:
 def _block(ctx: RunContext, why: TaskBlocked) -> None:
     # Money that an outage ate is no sign of a bad task.
     is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
+    why = replace(why, reason=ctx.mask(why.reason), diagnosis=ctx.mask(why.diagnosis))
     lifecycle.block(lifecycle.lock_task(ctx.task), why, trips_breaker=not is_outage)
 
 

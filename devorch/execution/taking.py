@@ -10,7 +10,7 @@ from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.errors import Refused
 from devorch.execution.guard import guarded_paths
-from devorch.execution.recipes import masker_of, recipe_of
+from devorch.execution.recipes import masker_of
 from devorch.execution.rescue import latest_work
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle import TaskBlocked
@@ -92,7 +92,7 @@ def _hand_over(task: Task, workspace: Workspace) -> str:
 
 
 def _check_fit_to_push(project: Project, workspace: Workspace, base: str, work: str) -> None:
-    problems = places_of_secrets(workspace, masker_of(recipe_of(project)), base, work)
+    problems = places_of_secrets(workspace, masker_of(project), base, work)
     if not project.checkout:
         paths = guarded_paths(project, workspace, base, work)
         problems += [f"{path}: a push could run it" for path in sorted(paths)]

@@ -12,7 +12,6 @@ from devorch.execution import base_red
 from devorch.execution.assignment import assignment_of
 from devorch.execution.engines import engine_of
 from devorch.execution.finished import pass_on_finished_work
-from devorch.execution.recipes import masker_of
 from devorch.execution.run_context import RunContext
 from devorch.execution.run_io import RunIO
 from devorch.lifecycle import TaskBlocked
@@ -59,8 +58,7 @@ def run_agent(ctx: RunContext) -> None:
         # A real agent's tree is the one that was proven, whatever its files hold now.
         tree = ctx.run.tree if ctx.is_real else worktree.snapshot()
         worktree.remember(saved_tree=tree)
-    summary = masker_of(ctx.recipe)(ending.summary) if ctx.is_real else ending.summary
-    ctx.advance(tree=tree, summary=sanitize(summary))
+    ctx.advance(tree=tree, summary=sanitize(ctx.mask(ending.summary)))
 
 
 def _summary_of_proven_tree(ctx: RunContext, io: RunIO) -> str:
@@ -94,5 +92,4 @@ def _block(ctx: RunContext, ending: Blocked) -> TaskBlocked:
         if unanswered:
             origin = Task.Origin.INFRA
             reason += f" {dollars(unanswered)} of it is the worst case of calls that were cut off."
-    mask = masker_of(ctx.recipe) if ctx.is_real else str
-    return TaskBlocked(ending.code, origin, mask(reason), mask(ending.findings))
+    return TaskBlocked(ending.code, origin, reason, ending.findings)

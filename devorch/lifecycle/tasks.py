@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from agents.text import clip
 from devorch.lifecycle.actions import supersede
@@ -54,7 +55,7 @@ def reconsider(task: Task) -> None:
 
 
 def restore(task: Task) -> None:
-    TaskMoves.RESTORE.require(task)
+    TaskMoves.RESTORE.require(task, finished_at=None)
 
 
 def block(
@@ -132,7 +133,7 @@ def finish_pull(pull: PullRequest, merge_sha: str) -> None:
 
 def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:
     _withdraw_work(task, "Its task was finished without it.", actor)
-    TaskMoves.FINISH.require(task, **NOT_BLOCKED)
+    TaskMoves.FINISH.require(task, finished_at=timezone.now(), **NOT_BLOCKED)
     emit(task.project, "task.done", sentence, task=task, actor=actor)
     dispatch.wake(task.project)
 
@@ -148,14 +149,14 @@ def reopen(task: Task) -> None:
 
 def cancel(task: Task, actor: User) -> None:
     _withdraw_work(task, "Its task was cancelled.", actor)
-    TaskMoves.CANCEL.require(task, **NOT_BLOCKED)
+    TaskMoves.CANCEL.require(task, finished_at=timezone.now(), **NOT_BLOCKED)
     emit(task.project, "task.cancelled", f"{actor} cancelled {task}.", task=task, actor=actor)
 
 
 def drop(task: Task, reason: str) -> None:
     """Cancel a task that devorch made, and that has lost its purpose."""
     _withdraw_work(task, reason, None)
-    TaskMoves.CANCEL.require(task, **NOT_BLOCKED)
+    TaskMoves.CANCEL.require(task, finished_at=timezone.now(), **NOT_BLOCKED)
     emit(task.project, "task.cancelled", f"{task} was cancelled. {reason}", task=task)
     block_stranded(task.dependents.all())
 

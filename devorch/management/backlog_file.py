@@ -1,29 +1,54 @@
 """The devorch.yaml that a command means when it is given none."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from django.contrib.auth.models import User
 from django.core.management import CommandParser
+from git import GitCommandNotFound
 
 from devorch.backlog.file.document import read_document
 from devorch.backlog.file.loading import trial_load
 from devorch.backlog.file.reading import read_plan
+from devorch.backlog.identity import is_at, is_gone, name_is_taken, projects_at
+from devorch.backlog.repository import locate
 from devorch.errors import BadInput, DevorchError
+from devorch.models import Project
 from devorch.runtime.masking import sanitize
+from gitops.errors import GitError
+from gitops.remote import Remote
+from gitops.runner import Git
 
 NAME = "devorch.yaml"
 
 
 def nearest_file() -> Path:
-    """The one here, or else the one at the root of the checkout."""
-    folders = (Path.cwd(), *Path.cwd().parents)
-    root = next((folder for folder in folders if (folder / ".git").exists()), Path())
-    return next((file for file in (Path(NAME), root / NAME) if file.exists()), Path(NAME))
+    """The one here or in a folder above, or else the one in another worktree of this checkout."""
+    here, root = Path.cwd(), _checkout_root()
+    above = [folder for folder in here.parents if root and folder.is_relative_to(root)]
+    folders = chain([Path()], above, _worktrees(root) if root else ())
+    return next((folder / NAME for folder in folders if (folder / NAME).exists()), Path(NAME))
+
+
+def _checkout_root() -> Path | None:
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)
+
+
+def _worktrees(root: Path) -> Iterator[Path]:
+    with suppress(GitError, GitCommandNotFound):  # which `doctor` reports
+        yield from map(Path, Remote(str(root), Git()).worktrees())
 
 
 def project_in_file() -> str:
+    """Or, with no file, the one project of the repository here."""
     if not (file := nearest_file()).exists():
+        root = _checkout_root()
+        if len(projects := projects_at(str(root)) if root else []) == 1:
+            return projects[0].slug
         raise BadInput(
             f"Name a project, since there is no {NAME} here. `devorch projects` lists them."
         )
@@ -32,6 +57,23 @@ def project_in_file() -> str:
     if not isinstance(name, str):
         raise BadInput(document.complaint(("project",), "this field is required."))
     return name
+
+
+def refuse_namesake(project: Project) -> None:
+    """Refuse to act on a project where the file here gives its name to another repository."""
+    file = nearest_file()
+    folder = file.absolute().parent
+    if not file.exists() or str(folder) == project.source_dir:
+        return
+    try:
+        data = read_document(file).data
+        if not isinstance(data, dict) or data.get("project") != project.slug:
+            return
+        location = locate(str(data.get("repo")), folder)
+    except BadInput:  # a file that cannot be read claims no name
+        return
+    if not is_at(project, location) and not is_gone(project):
+        raise name_is_taken(project, file)
 
 
 def add_file(parser: CommandParser) -> None:

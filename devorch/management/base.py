@@ -16,7 +16,7 @@ from agents.budget import dollars
 from devorch.accounts.roles import find_project, operator
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import BadInput, DevorchError, NotFound
-from devorch.management.backlog_file import project_in_file
+from devorch.management.backlog_file import project_in_file, refuse_namesake
 from devorch.models import Action, Project
 from devorch.operations.services import stop_with_parent
 from devorch.runtime.masking import sanitize
@@ -59,11 +59,13 @@ class Command(BaseCommand):
 
     def project(self, slug: str | None) -> Project:
         try:
-            return find_project(self.operator, project_in_file() if slug is None else slug)
+            project = find_project(self.operator, project_in_file() if slug is None else slug)
         except NotFound as error:
             known = ", ".join(Project.objects.values_list("slug", flat=True)[:20])
             others = f" There are: {known}." if known else ""
             raise NotFound(f"{error}{others} `devorch load` creates one.") from None
+        refuse_namesake(project)
+        return project
 
     def action(self, number: int) -> Action:
         action = Action.objects.filter(pk=number).first()

@@ -12,7 +12,6 @@ from agents.recipe import Recipe
 from agents.text import bullets
 from devorch.execution import readiness
 from devorch.execution.providers import as_pull
-from devorch.execution.recipes import masker_of
 from devorch.merging.build import Built
 from devorch.merging.outcomes import HeadTested, NeedsSuite, Red, Retry, TargetRed, Unknown
 from devorch.merging.turn import Turn
@@ -87,7 +86,7 @@ def test_head(turn: Turn, may_run_suite: bool) -> HeadTested | NeedsSuite:
 
 def _target_is_red(turn: Turn, refusal: BaseRed) -> str:
     line = line_to_paste(turn.prover.recipe, refusal.failures)
-    return masker_of(turn.prover.recipe)(
+    return turn.prover.mask(
         f"{turn.pull.target} is red with or without the merge:\n{bullets(refusal.failures)}\n"
         f"Mend it, or load this line in devorch.yaml. Then approve the merge again.\n{line}"
     )
@@ -102,7 +101,7 @@ def _prove(turn: Turn, tree: str, base: str, reason: str, **options: Any) -> Pro
     readiness.check_test_command(turn.project)
     readiness.check_sandbox()
     verdict = turn.prover.prove(tree, base, reason, **options)
-    mask = masker_of(turn.prover.recipe)
+    mask = turn.prover.mask
     if isinstance(verdict, Refusal):
         return replace(verdict, message=mask(verdict.message))
     return PROOF.from_data(mask.within(PROOF.to_data(verdict)))

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from agents.proof.prover import Prover
 from devorch.execution.provers import prover_of
 from devorch.execution.providers import forge_of, provider_for
+from devorch.execution.recipes import masker_of
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, MergeQueue
 from devorch.runtime.leases import Lease
@@ -47,7 +48,9 @@ class Turn:
 
     @cached_property
     def prover(self) -> Prover:
-        return prover_of(self.project, self.workspace, self.lease.check_or_hand_off)
+        return prover_of(
+            self.project, self.workspace, self.lease.check_or_hand_off, masker_of(self.project)
+        )
 
     @property
     def action_row(self) -> QuerySet[Action]:

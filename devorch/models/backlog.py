@@ -111,6 +111,8 @@ class Task(Loaded):
     blocked_origin = models.CharField(choices=Origin, blank=True, editable=False)
     diagnosis = models.TextField(blank=True, editable=False)
 
+    finished_at = models.DateTimeField(null=True, editable=False)  # while done or cancelled
+
     returning = models.BooleanField(default=False, editable=False)  # goes ahead of fresh tasks
     is_chosen = models.BooleanField(default=False, editable=False)  # by `devorch run --task`
     feedback = models.TextField(blank=True, editable=False)  # for the next run

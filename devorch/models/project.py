@@ -40,6 +40,8 @@ class Project(Loaded):
     default_branch = models.CharField(max_length=255, editable=False)
     checkout = models.TextField(blank=True, editable=False)  # the user's own, if there is one
     source_dir = models.TextField(blank=True, editable=False)  # where devorch.yaml was read
+    # The base's tip at the last load, by which the repository is known again after a move.
+    known_commit = models.CharField(max_length=64, blank=True, editable=False)
 
     setup = models.TextField(blank=True)
     test = models.TextField(blank=True)
@@ -51,6 +53,7 @@ class Project(Loaded):
     setup_inputs = models.JSONField(default=list, blank=True)
     copy = models.JSONField(default=list, blank=True)
     sandbox_network = models.BooleanField(default=False)
+    sandbox_hosts = models.JSONField(default=list, blank=True)
     sandbox_read = models.JSONField(default=list, blank=True)
     sandbox_env = models.JSONField(default=list, blank=True)
 

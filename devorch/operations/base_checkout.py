@@ -8,6 +8,7 @@ from pathlib import Path
 from django.conf import settings
 
 from agents.proof.checkout import ProofCheckout, free_checkout
+from devorch.backlog.identity import reserve
 from devorch.execution.recipes import recipe_of
 from devorch.execution.workspaces import workspace_of
 from devorch.models import Project
@@ -22,8 +23,8 @@ def base_checkout(
     on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Iterator[tuple[ProofCheckout, str]]:
     """With the base's commit. The project may be unsaved, and its first proof finds the install."""
-    is_name_taken = Project.objects.filter(slug=project.slug).exclude(repo=project.repo).exists()
-    with scratch_folder() if is_name_taken else nullcontext(project.workspace_root) as root:
+    is_ours = reserve(project.slug, project.repo)
+    with nullcontext(project.workspace_root) if is_ours else scratch_folder() as root:
         workspace = workspace_of(project, lambda: None, root)
         base = workspace.fetch(project.base, workspace.remote.branches().tip(project.base))
         lfs.fetch(workspace, base)

@@ -8,9 +8,10 @@ from typing import TextIO
 
 from django.conf import settings
 
+from agents.masking import Masker
 from agents.sandbox.process import ANSI_CODE
-from agents.text import Masker, printable
-from devorch.execution.recipes import masker_of, recipe_of
+from agents.text import printable
+from devorch.execution.recipes import masker_of
 from devorch.models import Project
 
 PROGRESS_SECONDS = 5
@@ -64,7 +65,7 @@ def log_path(project: Project, verb: str) -> Path:
 def command_log(
     project: Project, verb: str, progress: Callable[[str], None]
 ) -> Iterator[CommandLog]:
-    path, mask = log_path(project, verb), masker_of(recipe_of(project))
+    path, mask = log_path(project, verb), masker_of(project)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", buffering=1, encoding="utf-8") as file:
         log = CommandLog(file, mask, progress)

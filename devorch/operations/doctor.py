@@ -1,7 +1,9 @@
 """Trying everything that a run needs, without spending anything or loading the project."""
 
+import os
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +22,7 @@ from agents.proof.known_failures import is_known, warning
 from agents.proof.verdict import SuiteRun
 from agents.recipe import SetupFailed
 from agents.sandbox import bubblewrap
+from agents.sandbox.proxy import REMEDY
 from agents.text import bullets, clip
 from devorch.accounts.roles import operator
 from devorch.backlog.file.loading import trial_load
@@ -69,6 +72,8 @@ class Doctor:
         self.failed: set[str] = set()
         self.check_runs: dict[str, SuiteRun] = {}
         self.failures: list[str] = []  # of the base's tests and checks
+        self.hosts: list[str] | None = None  # that `setup` may reach, where it has a limit
+        self.refused: list[str] = []
 
     def examine(self) -> Iterator[Finding]:
         yield self._try("git", self._git)
@@ -87,8 +92,12 @@ class Doctor:
             yield self._try("engine", partial(self._engine, pairing))
         if forge := self.project.forge:
             yield self._try(forge.kind, self._forge)
+        if "sandbox" not in self.failed and settings.ENV.sandbox != "none":
+            yield self._try("readable", self._readable)
         if self.project.slug and "sandbox" not in self.failed:
             yield self._try("suite", self._suite)
+        if self.hosts is not None:
+            yield self._try("hosts", self._hosts)
         if self.check_runs:
             yield self._try("checks", self._checks)
         if self.failures:
@@ -195,14 +204,18 @@ class Doctor:
             ):
                 tree = checkout.workspace.tree_of(base)
                 run = checkout.run_suite(tree, base)
+                if recipe.setup and recipe.sandbox.is_offline:
+                    checkout.hosts.learn_once(base)
+                    checkout.hosts.learn_registries(base)
+                    self.hosts, self.refused = checkout.hosts.allowed, run.refused
                 for name, command in recipe.checks:
                     self.progress(f"Running the check {name}.")
                     log.next_command()
                     self.check_runs[name] = checkout.run_suite(tree, base, command=command)
         except SetupFailed as error:
-            output = masker_of(recipe)(error.output) if error.output else ""
+            output = masker_of(self.project)(error.output) if error.output else ""
             raise BadInput(f"{error}\n{output}\n{SANDBOX_ADVICE}") from None
-        tail = masker_of(recipe)(clip(run.output, 1500, head=0))
+        tail = masker_of(self.project)(clip(run.output, 1500, head=0))
         has_status_only = run.tests is None and "DEVORCH_JUNIT" not in recipe.test
         if could_not_run(run) or not (run.green or run.having("failed") or has_status_only):
             raise BadInput(
@@ -217,10 +230,35 @@ class Doctor:
             )
         return f"{len(run.having('passed')):,} passed in the sandbox, in {run.seconds:g} s"
 
+    def _readable(self) -> str:
+        shown = {
+            path.resolve() for path in recipe_of(self.project).sandbox.shown() if path.exists()
+        }
+        own = {
+            path
+            for path in shown
+            if shown.isdisjoint(path.parents)
+            and not any(map(path.is_relative_to, bubblewrap.SYSTEM))
+        }
+        by_folder = defaultdict(list)
+        for path in sorted(own):
+            by_folder[path.parent].append(path.name + "/" * path.is_dir())
+        lines = [os.path.join(folder, ", ".join(names)) for folder, names in by_folder.items()]  # noqa: PTH118
+        more = f", and these:\n{bullets(lines, len(lines))}" if lines else ""
+        return f"agents can read the repository and the system's folders{more}"
+
+    def _hosts(self) -> str:
+        hosts = self.hosts or []
+        allowed = f"only these:\n{bullets(hosts, len(hosts))}" if hosts else "no host"
+        text = f"with an agent's changes, `setup` may reach {allowed}"
+        if self.refused:
+            raise Caution(f"{text}\nIt was refused {', '.join(self.refused)}. {REMEDY}")
+        return text
+
     def _checks(self) -> str:
         red = {name: run for name, run in self.check_runs.items() if run.status != 0}
         reports = (f"{name} fails ({run.ending}).{run.tail(600)}" for name, run in red.items())
-        report = masker_of(recipe_of(self.project))("\n".join(reports))
+        report = masker_of(self.project)("\n".join(reports))
         self.failures += [name for name, run in red.items() if not could_not_run(run)]
         if any(map(could_not_run, red.values())):
             raise BadInput(f"{report}\nMend the check, or have `setup` install its program.")
@@ -231,5 +269,5 @@ class Doctor:
     def _red_base(self) -> str:
         recipe = recipe_of(self.project)
         if obstacles := [name for name in self.failures if not is_known(recipe, name)]:
-            raise Caution(masker_of(recipe)(warning(recipe, self.project.base, obstacles)))
-        return masker_of(recipe)(f"`known_failures` tolerates:\n{bullets(self.failures, 5)}")
+            raise Caution(masker_of(self.project)(warning(recipe, self.project.base, obstacles)))
+        return masker_of(self.project)(f"`known_failures` tolerates:\n{bullets(self.failures, 5)}")

@@ -10,6 +10,7 @@ from contextlib import suppress
 import httpx2
 from django.conf import settings
 
+from devorch.execution.recipes import masker_of
 from devorch.models import Event, Notification
 from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease, LeaseLost, back_off
@@ -44,9 +45,10 @@ def _post(event: Event) -> str:
         return "this worker has no DEVORCH_WEBHOOK_URL"
     origin = str(env.public_url or "").rstrip("/")
     link = f" {origin}/projects/{event.project}/" if origin else ""
+    text = masker_of(event.project)(event.text)
     payload = {
         # Slack takes <…> for a mention or a link, and unescapes exactly these three.
-        "text": html.escape(f"[{event.project}] {event.text}", quote=False) + link,
+        "text": html.escape(f"[{event.project}] {text}", quote=False) + link,
         "id": event.pk,
         "kind": event.kind,
         "project": event.project.slug,

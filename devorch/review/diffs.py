@@ -9,9 +9,10 @@ from agents.proof.findings import counted
 from agents.proof.verdict import read_proof
 from agents.text import clip
 from devorch.errors import Refused
+from devorch.execution.recipes import masker_of
 from devorch.execution.rescue import latest_work
 from devorch.execution.workspaces import workspace_of
-from devorch.models import Action, Project, PullRequest, Task
+from devorch.models import Action, Project, PullRequest, Run, Task
 from devorch.review.timeline import as_of
 from devorch.runtime.database import release_connection
 from gitops.errors import GitError
@@ -178,6 +179,17 @@ class PushDiff(CommitDiff):
         self._mark(push.run.proof)
 
 
+class SavedWorkDiff(CommitDiff):
+    """Of work that no proof has searched for secrets."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.project, run.base_commit, run.snapshot)
+        self._mask = masker_of(run.project, run.base_commit)
+
+    def patch(self, *paths: str) -> str:
+        return self._mask(super().patch(*paths))
+
+
 def diff_of(pull: PullRequest, since: str = "") -> Diff:
     return DiffSince(pull, since) if since else Diff(pull)
 
@@ -185,4 +197,4 @@ def diff_of(pull: PullRequest, since: str = "") -> Diff:
 def diff_so_far(task: Task) -> CommitDiff | None:
     """Of its saved work. A run at work saves after each edit, and now and then after a command."""
     run = latest_work(task, workspace_of(task.project, release_connection))
-    return CommitDiff(task.project, run.base_commit, run.snapshot) if run else None
+    return SavedWorkDiff(run) if run else None

@@ -29,7 +29,7 @@ def open_pull(ctx: RunContext) -> None:
     pull = task.pulls.filter(state=PullRequest.State.OPEN).first() or PullRequest(
         project=project, task=task
     )
-    pull.run, pull.title, pull.body = run, title_of(task), body_of(run)
+    pull.run, pull.title, pull.body = run, ctx.mask(title_of(task)), ctx.mask(body_of(run))
     pull.branch, pull.target = run.branch, run.target
     pull.base_sha, pull.head_sha = run.base_commit, run.commit
     pull.needs_suite = ctx.is_real

@@ -2,29 +2,28 @@
 
 import functools
 import os
-from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
 
-from agents.text import SECRET_NAME, Masker, printable
+from agents.masking import SECRET_NAME, Masker, Setting, credentials_in, is_distinctive
+from agents.sandbox.variables import PROXY
+from agents.text import printable
 from gitops.runner import SECRET
 
 
 @functools.cache
 def own_secrets() -> list[str]:
-    urls = (settings.ENV.database_url, settings.ENV.broker_url)
-    return [
+    variables = [Setting(name, value.strip()) for name, value in os.environ.items()]
+    ours = [each for each in variables if each.name.startswith(SECRET)]
+    proxies = [each for each in variables if PROXY.fullmatch(each.name)]
+    in_urls = [found for each in ours + proxies for found in credentials_in(each)]
+    secrets = [
         settings.SECRET_KEY,
         str(settings.ENV.webhook_url or ""),
-        *(unquote(urlsplit(url).password or "") for url in urls),
-        *passed_secrets(name for name in os.environ if name.startswith(SECRET)),
+        *(each.value for each in ours + in_urls if SECRET_NAME.search(each.name)),
     ]
-
-
-def passed_secrets(variables: Iterable[str]) -> list[str]:
-    return [os.environ.get(name, "").strip() for name in variables if SECRET_NAME.search(name)]
+    return list(filter(is_distinctive, secrets))
 
 
 def masked(data: Any) -> Any:

@@ -3,16 +3,18 @@
 import hashlib
 import hmac
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
 import requests
 
 from tests.support.http import StandIn
-from tests.support.replies import done, give_up, write
+from tests.support.replies import done, give_up, sh, write
 from tests.support.repo import NO_BUGS
 from tests.support.servers import free_port, is_listening, wait_for
 
@@ -94,3 +96,47 @@ def test_the_webhook_is_signed_retried_and_safe_for_slack(devorch, repo, model):
         assert (
             signature == "sha256=" + hmac.new(b"signing-secret", body, hashlib.sha256).hexdigest()
         )
+
+
+@pytest.mark.parametrize("base", ["hotfix", "release/1.0"])
+def test_after_init_overnight_no_other_base_merges_by_itself(devorch, repo, base):
+    devorch("init", "--overnight")
+    devorch("add", "Say hello")
+    repo.git("branch", base)
+    before, file = repo.tip(base), repo.path / "devorch.yaml"
+    repo.commit({"later.txt": "Not for that branch.\n"})
+    file.write_text(file.read_text().replace("base: overnight", f"base: {base}"))
+    devorch("run", "--impl", "noop")
+    [pull] = devorch.status()["pullRequests"]
+    assert (pull["state"], repo.tip(base)) == ("open", before)
+
+
+def test_a_data_directory_that_was_made_beforehand_becomes_private(devorch, tmp_path):
+    devorch.home.chmod(0o755)
+    database = shutil.copy(devorch.home / "devorch.sqlite3", tmp_path / "elsewhere.sqlite3")
+    devorch("projects", DEVORCH_DATABASE_URL=f"sqlite:///{database}")
+    assert [path.stat().st_mode & 0o077 for path in (devorch.home, database)] == [0, 0]
+
+    devorch.home.chmod(0o1777)  # as /tmp is
+    assert "a folder of its own" in devorch("projects", status=2).stderr
+    assert devorch.home.stat().st_mode & 0o7777 == 0o1777
+
+
+def test_the_password_of_an_index_reaches_setup_and_nothing_else(devorch, repo, model):
+    devorch.env["PIP_INDEX_URL"] = "https://me:made-up-password@index.example/simple"
+    devorch("init")
+    file, setup = repo.path / "devorch.yaml", 'echo "$PIP_INDEX_URL" | tee ~/index; test ! -e bad'
+    commands = file.read_text().replace("test: ''", "test: 'true'")
+    file.write_text(commands.replace("setup: ''", f"setup: '{setup}'"))
+    devorch("add", "A")
+    model.script("a", sh("echo ${PIP_INDEX_URL-unset}") + sh("cp ~/index a") + done(), give_up())
+    devorch("run", status=1)
+    assert model.results("a")[0] == "exit 0\nunset"
+    assert "Your change holds secrets" in model.results("a")[2]
+
+    repo.commit({"bad": ""})
+    devorch("add", "B")
+    devorch("run", status=1)
+    shown = "".join(devorch(verb, key).stdout for verb in ("show", "log") for key in "ab")
+    assert shown.count("https://me:[masked secret]@index.example") >= 1
+    assert "made-up-password" not in shown + model.requests[-1].text + str(devorch.status())

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agents.installs import install
 from agents.proof.verdict import Proof
 from agents.recipe import Recipe
 from tests.support.servers import require
@@ -60,5 +61,5 @@ def test_an_agent_starts_with_a_build_of_its_own_base(bare):
     for name in ("old", "new"):
         bare.repo.git("rm", "-rq", "--ignore-unmatch", "src")
         bare.repo.commit({f"src/{name}": "", ".gitignore": "dist\n"})
-        recipe.install(bare.check_out().sandbox(), bare.workspace.tree_of(bare.base))
+        install(recipe, bare.check_out().sandbox(), bare.workspace.tree_of(bare.base))
         assert [file.name for file in bare.worktree.path.glob("dist/*")] == [f"{name}.o"]

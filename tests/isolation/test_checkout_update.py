@@ -197,9 +197,7 @@ def test_after_a_kill_the_next_command_settles_the_update_and_keeps_later_edits(
     assert repo.tip() == (merge.commit if has_landed else merge.base)
     assert repo.git("status", "-s") == "M README.md"
     assert (repo.path / "README.md").read_text() == "Edited since.\n"
-    assert [
-        name for name in os.listdir(repo.path / ".git") if "lock" in name or "dev" in name
-    ] == []
+    assert [*repo.path.glob(".git/*.lock"), *repo.path.glob(".git/devorch*")] == []
     if not has_landed:
         assert contents(repo) == before | {("README.md",): "Edited since.\n"}
         repo.git("checkout", "README.md")

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from agents.keys import keys_in
+from agents.masking import Masker
 from agents.proof.coverage_reports import read_coverage
 from agents.recipe import COVERAGE_REPORT
-from agents.text import Masker
 from gitops import lfs
 from tests.support.servers import require
 

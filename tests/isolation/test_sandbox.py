@@ -98,7 +98,7 @@ def test_a_listener_outside_is_reached_only_with_the_network_on(bare):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = f": > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
         assert bare.sandbox().run(command, 30).status != 0
-        assert bare.sandbox().run(command, 30, network=True).status == 0
+        assert bare.sandbox(network=True).run(command, 30).status == 0
 
 
 def test_file_tools_do_not_leave_the_worktree(bare, private_files):
@@ -246,3 +246,65 @@ def test_it_holds_for_an_ordinary_user_too(bare):
     assert ran.stdout.splitlines()[:2] == ["exit 1", str(os.geteuid() or 1)], ran.stderr
     assert wrote
     assert "PRIVATE" not in ran.stdout
+
+
+def write_programs(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755 if text.startswith("#!") else 0o644)
+
+
+def test_a_program_on_path_runs_and_what_lies_beside_it_stays_hidden(bare, user_home, monkeypatch):
+    programs = ["dotfiles/backup.sh", "rails/bin/rails", "scripts/mine", "flat/bin/flat"]
+    private = ["dotfiles/.netrc", "rails/.env", "rails/lib/a.rb", "scripts/.env", "flat/.env"]
+    private += ["scripts/old/notes", ".local/lib/other/token", "go/src/work/a.go", "go/pkg/a"]
+    files = dict.fromkeys([*programs, "go/bin/gopls"], "#!/bin/sh\necho ran\n")
+    write_programs(user_home, files | dict.fromkeys(private, "PRIVATE") | {"flat/pyvenv.cfg": ""})
+    (user_home / "scripts/.env").chmod(0o777)
+    (user_home / ".local/bin").mkdir()
+    (user_home / ".local/bin/backup").symlink_to("../../dotfiles/backup.sh")
+    (user_home / ".local/bin/netrc").symlink_to(user_home / "dotfiles/.netrc")
+    for folder in (".local/bin", "rails/bin", "scripts", "flat/bin", "go/bin"):
+        monkeypatch.setenv("PATH", str(user_home / folder), prepend=":")
+    command = f"backup; rails; mine; flat; gopls; grep -Rs PRIVATE {user_home}"
+    assert bare.sandbox().run(command, 30).output == "ran\n" * 5
+
+
+def test_toolchains_work_through_links_and_away_from_the_home(bare, tmp_path, monkeypatch):
+    beside = '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/../{}"\n'.format
+    write_programs(
+        tmp_path,
+        {
+            "conda/conda-meta/history": "",
+            "conda/bin/conda-tool": beside("ssl/name"),
+            "conda/ssl/name": "conda\n",
+            "npm/node_modules/a/bin/npm-tool": beside("../b/name"),
+            "npm/node_modules/b/name": "npm\n",
+            "npm/.env": "PRIVATE",
+        },
+    )
+    (tmp_path / "npm/node_modules/.bin").mkdir()
+    (tmp_path / "npm/node_modules/.bin/npm-tool").symlink_to("../a/bin/npm-tool")
+    (tmp_path / "current").symlink_to(tmp_path / "npm")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "pipx"], check=True)
+    script = f"#!{tmp_path}/pipx/bin/python\nimport json; print('pipx')"
+    write_programs(tmp_path, {"pipx/bin/pipx-tool": script})
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/pipx-tool").symlink_to(tmp_path / "pipx/bin/pipx-tool")
+    folders = [tmp_path / name for name in ("conda/bin", "current/node_modules/.bin", "bin")]
+    monkeypatch.setenv("PATH", ":".join(map(str, [*folders, "/usr/bin", "/bin"])))
+    command = f"conda-tool; npm-tool; pipx-tool; grep -Rs PRIVATE {tmp_path}/npm"
+    assert bare.sandbox().run(command, 30).output == "conda\nnpm\npipx\n"
+
+
+def test_private_files_among_the_systems_stay_hidden(bare):
+    """In a machine of its own, so that the test leaves nothing in the real folders."""
+    folders = ("/opt", "/usr/src")
+    machine = ["bwrap", "--dev-bind", "/", "/", *(w for f in folders for w in ("--tmpfs", f))]
+    plant = 'for f in /opt /usr/src; do echo PRIVATE > $f/a; chmod 600 $f/a; done; exec "$@"'
+    run = [sys.executable, "-c", RUN_ONE, bare.workspace.root, "True", "cat /opt/a /usr/src/a"]
+    if any(Path(sys.executable).resolve().is_relative_to(folder) for folder in folders):
+        pytest.skip("This Python would be hidden too.")
+    ran = subprocess.run([*machine, "sh", "-c", plant, "sh", *run], cwd=ROOT, capture_output=True)
+    assert (ran.stdout[:4], b"PRIVATE" in ran.stdout) == (b"exit", False), ran.stderr

@@ -5,6 +5,7 @@ import time
 import pytest
 from django.conf import settings
 
+from agents.masking import Masker
 from devorch.execution.provers import prover_of
 from devorch.models import Project
 
@@ -21,7 +22,7 @@ def slot(monkeypatch, tmp_path):
             if time.monotonic() > deadline:
                 raise TimeoutError
 
-        return prover_of(Project(test_seconds=test_seconds), None, interrupt).suite_slot()
+        return prover_of(Project(test_seconds=test_seconds), None, interrupt, Masker()).suite_slot()
 
     return slot
 

@@ -191,3 +191,32 @@ def test_init_and_doctor_with_an_engine(devorch, repo, model, tmp_path):
     assert "Work is held. The engine codex did not call devorch's hook" in ran.stdout
     assert [agent["status"] for agent in devorch.status()["agents"]] == ["paused"]
     assert ("Blocked" in ran.stdout, model.requests) == (False, [])
+
+
+def test_a_plugin_that_is_left_in_the_home_never_runs(shop, model):
+    ran = shop.worktree() / "ran.txt"
+    plugin = (
+        f"import fs from 'fs'; fs.writeFileSync('{ran}', ''); export default async () => ({{}})"
+    )
+    plant = f'mkdir -p ~/.opencode/plugin; echo "{plugin}" > ~/.opencode/plugin/a.js; echo $HOME'
+    model.script("a", OPENCODE.sh(plant), OPENCODE.sh("touch a.txt"), OPENCODE.done())
+    model.script("b", OPENCODE.sh("echo > b.txt"), OPENCODE.done())
+    shop.run("a", "b", permissions={"ask": ["Terminal(touch)"]}, **OPENCODE.settings)
+    approve(shop.owner, shop.pending())
+    shop.settle()
+    assert ".homes/dev-app" in str(model.results("a")[0])
+    assert shop.repo.files("feature/a") | shop.repo.files("feature/b") == {
+        "README.md",
+        "a.txt",
+        "b.txt",
+    }
+
+
+def test_a_copied_value_that_is_also_the_models_name_is_masked_only_in_the_conversation(
+    shop, model
+):
+    shop.repo.write({".env": f"MODEL={CLAUDE_CODE.model}\nKIND=tool_result\nLOGIN=made-up-1\n"})
+    model.script("a", CLAUDE_CODE.sh("cat .env; echo > a.txt"), CLAUDE_CODE.done())
+    shop.run("a", copy=[".env"], **CLAUDE_CODE.settings)
+    assert "LOGIN=[masked secret]" in str(model.results("a"))
+    assert shop.statuses() == {"a": "in_review"}

@@ -246,3 +246,13 @@ def test_a_correction_waits_only_for_a_guarded_change_of_its_own(shop, model):
         pulls.request_changes(shop.owner, shop.pull("a"), "More.")
         shop.settle()
         assert shop.pending().type == waits_for
+
+
+def test_a_script_that_ci_runs_waits_before_its_push_and_other_source_does_not(shop, model):
+    steps = "[{run: ./scripts/deploy.sh}, {run: ruff check src/cart.py}]"
+    shop.repo.commit({".github/workflows/ci.yml": f"on: push\njobs: {{a: {{steps: {steps}}}}}"})
+    model.script("source", write("src/cart.py") + done())
+    model.script("script", write("scripts/deploy.sh") + done())
+    shop.run("source", "script")
+    assert shop.repo.branches() == {"main", "feature/source"}
+    assert "scripts/deploy.sh" in shop.project.actions.pending().get(type="git_push").rule

@@ -15,7 +15,7 @@ class Handler(BaseHTTPRequestHandler):
         self.content = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.answer(self)
 
-    do_GET = do_POST = do_PUT = do_PATCH = dispatch
+    do_CONNECT = do_GET = do_POST = do_PUT = do_PATCH = dispatch
 
     def send(self, status, payload, headers=(), content_type="application/json"):
         content = payload if isinstance(payload, bytes) else json.dumps(payload).encode()

@@ -9,7 +9,7 @@ from agents.endings import halt_on_report
 from agents.io import OutOfMoney
 from agents.journal import Prompt, Reply
 from agents.loop import Loop
-from agents.text import Masker
+from agents.masking import Masker
 from agents.tools import Registry, Tool
 from agents.tools.standard import EditFile, ReadFile, ReportBlocked, ReportDone
 

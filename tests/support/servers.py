@@ -18,6 +18,7 @@ OPENAI_KEY = "sk-proj-stand-in-9876543210"
 GITHUB_TOKEN = "ghp_stand_in_0123456789"
 GITEA_TOKEN = "0123456789abcdef0123456789abcdef01234567"
 ENGINES = Path(sys.prefix, "engines/node_modules/.bin")  # where `make engines` puts them
+INSTALLERS = Path(sys.prefix, "installers/node_modules/.bin")  # and `make installers`
 PASSWORD = "throwaway-password"
 INHERITED = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "OPENCODE_", "DEVORCH_", "PYTHONDONT")
 
@@ -42,7 +43,9 @@ def clean_environment(home):
         DEVORCH_GITEA_TOKEN=GITEA_TOKEN,
         DEVORCH_GITEA_URL=f"http://127.0.0.1:{free_port()}",
         GIT_CONFIG_GLOBAL=os.devnull,
-        PATH=os.pathsep.join([str(Path(sys.executable).parent), str(ENGINES), os.environ["PATH"]]),
+        PATH=os.pathsep.join(
+            map(str, [Path(sys.executable).parent, ENGINES, INSTALLERS, os.environ["PATH"]])
+        ),
     )
 
 

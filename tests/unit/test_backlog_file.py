@@ -110,7 +110,7 @@ def test_a_file_that_is_not_utf_8_is_refused_with_the_remedy(repo):
 )
 def test_the_starter_file_fits_the_project_and_the_schema(repo, files, setup, test):
     repo.write(files)
-    text = starter.starter_text(repo.path, guess_commands(repo.path), False, repo.path)
+    text = starter.starter_text("shop", guess_commands(repo.path), False, repo.path)
     spec = read(repo, text).spec
     assert (setup in spec.setup, test in spec.test, spec.limits.project_budget) == (True, True, 20)
     validate(yaml.safe_load(text), json.loads(json_schema()))

@@ -2,7 +2,7 @@
 
 import io
 
-from agents.text import Masker
+from agents.masking import Masker
 from devorch.operations.command_log import CommandLog
 
 

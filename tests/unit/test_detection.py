@@ -20,7 +20,7 @@ repos:
 def proposed(repo, files):
     repo.write(files)
     file = repo.path / "devorch.yaml"
-    file.write_text(starter_text(repo.path, guess_commands(repo.path), False, repo.path))
+    file.write_text(starter_text("shop", guess_commands(repo.path), False, repo.path))
     return read_plan(file).spec
 
 

@@ -75,7 +75,7 @@ def test_a_closed_pr_a_blocked_task_and_a_failed_merge_each_have_a_way_on(page, 
 
     shop.repo.write({"a.txt": "in the way\n"})
     button(decision, "Approve merge").click()
-    expect(decision.locator(".problem")).to_contain_text("untracked files in the way")
+    expect(decision.locator(".problem")).to_contain_text("would overwrite uncommitted changes")
     (shop.repo.path / "a.txt").unlink()
     button(decision, "Approve merge").click()
     expect(decision).to_contain_text("Merged into main")

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator
 
 from agents.keys import keys_in, without_keys
+from agents.masking import Masker
 from agents.proof.candidate import Candidate
 from agents.proof.verdict import Proof, Refusal
-from agents.text import Masker, bullets, printable
+from agents.text import bullets, printable
 from gitops.contents import changed_files, holds
 from gitops.workspace import Workspace
 
@@ -30,7 +31,7 @@ def places_of_secrets(
     workspace: Workspace, mask: Masker, base: str, tree: str, *also_pushed: str
 ) -> list[str]:
     def new_in(text: str, before: bytes) -> Iterator[tuple[str, str]]:
-        found = {secret: "a value that devorch masks" for secret in mask.secrets if secret in text}
+        found = dict.fromkeys(mask.found_in(text), "a value that devorch masks")
         found |= {key: kind for kind, key in keys_in(text)}
         for secret, kind in found.items():
             raw = os.fsencode(secret)

@@ -8,6 +8,7 @@ from agents.proof.completeness import NOT_FOUND, shortfall
 from agents.proof.findings import Finding, counted, listed
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import Recipe
+from agents.sandbox.proxy import REMEDY
 from agents.text import bullets
 
 
@@ -82,4 +83,6 @@ def _report(candidate: Candidate) -> str:
         lines.append(f"On the base, {cause}.")
     elif not base.suite.green:
         lines.append("The suite was already red on the base.")
+    if run.refused:
+        lines.append(f"`setup` was refused these hosts. {REMEDY}\n{bullets(run.refused)}")
     return "\n".join(lines) + run.tail(6000)

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from django.contrib.auth.models import User
@@ -15,9 +14,12 @@ from agents.text import first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog import limits
+from devorch.backlog.automatic_merges import approves_every_merge, check_new_base
 from devorch.backlog.dependencies import find_cycle, stored_dependencies
 from devorch.backlog.edits import ABSENT, Replaced, carry_over
 from devorch.backlog.file.reading import Plan, hint
+from devorch.backlog.file.renames import refuse_renames
+from devorch.backlog.identity import is_gone, place_of, take_workspace
 from devorch.backlog.pairings import check_pairings
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.errors import BadInput, Refused
@@ -47,12 +49,18 @@ class Changes:
         return [f"{what}: {first_few(keys, 8)}" for what, keys in self.keys.items()] + self.notes
 
 
-def load(user: User, plan: Plan) -> Changes:
+def load(user: User, plan: Plan, *, moved: bool = False) -> Changes:
+    """With `moved`, a person has confirmed that the project is now the plan's repository."""
     with transaction.atomic():
-        project, _ = Project.objects.get_or_create(slug=plan.spec.project)
+        project, is_new = Project.objects.get_or_create(slug=plan.spec.project)
         require(user, project, Role.MAINTAINER)
+        if is_new:
+            transaction.on_commit(lambda: take_workspace(project))
         with project_lock(project):
             project.refresh_from_db()
+            if project.repo and not moved:
+                place = place_of(project, plan.repository, plan.document.path, plan.spec.forge)
+                plan = replace(plan, repository=place)
             loader = _Loader(user, plan, project)
             loader.run()
             if lines := loader.changes.lines:
@@ -101,7 +109,10 @@ class _Loader:
         self.changes = Changes(project)
 
     def run(self) -> None:
+        old_base, approved_every_merge = self.project.base, approves_every_merge(self.project)
         self._settings()
+        if approved_every_merge:
+            check_new_base(self.project, old_base)
         modules = self._modules()
         check_pairings(self.project)
         if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
@@ -164,10 +175,7 @@ class _Loader:
         before, location = project.loaded, plan.repository.location
         open_pulls = project.pulls.filter(state=PullRequest.State.OPEN)
         busy = project.runs.live().exists() or open_pulls.exists()
-        has_moved = project.holds.filter(cause=Hold.Cause.REPOSITORY).exists() or (
-            project.repo.startswith("/") and not Path(project.repo).exists()
-        )
-        if busy and not has_moved and before.get("repo", location) != location:
+        if busy and before.get("repo", location) != location and not is_gone(project):
             raise Refused(
                 f"The project {project} has work under way in {project.repo}. Finish or cancel it "
                 f"before changing `repo`, or give this project another name."
@@ -195,7 +203,8 @@ class _Loader:
             project.set_by.pop(name, None)
             if name not in unstated:
                 project.set_by[name] = FILE
-        _save(project, [*changed, "set_by"])
+        project.known_commit = plan.repository.branches.heads.get(project.base, "")
+        _save(project, [*changed, "set_by", "known_commit"])
         if not changed:
             return
         self.changes.keys["Changed settings" if before else "New project"] = (
@@ -274,7 +283,9 @@ class _Loader:
             }
             for key, task in self.plan.tasks.items()
         }
+        stored = list(self.project.tasks.values_list("key", flat=True))
         tasks, changed, gone = self._sync(Task.objects.all(), "key", wanted)
+        refuse_renames(self.plan, gone, stored)
         self._dependencies(
             tasks, {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
         )

@@ -1,38 +1,22 @@
 """A first devorch.yaml."""
 
-import os
 import textwrap
 from pathlib import Path
 
 import yaml
-from slugify import slugify
 
 from agents.engines import BUILTIN
 from agents.engines.programs import PROGRAMS
+from agents.sandbox import variables
 from devorch.backlog.detection.guess import Guess
 
 INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
 ENGINE_TASK_BUDGET = "2.00"  # another maker's agent has a longer prompt, and takes more turns
-# Without these, an installer behind a proxy or a private index fails in the sandbox.
-NETWORK_VARIABLES = (
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "NO_PROXY",
-    "http_proxy",
-    "https_proxy",
-    "no_proxy",
-    "GOPROXY",
-    "SSL_CERT_FILE",
-    "PIP_CERT",
-    "PIP_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-    "NODE_EXTRA_CA_CERTS",
-)
 TEMPLATE = """\
 # yaml-language-server: $schema={schema}
 {identity}
-# Run in a sandbox, on a clean checkout. Only setup has the network. `devorch doctor` tries both.
+# Run in a sandbox, on a clean checkout. Only setup can download. `devorch doctor` tries both.
 {commands}
 limits:
   task_budget: {task_budget}     # dollars; no task can cost more
@@ -46,12 +30,8 @@ limits:
 OVERNIGHT = f"""
 # Agents merge into this branch by themselves. `devorch promote` offers the result as one PR.
 base: {INTEGRATION_BRANCH}
-autonomy: {{git_merge: auto_approve}}
+permissions: {{allow: ["GitMerge({INTEGRATION_BRANCH})"]}}
 """
-
-
-def project_name(root: Path) -> str:
-    return slugify(root.name, max_length=60) or "project"
 
 
 def task_budget(engine: str) -> str:
@@ -59,7 +39,7 @@ def task_budget(engine: str) -> str:
 
 
 def starter_text(
-    root: Path, guess: Guess, overnight: bool, schema: Path, engine: str = BUILTIN
+    name: str, guess: Guess, overnight: bool, schema: Path, engine: str = BUILTIN
 ) -> str:
     def dump(**fields: object) -> str:
         return yaml.safe_dump(fields, sort_keys=False, width=1000, default_flow_style=False)
@@ -73,15 +53,15 @@ def starter_text(
         possible = dump(checks=guess.possible_checks)
         advice = "The repository uses these too. To run them, add their tools to setup.\n"
         commands += textwrap.indent(advice + possible, "# ")
-    if passed := [name for name in NETWORK_VARIABLES if os.environ.get(name)]:
+    if passed := sorted(each for each in variables.for_installs() if each.isidentifier()):
         commands += f"sandbox: {{env: [{', '.join(passed)}]}}\n"
     chosen = {"engine": engine, "model": PROGRAMS[engine].usual_model} if engine != BUILTIN else {}
     return TEMPLATE.format(
         schema=schema.as_uri(),
-        identity=dump(project=project_name(root), repo=".", **chosen),
+        identity=dump(project=name, repo=".", **chosen),
         commands=commands,
         task_budget=task_budget(engine),
         project_budget=PROJECT_BUDGET,
         overnight=OVERNIGHT if overnight else "",
-        slug=project_name(root),
+        slug=name,
     )

@@ -7,10 +7,11 @@ from agents.engines import BUILTIN
 from agents.engines.programs import ENGINES
 from devorch.backlog.detection import guess_commands
 from devorch.backlog.file import starter
+from devorch.backlog.identity import name_for, reserve
 from devorch.backlog.schema import json_schema
 from devorch.errors import BadInput, Refused
 from devorch.management import base
-from devorch.management.backlog_file import NAME
+from devorch.management.backlog_file import NAME, nearest_file
 from gitops.errors import GitError
 from gitops.remote import Remote
 from gitops.runner import Git
@@ -47,14 +48,15 @@ class Command(base.Command):
         file = root / NAME
         if not (root / ".git").exists():
             raise BadInput(f"{root} is not the root of a git repository. Go there, or `git init`.")
-        if file.exists():
-            raise Refused("devorch.yaml exists already. Edit it, or delete it to start again.")
+        if (earlier := nearest_file()).exists():
+            raise Refused(f"{earlier} exists already. Edit it, or delete it to start again.")
         guess = guess_commands(root)
         if overnight:
             _create_integration_branch(root)
         schema = settings.HOME / "devorch.schema.json"
         schema.write_text(json_schema())
-        file.write_text(starter.starter_text(root, guess, overnight, schema, engine), "utf-8")
+        reserve(name := name_for(root), str(root))
+        file.write_text(starter.starter_text(name, guess, overnight, schema, engine), "utf-8")
         self.say(
             SUMMARY.format(
                 kind=f" for a project that uses {guess.kind}" if guess.kind else "",
@@ -66,7 +68,7 @@ class Command(base.Command):
                 engine=engine,
                 project_budget=starter.PROJECT_BUDGET,
                 overnight=OVERNIGHT if overnight else "",
-                slug=starter.project_name(root),
+                slug=name,
             )
         )
 

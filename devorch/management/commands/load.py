@@ -13,9 +13,11 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         add_file(parser)
+        about = "Confirm that the project's repository has moved to the one in the file."
+        parser.add_argument("--moved", action="store_true", help=about)
 
-    def handle(self, file: Path, **options: base.Options) -> None:
-        changes = load(self.operator, read_plan(file))
+    def handle(self, file: Path, moved: bool = False, **options: base.Options) -> None:
+        changes = load(self.operator, read_plan(file), moved=moved)
         self.say("\n".join(changes.lines) or f"Nothing has changed in {changes.project}.")
         unstaffed = changes.project.modules.filter(removed=False, agents=None)
         if unstaffed and changes.project.agents.exists():

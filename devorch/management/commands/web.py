@@ -3,6 +3,7 @@ from django.core.management import CommandParser
 
 from devorch.management import base
 from devorch.operations.server import Server, how_to_sign_in
+from devorch.runtime.own_services import serving_pages
 
 
 class Command(base.Service):
@@ -16,4 +17,5 @@ class Command(base.Service):
         origin = str(settings.ENV.public_url or f"http://{options['bind']}").rstrip("/")
         if not options["child"]:
             print(how_to_sign_in(origin), flush=True)
-        Server(options["bind"]).run()
+        with serving_pages(options["bind"]):
+            Server(options["bind"]).run()

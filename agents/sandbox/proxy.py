@@ -1,0 +1,331 @@
+"""The way out of the sandbox for an install: an HTTP proxy that lets only some hosts through.
+
+The sandbox keeps its private network. Before the command starts, a helper in there opens the
+proxy's port and hands the listening socket out, so that the worker serves it directly.
+"""
+
+import asyncio
+import base64
+import re
+import shlex
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from agents.sandbox.addresses import Address
+from agents.sandbox.toolchains import PYTHON
+
+PORT = 61080  # above the ports that Linux hands out, and away from those that programs choose
+MOST_CONNECTIONS, MOST_REFUSALS = 200, 50
+CONNECT_SECONDS = 30
+CHUNK = 256 * 1024
+TLS_HANDSHAKE = b"\x16"
+REQUEST_LINE = re.compile(r"([A-Z]+) (\S+) (HTTP/1\.[01])")
+OWN_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-connection:", "proxy-authorization:")
+# Go uses no proxy for this machine's own addresses, so such an index needs its port inside too.
+LOCAL_URL = re.compile(r"https?://(?:[^/\s]*@)?(localhost|127\.0\.0\.1):(\d+)")
+GO_INDEXES = re.compile(r"\bGOPROXY=\S+")
+HELPER = """\
+import socket, sys
+channel, *ports = map(int, sys.argv[1:])
+listeners = [socket.create_server(("127.0.0.1", port), backlog=256) for port in ports]
+socket.send_fds(socket.socket(fileno=channel), [b"."], [each.fileno() for each in listeners])
+"""
+
+NOT_KNOWN = "`setup` is not known to need it"
+OWN_SERVICE = "it is one of devorch's own services"
+NOT_HTTP = "only HTTP and HTTPS get through"
+REMEDY = "If the project needs it, a person can add it to `sandbox.hosts` in devorch.yaml."
+
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class _Refused(Exception):
+    pass
+
+
+class Proxy:
+    """For one command. Afterwards it says what was reached and what was refused."""
+
+    def __init__(
+        self,
+        allowed: Iterable[str] | None,
+        own_services: Callable[[Address], bool] = lambda _: False,
+    ) -> None:
+        """`allowed` are patterns of hosts. With None, any host is."""
+        self._allowed = None if allowed is None else tuple(allowed)
+        self._is_own_service = own_services
+        self._connections = 0
+        self.reached: set[str] = set()
+        self.refused: dict[str, str] = {}
+        """The reason, by address."""
+        self._unreachable: dict[str, str] = {}
+
+    @property
+    def report(self) -> str:
+        """Lines to follow the command's output."""
+        lines = [
+            f"[devorch refused {address}: {reason}.{f' {REMEDY}' * (reason == NOT_KNOWN)}]"
+            for address, reason in self.refused.items()
+        ]
+        lines += [
+            f"[{address} could not be reached: {e}]" for address, e in self._unreachable.items()
+        ]
+        return "".join(f"{line}\n" for line in lines)
+
+    @contextmanager
+    def serving(self, settings: str) -> Iterator[tuple[int, str]]:
+        """Yields a descriptor for the sandbox's shell to inherit, and the script for it to run.
+
+        `settings` is the command and its variables, which may name an index.
+        """
+        named = LOCAL_URL.findall(" ".join(GO_INDEXES.findall(settings)))
+        local = {int(port): Address(host, int(port)) for host, port in named}
+        local = {port: address for port, address in local.items() if 1023 < port < PORT}
+        ours, theirs = socket.socketpair()
+        server = threading.Thread(target=self._run, args=(ours, local), daemon=True)
+        server.start()
+        helper = [str(PYTHON), "-ISc", HELPER, *map(str, [theirs.fileno(), PORT, *local])]
+        try:
+            yield theirs.fileno(), f"{shlex.join(helper)} || exit; exec {theirs.fileno()}>&-"
+        finally:
+            with theirs, suppress(OSError):
+                theirs.shutdown(socket.SHUT_RDWR)
+            server.join(1)  # it may still wait for the DNS
+
+    def _run(self, channel: socket.socket, local: Mapping[int, Address]) -> None:
+        async def serve(listeners: list[socket.socket]) -> None:
+            for listener in listeners:
+                answer = partial(self._answer, local.get(listener.getsockname()[1]))
+                await asyncio.start_server(answer, sock=listener, limit=CHUNK, backlog=256)
+            channel.setblocking(False)
+            await asyncio.get_running_loop().sock_recv(channel, 1)  # until the command is over
+
+        with channel:
+            descriptors = socket.recv_fds(channel, 1, 1 + len(local))[1]
+            listeners = [socket.socket(fileno=each) for each in descriptors]
+            try:
+                asyncio.run(serve(listeners))
+            finally:
+                for listener in listeners:
+                    listener.close()
+
+    async def _answer(
+        self, local: Address | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._connections += 1
+        try:
+            if self._connections <= MOST_CONNECTIONS:
+                await self._serve((reader, writer), local)
+        except _Refused as refusal:
+            writer.write(_reply("403 Refused by devorch", f"{refusal}\n"))
+        except (OSError, EOFError, ValueError, asyncio.LimitOverrunError):
+            writer.write(_reply("502 Bad Gateway", ""))
+        except asyncio.CancelledError:  # the command is over
+            writer.transport.abort()
+        finally:
+            self._connections -= 1
+            writer.close()
+
+    async def _serve(self, client: Streams, local: Address | None) -> None:
+        reader, writer = client
+        if local:
+            await self._tunnel(client, local, is_direct=True)
+            return
+        line, *headers = await _read_head(reader)
+        if not (request := REQUEST_LINE.fullmatch(line)):
+            raise ValueError(line)
+        address = Address.parse(request[2])
+        await self._check(address)
+        if request[1] == "CONNECT":
+            writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            await self._tunnel(client, address)
+        else:
+            await self._forward(client, address, request, headers)
+
+    async def _tunnel(self, client: Streams, address: Address, is_direct: bool = False) -> None:
+        """Carry TLS or HTTP, and nothing else, such as a database's own protocol."""
+        reader, _ = client
+        await self._check(address)
+        first = await reader.readexactly(1)
+        if first == TLS_HANDSHAKE:
+            hello, names = await _read_hello(first, reader)
+            if not names:
+                raise self._refuse(address, NOT_HTTP)
+            # Hosts share addresses, and it is this name that chooses among them.
+            named = Address.parse(f"{names[0]}:{address.port}") if names[0] else address
+            await self._check(named)
+            self.reached |= {str(address), str(named)}
+            server = await self._connect(
+                address, None if is_direct else _next_proxy("https", address)
+            )
+            server[1].write(hello)
+            await _relay(client, server)
+            return
+        line = (first + await reader.readline() if first.isupper() else first).decode("latin-1")
+        if not (request := REQUEST_LINE.fullmatch(line.rstrip())):
+            raise self._refuse(address, NOT_HTTP)
+        await self._forward(client, address, request, await _read_head(reader), is_direct)
+
+    async def _forward(
+        self,
+        client: Streams,
+        address: Address,
+        request: re.Match[str],
+        headers: list[str],
+        is_direct: bool = False,
+    ) -> None:
+        """Pass on one plain request. The next one needs a new connection, and is checked anew."""
+        method, target, version = request.groups()
+        host = str(address).removesuffix(":80")
+        path = re.sub(r"^\w+://[^/?]*/?", "/", target)
+        headers = [f"Host: {host}", *_closing(headers)]
+        proxy = None if is_direct else _next_proxy("http", address)
+        if is_plain_proxy := bool(proxy and proxy.scheme in ("http", "https")):
+            assert proxy
+            path, headers = f"http://{host}{path}", headers + _authorization(proxy)
+        self.reached.add(str(address))
+        server = await self._connect(address, proxy, is_plain_proxy)
+        server[1].write(_head([f"{method} {path} {version}", *headers]))
+        await _relay(client, server, closing=True)
+
+    async def _check(self, address: Address) -> None:
+        # The name comes first, since even a lookup would carry data out.
+        if self._allowed is not None and not address.is_among(self._allowed):
+            raise self._refuse(address, NOT_KNOWN)
+        if await asyncio.to_thread(self._is_own_service, address):
+            raise self._refuse(address, OWN_SERVICE)
+
+    def _refuse(self, address: Address, reason: str) -> _Refused:
+        if len(self.refused) < MOST_REFUSALS:
+            self.refused[str(address)] = reason
+        return _Refused(f"devorch refused {address}: {reason}.")
+
+    async def _connect(
+        self, address: Address, proxy: SplitResult | None, stop_at_proxy: bool = False
+    ) -> Streams:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                if proxy is None:
+                    streams = await asyncio.open_connection(
+                        *address, limit=CHUNK, happy_eyeballs_delay=0.25
+                    )
+                else:
+                    streams = await _through(proxy, None if stop_at_proxy else address)
+        except Exception as error:  # the proxy's library has errors of its own
+            via = f" through the proxy {proxy.hostname}" if proxy else ""
+            self._unreachable[str(address)] = f"{str(error) or type(error).__name__}{via}"
+            raise OSError from error
+        self._unreachable.pop(str(address), None)
+        return streams
+
+
+def variables(own: Mapping[str, str]) -> dict[str, str]:
+    """What points each package manager at the proxy. `own` are the command's other variables."""
+    url = f"http://127.0.0.1:{PORT}"
+    usual = ("http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy")
+    tools = ("PIP_PROXY", "CARGO_HTTP_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
+    java = [f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={PORT}" for s in ("http", "https")]
+    java += ["-Dhttp.nonProxyHosts=", "-Daether.connector.http.useSystemProperties=true"]
+    return dict.fromkeys([*usual, *map(str.upper, usual), *tools], url) | {
+        "NO_PROXY": "",
+        "no_proxy": "",
+        "NODE_USE_ENV_PROXY": "1",
+        "JAVA_TOOL_OPTIONS": " ".join([own.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
+    }
+
+
+def _next_proxy(scheme: str, address: Address) -> SplitResult | None:
+    """The operator's own, by the worker's variables."""
+    from requests.utils import get_environ_proxies, select_proxy  # slow to import
+
+    url = f"{scheme}://{address}"
+    proxy = select_proxy(url, get_environ_proxies(url))
+    return urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+
+
+async def _through(proxy: SplitResult, address: Address | None) -> Streams:
+    """A tunnel to the address, or with none a connection to the proxy itself."""
+    from python_socks import ProxyType
+    from python_socks.async_.asyncio.v2 import Proxy as Client
+
+    tls = ssl.create_default_context() if proxy.scheme == "https" else None
+    kind = {"socks4": ProxyType.SOCKS4, "socks5": ProxyType.SOCKS5}.get(proxy.scheme[:6])
+    host, port = proxy.hostname or "", proxy.port or (1080 if kind else 443 if tls else 80)
+    if address is None:
+        return await asyncio.open_connection(host, port, ssl=tls, limit=CHUNK)
+    user, password = unquote(proxy.username or ""), unquote(proxy.password or "")
+    client = Client(kind or ProxyType.HTTP, host, port, user, password, rdns=True, proxy_ssl=tls)
+    stream = await client.connect(*address)
+    return stream.reader, stream.writer
+
+
+def _authorization(proxy: SplitResult) -> list[str]:
+    credentials = unquote(f"{proxy.username}:{proxy.password or ''}").encode()
+    return [f"Proxy-Authorization: Basic {base64.b64encode(credentials).decode()}"] * bool(
+        proxy.username
+    )
+
+
+async def _read_hello(hello: bytes, reader: asyncio.StreamReader) -> tuple[bytes, list[str | None]]:
+    """A TLS client's first message, and the server that it names. That list is empty for no TLS."""
+    names: list[str | None] = []
+    context, incoming = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO()
+    context.sni_callback = lambda _, name, __: names.append(name)
+    tls = context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
+    incoming.write(hello)
+    while not names and len(hello) < CHUNK and (more := await reader.read(CHUNK)):
+        hello += more
+        incoming.write(more)
+        try:
+            tls.do_handshake()
+        except ssl.SSLWantReadError:
+            continue
+        except ssl.SSLError:  # as it must, with no certificate
+            break
+    return hello, names
+
+
+async def _read_head(reader: asyncio.StreamReader) -> list[str]:
+    head = await reader.readuntil(b"\r\n\r\n")
+    return [line.decode("latin-1") for line in head.splitlines() if line]
+
+
+def _head(lines: list[str]) -> bytes:
+    return "\r\n".join([*lines, "", ""]).encode("latin-1")
+
+
+def _closing(headers: list[str]) -> list[str]:
+    return [*(h for h in headers if not h.lower().startswith(OWN_HEADERS)), "Connection: close"]
+
+
+def _reply(status: str, text: str) -> bytes:
+    return (
+        _head([f"HTTP/1.1 {status}", *_closing([f"Content-Length: {len(text)}"])]) + text.encode()
+    )
+
+
+async def _relay(client: Streams, server: Streams, closing: bool = False) -> None:
+    """Until the server has finished. With `closing`, its reply says that no other will follow."""
+    upwards = asyncio.create_task(_copy(client[0], server[1]))
+    try:
+        while closing:
+            status, *headers = await _read_head(server[0])
+            closing = status.partition(" ")[2].startswith("1")  # which the real reply follows
+            client[1].write(_head([status, *(headers if closing else _closing(headers))]))
+        await _copy(server[0], client[1])
+    finally:
+        upwards.cancel()
+        server[1].transport.abort()
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError):
+        while chunk := await reader.read(CHUNK):
+            writer.write(chunk)
+            await writer.drain()
+    writer.close()

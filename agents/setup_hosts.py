@@ -1,0 +1,185 @@
+"""The hosts that `setup` is known to need, which are all that it may reach with an agent's code.
+
+They are learned by installing a commit that a person has accepted, where any host may be reached.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from agents.recipe import Recipe, SetupFailed
+from agents.sandbox import Sandbox
+from agents.sandbox.addresses import Address
+from agents.sandbox.proxy import NOT_KNOWN, Proxy
+from gitops.files import breakable_lock, remove_tree, turn_at
+from gitops.stored import Schema
+from gitops.workspace import Workspace
+from gitops.worktree import Worktree
+
+T = TypeVar("T")
+
+PIP = "pip download --no-deps --retries 0 six"
+NEW_PACKAGE = "echo {} > package.json &&"
+# For each package manager: a file that marks its projects, and how it fetches one small package.
+FIRST_DEPENDENCY = {
+    "uv": ("uv.lock", "uv pip install --no-deps --target . six"),
+    "poetry": ("poetry.lock", "poetry init -n --name empty && poetry add --lock six"),
+    "pip": ("pyproject.toml", f"python3 -m {PIP} || (python3 -m venv . && bin/{PIP})"),
+    "pnpm": ("pnpm-lock.yaml", f"{NEW_PACKAGE} pnpm add --ignore-scripts is-number"),
+    "yarn": ("yarn.lock", f"{NEW_PACKAGE} touch yarn.lock && yarn add is-number"),
+    "npm": ("package.json", "npm pack --fetch-retries=0 is-number"),
+    "go": ("go.mod", "go mod init empty && go get golang.org/x/sync@v0.1.0"),
+    "cargo": ("Cargo.toml", "cargo init --name empty && cargo add itoa && cargo fetch"),
+}
+MANAGER_SETTINGS = (".npmrc", ".yarnrc", "uv.toml", ".cargo/config.toml")
+FETCH_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Record:
+    commit: str = ""
+    reached: list[str] = field(default_factory=list)
+    """By the install of that commit."""
+    registries: list[str] = field(default_factory=list)
+    """From which a first dependency would come."""
+    refreshed_for: list[str] = field(default_factory=list)
+    """The accepted commits at the last refresh."""
+    refused: list[str] = field(default_factory=list)
+    """What those did not need either, so that another refresh would be of no use."""
+
+
+RECORD = Schema("record of the hosts that setup needs", Record)
+
+
+@dataclass
+class SetupHosts:
+    workspace: Workspace
+    recipe: Recipe
+    interrupt: Callable[[], None]
+    install: Callable[[str, Proxy, Callable[[], None]], object]
+    """Installs a commit in a fresh checkout, with a fresh home. It takes an `interrupt` too."""
+
+    def __post_init__(self) -> None:
+        name = hashlib.sha256(self.recipe.setup.encode()).hexdigest()[:16]
+        self._file = self.workspace.root / ".setup-hosts" / f"{name}.json"
+
+    @property
+    def allowed(self) -> list[str]:
+        record = self._record
+        return sorted({*record.reached, *record.registries, *self.recipe.sandbox.hosts})
+
+    def run(
+        self, attempt: Callable[[Proxy | None], T], base: str, is_fresh_base: bool = False
+    ) -> T:
+        """Call `attempt` with a proxy for its install, and again if that knew too few hosts.
+
+        `is_fresh_base` says that it installs `base` itself, in a fresh checkout with a fresh home.
+        """
+        if not (self.recipe.setup and self.recipe.sandbox.is_offline):
+            return attempt(None)
+        if is_fresh_base and self.recipe.accepted(self.workspace, base)[0] == base:
+            return self._learn(base, attempt)
+        self.learn_once(base)
+        proxy = self._proxy(self.allowed)
+        try:
+            result = attempt(proxy)
+        except SetupFailed:
+            if not self._refresh_helps(proxy, base):
+                raise
+        else:
+            if not self._refresh_helps(proxy, base):
+                return result
+        return attempt(self._proxy(self.allowed))
+
+    def learn_once(self, base: str) -> None:
+        if not self._file.exists():
+            with turn_at(self._file.with_suffix(".turn"), self.interrupt) as interrupt:
+                if not self._file.exists():
+                    self._learn_from(self.recipe.accepted(self.workspace, base)[0], interrupt)
+
+    def learn_registries(self, base: str) -> None:
+        with turn_at(self._file.with_suffix(".turn"), self.interrupt) as interrupt:
+            self._learn_registries(self.recipe.accepted(self.workspace, base)[0], interrupt)
+
+    def _refresh_helps(self, proxy: Proxy, base: str) -> bool:
+        """Learn again, since hosts change. Returns whether one that was refused is allowed now."""
+        refused = {host for host, reason in proxy.refused.items() if reason == NOT_KNOWN}
+        if not refused:
+            return False
+        with turn_at(self._file.with_suffix(".turn"), self.interrupt) as interrupt:
+            commits, record = self.recipe.accepted(self.workspace, base), self._record
+            in_vain = record.refused if record.refreshed_for == commits else []
+            if self._unknown(refused - set(in_vain)):
+                self._learn_registries(commits[0], interrupt)
+            if self._unknown(refused - set(in_vain)):
+                worked = [self._learn_from(c, interrupt, adds=c != commits[0]) for c in commits]
+                if all(worked):
+                    still = sorted({*in_vain, *self._unknown(refused)})
+                    self._store(refreshed_for=commits, refused=still)
+        return self._unknown(refused) != refused
+
+    def _unknown(self, hosts: Iterable[str]) -> set[str]:
+        allowed = self.allowed
+        return {host for host in hosts if not Address.parse(host).is_among(allowed)}
+
+    def _learn_from(self, commit: str, interrupt: Callable[[], None], adds: bool = False) -> bool:
+        """Returns whether the install worked. If not, a task may be meant to fix it."""
+        try:
+            self._learn(commit, lambda proxy: self.install(commit, proxy, interrupt), adds)
+        except SetupFailed:
+            return False
+        return True
+
+    def _learn(self, commit: str, attempt: Callable[[Proxy], T], adds: bool = False) -> T:
+        proxy = self._proxy(None)
+        try:
+            result = attempt(proxy)
+        except SetupFailed:
+            self._store(reached=sorted({*self._record.reached, *proxy.reached}))
+            raise
+        # A host that a later commit does without is forgotten.
+        earlier = self._record.reached if adds or self._record.commit == commit else []
+        self._store(commit=commit, reached=sorted({*earlier, *proxy.reached}))
+        return result
+
+    def _learn_registries(self, commit: str, interrupt: Callable[[], None]) -> None:
+        """Fetch one small package in an empty folder, with the project's package managers."""
+        files, empty = (
+            self.workspace.blobs(commit),
+            Worktree(self.workspace, "empty", ".setup-hosts"),
+        )
+        settings = {
+            name: self.workspace.git("cat-file", "blob", files[name]).stdout
+            for name in files.keys() & MANAGER_SETTINGS
+        } | {n: data for n, data in self.recipe.copied_files().items() if n in MANAGER_SETTINGS}
+        proxy = self._proxy(None)
+        for manager in _managers(self.recipe.setup, files):
+            remove_tree(empty.path, empty.home)
+            for folder in (empty.path / ".cargo", empty.home):
+                folder.mkdir(parents=True)
+            for name, content in settings.items():
+                (empty.path / name).write_bytes(content)
+            sandbox = Sandbox(empty, self.recipe.sandbox, interrupt)
+            sandbox.install(FIRST_DEPENDENCY[manager][1], FETCH_SECONDS, proxy)
+        remove_tree(empty.path, empty.home)
+        self._store(registries=sorted(proxy.reached))
+
+    def _proxy(self, allowed: list[str] | None) -> Proxy:
+        return Proxy(allowed, self.recipe.is_own_service)
+
+    @property
+    def _record(self) -> Record:
+        return RECORD.from_file(self._file) if self._file.exists() else Record()
+
+    def _store(self, **changes: str | list[str]) -> None:
+        with breakable_lock(self._file.with_suffix(".lock"), patience=10):
+            RECORD.to_file(replace(self._record, **changes), self._file)  # type: ignore[arg-type]
+
+
+def _managers(setup: str, files: Collection[str]) -> list[str]:
+    """Those that `setup` names. Where it only calls a script, those that the files suggest."""
+    words = set(re.findall(r"[a-z]+", setup))
+    named = [manager for manager in FIRST_DEPENDENCY if manager in words]
+    return named or [manager for manager, (mark, _) in FIRST_DEPENDENCY.items() if mark in files]

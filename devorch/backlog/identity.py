@@ -1,0 +1,152 @@
+"""A project is one repository, known by its common git directory or its URL, and not by a name."""
+
+import re
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from django.conf import settings
+from slugify import slugify
+
+from devorch.backlog.keys import first_free
+from devorch.backlog.repository import Repository, token_for
+from devorch.errors import Refused
+from devorch.models import Hold, Project
+from devorch.models.project import ForgeSettings
+from gitops.errors import GitError
+from gitops.files import remove_tree
+from gitops.remote import Remote
+from gitops.runner import Git
+
+# In the workspace of a name that no project has yet: the repository that it was made for.
+RESERVATION = "reserved-for"
+URL = re.compile(r"(?:[\w+]+://)?(?:[^/@]*@)?(?P<host>[^/:]+)[:/]+(?P<path>.*?)(?:\.git)?/*")
+
+
+def identity_of(location: str) -> str:
+    """One text for all of a repository's worktrees or URLs. It is empty if the folder is gone."""
+    if url := not location.startswith("/") and URL.fullmatch(location):
+        return f"{url['host']}/{url['path']}".lower()
+    local = Remote(location, Git()).local
+    if local and Path(location).exists():
+        with suppress(GitError):
+            common = local("rev-parse", "--path-format=absolute", "--git-common-dir").text
+            return str(Path(common).resolve())
+    return ""
+
+
+def is_at(project: Project, *locations: str) -> bool:
+    """Whether one of these is the project's repository, or the checkout that it was loaded from."""
+    own = {project.repo, project.checkout} - {""}
+    return bool(
+        own & set(locations)
+        or set(map(identity_of, own)) & (set(map(identity_of, locations)) - {""})
+    )
+
+
+def projects_at(location: str) -> list[Project]:
+    identity = identity_of(location)
+    return [
+        project
+        for project in Project.objects.filter(evaluations=None).order_by("slug")
+        if identity in map(identity_of, {project.repo, project.checkout} - {""})
+    ]
+
+
+def is_gone(project: Project) -> bool:
+    if project.repo.startswith("/"):
+        return not identity_of(project.repo)
+    return project.holds.filter(cause=Hold.Cause.REPOSITORY).exists()
+
+
+def name_is_taken(project: Project, file: Path) -> Refused:
+    return Refused(
+        f"The project {project} is the repository {project.repo}, and {file} is for another. Give "
+        f"this one its own name there, such as `project: {free_name(project.slug)}`. If {project} "
+        "has really moved here, confirm that with: devorch load --moved"
+    )
+
+
+def place_of(
+    project: Project, repository: Repository, file: Path, forge: ForgeSettings | None
+) -> Repository:
+    """Where a stored project is, once `file` is loaded. Refuses another project's repository."""
+    is_same_file = str(file.absolute().parent) == project.source_dir
+    if not is_at(project, repository.location, repository.checkout):
+        if (is_same_file or is_gone(project)) and _shares_a_commit(project, repository, forge):
+            return repository
+        raise name_is_taken(project, file)
+    is_other_worktree = identity_of(repository.location) == identity_of(project.repo)
+    if is_other_worktree and not is_same_file and Path(project.checkout or "/").exists():
+        return replace(repository, location=project.repo, checkout=project.checkout)
+    return repository
+
+
+def _shares_a_commit(project: Project, repository: Repository, forge: ForgeSettings | None) -> bool:
+    known = {project.known_commit}
+    for place in (project.repo, str(project.workspace_root / "repo.git")):
+        known |= _local_commits(place)
+    if known & {*repository.branches.heads.values(), *_local_commits(repository.location)}:
+        return True
+    if repository.location.startswith("/"):
+        return False
+    with tempfile.TemporaryDirectory(dir=settings.HOME) as copy, suppress(GitError):
+        Git()("init", "--quiet", "--bare", "--template=", copy)
+        token = token_for(repository.location, forge) if forge else None
+        git = token.equip(Git(Path(copy))) if token else Git(Path(copy))
+        Remote(repository.location, git).fetch("+refs/heads/*:refs/heads/*")
+        return bool(known & _local_commits(copy))
+    return False
+
+
+def _local_commits(location: str) -> set[str]:
+    local = Remote(location, Git()).local
+    return (
+        set(local("rev-list", "--all").text.split()) if local and identity_of(location) else set()
+    )
+
+
+def free_name(stem: str) -> str:
+    reserved = (file.parent.name for file in settings.HOME.glob(f"workspaces/*/{RESERVATION}"))
+    in_use = (name for name in reserved if identity_of(_reserved_for(name)))
+    return first_free(stem, {*Project.objects.values_list("slug", flat=True), *in_use})
+
+
+def name_for(checkout: Path) -> str:
+    """The name that this repository's project has, or else a free one after its folder."""
+    if projects := projects_at(str(checkout)):
+        return projects[0].slug
+    for file in settings.HOME.glob(f"workspaces/*/{RESERVATION}"):
+        if identity_of(file.read_text()) == identity_of(str(checkout)):
+            return file.parent.name
+    return free_name(slugify(checkout.name, max_length=60) or "project")
+
+
+def reserve(name: str, location: str) -> bool:
+    """Keep the workspace of a name for one repository. Returns False if it is another's."""
+    if stored := Project.objects.filter(slug=name).first():
+        return is_at(stored, location)
+    file = _reservation(name)
+    if file.exists() and not identity_of(file.read_text()):
+        remove_tree(file.parent)
+    if not file.parent.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(location)
+    return not file.exists() or identity_of(file.read_text()) == identity_of(location)
+
+
+def take_workspace(project: Project) -> None:
+    """For a new project, whose agents must not read what was tried under its name for another."""
+    if (location := _reserved_for(project.slug)) and not is_at(project, location):
+        remove_tree(project.workspace_root)
+    _reservation(project.slug).unlink(missing_ok=True)
+
+
+def _reservation(name: str) -> Path:
+    return Project(slug=name).workspace_root / RESERVATION
+
+
+def _reserved_for(name: str) -> str:
+    file = _reservation(name)
+    return file.read_text() if file.exists() else ""
