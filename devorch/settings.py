@@ -38,7 +38,8 @@ if "sqlite" in database["ENGINE"]:
     database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",  # a reader that turns writer would fail without waiting
         "timeout": 60,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+        # With less than FULL, a power cut could lose a reservation whose call was made.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
 else:
     # A few connections serve hundreds of agents, since none holds one while it waits.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gitops.checkout_update import update_checkout
 from gitops.errors import BranchMoved, GitError, PushRejected
-from gitops.runner import NO_CODE_RUNS, Git
+from gitops.runner import NO_CODE_RUNS, WRITTEN_THROUGH, Git
 
 UPSTREAM_REFS = "refs/devorch/upstream"
 
@@ -212,6 +212,8 @@ class Remote:
         if self.checkout:
             # A checkout's hooks can be tracked files, which an agent may have written.
             receiver_settings += NO_CODE_RUNS
+        if self.local:
+            receiver_settings += WRITTEN_THROUGH
         if receiver_settings:
             settings = " ".join(f"-c {shlex.quote(s)}" for s in receiver_settings)
             options.append(f"--receive-pack=git {settings} receive-pack")

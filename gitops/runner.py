@@ -36,8 +36,11 @@ MISLEADING = (
 USER_CONFIG = ("GIT_CONFIG",)  # settings can be exported, as well as kept in files
 SECRET = ("ANTHROPIC_", "OPENAI_", "DEVORCH_")  # kept from the user's credential helpers and hooks
 NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
+# The database must not name a commit that a power cut has lost.
+WRITTEN_THROUGH = ("core.fsync=committed", "core.fsyncMethod=batch")
 SETTINGS = (
     *NO_CODE_RUNS,
+    *WRITTEN_THROUGH,
     "core.quotePath=false",
     "submodule.recurse=false",
     "gc.auto=0",

@@ -5,6 +5,7 @@ give it a default. To rename a field or change its meaning, add an upgrade to th
 """
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
@@ -53,7 +54,10 @@ class Schema(Generic[T]):
     def to_file(self, value: T, file: Path) -> None:
         """Replaces the file in one step, so that a crash cannot leave half of it."""
         draft = file.with_suffix(".new")
-        draft.write_text(self.to_text(value))
+        with draft.open("w") as stream:
+            stream.write(self.to_text(value))
+            stream.flush()
+            os.fsync(stream)
         draft.replace(file)
 
     def from_data(self, stored: object) -> T:
