@@ -26,23 +26,10 @@ from agents.tools import Registry
 from agents.tools.standard import command_problem
 
 LENT_TOOLS = ("run_setup", "report_done", "report_blocked")
-CONVERSATION = {
-    "system",
-    "instructions",
-    "messages",
-    "input",
-}  # the fields of a request that hold it
-FORMAT = {
-    "type",
-    "role",
-    "name",
-    "id",
-    "call_id",
-    "tool_use_id",
-    "tool_call_id",
-    "media_type",
-    "ttl",
-}
+# Fields of a request: those that hold the conversation, and those in it that the API interprets.
+CONVERSATION = {"system", "instructions", "messages", "input"}
+IDS = {"id", "call_id", "tool_use_id", "tool_call_id"}
+FORMAT = {"type", "role", "name", "media_type", "ttl", *IDS}
 MODELS_OWN = ("assistant", "reasoning", "function_call", "custom_tool_call")  # roles and types
 
 

@@ -142,8 +142,9 @@ class Sandbox:
             watch = self._watch(shell.pid, writable)
             shell.send(f"{prelude}\n{open_ports}", "", command)
             ran = shell.finish(seconds, self.interrupt, watch.excess, self._on_output)
-        self._on_output(way_out.report.encode())
-        output = "\n".join(filter(None, [ran.output.rstrip("\n"), way_out.report]))
+        report = way_out.report(ran.output if ran.status != 0 else "")
+        self._on_output(report.encode())
+        output = "\n".join(filter(None, [ran.output.rstrip("\n"), report]))
         return self._explained(replace(ran, output=output), watch)
 
     def attach(

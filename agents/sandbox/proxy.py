@@ -40,6 +40,15 @@ NOT_KNOWN = "`setup` is not known to need it"
 OWN_SERVICE = "it is one of devorch's own services"
 NOT_HTTP = "only HTTP and HTTPS get through"
 REMEDY = "If the project needs it, a person can add it to `sandbox.hosts` in devorch.yaml."
+NO_NETWORK = re.compile(
+    "EAI_AGAIN|ENOTFOUND|ENETUNREACH|UnknownHostException|name resolution|not resolve host"
+    "|network is unreachable",
+    re.IGNORECASE,
+)
+IGNORED = (
+    "[A program seems to have ignored HTTPS_PROXY, which is `setup`'s only way out. If it cannot "
+    "use a proxy, as with SSH, a person can set `sandbox: {network: true}` in devorch.yaml.]"
+)
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -65,9 +74,8 @@ class Proxy:
         """The reason, by address."""
         self._unreachable: dict[str, str] = {}
 
-    @property
-    def report(self) -> str:
-        """Lines to follow the command's output."""
+    def report(self, failure: str) -> str:
+        """Lines to follow the command's output. `failure` is that output, if the command failed."""
         lines = [
             f"[devorch refused {address}: {reason}.{f' {REMEDY}' * (reason == NOT_KNOWN)}]"
             for address, reason in self.refused.items()
@@ -75,6 +83,7 @@ class Proxy:
         lines += [
             f"[{address} could not be reached: {e}]" for address, e in self._unreachable.items()
         ]
+        lines += [IGNORED] if NO_NETWORK.search(failure) else []
         return "".join(f"{line}\n" for line in lines)
 
     @contextmanager

@@ -1,6 +1,5 @@
 """Trying everything that a run needs, without spending anything or loading the project."""
 
-import os
 import re
 import shutil
 from collections import defaultdict
@@ -243,7 +242,7 @@ class Doctor:
         by_folder = defaultdict(list)
         for path in sorted(own):
             by_folder[path.parent].append(path.name + "/" * path.is_dir())
-        lines = [os.path.join(folder, ", ".join(names)) for folder, names in by_folder.items()]  # noqa: PTH118
+        lines = [f"in {folder}: {', '.join(names)}" for folder, names in by_folder.items()]
         more = f", and these:\n{bullets(lines, len(lines))}" if lines else ""
         return f"agents can read the repository and the system's folders{more}"
 

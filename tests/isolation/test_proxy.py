@@ -92,6 +92,11 @@ def test_a_companys_proxy_and_certificate_work_and_its_password_stays_outside(
     assert "of-the-proxy" not in output
 
 
+def test_a_program_that_ignores_the_proxy_is_explained(bare):
+    ran = bare.sandbox().install("curl -sS --noproxy '*' https://index.example", 30, Proxy(None))
+    assert "ignored HTTPS_PROXY" in ran.output.splitlines()[-1]
+
+
 def test_a_host_that_is_down_is_named(bare):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -111,5 +111,5 @@ def test_doctor_lists_the_hosts_and_the_folders(devorch, repo, model, tmp_path):
         sandbox = {"hosts": ["*.example.com"], "read": [str(tmp_path / "sdk")]}
         repo.describe("shop", setup=f"curl -fs {host.url}", sandbox=sandbox)
         report = devorch("doctor").stdout
-    for listed in ("*.example.com", host.address, f"{tmp_path}/sdk/"):
+    for listed in ("*.example.com", host.address, f"in {tmp_path}: sdk/"):
         assert f"- {listed}\n" in report
