@@ -13,7 +13,8 @@ import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from agents.sandbox.addresses import Address
@@ -57,6 +58,21 @@ class _Refused(Exception):
     pass
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    """Looks each host up once. Resolvers drop part of a burst, and a retry takes five seconds."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lookups: dict[object, asyncio.Task[Any]] = {}
+
+    async def getaddrinfo(self, *address: Any, **options: Any) -> Any:
+        lookup = self._lookups.get(address)
+        if lookup is None or (lookup.done() and lookup.exception()):
+            lookup = self.create_task(super().getaddrinfo(*address, **options))
+            self._lookups[address] = lookup
+        return await asyncio.shield(lookup)
+
+
 class Proxy:
     """For one command. Afterwards it says what was reached and what was refused."""
 
@@ -67,7 +83,8 @@ class Proxy:
     ) -> None:
         """`allowed` are patterns of hosts. With None, any host is."""
         self._allowed = None if allowed is None else tuple(allowed)
-        self._is_own_service = own_services
+        self._is_own_service = cache(own_services)
+        self._next_proxy = cache(_next_proxy)
         self._connections = 0
         self.reached: set[str] = set()
         self.refused: dict[str, str] = {}
@@ -118,7 +135,8 @@ class Proxy:
             descriptors = socket.recv_fds(channel, 1, 1 + len(local))[1]
             listeners = [socket.socket(fileno=each) for each in descriptors]
             try:
-                asyncio.run(serve(listeners))
+                with asyncio.Runner(loop_factory=_Loop) as runner:
+                    runner.run(serve(listeners))
             finally:
                 for listener in listeners:
                     listener.close()
@@ -170,7 +188,7 @@ class Proxy:
             await self._check(named)
             self.reached |= {str(address), str(named)}
             server = await self._connect(
-                address, None if is_direct else _next_proxy("https", address)
+                address, None if is_direct else self._next_proxy("https", address)
             )
             server[1].write(hello)
             await _relay(client, server)
@@ -193,7 +211,7 @@ class Proxy:
         host = str(address).removesuffix(":80")
         path = re.sub(r"^\w+://[^/?]*/?", "/", target)
         headers = [f"Host: {host}", *_closing(headers)]
-        proxy = None if is_direct else _next_proxy("http", address)
+        proxy = None if is_direct else self._next_proxy("http", address)
         if is_plain_proxy := bool(proxy and proxy.scheme in ("http", "https")):
             assert proxy
             path, headers = f"http://{host}{path}", headers + _authorization(proxy)

@@ -92,6 +92,15 @@ def test_a_companys_proxy_and_certificate_work_and_its_password_stays_outside(
     assert "of-the-proxy" not in output
 
 
+def test_a_host_is_looked_up_once_for_all_connections(bare, monkeypatch):
+    lookups, look_up = [], socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *ask: lookups.append(ask) or look_up(*ask))
+    with Host() as host:
+        urls = f"localhost:{host.server_port} " * 3
+        ran = bare.sandbox().install(f"curl -s --parallel {urls}", 30, Proxy(None))
+    assert (ran.output.count("Hello."), [ask[0] for ask in lookups]) == (3, ["localhost"])
+
+
 def test_a_program_that_ignores_the_proxy_is_explained(bare):
     ran = bare.sandbox().install("curl -sS --noproxy '*' https://index.example", 30, Proxy(None))
     assert "ignored HTTPS_PROXY" in ran.output.splitlines()[-1]
