@@ -8,10 +8,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agents.sandbox import bubblewrap, proxy, toolchains, variables
+from agents.sandbox import bubblewrap, toolchains, variables
 from agents.sandbox.limits import Limits, Watch
 from agents.sandbox.process import KILLED, Attached, Completed, Shell
 from agents.sandbox.proxy import Proxy
+from agents.sandbox.proxy_ports import proxy_variables
 from gitops.worktree import Worktree
 
 __all__ = ["SERVICES_FAILED", "Completed", "Limits", "Sandbox", "SandboxOptions"]
@@ -134,13 +135,13 @@ class Sandbox:
         if way_out is None:
             return self.run(command, seconds, env=env, writable=writable)
         self.interrupt()
-        prelude = self._prelude(env | proxy.variables(env))
+        prelude = self._prelude(env | proxy_variables(env))
         with (
-            way_out.serving(f"{command}\n{prelude}") as (channel, open_ports),
-            closing(self._start(writable, channel)) as shell,
+            way_out.serving(f"{command}\n{prelude}") as ports,
+            closing(self._start(writable, ports.descriptor)) as shell,
         ):
             watch = self._watch(shell.pid, writable)
-            shell.send(f"{prelude}\n{open_ports}", "", command)
+            shell.send(f"{prelude}\n{ports.script}", "", command)
             ran = shell.finish(seconds, self.interrupt, watch.excess, self._on_output)
         report = way_out.report(ran.output if ran.status != 0 else "")
         self._on_output(report.encode())

@@ -51,7 +51,7 @@ def host_pattern(text: str) -> str:
     if text in ("*", "*.*"):
         raise ValueError("to let `setup` reach every host, use `sandbox: {network: true}`")
     if re.search(r"[\s,;]", text):
-        raise ValueError(f"{text[:80]!r} is more than one host. Put them in a list: [a, b]")
+        raise ValueError(f"{text[:80]!r} is more than one host. Make each an entry of its own")
     scheme, separator, rest = text.rpartition("://")
     wildcard = "*." if rest.startswith(("*.", ".")) else ""
     try:

@@ -1,41 +1,28 @@
-"""The way out of the sandbox for an install: an HTTP proxy that lets only some hosts through.
-
-The sandbox keeps its private network. Before the command starts, a helper in there opens the
-proxy's port and hands the listening socket out, so that the worker serves it directly.
-"""
+"""The way out of the sandbox for an install: an HTTP proxy that lets only some hosts through."""
 
 import asyncio
 import base64
 import re
-import shlex
 import socket
 import ssl
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from agents.sandbox.addresses import Address
-from agents.sandbox.toolchains import PYTHON
+from agents.sandbox.proxy_ports import Ports
 
-PORT = 61080  # above the ports that Linux hands out, and away from those that programs choose
 MOST_CONNECTIONS, MOST_REFUSALS = 200, 50
 CONNECT_SECONDS = 30
 CHUNK = 256 * 1024
+ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 TLS_HANDSHAKE = b"\x16"
 REQUEST_LINE = re.compile(r"([A-Z]+) (\S+) (HTTP/1\.[01])")
 OWN_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-connection:", "proxy-authorization:")
-# Go uses no proxy for this machine's own addresses, so such an index needs its port inside too.
-LOCAL_URL = re.compile(r"https?://(?:[^/\s]*@)?(localhost|127\.0\.0\.1):(\d+)")
-GO_INDEXES = re.compile(r"\bGOPROXY=\S+")
-HELPER = """\
-import socket, sys
-channel, *ports = map(int, sys.argv[1:])
-listeners = [socket.create_server(("127.0.0.1", port), backlog=256) for port in ports]
-socket.send_fds(socket.socket(fileno=channel), [b"."], [each.fileno() for each in listeners])
-"""
 
 NOT_KNOWN = "`setup` is not known to need it"
 OWN_SERVICE = "it is one of devorch's own services"
@@ -104,42 +91,30 @@ class Proxy:
         return "".join(f"{line}\n" for line in lines)
 
     @contextmanager
-    def serving(self, settings: str) -> Iterator[tuple[int, str]]:
-        """Yields a descriptor for the sandbox's shell to inherit, and the script for it to run.
-
-        `settings` is the command and its variables, which may name an index.
-        """
-        named = LOCAL_URL.findall(" ".join(GO_INDEXES.findall(settings)))
-        local = {int(port): Address(host, int(port)) for host, port in named}
-        local = {port: address for port, address in local.items() if 1023 < port < PORT}
-        ours, theirs = socket.socketpair()
-        server = threading.Thread(target=self._run, args=(ours, local), daemon=True)
+    def serving(self, settings: str) -> Iterator[Ports]:
+        """`settings` is the command and its variables."""
+        self._ports = Ports(settings)
+        is_over: Future[None] = Future()
+        server = threading.Thread(target=self._run, args=(is_over,), daemon=True)
         server.start()
-        helper = [str(PYTHON), "-ISc", HELPER, *map(str, [theirs.fileno(), PORT, *local])]
         try:
-            yield theirs.fileno(), f"{shlex.join(helper)} || exit; exec {theirs.fileno()}>&-"
+            yield self._ports
         finally:
-            with theirs, suppress(OSError):
-                theirs.shutdown(socket.SHUT_RDWR)
+            self._ports.hang_up()
+            is_over.set_result(None)
             server.join(1)  # it may still wait for the DNS
 
-    def _run(self, channel: socket.socket, local: Mapping[int, Address]) -> None:
-        async def serve(listeners: list[socket.socket]) -> None:
+    def _run(self, is_over: Future[None]) -> None:
+        async def serve() -> None:
             for listener in listeners:
-                answer = partial(self._answer, local.get(listener.getsockname()[1]))
+                answer = partial(self._answer, ports.indexes.get(listener.getsockname()[1]))
                 await asyncio.start_server(answer, sock=listener, limit=CHUNK, backlog=256)
-            channel.setblocking(False)
-            await asyncio.get_running_loop().sock_recv(channel, 1)  # until the command is over
+            await asyncio.wrap_future(is_over)
 
-        with channel:
-            descriptors = socket.recv_fds(channel, 1, 1 + len(local))[1]
-            listeners = [socket.socket(fileno=each) for each in descriptors]
-            try:
-                with asyncio.Runner(loop_factory=_Loop) as runner:
-                    runner.run(serve(listeners))
-            finally:
-                for listener in listeners:
-                    listener.close()
+        with closing(self._ports) as ports, ExitStack() as stack:
+            listeners = [stack.enter_context(each) for each in ports.listeners()]
+            with asyncio.Runner(loop_factory=_Loop) as runner:
+                runner.run(serve())
 
     async def _answer(
         self, local: Address | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
@@ -167,12 +142,36 @@ class Proxy:
         if not (request := REQUEST_LINE.fullmatch(line)):
             raise ValueError(line)
         address = Address.parse(request[2])
+        if inside := await self._ports.connect_inside(address):
+            await self._send_back(client, address, request, headers, inside)
+            return
         await self._check(address)
         if request[1] == "CONNECT":
-            writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            writer.write(ESTABLISHED)
             await self._tunnel(client, address)
         else:
             await self._forward(client, address, request, headers)
+
+    async def _send_back(
+        self,
+        client: Streams,
+        address: Address,
+        request: re.Match[str],
+        headers: list[str],
+        inside: socket.socket,
+    ) -> None:
+        """To the command's own server, for which it may have asked before that was up."""
+        self.reached.discard(str(address))
+        for failures in (self.refused, self._unreachable):
+            failures.pop(str(address), None)
+        server = await asyncio.open_connection(sock=inside, limit=CHUNK)
+        method, target, version = request.groups()
+        if method == "CONNECT":
+            client[1].write(ESTABLISHED)
+        else:
+            line = f"{method} {_path(target)} {version}"
+            server[1].write(_head([line, f"Host: {address}", *_closing(headers)]))
+        await _relay(client, server, is_last=method != "CONNECT")
 
     async def _tunnel(self, client: Streams, address: Address, is_direct: bool = False) -> None:
         """Carry TLS or HTTP, and nothing else, such as a database's own protocol."""
@@ -209,7 +208,7 @@ class Proxy:
         """Pass on one plain request. The next one needs a new connection, and is checked anew."""
         method, target, version = request.groups()
         host = str(address).removesuffix(":80")
-        path = re.sub(r"^\w+://[^/?]*/?", "/", target)
+        path = _path(target)
         headers = [f"Host: {host}", *_closing(headers)]
         proxy = None if is_direct else self._next_proxy("http", address)
         if is_plain_proxy := bool(proxy and proxy.scheme in ("http", "https")):
@@ -218,7 +217,7 @@ class Proxy:
         self.reached.add(str(address))
         server = await self._connect(address, proxy, is_plain_proxy)
         server[1].write(_head([f"{method} {path} {version}", *headers]))
-        await _relay(client, server, closing=True)
+        await _relay(client, server, is_last=True)
 
     async def _check(self, address: Address) -> None:
         # The name comes first, since even a lookup would carry data out.
@@ -249,21 +248,6 @@ class Proxy:
             raise OSError from error
         self._unreachable.pop(str(address), None)
         return streams
-
-
-def variables(own: Mapping[str, str]) -> dict[str, str]:
-    """What points each package manager at the proxy. `own` are the command's other variables."""
-    url = f"http://127.0.0.1:{PORT}"
-    usual = ("http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy")
-    tools = ("PIP_PROXY", "CARGO_HTTP_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
-    java = [f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={PORT}" for s in ("http", "https")]
-    java += ["-Dhttp.nonProxyHosts=", "-Daether.connector.http.useSystemProperties=true"]
-    return dict.fromkeys([*usual, *map(str.upper, usual), *tools], url) | {
-        "NO_PROXY": "",
-        "no_proxy": "",
-        "NODE_USE_ENV_PROXY": "1",
-        "JAVA_TOOL_OPTIONS": " ".join([own.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
-    }
 
 
 def _next_proxy(scheme: str, address: Address) -> SplitResult | None:
@@ -322,6 +306,10 @@ async def _read_head(reader: asyncio.StreamReader) -> list[str]:
     return [line.decode("latin-1") for line in head.splitlines() if line]
 
 
+def _path(url: str) -> str:
+    return re.sub(r"^\w+://[^/?]*/?", "/", url)
+
+
 def _head(lines: list[str]) -> bytes:
     return "\r\n".join([*lines, "", ""]).encode("latin-1")
 
@@ -336,14 +324,16 @@ def _reply(status: str, text: str) -> bytes:
     )
 
 
-async def _relay(client: Streams, server: Streams, closing: bool = False) -> None:
-    """Until the server has finished. With `closing`, its reply says that no other will follow."""
+async def _relay(client: Streams, server: Streams, is_last: bool = False) -> None:
+    """Until the server has finished. With `is_last`, its reply says that no other will follow."""
     upwards = asyncio.create_task(_copy(client[0], server[1]))
     try:
-        while closing:
+        while is_last:
             status, *headers = await _read_head(server[0])
-            closing = status.partition(" ")[2].startswith("1")  # which the real reply follows
-            client[1].write(_head([status, *(headers if closing else _closing(headers))]))
+            is_interim = status.partition(" ")[2].startswith("1")  # which the real reply follows
+            client[1].write(_head([status, *(headers if is_interim else _closing(headers))]))
+            if not is_interim:
+                break
         await _copy(server[0], client[1])
     finally:
         upwards.cancel()

@@ -124,7 +124,8 @@ def test_a_data_directory_that_was_made_beforehand_becomes_private(devorch, tmp_
 
 def test_the_password_of_an_index_reaches_setup_and_nothing_else(devorch, repo, model):
     devorch.env["PIP_INDEX_URL"] = "https://me:made-up-password@index.example/simple"
-    devorch("init")
+    devorch("init", CARGO_REGISTRY_TOKEN="made-up", POETRY_PYPI_TOKEN_PYPI="made-up")
+    assert "TOKEN" not in (repo.path / "devorch.yaml").read_text()
     file, setup = repo.path / "devorch.yaml", 'echo "$PIP_INDEX_URL" | tee ~/index; test ! -e bad'
     commands = file.read_text().replace("test: ''", "test: 'true'")
     file.write_text(commands.replace("setup: ''", f"setup: '{setup}'"))

@@ -5,7 +5,8 @@ import socket
 import pytest
 
 from agents.sandbox.addresses import Address, host_pattern
-from agents.sandbox.proxy import NOT_HTTP, NOT_KNOWN, OWN_SERVICE, PORT, Proxy
+from agents.sandbox.proxy import NOT_HTTP, NOT_KNOWN, OWN_SERVICE, Proxy
+from agents.sandbox.proxy_ports import PORT
 from devorch.runtime.own_services import is_own_service, serving_pages
 from tests.support.hosts import CompanyProxy, Host
 from tests.support.servers import require
@@ -80,11 +81,11 @@ def test_a_companys_proxy_and_certificate_work_and_its_password_stays_outside(
     bare, secure, monkeypatch
 ):
     with CompanyProxy() as company, Host() as near:
-        for name in ("http_proxy", "HTTPS_PROXY"):
+        for name in ("http_proxy", "HTTPS_PROXY", "TOOL_HTTP_PROXY"):
             monkeypatch.setenv(name, company.url)
         monkeypatch.setenv("NO_PROXY", "127.0.0.0/8")
         index = f"index.example:{secure.server_port}"
-        sandbox = bare.sandbox(env=("HTTPS_PROXY", "http_proxy"))
+        sandbox = bare.sandbox(env=("HTTPS_PROXY", "http_proxy", "TOOL_HTTP_PROXY"))
         command = f"curl -sS https://{index} http://index.example/a {near.url}; env"
         output = sandbox.install(command, 30, Proxy(None)).output + sandbox.run("env", 30).output
     assert output.startswith("Hello.\nFrom the proxy.\nHello.\n")
@@ -99,6 +100,16 @@ def test_a_host_is_looked_up_once_for_all_connections(bare, monkeypatch):
         urls = f"localhost:{host.server_port} " * 3
         ran = bare.sandbox().install(f"curl -s --parallel {urls}", 30, Proxy(None))
     assert (ran.output.count("Hello."), [ask[0] for ask in lookups]) == (3, ["localhost"])
+
+
+def test_a_server_that_the_command_starts_is_reached_and_is_no_refusal(bare):
+    with Host() as outside:
+        url, proxy = f"{outside.url}/README.md", Proxy([])
+        serve = f"python3 -m http.server -b 127.0.0.1 {outside.server_port} >/dev/null 2>&1"
+        command = f"curl -fs {url}; {serve} & until curl -fs {url}; do :; done; curl -fsp {url}"
+        ran = bare.sandbox().install(command, 30, proxy)
+    readme = (bare.worktree.path / "README.md").read_text()
+    assert (ran.output.split(), proxy.refused, outside.asked) == (readme.split() * 2, {}, [])
 
 
 def test_a_program_that_ignores_the_proxy_is_explained(bare):

@@ -39,7 +39,7 @@ def test_an_agents_install_hook_reaches_nothing_new_until_a_person_has_merged_it
     shop.run("a", **SETUP)
     assert (other.asked, bool(index.asked)) == ([], True)
     for told in (model.results("a")[1], shop.pull("a").body):
-        assert (other.address in told, "`sandbox.hosts`" in told) == (True, True)
+        assert (other.address in told, "sandbox.hosts" in told) == (True, True)
     assert finding_of(shop, "a").verdict == "attention"
 
     shop.merge("a")

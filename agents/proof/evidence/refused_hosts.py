@@ -4,17 +4,17 @@ from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, counted, listed
 from agents.proof.verdict import Proof
 
-REMEDY = "If the project needs one, add it to `sandbox.hosts`"
+REMEDY = "If the project needs one, add it to sandbox.hosts"
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof:
     refused = candidate.suite.refused
     if not refused:
         return proof
-    summary = f"`setup` was refused {counted(len(refused), 'host')}"
+    summary = f"the install was refused {counted(len(refused), 'host')}"
     if set(refused) <= set(candidate.base.suite.refused):
         summary += f", as on the base. {REMEDY}"
         return proof.adding(Finding("hosts", "note", summary, listed(refused)))
-    summary += f". After a merge it may reach any, so read what the install runs. {REMEDY}"
-    caution = "its `setup` asked for a host that it is not known to need"
+    summary += f". After a merge it may reach any, so read what it runs. {REMEDY}"
+    caution = "its install asked for a host that it is not known to need"
     return proof.adding(Finding("hosts", "attention", summary, listed(refused), caution))

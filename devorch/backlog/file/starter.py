@@ -7,6 +7,7 @@ import yaml
 
 from agents.engines import BUILTIN
 from agents.engines.programs import PROGRAMS
+from agents.masking import SECRET_NAME
 from agents.sandbox import variables
 from devorch.backlog.detection.guess import Guess
 
@@ -53,7 +54,9 @@ def starter_text(
         possible = dump(checks=guess.possible_checks)
         advice = "The repository uses these too. To run them, add their tools to setup.\n"
         commands += textwrap.indent(advice + possible, "# ")
-    if passed := sorted(each for each in variables.for_installs() if each.isidentifier()):
+    # A token may be one to publish with, so only a person passes that on.
+    places = (each for each in variables.for_installs() if not SECRET_NAME.search(each))
+    if passed := sorted(filter(str.isidentifier, places)):
         commands += f"sandbox: {{env: [{', '.join(passed)}]}}\n"
     chosen = {"engine": engine, "model": PROGRAMS[engine].usual_model} if engine != BUILTIN else {}
     return TEMPLATE.format(
