@@ -19,7 +19,7 @@ from agents.text import MASK, printable
 SHORTEST_SECRET = 8  # masking "test" wherever it stands would garble the code that the model reads
 STRONG_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
 SECRET_NAME = re.compile(
-    rf"{STRONG_NAME.pattern}|PASSPHRASE|(PASS|PWD|AUTH|SALT|(?<![A-Z])(PW|PIN))(?![A-Z])",
+    rf"{STRONG_NAME.pattern}|PASSPHRASE|AUTH$|(PASS|PWD|SALT|(?<![A-Z])(PW|PIN))(?![A-Z])",
     re.IGNORECASE,
 )
 # In a package manager's own settings file.
@@ -28,13 +28,26 @@ INDEX_NAME = re.compile(
 )
 LOWERCASE_WORD = re.compile("[a-z]{1,12}")
 PLAIN_WORD = re.compile("[A-Za-z][a-z]{0,14}|[A-Z]{1,15}")
+# A time zone or a cloud's region.
+PLACE = re.compile(
+    r"(Africa|America|Asia|Atlantic|Australia|Etc|Europe|Indian|Pacific)/[A-Za-z_/]+"
+    r"|[a-z]{2,12}-(north|south|east|west|central)(east|west)?-?\d"
+)
+STOCK_PASSWORDS = ("postgres", "password", "changeme")
+# Any project may write NODE_ENV=development, so a change is not refused for one of these.
+MODES = ("development", "production", "staging", "local", "localhost", "debug", "info")
+REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z]+(_[A-Z]+)+")  # to another variable
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 BOOLEAN = re.compile("true|false|yes|no|on|off|null|none", re.IGNORECASE)
 LOCAL_HOST = r"([\w.-]+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\]|host\.docker\.internal"
 LOCAL_ADDRESS = re.compile(
-    rf"({LOCAL_HOST})(:\d+)?|[a-z-]+:\d{{2,5}}|[\w+:]+://({LOCAL_HOST}|[\w-]+)(:\d+)?(/\w{{0,20}})?/?"
+    rf"(({LOCAL_HOST})(:\d+)?,? ?)+|[a-z-]+:\d{{2,5}}"
+    rf"|[\w+:]+://({LOCAL_HOST}|[\w-]+)(:\d+)?(/\w{{0,20}})?(/[a-z]{{0,12}}\d?){{0,4}}"
 )
 CREDENTIALS = re.compile(r"(\w{1,20})://([^\s/:]*?)(?::([^\s/]*))?@(?=[^\s/@]*(?:[\s/]|$))")
+# In a URL's query or a connection string, and in a URL's path, as of a webhook.
+PARAMETER = re.compile(r"[?&;] ?([\w-]{1,40})=([^&;\s]+)")
+PATH_TOKEN = re.compile(r"(?<=[^/]/)(?=[\w-]*[\dA-Z])[\w-]{16,}(?![\w.:-])")
 PEM_MARK = re.compile("-----[A-Z0-9 ]+-----")
 
 
@@ -66,8 +79,9 @@ class Masker:
     def found_in(self, text: str) -> Iterator[str]:
         """Each secret as it is written there, with its name if it counts only beside that."""
         yield from (secret for secret in self._secrets if secret in text)
-        for pattern in (pattern for value, pattern in self._patterns if value in text):
-            yield from (found[0] for found in pattern.finditer(text))
+        for value, pattern in self._patterns:
+            if value in text and value not in MODES:
+                yield from (found[0] for found in pattern.finditer(text))
 
     def within(self, data: Any) -> Any:
         """Mask each string in lists and dicts. Do it before encoding, which may escape a secret."""
@@ -120,6 +134,7 @@ def masker_for(
     `public_lines` gives the lines of the base commit that hold any of some texts.
     """
     found = {each for setting in settings for each in _secrets_of(setting, root)}
+    found = {setting for setting in found if not REFERENCE.fullmatch(setting.value)}
     always = {s.value for s in found if STRONG_NAME.search(s.name) and is_distinctive(s.value)}
     others = {setting for setting in found if setting.value not in always}
     public = public_lines({s.name if _is_short_secret(s) else s.value for s in others})
@@ -138,6 +153,9 @@ def _secrets_of(setting: Setting, root: Path) -> Iterator[Setting]:
     if not SECRET_NAME.search(name) and (is_index or _is_harmless(value, root)):
         return
     yield Setting(name, value)
+    # An error shows these without the rest.
+    yield from (Setting(*pair) for pair in PARAMETER.findall(value) if SECRET_NAME.search(pair[0]))
+    yield from (Setting(name, token) for token in PATH_TOKEN.findall(value) if "://" in value)
     if "\n" in value:  # a file is read line by line, with numbers between
         lines = (
             line.strip() for line in value.splitlines() if not PEM_MARK.fullmatch(line.strip())
@@ -163,5 +181,7 @@ def _is_public(setting: Setting, public: str) -> bool:
 
 def _is_masked_everywhere(setting: Setting) -> bool:
     name, value = setting
-    is_ordinary = PLAIN_WORD.fullmatch(value) or LOCAL_ADDRESS.fullmatch(value)
-    return len(value) >= SHORTEST_SECRET and bool(SECRET_NAME.search(name) or not is_ordinary)
+    if len(value) < SHORTEST_SECRET or value in STOCK_PASSWORDS:
+        return False
+    is_ordinary = any(kind.fullmatch(value) for kind in (PLAIN_WORD, LOCAL_ADDRESS, PLACE))
+    return bool(SECRET_NAME.search(name)) or not is_ordinary

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import javaproperties
 import yaml
 from dotenv.parser import parse_stream
 
@@ -29,6 +30,13 @@ ENV_FILES = (".env*", "*.env", "*.vars")
 ASSIGNMENT = re.compile(
     r"""\s*(?:(?:export|const|let|var)\s+)?["']?(?P<name>[\w.$-]+)["']?\s*(?:=>|[=:])\s*
     (?:(?P<quote>["'])(?P<quoted>.*?)(?P=quote)[,;]?|(?P<bare>.*?))(?:\s+\#.*|\s*)""",
+    re.VERBOSE,
+)
+COMMENTED_OUT = re.compile(r"\s*(?:#+|;|//)\s*(?:export )?([\w.-]+) ?[=:] ?(\S+)(?:\s+#.*|\s*)")
+# A name and a string anywhere: `a["name"] = "…"`, `name: str = ("…")` or `define("name", "…")`.
+IN_CODE = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,80})(?:["'\]]{0,2}\ ?(?::\ ?\w+\ ?=|=>|[=:])|["'],)
+    \s{0,80}\(?\s{0,80}(?:"([^"\n]+)"|'([^'\n]+)')""",
     re.VERBOSE,
 )
 PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(.+?)(?:-----END .+?-----|\Z)", re.DOTALL)
@@ -76,6 +84,11 @@ def _assignments(text: str) -> Iterator[Setting]:
         found = ASSIGNMENT.fullmatch(line)
         if found and (found["quote"] or SECRET_NAME.search(found["name"])):
             yield Setting(found["name"], found["quoted"] or found["bare"] or "")
+        found = COMMENTED_OUT.fullmatch(line)
+        if found and (SECRET_NAME.search(found[1]) or f"{found[1].upper()}=" in line):
+            yield Setting(found[1], found[2].strip("\"',;"))
+    for name, *quoted in IN_CODE.findall(text):
+        yield from [Setting(name, "".join(quoted))] if SECRET_NAME.search(name) else ()
 
 
 def _leaves(data: Any) -> Iterator[Setting]:
@@ -139,7 +152,8 @@ READERS: dict[tuple[str, ...], Reader] = {
     ("*.yml", "*.yaml"): lambda text: _leaves(list(yaml.load_all(text, yaml.BaseLoader))),
     ("*.toml",): lambda text: _leaves(tomllib.loads(text)),
     ("*.xml", "*.[cC]onfig"): _xml,
-    ("*.ini", "*.cfg", "*.conf", "*.cnf", "*.properties", ".pypirc"): _ini,
+    ("*.ini", "*.cfg", "*.conf", "*.cnf", ".pypirc"): _ini,
+    ("*.properties",): lambda text: _leaves(javaproperties.loads(text)),
     (".npmrc",): lambda text: _ini(text, delimiters="="),
     ("?netrc",): _netrc,
     (".pgpass",): _pgpass,

@@ -46,6 +46,16 @@ ONE, TWO = "made-up-1", "made-up-2"
         (".env", "SENTRY_DSN=https://0123abcd4567@o1.example/2", ["0123abcd4567"]),
         (".env", "ALERTS=https://hooks.example/T1/made-up", ["https://hooks.example/T1/made-up"]),
         (".env", "DB_PASS=twelveletter\nMYSQL_PWD=12345678", ["twelveletter", "12345678"]),
+        (".env", f"# STRIPE_SECRET={ONE}\n#ALERTS='{TWO}' # live", [ONE, TWO]),
+        (
+            ".env",
+            f"A=https://a.example/T1/B2/MadeUp0123456789?key={ONE}",
+            ["MadeUp0123456789", ONE],
+        ),
+        (".env", f"DB=Server=db;User Id=sa;Password={ONE};", [ONE]),
+        ("a.py", f'DB["a"]["PASSWORD"] = "{ONE}"\nKEY: str = (\n    "{TWO}"\n)', [ONE, TWO]),
+        ("a.php", f"define('DB_PASSWORD', '{ONE}'); $a = ['token' => '{TWO}'];", [ONE, TWO]),
+        ("a.properties", f"a.login {ONE}\nb=made-\\\n  up-2", [ONE, TWO]),
         ("a.json", json.dumps({"db": [{"login": ONE, "k": KEY}]}), [ONE, "MadeUpLineTwo222"]),
         ("a.json", f'{{\n  // with a comment\n  "login": "{ONE}",\n}}', [ONE]),
         ("a.yml", f"db:\n  login: !vault {ONE}\n  pem: |\n    {TWO}\n", [ONE, TWO]),
@@ -70,6 +80,10 @@ def test_secrets_are_read_from_a_copied_file_as_people_write_it(mask_of, name, t
     [
         ("NODE_ENV=development", 'In development, NODE_ENV === "development"'),
         ("DB_PASS=hunter2", "hunter2 is a word"),
+        ("POSTGRES_PASSWORD=postgres", "image: postgres:16"),
+        ("AUTH_MODE=disabled", "<button disabled>"),
+        ("TZ=Europe/London", "Show dates in Europe/London"),
+        ("NEXTAUTH_URL=http://localhost:3000/api/v1", "Open http://localhost:3000/api/v1"),
         ("REDIS_URL=redis://localhost:6379/0", "Connects to redis://localhost:6379/0"),
     ],
 )
@@ -77,6 +91,16 @@ def test_an_ordinary_value_is_masked_only_beside_its_name(mask_of, setting, else
     mask, (name, value) = mask_of({".env": setting}), setting.split("=")
     assert mask(f'{setting} {{"{name}": "{value}"}}') == f'{name}={MASK} {{"{name}": "{MASK}"}}'
     assert (mask(elsewhere), list(mask.found_in(elsewhere))) == (elsewhere, [])
+
+
+def test_a_usual_mode_may_be_written_beside_its_name(mask_of):
+    text = "NODE_ENV=development\nLOGIN=twelveletter"
+    assert list(mask_of({".env": text}).found_in(text)) == ["LOGIN=twelveletter"]
+
+
+def test_a_reference_to_another_variable_is_no_secret(mask_of):
+    mask = mask_of({".env": "URL=postgres://${DB_USER}:${DB_PASSWORD}@db/app"})
+    assert list(mask.found_in("DB_PASSWORD: ${DB_PASSWORD}")) == []
 
 
 def test_a_short_password_is_masked_in_its_url_and_as_a_default(mask_of):

@@ -23,7 +23,8 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         "secrets",
         f"Your change holds secrets, which are never pushed:\n{bullets(places)}\nTake them out. "
         "Code can read one from the environment. A test can make a key when it runs, or use a "
-        "placeholder with EXAMPLE in it.",
+        "placeholder with EXAMPLE in it. A value that is public counts as such once a person has "
+        "committed it to the base.",
     )
 
 
