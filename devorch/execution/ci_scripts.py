@@ -45,7 +45,7 @@ CI_DEFINITIONS = (
 # Keys whose values are commands, on the common services.
 COMMAND_KEY = re.compile(
     r"run|(\w*_)?(scripts?|install|success|failure|deploy)|commands?|cmd|entrypoint|args"
-    r"|(ba)?sh|ps|pwsh|powershell|main|pre|post|(file|script)Path"
+    r"|(ba)?sh|ps|pwsh|powershell|main|pre|post|(file|script)(Path|_path)"
 )
 FOLDER_KEY = re.compile(r"working[-_]?directory|cwd|dir", re.IGNORECASE)
 INCLUDE_KEYS = ("uses", "local", "include", "template")
@@ -55,6 +55,11 @@ INTERPRETER = re.compile(
 )
 RUNNERS = ("uv", "poetry", "pdm", "hatch", "pipenv", "pipx", "go", "coverage")  # before `run FILE`
 BEFORE_A_PROGRAM = re.compile(r"xvfb-run|-.*|\w+=.*|\d+[smh]?")
+TAKES_A_VALUE = re.compile(r"-[WXpC]|-\w*[oO]|--(with|python|group|extra|package|project|spec)")
+# Whatever starts these, as in `bundle exec ./bin/deploy` or `ssh host <deploy.sh`.
+OWN_PROGRAM = re.compile(r"\./([\w.-]+/)*[a-z][\w-]*")
+SHELL_SCRIPT = re.compile(r"(?<![\w.*/-])[\w.*/-]+\.(?:sh|bash|ps1)\b")
+ONLY_READS = re.compile(r"\b(shellcheck|shfmt)\b.*")
 LOADS_A_FILE = ("-r", "--require", "--import", "--loader")
 # What stands for the checkout's folder before a path, such as `${{ github.workspace }}/`.
 ROOT = re.compile(r"""(\$\{\{[^}]*\}\}|\$\{?\w+\}?|\$\([^)]*\))(?="?/)""")
@@ -66,7 +71,7 @@ GROOVY_FOLDER = re.compile(r"""\bdir\(\s*['"](.*?)['"]""")
 
 
 def scripts_of_ci(workspace: Workspace, commit: str) -> frozenset[str]:
-    """Paths that its definitions give as a command or to an interpreter. They need not exist."""
+    """Paths that its definitions give as a command or to an interpreter. Some may be globs."""
     return _scripts(workspace.git_dir, commit)
 
 
@@ -112,14 +117,17 @@ class _Definition:
                 self.values += _values(list(yaml.load_all(text, yaml.BaseLoader)))
 
     def scripts(self) -> Iterator[str]:
-        commands = (text for key, text in self.values if COMMAND_KEY.fullmatch(key))
-        lines = [analyse(EXPRESSION.sub("x", ROOT.sub(".", text))) for text in commands]
-        parts = [part for line in lines for part in line.parts]
+        commands = [ROOT.sub(".", text) for key, text in self.values if COMMAND_KEY.fullmatch(key)]
+        parts = [part for text in commands for part in analyse(EXPRESSION.sub("x", text)).parts]
+        names = [name for part in parts for name in _files_run_by(part)]
+        for text in commands:
+            with_globs = EXPRESSION.sub("*", ONLY_READS.sub("", text))
+            names += SHELL_SCRIPT.findall(with_globs.replace("\\", "/"))
         # Which step runs where is not followed. A path counts from any folder that one enters.
         folders = {"", self.folder}
         folders |= {ROOT.sub(".", text) for key, text in self.values if FOLDER_KEY.fullmatch(key)}
         folders |= {part[1] or "" for part in parts if part[1:] and part[0] in ("cd", "pushd")}
-        for name in (name for part in parts for name in _files_run_by(part)):
+        for name in names:
             yield from (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
 
     def included(self) -> Iterator[str]:
@@ -147,7 +155,10 @@ def _values(data: object) -> Iterator[tuple[str, str]]:
 
 def _files_run_by(command: Words) -> Iterator[str]:
     words = [word or "" for word in command]
-    yield from [w for w in words if w not in LAUNCHERS and not BEFORE_A_PROGRAM.fullmatch(w)][:1]
+    if words and not words[0].startswith("-"):  # as the arguments of an action may
+        programs = (w for w in words if w not in LAUNCHERS and not BEFORE_A_PROGRAM.fullmatch(w))
+        yield next(filter(None, programs), "")
+    yield from filter(OWN_PROGRAM.fullmatch, words)
     for index, word in enumerate(words):
         runs_a_file = word == "run" and index == 1 and words[0] in RUNNERS
         if runs_a_file or (
@@ -159,12 +170,11 @@ def _files_run_by(command: Words) -> Iterator[str]:
 def _arguments_run(arguments: list[str]) -> Iterator[str]:
     """Of an interpreter: its script, and the files that it loads first."""
     for before, word in zip(["", *arguments], arguments, strict=False):
-        if word in ("-m", "--test"):
+        if word in ("-m", "--test", "--check"):
             return
         if re.fullmatch(r"-\w*c", before):
             yield from (name for part in analyse(word).parts for name in _files_run_by(part))
         elif not word.startswith("-"):
             yield word
-            is_a_value = before.startswith("-") and not re.search(r"[./]", word)
-            if not (is_a_value or before in LOADS_A_FILE or word == "run"):
+            if not (TAKES_A_VALUE.fullmatch(before) or before in LOADS_A_FILE or word == "run"):
                 return

@@ -1,5 +1,7 @@
 """Which changes a person must see before they are pushed, since a push can run them."""
 
+import fnmatch
+
 from agents.recipe import matches
 from agents.text import first_few
 from devorch.execution.ci_scripts import CI_DEFINITIONS, scripts_of_ci
@@ -14,7 +16,9 @@ def guarded_paths(project: Project, workspace: Workspace, base: str, commit: str
     guarded = {path for path in changed if matches(path, patterns)}
     # The commit's own definitions count too: one may have been approved in an earlier push.
     commits = [base, commit] if guarded else [base]
-    return guarded | changed & {path for each in commits for path in scripts_of_ci(workspace, each)}
+    scripts = {path for each in commits for path in scripts_of_ci(workspace, each)}
+    by_glob = (fnmatch.filter(changed, script) for script in scripts if "*" in script)
+    return guarded.union(changed & scripts, *by_glob)
 
 
 def caution_about_push(run: Run, workspace: Workspace) -> str:

@@ -20,6 +20,9 @@ jobs:
           node -r ./hooks/yes.js ${{ github.workspace }}/main/yes.js
           sh -c 'uv run uv/yes.py'
           python setup.py sdist && make -f Makefile && python tests/test_no.py && tests/yes.sh
+          bundle exec ./exec/yes && ssh host 'bash -s' < ssh/yes.sh && ./yes-${{ matrix.a }}.sh
+          uv run --frozen mypy src/no.py && node --check src/no.py && shellcheck src/no.sh
+      - {uses: a/linter@v1, with: {args: --strict src/no.py}}
       - {run: ./yes.sh, working-directory: web}
       - uses: ./actions/yes
 """
@@ -34,7 +37,7 @@ DEFINITIONS = {
 }
 WAIT = """yes.sh scripts/yes.sh tools/yes.py bin/yes env/yes.sh hooks/yes.js main/yes.js uv/yes.py
 tests/yes.sh web/yes.sh actions/yes/action.yml actions/yes/yes.sh yes.yml gl/yes.rb yes.pl
-circle/yes.sh jenkins/yes.sh"""
+circle/yes.sh jenkins/yes.sh exec/yes ssh/yes.sh yes-*.sh"""
 
 
 @pytest.fixture
@@ -45,4 +48,4 @@ def scripts(repo, tmp_path):
 
 def test_commands_and_interpreters_scripts_count_and_other_arguments_do_not(scripts):
     assert set(WAIT.split()) - scripts == set()
-    assert scripts & {"src/no.py", "setup.py", "Makefile", "tests/test_no.py"} == set()
+    assert scripts & {"src/no.py", "src/no.sh", "setup.py", "Makefile", "tests/test_no.py"} == set()
