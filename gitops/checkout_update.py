@@ -119,10 +119,11 @@ class _Checkout:
 
     def prepare(self, old: str) -> list[FileChange]:
         """Make the new files and index in the scratch folder. Refuses if anything would be lost."""
-        if any((self.git_dir / name).exists() for name in UNFINISHED):
+        is_unfinished = any((self.git_dir / name).exists() for name in UNFINISHED)
+        if is_unfinished or self.git("ls-files", "--unmerged").stdout:
             raise PushRejected(
-                f"{self.folder} is in the middle of a merge, cherry-pick or revert. Finish or "
-                "abort that, and approve the merge again."
+                f"{self.folder} has conflicts, or is in the middle of a merge, cherry-pick or "
+                "revert. Finish or abort that, and approve the merge again."
             )
         self.new_files.mkdir(parents=True)
         self.old_files.mkdir()

@@ -92,6 +92,14 @@ def test_no_file_of_theirs_is_overwritten(merge, repo, path, hide):
     assert (contents(repo), repo.tip()) == (before, merge.base)
 
 
+def test_a_conflict_of_theirs_is_named(merge, repo):
+    blob = repo.tip("HEAD:other.txt")
+    stages = f"0 {blob}\tother.txt\n100644 {blob} 2\tother.txt\n".encode()
+    subprocess.run(["git", "update-index", "--index-info"], input=stages, cwd=repo.path, check=True)
+    with pytest.raises(PushRejected, match="has conflicts"):
+        merge.land()
+
+
 def test_a_link_of_theirs_is_not_followed_out_of_the_checkout(merge, repo, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     (repo.path / "deep").symlink_to(tmp_path / "elsewhere")
