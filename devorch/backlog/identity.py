@@ -63,8 +63,9 @@ def is_gone(project: Project) -> bool:
 def name_is_taken(project: Project, file: Path) -> Refused:
     return Refused(
         f"The project {project} is the repository {project.repo}, and {file} is for another. Give "
-        f"this one its own name there, such as `project: {free_name(project.slug)}`. If {project} "
-        "has really moved here, confirm that with: devorch load --moved"
+        f"this one its own name there, such as `project: {free_name(project.slug)}`. To work on "
+        f"{project}, go to {project.checkout or project.source_dir}. If it has really moved here, "
+        "confirm that with: devorch load --moved"
     )
 
 
@@ -77,8 +78,14 @@ def place_of(
         if (is_same_file or is_gone(project)) and _shares_a_commit(project, repository, forge):
             return repository
         raise name_is_taken(project, file)
-    is_other_worktree = identity_of(repository.location) == identity_of(project.repo)
-    if is_other_worktree and not is_same_file and Path(project.checkout or "/").exists():
+    # A file in a second worktree or clone says `repo: .` too, which is no wish to move there.
+    is_beside_file = repository.checkout and file.absolute().is_relative_to(repository.checkout)
+    is_second_folder = (
+        repository.checkout != project.checkout
+        and identity_of(repository.location) == identity_of(project.repo)
+        and (is_beside_file or not is_same_file)
+    )
+    if is_second_folder and project.checkout and Path(project.checkout).exists():
         return replace(repository, location=project.repo, checkout=project.checkout)
     return repository
 

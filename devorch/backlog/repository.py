@@ -24,10 +24,7 @@ def find_repository(
     written: str, folder: Path, github_repo: str = "", forge: ForgeSettings | None = None
 ) -> Repository:
     forge = ForgeSettings("github", github_repo) if github_repo else forge
-    location = locate(written, folder)
-    checkout = Remote(location, Git()).checkout
-    if checkout and forge:
-        location = locate(_remote_for(checkout, forge.repo), checkout)
+    location, checkout = address_of(written, folder, forge)
     token = token_for(location, forge) if forge else None
     try:
         branches = Remote(location, token.equip(Git()) if token else Git()).branches()
@@ -39,6 +36,15 @@ def find_repository(
     return Repository(location, str(checkout or ""), branches)
 
 
+def address_of(written: str, folder: Path, forge: ForgeSettings | None) -> tuple[str, Path | None]:
+    """Where devorch fetches and pushes, and the person's checkout if they named one."""
+    location = _locate(written, folder)
+    checkout = Remote(location, Git()).checkout
+    if checkout and forge:
+        location = _locate(_remote_for(checkout, forge.repo), checkout)
+    return location, checkout
+
+
 def token_for(location: str, forge: ForgeSettings | None = None) -> Token | None:
     """Without one, git may still get in with the user's own credentials."""
     try:
@@ -47,7 +53,7 @@ def token_for(location: str, forge: ForgeSettings | None = None) -> Token | None
         return None
 
 
-def locate(written: str, folder: Path) -> str:
+def _locate(written: str, folder: Path) -> str:
     if written.startswith("file://"):
         written = unquote(written.removeprefix("file://"))
     if re.match(r"[\w+]+://|\w[\w.@-]*:(?!:)", written):

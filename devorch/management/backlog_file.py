@@ -14,7 +14,7 @@ from devorch.backlog.file.document import read_document
 from devorch.backlog.file.loading import trial_load
 from devorch.backlog.file.reading import read_plan
 from devorch.backlog.identity import is_at, is_gone, name_is_taken, projects_at
-from devorch.backlog.repository import locate
+from devorch.backlog.repository import address_of
 from devorch.errors import BadInput, DevorchError
 from devorch.models import Project
 from devorch.runtime.masking import sanitize
@@ -69,7 +69,7 @@ def refuse_namesake(project: Project) -> None:
         data = read_document(file).data
         if not isinstance(data, dict) or data.get("project") != project.slug:
             return
-        location = locate(str(data.get("repo")), folder)
+        location = address_of(str(data.get("repo")), folder, project.forge)[0]
     except BadInput:  # a file that cannot be read claims no name
         return
     if not is_at(project, location) and not is_gone(project):

@@ -55,5 +55,6 @@ def test_every_folder_and_worktree_finds_the_project(devorch, repo, tmp_path):
     assert "Nothing has changed" in linked("load").stdout
     shutil.move(file, tmp_path / "linked")
     assert "repo" not in linked("load").stdout
+    assert "Nothing has changed" in linked("load").stdout
     (tmp_path / "linked/devorch.yaml").unlink()
     assert "shop" in linked("status").stdout

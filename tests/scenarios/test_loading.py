@@ -132,6 +132,12 @@ def test_a_begun_task_that_seems_renamed_is_refused_with_its_key(shop, edit):
     assert (shop.task(key).title, shop.task(key).status) == (edit["title"], "done")
 
 
+def test_a_title_with_another_word_is_another_task(shop):
+    shop.run(tasks=[{"title": "Add tests for the cart module"}], impl="noop")
+    changes = shop.load(tasks=[{"title": "Add tests for the user module"}])
+    assert "New tasks: add-tests-for-the-user-module" in changes.lines
+
+
 def test_a_new_task_may_follow_a_finished_one_but_not_take_its_key(shop):
     shop.run(tasks=[{"title": "Write part 1"}, {"title": "Tidy"}, {"title": "Tidy"}], impl="noop")
     shop.leave()

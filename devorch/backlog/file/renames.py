@@ -53,4 +53,14 @@ def _seems_renamed(task: Task, planned: PlannedTask) -> bool:
     if planned.spec.description and planned.spec.description == task.loaded["description"]:
         return True
     titles = SequenceMatcher(None, old[:200], new[:200])
-    return titles.quick_ratio() >= ALIKE and titles.ratio() >= ALIKE
+    is_close = titles.quick_ratio() >= ALIKE and titles.ratio() >= ALIKE
+    return is_close and not _has_another_word(old.split(), new.split())
+
+
+def _has_another_word(old: list[str], new: list[str]) -> bool:
+    """As in "Test the cart" and "Test the user". One with most of the same letters is a typo."""
+    return any(
+        SequenceMatcher(None, "".join(old[a:b]), "".join(new[c:d])).quick_ratio() < 0.5
+        for change, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes()
+        if change == "replace"
+    )
