@@ -46,12 +46,8 @@ def is_at(project: Project, *locations: str) -> bool:
 
 
 def projects_at(location: str) -> list[Project]:
-    identity = identity_of(location)
-    return [
-        project
-        for project in Project.objects.filter(evaluations=None).order_by("slug")
-        if identity in map(identity_of, {project.repo, project.checkout} - {""})
-    ]
+    projects = Project.objects.filter(evaluations=None).order_by("slug")
+    return [project for project in projects if is_at(project, location)]
 
 
 def is_gone(project: Project) -> bool:

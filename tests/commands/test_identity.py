@@ -58,3 +58,11 @@ def test_every_folder_and_worktree_finds_the_project(devorch, repo, tmp_path):
     assert "Nothing has changed" in linked("load").stdout
     (tmp_path / "linked/devorch.yaml").unlink()
     assert "shop" in linked("status").stdout
+
+
+def test_a_folder_that_git_cannot_read_is_not_a_project_that_is_gone(devorch, repo, tmp_path):
+    repo.describe("shop", "a")
+    devorch("load")
+    repo.path.rename(tmp_path / "away")
+    (tmp_path / "broken/.git").mkdir(parents=True)
+    assert "Name a project" in Cli(devorch.home, tmp_path / "broken")("status", status=2).stderr
