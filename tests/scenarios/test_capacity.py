@@ -30,18 +30,22 @@ def test_tasks_are_claimed_while_eight_pushes_hang(shop, tmp_path):
 
 
 def test_a_merge_is_tested_while_every_thread_for_agents_is_busy(devorch, repo, model):
-    answer = threading.Event()
-    model.script("a", write("a.txt") + done())
+    answer, loaded = threading.Event(), threading.Event()
+    model.script("a", (write("a.txt") + done()).but(gate=loaded))
     model.default = lambda request: (write(f"{request.task}.txt") + done()).but(gate=answer)
-    repo.describe("shop", "a", "b", "c")
+    repo.describe("shop", "a")
     with devorch.start("run", "--agents", 2, "--json", DEVORCH_WORKER_THREADS="1") as run:
         try:
+            wait_for(lambda: model.requests)  # or `b` could get the one thread first, and keep it
+            devorch("load", repo.describe("shop", "a", "b", "c"))
+            loaded.set()
             wait_for(lambda: len(model.requests) == 2 and "feature/a" in repo.branches())
             wait_for(lambda: devorch.status()["pullRequests"])
             repo.commit({"other.txt": "so that the merge needs the suite\n"})
             devorch("merge", "shop", 1)
             assert len(model.requests) == 2
         finally:
+            loaded.set()
             answer.set()
         tasks = json.loads(run.communicate(timeout=120)[0])["tasks"]
     assert [task["status"] for task in tasks] == ["done", "in_review", "in_review"]
