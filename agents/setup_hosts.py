@@ -6,6 +6,7 @@ They are learned by installing a commit that a person has accepted, where any ho
 import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -95,12 +96,12 @@ class SetupHosts:
 
     def learn_once(self, base: str) -> None:
         if not self._file.exists():
-            with turn_at(self._file.with_suffix(".turn"), self.interrupt) as interrupt:
+            with self._turn() as interrupt:
                 if not self._file.exists():
                     self._learn_from(self.recipe.accepted(self.workspace, base)[0], interrupt)
 
     def learn_registries(self, base: str) -> None:
-        with turn_at(self._file.with_suffix(".turn"), self.interrupt) as interrupt:
+        with self._turn() as interrupt:
             self._learn_registries(self.recipe.accepted(self.workspace, base)[0], interrupt)
 
     def _refresh_helps(self, proxy: Proxy, base: str) -> bool:
@@ -108,7 +109,7 @@ class SetupHosts:
         refused = {host for host, reason in proxy.refused.items() if reason == NOT_KNOWN}
         if not refused:
             return False
-        with turn_at(self._file.with_suffix(".turn"), self.interrupt) as interrupt:
+        with self._turn() as interrupt:
             commits, record = self.recipe.accepted(self.workspace, base), self._record
             in_vain = record.refused if record.refreshed_for == commits else []
             if self._unknown(refused - set(in_vain)):
@@ -146,10 +147,8 @@ class SetupHosts:
 
     def _learn_registries(self, commit: str, interrupt: Callable[[], None]) -> None:
         """Fetch one small package in an empty folder, with the project's package managers."""
-        files, empty = (
-            self.workspace.blobs(commit),
-            Worktree(self.workspace, "empty", ".setup-hosts"),
-        )
+        files = self.workspace.blobs(commit)
+        empty = Worktree(self.workspace, "empty", ".setup-hosts")
         settings = {
             name: self.workspace.git("cat-file", "blob", files[name]).stdout
             for name in files.keys() & MANAGER_SETTINGS
@@ -165,6 +164,9 @@ class SetupHosts:
             sandbox.install(FIRST_DEPENDENCY[manager][1], FETCH_SECONDS, proxy)
         remove_tree(empty.path, empty.home)
         self._store(registries=sorted(proxy.reached))
+
+    def _turn(self) -> AbstractContextManager[Callable[[], None]]:
+        return turn_at(self._file.with_suffix(".turn"), self.interrupt)
 
     def _proxy(self, allowed: list[str] | None) -> Proxy:
         return Proxy(allowed, self.recipe.is_own_service)

@@ -15,6 +15,7 @@ from gitops.runner import TIMEOUT_SECONDS, Git, nul_joined
 
 # merge-tree labels each side with its commit id, which tells its markers from a file's own text.
 CONFLICT_MARKER = r"^(<+|>+) [0-9a-f]{40}"
+CLONE = "repo.git"  # in a workspace
 TAGS = "+refs/tags/*:refs/tags/*"
 TRACKING = "refs/remotes/origin"
 SHA_256_DIGITS = 64
@@ -58,7 +59,7 @@ class Workspace:
     ) -> None:
         self.root = root
         self.change_mb = change_mb
-        self.git_dir = root / "repo.git"
+        self.git_dir = root / CLONE
         self.git = Git(self.git_dir, before_call=before_call)
         self.remote = Remote(location, token.equip(self.git) if token else self.git)
         self._lock_patience = lock_patience

@@ -72,10 +72,10 @@ class SandboxOptions:
     def find_tools(self) -> toolchains.Toolchains:
         return toolchains.find(os.environ.get("PATH", os.defpath), self.all_hidden)
 
-    def shown(self) -> list[Path]:
+    def shown(self, tools: toolchains.Toolchains) -> list[Path]:
         """All that commands can read, outside the system's folders and the workspace."""
         extra = (Path(path).expanduser() for path in self.read)
-        return [*self.find_tools().shown, *variables.certificate_paths(), *extra]
+        return [*tools.shown, *variables.certificate_paths(), *extra]
 
 
 class Sandbox:
@@ -203,12 +203,13 @@ class Sandbox:
 
     def _mounts(self, writable: tuple[Path, ...], has_proxy: bool) -> bubblewrap.Mounts:
         worktree = self.worktree
+        shown = self.options.shown(self._tools)
         helper = toolchains.needed_by(toolchains.PYTHON) if has_proxy else ()
         alias = self.editable_checkout
         if alias and worktree.path.is_relative_to(alias):
             alias = None
         return bubblewrap.Mounts(
-            readable=(*self.options.shown(), *helper, worktree.workspace.git_dir, worktree.pointer),
+            readable=(*shown, *helper, worktree.workspace.git_dir, worktree.pointer),
             writable=(worktree.path, worktree.home, *writable),
             hidden=(Path.home(), *self.options.all_hidden),
             aliases=(

@@ -211,8 +211,8 @@ class Proxy:
         path = _path(target)
         headers = [f"Host: {host}", *_closing(headers)]
         proxy = None if is_direct else self._next_proxy("http", address)
-        if is_plain_proxy := bool(proxy and proxy.scheme in ("http", "https")):
-            assert proxy
+        is_plain_proxy = proxy is not None and proxy.scheme in ("http", "https")
+        if proxy and is_plain_proxy:
             path, headers = f"http://{host}{path}", headers + _authorization(proxy)
         self.reached.add(str(address))
         server = await self._connect(address, proxy, is_plain_proxy)
@@ -276,10 +276,10 @@ async def _through(proxy: SplitResult, address: Address | None) -> Streams:
 
 
 def _authorization(proxy: SplitResult) -> list[str]:
+    if not proxy.username:
+        return []
     credentials = unquote(f"{proxy.username}:{proxy.password or ''}").encode()
-    return [f"Proxy-Authorization: Basic {base64.b64encode(credentials).decode()}"] * bool(
-        proxy.username
-    )
+    return [f"Proxy-Authorization: Basic {base64.b64encode(credentials).decode()}"]
 
 
 async def _read_hello(hello: bytes, reader: asyncio.StreamReader) -> tuple[bytes, list[str | None]]:

@@ -95,7 +95,7 @@ def _find(
     pythons = {place for path in visible for place in (path, path.parent)} | {Path("/usr/local")}
     return Toolchains(
         os.pathsep.join(map(str, folders)),
-        tuple(sorted(path for path in visible if not _is_covered(path, visible))),
+        tuple(outermost(visible)),
         variables,
         tuple({url for place in pythons for url in _editable_sources(place)}),
     )
@@ -107,6 +107,11 @@ def needed_by(program: Path) -> Iterator[Path]:
     yield from _installation(program.resolve().parent)
     if program.is_symlink():  # a virtual environment's `python` leads out of it
         yield from _installation((program.parent / program.readlink()).parent.resolve())
+
+
+def outermost(paths: set[Path]) -> list[Path]:
+    """Those that do not show anyway, as part of the system or of another of them."""
+    return sorted(path for path in paths if not _is_covered(path, paths))
 
 
 def _for_folder(folder: Path, hidden: tuple[Path, ...]) -> Iterator[Path]:
@@ -172,7 +177,6 @@ def _is_visible(path: Path, hidden: tuple[Path, ...]) -> bool:
 
 
 def _is_covered(path: Path, others: set[Path]) -> bool:
-    """Whether it shows anyway, as part of the system or of another folder."""
     is_plain = path.resolve() == path
     return is_plain and (_is_system(path) or not others.isdisjoint(path.parents))
 

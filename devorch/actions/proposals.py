@@ -7,9 +7,9 @@ from devorch import lifecycle
 from devorch.accounts.roles import role_of
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Agent, Autonomy, Permission, Project, Task
+from devorch.models import Action, Agent, Autonomy, Project, Task
 from devorch.runtime.masking import sanitize
-from policy import ActionType, Decision, Effect, Grants, Request, Role, Rule, Verdict, decide
+from policy import ActionType, Decision, Grants, Request, Role, Verdict, decide
 
 
 def judge(
@@ -25,11 +25,10 @@ def judge(
     narrow = ("activated_by__is_active", "activated_by__is_superuser", "project__autonomy")
     agents = Agent.objects.select_related("project", "activated_by")
     agent = agents.only(*narrow, "project__default_branch", "project__protected").get(pk=agent.pk)
-    rules = Permission.objects.filter(project=project.pk).values_list("effect", "pattern")
     grants = Grants(
         role=role_of(approver or agent.activated_by, project),
         autonomy=_autonomy(agent, request.action),
-        rules=tuple(Rule.parse(Effect(effect), pattern) for effect, pattern in rules),
+        rules=project.read_rules(),
         protected=agent.project.protected_patterns,
     )
     return decide(request, grants)

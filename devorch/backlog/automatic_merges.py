@@ -2,7 +2,7 @@
 
 from devorch.errors import Refused
 from devorch.models import Autonomy, Project
-from policy import ActionType, Effect, Grants, Request, Role, Rule, Verdict, decide
+from policy import ActionType, Grants, Request, Role, Verdict, decide
 from policy.decision import is_protected
 
 ANY_BRANCH = "\0"  # no branch has this name, so only what covers them all covers it
@@ -28,7 +28,7 @@ def check_new_base(project: Project, old_base: str) -> None:
 
 
 def _merges_by_itself(project: Project, branch: str) -> bool:
-    rules = tuple(Rule.parse(Effect(row.effect), row.pattern) for row in project.permissions.all())
+    rules = project.read_rules()
     own = Autonomy.objects.filter(agent__project=project, action_type=ActionType.GIT_MERGE)
     verdicts = {project.autonomy.get(ActionType.GIT_MERGE), *(row.verdict for row in own)}
     request = Request(ActionType.GIT_MERGE, branch=branch)

@@ -18,6 +18,7 @@ from gitops.errors import GitError
 from gitops.files import remove_tree
 from gitops.remote import Remote
 from gitops.runner import Git
+from gitops.workspace import CLONE, Workspace
 
 # In the workspace of a name that no project has yet: the repository that it was made for.
 RESERVATION = "reserved-for"
@@ -88,18 +89,17 @@ def place_of(
 
 def _shares_a_commit(project: Project, repository: Repository, forge: ForgeSettings | None) -> bool:
     known = {project.known_commit}
-    for place in (project.repo, str(project.workspace_root / "repo.git")):
+    for place in (project.repo, str(project.workspace_root / CLONE)):
         known |= _local_commits(place)
     if known & {*repository.branches.heads.values(), *_local_commits(repository.location)}:
         return True
     if repository.location.startswith("/"):
         return False
-    with tempfile.TemporaryDirectory(dir=settings.HOME) as copy, suppress(GitError):
-        Git()("init", "--quiet", "--bare", "--template=", copy)
+    with tempfile.TemporaryDirectory(dir=settings.HOME) as folder, suppress(GitError):
         token = token_for(repository.location, forge) if forge else None
-        git = token.equip(Git(Path(copy))) if token else Git(Path(copy))
-        Remote(repository.location, git).fetch("+refs/heads/*:refs/heads/*")
-        return bool(known & _local_commits(copy))
+        copy = Workspace(Path(folder), repository.location, token=token)
+        copy.remote.fetch("+refs/heads/*:refs/heads/*")
+        return bool(known & _local_commits(str(copy.git_dir)))
     return False
 
 
@@ -111,8 +111,7 @@ def _local_commits(location: str) -> set[str]:
 
 
 def free_name(stem: str) -> str:
-    reserved = (file.parent.name for file in settings.HOME.glob(f"workspaces/*/{RESERVATION}"))
-    in_use = (name for name in reserved if identity_of(_reserved_for(name)))
+    in_use = (name for name, identity in _reservations().items() if identity)
     return first_free(stem, {*Project.objects.values_list("slug", flat=True), *in_use})
 
 
@@ -120,9 +119,10 @@ def name_for(checkout: Path) -> str:
     """The name that this repository's project has, or else a free one after its folder."""
     if projects := projects_at(str(checkout)):
         return projects[0].slug
-    for file in settings.HOME.glob(f"workspaces/*/{RESERVATION}"):
-        if identity_of(file.read_text()) == identity_of(str(checkout)):
-            return file.parent.name
+    own = identity_of(str(checkout))
+    for name, identity in _reservations().items():
+        if identity == own:
+            return name
     return free_name(slugify(checkout.name, max_length=60) or "project")
 
 
@@ -141,15 +141,17 @@ def reserve(name: str, location: str) -> bool:
 
 def take_workspace(project: Project) -> None:
     """For a new project, whose agents must not read what was tried under its name for another."""
-    if (location := _reserved_for(project.slug)) and not is_at(project, location):
+    file = _reservation(project.slug)
+    if file.exists() and (location := file.read_text()) and not is_at(project, location):
         remove_tree(project.workspace_root)
-    _reservation(project.slug).unlink(missing_ok=True)
+    file.unlink(missing_ok=True)
 
 
 def _reservation(name: str) -> Path:
     return Project(slug=name).workspace_root / RESERVATION
 
 
-def _reserved_for(name: str) -> str:
-    file = _reservation(name)
-    return file.read_text() if file.exists() else ""
+def _reservations() -> dict[str, str]:
+    """The identity of the repository that each name is reserved for."""
+    files = settings.HOME.glob(f"workspaces/*/{RESERVATION}")
+    return {file.parent.name: identity_of(file.read_text()) for file in files}

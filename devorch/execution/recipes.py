@@ -19,7 +19,7 @@ from devorch.runtime.own_services import is_own_service
 from gitops.contents import lines_holding
 from gitops.errors import GitError
 from gitops.runner import Git
-from gitops.workspace import TRACKING
+from gitops.workspace import CLONE, TRACKING
 
 
 def recipe_of(project: Project) -> Recipe:
@@ -61,7 +61,7 @@ def masker_of(project: Project, base: str = "") -> Masker:
     for name in recipe.copy:
         with suppress(SetupFailed, OSError):  # an install says so
             found += settings_in(recipe.copy_from, recipe.files_of([name]))
-    git_dir = project.workspace_root / "repo.git"
+    git_dir = project.workspace_root / CLONE
     if found and not base and git_dir.exists():
         tip = f"{TRACKING}/{project.base}"
         base = Git(git_dir)("rev-parse", "-q", "--verify", tip, allow=(0, 1)).text

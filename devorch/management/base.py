@@ -94,9 +94,9 @@ class Service(Command):
 
 def _settle_checkouts() -> None:
     """Finish or undo any update of a person's checkout that a kill cut short."""
-    for record in settings.HOME.glob(f"workspaces/*/{RECORDS}/*.json"):
+    for records in settings.HOME.glob(f"workspaces/*/{RECORDS}"):
         try:
-            settle_updates(record.parents[1])
+            settle_updates(records.parent)
         except (GitError, OSError) as error:
             warning = f"A merge was cut short, and its checkout cannot be put right yet: {error}"
             print(sanitize(warning), file=sys.stderr)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from agents.engines import BUILTIN
 from devorch.models.base import Loaded, choices
 from gitops.remote import Branches
-from policy import Effect, Role
+from policy import Effect, Role, Rule
 
 DEFAULT_BATCH = 8
 DEFAULT_MODEL = "claude-sonnet-5-5"
@@ -114,6 +114,10 @@ class Project(Loaded):
     @property
     def protected_patterns(self) -> tuple[str, ...]:
         return (self.default_branch, *self.protected)
+
+    def read_rules(self) -> tuple[Rule, ...]:
+        rows = Permission.objects.filter(project=self.pk).values_list("effect", "pattern")
+        return tuple(Rule.parse(Effect(effect), pattern) for effect, pattern in rows)
 
     def note_default_branch(self, branches: Branches) -> None:
         self.default_branch = branches.default_after(self.default_branch)

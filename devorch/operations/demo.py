@@ -23,6 +23,7 @@ from devorch.runtime import dispatch
 from devorch.step_names import Step
 from gitops.files import remove_tree
 from gitops.runner import Git
+from gitops.workspace import CLONE
 
 PATIENCE_SECONDS = 120
 BACKLOG = """\
@@ -141,7 +142,7 @@ class Demo:
         pull = self.project.pulls.filter(task__key=key, run__agent__name=agent).first()
         self.check(pull is not None, f"{agent} opened {pull or 'a PR'} for {key}")
         root = self.project.workspace_root
-        worktrees = Git(root / "repo.git")("worktree", "list", "--porcelain").text.splitlines()
+        worktrees = Git(root / CLONE)("worktree", "list", "--porcelain").text.splitlines()
         self.check(f"worktree {root}/.worktrees/{agent}" in worktrees, f"  in .worktrees/{agent}")
         facts = "--format=%an%n%(trailers:key=Co-authored-by)"
         commit = self.git("show", "--name-only", facts, f"feature/{key}").text

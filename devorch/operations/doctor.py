@@ -20,7 +20,7 @@ from agents.proof.findings import counted
 from agents.proof.known_failures import is_known, warning
 from agents.proof.verdict import SuiteRun
 from agents.recipe import SetupFailed
-from agents.sandbox import bubblewrap
+from agents.sandbox import bubblewrap, toolchains
 from agents.sandbox.proxy import REMEDY
 from agents.text import bullets, clip
 from devorch.accounts.roles import operator
@@ -230,17 +230,10 @@ class Doctor:
         return f"{len(run.having('passed')):,} passed in the sandbox, in {run.seconds:g} s"
 
     def _readable(self) -> str:
-        shown = {
-            path.resolve() for path in recipe_of(self.project).sandbox.shown() if path.exists()
-        }
-        own = {
-            path
-            for path in shown
-            if shown.isdisjoint(path.parents)
-            and not any(map(path.is_relative_to, bubblewrap.SYSTEM))
-        }
+        options = recipe_of(self.project).sandbox
+        shown = {path.resolve() for path in options.shown(options.find_tools()) if path.exists()}
         by_folder = defaultdict(list)
-        for path in sorted(own):
+        for path in toolchains.outermost(shown):
             by_folder[path.parent].append(path.name + "/" * path.is_dir())
         lines = [f"in {folder}: {', '.join(names)}" for folder, names in by_folder.items()]
         more = f", and these:\n{bullets(lines, len(lines))}" if lines else ""
