@@ -148,13 +148,18 @@ class Recipe:
 
     def try_setup(self, sandbox: Sandbox, proxy: Proxy | None) -> Completed:
         with sandbox.worktree.scratch_git() as dot_git:  # it may install hooks, as husky does
-            return sandbox.install(self.setup, self.seconds, proxy, writable=(dot_git,))
+            return sandbox.install(as_ci_step(self.setup), self.seconds, proxy, writable=(dot_git,))
 
     def check(self, setup: Completed) -> None:
         if setup.status != 0:
             raise SetupFailed(
                 f"The setup command failed: {self.setup}", clip(setup.report, 6000, 0.2)
             )
+
+
+def as_ci_step(command: str) -> str:
+    """Make a command end at its first failure, also one inside a pipeline."""
+    return f"set -eo pipefail; {command}"
 
 
 def suite_environment(

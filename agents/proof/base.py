@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from agents.proof.completeness import could_not_run, shortfall, was_made
+from agents.proof.completeness import shortfall, was_made
 from agents.proof.known_failures import is_known
 from agents.proof.runs import Runs
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
@@ -17,8 +17,9 @@ class Base:
         self.tree = runs.workspace.tree_of(commit)
         self.setup_failure: SuiteRun | None = None
         self._results: dict[str, SuiteRun] = {}
+        self._tested_again: set[str] = set()
 
-    @cached_property
+    @property
     def suite(self) -> SuiteRun:
         return self._result(self.recipe.test, self._run_suite)
 
@@ -50,6 +51,25 @@ class Base:
     def obstacles(self) -> list[str]:
         return [failure for failure in self.failures() if not self.is_known(failure)]
 
+    def test_again(self) -> bool:
+        """Run once more what failed, perhaps by chance. Returns whether less fails now."""
+        has_improved = False
+        for command, earlier in list(self._results.items()):
+            is_suite = command == self.recipe.test
+            if command in self._tested_again or (earlier.green if is_suite else not earlier.status):
+                continue
+            self._tested_again.add(command)
+            run = self.runs.run(command, self.tree, self.commit)
+            if self._fails_less(run, earlier) if is_suite else run.status == 0:
+                self.runs.remember(command, self.tree, run)
+                self._results[command], has_improved = run, True
+        vars(self).pop("failing_tests", None)
+        return has_improved
+
+    def _fails_less(self, run: SuiteRun, earlier: SuiteRun) -> bool:
+        fewer = set(failures_of(run)) < set(failures_of(earlier))
+        return run.green or (fewer and not shortfall(run, self.recipe, needs_report=True))
+
     def _result(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
         if command not in self._results:
             self._results[command] = (
@@ -68,16 +88,14 @@ class Base:
                 return self.setup_failure
 
     def _run_check(self, runs: Runs, command: str) -> SuiteRun:
-        run = runs.run(command, self.tree, self.commit)
-        if run.status != 0 and not could_not_run(run):
-            run = runs.run(command, self.tree, self.commit)
+        run = runs.check(command, self.tree, self.commit)
         if was_made(run, self.recipe, needs_report=False):
             runs.remember(command, self.tree, run)
         return run
 
     def _run_suite(self, runs: Runs) -> SuiteRun:
         run = runs.suite(self.tree, self.commit)
-        # A failure that only the second run had is not confirmed, and must not be held for good.
+        # A failure that only the last try had is not confirmed, and must not be held for good.
         is_confirmed = set(run.having("failed")) <= set(run.failed_before)
         if run.green or (is_confirmed and was_made(run, self.recipe)):
             runs.remember(self.recipe.test, self.tree, replace(run, failed_before=[]))

@@ -1,5 +1,6 @@
 """The tree under proof, with all that a kind of evidence may need to judge it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -22,7 +23,8 @@ class Candidate:
     base: Base
     reason: str = ""
     """The author's, for tests that were lost and expectations that were changed."""
-    acceptance: str = ""
+    acceptances: Sequence[str] = ()
+    """The commands of the tasks whose work it holds."""
     obstacles: dict[str, str] = field(default_factory=dict)
     """What fails here as on the base and is not tolerated, each with its report.
 
@@ -63,7 +65,12 @@ class Candidate:
         runs, command = self.runs, self.recipe.test
         run = runs.recall(command, self.tree)
         if run is None or not self._is_acceptable(run):
-            run = runs.suite(self.tree, self.base.commit, expected=self._is_acceptable)
+            run = runs.suite(
+                self.tree,
+                self.base.commit,
+                expected=self._is_acceptable,
+                fails_anyway=lambda test: test in self.base.failing_tests,
+            )
             if self._is_acceptable(run):
                 runs.remember(command, self.tree, run)
         return run

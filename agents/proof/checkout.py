@@ -17,7 +17,14 @@ from agents.proof.coverage_reports import read_coverage
 from agents.proof.placeholders import Placeholders
 from agents.proof.reports import read_report
 from agents.proof.verdict import SuiteRun
-from agents.recipe import USUAL_SETUP_INPUTS, Recipe, SetupFailed, matches, suite_environment
+from agents.recipe import (
+    USUAL_SETUP_INPUTS,
+    Recipe,
+    SetupFailed,
+    as_ci_step,
+    matches,
+    suite_environment,
+)
 from agents.sandbox import Completed, Sandbox
 from agents.sandbox.proxy import Proxy
 from agents.setup_hosts import SetupHosts
@@ -29,7 +36,7 @@ from gitops.worktree import Worktree
 
 Fingerprint = list[int]
 # Part of the key of each stored install and green run. Raise it when older ones could mislead.
-RULES_VERSION = 4
+RULES_VERSION = 5
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ class ProofCheckout:
         reports, variables = self._empty_reports(tracked)
         started = time.monotonic()
         ran = self.sandbox.run(
-            command,
+            as_ci_step(command),
             self.recipe.seconds,
             services=self.recipe.services,
             env={**variables, **(env or {})},

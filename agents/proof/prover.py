@@ -53,6 +53,7 @@ FOR_A_TASK: Sequence[Evidence] = (
 FOR_A_MERGE: Sequence[Evidence] = (
     conflict_markers.examine,
     checks.examine,
+    acceptance.examine_merged,
     suite.examine,
     setup_output.examine,
     lost_tests.examine,
@@ -75,7 +76,7 @@ class Prover:
         base: str,
         reason: str = "",
         *,
-        acceptance: str = "",
+        acceptance: str | Sequence[str] = "",
         evidence: Sequence[Evidence] = FOR_A_TASK,
         brings_in: str = "",
     ) -> Proof | Refusal:
@@ -83,22 +84,24 @@ class Prover:
 
         `brings_in` is the tip of a branch that the tree merges into the base.
         """
-        candidate = Candidate(self._runs, tree, self.base(base), reason, acceptance, mask=self.mask)
-        if brings_in:
-            candidate.incoming = Incoming(candidate.base, brings_in)
-        proof = Proof.begun(tree, self.recipe.test)
+        baseline = self.base(base)
+        commands = [acceptance] if isinstance(acceptance, str) else acceptance
+        acceptances = list(dict.fromkeys(filter(None, commands)))
+
+        def judge() -> Proof | Refusal:
+            candidate = Candidate(self._runs, tree, baseline, reason, acceptances, mask=self.mask)
+            if brings_in:
+                candidate.incoming = Incoming(baseline, brings_in)
+            return _examine(candidate, evidence)
+
         try:
-            for examine in evidence:
-                verdict = examine(candidate, proof)
-                if isinstance(verdict, Refusal):
-                    return verdict
-                proof = verdict
+            verdict = judge()
+            # The base may have failed by chance, and then the failure is this tree's own.
+            while isinstance(verdict, BaseRed) and baseline.test_again():
+                verdict = judge()
         except SetupFailed as error:
             return Refusal("setup_failed", f"On a clean checkout: {error}\n{error.output}")
-        if failures := list(candidate.obstacles):
-            reports = "\n\n".join(dict.fromkeys(candidate.obstacles.values()))
-            return BaseRed("base_red", reports, failures, proof)
-        return proof
+        return verdict
 
     def base(self, commit: str) -> Base:
         if commit not in self._baselines:
@@ -106,12 +109,28 @@ class Prover:
             self._baselines[commit] = Base(self._runs, commit)
         return self._baselines[commit]
 
-    def is_proven(self, tree: str) -> bool:
-        """Whether the present checks and suite are known to pass on it."""
-        run = self._runs.recall(self.recipe.test, tree)
+    def is_proven(self, tree: str, acceptance: str = "") -> bool:
+        """Whether the present checks and suite, and this command, are known to pass on it."""
+        commands = [self.recipe.test, acceptance] if acceptance else [self.recipe.test]
+        tests = (self._runs.recall(command, tree) for command in commands)
         checked = (self._runs.recall(command, tree) for _, command in self.recipe.checks)
-        return bool(run and run.green) and all(check and check.status == 0 for check in checked)
+        return all(run and run.green for run in tests) and all(
+            check and check.status == 0 for check in checked
+        )
 
     @property
     def _runs(self) -> Runs:
         return Runs(self.workspace, self.recipe, self.cache, self.suite_slot, self.interrupt)
+
+
+def _examine(candidate: Candidate, evidence: Sequence[Evidence]) -> Proof | Refusal:
+    proof = Proof.begun(candidate.tree, candidate.recipe.test)
+    for examine in evidence:
+        verdict = examine(candidate, proof)
+        if isinstance(verdict, Refusal):
+            return verdict
+        proof = verdict
+    if failures := list(candidate.obstacles):
+        reports = "\n\n".join(dict.fromkeys(candidate.obstacles.values()))
+        return BaseRed("base_red", reports, failures, proof)
+    return proof

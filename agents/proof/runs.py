@@ -12,6 +12,8 @@ from agents.recipe import Recipe
 from gitops.files import turn_at
 from gitops.workspace import Workspace
 
+MOST_TRIES = 4  # of a suite in which each try has other failures
+
 
 class GreenCache(Protocol):
     """Green runs, and those red ones that are the base's doing."""
@@ -50,17 +52,33 @@ class Runs:
         installed_for: str | None = None,
         env: Mapping[str, str] | None = None,
         expected: Callable[[SuiteRun], bool] = lambda _: False,
+        fails_anyway: Callable[[str], bool] = lambda _: False,
     ) -> SuiteRun:
-        """The test command. A red run that is not `expected` gets a second try."""
-        first = self.run(self.recipe.test, tree, base, installed_for=installed_for, env=env)
-        if first.green or could_not_run(first) or expected(first):
+        """Run the test command until it is green or `expected`, or a test has failed twice.
+
+        A test that `fails_anyway` does not end the tries while another has failed only once.
+        """
+        before: list[str] = []
+        for tries_left in reversed(range(MOST_TRIES)):
+            run = self.run(self.recipe.test, tree, base, installed_for=installed_for, env=env)
+            if run.green or could_not_run(run) or expected(run):
+                break
+            failed = run.having("failed") or [WHOLE_SUITE]
+            again = [test for test in failed if test in before]
+            if again == failed or not all(map(fails_anyway, again)) or not tries_left:
+                break
+            before += [test for test in failed if test not in again]
+        failing = run.having("failed") or ([] if run.green else [WHOLE_SUITE])
+        flaky = [test for test in before if test not in failing]
+        return replace(run, flaky=[*flaky, *run.flaky], failed_before=before)
+
+    def check(self, command: str, tree: str, base: str) -> SuiteRun:
+        """Run a check, and once more if it fails."""
+        first = self.run(command, tree, base)
+        if first.status == 0 or could_not_run(first):
             return first
-        second = self.run(self.recipe.test, tree, base, installed_for=installed_for, env=env)
-        failed_again = set(second.having("failed"))
-        flaky = [test for test in first.having("failed") if test not in failed_again]
-        if second.green and not flaky:
-            flaky = [WHOLE_SUITE]
-        return replace(second, flaky=[*flaky, *second.flaky], failed_before=first.having("failed"))
+        second = self.run(command, tree, base)
+        return replace(second, flaky=[command]) if second.status == 0 else second
 
     def recall(self, command: str, tree: str) -> SuiteRun | None:
         return self.cache.get(self._key(command, tree))

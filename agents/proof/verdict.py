@@ -37,7 +37,7 @@ class SuiteRun:
     rewritten: list[str] = field(default_factory=list)
     """Tracked files that `setup` changed."""
     failed_before: list[str] = field(default_factory=list)
-    """Where this is a second try, what failed in the first."""
+    """What failed in the tries before this one."""
     causes: dict[str, Cause] = field(default_factory=dict)
     """Of the failures, by test id."""
     coverage: Coverage | None = None
@@ -157,6 +157,8 @@ class Refusal:
         "acceptance_failed",
         "base_red",
         "review",
+        "task_changed",
+        "flaky",
     ]
     message: str
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from agents.proof.findings import Finding, listed
 from agents.proof.verdict import Proof
-from agents.recipe import Recipe
+from agents.recipe import Recipe, as_ci_step
 from agents.sandbox import Sandbox
 
 
 def format_changes(sandbox: Sandbox, recipe: Recipe, base: str, tree: str) -> list[Finding]:
     """Run `format` in the worktree, whose files are `tree`. Only the agent's files stay changed."""
     worktree, workspace = sandbox.worktree, sandbox.worktree.workspace
-    ran = sandbox.run(recipe.format, recipe.seconds)
+    ran = sandbox.run(as_ci_step(recipe.format), recipe.seconds)
     formatted = worktree.snapshot()
     own = {change.path for change in workspace.changes(base, tree)}
     if others := [c.path for c in workspace.changes(tree, formatted) if c.path not in own]:

@@ -34,7 +34,9 @@ def test(
     if not any(each.needs_suite for each in pulls):
         return Green(None)
     proof = read_proof(pull.proof)
-    if not stack[1:] and proof and proof.tree == built.tree and turn.prover.is_proven(built.tree):
+    commands = [each.task.acceptance for each in pulls if each.task]
+    is_same_tree = not stack[1:] and proof and proof.tree == built.tree
+    if is_same_tree and turn.prover.is_proven(built.tree, *commands):
         return Green(turn.prover.recipe)
     if not may_run_suite:
         return NeedsSuite()
@@ -42,11 +44,19 @@ def test(
     reason = "Compared below with what the PR declared."
     brings_in = next(filter(None, (each.brings_in for each in pulls)), "")
     onto = stack[0].onto
-    verdict = _prove(turn, built.tree, onto, reason, evidence=FOR_A_MERGE, brings_in=brings_in)
+    verdict = _prove(
+        turn,
+        built.tree,
+        onto,
+        reason,
+        acceptance=commands,
+        evidence=FOR_A_MERGE,
+        brings_in=brings_in,
+    )
     if isinstance(verdict, BaseRed):  # no agent is paid to look at what it did not break
         return TargetRed(_target_is_red(turn, verdict))
     if isinstance(verdict, Refusal):
-        return Retry(verdict.message) if _could_not_start(verdict) else Red(verdict.message)
+        return Retry(verdict.message) if _blames_nobody(verdict) else Red(verdict.message)
     if pull.run is None and not pull.is_catch_up:
         # A promotion lists what its own PRs lost, and a person approves it.
         return Green(turn.prover.recipe)
@@ -92,9 +102,9 @@ def _target_is_red(turn: Turn, refusal: BaseRed) -> str:
     )
 
 
-def _could_not_start(refusal: Refusal) -> bool:
-    """As when a package index is down. A suite that started and then hung is red."""
-    return refusal.code in ("setup_failed", "not_run")
+def _blames_nobody(refusal: Refusal) -> bool:
+    """As when a package index is down, or tests fail at random. A suite that hung is red."""
+    return refusal.code in ("setup_failed", "not_run", "flaky")
 
 
 def _prove(turn: Turn, tree: str, base: str, reason: str, **options: Any) -> Proof | Refusal:

@@ -1,17 +1,35 @@
-"""The task's own command. It gets no second try, and its failure is never tolerated."""
+"""A task's own command. Its failure is never tolerated."""
+
+from collections.abc import Callable
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, listed
-from agents.proof.verdict import Proof, Refusal
+from agents.proof.evidence.checks import passed
+from agents.proof.verdict import Proof, Refusal, SuiteRun
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
-    if not (command := candidate.acceptance):
-        return proof
-    run = candidate.runs.run(command, candidate.tree, candidate.base.commit)
-    if not run.green:
-        why = run.ending if run.status else "its report has a failure, or no test that passed"
-        report = f"The task's acceptance command fails ({why}): {command}{run.tail(6000)}"
-        return Refusal("acceptance_failed", report)
-    summary = f"passed, in {run.seconds:g} s"
-    return proof.adding(Finding("acceptance", "ok", summary, listed([command])))
+    """For an agent's work. There is no second try, since the task may be to end a flaky failure."""
+    return _examine(candidate, proof, candidate.runs.run)
+
+
+def examine_merged(candidate: Candidate, proof: Proof) -> Proof | Refusal:
+    """For a merge, which goes back only for what fails twice."""
+    return _examine(candidate, proof, candidate.runs.check)
+
+
+def _examine(
+    candidate: Candidate, proof: Proof, run_on: Callable[[str, str, str], SuiteRun]
+) -> Proof | Refusal:
+    runs, tree = candidate.runs, candidate.tree
+    for command in candidate.acceptances:
+        run = runs.recall(command, tree)
+        if run is None or not run.green:
+            run = run_on(command, tree, candidate.base.commit)
+        if not run.green:
+            why = run.ending if run.status else "its report has a failure, or no test that passed"
+            report = f"The task's acceptance command fails ({why}): {command}{run.tail(6000)}"
+            is_machine = run.lacked_services(candidate.recipe.services)
+            return Refusal("not_run" if is_machine else "acceptance_failed", report)
+        runs.remember(command, tree, run)
+        proof = proof.adding(passed("acceptance", run, command))
+    return proof

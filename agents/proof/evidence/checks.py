@@ -1,4 +1,4 @@
-"""The project's `checks`, such as a linter. One that fails gets no second try."""
+"""The project's `checks`, such as a linter. One that fails gets a second try."""
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, listed
@@ -12,7 +12,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         run = _run(candidate, command)
         report = f"The check {name} fails ({run.ending}): {command}{run.tail(3000)}"
         if run.status == 0:
-            proof = proof.adding(Finding(f"check:{name}", "ok", f"passed, in {run.seconds:g} s"))
+            proof = proof.adding(passed(f"check:{name}", run))
         elif run.lacked_services(candidate.recipe.services):
             not_run.append(report)
         elif not base.fails_check(name):
@@ -26,11 +26,18 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     return proof
 
 
+def passed(name: str, run: SuiteRun, *items: str) -> Finding:
+    if run.flaky:
+        summary = f"failed once, then passed, in {run.seconds:g} s"
+        return Finding(name, "note", summary, listed(items))
+    return Finding(name, "ok", f"passed, in {run.seconds:g} s", listed(items))
+
+
 def _run(candidate: Candidate, command: str) -> SuiteRun:
     runs, tree = candidate.runs, candidate.tree
     run = runs.recall(command, tree)
     if run is None or run.status != 0:
-        run = runs.run(command, tree, candidate.base.commit)
+        run = runs.check(command, tree, candidate.base.commit)
         if run.status == 0:
             runs.remember(command, tree, run)
     return run

@@ -11,7 +11,7 @@ from agents.recipe import matches
 
 def examine(candidate: Candidate, proof: Proof) -> Proof:
     recipe, changes = candidate.recipe, candidate.changes
-    commands = "\n".join([recipe.test, candidate.acceptance, *dict(recipe.checks).values()])
+    commands = "\n".join([recipe.test, *candidate.acceptances, *dict(recipe.checks).values()])
     configuration = [
         c.path for c in changes if is_runner_file(c.path, commands) or matches(c.path, CI_FILES)
     ]

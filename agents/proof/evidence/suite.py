@@ -6,6 +6,7 @@ from agents.proof.base import failures_of
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import NOT_FOUND, shortfall
 from agents.proof.findings import Finding, counted, listed
+from agents.proof.runs import MOST_TRIES
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import Recipe
 from agents.sandbox.proxy import REMEDY
@@ -18,11 +19,21 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         if refusal := _did_not_run(run, candidate.recipe):
             return refusal
         if not candidate.fails_as_the_base(run):
-            return Refusal("red", _report(candidate))
+            return _flaky(candidate) or Refusal("red", _report(candidate))
         obstacles = [test for test in failures_of(run) if not candidate.base.is_known(test)]
         candidate.obstacles |= dict.fromkeys(obstacles, _report(candidate))
     proof = replace(proof, seconds=run.seconds, counts=run.counts, flaky=listed(run.flaky))
     return proof.adding(_finding(run, candidate.recipe, proof.headline))
+
+
+def _flaky(candidate: Candidate) -> Refusal | None:
+    """The refusal of a suite that was never green, though no test of its own failed twice."""
+    run = candidate.suite
+    own = [test for test in run.having("failed") if test not in candidate.base.failing_tests]
+    if not own or not run.failed_before or set(own) & set(run.failed_before):
+        return None
+    problem = f"The suite was red {MOST_TRIES} times, but each of these tests failed only once"
+    return Refusal("flaky", f"{problem}:\n{bullets([*run.flaky, *own])}{run.tail(3000)}")
 
 
 def _finding(run: SuiteRun, recipe: Recipe, headline: str) -> Finding:
