@@ -38,6 +38,7 @@ class Conversation:
         self.unanswered: list[Call] = []
         self.started: set[str] = set()
         self.steps: list[tuple[Call, Result]] = []
+        self.task_changes: list[str] = []
         self.reminded = False
         self.summary_requested = False
         self.hand_over_requested = False
@@ -59,6 +60,8 @@ class Conversation:
                 self._add_result(entry)
             case Note():
                 self._user_blocks().append({"type": "text", "text": entry.text})
+                if entry.purpose == "task_change":
+                    self.task_changes.append(entry.text)
                 self.reminded |= entry.purpose == "reminder"
                 self.summary_requested |= entry.purpose == "summarize"
                 self.hand_over_requested |= entry.purpose == "hand_over"
@@ -87,10 +90,11 @@ class Conversation:
 
     def _start(self, prompt: Prompt) -> None:
         self.prompt = prompt
-        texts = [text for text in (prompt.task, prompt.summary) if text]
+        texts = [text for text in (prompt.task, *self.task_changes, prompt.summary) if text]
         self.messages = [{"role": "user", "content": [{"type": "text", "text": t} for t in texts]}]
         self.last_reply, self.unanswered, self.summary_requested = None, [], False
-        self._known_tokens, self._new_bytes = PROMPT_OVERHEAD, 0
+        self._known_tokens = PROMPT_OVERHEAD
+        self._new_bytes = sum(len(text.encode()) + ENTRY_OVERHEAD for text in self.task_changes)
 
     def _add_reply(self, reply: Reply) -> None:
         self.turns += 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from agents.budget import Bill, Quote
-from agents.journal import Call, Entry, Reply, Result
+from agents.journal import Call, Entry, Note, Reply, Result
 from agents.proof.verdict import Proof, Refusal
 
 
@@ -50,6 +50,9 @@ class AgentIO(Protocol):
 
     def emit(self, kind: str, text: str) -> None: ...
 
+    def take_task_change(self) -> Note | None:
+        """Record and return a note on what people have changed about the task, if anything."""
+
     def reserve(self, quote: Quote) -> int:
         """Reserve the most that a call can cost. Returns its `max_tokens`, or raises OutOfMoney."""
 
@@ -71,6 +74,9 @@ class AgentIO(Protocol):
 
 class EngineIO(AgentIO, Protocol):
     """For an outside engine, which runs the commands that it proposes."""
+
+    def restart_for_task_change(self) -> None:
+        """Stop the run if people have changed the task. It resumes at once, to tell the engine."""
 
     def finish_command(self, key: str, result: Result) -> None:
         """The call with this key is over. Does nothing unless it was proposed and approved."""

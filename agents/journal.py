@@ -54,7 +54,7 @@ class Note:
     """devorch's own words to the model."""
 
     text: str
-    purpose: Literal["notice", "reminder", "summarize", "hand_over"] = "notice"
+    purpose: Literal["notice", "reminder", "summarize", "hand_over", "task_change"] = "notice"
 
 
 Entry = Prompt | Reply | Started | Result | Note

@@ -80,6 +80,8 @@ class Loop:
             return self._after_no_tool_call(reply)
         if conversation.turns >= self.iterations:
             return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
+        if change := self.io.take_task_change():
+            conversation.add(change)
         nearly_full = conversation.token_estimate > self.model.window * COMPACT_AT
         if reply and nearly_full and not conversation.summary_requested:
             self._record(SUMMARIZE)

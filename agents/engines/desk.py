@@ -129,6 +129,7 @@ class Desk:
                 for call_id in new.keys() & self._commands.keys():
                     self._io.finish_command(self._commands.pop(call_id), new[call_id])
                 self._io.checkpoint(urgent=False)
+            self._io.restart_for_task_change()
         return masked
 
     def on_reply(self, call: SettledCall) -> None:

@@ -49,7 +49,7 @@ class OutsideEngine:
         self._news = [note.text for note in notes if isinstance(note, Note)][::-1]
         with self.launcher.socket() as socket, self.metered(socket, desk) as meter:
             try:
-                self._drive(meter)
+                self._drive(meter, io)
             except Exception as stop:
                 meter.close(stop)
         ending = desk.ending or self._ending_of(meter.stop)
@@ -80,11 +80,14 @@ class OutsideEngine:
         reason = f"{self.launcher.program.name} stopped {MOST_STARTS} times without finishing."
         return Blocked("stopped", reason, clip(self._transcript.last_words, 2000))
 
-    def _drive(self, meter: Meter) -> None:
+    def _drive(self, meter: Meter, io: EngineIO) -> None:
         if call := self._transcript.unfinished:
             result = self._desk.carry_out(call)
             what = f"devorch has now dealt with your {call.name} call: {clip(call.subject, 500)}"
             self._news.append(f"{what}\nIts result:\n{result.text}")
+        if not self._desk.ending and (change := io.take_task_change()):
+            self._transcript.conversation.add(change)
+            self._news.append(change.text)
         for _ in range(MOST_STARTS):
             if meter.stop or self._desk.ending:
                 return
@@ -126,7 +129,9 @@ class OutsideEngine:
             summary = work_so_far("Your earlier conversation is lost.", "", conversation)
             self._desk.record(replace(conversation.prompt, summary=summary))
         prompt = conversation.prompt
-        return "\n\n".join(filter(None, [prompt.task, prompt.summary, *self._news]))
+        parts = [prompt.task, *conversation.task_changes, prompt.summary]
+        parts += [news for news in self._news if news not in parts]
+        return "\n\n".join(filter(None, parts))
 
     def _run(self, meter: Meter, message: str) -> Completed:
         patience = self.launcher.choices.command_seconds + SPARE_SECONDS

@@ -8,8 +8,8 @@ from devorch import lifecycle
 from devorch.execution import signatures, troubles
 from devorch.execution.guard import caution_about_push
 from devorch.execution.run_context import RunContext
+from devorch.execution.task_changes import redo_if_edited
 from devorch.lifecycle import TaskBlocked
-from devorch.lifecycle.events import emit
 from devorch.models import Task
 from devorch.renamed import old_names_of
 from gitops import lfs
@@ -41,11 +41,16 @@ def commit_tree(ctx: RunContext) -> None:
 
 def push_commit(ctx: RunContext) -> None:
     run, workspace = ctx.run, ctx.workspace
+    if redo_if_edited(ctx):
+        return
     branches = workspace.remote.listing()
     tip = branches.tip(run.target)
     base = tip if tip == run.base_commit else workspace.fetch(run.target, tip)
     if not workspace.contains(base, run.base_commit):
-        _start_over(ctx)
+        # The push would publish what the base dropped.
+        ctx.start_over(
+            f"{run.target} was rewritten, so {ctx.task} is carried onto it before a push."
+        )
         return
     if run.branch in branches.heads and (trouble := troubles.branch_in_use(workspace, run.branch)):
         raise trouble
@@ -64,16 +69,6 @@ def push_commit(ctx: RunContext) -> None:
     with ctx.fenced():
         lifecycle.update_task(ctx.task, branch=run.branch)
         ctx.advance(action)
-
-
-def _start_over(ctx: RunContext) -> None:
-    """The push would publish what the base dropped. The next run carries the work off it."""
-    with ctx.fenced():
-        task = lifecycle.lock_task(ctx.task)
-        lifecycle.update_task(task, feedback="")  # this run has dealt with it
-        lifecycle.requeue(task)
-        sentence = f"{ctx.run.target} was rewritten, so {task} is carried onto it before a push."
-        emit(ctx.project, "task.returned", sentence, task=task)
 
 
 def _message(ctx: RunContext) -> str:

@@ -4,7 +4,6 @@ from agents.engines import BUILTIN, Engine
 from agents.engines.builtin import RealAgent
 from agents.engines.noop import NoopAgent
 from agents.sandbox import Sandbox
-from devorch.backlog.pairings import pairing_of
 from devorch.execution import readiness
 from devorch.execution.run_context import RunContext
 from devorch.execution.run_io import RunIO
@@ -16,15 +15,14 @@ def engine_of(ctx: RunContext, worktree: Worktree, io: RunIO) -> Engine:
         return NoopAgent(worktree.path)
     project, run = ctx.project, ctx.run
     readiness.check_run(run)
-    effort = pairing_of(project, ctx.task.module).effort
     model = readiness.model_of(
-        project, run.model, lambda: io.suite_is_slow, ctx.lease.check, effort
+        project, run.model, lambda: io.suite_is_slow, ctx.lease.check, run.effort
     )
     iterations = ctx.agent.iterations or project.iterations
     if run.engine != BUILTIN:
         from devorch.execution.outside import OutsideRun  # others do without the meter's libraries
 
-        return OutsideRun(ctx, worktree, io, effort, model.window, iterations)
+        return OutsideRun(ctx, worktree, io, model.window, iterations)
     return RealAgent(
         model,
         Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check),

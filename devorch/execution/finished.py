@@ -9,6 +9,7 @@ from devorch.execution import base_red
 from devorch.execution.provers import prover_of
 from devorch.execution.reviews import with_earlier_review
 from devorch.execution.run_context import RunContext
+from devorch.execution.task_changes import has_unseen_notes
 from devorch.lifecycle.events import emit
 from devorch.models import Run
 from devorch.runtime.masking import sanitize
@@ -23,6 +24,7 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
     tree = workspace.tree_of(run.snapshot)
     if tree == workspace.tree_of(run.base_commit):
         return False
+    ctx.lease.write(task_digest=earlier.task_digest, last_note=earlier.last_note)
     if not ctx.is_real:
         ctx.advance(tree=tree, summary=earlier.summary)
         return True
@@ -50,9 +52,11 @@ def pass_on_finished_work(ctx: RunContext) -> bool:
 
 
 def _finished_run(ctx: RunContext) -> Run | None:
-    """The last run that did any work, if it reported done and nothing more is asked."""
+    """The last run that did any work, if it reported done on the task as it is now."""
     run = ctx.run
     if not run.snapshot or run.turns or run.conflicts or ctx.task.feedback:
         return None
     last = ctx.task.runs.filter(Q(turns__gt=0) | ~Q(summary="")).order_by("pk").last()
-    return last if last and last.summary and last.impl == run.impl else None
+    if not (last and last.summary and last.impl == run.impl):
+        return None
+    return last if last.task_digest == ctx.task.digest and not has_unseen_notes(last) else None

@@ -36,13 +36,12 @@ class OutsideRun:
     ctx: RunContext
     worktree: Worktree
     io: RunIO
-    effort: str
     window: int
     iterations: int
 
     def work(self, job: Assignment, io: AgentIO) -> Ending:
         ctx, project, run = self.ctx, self.ctx.project, self.ctx.run
-        pairing = Pairing(run.engine, run.model, self.effort)
+        pairing = Pairing(run.engine, run.model, run.effort)
         # A run that moves to another worktree leaves this folder to the frozen worker, too.
         folder = project.sessions_root / f"{run.pk}.{self.worktree.name}"
         choices, options = _choices(project, pairing, self.window), ctx.recipe.sandbox

@@ -16,6 +16,7 @@ from agents.sandbox import Sandbox
 from devorch.execution.provers import prover_of
 from devorch.execution.reviews import with_review
 from devorch.execution.run_context import RunContext
+from devorch.execution.task_changes import unseen_change
 from devorch.models import PullRequest, Review
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.masking import sanitize
@@ -49,7 +50,8 @@ class Proving:
         return self._prover.base(self._run.base_commit)
 
     def prove(self, reason: str) -> Proof | Refusal:
-        match verdict := self._judge(reason):
+        verdict = self._refusal_of_outdated() or self._judge(reason)
+        match verdict := self._refusal_of_outdated() or verdict:  # a suite can take long
             case Proof():
                 proof, sent_back = with_review(self._ctx, self._worktree, verdict, self._io_of)
                 self._store(proof, proof.tree)
@@ -59,6 +61,12 @@ class Proving:
             case _ if not self._run.tree:  # a tree that a reviewer sent back is still proven
                 self._store(None, tree="")
         return verdict
+
+    def _refusal_of_outdated(self) -> Refusal | None:
+        if not unseen_change(self._ctx):
+            return None
+        message = "A person has just changed the task. Read what follows, then report again."
+        return Refusal("task_changed", message)
 
     def _store(self, proof: Proof | None, tree: str) -> None:
         data = self._ctx.mask.within(PROOF.to_data(proof)) if proof else None

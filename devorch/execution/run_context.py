@@ -71,6 +71,14 @@ class RunContext:
             if executed:
                 lifecycle.finish_action(executed.pk)
 
+    def start_over(self, sentence: str) -> None:
+        """End this run without delivering its finished work. The next run starts from that work."""
+        with self.fenced():
+            task = lifecycle.lock_task(self.task)
+            lifecycle.update_task(task, feedback="")  # this run has dealt with it
+            lifecycle.requeue(task)
+            emit(self.project, "task.returned", sentence, task=task)
+
     def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
         """Propose an action, once, and start it if allowed. Says too if it had begun before."""
         shown = request.command and self.mask(request.command)

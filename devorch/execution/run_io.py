@@ -11,13 +11,14 @@ from django.db import transaction
 from agents import journal
 from agents.budget import Bill, Quote
 from agents.io import Approved, Clearance, CutOff, Denied, Grant, MoneyInUse
-from agents.journal import Call, Entry, Reply, Result
+from agents.journal import Call, Entry, Note, Reply, Result
 from agents.proof.verdict import Proof, Refusal
 from devorch import lifecycle
 from devorch.actions.proposals import denial
 from devorch.execution.account import RunAccount
 from devorch.execution.proving import Proving
 from devorch.execution.run_context import RunContext
+from devorch.execution.task_changes import unseen_change
 from devorch.models import Action, JournalEntry, Review
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import HandOff, back_off
@@ -54,10 +55,25 @@ class RunIO:
     def record(self, entry: Entry) -> None:
         # Only a tool that finished is progress: a call that kills its worker never does.
         progress = {"attempts": 0} if isinstance(entry, Result) and not entry.cut_off else {}
+        self._record_with(entry, **progress)
 
+    def take_task_change(self) -> Note | None:
+        change = None if self._review else unseen_change(self._ctx)
+        if change is None:
+            return None
+        # What was proven before answers the task as it was.
+        self._record_with(change.note, **change.seen, tree="", proof=None)
+        self.emit("dev.told", f"was told of the change to {self._ctx.task}")
+        return change.note
+
+    def restart_for_task_change(self) -> None:
+        if unseen_change(self._ctx):
+            raise HandOff
+
+    def _record_with(self, entry: Entry, **run_fields: object) -> None:
         def write() -> None:
             with transaction.atomic():
-                self._lease.write(**progress)
+                self._lease.write(**run_fields)
                 self._append(entry)
                 if isinstance(entry, Result):
                     self._finish_action(entry.call, entry)

@@ -13,7 +13,6 @@ from devorch.execution.guard import guarded_paths
 from devorch.execution.recipes import masker_of
 from devorch.execution.rescue import latest_work
 from devorch.execution.workspaces import workspace_of
-from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Project, Task
 from devorch.runtime.database import release_connection
@@ -25,11 +24,6 @@ from gitops.remote import Remote
 from gitops.workspace import Workspace
 from policy import Role
 
-WAY_ON = (
-    "Way on:\nFinish and merge it yourself, then say so with `devorch done`. Or commit on its "
-    "branch, push that if the project is on a forge, and unblock it: its agent goes on from there."
-)
-
 
 def take(user: User, task: Task) -> str:
     """Returns the branch. Taking it again gives the same one."""
@@ -39,11 +33,8 @@ def take(user: User, task: Task) -> str:
         task = lifecycle.lock_task(task)
         if task.status == Task.Status.DONE:
             raise Refused(f"{task} is done, so there is nothing to take.")
-        if not task.finished and task.blocked_code != Task.TAKEN:
-            why = TaskBlocked(
-                Task.TAKEN, Task.Origin.POLICY, f"{user} took it over.", _diagnosis(task)
-            )
-            lifecycle.block(task, why, by=user)
+        if not task.finished and not (task.is_taken and task.blocked):
+            lifecycle.take(task, user, _earlier_block(task))
     try:
         branch = _hand_over(task, workspace_of(project, release_connection))
     except GitError as error:
@@ -57,12 +48,12 @@ def take(user: User, task: Task) -> str:
     return branch
 
 
-def _diagnosis(task: Task) -> str:
+def _earlier_block(task: Task) -> str:
     """Why it was blocked still matters, to the person and to an agent that gets it back."""
     if not task.blocked:
-        return WAY_ON
+        return ""
     findings = task.diagnosis.rsplit("Way on:\n", 1)[0].strip()
-    return "\n\n".join(filter(None, [f"It was blocked: {task.blocked_reason}", findings, WAY_ON]))
+    return "\n\n".join(filter(None, [f"It was blocked: {task.blocked_reason}", findings]))
 
 
 def _hand_over(task: Task, workspace: Workspace) -> str:

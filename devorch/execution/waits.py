@@ -16,7 +16,7 @@ class Waits:
     def of(self, task: Task) -> str | None:
         """None if it is finished, or at work."""
         match task.status:
-            case Task.Status.TODO if task.blocked_code == Task.TAKEN:
+            case Task.Status.TODO if task.is_taken:
                 return "the person who took it"
             case Task.Status.TODO if task.blocked:
                 return "a maintainer to unblock it"

@@ -14,6 +14,7 @@ from devorch.execution.engines import engine_of
 from devorch.execution.finished import pass_on_finished_work
 from devorch.execution.run_context import RunContext
 from devorch.execution.run_io import RunIO
+from devorch.execution.task_changes import as_seen
 from devorch.lifecycle import TaskBlocked
 from devorch.models import Task
 from devorch.renamed import old_names_of
@@ -40,6 +41,8 @@ def run_agent(ctx: RunContext) -> None:
             if ctx.run.turns:
                 io.record(REBUILT)
         engine = engine_of(ctx, worktree, io)
+        if not ctx.run.journal.exists():  # otherwise its first message is written already
+            ctx.lease.write(**as_seen(ctx.task))
         job = assignment_of(ctx)
         if ctx.is_real and not ctx.run.turns:
             job = replace(job, proof=briefing(io.proving.base, ctx.task.acceptance))

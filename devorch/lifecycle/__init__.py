@@ -32,7 +32,9 @@ from devorch.lifecycle.tasks import (
     drop,
     finish_pull,
     finish_task,
+    hand_back,
     lock_task,
+    note_edit,
     prove_again,
     reconsider,
     reject_pull,
@@ -40,6 +42,7 @@ from devorch.lifecycle.tasks import (
     requeue,
     restore,
     send_back,
+    take,
     update_task,
 )
 
@@ -59,8 +62,10 @@ __all__ = [
     "finish_action",
     "finish_pull",
     "finish_task",
+    "hand_back",
     "hold_agent",
     "lock_task",
+    "note_edit",
     "pause_agent",
     "pause_project",
     "prove_again",
@@ -79,5 +84,6 @@ __all__ = [
     "start_run",
     "stop_waiting",
     "supersede",
+    "take",
     "update_task",
 ]

@@ -49,6 +49,14 @@ def finish_action(action_id: int, *, failed: bool = False, **fields: object) -> 
     move.apply(Action.objects.filter(pk=action_id), **fields)
 
 
+def propose_again(merge: Action, reason: str) -> None:
+    """Replace an open merge with one that waits for a person, so that no older page approves it."""
+    supersede(Action.objects.filter(pk=merge.pk))
+    kept = ("project_id", "type", "agent_id", "task_id", "pull_id", "queue_id", "branch", "sha")
+    fields = {name: getattr(merge, name) for name in (*kept, "needs_proof")}
+    create_action(Decision(Verdict.REQUIRE_APPROVAL, reason), False, **fields)
+
+
 def supersede(actions: QuerySet[Action]) -> None:
     """Raises Refused where a merge is past the point of no return."""
     if (Action.objects.open() & actions).exclude(landing="").exists():

@@ -28,6 +28,7 @@ def start_run(agent: Agent, task: Task) -> Run:
         impl=agent.impl,
         engine=agent.module.engine or project.engine,
         model=agent.module.model or project.model,
+        effort=agent.module.effort or project.effort,
         worktree=agent.name,
         target=project.base,
     )

@@ -7,9 +7,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.text import clip
-from devorch.lifecycle.actions import supersede
+from devorch.lifecycle.actions import propose_again, supersede
 from devorch.lifecycle.agents import count_block
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import emit, emit_on
 from devorch.lifecycle.moves import TaskMoves
 from devorch.lifecycle.pulls import close_pull, mark_merged
 from devorch.lifecycle.runs import end_run
@@ -20,6 +20,10 @@ from devorch.runtime.masking import sanitize
 MAX_CORRECTIONS = 3
 FEEDBACK_CAP = 12_000
 NOT_BLOCKED = {"blocked_code": "", "blocked_reason": "", "blocked_origin": "", "diagnosis": ""}
+WHILE_TAKEN = (
+    "Way on:\nFinish and merge it yourself, then say so with `devorch done`. Or commit on its "
+    "branch, push that if the project is on a forge, and unblock it: its agent goes on from there."
+)
 
 
 @dataclass
@@ -79,13 +83,50 @@ def block(
         count_block(agent)
 
 
+def take(task: Task, user: User, diagnosis: str) -> None:
+    """Keep the task from agents until `hand_back`, whatever happens to its PR."""
+    update_task(task, is_taken=True)
+    block(task, _taken(f"{user} took it over.", diagnosis), by=user)
+
+
+def hand_back(task: Task) -> None:
+    """A person lets agents have a task again, whether or not it was taken. `requeue` follows."""
+    update_task(task, is_taken=False)
+
+
+def _taken(reason: str, diagnosis: str) -> TaskBlocked:
+    return TaskBlocked("taken", Task.Origin.POLICY, reason, f"{diagnosis}\n\n{WHILE_TAKEN}".strip())
+
+
+def note_edit(task: Task, what: str) -> None:
+    """Make an open PR wait for a person, since its agent never heard of this change to its task.
+
+    `what` completes "Its task got …". Raises Refused while its merge is being pushed.
+    """
+    if (pull := _open_pull(task)) and (merge := pull.actions.open().first()):
+        pull.add_caution(PullRequest.TASK_EDITED)
+        pull.notice = (
+            f"Its task got {what} after this work was finished. An earlier approval no longer "
+            "counts. Request changes to pass that on to its agent."
+        )
+        pull.save(update_fields=["caution", "notice"])
+        propose_again(merge, pull.caution)
+        emit_on(pull, "action.pending", f"{pull}: {pull.notice}")
+
+
 def requeue(task: Task, feedback: str = "", **fields: object) -> None:
-    """Back to `todo`, ahead of fresh tasks. The next run reads `feedback`, newest last."""
+    """Back to `todo`, ahead of fresh tasks. The next run reads `feedback`, newest last.
+
+    A task that a person has taken stays theirs, and keeps the feedback for when it is handed back.
+    """
     end_run(task, Run.Outcome.RELEASED)
     supersede(task.actions.all())
     history = "\n\n".join(filter(None, [task.feedback, sanitize(feedback)]))
-    feedback = clip(history, FEEDBACK_CAP, head=0.25)
-    TaskMoves.PUT_BACK.require(task, returning=True, feedback=feedback, **NOT_BLOCKED, **fields)
+    update_task(task, returning=True, feedback=clip(history, FEEDBACK_CAP, head=0.25), **fields)
+    if task.is_taken:
+        block(task, _taken("A person has taken it, and its PR needs more work.", feedback))
+        return
+    TaskMoves.PUT_BACK.require(task, **NOT_BLOCKED)
     block_stranded(Task.objects.filter(pk=task.pk))
     dispatch.wake(task.project)
 
@@ -106,8 +147,9 @@ def send_back(task: Task, reason: str, evidence: str) -> None:
         )
         return
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + 1)
-    sentence = f"Task {task} goes back to its agent. {reason}"
-    emit(task.project, "task.returned", sentence, task=task, pull=_open_pull(task))
+    if not task.is_taken:
+        sentence = f"Task {task} goes back to its agent. {reason}"
+        emit(task.project, "task.returned", sentence, task=task, pull=_open_pull(task))
 
 
 def _open_pull(task: Task) -> PullRequest | None:
@@ -132,7 +174,7 @@ def finish_pull(pull: PullRequest, merge_sha: str) -> None:
 
 
 def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:
-    _withdraw_work(task, "Its task was finished without it.", actor)
+    _withdraw_work(task, "Its task was finished without it.")
     TaskMoves.FINISH.require(task, finished_at=timezone.now(), **NOT_BLOCKED)
     emit(task.project, "task.done", sentence, task=task, actor=actor)
     dispatch.wake(task.project)
@@ -148,24 +190,25 @@ def reopen(task: Task) -> None:
 
 
 def cancel(task: Task, actor: User) -> None:
-    _withdraw_work(task, "Its task was cancelled.", actor)
+    _withdraw_work(task, "Its task was cancelled.")
     TaskMoves.CANCEL.require(task, finished_at=timezone.now(), **NOT_BLOCKED)
     emit(task.project, "task.cancelled", f"{actor} cancelled {task}.", task=task, actor=actor)
 
 
 def drop(task: Task, reason: str) -> None:
     """Cancel a task that devorch made, and that has lost its purpose."""
-    _withdraw_work(task, reason, None)
+    _withdraw_work(task, reason)
     TaskMoves.CANCEL.require(task, finished_at=timezone.now(), **NOT_BLOCKED)
     emit(task.project, "task.cancelled", f"{task} was cancelled. {reason}", task=task)
     block_stranded(task.dependents.all())
 
 
-def _withdraw_work(task: Task, reason: str, actor: User | None) -> None:
+def _withdraw_work(task: Task, reason: str) -> None:
     supersede(task.actions.exclude(pull=None))  # first, since a merge that is landing refuses
     end_run(task, Run.Outcome.CANCELLED)
+    update_task(task, is_taken=False)
     for pull in task.pulls.filter(state=PullRequest.State.OPEN):
-        close_pull(pull, reason, actor)
+        close_pull(pull, reason)  # with no actor, since nobody has reviewed its head
 
 
 def block_stranded(tasks: QuerySet[Task]) -> None:

@@ -1,3 +1,6 @@
+import hashlib
+import json
+
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
@@ -81,7 +84,7 @@ class Task(Loaded):
         CANCELLED = "cancelled"
 
     FINISHED = (Status.DONE, Status.CANCELLED)
-    TAKEN = "taken"  # the `blocked_code` of one that a person works on
+    WORDING = ("title", "description", "acceptance")  # what its agent is asked to do
 
     class Origin(models.TextChoices):
         MODEL = "model"
@@ -111,6 +114,8 @@ class Task(Loaded):
     blocked_origin = models.CharField(choices=Origin, blank=True, editable=False)
     diagnosis = models.TextField(blank=True, editable=False)
 
+    # A person works on it, and no agent gets it until they hand it back.
+    is_taken = models.BooleanField(default=False, editable=False)
     finished_at = models.DateTimeField(null=True, editable=False)  # while done or cancelled
 
     returning = models.BooleanField(default=False, editable=False)  # goes ahead of fresh tasks
@@ -154,8 +159,14 @@ class Task(Loaded):
     @property
     def state_in_words(self) -> str:
         if self.blocked:
-            return "taken" if self.blocked_code == self.TAKEN else "blocked"
+            return "taken" if self.is_taken else "blocked"
         return self.get_status_display().lower()
+
+    @property
+    def digest(self) -> str:
+        """Changes when its wording does."""
+        wording = json.dumps([getattr(self, name) for name in self.WORDING])
+        return hashlib.sha256(wording.encode()).hexdigest()
 
     @property
     def money_left(self) -> int:
@@ -167,7 +178,7 @@ class Task(Loaded):
 
 
 class TaskNote(models.Model):
-    """What a person said about a task. Every later run is told of it."""
+    """What a person said about a task. Its running agent is told, and every later run."""
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="notes")
     text = models.TextField()  # with who said it, and on what occasion

@@ -114,6 +114,10 @@ class Run(Leased):
     impl = models.CharField(choices=Agent.Impl)
     engine = models.CharField(max_length=30, default=BUILTIN)
     model = models.CharField(max_length=200)
+    effort = models.CharField(max_length=10, blank=True)
+    # The task as its agent last heard of it: the digest of its wording, and its newest note's id.
+    task_digest = models.CharField(max_length=64, blank=True)
+    last_note = models.BigIntegerField(default=0)
     step = models.CharField(choices=Step, default=Step.PREPARE)
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)

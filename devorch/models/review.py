@@ -19,6 +19,8 @@ class PullRequest(models.Model):
         MERGED = "merged"
         CLOSED = "closed"
 
+    TASK_EDITED = "its task was edited after its work was finished"  # a caution
+
     project = models.ForeignKey(Project, models.CASCADE, related_name="pulls")
     number = models.IntegerField()
     # A promotion has neither a task nor a run, and nor has a catch-up.

@@ -9,6 +9,7 @@ from devorch import lifecycle
 from devorch.actions.proposals import denial, following_agent, propose
 from devorch.execution.providers import as_pull, forge_of, provider_of
 from devorch.execution.run_context import RunContext
+from devorch.execution.task_changes import has_unseen_notes, redo_if_edited
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Project, PullRequest
 from devorch.renamed import old_names_of
@@ -24,6 +25,8 @@ __getattr__ = old_names_of(__name__)
 
 def open_pull(ctx: RunContext) -> None:
     run, task, project = ctx.run, ctx.task, ctx.project
+    if redo_if_edited(ctx):
+        return
     action = ctx.begin_git(Request(ActionType.PR_OPEN, branch=run.target), run.commit)
     proof = read_proof(run.proof)
     pull = task.pulls.filter(state=PullRequest.State.OPEN).first() or PullRequest(
@@ -51,6 +54,10 @@ def open_pull(ctx: RunContext) -> None:
         lifecycle.deliver(task)
         sentence = f"{ctx.agent} {verb} {pull}: {pull.title}"
         emit(project, f"pr.{verb}", sentence, task=task, agent=ctx.agent, pull=pull)
+        task.refresh_from_db()
+        if task.digest != run.task_digest or has_unseen_notes(run):
+            pull.add_caution(PullRequest.TASK_EDITED)
+            pull.save(update_fields=["caution"])
         propose_merge(pull)
 
 

@@ -7,7 +7,7 @@ from agents.budget import Bill, Quote
 from agents.conversation import Conversation
 from agents.endings import halt_on_report
 from agents.io import OutOfMoney
-from agents.journal import Prompt, Reply
+from agents.journal import Note, Prompt, Reply
 from agents.loop import Loop
 from agents.masking import Masker
 from agents.tools import Registry, Tool
@@ -39,6 +39,7 @@ class MemoryIO:
         self.spent = 0
         self.reserved = 0
         self.events = []
+        self.task_changes = []
         self.crash_before = set()  # positions in the journal; each crashes once
         self.crash_after = set()
 
@@ -53,6 +54,12 @@ class MemoryIO:
 
     def emit(self, kind, text):
         self.events.append(kind)
+
+    def take_task_change(self):
+        if not self.task_changes:
+            return None
+        self.record(note := Note(self.task_changes.pop(0), "task_change"))
+        return note
 
     def reserve(self, quote):
         tokens = quote.affordable_tokens(self.budget - self.spent)

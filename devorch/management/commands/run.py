@@ -14,7 +14,7 @@ from devorch.execution import focus, readiness
 from devorch.execution.activation import activate
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
-from devorch.models import Agent, Hold, Project, Task
+from devorch.models import Agent, Hold, Project
 from devorch.operations import summary
 from devorch.operations.services import running_roles
 from devorch.operations.watching import can_move, check_broker, watching
@@ -101,7 +101,7 @@ def _exit_status(project: Project) -> int:
     lost = project.holds.filter(cause=Hold.Cause.REPOSITORY, needs_person=True)
     if paused.filter(paused_for=Agent.Pause.SETUP).exists() or lost.exists():
         return 2
-    blocked = project.tasks.blocked().exclude(blocked_code=Task.TAKEN)
+    blocked = project.tasks.blocked().filter(is_taken=False)
     troubles = (
         blocked.filter(is_chosen=True) if project.is_focused else blocked,
         summary.stranded(project),

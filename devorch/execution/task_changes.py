@@ -1,0 +1,65 @@
+"""What people have changed about a task, or said of it, since its agent last heard."""
+
+from dataclasses import dataclass
+
+from django.db.models import Max
+
+from agents.journal import Note
+from devorch.execution.run_context import RunContext
+from devorch.models import Run, Task
+
+EDITED = "A person has edited your task. This replaces the earlier wording."
+NOTED = "A person has added to your task."
+
+
+@dataclass(frozen=True)
+class TaskChange:
+    note: Note
+    seen: dict[str, object]
+    """The run's fields that record that its agent was told."""
+
+
+def as_seen(task: Task) -> dict[str, object]:
+    """The fields of a run whose agent is about to be told of this task and its notes."""
+    return {"task_digest": task.digest, "last_note": task.notes.aggregate(n=Max("pk"))["n"] or 0}
+
+
+def unseen_change(ctx: RunContext) -> TaskChange | None:
+    """The message for the agent, if there is news. Usually one query, before each model call."""
+    run = ctx.run
+    rows = Task.objects.filter(pk=run.task_id).annotate(newest=Max("notes"))
+    wording = rows.values_list(*Task.WORDING, "newest").first()
+    if wording is None:  # its project was removed, which the run's next write finds out
+        return None
+    vars(ctx.task).update(zip(Task.WORDING, wording[:-1], strict=True))
+    task, last_note = ctx.task, wording[-1] or 0
+    parts = [_present_wording(task)] if task.digest != run.task_digest else []
+    if last_note > run.last_note:
+        notes = task.notes.filter(pk__gt=run.last_note, pk__lte=last_note).order_by("pk")
+        parts += [NOTED, *(note.text for note in notes)]
+    if not parts:
+        return None
+    seen = {"task_digest": task.digest, "last_note": last_note}
+    return TaskChange(Note(ctx.mask("\n\n".join(parts)), "task_change"), seen)
+
+
+def _present_wording(task: Task) -> str:
+    acceptance = f"This acceptance command must pass: {task.acceptance}"
+    parts = (
+        EDITED,
+        f"# Task {task}: {task.title}\n{task.description}".strip(),
+        acceptance if task.acceptance else "It has no acceptance command.",
+    )
+    return "\n\n".join(parts)
+
+
+def has_unseen_notes(run: Run) -> bool:
+    return run.task.notes.filter(pk__gt=run.last_note).exists()
+
+
+def redo_if_edited(ctx: RunContext) -> bool:
+    """End the run if its task was edited after the agent finished. The next one has its files."""
+    if ctx.task.digest == ctx.run.task_digest:
+        return False
+    ctx.start_over(f"{ctx.task} was edited, so it goes back to its agent before a PR opens.")
+    return True
