@@ -17,6 +17,7 @@ from agents.sandbox.proxy import Proxy
 from agents.text import clip
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
+from policy.patterns import matches_path
 
 USUAL_SETUP_INPUTS = (
     "pyproject.toml",
@@ -91,7 +92,9 @@ class Recipe:
     )
 
     def is_setup_input(self, path: str) -> bool:
-        return matches(path, self.setup_inputs or USUAL_SETUP_INPUTS) or _names(self.setup, path)
+        own = self.setup_inputs
+        is_listed = matches_path(path, own) if own else matches(path, USUAL_SETUP_INPUTS)
+        return is_listed or _names(self.setup, path)
 
     def is_built(self, path: str) -> bool:
         """Whether a file that `setup` wrote may have been made from the sources."""
@@ -197,7 +200,10 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:
-    """Whether a pattern matches the path or a folder above it, in full or by its last name."""
+    """Whether a pattern matches the path or a folder above it, in full or by its last name.
+
+    For the globs that people type, use `policy.patterns.matches_path`.
+    """
     file = PurePosixPath(path)
     return any(
         fnmatchcase(str(place), wanted) or fnmatchcase(place.name, wanted)

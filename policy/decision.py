@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
+from policy.patterns import matches_branch, may_mean_branch
 from policy.rules import Rule
 from policy.shell import CommandLine, analyse
 from policy.terms import ActionType, Effect, Role, Verdict
@@ -39,9 +39,8 @@ class Decision:
 
 
 def is_protected(branch: str, patterns: Iterable[str] = ()) -> bool:
-    # Case is ignored because `Main` and `main` are one ref on some filesystems.
-    name = branch.removeprefix("refs/heads/").casefold()
-    return any(fnmatchcase(name, pattern.casefold()) for pattern in (*ALWAYS_PROTECTED, *patterns))
+    always = any(matches_branch(pattern, branch) for pattern in ALWAYS_PROTECTED)
+    return always or any(may_mean_branch(pattern, branch) for pattern in patterns)
 
 
 def decide(request: Request, grants: Grants) -> Decision:
@@ -61,6 +60,8 @@ def decide(request: Request, grants: Grants) -> Decision:
 
     if request.action is ActionType.GIT_MERGE and protected:
         return Decision(Verdict.REQUIRE_APPROVAL, f"{request.branch} is a protected branch")
+    if rule := rules.unreadable:
+        return Decision(Verdict.REQUIRE_APPROVAL, f"a setting must be fixed: {rule.problem}")
     if request.caution:
         return Decision(Verdict.REQUIRE_APPROVAL, request.caution)
     if rule := rules.matching(Effect.ASK):
@@ -78,7 +79,9 @@ def decide(request: Request, grants: Grants) -> Decision:
 class _ApplicableRules:
     def __init__(self, request: Request, rules: Iterable[Rule]) -> None:
         self.branch = request.branch
-        self.rules = [rule for rule in rules if rule.action is request.action]
+        rules = [rule for rule in rules if rule.action is request.action]
+        self.rules = [rule for rule in rules if not rule.problem]
+        self.unreadable = next((rule for rule in rules if rule.problem), None)
         self.line: CommandLine | None = None
         if self.rules and request.action is ActionType.TERMINAL:
             self.line = analyse(request.command)

@@ -33,6 +33,12 @@ LAUNCHERS = {
     "watch",
     "xargs",
 }
+# Where one of these stands in the middle of a setting, a second command was probably meant.
+COMMON_PROGRAMS = re.compile(
+    r"(?:\S*bin/[\w.-]+|\./(?:\S+\.sh|\w+w)|python[\d.]*|pip3?|uv|poetry|pytest|tox|mypy|ruff"
+    r"|flake8|black|node|npm|npx|pnpm|yarn|tsc|eslint|go|cargo|make|mvn|gradle|bundle|dotnet"
+    r"|bash|sh|cd|echo|git|curl|wget|ssh|rm|sudo)(?!\S)"
+)
 EXPANSIONS = {
     "simple_expansion",
     "expansion",

@@ -1,23 +1,43 @@
 """The setting `known_failures`: what it matches, and the line that would make it match more."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from agents.recipe import Recipe
+from policy.patterns import InvalidPattern, expand_braces
 
 LONGEST_LINE = 600  # it must fit in one event of the feed
 
 
 def is_known(recipe: Recipe, failure: str) -> bool:
     name = " ".join(failure.split())  # as a setting is stored
-    # Equality too, since the brackets of a parametrized id mean something else in a glob.
-    return any(name == glob or fnmatchcase(name, glob) for glob in recipe.known_failures)
+    globs = (reading for entry in recipe.known_failures for reading in _readings(entry))
+    # The brackets of a parametrized id mean something else in a glob.
+    return any(
+        fnmatchcase(name, glob) or fnmatchcase(name, glob.replace("[", "[[]")) for glob in globs
+    )
+
+
+def _readings(entry: str) -> Iterator[str]:
+    yield entry
+    with suppress(InvalidPattern):  # then the braces are part of a test's name
+        yield from expand_braces(entry)
+    # pytest prints `tests/test_a.py::TestB::test_c`, and reports `tests.test_a.TestB::test_c`.
+    if node := re.fullmatch(r"(?:\./)?([^:\s]+)\.py((?:::\w+)*?)(::[^:\[]+(?:\[.*)?)?", entry):
+        owner = node[1].replace("/", ".") + node[2].replace("::", ".")
+        if node[3]:
+            yield owner + node[3]
+            owner += node[3].replace("::", ".", 1)
+        yield from (f"{owner}::*", f"{owner}.*::*")
 
 
 def line_to_paste(recipe: Recipe, failures: Sequence[str]) -> str:
     """For devorch.yaml. It keeps what is listed already."""
-    names = json.dumps([*recipe.known_failures, *failures], ensure_ascii=False)
+    globs = (re.sub("^!", "?", failure) for failure in failures)  # a leading ! is refused
+    names = json.dumps([*recipe.known_failures, *globs], ensure_ascii=False)
     return "known_failures: " + (names if len(names) <= LONGEST_LINE else '["*"]')
 
 

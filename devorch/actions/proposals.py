@@ -28,7 +28,7 @@ def judge(
     grants = Grants(
         role=role_of(approver or agent.activated_by, project),
         autonomy=_autonomy(agent, request.action),
-        rules=project.read_rules(),
+        rules=agent.project.read_rules(),
         protected=agent.project.protected_patterns,
     )
     return decide(request, grants)

@@ -2,7 +2,6 @@
 
 from django.db.models import Exists, Max, OuterRef
 
-from agents.recipe import matches
 from devorch import lifecycle
 from devorch.backlog.tasks import free_key
 from devorch.errors import Refused
@@ -10,6 +9,7 @@ from devorch.lifecycle.events import emit
 from devorch.models import Agent, Module, Project, Task
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
+from policy.patterns import matches_path
 
 
 def add_urgent_task(
@@ -39,7 +39,7 @@ def _module_for(project: Project, description: str) -> Module:
     paths = [word.strip("`:,.") for word in description.split() if "/" in word or "." in word]
 
     def fit(module: Module) -> tuple[bool, int]:
-        owned = sum(matches(path, tuple(module.paths)) for path in paths if path)
+        owned = sum(matches_path(path, module.paths) for path in paths if path)
         return vars(module)["is_staffed"], owned
 
     if not modules:

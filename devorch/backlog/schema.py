@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
@@ -15,6 +16,8 @@ from pydantic import (
     StringConstraints,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -23,13 +26,17 @@ from agents.engines import BUILTIN
 from agents.engines.programs import ENGINES
 from agents.models.endpoints import Api
 from agents.sandbox.addresses import host_pattern
-from agents.sandbox.variables import NEVER_PASSED
+from devorch.backlog import lists
 from devorch.errors import BadInput
 from devorch.models.project import DEFAULT_MODEL, FORGES, ForgeSettings
 from gitops.names import is_valid_branch
 from policy import ActionType, Effect, Rule, Verdict
+from policy.patterns import check_inside
+from policy.rules import split_rules
 
 MAX_DOLLARS = 1_000_000
+LOWEST_PRICE = Decimal("0.001")  # under any price for a million tokens, and over any for one
+NO_VALUE: Any = object()  # of a field that is written with nothing after its colon
 OWNER_AND_NAME = re.compile(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+")
 
 
@@ -52,24 +59,51 @@ def _one_line(text: str) -> str:
     return line
 
 
-def _stays_inside(path: str) -> bool:
-    return not PurePosixPath(path).is_absolute() and ".." not in PurePosixPath(path).parts
+def _inner_path(path: str) -> str:
+    check_inside(path)
+    return path
 
 
 def _pattern(text: str) -> str:
     return Rule.parse(Effect.ALLOW, text).pattern
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+def _script(text: str) -> str:
+    lines = [line.strip() for line in text.strip().splitlines()]
+    if lines and all(line[:1] in ("", "#") for line in lines):
+        raise ValueError("this is only a comment, so it would run nothing")
+    return text
 
 
-def _without_sign(value: object) -> object:
+def _amount(value: object) -> object:
+    if isinstance(value, str) and "," in value:
+        raise ValueError(f"write it with no comma, such as 0.50 or 1000, not {value[:60]!r}")
     return value.strip().removeprefix("$") if isinstance(value, str) else value
 
 
-T = TypeVar("T")
-Many = Annotated[list[T], BeforeValidator(_listed)]  # one item may stand without its brackets
+def _price(amount: Decimal) -> Decimal:
+    if 0 < amount < LOWEST_PRICE:
+        raise ValueError(
+            f"{amount:f} looks like the price of one token. State it for a million tokens"
+        )
+    return amount
+
+
+def _whole(value: object) -> object:
+    if isinstance(value, str) and re.search(r",|\.\d{3}", value):
+        raise ValueError(f"write a whole number with no comma or point, not {value[:60]!r}")
+    return value
+
+
+def _flattened(groups: list[list[str]]) -> list[str]:
+    return list(dict.fromkeys(entry for group in groups for entry in group))
+
+
+def _or_text(split: Callable[[str], list[str]]) -> BeforeValidator:
+    """Let a list be typed as one text."""
+    return BeforeValidator(lambda value: split(value) if isinstance(value, str) else value)
+
+
 Storable = _rule(_is_storable, "holds a NUL or a broken character")
 Text = Annotated[str, StringConstraints(max_length=100_000), Storable]
 Line = Annotated[Text, AfterValidator(_one_line)]
@@ -95,17 +129,35 @@ CheckName = Annotated[
         "must be up to 64 ASCII letters, digits, - _ : and ., and start with a letter or digit",
     ),
 ]
-Command = Annotated[Text, _rule(str.strip, "is no command")]
+Script = Annotated[Text, AfterValidator(_script)]
+Command = Annotated[Script, _rule(str.strip, "is no command")]
 Branch = Annotated[Label, _rule(is_valid_branch, "is not a valid branch name")]
-InnerPath = Annotated[Line, _rule(_stays_inside, "must be a path inside the repository")]
-OuterPath = Annotated[Line, _rule(lambda path: path[0] in "/~", "must be an absolute path")]
-Variable = Annotated[
-    Label, _rule(lambda name: not name.startswith(NEVER_PASSED), "is never shown to agents")
-]
-Host = Annotated[Line, AfterValidator(host_pattern)]
+InnerPath = Annotated[Line, AfterValidator(_inner_path)]
 Pattern = Annotated[str, StringConstraints(max_length=500), Storable, AfterValidator(_pattern)]
-Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_without_sign)]
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_amount)]
+Price = Annotated[Dollars, AfterValidator(_price)]
+Whole = BeforeValidator(_whole)
+Count = Annotated[int, Field(ge=1, le=1_000_000), Whole]
+
+T = TypeVar("T")
+# A list in which each typed entry is read as any number of entries.
+Flat = Annotated[list[T], AfterValidator(_flattened)]
+ByLine, ByComma = _or_text(lists.by_line), _or_text(lists.by_comma)
+Sentences = Annotated[list[Line], _or_text(lists.by_sentence)]
+Keys = Annotated[list[Key], ByComma]
+Names = Annotated[list[Name], ByComma]
+Hosts = Annotated[list[Annotated[Line, AfterValidator(host_pattern)]], ByLine]
+Branches = Annotated[Flat[Annotated[Line, AfterValidator(lists.branches_in)]], ByLine]
+Globs = Annotated[Flat[Annotated[Line, AfterValidator(lists.path_patterns_in)]], ByComma]
+ModulePaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.module_paths_in)]], ByComma]
+CopiedPaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.copied_paths_in)]], ByComma]
+OuterPaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.outer_paths_in)]], ByComma]
+Variables = Annotated[Flat[Annotated[Line, AfterValidator(lists.variables_in)]], ByLine]
+Failures = Annotated[
+    Flat[Annotated[Line, AfterValidator(lists.failures_in)]], _or_text(lists.by_test)
+]
+RuleText = Annotated[str, StringConstraints(max_length=500), Storable]
+Rules = Annotated[Flat[Annotated[RuleText, AfterValidator(split_rules)]], ByLine]
 
 ONE_FORGE = f"a project has one forge: {' or '.join(FORGES)}"
 NO_BATCHES_ON_A_FORGE = "merge_batch must be 1 on a forge, which merges one PR at a time"
@@ -116,15 +168,40 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_empty_fields(cls, given: Any) -> Any:
+        """Leave out the known fields that have no value. An unknown one stays, to be refused."""
+        if not isinstance(given, dict):
+            return given
+        kinds = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
+        values = {}
+        for name, value in given.items():
+            if name in kinds and value is NO_VALUE:
+                value = _meaning_of_no_value(kinds[name])
+            if name not in kinds or value is not None:
+                values[name] = value
+        return values
+
+
+def _meaning_of_no_value(kind: Any) -> Any:
+    if kind is bool:
+        return NO_VALUE  # which is refused: the name alone may have been meant to turn it on
+    # A section that is off unless it is present, such as `review`.
+    is_section = type(None) in get_args(kind) and get_args(kind)[0] in Spec.__subclasses__()
+    return {} if is_section else None
+
 
 class TaskSpec(Spec):
     title: Line
     key: Key | None = Field(None, description="Derived from the title if left out.")
     description: Text = ""
     module: Name | None = None
-    priority: int = Field(0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
-    depends_on: Many[Key] = Field([], description="Keys of tasks that must be merged first.")
-    acceptance: Text = Field("", description="A command that must pass before its PR opens.")
+    priority: Annotated[int, Whole] = Field(
+        0, ge=-1_000_000, le=1_000_000, description="Higher goes first."
+    )
+    depends_on: Keys = Field([], description="Keys of tasks that must be merged first.")
+    acceptance: Script = Field("", description="A command that must pass before its PR opens.")
 
 
 class StorySpec(Spec):
@@ -132,18 +209,18 @@ class StorySpec(Spec):
     key: Key | None = None
     module: Name | None = Field(None, description="For those of its tasks that name none.")
     status: Literal["draft", "ready"] = Field("ready", description="A draft holds its tasks back.")
-    functional: Many[Line] = []
-    non_functional: Many[Line] = []
-    business_rules: Many[Line] = []
-    definition_of_ready: Many[Line] = []
-    definition_of_done: Many[Line] = []
+    functional: Sentences = []
+    non_functional: Sentences = []
+    business_rules: Sentences = []
+    definition_of_ready: Sentences = []
+    definition_of_done: Sentences = []
     tasks: list[TaskSpec] = []
 
 
 class ModuleSpec(Spec):
     name: Name
     responsibility: Text = ""
-    paths: Many[InnerPath] = []
+    paths: ModulePaths = []
     engine: Engine | None = Field(None, description="Overrides the project's engine.")
     model: Label | None = Field(None, description="Overrides the project's model.")
     effort: Effort | None = Field(None, description="Overrides the project's effort.")
@@ -151,7 +228,7 @@ class ModuleSpec(Spec):
 
 class DecisionSpec(Spec):
     file: Annotated[InnerPath, StringConstraints(max_length=500)]
-    modules: Many[Name] = Field([], description="None for the whole project.")
+    modules: Names = Field([], description="None for the whole project.")
 
 
 class Limits(Spec):
@@ -160,22 +237,26 @@ class Limits(Spec):
     iterations: Count = 60
     command_seconds: Count = 600
     test_seconds: Count = 1800
-    memory_mb: int = Field(4096, ge=32, le=10_000_000, description="For one command.")
-    processes: int = Field(1024, ge=16, le=1_000_000, description="For one command, with threads.")
+    memory_mb: Annotated[int, Whole] = Field(
+        4096, ge=32, le=10_000_000, description="For one command."
+    )
+    processes: Annotated[int, Whole] = Field(
+        1024, ge=16, le=1_000_000, description="For one command, with threads."
+    )
     change_mb: Count = 50
 
 
 class Permissions(Spec):
-    allow: Many[Pattern] = []
-    ask: Many[Pattern] = []
-    deny: Many[Pattern] = []
+    allow: Rules = []
+    ask: Rules = []
+    deny: Rules = []
 
 
 class SandboxSpec(Spec):
     network: bool = Field(False, description="Lets commands and the suite use the network.")
-    hosts: Many[Host] = Field([], description="What `setup` may reach, beyond its known needs.")
-    read: Many[OuterPath] = Field([], description="More paths that commands may read.")
-    env: Many[Variable] = Field([], description="Variables that are passed on.")
+    hosts: Hosts = Field([], description="What `setup` may reach, beyond its known needs.")
+    read: OuterPaths = Field([], description="More paths that commands may read.")
+    env: Variables = Field([], description="Variables that are passed on.")
 
 
 class ReviewSpec(Spec):
@@ -188,11 +269,11 @@ class ModelSpec(Spec):
     """Prices are in dollars per million tokens."""
 
     api: Api | None = Field(None, description="By default its maker's, or else `anthropic`.")
-    input: Dollars | None = None
-    output: Dollars | None = None
-    cache_read: Dollars | None = None
-    cache_write: Dollars | None = None
-    context_window: int | None = Field(None, ge=4096, le=100_000_000)
+    input: Price | None = None
+    output: Price | None = None
+    cache_read: Price | None = None
+    cache_write: Price | None = None
+    context_window: Annotated[int, Field(ge=4096, le=100_000_000), Whole] | None = None
 
     @model_validator(mode="after")
     def _priced_whole(self) -> Self:
@@ -204,7 +285,9 @@ class ModelSpec(Spec):
 
 class ForgeSpec(Spec):
     repo: Annotated[Label, _rule(OWNER_AND_NAME.fullmatch, "must be owner/name")]
-    label: Label | None = Field(None, description="Issues with this label become tasks.")
+    label: Annotated[Label, _rule(lambda name: "," not in name, "must be one label")] | None = (
+        Field(None, description="Issues with this label become tasks.")
+    )
     merge_method: Literal["merge", "squash", "rebase"] = "merge"
 
 
@@ -214,27 +297,29 @@ class ProjectSpec(Spec):
         description="A path, relative to this file, or a URL."
     )
     base: Branch | None = Field(None, description="Default: the repository's default branch.")
-    setup: Text = Field(
+    setup: Script = Field(
         "", description="Installs dependencies, from the hosts that it is known to need."
     )
-    test: Text = Field("", description="Runs the suite. It may write JUnit XML to $DEVORCH_JUNIT.")
+    test: Script = Field(
+        "", description="Runs the suite. It may write JUnit XML to $DEVORCH_JUNIT."
+    )
     checks: dict[CheckName, Command] = Field({}, description="All must pass, beside `test`.")
-    format: Text = Field("", description="Runs on the agent's files before each proof.")
-    known_failures: Many[Line] = Field(
+    format: Script = Field("", description="Runs on the agent's files before each proof.")
+    known_failures: Failures = Field(
         [], description="Globs of test ids or check names that may fail, if they do on the base."
     )
     require_test: bool = Field(False, description="Some new test must fail without the change.")
-    setup_inputs: Many[Line] = Field([], description="`setup` runs again when these change.")
-    services: Text = Field("", description="Runs in the sandbox before each command and suite.")
-    copy_: Many[InnerPath] = Field([], alias="copy", description="Ignored files or folders.")
+    setup_inputs: Globs = Field([], description="`setup` runs again when these change.")
+    services: Script = Field("", description="Runs in the sandbox before each command and suite.")
+    copy_: CopiedPaths = Field([], alias="copy", description="Ignored files or folders.")
     engine: Engine = Field(BUILTIN, description="The agent that does the work.")
     model: Label = DEFAULT_MODEL
     effort: Effort | None = Field(None, description="How hard the model thinks.")
     models: dict[Label, ModelSpec] = Field({}, description="APIs, prices and context windows.")
     review: ReviewSpec | None = Field(None, description="A second agent reviews proven work.")
     limits: Limits = Limits()
-    protected: Many[Label] = Field([], description="More branches that only a person merges into.")
-    guarded: Many[InnerPath] = Field(
+    protected: Branches = Field([], description="More branches that only a person merges into.")
+    guarded: Globs = Field(
         [], description="Globs of paths. Pushing a change to one waits for a person."
     )
     merge_batch: int | None = Field(None, ge=1, le=100, description="8 by default; 1 on a forge.")
@@ -254,6 +339,27 @@ class ProjectSpec(Spec):
             if spec := getattr(self, kind):
                 return ForgeSettings(kind, spec.repo, spec.label or "", spec.merge_method)
         return None
+
+    @field_validator("review", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: object) -> object:
+        if isinstance(value, str | bool):
+            with suppress(ValidationError):
+                return {} if TypeAdapter(bool).validate_python(value) else None
+        return value
+
+    @field_validator("checks", "models", "autonomy", mode="before")
+    @classmethod
+    def _without_empty_entries(cls, entries: object, info: ValidationInfo) -> object:
+        if not isinstance(entries, dict):
+            return entries
+
+        def is_left_out(name: str, value: object) -> bool:
+            if info.field_name == "autonomy" and name not in list(ActionType):
+                return False
+            return value is None or (value is NO_VALUE and info.field_name != "checks")
+
+        return {name: value for name, value in entries.items() if not is_left_out(name, value)}
 
     @model_validator(mode="after")
     def _one_forge_and_no_batches(self) -> Self:

@@ -7,13 +7,12 @@ from agents.text import first_few
 from devorch.execution.ci_scripts import CI_DEFINITIONS, scripts_of_ci
 from devorch.models import Project, Run
 from gitops.workspace import Workspace
+from policy.patterns import InvalidPattern, check_path_pattern, matches_path
 
 
 def guarded_paths(project: Project, workspace: Workspace, base: str, commit: str) -> set[str]:
-    globs = [glob.removeprefix("/") for glob in (*CI_DEFINITIONS, *project.guarded)]
-    patterns = (*globs, *(glob.replace("**/", "") for glob in globs))  # `**/` may be no folder
     changed = {change.path for change in workspace.changes(base, commit)}
-    guarded = {path for path in changed if matches(path, patterns)}
+    guarded = {p for p in changed if matches(p, CI_DEFINITIONS) or matches_path(p, project.guarded)}
     # The commit's own definitions count too: one may have been approved in an earlier push.
     commits = [base, commit] if guarded else [base]
     scripts = {path for each in commits for path in scripts_of_ci(workspace, each)}
@@ -28,4 +27,16 @@ def caution_about_push(run: Run, workspace: Workspace) -> str:
         paths &= {change.path for change in workspace.changes(pushed, run.commit)}
     if not paths:
         return ""
+    if problem := _problem_with_guarded(run.project):
+        return f"a setting must be fixed: in `guarded`, {problem}"
     return f"it changes guarded paths, CI definitions or their scripts: {first_few(sorted(paths))}"
+
+
+def _problem_with_guarded(project: Project) -> str:
+    """An earlier release may have stored an invalid pattern, which guards every path."""
+    try:
+        for pattern in project.guarded:
+            check_path_pattern(pattern)
+    except InvalidPattern as error:
+        return str(error)
+    return ""

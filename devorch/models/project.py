@@ -9,7 +9,9 @@ from django.utils import timezone
 from agents.engines import BUILTIN
 from devorch.models.base import Loaded, choices
 from gitops.remote import Branches
-from policy import Effect, Role, Rule
+from policy import ActionType, Effect, Role, Rule
+from policy.patterns import InvalidPattern, branch_patterns, split_outside_brackets
+from policy.rules import stored_rules
 
 DEFAULT_BATCH = 8
 DEFAULT_MODEL = "claude-sonnet-5-5"
@@ -113,11 +115,27 @@ class Project(Loaded):
 
     @property
     def protected_patterns(self) -> tuple[str, ...]:
-        return (self.default_branch, *self.protected)
+        return (self.default_branch, *self.protected, *self._read_protected()[0])
 
     def read_rules(self) -> tuple[Rule, ...]:
+        """Its permissions, and rules that hold pushes and merges while `protected` is invalid."""
         rows = Permission.objects.filter(project=self.pk).values_list("effect", "pattern")
-        return tuple(Rule.parse(Effect(effect), pattern) for effect, pattern in rows)
+        holding = [
+            Rule(Effect.ASK, "protected", action, (), f"in `protected`, {problem}")
+            for problem in self._read_protected()[1]
+            for action in (ActionType.GIT_PUSH, ActionType.GIT_MERGE)
+        ]
+        return (*stored_rules(rows), *holding)
+
+    def _read_protected(self) -> tuple[list[str], list[str]]:
+        """Its patterns and its problems. An earlier release stored the entries unchecked."""
+        patterns, problems = [], []
+        for entry in split_outside_brackets(" ".join(self.protected)):
+            try:
+                patterns += branch_patterns(entry)
+            except InvalidPattern as error:
+                problems.append(str(error))
+        return patterns, problems
 
     def note_default_branch(self, branches: Branches) -> None:
         self.default_branch = branches.default_after(self.default_branch)

@@ -1,20 +1,25 @@
 """YAML as people write it: every scalar stays the text that was typed, and has a line number."""
 
+import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from devorch.backlog.file import misreadings
+from devorch.backlog.schema import NO_VALUE
 from devorch.errors import BadInput
 
 MAX_BYTES = 10_000_000
 MAX_DEPTH = 20
 MAX_ALIASED_VALUES = 100_000
-NULLS = ("", "~", "null", "Null", "NULL")
+NULLS = ("~", "null", "Null", "NULL")
+KNOWN_TAGS = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|seq|map|merge)")
 # Here a bare `null` is the word. Elsewhere it leaves the field out.
-PROSE_FIELDS = ("title", "key", "name", "project", "module")
+NAMING_FIELDS = ("title", "key", "name", "project", "module")
 # What is often on or just above a line that does not parse.
 CULPRITS = {
     b"```": "Remove the ``` lines.",
@@ -31,6 +36,8 @@ class Document:
     path: Path
     data: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
+    misreadings: list[str] = field(default_factory=list)
+    """Complaints about text that YAML cut or joined. They do not hide which project this is."""
 
     def complaint(self, location: Location, problem: str) -> str:
         """`file:line: field: problem`, on the line of the field or of what should hold it."""
@@ -50,8 +57,28 @@ def read_document(path: Path) -> Document:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     if len(content) > MAX_BYTES:
         raise BadInput(f"{path} is larger than {MAX_BYTES // 1_000_000} MB.")
+    return _parse(path, content)
+
+
+def read_field(name: str, text: str) -> Any:
+    """Read the value of one of the file's top-level fields, as it was typed into a form."""
     try:
-        return _Builder(Document(path), yaml.parse(content, yaml.CBaseLoader)).build()
+        document = _parse(Path("Line"), text.encode(errors="replace"), (name,))
+        if document.misreadings:
+            raise BadInput(document.misreadings[0])
+    except BadInput as error:
+        raise BadInput(str(error).replace("Line:", "Line ", 1)) from None
+    entries = document.data or {}
+    if not isinstance(entries, dict):
+        raise BadInput("Write one `name: value` a line.")
+    return {key: "" if value is NO_VALUE else value for key, value in entries.items()}
+
+
+def _parse(path: Path, content: bytes, root: Location = ()) -> Document:
+    is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_utf_16 else "utf-8-sig", errors="replace")
+    try:
+        return _Builder(Document(path), text, yaml.parse(content, yaml.CBaseLoader)).build(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         nearby = b"\n".join(content.split(b"\n")[max(0, line - 2) : line])
@@ -64,36 +91,70 @@ def read_document(path: Path) -> Document:
         raise BadInput(f"{path}:{line}: {error.reason}. Save the file as UTF-8 text.") from None
 
 
+class _Unplaced(NamedTuple):
+    """Unquoted text under an `x-` field. Only an alias tells what kind of text it is."""
+
+    event: Any
+    written_at: Location
+    at: Location
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    values: int
+    bytes: int
+    depth: int
+    unplaced: list[_Unplaced]
+
+
 class _Builder:
     """Works from the parser's events, since its composer neither limits depth nor sees repeats."""
 
-    def __init__(self, document: Document, events: Iterator[Any]) -> None:
+    def __init__(self, document: Document, text: str, events: Iterator[Any]) -> None:
         self.document = document
+        self.text = text
         self.events = events
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.values = 0
-        self.aliased = 0
+        self.anchors: dict[str, _Anchor] = {}
+        self.unplaced: list[_Unplaced] = []
+        self.values = self.bytes = 0
+        self.aliased_values = self.aliased_bytes = 0
+        self.open_anchors = 0
+        self.lost_words: dict[str, Location] = {}  # anchors of sentences that no alias has used
 
-    def build(self) -> Document:
+    def build(self, root: Location) -> Document:
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
                 if self.document.data and getattr(event, "value", None) != "":
                     raise self._error(event, "a second document starts here. Remove the `---`.")
-                self.document.data = self._value(event, ()) or self.document.data
+                self.document.data = self._value(event, root) or self.document.data
+        for name, at in self.lost_words.items():
+            self._note(at, f"YAML reads &{name} as an anchor. Put the text in quotes.")
         return self.document
+
+    def _note(self, at: Location, problem: str) -> None:
+        # What is under an `x-` field counts only where an alias can bring it out.
+        if self.open_anchors or not _is_users_own(at):
+            self.document.misreadings.append(self.document.complaint(at, problem))
+
+    def _check_unquoted(self, event: Any, written_at: Location, at: Location) -> None:
+        if _is_users_own(at):
+            self.unplaced.append(_Unplaced(event, written_at, at))
+        elif problem := misreadings.of_unquoted_text(self.text, event, at):
+            self.document.misreadings.append(self.document.complaint(written_at, problem))
 
     def _error(self, event: Any, problem: str) -> BadInput:
         return BadInput(f"{self.document.path}:{event.start_mark.line + 1}: {problem}")
 
     def _value(self, event: Any, at: Location) -> Any:
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event)
+            return self._alias(event, at)
         if len(at) > MAX_DEPTH:
             raise self._error(event, f"this is nested more than {MAX_DEPTH} levels deep.")
-        if event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:"):
+        if event.tag is not None and not KNOWN_TAGS.fullmatch(event.tag):
             raise self._error(event, f"YAML reads {event.tag} as a tag. Put the text in quotes.")
-        before = self.values
+        values, size, unplaced = self.values, self.bytes, len(self.unplaced)
         self.values += 1
+        self.open_anchors += bool(event.anchor)
         value: Any
         if isinstance(event, yaml.MappingStartEvent):
             value = self._mapping(at)
@@ -101,20 +162,35 @@ class _Builder:
             value = self._sequence(at)
         else:
             value = event.value
+            self.bytes += len(value.encode())
+            if at and event.style in (None, "", ">"):
+                self._check_unquoted(event, at, at)
+                if event.anchor and not event.style and misreadings.is_prose(at):
+                    self.lost_words[event.anchor] = at
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.values - before)
+            self.open_anchors -= 1
+            self.anchors[event.anchor] = _Anchor(
+                value, self.values - values, self.bytes - size, len(at), self.unplaced[unplaced:]
+            )
         return value
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, at: Location) -> Any:
         if event.anchor not in self.anchors:
             raise self._error(
                 event, f"*{event.anchor} names no earlier &anchor. Is it text? Quote it."
             )
-        value, size = self.anchors[event.anchor]
-        self.values += size
-        self.aliased += size
-        if self.aliased > MAX_ALIASED_VALUES:
+        value, values, size, depth, unplaced = self.anchors[event.anchor]
+        self.lost_words.pop(event.anchor, None)
+        self.values += values
+        self.bytes += size
+        self.aliased_values += values
+        self.aliased_bytes += size
+        if self.aliased_values > MAX_ALIASED_VALUES:
             raise self._error(event, f"aliases stand for more than {MAX_ALIASED_VALUES:,} values.")
+        if self.aliased_bytes > MAX_BYTES:
+            raise self._error(event, f"aliases stand for more than {MAX_BYTES // 1_000_000} MB.")
+        for text in unplaced:
+            self._check_unquoted(text.event, text.written_at, (*at, *text.at[depth:]))
         return value
 
     def _sequence(self, at: Location) -> list[Any]:
@@ -127,25 +203,42 @@ class _Builder:
     def _mapping(self, at: Location) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        previous: tuple[str, Any] | None = None
         while not isinstance(key_event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(key_event, yaml.ScalarEvent):
                 raise self._error(key_event, "a field's name must be plain text.")
-            key = key_event.value
+            key, event = key_event.value, next(self.events)
+            self.bytes += len(key.encode())
+            if misreadings.lacks_colon(self.text, key_event, event):
+                self._note_stray(at, key_event, previous)
+                continue
+            previous = key, event
             if first := self.document.lines.get((*at, key)):
                 raise self._error(key_event, f"`{key}` is given twice: here and on line {first}.")
             self.document.lines[(*at, key)] = key_event.start_mark.line + 1  # type: ignore[union-attr]
-            value = self._value(event := next(self.events), (*at, key))
+            value = self._value(event, (*at, key))
             if key == "<<":
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise self._error(event, "`<<` takes an alias of a mapping.")
                     merged = source | merged
-            elif not _is_left_out(key, event):
-                own[key] = value
+            else:
+                own[key] = _unless_empty(key, event, value)
         return merged | own
 
+    def _note_stray(self, at: Location, stray: Any, previous: tuple[str, Any] | None) -> None:
+        key, before = previous or (stray.value, None)
+        self.document.lines.setdefault((*at, key), stray.start_mark.line + 1)
+        self._note((*at, key), misreadings.of_stray_text(self.text, before, stray))
 
-def _is_left_out(key: str, event: Any) -> bool:
+
+def _is_users_own(at: Location) -> bool:
+    return str(at[0]).startswith("x-")
+
+
+def _unless_empty(key: str, event: Any, value: Any) -> Any:
     if not isinstance(event, yaml.ScalarEvent) or event.style:
-        return False
-    return event.value in (NULLS[:2] if key in PROSE_FIELDS else NULLS)
+        return value
+    if not value:
+        return NO_VALUE
+    return None if value in (NULLS[:1] if key in NAMING_FIELDS else NULLS) else value

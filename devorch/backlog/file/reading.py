@@ -6,6 +6,7 @@ import types
 import typing
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from os.path import lexists
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,18 @@ from pydantic import BaseModel, ValidationError
 from devorch.backlog.file.document import Document, Location, read_document
 from devorch.backlog.keys import derive_key, first_free
 from devorch.backlog.repository import Repository, find_repository
-from devorch.backlog.schema import ModuleSpec, ProjectSpec, StorySpec, TaskSpec, plain_message
+from devorch.backlog.schema import (
+    NO_VALUE,
+    DecisionSpec,
+    ModuleSpec,
+    ProjectSpec,
+    StorySpec,
+    TaskSpec,
+    plain_message,
+)
 from devorch.errors import BadInput
 from gitops.errors import GitError
+from policy.patterns import split_outside_brackets
 
 MAX_COMPLAINTS = 10
 LARGEST_DECISION = 1_000_000
@@ -45,6 +55,7 @@ class Plan:
 def read_plan(path: Path) -> Plan:
     document = read_document(path)
     spec = _validate(document)
+    _check_stated_models(document, spec)
     modules = _modules(document, spec)
     stories = _by_key(document, [(("stories", i), story) for i, story in enumerate(spec.stories)])
     tasks = _tasks(document, spec, stories, modules)
@@ -53,6 +64,7 @@ def read_plan(path: Path) -> Plan:
         repository = find_repository(spec.repo, path.absolute().parent, forge=spec.forge)
     except (GitError, BadInput) as error:
         raise BadInput(document.complaint(("repo",), str(error))) from None
+    _check_paths(document, spec, Path(repository.checkout or path.parent))
     branches = repository.branches
     base = spec.base or branches.default
     try:
@@ -72,6 +84,8 @@ def hint(word: str, candidates: Collection[str]) -> str:
 def _validate(document: Document) -> ProjectSpec:
     if not isinstance(document.data, dict):
         raise BadInput(document.complaint((), "it needs at least `project:` and `repo:`."))
+    if misreadings := list(dict.fromkeys(document.misreadings)):
+        raise BadInput(_first_complaints(misreadings, len(misreadings)))
     # Fields named x-… are the user's own, to hold anchors.
     data = {name: value for name, value in document.data.items() if not name.startswith("x-")}
     try:
@@ -80,22 +94,31 @@ def _validate(document: Document) -> ProjectSpec:
         # A misspelt field explains a missing one, so it comes first.
         errors = sorted(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
         lines = [_explain(document, problem) for problem in errors[:MAX_COMPLAINTS]]
-        if len(errors) > MAX_COMPLAINTS:
-            lines.append(f"… and {len(errors) - MAX_COMPLAINTS:,} more.")
-        raise BadInput("\n".join(lines)) from None
+        raise BadInput(_first_complaints(lines, len(errors))) from None
+
+
+def _first_complaints(lines: list[str], count: int) -> str:
+    more = [f"… and {count - MAX_COMPLAINTS:,} more."] if count > MAX_COMPLAINTS else []
+    return "\n".join(lines[:MAX_COMPLAINTS] + more)
 
 
 def _explain(document: Document, error: Any) -> str:
     at = tuple(part for part in error["loc"] if part != "[key]")
-    given = error["input"]
+    given = "" if error["input"] in (None, NO_VALUE) else error["input"]
     match error["type"]:
         case "extra_forbidden":
             fields = _fields_at(at[:-1])
             problem = "no such field." + (hint(at[-1], fields) or f" Known: {', '.join(fields)}.")
-            if given == "" or " " in at[-1]:
+            if " " in at[-1]:
                 problem += " Inside {…} or […], text that holds a comma needs quotes."
         case "missing":
             problem = "this field is required."
+        case "string_type" if error["input"] is NO_VALUE:
+            problem = "it has no command."
+        case "bool_type" | "bool_parsing":
+            problem = "this must be true or false."
+        case "list_type":
+            problem = "this must be a list, with a `- ` before each entry."
         case "string_type":
             problem = "this must be text. Put it in quotes if it holds `: ` or starts with [ or {."
         case "model_type" | "dict_type":
@@ -121,6 +144,32 @@ def _fields_at(location: Location) -> list[str]:
             kind = typing.get_args(kind)[0]
     fields = getattr(kind, "model_fields", {})
     return [field.alias or name for name, field in fields.items()] or ["name: value"]
+
+
+def _check_stated_models(document: Document, spec: ProjectSpec) -> None:
+    """A price under a misspelt name would leave the model at its list price."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold())
+
+    used = {user.model for user in (spec, spec.review, *spec.modules) if user and user.model}
+    unstated = {letters(model): model for model in used - spec.models.keys()}
+    for name in spec.models:
+        if name not in used and (meant := unstated.get(letters(name))):
+            problem = f"no model in use has this name. Did you mean `{meant}`?"
+            raise BadInput(document.complaint(("models", name), problem))
+
+
+def _check_paths(document: Document, spec: ProjectSpec, root: Path) -> None:
+    """A name may hold spaces and commas, so only the disk tells whether an entry is several."""
+    lists: dict[Location, list[str]] = {("copy",): spec.copy_}
+    lists |= {("modules", i, "paths"): module.paths for i, module in enumerate(spec.modules)}
+    for at, paths in lists.items():
+        for index, path in enumerate(paths):
+            pieces = [root / piece for piece in split_outside_brackets(path)]
+            if pieces[1:] and not lexists(root / path) and all(map(lexists, pieces)):
+                problem = f"`{path[:80]}` is several paths. Give each an entry of its own."
+                raise BadInput(document.complaint((*at, index), problem))
 
 
 def _modules(document: Document, spec: ProjectSpec) -> dict[str, ModuleSpec]:
@@ -193,7 +242,11 @@ def _tasks(
 def _decisions(
     document: Document, spec: ProjectSpec, modules: Collection[str]
 ) -> Iterator[tuple[str, str]]:
+    listed: dict[str, DecisionSpec] = {}
     for index, decision in enumerate(spec.decisions):
+        if listed.setdefault(decision.file, decision) != decision:
+            problem = "this file is listed twice. Give one entry all its `modules`."
+            raise BadInput(document.complaint(("decisions", index, "file"), problem))
         for name in decision.modules:
             _check_module(document, ("decisions", index, "modules"), name, modules)
         file = document.path.parent / decision.file

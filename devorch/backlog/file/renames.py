@@ -48,6 +48,8 @@ def _seems_renamed(task: Task, planned: PlannedTask) -> bool:
     old, new = str(task.loaded["title"]).casefold(), planned.spec.title.casefold()
     if planned.spec.key:
         return old == new
+    if new.startswith((f"{old} #", f"{old},")):  # YAML had cut it there, and now it is quoted
+        return True
     if re.findall(r"\d+", old) != re.findall(r"\d+", new):  # as in "Part 1" and "Part 2"
         return False
     if planned.spec.description and planned.spec.description == task.loaded["description"]:
