@@ -1,19 +1,58 @@
 """What the forms of the pages and of the admin share."""
 
+import hashlib
+from collections.abc import Callable
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.core import signing
 from django.core.exceptions import BadRequest
 from django.db.models import Model
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 from pydantic import TypeAdapter, ValidationError
 
 from agents.budget import MICROS
+from devorch.backlog.edits import carry_over
 from devorch.backlog.schema import Dollars, Spec, plain_message, to_micros
 from devorch.backlog.settings import shown
+from devorch.models import Submission
 
 SERVED = "served"
+WARNED = "warned"  # among the served values
+CSRF_FIELD = "csrfmiddlewaretoken"
+REMEMBERED = timedelta(days=1)
+
+
+def once(
+    request: HttpRequest,
+    act: Callable[[], HttpResponse],
+    answer_repeat: Callable[[], HttpResponse],
+    has_acted: Callable[[HttpResponse], bool] = lambda response: response.status_code < 400,
+) -> HttpResponse:
+    """Act on a post, unless the same one was acted on before.
+
+    Django masks the CSRF token anew for each page, so equal posts come from the same page.
+    """
+    if not request.POST.get(CSRF_FIELD):
+        return act()
+    content = [(name, values) for name, values in request.POST.lists() if name != "back"]
+    digest = hashlib.sha256(ascii([request.path, content]).encode()).hexdigest()
+    Submission.objects.filter(created_at__lt=timezone.now() - REMEMBERED).delete()
+    submission, is_first = Submission.objects.get_or_create(digest=digest)
+    if not is_first:
+        messages.info(request, "That was sent twice, and is done once.")
+        return answer_repeat()
+    response = None
+    try:
+        response = act()
+        return response
+    finally:
+        if response is None or not has_acted(response):
+            submission.delete()
 
 
 def checked(kind: Any, value: Any) -> Any:
@@ -53,6 +92,8 @@ class EditsOnly(forms.Form):
         super().__init__(*arguments, **options)
         for field in self.fields.values():
             field.show_hidden_initial = False  # Django's own means, which spots no conflict
+            # After Back, a browser would put old values in the new form, as if typed there.
+            field.widget.attrs["autocomplete"] = "off"
         self._now: dict[str, Any] = {}
         if self.is_an_edit:
             editable = [name for name, field in self.fields.items() if not field.disabled]
@@ -90,15 +131,46 @@ class EditsOnly(forms.Form):
             if name not in self.changed_data:
                 self.errors.pop(name, None)
             elif name in data and now not in (self._then[name], _plain(data[name])):
-                self._report_conflict(name, now)
+                self._merge(name, self._then[name], data[name], now)
         return data
 
-    def _report_conflict(self, name: str, now: Any) -> None:
-        is_relation = isinstance(self.fields[name], forms.ModelChoiceField)
-        change = "This was changed" + ("" if is_relation else f" to {shown(name, now)}")
+    def _merge(self, name: str, then: Any, typed: Any, now: Any) -> None:
+        """Two people changed this field. Only a change to the same entry is a conflict."""
+        if all(isinstance(value, list) for value in (then, typed, now)):
+            self.cleaned_data[name] = carry_over(then, typed, now)[0]
+        elif all(isinstance(value, dict) for value in (then, typed, now)):
+            edited = [key for key in then | typed if then.get(key) != typed.get(key)]
+            self.cleaned_data[name] = _with_entries(now, typed, edited)
+            clashes = [key for key in edited if now.get(key) not in (then.get(key), typed.get(key))]
+            for key in clashes:
+                change = f"{key.replace('_', ' ')} was changed to {shown(key, now.get(key))}"
+                self._report_conflict(name, change, _with_entries(then, now, clashes))
+        elif isinstance(self.fields[name], forms.ModelChoiceField):
+            self._report_conflict(name, "This was changed", now)
+        else:
+            self._report_conflict(name, f"This was changed to {shown(name, now)}", now)
+
+    def _report_conflict(self, name: str, change: str, seen: Any) -> None:
         self.add_error(name, f"{change} while the form was open. Save again to replace that.")
-        self._then = self._then | {name: now}
+        self._serve_again(name, seen)
+
+    def warn_once(self, warning: str) -> None:
+        """Refuse the form, unless it was sent from the page that showed this warning."""
+        if self._then.get(WARNED) != warning:
+            self._serve_again(WARNED, warning)
+            raise forms.ValidationError(f"{warning} Save again if you mean it.")
+
+    def _serve_again(self, name: str, value: Any) -> None:
+        self._then = self._then | {name: value}
         self.data[self.add_prefix(SERVED)] = signing.dumps(self._then)
+
+
+def _with_entries(
+    mapping: dict[str, Any], source: dict[str, Any], keys: list[str]
+) -> dict[str, Any]:
+    """The mapping, with these keys as the source has them or lacks them."""
+    kept = {key: value for key, value in mapping.items() if key in source or key not in keys}
+    return kept | {key: source[key] for key in keys if key in source}
 
 
 def _plain(value: Any) -> Any:

@@ -2,16 +2,19 @@
 
 from django.contrib.auth.models import User
 
+from agents.proof.verdict import read_proof
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.actions.proposals import block_for, denial, judge
 from devorch.errors import NotFound, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Project
+from devorch.models import Action, Project, PullRequest
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.step_names import Step
 from policy import ActionType, Request, Verdict
+
+LONGEST_TICKED_COMMAND = 120
 
 
 def find_action(project: Project, number: int) -> Action:
@@ -30,6 +33,45 @@ def approve(user: User, action: Action, note: str = "") -> Action:
             _check_not_forbidden(user, action)
             _resume(action)
     return action
+
+
+def doubts_about(pull: PullRequest) -> list[str]:
+    """What a person must look into before they approve its present head."""
+    proof, caution = read_proof(pull.proof), pull.caution
+    doubts = ["Its head has no proof"]
+    if proof:
+        doubts = [f"{each.title}: {each.verdict}" for each in proof.findings if each.needs_person]
+        caution = caution.removeprefix(proof.caution).removeprefix(", and ")
+    if caution:
+        doubts.append(f"Take care: {' '.join(caution.split())}")
+    if pull.failing:
+        doubts.append("Checks fail on its head")
+    return doubts
+
+
+def approval_warning(action: Action) -> str:
+    """Why it must be opened before it is approved. Empty where a row in a list shows enough."""
+    if action.pull:
+        return " ".join(f"{doubt}." for doubt in doubts_about(action.pull))
+    if action.type == ActionType.GIT_PUSH:
+        return "A push can run the code that it holds."
+    if "\n" in action.command or len(action.command) > LONGEST_TICKED_COMMAND:
+        return "The command is long, or has several lines."
+    return ""
+
+
+def approve_as_shown(user: User, action: Action, note: str = "", warning: str = "") -> Action:
+    """Approve from a list or a page. Refuses if that did not show the `warning` that is due."""
+    require(user, action.project, ActionType(action.type).required_role)
+    with project_lock(action.project):
+        action.refresh_from_db()
+        due = approval_warning(action) if action.status == Action.Status.PENDING else ""
+        if due not in ("", warning):
+            raise Refused(
+                f"The request to {action.description} needs a closer look. {due} "
+                "Open it, and approve it there."
+            )
+        return approve(user, action, note)
 
 
 def _check_not_forbidden(user: User, action: Action) -> None:

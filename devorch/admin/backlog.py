@@ -2,21 +2,18 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin
-from django.contrib.auth.models import User
 from django.urls import reverse
 from django.utils.html import format_html
 
 from agents.budget import dollars
-from devorch import lifecycle
 from devorch.accounts.roles import has_role
-from devorch.admin.buttons import Request, domain_action, note_and_budget
-from devorch.admin.forms import Checked, Lines, OneProjectForm, kinds_of
-from devorch.admin.scoping import ProjectFilter, ScopedAdmin
+from devorch.admin.buttons import Request, domain_action, note_and_budget, warning
+from devorch.admin.forms import Checked, Lines, OneProjectForm
+from devorch.admin.scoping import ProjectFilter, ReadOnlyAdmin, ScopedAdmin
 from devorch.backlog import schema, tasks
-from devorch.backlog.dependencies import dependency_problem
-from devorch.models import Task
+from devorch.backlog.decisions import delete_decision
+from devorch.models import Decision, Task
 from policy import Role
 
 
@@ -46,25 +43,6 @@ class StoryAdmin(ScopedAdmin):
     search_fields = ("key", "title")
 
 
-class TaskForm(OneProjectForm):
-    kinds = kinds_of(schema.TaskSpec, "description", "acceptance", "priority")
-    key, title = Checked(schema.Key), Checked(schema.Line)
-    user: User
-
-    def clean_acceptance(self) -> str:
-        command: str = self.cleaned_data["acceptance"]
-        project = self.cleaned_data.get("project")  # only when adding, which developers may do
-        if command and project and not has_role(self.user, project, Role.MAINTAINER):
-            raise forms.ValidationError("Only a maintainer can set a command.")
-        return command
-
-    def clean_depends_on(self) -> Any:
-        task, wanted = self.instance, self.cleaned_data["depends_on"]
-        if task.pk and (problem := dependency_problem(task, [other.key for other in wanted])):
-            raise forms.ValidationError(problem)
-        return wanted
-
-
 class BlockedFilter(admin.SimpleListFilter):
     title = parameter_name = "blocked"
 
@@ -75,11 +53,9 @@ class BlockedFilter(admin.SimpleListFilter):
         return queryset.blocked() if self.value() else queryset
 
 
-class TaskAdmin(ScopedAdmin):
-    form = TaskForm
-    role_to_add = Role.DEVELOPER
-    fixed_once_added = ("project", "key")
-    readonly_fields = ("state", "blocked_reason", "diagnosis", "spent")
+class TaskAdmin(ReadOnlyAdmin):
+    """For finding, unblocking and cancelling tasks. Their own pages add and edit them."""
+
     fields = (
         "project",
         "key",
@@ -89,32 +65,38 @@ class TaskAdmin(ScopedAdmin):
         "module",
         "story",
         "priority",
-        "depends_on",
-        *readonly_fields,
+        "needs",
+        "state",
+        "blocked_reason",
+        "diagnosis",
+        "spent",
     )
-    autocomplete_fields = ("story", "depends_on")
     list_display = ("key", "title", "project", "state", "blocked_reason", "spent", "evidence")
     list_filter = (ProjectFilter, BlockedFilter, "status")
     search_fields = ("key", "title")
-    ordering = ("-pk",)
     actions = (
-        domain_action(tasks.unblock, "Unblock", given=note_and_budget),
+        domain_action(
+            tasks.unblock_as_shown,
+            "Unblock",
+            given=lambda request: (*note_and_budget(request), warning(request)),
+        ),
         domain_action(tasks.cancel, "Cancel"),
     )
 
     def buttons(self, request: Request, row: Task) -> list[str]:
-        return ["unblock"] if row.blocked and self.has_change_permission(request, row) else []
+        may_unblock = row.blocked and has_role(request.user, row.project, Role.MAINTAINER)
+        return ["unblock"] if may_unblock else []
+
+    def warning(self, row: Task) -> str:
+        return tasks.unblock_warning(row)
+
+    @admin.display(description="Depends on")
+    def needs(self, task: Task) -> str:
+        return ", ".join(task.depends_on.order_by("key").values_list("key", flat=True))
 
     @admin.display(description="Status", ordering="status")
     def state(self, task: Task) -> str:
         return task.state_in_words
-
-    def get_form(
-        self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
-    ) -> Any:
-        form = super().get_form(request, obj, change, **kwargs)
-        form.user = request.user  # the class is made anew for each request
-        return form
 
     def spent(self, task: Task) -> str:
         limit = "" if task.budget_micros is None else f" of {dollars(task.budget_micros)}"
@@ -126,10 +108,6 @@ class TaskAdmin(ScopedAdmin):
     def view_on_site(self, task: Task) -> str:
         return reverse("task", args=[task.project, task])
 
-    def save_related(self, request: Request, form: Any, formsets: Any, change: bool) -> None:
-        super().save_related(request, form, formsets, change)
-        lifecycle.block_stranded(Task.objects.filter(pk=form.instance.pk))
-
 
 class DecisionAdmin(ScopedAdmin):
     form = OneProjectForm
@@ -139,3 +117,6 @@ class DecisionAdmin(ScopedAdmin):
 
     def has_delete_permission(self, request: Request, obj: Any = None) -> bool:
         return obj is not None and self.has_change_permission(request, obj)
+
+    def delete_model(self, request: Request, obj: Decision) -> None:
+        delete_decision(request.user, obj)

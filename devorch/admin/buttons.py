@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
@@ -25,19 +25,37 @@ def domain_action(
     """Calls `function(user, row, *given)` on each selected row. The function checks the role."""
 
     def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> HttpResponse | None:
+        is_own_page = "from_own_page" in request.POST and len(rows) == 1
         for row in rows:
             try:
                 function(request.user, row, *given(request))
             except DevorchError as error:
                 messages.error(request, f"{row}: {error}")
+                if is_own_page:
+                    typed = {name: request.POST.get(name, "") for name in ("note", "budget")}
+                    request.session[_typed_key(row)] = typed
             else:
                 messages.success(request, f"{description}, {row}: done.")
-        if "from_own_page" in request.POST and len(rows) == 1:
+        if is_own_page:
             return redirect(f"admin:devorch_{rows.model._meta.model_name}_change", rows[0].pk)
         return None
 
-    act.__name__, vars(act)["role"] = function.__name__, role
+    act.__name__, vars(act)["role"] = function.__name__.removesuffix("_as_shown"), role
     return admin.action(act, description=description)
+
+
+def _typed_key(row: Model) -> str:
+    return f"typed for {row._meta.label} {row.pk}"
+
+
+def refused_input(request: Request, row: Model) -> dict[str, str]:
+    """What was typed beside the row's buttons, if that was refused just now."""
+    return dict(request.session.pop(_typed_key(row), {}))
+
+
+def warning(request: Request) -> str:
+    """The one that the row's own page showed. A list shows none."""
+    return str(request.POST.get("warning", ""))
 
 
 def note(request: Request) -> tuple[str]:

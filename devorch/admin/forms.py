@@ -9,6 +9,8 @@ from devorch.admin.stale import EditsOnlyForm
 from devorch.backlog.schema import Line, Spec, kind_of
 from devorch.forms import Money as Money
 from devorch.forms import checked
+from devorch.models import Project
+from devorch.runtime.locks import lock_project_row
 
 
 class Checked(forms.CharField):
@@ -54,14 +56,20 @@ class SchemaForm(EditsOnlyForm):
     kinds: ClassVar[dict[str, Any]] = {}
 
     def clean(self) -> dict[str, Any]:
-        data = super().clean()
+        data = self.cleaned_data
         for name in self.kinds.keys() & data.keys() & set(self.changed_data):
             if data[name] not in (None, ""):
                 try:
                     data[name] = checked(self.kinds[name], data[name])
                 except forms.ValidationError as error:
                     self.add_error(name, error)
-        return data
+        return super().clean()  # which compares the values as they would be stored
+
+    def clean_project(self) -> Project:
+        """Lock it, so that of two people who add the same row, the second is told."""
+        project: Project = self.cleaned_data["project"]
+        lock_project_row(project.pk)
+        return project
 
 
 class OneProjectForm(SchemaForm):

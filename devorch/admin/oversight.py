@@ -9,23 +9,10 @@ from django.utils.html import format_html
 
 from devorch.accounts.roles import has_role
 from devorch.actions import approvals
-from devorch.admin.buttons import Request, domain_action, note
-from devorch.admin.scoping import (
-    ProjectFilter,
-    RolePermissions,
-    ScopedAdmin,
-)
+from devorch.admin.buttons import Request, domain_action, note, warning
+from devorch.admin.scoping import ProjectFilter, ReadOnlyAdmin, RolePermissions
 from devorch.models import Action
 from policy import ActionType, Role
-
-
-class ReadOnlyAdmin(ScopedAdmin):
-    role_to_add = None
-    fixed_once_added = ()
-    ordering = ("-pk",)
-
-    def has_change_permission(self, request: Request, obj: Any = None) -> bool:
-        return False
 
 
 class ActionAdmin(ReadOnlyAdmin):
@@ -48,13 +35,21 @@ class ActionAdmin(ReadOnlyAdmin):
         "result",
     )
     actions = (
-        domain_action(approvals.approve, "Approve", Role.DEVELOPER, given=note),
+        domain_action(
+            approvals.approve_as_shown,
+            "Approve",
+            Role.DEVELOPER,
+            given=lambda request: (*note(request), warning(request)),
+        ),
         domain_action(approvals.deny, "Deny", Role.DEVELOPER, given=note),
     )
 
     def buttons(self, request: Request, row: Action) -> list[str]:
         may_decide = has_role(request.user, row.project, ActionType(row.type).required_role)
         return ["approve", "deny"] if may_decide and row.status == Action.Status.PENDING else []
+
+    def warning(self, row: Action) -> str:
+        return approvals.approval_warning(row)
 
     def evidence(self, action: Action) -> str:
         if action.pull:

@@ -1,14 +1,17 @@
 """Projects, their members and permissions, modules, and agents."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
+from pathlib import Path
 from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
+from django.http import HttpResponse
 from django.urls import reverse
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
 from agents.budget import dollars
 from devorch import lifecycle
@@ -17,17 +20,15 @@ from devorch.admin import structures
 from devorch.admin.buttons import Request, domain_action
 from devorch.admin.forms import Checked, Lines, Money, SchemaForm, kinds_of
 from devorch.admin.maintainers import MemberRows
-from devorch.admin.scoping import (
-    ProjectFilter,
-    ScopedAdmin,
-    ScopedInline,
-    project_of,
-)
+from devorch.admin.scoping import ProjectFilter, ScopedAdmin, ScopedInline
 from devorch.backlog import schema
 from devorch.backlog.automatic_merges import approves_every_merge, check_new_base
 from devorch.backlog.file.loading import remove_module
-from devorch.backlog.limits import allowance_changed, budget_problem, project_limits_changed
+from devorch.backlog.file.reading import hint
+from devorch.backlog.limits import allowance_changed, budget_problem
 from devorch.backlog.pairings import check_pairing, check_pairings, pairing_of
+from devorch.backlog.project_edits import settings_changed
+from devorch.backlog.repository import find_repository
 from devorch.backlog.settings import (
     AGENT_LIMITS,
     BY_FIELD,
@@ -38,21 +39,15 @@ from devorch.backlog.settings import (
     note_author,
 )
 from devorch.errors import BadInput, Refused
-from devorch.execution import activation
+from devorch.execution import activation, readiness
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
 from devorch.models.project import WITHOUT_FORGE
 from devorch.runtime.locks import project_lock
+from gitops.errors import GitError
 from policy import Role
 
 MACHINE_FIELDS = tuple(setting.field for setting in SETTINGS if setting.section == MACHINE)
-SECTIONS: list[Any] = [
-    (section, {"fields": [setting.field for setting in SETTINGS if setting.section == section]})
-    for section in dict.fromkeys(setting.section for setting in SETTINGS)
-]
-BUDGET_LABELS = {
-    "task_budget_micros": "Most for one task, $",
-    "project_budget_micros": "Most for all tasks ever, $",
-}
+BUDGETS = ("task_budget_micros", "project_budget_micros")  # which the page Manage edits
 STRUCTURES: dict[str, Callable[[], forms.Field]] = {
     "autonomy": structures.AutonomyField,
     "review": structures.ReviewField,
@@ -70,14 +65,33 @@ def _choice(db_field: Any, empty: str) -> forms.ChoiceField | None:
     return None
 
 
-class PairingForm(SchemaForm):
-    """Refuses an edit after which an engine could not work with its model, as `load` does."""
+def _sections() -> list[Any]:
+    fields: dict[str, dict[str, None]] = defaultdict(dict)
+    for setting in SETTINGS:
+        fields[setting.section]["budgets" if setting.field in BUDGETS else setting.field] = None
+    return [(section, {"fields": list(names)}) for section, names in fields.items()]
+
+
+def _base_problem(project: Project, base: str) -> str:
+    try:
+        branches = find_repository(project.repo, Path(), forge=project.forge).branches
+    except (GitError, BadInput) as error:
+        return f"The branch could not be checked. {error}"
+    try:
+        branches.tip(base)
+    except GitError as error:
+        return f"{error}{hint(base, branches.heads)}"
+    return ""
+
+
+class ModelChoicesForm(SchemaForm):
+    """Refuses a model that has no price, or that its engine cannot call."""
 
     def clean(self) -> dict[str, Any]:
-        data = super().clean()
-        if not self.errors and {*MODULE_SETTINGS, "stated_models"} & set(self.changed_data):
+        data, names = super().clean(), {*MODULE_SETTINGS, "stated_models", "review"}
+        if not self.errors and names & set(self.changed_data):
             edited = copy(self.instance)
-            for name in data.keys() & {*MODULE_SETTINGS, "stated_models", "project", "name"}:
+            for name in data.keys() & {*names, "project", "name"}:
                 setattr(edited, name, data[name])
             try:
                 self.check(edited)
@@ -89,19 +103,9 @@ class PairingForm(SchemaForm):
         raise NotImplementedError
 
 
-class LimitsForm(SchemaForm):
-    """For a project, or for an agent."""
-
-    def clean_task_budget_micros(self) -> int | None:
-        micros: int | None = self.cleaned_data["task_budget_micros"]
-        if micros is not None and (problem := budget_problem(project_of(self.instance), micros)):
-            raise forms.ValidationError(problem)
-        return micros
-
-
-class ProjectForm(LimitsForm, PairingForm):
-    # `Money` checks the amounts, in dollars.
-    kinds: ClassVar = {s.field: s.kind for s in SETTINGS if not s.field.endswith("_micros")}
+class ProjectForm(ModelChoicesForm):
+    kinds: ClassVar = {s.field: s.kind for s in SETTINGS if s.field not in BUDGETS}
+    base_problem = ""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -117,6 +121,8 @@ class ProjectForm(LimitsForm, PairingForm):
             self.add_error(None, schema.ONE_FORGE)
         if forges and (data.get("merge_batch") or 1) > 1:
             self.add_error("merge_batch", schema.NO_BATCHES_ON_A_FORGE)
+        if self.base_problem and "base" in data and "base" in self.changed_data:
+            self.add_error("base", self.base_problem)
         if not self.errors and "base" in self.changed_data and approves_every_merge(self.instance):
             edited = copy(self.instance)
             for name in ("base", "autonomy", "protected"):
@@ -129,6 +135,8 @@ class ProjectForm(LimitsForm, PairingForm):
 
     def check(self, edited: Project) -> None:
         check_pairings(edited)
+        for model in readiness.with_reviewer(edited, [edited.model, *readiness.models_of(edited)]):
+            readiness.check_price(edited, model)
 
 
 class PermissionForm(SchemaForm):
@@ -140,11 +148,6 @@ class Members(ScopedInline):
     fields = ("user", "role")
     formset = MemberRows
     verbose_name_plural = "members"
-
-    def get_formset(self, request: Request, obj: Any = None, **kwargs: Any) -> Any:
-        formset: Any = super().get_formset(request, obj, **kwargs)
-        formset.request = request  # the class is made anew for each request
-        return formset
 
 
 class Permissions(ScopedInline):
@@ -158,22 +161,38 @@ class ProjectAdmin(ScopedAdmin):
     project_lookup = "pk"
     role_to_add = None  # `devorch load` creates projects, and checks their repository
     fixed_once_added = ("slug", "repo", "state", "spent")
+    readonly_fields = ("budgets",)
     list_display = ("slug", "state", "base", "model", "spent")
     inlines = (Members, Permissions)
-    fieldsets = ((None, {"fields": fixed_once_added}), *SECTIONS)
+    fieldsets = ((None, {"fields": fixed_once_added}), *_sections())
     actions = (
         domain_action(activation.activate, "Activate execution"),
         domain_action(activation.pause, "Pause"),
         domain_action(activation.resume, "Resume"),
     )
 
+    def changeform_view(
+        self, request: Request, object_id: str | None = None, *arguments: Any, **options: Any
+    ) -> HttpResponse:
+        # git may be slow, so it is asked before the form's transaction begins.
+        base = request.POST.get("base", "").strip()
+        project = base and object_id and self.get_object(request, object_id)
+        if project and base != project.base and self.has_change_permission(request, project):
+            request.base_problem = _base_problem(project, base)
+        return super().changeform_view(request, object_id, *arguments, **options)
+
+    def get_form(
+        self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)  # made anew for each request
+        form.base_problem = getattr(request, "base_problem", "")
+        return form
+
     def get_readonly_fields(self, request: Request, obj: Any = None) -> list[str]:
         restricted = () if request.user.is_superuser else MACHINE_FIELDS
         return [*super().get_readonly_fields(request, obj), *restricted]
 
     def formfield_for_dbfield(self, db_field: Any, request: Request, **kwargs: Any) -> Any:
-        if db_field.name.endswith("_micros"):
-            return Money(label=BUDGET_LABELS[db_field.name], required=not db_field.blank)
         if db_field.name in STRUCTURES:
             return STRUCTURES[db_field.name]()
         if choice := _choice(db_field, empty="the default"):
@@ -183,10 +202,18 @@ class ProjectAdmin(ScopedAdmin):
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
-        before = dict(Project.objects.values(*AGENT_LIMITS).get(pk=obj.pk))
+        before = dict(Project.objects.values(*BY_FIELD).get(pk=obj.pk))
         super().save_model(request, obj, form, change)
         note_author(obj, form.changed_data, f"{request.user} in the admin")
-        self.tell(request, obj, project_limits_changed(obj, before))
+        self.tell(request, obj, settings_changed(obj, before))
+
+    def budgets(self, project: Project) -> str:
+        rows = ((row,) for row in in_force(project) if row.setting.field in BUDGETS)
+        return format_html(
+            '{}<a href="{}">Change them under Manage</a>',
+            format_html_join("", "{}<br>", rows),
+            reverse("manage", args=[project]),
+        )
 
     def spent(self, project: Project) -> str:
         return dollars(project.spent_micros)
@@ -202,13 +229,15 @@ def remove(user: User, module: Module) -> None:
         lifecycle.block_stranded(module.tasks.all())
 
 
-class ModuleForm(PairingForm):
+class ModuleForm(ModelChoicesForm):
     kinds = kinds_of(schema.ModuleSpec, "responsibility", *MODULE_SETTINGS)
     name = Checked(schema.Name)
     paths = Lines(schema.InnerPath)
 
     def check(self, edited: Module) -> None:
         check_pairing(edited.project, pairing_of(edited.project, edited), edited)
+        if edited.model:
+            readiness.check_price(edited.project, edited.model)
 
 
 class ModuleAdmin(ScopedAdmin):
@@ -237,9 +266,9 @@ class Autonomies(ScopedInline):
         return "activation" if autonomy.seeded else "a person"
 
 
-class AgentForm(LimitsForm):
+class AgentForm(SchemaForm):
     kinds = kinds_of(schema.Limits, "iterations") | {"instructions": schema.Text}
-    task_budget_micros = Money(label=BUDGET_LABELS["task_budget_micros"], required=False)
+    task_budget_micros = Money(label="Most for one task, $", required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -248,6 +277,12 @@ class AgentForm(LimitsForm):
                 field.help_text = format_html(
                     "Empty for the project's: {} ({}).", row.value, row.source
                 )
+
+    def clean_task_budget_micros(self) -> int | None:
+        micros: int | None = self.cleaned_data["task_budget_micros"]
+        if micros is not None and (problem := budget_problem(self.instance.project, micros)):
+            raise forms.ValidationError(problem)
+        return micros
 
 
 class AgentAdmin(ScopedAdmin):

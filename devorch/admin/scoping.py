@@ -9,8 +9,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from devorch.accounts.roles import has_role, projects_of
-from devorch.admin.buttons import Request, may_use
-from devorch.admin.stale import EditsOnlyForm, EditsOnlyRows, ServesEditsOnly
+from devorch.admin.buttons import Request, may_use, refused_input
+from devorch.admin.stale import ActsOnce, EditsOnlyForm, EditsOnlyRows, ServesEditsOnly
 from devorch.lifecycle.events import emit
 from devorch.models import Module, Project
 from devorch.renamed import old_names_of
@@ -58,7 +58,7 @@ class ScopedInline(RolePermissions, ServesEditsOnly, admin.TabularInline):  # ty
     has_add_permission = has_delete_permission = RolePermissions.has_change_permission
 
 
-class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: ignore[type-arg]
+class ScopedAdmin(RolePermissions, ActsOnce, ServesEditsOnly, admin.ModelAdmin):  # type: ignore[type-arg]
     project_lookup = "project"
     role_to_add: Role | None = Role.MAINTAINER
     fixed_once_added: tuple[str, ...] = ("project",)
@@ -87,11 +87,18 @@ class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: 
         """The names of the actions to offer on the row's own page."""
         return []
 
+    def warning(self, row: Any) -> str:
+        """What to show above those buttons."""
+        return ""
+
     def render_change_form(
         self, request: Request, context: Any, *arguments: Any, **options: Any
     ) -> Any:
         row = context["original"]
-        context["buttons"] = self.buttons(request, row) if row and row.pk else []
+        if row and row.pk:
+            context["typed"] = refused_input(request, row)
+            if buttons := self.buttons(request, row):
+                context |= {"buttons": buttons, "warning": self.warning(row)}
         return super().render_change_form(request, context, *arguments, **options)
 
     def has_add_permission(self, request: Request) -> bool:
@@ -138,6 +145,15 @@ class ScopedAdmin(RolePermissions, ServesEditsOnly, admin.ModelAdmin):  # type: 
         sentence = f"{request.user} {what} in the admin{f': {names}' if change and names else ''}."
         emit(project, "execution.edited", sentence, actor=request.user)
         dispatch.wake(project)
+
+
+class ReadOnlyAdmin(ScopedAdmin):
+    role_to_add = None
+    fixed_once_added = ()
+    ordering = ("-pk",)
+
+    def has_change_permission(self, request: Request, obj: Any = None) -> bool:
+        return False
 
 
 class ProjectFilter(admin.SimpleListFilter):

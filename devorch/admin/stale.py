@@ -1,10 +1,14 @@
-"""Admin forms that write only what their user changed, however long they were left open."""
+"""Admin forms that act once and write only what their user changed, however old they are."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
+from django.db import transaction
+from django.http import HttpResponse
+from django.shortcuts import redirect
 
-from devorch.forms import SERVED, EditsOnly
+from devorch.forms import SERVED, EditsOnly, once
 
 
 class EditsOnlyForm(EditsOnly, forms.ModelForm):  # type: ignore[type-arg]
@@ -25,6 +29,33 @@ class EditsOnlyRows(forms.BaseInlineFormSet):  # type: ignore[type-arg]
         if any(form.instance.pk is None for form in self.initial_forms):
             raise forms.ValidationError("One of these was deleted meanwhile. Load the page again.")
         super().clean()
+        # Django looks for duplicates only among the rows that the form has.
+        if len(self.get_queryset()) > len(self.initial_forms):
+            for form in self.forms:
+                if form.has_changed() and form.is_valid() and not form.cleaned_data.get("DELETE"):
+                    try:
+                        form.instance.validate_constraints()
+                    except forms.ValidationError as error:
+                        form.add_error(None, error.messages)
+
+
+class ActsOnce:
+    """For an admin in which a form or an action that is sent twice must act once."""
+
+    def changeform_view(self, request: Any, *arguments: Any, **options: Any) -> HttpResponse:
+        view = super().changeform_view  # type: ignore[misc]
+        with transaction.atomic():  # so that a repeat waits to learn if the first was accepted
+            return self._once(request, lambda: view(request, *arguments, **options))
+
+    def changelist_view(self, request: Any, *arguments: Any, **options: Any) -> HttpResponse:
+        view = super().changelist_view  # type: ignore[misc]
+        return self._once(request, lambda: view(request, *arguments, **options))
+
+    def _once(self, request: Any, act: Callable[[], HttpResponse]) -> HttpResponse:
+        model = vars(self)["opts"]
+        listing = f"admin:{model.app_label}_{model.model_name}_changelist"
+        # The admin answers a form that it refuses with 200.
+        return once(request, act, lambda: redirect(listing), lambda sent: sent.status_code == 302)
 
 
 class ServesEditsOnly:

@@ -34,10 +34,11 @@ class Parts(forms.Widget):
         self.parts = parts
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        inputs = (
-            (key.replace("_", " "), part.render(f"{name}_{key}", value.get(key)))
-            for key, part in self.parts.items()
-        )
+        inputs = []
+        for key, part in self.parts.items():
+            own = f"{name}_{key}"
+            html = part.render(own, value.get(key), self.attrs | {"id": f"id_{own}"})
+            inputs.append((key.replace("_", " "), html))
         return format_html_join("", '<label class="part"><span>{}</span> {}</label>', inputs)
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> dict[str, str]:

@@ -5,21 +5,19 @@ from typing import Any
 from django.contrib.auth import admin, forms
 
 from devorch.admin.buttons import Request
-from devorch.admin.maintainers import maintained_only_by, warn_once
-from devorch.admin.stale import EditsOnlyForm, ServesEditsOnly
+from devorch.admin.maintainers import maintained_only_by, warn_of_no_maintainer
+from devorch.admin.stale import ActsOnce, EditsOnlyForm, ServesEditsOnly
 
 
 class UserForm(EditsOnlyForm, forms.UserChangeForm):  # type: ignore[type-arg]
-    request: Request
-
     def clean(self) -> dict[str, Any]:
         data = super().clean()
         if not data.get("is_active", True):
-            warn_once(self.request, maintained_only_by(self.instance))
+            warn_of_no_maintainer(self, maintained_only_by(self.instance))
         return data
 
 
-class UserAdmin(ServesEditsOnly, admin.UserAdmin):  # type: ignore[type-arg]
+class UserAdmin(ActsOnce, ServesEditsOnly, admin.UserAdmin):  # type: ignore[type-arg]
     form = UserForm
     readonly_fields = ("last_login", "date_joined")
     fieldsets = (
@@ -35,13 +33,6 @@ class UserAdmin(ServesEditsOnly, admin.UserAdmin):  # type: ignore[type-arg]
 
     has_module_permission = has_add_permission = has_view_permission
     has_change_permission = has_delete_permission = has_view_permission
-
-    def get_form(
-        self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
-    ) -> Any:
-        form: Any = super().get_form(request, obj, change=change, **kwargs)
-        form.request = request  # the class is made anew for each request
-        return form
 
     def get_deleted_objects(self, objs: Any, request: Request) -> Any:
         """What the page that asks for confirmation lists."""

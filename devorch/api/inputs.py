@@ -27,12 +27,22 @@ def micros(source: str) -> fields.IntegerField:
     return fields.IntegerField(source=source, required=False, help_text=meaning)
 
 
-def text(required: bool = False) -> fields.CharField:
-    return fields.CharField(max_length=100_000, required=required, allow_blank=not required)
+def text(required: bool = False, **options: Any) -> fields.CharField:
+    return fields.CharField(
+        max_length=100_000, required=required, allow_blank=not required, **options
+    )
 
 
 def name(**options: Any) -> fields.CharField:
     return fields.CharField(max_length=100, required=False, **options)
+
+
+def priority() -> fields.IntegerField:
+    return fields.IntegerField(min_value=-1_000_000, max_value=1_000_000, required=False)
+
+
+def keys(source: str) -> fields.ListField:
+    return fields.ListField(child=name(), max_length=500, source=source, required=False)
 
 
 class Activate(Input):
@@ -55,8 +65,32 @@ class NewTask(Input):
     key = name()
     module = name(help_text="Needed where the project has several.")
     story = name()
-    priority = fields.IntegerField(min_value=-1_000_000, max_value=1_000_000, required=False)
-    dependsOn = fields.ListField(child=name(), max_length=500, source="depends_on", required=False)
+    priority = priority()
+    dependsOn = keys("depends_on")
+
+
+class TaskEdits(Input):
+    example: ClassVar = {"description": "Keep the present tests as they are."}
+
+    title = text()
+    description = text(allow_null=True)
+    acceptance = text(allow_null=True)
+    module = name()
+    story = name(allow_null=True)
+    priority = priority()
+    dependsOn = keys("depends_on")
+    budgetMicros = fields.IntegerField(
+        source="budget_micros",
+        required=False,
+        allow_null=True,
+        help_text="The most that the task may cost in all, in millionths of a dollar.",
+    )
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Answers have null for an empty text, so null empties one."""
+        return given | {
+            name: given[name] or "" for name in {"description", "acceptance"} & {*given}
+        }
 
 
 class Unblock(Input):
@@ -70,6 +104,10 @@ class Reason(Input):
 
 def head(meaning: str, **options: Any) -> fields.RegexField:
     return fields.RegexField(r"^[0-9a-f]{40,64}$", help_text=meaning, **options)
+
+
+class Close(Reason):
+    headSha = head("The head that was shown. Default: any.", source="head", required=False)
 
 
 class LineComment(Input):

@@ -26,6 +26,7 @@ from devorch.api.objects import (
     TaskObject,
 )
 from devorch.backlog import tasks
+from devorch.backlog.task_edits import edit_task
 from devorch.errors import BadInput
 from devorch.execution import activation, transcripts
 from devorch.execution.taking import take
@@ -195,6 +196,10 @@ class OneTask(ProjectView):
     def get(self, key: str) -> object:
         return tasks.find_task(self.project, key)
 
+    @posts(inputs.TaskEdits, objects.TaskDetail, summary="Change the given fields of a task")
+    def patch(self, key: str, **edits: Any) -> object:
+        return edit_task(self.user, tasks.find_task(self.project, key), **edits)
+
 
 class TaskDiff(ProjectView):
     @gets(objects.DiffObject, "Show the diff of a task's saved work")
@@ -283,7 +288,7 @@ class RequestChanges(ProjectView):
 
 
 class Close(ProjectView):
-    @posts(inputs.Reason, PullObject, summary="Close a PR, and block its task")
+    @posts(inputs.Close, PullObject, summary="Close a PR, and block its task")
     def post(self, number: int, **given: Any) -> object:
         pulls.close(self.user, pull := pulls.find_pull(self.project, number), **given)
         return pull

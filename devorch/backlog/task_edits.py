@@ -11,6 +11,7 @@ from devorch.accounts.roles import require
 from devorch.backlog.dependencies import dependency_problem
 from devorch.backlog.limits import check_budget
 from devorch.backlog.schema import TaskSpec, validated
+from devorch.backlog.settings import shown
 from devorch.backlog.tasks import find_dependencies, find_module, find_story
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
@@ -34,25 +35,60 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
         stated = {name: edits[name] for name in (*PLAIN_FIELDS, "depends_on") if name in edits}
         spec = validated(TaskSpec, **{"title": task.title, **stated})
         fields = {name: getattr(spec, name) for name in PLAIN_FIELDS if name in edits}
-        if "module" in edits:
-            if task.status == Task.Status.IN_PROGRESS:
-                raise Refused(f"Stop the run of {task} before you give it another module.")
-            fields["module"] = find_module(project, edits["module"])
+        if edits.get("module", task.module.name) != task.module.name:
+            fields["module_id"] = find_module(project, edits["module"]).pk
         if "story" in edits:
-            fields["story"] = find_story(project, edits["story"])
-        if "budget_micros" in edits:
+            story = find_story(project, edits["story"])
+            fields["story_id"] = story.pk if story else None
+        if edits.get("budget_micros", task.budget_micros) != task.budget_micros:
             fields["budget_micros"] = _checked_budget(task, edits["budget_micros"])
         if "depends_on" in edits:
-            _depend_on(task, spec.depends_on)
+            fields["depends_on"] = find_dependencies(project, spec.depends_on)
+            if problem := dependency_problem(task, spec.depends_on):
+                raise BadInput(problem)
+        if changed := change_task(task, **fields):
+            names = ", ".join(_in_words(task, name) for name in changed)
+            emit(project, "task.edited", f"{user} edited {task}: {names}.", task=task, actor=user)
+            lifecycle.block_stranded(project.tasks.filter(pk=task.pk))
+            dispatch.wake(project)
+    return project.tasks.get(pk=task.pk)
+
+
+def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: Any) -> list[str]:
+    """Store valid values in a locked task. Returns the names of those that differed.
+
+    Every edit ends here, whether it comes from a page, the API or the file.
+    """
+    fields = {name: value for name, value in fields.items() if getattr(task, name) != value}
+    if "module_id" in fields and task.status == Task.Status.IN_PROGRESS:
+        raise Refused(f"Stop the run of {task} before you give it another module.")
+    changed = list(fields)
+    if depends_on is not None and set(depends_on) != (before := set(task.depends_on.all())):
+        _check_can_wait(task, set(depends_on) - before)
+        task.depends_on.set(depends_on)
+        changed.append("depends_on")
+    if fields:
         lifecycle.update_task(task, **fields)
-        names = ", ".join(
-            f"budget to {dollars(value)}" if name == "budget_micros" else name.replace("_", " ")
-            for name, value in edits.items()
+    if reworded := [name for name in Task.WORDING if name in fields]:
+        lifecycle.note_edit(task, f"a new {' and '.join(reworded)}")
+    return changed
+
+
+def _check_can_wait(task: Task, added: set[Task]) -> None:
+    """Only a claim looks at dependencies, so a task that is past its claim would ignore them."""
+    unfinished = sorted(other.key for other in added if other.status != Task.Status.DONE)
+    if unfinished and task.status in (Task.Status.IN_PROGRESS, Task.Status.IN_REVIEW):
+        step = "Stop its run" if task.status == Task.Status.IN_PROGRESS else "Close its PR"
+        raise Refused(
+            f"{task} is {task.state_in_words}, and so cannot wait for {', '.join(unfinished)}. "
+            f"{step} first."
         )
-        emit(project, "task.edited", f"{user} edited {task}: {names}.", task=task, actor=user)
-        lifecycle.block_stranded(project.tasks.filter(pk=task.pk))
-        dispatch.wake(project)
-    return task
+
+
+def _in_words(task: Task, field: str) -> str:
+    if field == "budget_micros":
+        return f"budget to {shown(field, task.budget_micros)}"
+    return field.removesuffix("_id").replace("_", " ")
 
 
 def _checked_budget(task: Task, micros: int | None) -> int | None:
@@ -69,16 +105,10 @@ def _checked_budget(task: Task, micros: int | None) -> int | None:
     return micros
 
 
-def _depend_on(task: Task, keys: Sequence[str]) -> None:
-    needed = find_dependencies(task.project, keys)
-    if problem := dependency_problem(task, keys):
-        raise BadInput(problem)
-    task.depends_on.set(needed)
-
-
 def add_note(user: User, task: Task, text: str) -> None:
-    """Every later run is told of it."""
+    """Its running agent is told, and every later run."""
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
         note = task.notes.create(text=sanitize(f"{user} says of {task}: {text}"))
         emit(task.project, "task.noted", note.text, task=task, actor=user)
+        lifecycle.note_edit(task, "a note")

@@ -134,19 +134,49 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
             raise Refused(f"{task} is not blocked. It is {task.get_status_display().lower()}.")
         if task.module.removed:
             raise Refused(f"{task} belongs to the removed module {task.module}. Give it another.")
-        task.depends_on.remove(*task.depends_on.filter(status=Task.Status.CANCELLED))
+        dropped = _cancelled_dependencies(task)
+        task.depends_on.remove(*dropped)
         feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
         if note.strip():
             said = task.notes.create(text=sanitize(f"{user} unblocked it, and says: {note}"))
             feedback += f"\n\n{said}"
         elif task.blocked_code == Hold.Cause.BASE_RED and budget_micros is None:
             feedback = ""  # nothing more is asked, so the finished work is only proved again
+        lifecycle.hand_back(task)
         lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))
         lifecycle.resume_agents(task.module.agents.filter(paused_for=Agent.Pause.BREAKER))
         more = "" if budget_micros is None else f", with {dollars(budget_micros)} more"
-        sentence = f"{user} unblocked {task}{more}. {note}"
+        without = f" It no longer depends on {', '.join(map(str, dropped))}." if dropped else ""
+        sentence = f"{user} unblocked {task}{more}.{without} {note}"
         emit(task.project, "task.unblocked", sentence, task=task, actor=user)
     return task
+
+
+def _cancelled_dependencies(task: Task) -> list[Task]:
+    needed = task.depends_on.all()  # which the inbox has fetched for all its rows at once
+    return sorted((other for other in needed if other.status == Task.Status.CANCELLED), key=str)
+
+
+def unblock_warning(task: Task) -> str:
+    """What else unblocking it would do, if anything."""
+    effects = []
+    if task.is_taken:
+        effects.append("hands it back from the person who took it to its agent")
+    if dropped := _cancelled_dependencies(task):
+        effects.append(f"drops its dependency on {', '.join(map(str, dropped))} (cancelled)")
+    return f"Unblocking {task} {', and '.join(effects)}." if effects else ""
+
+
+def unblock_as_shown(
+    user: User, task: Task, note: str = "", budget_micros: int | None = None, warning: str = ""
+) -> Task:
+    """Unblock from a page. Refuses if that would do more than the `warning` that the page gave."""
+    require(user, task.project, Role.MAINTAINER)
+    with project_lock(task.project):
+        task = lifecycle.lock_task(task)
+        if task.blocked and (due := unblock_warning(task)) not in ("", warning):
+            raise Refused(f"{due} If you mean that, open the task and unblock it there.")
+        return unblock(user, task, note, budget_micros)
 
 
 def cancel(user: User, task: Task) -> Task:

@@ -135,6 +135,9 @@ def parallelize(user: User, module: Module) -> Agent:
     project = module.project
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
+        module.refresh_from_db()
+        if module.removed:
+            raise Refused(f"The module {module} was removed. Restore it under Manage first.")
         if not project.agents.exists():
             raise Refused(f"{module} has no agent to copy. Activate execution first.")
         agent = _hire(user, module)

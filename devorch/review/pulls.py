@@ -60,13 +60,17 @@ def approve_merges(
         merges = []
         for number, head in heads.items():
             pull = find_pull(project, number)
-            if head not in (None, pull.head_sha):
-                raise Refused(f"{pull} has moved on to {pull.head_sha[:12]}. Look at it again.")
+            _check_head(pull, head)
             reconsider(user, pull)
             merge = open_merge(pull)
             is_pending = merge.status == Action.Status.PENDING
             merges.append(approve(user, merge, note) if is_pending else merge)
     return merges
+
+
+def _check_head(pull: PullRequest, shown: str | None) -> None:
+    if shown not in (None, pull.head_sha):
+        raise Refused(f"{pull} has moved on to {pull.head_sha[:12]}. Look at it again.")
 
 
 @contextmanager
@@ -87,14 +91,27 @@ def request_changes(
     budget_micros: int | None = None,
     comments: Sequence[Draft] = (),
     head: str = "",
+    hand_back: bool = False,
 ) -> None:
-    """`head` is the one that they looked at, which may no longer be the PR's."""
+    """`head` is the one that they looked at, which may no longer be the PR's.
+
+    A task that a person has taken stays theirs and keeps the feedback, unless `hand_back` is set.
+    """
     require(user, pull.project, Role.MAINTAINER)
     review = whole_review(pull, feedback, comments)
     with _while_open(user, pull):
         if not review.strip():
             raise BadInput("Say what should change.")
+        if pull.task and hand_back:
+            lifecycle.hand_back(lifecycle.lock_task(pull.task))
         send_feedback(pull, str(user), review, budget_micros, user, head)
+
+
+def hand_back_warning(pull: PullRequest) -> str:
+    """What a page must say beside Request changes, if anything."""
+    if not (pull.task and pull.task.is_taken):
+        return ""
+    return f"A person has taken {pull.task}. Requesting changes hands it back to its agent."
 
 
 def send_feedback(
@@ -163,6 +180,10 @@ def _task_to_reconsider(pull: PullRequest) -> Task:
     return pull.task
 
 
-def close(user: User, pull: PullRequest, reason: str = "") -> None:
+def close(user: User, pull: PullRequest, reason: str = "", head: str | None = None) -> None:
+    """With a head, it is closed only at that commit. Later runs are told of the reason."""
     with _while_open(user, pull):
+        _check_head(pull, head)
+        if pull.task and reason.strip():
+            pull.task.notes.create(text=sanitize(f"{user} closed {pull}, and says: {reason}"))
         lifecycle.reject_pull(pull, "pr_closed", f"{user} closed its PR. {reason}".strip(), user)

@@ -27,7 +27,9 @@ def diff(visit: ProjectVisit, number: int) -> HttpResponse:
         return _part(visit, diff_of(as_of(pull, head), since), since=since)
     warning = refresh(pull)
     if head not in ("", pull.head_sha):
-        raise Refused(f"{pull} has a new head since this page was loaded.")
+        # The page will offer what changed since this head, so this head must be readable.
+        warning = f"{pull} has a new head. This diff is of the one before."
+        pull = as_of(pull, head)
     review = timeline_of(pull).outdated_review
     if review and "unread" in query and review.event.actor_id == visit.user.pk:
         since = since or review.head_sha

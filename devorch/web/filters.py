@@ -9,15 +9,21 @@ from django.utils.html import format_html, format_html_join
 
 from agents import budget
 from agents.proof.verdict import Proof, read_proof
+from devorch.actions.approvals import doubts_about
+from devorch.backlog.tasks import unblock_warning
 from devorch.execution.waits import Waits
 from devorch.models import PullRequest, Task
 from devorch.review.description import summaries_of
+from devorch.review.pulls import hand_back_warning
 from devorch.web import markdown
 
 register = template.Library()
 register.filter("dollars", lambda micros: budget.dollars(micros or 0))
 register.filter("markdown", markdown.rendered)
 register.filter("summaries", summaries_of)
+register.filter("doubts", doubts_about)
+register.filter("hand_back_warning", hand_back_warning)
+register.filter("unblock_warning", unblock_warning)
 
 
 @register.filter

@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, OuterRef, Prefetch, Q, QuerySet, Subquery
 
+from devorch.actions.approvals import approval_warning
 from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Task
-from policy import ActionType
 
 PAGE = 25
-LONGEST_TICKED_COMMAND = 120
 FILTERS = {"held": "Held", "approvals": "Approvals", "blocked": "Blocked", "merges": "Merges"}
 
 
@@ -44,11 +43,9 @@ class Row:
 
     @property
     def can_be_ticked(self) -> bool:
-        """Only what the row shows in full. A push must be opened, since it can run what it has."""
-        if not isinstance(action := self.item, Action):
-            return isinstance(self.item, Task)
-        is_shown = "\n" not in action.command and len(action.command) <= LONGEST_TICKED_COMMAND
-        return is_shown and action.type != ActionType.GIT_PUSH
+        if isinstance(self.item, Action):
+            return not approval_warning(self.item)
+        return isinstance(self.item, Task)
 
 
 @dataclass
@@ -158,9 +155,10 @@ def waiting(project: Project, show: str = "", start: int = 0, kept: Sequence[Key
     actions = actions.prefetch_related("pull__run__task__runs")
     open_pull = PullRequest.objects.filter(task=OuterRef("pk"), state=PullRequest.State.OPEN)
     tasks = project.tasks.annotate(open_pull=Subquery(open_pull.values("number")))
+    cancelled = Prefetch("depends_on", project.tasks.filter(status=Task.Status.CANCELLED))
     found = Waiting(
         actions=load("action", actions),
-        blocked=load("task", tasks.select_related("module")),
+        blocked=load("task", tasks.select_related("module").prefetch_related(cancelled)),
         paused=load("agent", project.agents.all()),
         suggestions=list(project.suggestions.annotate(team=team).filter(team__gt=0)),
         count=f"{everything:,}" if everything else "",

@@ -3,6 +3,7 @@
 from pydantic import TypeAdapter, ValidationError
 
 from devorch.accounts.roles import require
+from devorch.actions.approvals import doubts_about
 from devorch.errors import BadInput, Refused
 from devorch.models import Action, PullRequest
 from devorch.review import pulls
@@ -24,6 +25,13 @@ def _all_that_was_said(visit: ProjectVisit, pull: PullRequest) -> str:
     return whole_review(pull, visit.posted("note"), _comments(visit))
 
 
+def _check_doubts_were_shown(visit: ProjectVisit, pull: PullRequest) -> None:
+    """A proof or a forge's checks may have come in since, for the same head and merge."""
+    shown = visit.request.POST.get("doubts")
+    if shown is not None and (new := [each for each in doubts_about(pull) if each not in shown]):
+        raise Refused(f"This page did not show all of {pull}. {new[0]}. Look at it again.")
+
+
 @control
 def approve(visit: ProjectVisit, number: int) -> str:
     """The page names the head that it showed, and the merge, unless the task was blocked."""
@@ -35,6 +43,7 @@ def approve(visit: ProjectVisit, number: int) -> str:
             raise Refused(f"{pull} is approved already.")
         if visit.posted("merge") != str(merge.pk if merge else ""):
             raise Refused(f"{pull} has changed since this page showed it. Look at it again.")
+        _check_doubts_were_shown(visit, pulls.find_pull(visit.project, number))
         pulls.approve_merges(visit.user, visit.project, {number: visit.posted("head")}, note)
     return f"Approved {pull}." + (" What you wrote is in its timeline." if note else "")
 
@@ -43,14 +52,19 @@ def approve(visit: ProjectVisit, number: int) -> str:
 def request_changes(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
     note, head = visit.posted("note"), visit.posted("head")
-    pulls.request_changes(visit.user, pull, note, comments=_comments(visit), head=head)
+    require(visit.user, visit.project, Role.MAINTAINER)
+    # Without the warning, a task that is taken in this very moment stays so.
+    if (warning := pulls.hand_back_warning(pull)) not in ("", visit.posted("warning")):
+        raise Refused(f"{warning} This page did not say so. Look at it again.")
+    comments = _comments(visit)
+    pulls.request_changes(visit.user, pull, note, None, comments, head, hand_back=bool(warning))
     return f"{pull} goes back to its agent." if pull.task else pull.notice
 
 
 @control
 def close(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
-    pulls.close(visit.user, pull, _all_that_was_said(visit, pull))
+    pulls.close(visit.user, pull, _all_that_was_said(visit, pull), visit.posted("head") or None)
     return f"Closed {pull}."
 
 

@@ -15,8 +15,9 @@ LOOK_SECONDS = 15
 def pull(visit: ProjectVisit, number: int) -> HttpResponse:
     pull = find_pull(visit.project, number)
     # A forge is polled anyway. Without one, nothing announces a person's commit.
-    is_unwatched = visit.is_refresh and pull.provider_number is None
-    if is_unwatched and cache.add(f"looked-at-{pull.pk}", True, LOOK_SECONDS):
+    is_unwatched = pull.provider_number is None
+    is_opened_now = not visit.is_refresh
+    if is_opened_now or (is_unwatched and cache.add(f"looked-at-{pull.pk}", True, LOOK_SECONDS)):
         refresh(pull)
     shown = as_of(pull, visit.sha("shown")).head_sha
     return visit.render_live(

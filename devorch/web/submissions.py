@@ -1,49 +1,23 @@
-"""What every form shares: it acts once, and what was typed in it is not lost."""
+"""Answering a page's form, so that what was typed in it is not lost."""
 
-import hashlib
-from collections.abc import Callable
-from datetime import timedelta
 from urllib.parse import urlsplit
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import get_token
 from django.shortcuts import redirect, render
-from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect
 
-from devorch.models import Submission
+from devorch.forms import CSRF_FIELD
 
-CSRF_FIELD = "csrfmiddlewaretoken"
-NOT_TYPED = (CSRF_FIELD, "back", "next", "served", "served_budget", "item", "head", "merge")
-REMEMBERED = timedelta(days=1)
+# What the page was rendered with.
+SHOWN = ("served", "served_budget", "head", "merge", "warning", "doubts")
+NOT_TYPED = (CSRF_FIELD, "back", "next", "item", *SHOWN)
 
 
 def is_in_place(request: HttpRequest) -> bool:
     """Sent by a script of a page that stays open."""
     return "HX-Request" in request.headers
-
-
-def once(request: HttpRequest, act: Callable[[], HttpResponse], home: str) -> HttpResponse:
-    """Django masks the CSRF token anew for each page, so equal posts come from the same one."""
-    if not request.POST.get(CSRF_FIELD):
-        return act()
-    content = [(name, values) for name, values in request.POST.lists() if name != "back"]
-    digest = hashlib.sha256(ascii([request.path, content]).encode()).hexdigest()
-    Submission.objects.filter(created_at__lt=timezone.now() - REMEMBERED).delete()
-    submission, is_first = Submission.objects.get_or_create(digest=digest)
-    if not is_first:
-        messages.info(request, "That was sent twice, and is done once.")
-        return go_to(request, home)
-    has_acted = False
-    try:
-        response = act()
-        has_acted = response.status_code < 400
-        return response
-    finally:
-        if not has_acted:
-            submission.delete()
 
 
 def go_to(request: HttpRequest, url: str) -> HttpResponse:

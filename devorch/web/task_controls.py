@@ -26,7 +26,8 @@ def _act(visit: ProjectVisit, key: str, verb: Callable[[User, Task], T]) -> T:
 @control
 def unblock(visit: ProjectVisit, key: str) -> str:
     task = tasks.find_task(visit.project, key)
-    return f"Unblocked {tasks.unblock(visit.user, task, visit.posted('note'), visit.budget)}."
+    note, warning = visit.posted("note"), visit.posted("warning")
+    return f"Unblocked {tasks.unblock_as_shown(visit.user, task, note, visit.budget, warning)}."
 
 
 @control

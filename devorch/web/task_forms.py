@@ -21,6 +21,10 @@ from devorch.web.project_view import ProjectVisit, project_view
 from policy import Role
 
 OFFERED = 20  # tasks to depend on, at a time
+AFTER_REWORDING: dict[str, str] = {
+    Task.Status.IN_PROGRESS: " Its agent is told before its next turn.",
+    Task.Status.IN_REVIEW: " Its PR now waits for a person. Request changes to tell its agent.",
+}
 
 
 class Keys(forms.Field):
@@ -69,9 +73,12 @@ class TaskForm(forms.Form):
         return self.cleaned_data["module"] or None
 
     @property
+    def ticked(self) -> list[str]:
+        return Keys().to_python(self["depends_on"].value())
+
+    @property
     def choices(self) -> list[tuple[Task, bool]]:
-        ticked = Keys().to_python(self["depends_on"].value())
-        return _choices(self.project, ticked, "", self.initial.get("key", ""))
+        return _choices(self.project, self.ticked, "", self.initial.get("key", ""))
 
 
 class EditForm(TaskForm, EditsOnly):
@@ -114,7 +121,7 @@ def _choices(
 @project_view
 def dependency_choices(visit: ProjectVisit) -> HttpResponse:
     query = visit.request.GET
-    ticked = [key for key in query.getlist("depends_on") if key.isprintable()]
+    ticked = [key for key in Keys().to_python(query.getlist("depends_on")) if key.isprintable()]
     own_key = key if (key := query.get("task", "")).isprintable() else ""
     choices = _choices(visit.project, ticked, query.get("q", ""), own_key)
     return visit.render("parts/dependency_choices", choices=choices)
@@ -155,5 +162,5 @@ def _save(visit: ProjectVisit, task: Task, form: EditForm) -> str:
     if not form.edits:
         return "Nothing was changed."
     task = edit_task(visit.user, task, **form.edits)
-    is_too_late = task.status != Task.Status.TODO and set(form.edits) != {"budget_micros"}
-    return f"Saved {task}." + (" Its agent is told at its next run." if is_too_late else "")
+    is_reworded = not set(form.edits).isdisjoint(Task.WORDING)
+    return f"Saved {task}." + (AFTER_REWORDING.get(task.status, "") if is_reworded else "")

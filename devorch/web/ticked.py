@@ -42,12 +42,13 @@ def _each(
 @control
 def approve(visit: ProjectVisit) -> str:
     """An action is of one command or one commit, so a tick covers only what the row showed."""
-    return f"Approved {_each(visit, 'action', visit.project.actions.all(), approvals.approve)}."
+    count = _each(visit, "action", visit.project.actions.all(), approvals.approve_as_shown)
+    return f"Approved {count}."
 
 
 @control
 def unblock(visit: ProjectVisit) -> str:
-    return f"Unblocked {_each(visit, 'task', visit.project.tasks.all(), tasks.unblock)}."
+    return f"Unblocked {_each(visit, 'task', visit.project.tasks.all(), tasks.unblock_as_shown)}."
 
 
 @control

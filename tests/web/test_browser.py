@@ -16,6 +16,7 @@ def sign_in(page, shop, path):
     page.get_by_label("Username").fill(user.username)
     page.get_by_label("Password").fill("correct horse")
     page.get_by_role("button", name="Sign in").click()
+    return user
 
 
 def button(within, name):

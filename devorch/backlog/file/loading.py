@@ -1,30 +1,32 @@
 """Storing a plan: all or nothing, and only what changed in the file since the last load."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import QuerySet
 
 from agents.text import first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog import limits
 from devorch.backlog.automatic_merges import approves_every_merge, check_new_base
+from devorch.backlog.decisions import DELETED
 from devorch.backlog.dependencies import find_cycle, stored_dependencies
 from devorch.backlog.edits import ABSENT, Replaced, carry_over
 from devorch.backlog.file.reading import Plan, hint
 from devorch.backlog.file.renames import refuse_renames
 from devorch.backlog.identity import is_gone, place_of, take_workspace
 from devorch.backlog.pairings import check_pairings
+from devorch.backlog.project_edits import settings_changed
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
+from devorch.backlog.task_edits import change_task
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Decision, Hold, Module, Project, PullRequest, Run, Story, Task
+from devorch.models import Decision, Module, Project, PullRequest, Run, Story, Task
 from devorch.models.base import Loaded
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
@@ -33,6 +35,7 @@ from policy import Role
 Row = TypeVar("Row", bound=Loaded)
 Values = dict[str, Any]
 RELATIONS = ("depends_on", "modules", "permissions")  # compared like fields, stored as rows
+REPLACED = "Replaced an edit made outside the file"
 # Marks in `loaded`, beside the values.
 DROPPED = "dropped"  # on a task that was cancelled by leaving the file
 UNSTATED = "unstated"  # on a project: the settings that the file left at their defaults
@@ -68,7 +71,6 @@ def load(user: User, plan: Plan, *, moved: bool = False) -> Changes:
                 sentence = f"{user} loaded the backlog. {said}."
                 emit(project, "execution.loaded", sentence, actor=user)
                 dispatch.wake(project)
-                dispatch.check_holds(project, Hold.Cause.BASE_RED)
     return loader.changes
 
 
@@ -96,7 +98,7 @@ def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
         label = name.removesuffix("_id")
         value = value and str(getattr(row, label))
     what = f"{label}{edit.entry} of {row} was {shown(name, value)}"
-    return f"Replaced an edit made outside the file: {what}"
+    return f"{REPLACED}: {what}"
 
 
 def _save(row: Loaded, changed: Iterable[str]) -> None:
@@ -147,19 +149,25 @@ class _Loader:
         return changed
 
     def _sync(
-        self, rows: QuerySet[Row], key: str, wanted: Mapping[str, Values]
+        self,
+        model: type[Row],
+        key: str,
+        wanted: Mapping[str, Values],
+        save: Callable[[Row, Iterable[str]], None] = _save,
     ) -> tuple[dict[str, Row], dict[str, Values], list[Row]]:
         """Returns all rows and their changes by key, and the rows that left the file."""
-        noun = rows.model._meta.verbose_name_plural
-        known = {getattr(row, key): row for row in rows.filter(project=self.project)}
+        noun, rows = model._meta.verbose_name_plural, model._default_manager
+        # A decision's title can be edited, so the title that it was loaded with comes first.
+        stored = sorted(rows.filter(project=self.project), key=lambda row: bool(row.loaded))
+        known = {row.loaded.get(key, getattr(row, key)): row for row in stored}
         changed, new = {}, []
         for name, values in wanted.items():
-            row = known.get(name) or rows.model(project=self.project, **{key: name})
+            row = known.get(name) or model(project=self.project, **{key: name})
             if fields := self._apply(row, values):
                 changed[name] = fields
                 self.changes.keys[f"{'Changed' if row.pk else 'New'} {noun}"].append(name)
                 if row.pk:
-                    _save(row, fields)
+                    save(row, fields)
                 else:
                     new.append(known.setdefault(name, row))
         rows.bulk_create(new, batch_size=500)
@@ -198,7 +206,7 @@ class _Loader:
             if is_edited and not isinstance(values[name], list | dict):
                 project.loaded[name] = ABSENT  # to write a default out is an edit too
         changed = self._apply(project, values, unstated)
-        project.loaded = values | {UNSTATED: sorted(unstated)}
+        project.loaded = values | {UNSTATED: sorted(unstated), DELETED: before.get(DELETED, {})}
         for name in (name for name in BY_FIELD if getattr(project, name) == values[name]):
             project.set_by.pop(name, None)
             if name not in unstated:
@@ -210,10 +218,7 @@ class _Loader:
         self.changes.keys["Changed settings" if before else "New project"] = (
             [name.removesuffix("_micros") for name in changed] if before else [project.slug]
         )
-        if "base" in changed:
-            for pull in open_pulls.exclude(target=project.base).order_by("number"):
-                self.changes.keys[f"Still open into {pull.target}"].append(str(pull))
-        self.changes.notes += limits.project_limits_changed(project, earlier_values)
+        self.changes.notes += settings_changed(project, earlier_values)
         for effect, patterns in values["permissions"].items():
             earlier = set(before.get("permissions", {}).get(effect, []))
             project.permissions.filter(effect=effect, pattern__in=earlier - set(patterns)).delete()
@@ -232,25 +237,54 @@ class _Loader:
             }
             for name, spec in self.plan.modules.items()
         }
-        modules, _, gone = self._sync(Module.objects.all(), "name", wanted)
+        modules, _, gone = self._sync(Module, "name", wanted)
         for module in gone:
             remove_module(module)
             self._forget(module, "Removed modules")
         return modules
 
     def _decisions(self, modules: dict[str, Module]) -> None:
+        texts = self.plan.decision_texts
         wanted = {
-            spec.file: {"text": self.plan.decision_texts[spec.file], "modules": spec.modules}
+            spec.file: {"title": spec.file, "text": texts[spec.file], "modules": spec.modules}
             for spec in self.plan.spec.decisions
         }
-        decisions, changed, gone = self._sync(Decision.objects.all(), "title", wanted)
-        for title in (title for title, fields in changed.items() if "modules" in fields):
-            linked, old = decisions[title].modules, changed[title]["modules"] or []
-            names, _ = carry_over(old, wanted[title]["modules"], list(map(str, linked.all())))
+        self._name_old_decisions()
+        self._leave_deleted(wanted)
+        decisions, changed, gone = self._sync(Decision, "title", wanted)
+        for file in (file for file, fields in changed.items() if "modules" in fields):
+            linked, old = decisions[file].modules, changed[file]["modules"] or []
+            names, _ = carry_over(old, wanted[file]["modules"], list(map(str, linked.all())))
             linked.set([modules[name] for name in names])
         for decision in gone:
-            self.changes.keys["Removed decisions"].append(decision.title)
-            decision.delete()
+            if all(getattr(decision, name) == decision.loaded[name] for name in ("title", "text")):
+                self.changes.keys["Removed decisions"].append(decision.title)
+                decision.delete()
+            else:
+                self._forget(decision, "No longer in the file, but edited and so kept")
+
+    def _name_old_decisions(self) -> None:
+        """Earlier releases did not store a decision's file. A retitled one is known by its text."""
+        texts = self.plan.decision_texts
+        rows = self.project.decisions.exclude(loaded={})
+        titles = {row.title for row in rows}
+        unclaimed = {text: file for file, text in texts.items() if file not in titles}
+        for row in rows.exclude(loaded__has_key="title"):
+            file = None if row.title in texts else unclaimed.pop(row.loaded["text"], None)
+            row.loaded["title"] = file or row.title
+            _save(row, [])
+
+    def _leave_deleted(self, wanted: dict[str, Values]) -> None:
+        """Take out the decisions that a person deleted, unless the file has changed them since."""
+        deleted = self.project.loaded[DELETED]
+        for file in sorted(deleted):
+            if wanted.get(file) == deleted[file]:
+                del wanted[file]
+                continue
+            del deleted[file]
+            _save(self.project, [])
+            if file in wanted:
+                self.changes.notes.append(f"{REPLACED}: the decision {file} was deleted")
 
     def _stories(self, modules: dict[str, Module]) -> dict[str, Story]:
         wanted = {
@@ -258,7 +292,7 @@ class _Loader:
             | {"module_id": modules[spec.module].pk if spec.module else None}
             for key, spec in self.plan.stories.items()
         }
-        stories, _, gone = self._sync(Story.objects.all(), "key", wanted)
+        stories, _, gone = self._sync(Story, "key", wanted)
         for story in gone:
             self._forget(story, "Stories no longer in the file")
         return stories
@@ -284,11 +318,11 @@ class _Loader:
             for key, task in self.plan.tasks.items()
         }
         stored = list(self.project.tasks.values_list("key", flat=True))
-        tasks, changed, gone = self._sync(Task.objects.all(), "key", wanted)
+        self._spare_done_tasks(wanted)
+        tasks, changed, gone = self._sync(Task, "key", wanted, self._save_task)
         refuse_renames(self.plan, gone, stored)
-        self._dependencies(
-            tasks, {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
-        )
+        needs = {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
+        self._dependencies(tasks, needs, set(stored))
         for task in map(lifecycle.lock_task, gone):
             if task.status == Task.Status.TODO and not task.runs.exists():
                 lifecycle.cancel(task, self.user)
@@ -298,12 +332,37 @@ class _Loader:
             else:
                 self._forget(task, "No longer in the file, but begun and so left alone")
 
-    def _dependencies(self, tasks: dict[str, Task], changed: Values) -> None:
+    def _spare_done_tasks(self, wanted: Mapping[str, Values]) -> None:
+        """Note their changes as loaded without making them, since nothing would act on them."""
+        for task in self.project.tasks.filter(status=Task.Status.DONE).order_by("pk"):
+            spared = {
+                name: value
+                for name, value in wanted.get(task.key, {}).items()
+                if name not in ("title", "depends_on")
+                and value not in (getattr(task, name), task.loaded.get(name, ABSENT))
+            }
+            if spared:
+                task.loaded |= spared
+                _save(task, [])
+                self.changes.keys["Done already, so not edited"].append(task.key)
+
+    def _save_task(self, task: Task, changed: Iterable[str]) -> None:
+        fields = {name: getattr(task, name) for name in changed if name not in RELATIONS}
+        self._change_task(task, "module" if "module_id" in fields else "title", **fields)
+        _save(task, [])
+
+    def _change_task(self, task: Task, blamed: str, **fields: Any) -> None:
+        """A refusal names the line of the field `blamed`."""
+        try:
+            change_task(lifecycle.lock_task(task), **fields)
+        except Refused as error:
+            at = (*self.plan.tasks[task.key].at, blamed)
+            raise BadInput(self.plan.document.complaint(at, str(error))) from None
+
+    def _dependencies(self, tasks: dict[str, Task], changed: Values, stored: set[str]) -> None:
         plan, edges = self.plan, Task.depends_on.through.objects
         graph = stored_dependencies(self.project)
         for key, old in changed.items():
-            if key in graph:
-                edges.filter(from_task=tasks[key]).delete()
             needs, _ = carry_over(old or [], plan.tasks[key].spec.depends_on, list(graph[key]))
             graph[key] = set(needs)
             for unknown in (needed for needed in graph[key] if needed not in tasks):
@@ -315,9 +374,12 @@ class _Loader:
             at = next((plan.tasks[key].at for key in cycle if key in plan.tasks), ("tasks", 0))
             problem = f"these tasks wait for one another: {' → '.join(cycle[:20])}."
             raise BadInput(plan.document.complaint((*at, "depends_on"), problem))
+        for key in (key for key in changed if key in stored):
+            self._change_task(tasks[key], "depends_on", depends_on=[tasks[k] for k in graph[key]])
         edges.bulk_create(
             edges.model(from_task_id=tasks[key].pk, to_task_id=tasks[needed].pk)
             for key in changed
+            if key not in stored
             for needed in graph[key]
         )
 

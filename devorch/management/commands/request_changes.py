@@ -18,5 +18,8 @@ class Command(base.Command):
     ) -> None:
         pull = find_pull(self.project(project), number)
         request_changes(self.operator, pull, feedback, options["budget"])
+        if pull.task and pull.task.is_taken:
+            self.say(f"A person has taken {pull.task}. Its agent is told once you `unblock` it.")
+            return
         allowance = base.allowance(options["budget"])
         self.say(f"{pull} goes back to its agent, with {allowance}. {base.GOES_ON}")

@@ -1,13 +1,42 @@
-// Typed text is never lost. It is kept in the tab's storage until its form has been accepted, and
-// so outlasts a reload or a new sign-in. If its field is gone, it is shown in #unsent.
-const FIELDS = "main form[method=post] :is(textarea, input:is([type=text], :not([type])))[id]";
+// What was typed or chosen is never lost. It is kept in the tab's storage until its form has been
+// accepted, and so outlasts Back, a reload or a new sign-in. If its field is gone or was changed by
+// someone else, it is shown in #unsent.
+const LEFT_OUT = "[type=hidden], [type=password], [type=search], .choices *, #action-toggle";
+const FIELDS = `main form[method=post] :is(textarea, select, input)[id]:not(${LEFT_OUT})`;
 const KEY = `drafts ${location.pathname}`;
 const drafts = JSON.parse(sessionStorage.getItem(KEY) ?? "{}"); // by the field's id
 
+const joined = (options) => [...options].map((option) => option.value).join("\n");
+
+function valueOf(field) {
+  if (field.type === "checkbox") return String(field.checked);
+  return field.options ? joined(field.selectedOptions) : field.value;
+}
+
+function servedValueOf(field) {
+  if (field.type === "checkbox") return String(field.defaultChecked);
+  if (!field.options) return field.defaultValue;
+  const chosen = field.querySelectorAll("[selected]");
+  return chosen.length || field.multiple ? joined(chosen) : (field.options[0]?.value ?? "");
+}
+
+function setValue(field, text) {
+  if (field.type === "checkbox") field.checked = text === "true";
+  else if (!field.options) field.value = text;
+  else for (const option of field.options) option.selected = text.split("\n").includes(option.value);
+}
+
+// In a table of the admin, a field's id is its position. This is the id of the row that is there.
+const rowOf = (field) => field.closest("tr")?.querySelector("[name$='-id']")?.value;
+
+function inWords(field) {
+  const label = field.labels[0]?.firstChild.textContent.trim().replace(/:$/, "") ?? field.name;
+  if (field.type === "checkbox") return `${label}: ${field.checked ? "yes" : "no"}`;
+  return field.options ? `${label}: ${[...field.selectedOptions].map((o) => o.text).join(", ")}` : field.value;
+}
+
 export function isEdited(field) {
-  if (field.matches("[type=checkbox]")) return field.checked !== field.defaultChecked;
-  if (field.matches("select")) return [...field.options].some((o) => o.selected !== o.defaultSelected);
-  return field.matches("input, textarea") && field.value !== field.defaultValue;
+  return field.matches("input, select, textarea") && valueOf(field) !== servedValueOf(field);
 }
 
 function store() {
@@ -21,18 +50,19 @@ export function forgetDrafts(fields) {
 
 export function restoreDrafts() {
   const unsent = [];
-  for (const [id, { text, served }] of Object.entries(drafts)) {
+  for (const [id, { text, served, row }] of Object.entries(drafts)) {
     const field = document.getElementById(id);
+    const isThere = field && rowOf(field) === row;
     // A draft of an older value must not pass for an edit of the present one.
-    if (field && !isEdited(field) && field.defaultValue === served) field.value = text;
-    if (field?.value !== text) unsent.push(id);
+    if (isThere && !isEdited(field) && servedValueOf(field) === served) setValue(field, text);
+    if (!isThere || valueOf(field) !== text) unsent.push(id);
   }
   showUnsent(unsent);
 }
 
 function showUnsent(ids) {
   const box = document.getElementById("unsent");
-  const text = ids.map((id) => drafts[id].text).join("\n\n");
+  const text = ids.map((id) => drafts[id].words ?? drafts[id].text).join("\n\n");
   box.hidden = !text;
   if (box.querySelector("pre").textContent !== text) box.querySelector("pre").textContent = text;
   box.querySelector("button").onclick = () => {
@@ -44,6 +74,6 @@ function showUnsent(ids) {
 document.addEventListener("input", ({ target: field }) => {
   if (!field.matches(FIELDS)) return;
   if (!isEdited(field)) return forgetDrafts([field]);
-  drafts[field.id] = { text: field.value, served: field.defaultValue };
+  drafts[field.id] = { text: valueOf(field), served: servedValueOf(field), row: rowOf(field), words: inWords(field) };
   store();
 });

@@ -65,6 +65,11 @@ document.addEventListener("keydown", (event) => {
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "j") move(1, row);
   if (event.key === "k") move(-1, row);
+  if (event.key === "Enter" && event.target.matches(".tick")) {
+    event.preventDefault();
+    handleOf(row).focus();
+    handleOf(row).click();
+  }
   if (event.key === "x") row?.querySelector(".tick")?.click();
 });
 
