@@ -51,8 +51,10 @@ BUDGETS = ("task_budget_micros", "project_budget_micros")  # which the page Mana
 STRUCTURES: dict[str, Callable[[], forms.Field]] = {
     "autonomy": structures.AutonomyField,
     "review": structures.ReviewField,
-    "checks": lambda: structures.AsInTheFile("lint: ruff check ."),
-    "stated_models": lambda: structures.AsInTheFile("house-coder: {input: 2, output: 10}"),
+    "checks": lambda: structures.AsInTheFile("checks", "lint: ruff check ."),
+    "stated_models": lambda: structures.AsInTheFile(
+        "models", "house-coder: {input: 2, output: 10}"
+    ),
 }
 
 
@@ -230,9 +232,9 @@ def remove(user: User, module: Module) -> None:
 
 
 class ModuleForm(ModelChoicesForm):
-    kinds = kinds_of(schema.ModuleSpec, "responsibility", *MODULE_SETTINGS)
+    kinds = kinds_of(schema.ModuleSpec, "responsibility", "paths", *MODULE_SETTINGS)
     name = Checked(schema.Name)
-    paths = Lines(schema.InnerPath)
+    paths = Lines(str)
 
     def check(self, edited: Module) -> None:
         check_pairing(edited.project, pairing_of(edited.project, edited), edited)

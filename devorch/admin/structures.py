@@ -8,6 +8,8 @@ from django import forms
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
+from devorch.backlog.file.document import read_field
+from devorch.errors import BadInput
 from policy import ActionType, Verdict
 
 
@@ -96,9 +98,10 @@ class ReviewField(Structure):
 class AsInTheFile(forms.CharField):
     """A mapping with keys of the user's own, typed as in devorch.yaml."""
 
-    def __init__(self, example: str) -> None:
+    def __init__(self, name: str, example: str) -> None:
         widget = forms.Textarea({"rows": 3, "class": "vLargeTextField", "placeholder": example})
         super().__init__(required=False, widget=widget)
+        self.name = name  # in the file
 
     def prepare_value(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -107,9 +110,9 @@ class AsInTheFile(forms.CharField):
 
     def to_python(self, value: Any) -> Any:
         try:
-            return yaml.load(value or "", yaml.BaseLoader) or {}
-        except (yaml.YAMLError, RecursionError):
-            raise forms.ValidationError("Write one `name: value` a line.") from None
+            return read_field(self.name, value or "")
+        except BadInput as error:
+            raise forms.ValidationError(str(error)) from None
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return bool(self.prepare_value(initial or {}).strip() != (data or "").strip())

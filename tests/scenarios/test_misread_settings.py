@@ -82,6 +82,21 @@ def test_the_admin_reads_a_list_as_the_file_does(shop):
     assert (shop.project.protected, shop.project.sandbox_env) == (["live", "demo"], ["A", "B"])
 
 
+def test_the_admin_reads_yaml_as_the_file_does(shop):
+    shop.load("a")
+    form = OpenForm(shop.client(shop.owner), shop.project)
+    assert "as a comment" in form.save(checks="lint: grep 'a #b' c").text
+    assert "given twice" in form.save(checks="lint: ruff check\nlint: mypy").text
+    assert "no comma" in form.save(stated_models="mine: {input: 0,15, output: 0,60}").text
+    assert (shop.project.checks, shop.project.stated_models) == ({}, {})
+
+
+def test_the_admin_reads_the_paths_of_a_module_as_the_file_does(shop):
+    shop.load("a")
+    OpenForm(shop.client(shop.owner), shop.project.modules.get()).save(paths="./src/{api,web}/")
+    assert shop.project.modules.get().paths == ["src/api", "src/web"]
+
+
 def test_a_title_that_was_cut_is_no_new_task_once_it_is_quoted(shop):
     shop.run(impl="noop", tasks=[{"title": "Fix the crash in"}, {"title": "Remove the importer"}])
     for title, key in [

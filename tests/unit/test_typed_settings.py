@@ -158,6 +158,7 @@ def test_what_was_always_read_correctly_still_is(read, typed, path, value):
         ("format: true", ":3: format: .*takes a command"),
         ("checks: {lint: true}", ":3: checks.lint: .*takes a command"),
         ("tasks:\n- title: Escape the # sign", ":4: .*`# sign`"),
+        ("tasks:\n- title: Fix it (issue  # 12)", ":4: .*`# 12"),
         ("tasks:\n- title: Fix issue # 12", ":4: .*`# 12`"),
         ("x-a: &a See #12\ntasks: [{title: a, description: *a}]", ":3: x-a: .*`#12`"),
         (

@@ -114,7 +114,7 @@ def test_settings_are_choices_and_lines_and_an_untouched_form_changes_nothing(sh
     assert (project.autonomy, project.review) == ({"git_push": "deny"}, None)
     assert (project.checks, project.effort) == ({"types": "mypy"}, "low")
     refusal = edit(project, checks="[", review_reviewer="on", review_rounds="99").text
-    assert all(words in refusal for words in ("one `name: value`", "less than or equal to 10"))
+    assert all(words in refusal for words in ("not valid YAML", "less than or equal to 10"))
     assert '<option value="claude-code">' in refusal
 
 

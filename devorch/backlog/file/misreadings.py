@@ -58,9 +58,12 @@ def _of_prose(text: str, event: Any) -> str:
     end = event.end_mark.index
     if found := HASH_IN_A_SENTENCE.match(text, end):
         return _cut_at_hash(found[1])
-    last_word = text.rfind(" ", event.start_mark.index, end)
-    if last_word > 0 and UNFINISHED.match(text, last_word) and (found := COMMENT.match(text, end)):
-        return _cut_at_hash(found[1])
+    if found := COMMENT.match(text, end):
+        last_word = text.rfind(" ", event.start_mark.index, end)
+        # A formatter turns `(issue #12)` into `(issue  # 12)`.
+        is_in_brackets = event.value.count("(") > event.value.count(")") and ")" in found[1]
+        if is_in_brackets or (last_word > 0 and UNFINISHED.match(text, last_word)):
+            return _cut_at_hash(found[1])
     found = NUMBER_ON_THE_NEXT_LINE.match(text, end)
     if found and len(found[1]) > _margin(text, event):
         return _cut_at_hash(found[2])
