@@ -8,7 +8,7 @@ from django.utils.html import format_html
 
 from agents.budget import dollars
 from devorch.accounts.roles import has_role
-from devorch.admin.buttons import Request, domain_action, note_and_budget, warning
+from devorch.admin.buttons import Request, domain_action, note_and_budget
 from devorch.admin.forms import Checked, Lines, OneProjectForm
 from devorch.admin.scoping import ProjectFilter, ReadOnlyAdmin, ScopedAdmin
 from devorch.backlog import schema, tasks
@@ -75,11 +75,7 @@ class TaskAdmin(ReadOnlyAdmin):
     list_filter = (ProjectFilter, BlockedFilter, "status")
     search_fields = ("key", "title")
     actions = (
-        domain_action(
-            tasks.unblock_as_shown,
-            "Unblock",
-            given=lambda request: (*note_and_budget(request), warning(request)),
-        ),
+        domain_action(tasks.unblock_as_shown, "Unblock", given=note_and_budget, as_shown=True),
         domain_action(tasks.cancel, "Cancel"),
     )
 

@@ -21,14 +21,23 @@ def domain_action(
     description: str,
     role: Role = Role.MAINTAINER,
     given: Callable[[Request], tuple[object, ...]] = lambda _: (),
+    as_shown: bool = False,
 ) -> Any:
-    """Calls `function(user, row, *given)` on each selected row. The function checks the role."""
+    """Calls `function(user, row, *given)` on each selected row. The function checks the role.
+
+    With `as_shown`, it also gets the warning that the row's own page showed. A list shows none.
+    """
 
     def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> HttpResponse | None:
+        if as_shown and request.POST.get("select_across", "0") != "0":
+            # That takes in other pages, and rows that came after this one was served.
+            messages.error(request, f"{description} is only for rows on the screen. Tick those.")
+            return None
         is_own_page = "from_own_page" in request.POST and len(rows) == 1
+        shown = {"warning": request.POST.get("warning", "")} if as_shown else {}
         for row in rows:
             try:
-                function(request.user, row, *given(request))
+                function(request.user, row, *given(request), **shown)
             except DevorchError as error:
                 messages.error(request, f"{row}: {error}")
                 if is_own_page:
@@ -51,11 +60,6 @@ def _typed_key(row: Model) -> str:
 def refused_input(request: Request, row: Model) -> dict[str, str]:
     """What was typed beside the row's buttons, if that was refused just now."""
     return dict(request.session.pop(_typed_key(row), {}))
-
-
-def warning(request: Request) -> str:
-    """The one that the row's own page showed. A list shows none."""
-    return str(request.POST.get("warning", ""))
 
 
 def note(request: Request) -> tuple[str]:

@@ -9,7 +9,7 @@ from django.utils.html import format_html
 
 from devorch.accounts.roles import has_role
 from devorch.actions import approvals
-from devorch.admin.buttons import Request, domain_action, note, warning
+from devorch.admin.buttons import Request, domain_action, note
 from devorch.admin.scoping import ProjectFilter, ReadOnlyAdmin, RolePermissions
 from devorch.models import Action
 from policy import ActionType, Role
@@ -36,10 +36,7 @@ class ActionAdmin(ReadOnlyAdmin):
     )
     actions = (
         domain_action(
-            approvals.approve_as_shown,
-            "Approve",
-            Role.DEVELOPER,
-            given=lambda request: (*note(request), warning(request)),
+            approvals.approve_as_shown, "Approve", Role.DEVELOPER, given=note, as_shown=True
         ),
         domain_action(approvals.deny, "Deny", Role.DEVELOPER, given=note),
     )

@@ -3,11 +3,11 @@
 from django.contrib.auth.models import User
 
 from devorch.accounts.roles import require
-from devorch.backlog.limits import check_budget, project_limits_changed
+from devorch.backlog.limits import check_budget
+from devorch.backlog.project_edits import settings_changed
 from devorch.backlog.settings import BY_FIELD, note_author, shown
 from devorch.lifecycle.events import emit
-from devorch.models import Hold, Project
-from devorch.runtime import dispatch
+from devorch.models import Project
 from devorch.runtime.locks import project_lock
 from policy import Role
 
@@ -19,7 +19,7 @@ def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
         project.refresh_from_db()
         if (for_a_task := budgets.get("task_budget_micros")) is not None:
             check_budget(project, for_a_task)
-        before = {name: getattr(project, name) for name in budgets}
+        before = {name: getattr(project, name) for name in BY_FIELD}
         vars(project).update(budgets)
         project.save(update_fields=list(budgets))
         note_author(project, budgets, f"{user} on the project's page")
@@ -28,7 +28,6 @@ def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
             f"It was {shown(name, before[name])}."
             for name, micros in budgets.items()
         ]
-        sentence = " ".join(said + project_limits_changed(project, before))
+        sentence = " ".join(said + settings_changed(project, before))
         emit(project, "execution.edited", sentence, actor=user)
-        dispatch.check_holds(project, Hold.Cause.BUDGET)
     return sentence

@@ -1,4 +1,4 @@
-"""What follows when a project's settings change, in the file or in the admin."""
+"""What follows when a project's settings change, in the file, on a page or in the admin."""
 
 from typing import Any
 

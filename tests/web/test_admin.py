@@ -10,7 +10,7 @@ from tests.support.admin import OpenForm
 @pytest.fixture
 def edit(shop):
     """Submit a row's admin form as it was served, but for the changes."""
-    shop.load(tasks=[{"title": "a"}, {"title": "b", "depends_on": "a"}])
+    shop.load()
     shop.activate(impl="noop")
     client = shop.client(shop.member("maintainer"))
 
@@ -28,31 +28,12 @@ def test_no_form_sets_a_status_or_a_ledger_field(shop, edit):
         "state": "paused",
         "impl": "real",
     }
-    assert edit(shop.task("a"), title="Renamed", **forged).status_code == 302
-    assert (
-        edit(shop.project, task_budget_micros="1.25", sandbox_read="/home", **forged).status_code
-        == 302
-    )
+    assert edit(shop.project, iterations=7, sandbox_read="/home", **forged).status_code == 302
     assert edit(shop.agent(), instructions="Hush.", **forged).status_code == 302
-    task, project, agent = shop.task("a"), shop.project, shop.agent()
-    assert (task.title, task.status, task.spent_micros, task.budget_micros) == (
-        "Renamed",
-        "todo",
-        0,
-        None,
-    )
-    assert (project.task_budget_micros, project.state, project.sandbox_read) == (
-        1_250_000,
-        "active",
-        [],
-    )
+    project, agent = shop.project, shop.agent()
+    assert (project.iterations, project.state, project.sandbox_read) == (7, "active", [])
+    assert project.spent_micros == 0
     assert (agent.instructions, agent.status, agent.impl) == ("Hush.", "idle", "noop")
-
-
-def test_an_edit_in_the_admin_survives_the_next_load(shop, edit):
-    edit(shop.task("a"), description="From the admin.")
-    shop.load(tasks=[{"title": "a", "priority": 3}, {"title": "b", "depends_on": "a"}])
-    assert (shop.task("a").description, shop.task("a").priority) == ("From the admin.", 3)
 
 
 def test_an_edited_autonomy_becomes_a_persons(shop, edit):
@@ -61,7 +42,6 @@ def test_an_edited_autonomy_becomes_a_persons(shop, edit):
 
 
 def test_forms_refuse_what_the_file_would(shop, edit):
-    assert "wait for one another" in edit(shop.task("a"), depends_on=[shop.task("b").pk]).text
     assert "not a valid branch name" in edit(shop.project, base="--force").text
     rule = {
         "permissions-TOTAL_FORMS": 1,
@@ -86,14 +66,12 @@ def test_an_engine_is_refused_with_a_model_that_it_cannot_call(shop, edit):
 def test_rows_are_added_under_the_rules_of_the_file(shop):
     shop.load()
     client, project = shop.client(shop.owner), shop.project
-    task = {"project": project.pk, "module": project.modules.get().pk, "key": "a", "title": "A"}
-    refusal = client.post("/admin/devorch/task/add/", task | {"priority": 2_000_000})
-    assert "less than or equal to 1000000" in refusal.text
-    client.post("/admin/devorch/task/add/", task | {"priority": 2})
-    assert shop.task("a").priority == 2
-    assert shop.load("a").notes == [
-        "Replaced an edit made outside the file: title of a was A",
-        "Replaced an edit made outside the file: priority of a was 2",
+    story = {"project": project.pk, "key": "cart", "title": "Mine", "status": "ready"}
+    refusal = client.post("/admin/devorch/story/add/", story | {"key": "no key"})
+    assert "key" in refusal.context["adminform"].form.errors
+    client.post("/admin/devorch/story/add/", story)
+    assert shop.load(stories=[{"title": "Cart"}]).notes == [
+        "Replaced an edit made outside the file: title of cart was Mine"
     ]
 
 
@@ -138,7 +116,7 @@ def test_a_rows_own_page_offers_what_the_role_allows(morning):
         ["unblock"],
     )
     assert '<div class="readonly">blocked</div>' in maintainer.get(task).text
-    assert f"{morning.slug} / app" in maintainer.get(task).text
+    assert f"{morning.slug} / app" in maintainer.get("/admin/devorch/story/add/").text
 
     pressed = {"action": "unblock", "_selected_action": stuck.pk, "from_own_page": ""}
     answer = maintainer.post("/admin/devorch/task/", pressed | {"note": "Euros.", "budget": "2"})

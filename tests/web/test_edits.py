@@ -32,6 +32,9 @@ def test_patch_changes_only_the_fields_that_it_names(shop):
     for body in ({"title": " "}, {"titel": "x"}, {"key": "c"}, {"dependsOn": ["a"]}):
         assert patch(shop, "a", **body).status_code == 400
     assert patch(shop, "a", description=None).json()["description"] is None
+    developer = shop.client(shop.member("developer"))
+    path = f"/api/projects/{shop.slug}/tasks/a"
+    assert developer.patch(path, {"title": "Mine"}, "application/json").status_code == 403
     tasks.mark_done(shop.owner, shop.task("a"))
     assert patch(shop, "a", title="Later").status_code == 409
 
@@ -41,9 +44,8 @@ def test_the_admin_links_to_the_pages_that_edit_a_task_and_the_budgets(shop):
     client, root = shop.client(shop.owner), f"/projects/{shop.slug}"
     task = f"/admin/devorch/task/{shop.task('a').pk}/change/"
     assert f'href="{root}/tasks/a/edit"' in client.get(task).text
-    assert [client.post(path).status_code for path in (task, "/admin/devorch/task/add/")] == [
-        403
-    ] * 2
+    for path in (task, "/admin/devorch/task/add/"):
+        assert client.post(path).status_code == 403
 
     form = OpenForm(client, shop.project)
     assert f'href="{root}/manage"' in form.text

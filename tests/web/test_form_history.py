@@ -6,8 +6,9 @@ from playwright.sync_api import expect
 from devorch.backlog import tasks
 from devorch.backlog.budgets import set_budgets
 from devorch.backlog.task_edits import edit_task
+from devorch.review import pulls
 from tests.support.admin import OpenForm
-from tests.web.test_browser import button, sign_in
+from tests.web.test_browser import button, open_row, sign_in
 
 
 def leave_and_come_back(page, meanwhile):
@@ -134,6 +135,55 @@ def test_a_new_task_keeps_every_field_through_a_reload(page, shop):
     page.go_back()
     expect(page.get_by_label("Title")).to_have_value("")
     expect(page.locator("#choices :checked")).to_have_count(0)
+
+
+def test_an_admin_form_outlasts_a_new_sign_in(page, shop):
+    shop.load()
+    user = sign_in(page, shop, f"/admin/devorch/project/{shop.project.pk}/change/")
+    page.get_by_label("Iterations").fill("7")
+    page.context.clear_cookies(name="devorch_session")
+    button(page, "Save").click()
+    page.get_by_label("Username").fill(user.username)
+    page.get_by_label("Password").fill("correct horse")
+    button(page, "Sign in").click()
+    expect(page.get_by_label("Iterations")).to_have_value("7")
+    button(page, "Save and continue editing").click()
+    expect(page.locator(".messagelist")).to_contain_text("changed successfully")
+    OpenForm(shop.client(shop.owner), shop.project).save(iterations=9)
+    page.reload()
+    expect(page.get_by_label("Iterations")).to_have_value("9")
+    expect(page.locator("#unsent")).to_be_hidden()
+
+
+def test_activate_keeps_a_typed_budget_but_does_not_put_it_over_a_newer_one(page, shop):
+    shop.load()
+    sign_in(page, shop, f"/projects/{shop.slug}/")
+    budget = page.get_by_label("Budget for each task")
+    budget.fill("5")
+    page.reload()
+    expect(budget).to_have_value("5")
+    leave_and_come_back(
+        page, lambda: set_budgets(shop.owner, shop.project, task_budget_micros=100_000)
+    )
+    expect(page.locator("#unsent")).to_contain_text("5")
+    button(page, "Activate execution").dblclick()
+    expect(page.locator("#flash")).to_have_text("Execution is active.")
+    assert (shop.project.task_budget_micros, shop.project.agents.count()) == (100_000, 1)
+
+
+def test_notes_in_the_inbox_stay_with_their_rows_while_a_colleague_clears_another(page, morning):
+    sign_in(page, morning, f"/projects/{morning.slug}/")
+    for text in ("Run touch x", "stuck", "#1"):
+        open_row(page, text).locator("textarea").fill(f"On {text}.")
+    leave_and_come_back(page, lambda: pulls.close(morning.owner, morning.pull("review")))
+    page.reload()
+    expect(page.locator("#unsent pre")).to_have_text("On #1.")
+    button(page.locator("#unsent"), "Discard").click()
+    for text, name, said in (("stuck", "Unblock", "Unblocked"), ("Run touch x", "Deny", "Denied")):
+        button(open_row(page, text), name).dblclick()
+        expect(page.locator("#flash")).to_contain_text(said)
+    notes = [morning.task(key).notes.get().text for key in ("stuck", "asks")]
+    assert [note.rpartition(": ")[2] for note in notes] == ["On stuck.", "On Run touch x."]
 
 
 def test_a_refused_unblock_in_the_admin_keeps_what_was_typed(page, shop):

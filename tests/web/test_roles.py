@@ -166,13 +166,15 @@ def test_admin_pages_show_a_project_to_members_and_let_only_maintainers_edit(mor
     project = morning.project
     editable = [
         project,
-        *(
-            getattr(project, name).first()
-            for name in ("modules", "agents", "stories", "tasks", "decisions")
-        ),
+        *(getattr(project, name).first() for name in ("modules", "agents", "stories", "decisions")),
     ]
     for who, client in clients(morning).items():
-        for row in [*editable, project.actions.first(), project.events.first()]:
+        for row in [
+            *editable,
+            project.tasks.first(),
+            project.actions.first(),
+            project.events.first(),
+        ]:
             listing = f"/admin/devorch/{row._meta.model_name}/"
             form = client.get(f"{listing}{row.pk}/change/")
             is_member = who in LADDER[2:]
@@ -191,7 +193,7 @@ def test_a_non_member_cannot_tell_that_a_project_exists(morning):
     client = morning.client(outsider)
     search = "/admin/autocomplete/?app_label=devorch&model_name=task&field_name=depends_on"
     assert client.get(search).json()["results"] == []
-    for path in ("/", "/admin/", "/admin/devorch/task/add/", "/admin/devorch/decision/add/"):
+    for path in ("/", "/admin/", "/admin/devorch/story/add/", "/admin/devorch/decision/add/"):
         assert morning.slug not in client.get(path).text.replace(outsider.username, "")
     real, imagined = (
         client.get(f"/api/projects/{slug}/tasks").text for slug in (morning.slug, "x-x")

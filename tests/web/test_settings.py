@@ -5,6 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from devorch.backlog.task_edits import edit_task
 from devorch.execution import activation
 from devorch.models import Project
 from tests.support.admin import OpenForm
@@ -33,9 +34,13 @@ def activate(shop, client, **form):
     return client.post(f"/projects/{shop.slug}/activate", form)
 
 
-def test_a_budget_lowered_in_the_admin_holds_after_activation(shop, model, client, edit):
+def set_task_budget(shop, client, dollars):
+    return client.post(f"/projects/{shop.slug}/manage", {"task_budget_micros": dollars})
+
+
+def test_a_budget_lowered_under_manage_holds_after_activation(shop, model, client):
     activate(shop, client, budget="0.50")
-    edit(shop.project, task_budget_micros="0.05")
+    set_task_budget(shop, client, "0.05")
     model.default = lambda request: sh("true").but(output_tokens=2_000)
     shop.attend()
     shop.activate()
@@ -46,12 +51,14 @@ def test_a_budget_lowered_in_the_admin_holds_after_activation(shop, model, clien
 
 @pytest.mark.both_stacks
 @pytest.mark.parametrize("where", ["project", "agent", "file"])
-def test_a_lowered_budget_holds_for_a_task_that_has_begun(shop, model, edit, where):
+def test_a_lowered_budget_holds_for_a_task_that_has_begun(shop, model, client, edit, where):
     def lower_meanwhile(request):
         if where == "file":
             shop.load("a", limits={"task_budget": 0.05})
+        elif where == "project":
+            set_task_budget(shop, client, "0.05")
         else:
-            edit(shop.project if where == "project" else shop.agent(), task_budget_micros="0.05")
+            edit(shop.agent(), task_budget_micros="0.05")
         return sh("true")
 
     model.script("a", lower_meanwhile)
@@ -113,7 +120,7 @@ def test_a_load_changes_only_the_entries_that_changed_in_the_file(shop, edit):
 
 def test_a_load_says_which_edits_it_replaces(shop, edit):
     edit(shop.project, test="make check", autonomy_git_push="deny")
-    edit(shop.task("a"), priority=5)
+    edit_task(shop.owner, shop.task("a"), priority=5)
     changes = shop.load(
         test="true",
         autonomy={"git_push": "auto_approve"},
@@ -129,9 +136,9 @@ def test_a_load_says_which_edits_it_replaces(shop, edit):
     assert "was make check" in shop.events("execution.loaded")[-1]
 
 
-def test_a_dependency_added_in_the_admin_outlasts_one_added_in_the_file(shop, edit):
+def test_a_dependency_added_on_a_page_outlasts_one_added_in_the_file(shop):
     shop.load("a", "b", "c")
-    edit(shop.task("a"), depends_on=[shop.task("b").pk])
+    edit_task(shop.owner, shop.task("a"), depends_on=["b"])
     shop.load(tasks=[{"title": "a", "depends_on": "c"}, {"title": "b"}, {"title": "c"}])
     assert {task.key for task in shop.task("a").depends_on.all()} == {"b", "c"}
 
@@ -173,26 +180,18 @@ def test_an_old_form_gives_a_user_no_rights_back(shop, client, edit):
     assert (user.first_name, user.is_superuser) == ("Ada", False)
 
 
-def test_an_old_form_drops_no_newer_dependency(shop, client, edit):
-    shop.load("a", "b")
-    old = OpenForm(client, shop.task("a"))
-    edit(shop.task("a"), depends_on=[shop.task("b").pk])
-    assert old.save(title="Renamed").status_code == 302
-    assert list(shop.task("a").depends_on.all()) == [shop.task("b")]
-
-
 def test_two_edits_of_one_field_are_shown_to_the_later_author(shop, client, edit):
     old = OpenForm(client, shop.project)
-    edit(shop.project, task_budget_micros="0.05")
-    assert "changed to $0.05 while the form was open" in old.save(task_budget_micros="2").text
-    assert shop.project.task_budget_micros == 50_000
+    edit(shop.project, iterations=5)
+    assert "changed to 5 while the form was open" in old.save(iterations=20).text
+    assert shop.project.iterations == 5
     assert old.save().status_code == 302
-    assert shop.project.task_budget_micros == 2_000_000
+    assert shop.project.iterations == 20
 
 
-def test_an_old_activate_form_reverts_no_budget_and_no_pause(shop, client, edit):
+def test_an_old_activate_form_reverts_no_budget_and_no_pause(shop, client):
     assert 'name="served_budget" value="0.50"' in client.get(f"/projects/{shop.slug}/").text
-    edit(shop.project, task_budget_micros="0.05")
+    set_task_budget(shop, client, "0.05")
     refusal = activate(shop, client, served_budget="0.50", budget="0.60")
     assert (refusal.status_code, "changed to $0.05" in refusal.text) == (409, True)
     assert activate(shop, client, served_budget="0.50", budget="0.50").status_code == 302
@@ -211,7 +210,6 @@ def test_the_admin_refuses_what_the_file_refuses(shop, client):
         (shop.project, "guarded", "../up", "inside the repository"),
         (shop.project, "autonomy_git_push", "yes", "Input should be"),
         (shop.agent(), "iterations", 0, "greater than or equal to 1"),
-        (shop.task("a"), "priority", 2_000_000, "less than or equal to 1000000"),
     ]:
         assert problem in OpenForm(client, row).save(**{field: value}).text
 
@@ -231,7 +229,7 @@ def test_a_budget_of_nothing_is_refused_everywhere_unless_the_model_is_free(shop
         client.post(f"/projects/{shop.slug}/tasks/a/unblock", {"budget": "0"}),
         client.post(f"{api}/execution/activate", {"taskBudgetMicros": 0}, "application/json"),
         client.post(f"{api}/tasks/a/unblock", {"budgetMicros": 0}, "application/json"),
-        OpenForm(client, shop.project).save(task_budget_micros="0"),
+        set_task_budget(shop, client, "0"),
         OpenForm(client, shop.agent()).save(task_budget_micros="0"),
     ):
         assert "$0 pays for no model call" in response.text

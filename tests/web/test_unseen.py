@@ -107,6 +107,14 @@ def test_no_list_approves_what_its_row_cannot_show(reviewed):
     assert not shop.project.actions.pending()
 
 
+def test_select_all_in_the_admin_approves_no_row_that_was_not_on_the_screen(morning):
+    seen, unseen = morning.project.actions.pending().order_by("pk")
+    ticked = {"action": "approve", "_selected_action": seen.pk, "select_across": 1, "index": 0}
+    answer = morning.client(morning.owner).post("/admin/devorch/action/", ticked, follow=True)
+    unseen.refresh_from_db()
+    assert (unseen.status, "rows on the screen" in answer.text) == ("pending", True)
+
+
 def test_a_commit_from_before_the_page_was_opened_is_shown_with_the_whole_pr(page, reviewed):
     head = commit_to_its_branch(reviewed)
     sign_in(page, reviewed, f"/projects/{reviewed.slug}/pulls/1/")

@@ -3,7 +3,8 @@
 // someone else, it is shown in #unsent.
 const LEFT_OUT = "[type=hidden], [type=password], [type=search], .choices *, #action-toggle";
 const FIELDS = `main form[method=post] :is(textarea, select, input)[id]:not(${LEFT_OUT})`;
-const KEY = `drafts ${location.pathname}`;
+const keyOf = (path) => `drafts ${path}`;
+const KEY = keyOf(location.pathname);
 const drafts = JSON.parse(sessionStorage.getItem(KEY) ?? "{}"); // by the field's id
 
 const joined = (options) => [...options].map((option) => option.value).join("\n");
@@ -46,6 +47,11 @@ function store() {
 export function forgetDrafts(fields) {
   for (const field of fields) delete drafts[field.id];
   store();
+}
+
+export function forgetDraftsOf(path) {
+  if (path === location.pathname) forgetDrafts(Object.keys(drafts).map((id) => ({ id })));
+  sessionStorage.removeItem(keyOf(path));
 }
 
 export function restoreDrafts() {
