@@ -14,6 +14,7 @@ from devorch.models import Task
 from devorch.renamed import old_names_of
 from gitops import lfs
 from gitops.errors import PushRejected
+from gitops.inert import inert
 from gitops.workspace import Identity
 from policy import ActionType, Request
 
@@ -76,7 +77,8 @@ def _message(ctx: RunContext) -> str:
     if person := ctx.agent.activated_by:
         trailers += f"\nCo-authored-by: {_signature(person)}"
     title, summary = without_keys(ctx.mask(ctx.task.title)), without_keys(ctx.run.summary)
-    return f"{title[:200]}\n\n{summary[:5000]}\n\n{trailers}\n"
+    words = inert(f"{title[:200]}\n\n{summary[:5000]}")
+    return f"{words}\n\n{trailers}\n"
 
 
 def _signature(person: User) -> str:

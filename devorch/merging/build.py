@@ -9,6 +9,7 @@ from devorch.merging.outcomes import Conflict, Failed, TargetRewritten, Withdraw
 from devorch.merging.turn import Turn
 from gitops.checkout_update import settle_updates
 from gitops.history import dropped_commits
+from gitops.inert import inert
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def _merge_onto(turn: Turn, onto: str) -> Built | Conflict | TargetRewritten:
     merged = workspace.merge(onto, action.sha)
     if merged.conflicts:
         return Conflict(merged.conflicts)
-    message = f"Merge {pull}: {pull.title}\n\nApproved-by: {action.decided_by or action.rule}\n"
+    approver = str(action.decided_by or action.rule)
+    message = f"Merge {pull}: {inert(pull.title)}\n\nApproved-by: {inert(approver)}\n"
     parents = [onto, action.sha]
     if turn.is_approved and pull.provider_number is None:
         commit = signatures.commit(

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 
 from agents.budget import dollars
@@ -11,19 +11,20 @@ from agents.proof.findings import LONGEST_ITEM, Finding, counted
 from agents.proof.verdict import Proof, read_proof
 from agents.text import clip, printable
 from devorch.models import Run, Task
+from gitops.inert import inert
 
 NOOP_PROOF = "Not tested: the noop agent runs no model, no setup and no suite."
 LONGEST_QUOTE = 8000
 ALL_SUMMARIES = 24_000  # a forge takes about 65,000 characters
 
 
-def title_of(task: Task) -> str:
+def title_of(task: Task, mask: Callable[[str], str]) -> str:
     title = f"{task.story.title[:100]}: {task.title}" if task.story else task.title
-    title = without_keys(title)
+    title = inert(mask(without_keys(title)))
     return textwrap.shorten(title, 250, placeholder="…") if " " in title[:200] else title[:250]
 
 
-def body_of(run: Run) -> str:
+def body_of(run: Run, mask: Callable[[str], str] = str) -> str:
     task, proof = run.task, read_proof(run.proof)
     checklist = task.story.definition_of_done if task.story else []
     sections = {
@@ -35,7 +36,7 @@ def body_of(run: Run) -> str:
         f"{counted(run.turns, 'turn')}.",
     }
     body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
-    return f"{body}\n\n{closing(task)}".strip()
+    return f"{inert(mask(body))}\n\n{closing(task)}".strip()
 
 
 def summaries_of(run: Run) -> list[Run]:
@@ -62,7 +63,7 @@ def closing(task: Task | None) -> str:
 
 
 def quoted(text: str, limit: int = LONGEST_QUOTE) -> str:
-    """Fenced, so that a model's words cannot pose as a proof, or mention or close anything."""
+    """Fenced, so that a model's words cannot pose as a proof."""
     lines = (textwrap.fill(line, 100) for line in clip(without_keys(text), limit).splitlines())
     fence = "`" * max(3, _longest_backticks(text) + 1)
     return "\n".join([fence + "text", *lines, fence])

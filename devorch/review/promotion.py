@@ -24,6 +24,7 @@ from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
 from gitops.errors import GitError
 from gitops.history import dropped_commits
+from gitops.inert import inert
 from gitops.providers import TryLater
 from gitops.workspace import Workspace
 from policy import Role
@@ -137,7 +138,7 @@ def _body(included: list[PullRequest], needs_suite: bool) -> str:
         "Cost": f"{dollars(cost)} for these tasks together.",
     }
     body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items())
-    return "\n\n".join(filter(None, [body, *(closing(pull.task) for pull in included)]))
+    return "\n\n".join(filter(None, [inert(body), *(closing(pull.task) for pull in included)]))
 
 
 def _entry(pull: PullRequest) -> str:
