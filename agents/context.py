@@ -1,6 +1,7 @@
-"""Builds the model's prompt from sections. Each has a size cap, except the task itself."""
+"""Builds the model's prompt from sections. Each but the task has a cap, and a cut is marked."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -10,6 +11,10 @@ from agents.text import bullets, clip
 
 TOTAL_CAP = 48_000  # characters, here and below
 LAYER_CAP = 12_000
+SHORTEST_LAYER = 200
+# For each token of the window, beside TOTAL_CAP. That is about a fifth of the window.
+NOTES_PER_TOKEN = 0.75
+NOTES = "The repository's notes for agents"
 NOTES_IN_A_FOLDER = ("AGENTS.md", "CLAUDE.md")
 NOTES_AT_THE_ROOT = (".claude/CLAUDE.md", ".github/copilot-instructions.md")
 
@@ -74,7 +79,7 @@ class Assignment:
 
 
 def build_context(
-    job: Assignment, worktree: Path, test: str, cap: int, rules: str = GROUND_RULES
+    job: Assignment, worktree: Path, test: str, window: int, rules: str = GROUND_RULES
 ) -> tuple[str, str]:
     """The system prompt (the same for all of an agent's tasks, so cached) and first message."""
     story = job.story or Story("")
@@ -89,25 +94,23 @@ def build_context(
         "Story": _story(story),
         "Business rules": bullets(story.business_rules, 200),
         "Module": "\n".join(filter(None, [job.responsibility, bullets(job.paths)])),
-        "The repository's notes for agents": _agents_files(
-            WorktreeFiles(worktree).content, job.paths
-        ),
         "Finished work that this task builds on": "\n\n".join(job.done_before),
         "Architecture decisions": "\n\n".join(job.decisions),
     }
-    room = min(cap, TOTAL_CAP) - len(rules) - len(task)
+    room = min(window, TOTAL_CAP) - len(rules) - len(task)
     layers = {}
     for heading, body in bodies.items():
-        if body and room > 200:
-            layers[heading] = f"# {heading}\n{clip(body, min(LAYER_CAP, room))}"
+        if body:
+            limit = min(LAYER_CAP, max(room, SHORTEST_LAYER))
+            layers[heading] = f"# {heading}\n{clip(body, limit)}"
             room -= len(layers[heading])
+    if notes := _repository_notes(WorktreeFiles(worktree).content, job.paths, window):
+        layers[NOTES] = f"# {NOTES}\n{notes}"
 
     def section(*headings: str) -> list[str]:
         return [layers[heading] for heading in headings if heading in layers]
 
-    system_sections = section(
-        "Your instructions", "The repository's notes for agents", "Module", "Architecture decisions"
-    )
+    system_sections = section("Your instructions", NOTES, "Module", "Architecture decisions")
     opening = [
         *section("Business rules", "Story", "Finished work that this task builds on"),
         task,
@@ -124,13 +127,13 @@ def build_context(
 
 
 def review_context(
-    job: Assignment, instructions: str, read: Callable[[str], bytes]
+    job: Assignment, instructions: str, read: Callable[[str], bytes], window: int
 ) -> tuple[str, str]:
     """The project's rules and the task, as a reviewer is told them."""
     story = job.story or Story("")
     rules = {
         "Your instructions": instructions,
-        "The repository's notes for agents": _agents_files(read, job.paths),
+        NOTES: _repository_notes(read, job.paths, window),
         "Architecture decisions": "\n\n".join(job.decisions),
     }
     task = {
@@ -144,7 +147,9 @@ def review_context(
 
 def _sections(bodies: dict[str, str]) -> str:
     return "\n\n".join(
-        f"# {head}\n{clip(body, LAYER_CAP)}" for head, body in bodies.items() if body
+        f"# {head}\n{body if head == NOTES else clip(body, LAYER_CAP)}"
+        for head, body in bodies.items()
+        if body
     )
 
 
@@ -164,18 +169,44 @@ def _story(story: Story) -> str:
     return "\n".join([story.title, *parts]).strip()
 
 
-def _agents_files(read: Callable[[str], bytes], module_paths: list[str]) -> str:
+def notes_that_are_cut(
+    read: Callable[[str], bytes], module_paths: list[str], window: int
+) -> list[str]:
+    notes = _read_notes(read, module_paths)
+    share = _share(notes, window)
+    return [name for name, text in notes.items() if len(text) > share]
+
+
+def _repository_notes(read: Callable[[str], bytes], module_paths: list[str], window: int) -> str:
+    notes = _read_notes(read, module_paths)
+    share = _share(notes, window)
+    return "\n\n".join(f"## {name}\n{_start_of(name, text, share)}" for name, text in notes.items())
+
+
+def _share(notes: dict[str, str], window: int) -> int:
+    """The most of one file that fits. Short files arrive whole, and long ones share the rest."""
+    room, lengths = int(window * NOTES_PER_TOKEN), sorted(map(len, notes.values()), reverse=True)
+    while lengths and lengths[-1] * len(lengths) <= room:
+        room -= lengths.pop()
+    return room // len(lengths) if lengths else window
+
+
+def _start_of(name: str, text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    whole_lines = text[: text.rfind("\n", 0, limit) + 1]
+    next_line = whole_lines.count("\n") + 1
+    return f"{whole_lines}[… Read {name} from line {next_line} before you start: it goes on. …]"
+
+
+def _read_notes(read: Callable[[str], bytes], module_paths: list[str]) -> dict[str, str]:
     """From the root and each folder on the way down to the module. A copy or link counts once."""
     folders = {PurePosixPath()}
     for path in map(PurePosixPath, module_paths):
         folders.update([path, *path.parents])
     names = [str(folder / name) for folder in sorted(folders) for name in NOTES_IN_A_FOLDER]
-    texts: dict[str, str] = {}
+    first_names: dict[str, str] = {}
     for name in [*names, *NOTES_AT_THE_ROOT]:
-        try:
-            content = read(name).decode(errors="replace")
-        except ToolError:
-            continue
-        if content:
-            texts.setdefault(content, f"## {name}\n{content}")
-    return "\n\n".join(texts.values())
+        with suppress(ToolError):
+            first_names.setdefault(read(name).decode(errors="replace"), name)
+    return {name: text for text, name in first_names.items() if text}

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents.text import MASK, clip
+from agents.text import MASK, clip, clip_line
 
 LARGEST_FILE = 5_000_000  # bytes
 READ_CAP = 16_000  # characters
@@ -73,7 +73,7 @@ class WorktreeFiles:
             if room <= 0:
                 shown.append(f"[… it goes on to line {len(lines)}: read on from {number}]")
                 break
-            shown.append(f"{number}\t{line.decode(errors='backslashreplace')[:READ_CAP]}")
+            shown.append(f"{number}\t{clip_line(line.decode(errors='backslashreplace'), READ_CAP)}")
             room -= len(shown[-1])
         return "\n".join(shown)
 

@@ -23,6 +23,12 @@ def clip(text: str, limit: int, head: float = 0.5) -> str:
     return text[:start] + cut + text[len(text) - (limit - start) :]
 
 
+def clip_line(line: str, limit: int) -> str:
+    """Its start, with the cut marked on the same line."""
+    rest = len(line) - limit
+    return f"{line[:limit]} [… {rest:,} characters left out …]" if rest > 0 else line
+
+
 def bullets(items: Iterable[str], limit: int = 30) -> str:
     lines = [f"- {item}" for item in items]
     if len(lines) > limit:

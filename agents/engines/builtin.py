@@ -30,7 +30,7 @@ class RealAgent:
         entries = io.journal()
         if not entries:
             worktree = self.sandbox.worktree.path
-            system, task = build_context(job, worktree, self.recipe.test, cap=self.model.window)
+            system, task = build_context(job, worktree, self.recipe.test, self.model.window)
             entries = [
                 Prompt(self.model.name, self.mask(system), tools.declarations, self.mask(task))
             ]

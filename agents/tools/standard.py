@@ -14,7 +14,7 @@ from agents.journal import Call, Result
 from agents.proof.verdict import Refusal
 from agents.recipe import Recipe, agent_environment
 from agents.sandbox import Sandbox
-from agents.text import clip
+from agents.text import clip, clip_line
 from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off
 from agents.tools.undeliverable import Undeliverable
 
@@ -128,7 +128,7 @@ class StandardTools:
         found = self.sandbox.run(_runnable(shlex.join(grep)), self.command_seconds)
         if found.status not in (0, 1):
             raise ToolError(found.report)
-        lines = (line[:300] for line in found.output.splitlines())
+        lines = (clip_line(line, 300) for line in found.output.splitlines())
         return clip("\n".join(lines), RESULT_CAP // 2) or f"No matches in {arguments.path}"
 
     def terminal(self, call: Call, arguments: Terminal) -> Result:
