@@ -64,7 +64,7 @@ def decide(request: Request, grants: Grants) -> Decision:
         return Decision(Verdict.REQUIRE_APPROVAL, f"a setting must be fixed: {rule.problem}")
     if request.caution:
         return Decision(Verdict.REQUIRE_APPROVAL, request.caution)
-    if rule := rules.matching(Effect.ASK):
+    if rule := rules.matching(Effect.ASK) or _guard_of_target(request, grants.rules):
         return Decision(Verdict.REQUIRE_APPROVAL, str(rule))
     if rule := rules.undecidable():
         return Decision(Verdict.REQUIRE_APPROVAL, f"it cannot be checked against the {rule}")
@@ -74,6 +74,15 @@ def decide(request: Request, grants: Grants) -> Decision:
     if allowing := rules.allowing():
         return Decision(Verdict.AUTO_APPROVE, ", ".join(map(str, allowing)))
     return Decision(Verdict.REQUIRE_APPROVAL, "no autonomy or rule allows it")
+
+
+def _guard_of_target(request: Request, rules: Iterable[Rule]) -> Rule | None:
+    """Who forbids `GitPush(live)` means that `live` must not move, and only merges move it."""
+    if request.action is not ActionType.GIT_MERGE:
+        return None
+    guards = (r for r in rules if r.action is ActionType.GIT_PUSH and r.effect is not Effect.ALLOW)
+    named = (rule for rule in guards if rule.words not in ((), ("*",)))
+    return next((rule for rule in named if rule.matches_branch(request.branch)), None)
 
 
 class _ApplicableRules:

@@ -156,3 +156,10 @@ def test_an_allow_rule_must_cover_every_part_but_a_cd(command, verdict):
 def test_a_pattern_that_would_match_nothing_is_refused(pattern):
     with pytest.raises(InvalidRule):
         Rule.parse(Effect.DENY, pattern)
+
+
+@pytest.mark.parametrize(("rule", "verdict"), [("GitPush(live)", ASK), ("GitPush(*)", AUTO)])
+@pytest.mark.parametrize("effect", [Effect.ASK, Effect.DENY])
+def test_a_rule_against_pushing_to_a_branch_holds_merges_into_it(effect, rule, verdict):
+    grants = Grants(Role.MAINTAINER, AUTO, (Rule.parse(effect, rule),))
+    assert decide(Request(ActionType.GIT_MERGE, branch="live"), grants).verdict is verdict
