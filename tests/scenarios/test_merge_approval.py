@@ -85,7 +85,8 @@ def test_an_approved_merge_does_not_land_if_its_grounds_changed_while_it_was_tes
         "test command": lambda: shop.load("a", test="test ! -e a.txt"),
         "target reset": lambda: drop_last_commit(shop.repo),
     }[change]()
-    shop.wait(lambda: not shop.project.actions.cleared().filter(pk=action.pk))
+    shop.wait(lambda: not shop.project.actions.open().filter(pk=action.pk))
+    shop.wait(lambda: not shop.project.merge_queues.exclude(lease_until=None))  # past any push
     assert not {"a.txt", "late.txt"} <= ever_held(shop.repo, "main")
 
 
