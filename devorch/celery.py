@@ -31,7 +31,7 @@ app.conf.update(
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_redirect_stdouts=False,
-    beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
+    beat_scheduler="devorch.runtime.scheduler:Scheduler",
     beat_schedule={
         step: {"task": step, "schedule": seconds, "options": {"expire_seconds": int(seconds) + 30}}
         for step, seconds in periods.items()

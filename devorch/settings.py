@@ -43,7 +43,9 @@ if "sqlite" in database["ENGINE"]:
     }
 else:
     # A few connections serve hundreds of agents, since none holds one while it waits.
-    pool = {"min_size": 1, "max_size": 8, "timeout": 15}
+    pool: dict[str, Any] = {"min_size": 1, "max_size": 8, "timeout": 15}
+    # Left alone, the pool doubles its pauses, and finds the database long after its return.
+    pool |= {"reconnect_timeout": 2, "reconnect_failed": lambda pool: pool.check()}
     # A worker that froze in a transaction must not keep its project's lock.
     thaw = f"-c idle_in_transaction_session_timeout={round(2000 * ENV.lease_seconds)}"
     ours = {"pool": pool, "connect_timeout": 10, "options": thaw}
@@ -144,5 +146,9 @@ LOGGING = {
     "formatters": {"line": {"()": "devorch.runtime.logs.Formatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"devorch": {"level": "INFO"}, "django.request": {"level": "ERROR"}},
+    "loggers": {
+        "devorch": {"level": "INFO"},
+        "django.request": {"level": "ERROR"},
+        "psycopg.pool": {"level": "ERROR"},
+    },
 }

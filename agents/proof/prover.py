@@ -89,7 +89,7 @@ class Prover:
         acceptances = list(dict.fromkeys(filter(None, commands)))
 
         def judge() -> Proof | Refusal:
-            candidate = Candidate(self._runs, tree, baseline, reason, acceptances, mask=self.mask)
+            candidate = Candidate(self.runs, tree, baseline, reason, acceptances, mask=self.mask)
             if brings_in:
                 candidate.incoming = Incoming(baseline, brings_in)
             return _examine(candidate, evidence)
@@ -106,20 +106,20 @@ class Prover:
     def base(self, commit: str) -> Base:
         if commit not in self._baselines:
             lfs.fetch(self.workspace, commit)
-            self._baselines[commit] = Base(self._runs, commit)
+            self._baselines[commit] = Base(self.runs, commit)
         return self._baselines[commit]
 
     def is_proven(self, tree: str, acceptance: str = "") -> bool:
         """Whether the present checks and suite, and this command, are known to pass on it."""
         commands = [self.recipe.test, acceptance] if acceptance else [self.recipe.test]
-        tests = (self._runs.recall(command, tree) for command in commands)
-        checked = (self._runs.recall(command, tree) for _, command in self.recipe.checks)
+        tests = (self.runs.recall(command, tree) for command in commands)
+        checked = (self.runs.recall(command, tree) for _, command in self.recipe.checks)
         return all(run and run.green for run in tests) and all(
             check and check.status == 0 for check in checked
         )
 
     @property
-    def _runs(self) -> Runs:
+    def runs(self) -> Runs:
         return Runs(self.workspace, self.recipe, self.cache, self.suite_slot, self.interrupt)
 
 

@@ -164,4 +164,6 @@ def _follow(
                 return f"it was still running after {seconds:g} seconds"
             if reason := excess():
                 return reason
+            asked = time.monotonic()
             interrupt()
+            deadline += time.monotonic() - asked  # it may have waited for the database

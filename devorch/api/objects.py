@@ -61,7 +61,7 @@ class TaskObject(fields.Serializer[Any]):
 
     @staticmethod
     def rows(project: Project) -> QuerySet[Task]:
-        return project.tasks.select_related("module", "story").prefetch_related("depends_on")
+        return project.tasks.select_related("module", "story")
 
 
 class RunObject(fields.Serializer[Any]):

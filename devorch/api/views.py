@@ -34,6 +34,7 @@ from devorch.models import Project
 from devorch.operations.removal import remove_project
 from devorch.review import pulls
 from devorch.review.diffs import diff_of, diff_so_far
+from devorch.review.hand_merges import mark_done
 from devorch.review.timeline import timeline_of
 from policy import Role
 
@@ -228,7 +229,7 @@ class Take(ProjectView):
 class Done(ProjectView):
     @posts(None, TaskObject, summary="Say that a person finished a task")
     def post(self, key: str) -> object:
-        return tasks.mark_done(self.user, tasks.find_task(self.project, key))
+        return mark_done(self.user, tasks.find_task(self.project, key))
 
 
 class Reopen(ProjectView):

@@ -205,19 +205,6 @@ def stop(user: User, task: Task) -> Task:
     return task
 
 
-def mark_done(user: User, task: Task) -> Task:
-    """A person finished it. Its run is ended and its PR closed."""
-    require(user, task.project, Role.MAINTAINER)
-    with project_lock(task.project):
-        task = lifecycle.lock_task(task)
-        if task.status == Task.Status.DONE:
-            raise Refused(f"{task} is already done.")
-        if task.status == Task.Status.CANCELLED:
-            lifecycle.reopen(task)
-        lifecycle.finish_task(task, f"{user} finished {task}.", user)
-    return task
-
-
 def reopen(user: User, task: Task) -> Task:
     """It keeps its work, and what was left of its budget."""
     require(user, task.project, Role.MAINTAINER)

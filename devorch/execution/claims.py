@@ -1,32 +1,25 @@
 """An idle agent takes its next task."""
 
 import shutil
-from datetime import datetime
+from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from devorch import lifecycle
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.execution import holds
-from devorch.models import Agent, Hold, Project, Run, Task
-from devorch.runtime.leases import from_now
+from devorch.models import Agent, Attendance, Hold, Project, Run, Task
 from devorch.runtime.locks import project_lock
 
 
 def served(prefix: str = "project__") -> Q:
-    """Workers that a command started spend only on projects that a `devorch run` is watching."""
+    """Workers that a command started spend only on projects that a command attends."""
     active = Q(**{f"{prefix}state": Project.State.ACTIVE})
     if settings.ENV.on_demand:
-        return active & Q(**{f"{prefix}attended_until__gt": timezone.now()})
+        return active & Q(**{f"{prefix}pk__in": Attendance.objects.live().values("project")})
     return active
-
-
-def attendance() -> datetime:
-    """Until when a `devorch run` counts as watching, if it shows no further sign of life."""
-    return from_now(max(10, settings.ENV.lease_seconds))
 
 
 def watched_holds() -> QuerySet[Hold]:
@@ -48,8 +41,7 @@ def claim(agent_id: int) -> Run | None:
 
 
 def _lock_next_task(agent: Agent) -> Task | None:
-    project, own = agent.project, agent.module.tasks
-    tasks = (own.in_focus() if project.is_focused else own).claimable()
+    project, tasks = agent.project, agent.module.tasks.in_focus().claimable()
     # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
     tasks = tasks.select_for_update(of=["self"], skip_locked=True)
     # Whatever the priorities, since any other run would only step aside for a catch-up.
@@ -59,13 +51,19 @@ def _lock_next_task(agent: Agent) -> Task | None:
 
 
 def is_low_on_disk() -> bool:
-    return bool(shutil.disk_usage(settings.HOME).free < settings.ENV.min_free_mb * 1024**2)
+    return bool(shutil.disk_usage(_fullest_folder()).free < settings.ENV.min_free_mb * 1024**2)
+
+
+def _fullest_folder() -> Path:
+    """The workspaces may be on a volume of their own."""
+    folders = filter(Path.exists, [settings.HOME, settings.HOME / "workspaces"])
+    return min(folders, key=lambda folder: shutil.disk_usage(folder).free // 1024**2)
 
 
 def low_disk(needs_person: bool) -> holds.Trouble:
     """It needs no person until the cleanup has tried to make room."""
     reason = (
-        f"Less than {settings.ENV.min_free_mb:,} MB is free in {settings.HOME}, so no new task "
+        f"Less than {settings.ENV.min_free_mb:,} MB is free in {_fullest_folder()}, so no new task "
         "starts. Free some space, or lower DEVORCH_MIN_FREE_MB."
     )
     return holds.Trouble(Hold.Cause.DISK, reason, needs_person=needs_person)

@@ -16,7 +16,7 @@ def engine_of(ctx: RunContext, worktree: Worktree, io: RunIO) -> Engine:
     project, run = ctx.project, ctx.run
     readiness.check_run(run)
     model = readiness.model_of(
-        project, run.model, lambda: io.suite_is_slow, ctx.lease.check, run.effort
+        project, run.model, lambda: io.suite_is_slow, ctx.lease.check_known, run.effort
     )
     iterations = ctx.agent.iterations or project.iterations
     if run.engine != BUILTIN:

@@ -9,7 +9,7 @@ from devorch.execution import base_red
 from devorch.execution.provers import prover_of
 from devorch.execution.reviews import with_earlier_review
 from devorch.execution.run_context import RunContext
-from devorch.execution.task_changes import has_unseen_notes
+from devorch.execution.task_changes import has_missed_a_change
 from devorch.lifecycle.events import emit
 from devorch.models import Run
 from devorch.runtime.masking import sanitize
@@ -59,4 +59,4 @@ def _finished_run(ctx: RunContext) -> Run | None:
     last = ctx.task.runs.filter(Q(turns__gt=0) | ~Q(summary="")).order_by("pk").last()
     if not (last and last.summary and last.impl == run.impl):
         return None
-    return last if last.task_digest == ctx.task.digest and not has_unseen_notes(last) else None
+    return None if has_missed_a_change(last) else last

@@ -8,6 +8,7 @@ from agents.context import review_context
 from agents.endings import Blocked
 from agents.failures import PromptTooLong, RequestRejected, UnknownModel
 from agents.io import AgentIO
+from agents.loop import Model
 from agents.proof.findings import Finding, counted, listed
 from agents.proof.verdict import Proof, Refusal
 from agents.reviewer import Brief, Reviewer
@@ -46,7 +47,9 @@ def with_review(
         if is_new:
             ctx.tell("dev.reviewing", f"has its work reviewed by {review.model}")
     if not review.is_over:
-        _conduct(ctx, worktree, review, _brief(ctx, spec, proof), io_of(review))
+        model = readiness.model_of(ctx.project, review.model, lambda: False, ctx.lease.check_known)
+        brief = _brief(ctx, spec, proof, model.window)
+        _conduct(ctx, worktree, review, model, brief, io_of(review))
     reviews = list(ctx.run.reviews.all())
     proof = proof.adding(_finding(review, sum(each.spent_micros for each in reviews)))
     # An author who reports the same files again stands by them, and a person decides.
@@ -69,10 +72,9 @@ def with_earlier_review(project: Project, proof: Proof, earlier: Proof | None) -
 
 
 def _conduct(
-    ctx: RunContext, worktree: Worktree, review: Review, brief: Brief, io: AgentIO
+    ctx: RunContext, worktree: Worktree, review: Review, model: Model, brief: Brief, io: AgentIO
 ) -> None:
     mask = ctx.mask
-    model = readiness.model_of(ctx.project, review.model, lambda: False, ctx.lease.check)
     sandbox = Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check)
     reading = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds)
     try:
@@ -100,7 +102,7 @@ def _spent_by(run: Run) -> int:
     return Run.objects.values_list("spent_micros", flat=True).get(pk=run.pk)
 
 
-def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof) -> Brief:
+def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof, window: int) -> Brief:
     git, base = ctx.workspace.git, ctx.run.base_commit
 
     def read_from_base(name: str) -> bytes:
@@ -108,7 +110,7 @@ def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof) -> Brief:
         blob = ctx.workspace.resolve(f"{base}:{name}")
         return git("cat-file", "-p", blob).stdout if blob else b""
 
-    rules, task = review_context(assignment_of(ctx), spec.instructions, read_from_base)
+    rules, task = review_context(assignment_of(ctx), spec.instructions, read_from_base, window)
     evidence = bullets(
         " · ".join([f"{found.title} ({found.verdict}): {found.summary}", *found.items[:10]])
         for found in proof.findings

@@ -53,8 +53,9 @@ def _present_wording(task: Task) -> str:
     return "\n\n".join(parts)
 
 
-def has_unseen_notes(run: Run) -> bool:
-    return run.task.notes.filter(pk__gt=run.last_note).exists()
+def has_missed_a_change(run: Run) -> bool:
+    task = Task.objects.get(pk=run.task_id)
+    return task.digest != run.task_digest or task.notes.filter(pk__gt=run.last_note).exists()
 
 
 def redo_if_edited(ctx: RunContext) -> bool:

@@ -1,5 +1,7 @@
 """What an idle task waits for, in words that follow "It waits for"."""
 
+import sys
+from collections import defaultdict
 from functools import cached_property
 
 from agents.text import first_few
@@ -8,7 +10,7 @@ from devorch.models import Action, Agent, Hold, Project, Run, Story, Task
 
 
 class Waits:
-    """For any number of a project's tasks, in a fixed number of queries if they are prefetched."""
+    """For any number of a project's tasks, in a fixed number of queries."""
 
     def __init__(self, project: Project, has_workers: bool = True) -> None:
         self._project, self._has_workers = project, has_workers
@@ -31,7 +33,7 @@ class Waits:
     def _backlog(self, task: Task) -> str | None:
         if task.story and task.story.status == Story.Status.DRAFT:
             return f"its story, {task.story}, which is a draft"
-        unmet = [str(other) for other in task.depends_on.all() if other.status != Task.Status.DONE]
+        unmet = self._unmet.get(task.pk)
         return f"the merge of {first_few(unmet)}" if unmet else None
 
     def _execution(self) -> str | None:
@@ -50,7 +52,7 @@ class Waits:
         model = task.module.model or self._project.model
         if hold := holds.covering(self._holds, team[0], model, None):
             return _hold(hold)
-        if self._project.has_focus and not task.is_chosen:
+        if self._chosen is not None and task.pk not in self._chosen:
             return "the end of `devorch run --task`"
         return self._a_worker() or "a free agent"
 
@@ -73,6 +75,24 @@ class Waits:
 
     def _a_worker(self) -> str | None:
         return None if self._has_workers else "`devorch run` or `devorch up`"
+
+    @cached_property
+    def _unmet(self) -> dict[int, list[str]]:
+        """Keys alone: a prefetch would hold a copy of a task for each task that depends on it."""
+        todo = self._project.tasks.filter(status=Task.Status.TODO)
+        links = Task.depends_on.through.objects.filter(from_task__in=todo)
+        unmet = links.exclude(to_task__status=Task.Status.DONE).order_by("to_task")
+        keys = defaultdict(list)
+        for task, key in unmet.values_list("from_task", "to_task__key").iterator():
+            keys[task].append(sys.intern(key))
+        return keys
+
+    @cached_property
+    def _chosen(self) -> set[int] | None:
+        """None unless a command names its tasks."""
+        if not self._project.attendances.live().filter(names_tasks=True).exists():
+            return None
+        return set(self._project.tasks.in_focus().values_list("pk", flat=True))
 
     @cached_property
     def _agents(self) -> list[Agent]:

@@ -10,7 +10,7 @@ from agents.text import clip
 from devorch.lifecycle.actions import propose_again, supersede
 from devorch.lifecycle.agents import count_block
 from devorch.lifecycle.events import emit, emit_on
-from devorch.lifecycle.moves import TaskMoves
+from devorch.lifecycle.moves import PullMoves, TaskMoves
 from devorch.lifecycle.pulls import close_pull, mark_merged
 from devorch.lifecycle.runs import end_run
 from devorch.models import PullRequest, Run, Task
@@ -103,13 +103,18 @@ def note_edit(task: Task, what: str) -> None:
 
     `what` completes "Its task got …". Raises Refused while its merge is being pushed.
     """
-    if (pull := _open_pull(task)) and (merge := pull.actions.open().first()):
+    pull = _open_pull(task)
+    if pull is None:
+        return
+    merge = pull.actions.open().first()
+    if merge or task.blocked:  # otherwise its agent is correcting it, and will be told
         pull.add_caution(PullRequest.TASK_EDITED)
         pull.notice = (
             f"Its task got {what} after this work was finished. An earlier approval no longer "
             "counts. Request changes to pass that on to its agent."
         )
         pull.save(update_fields=["caution", "notice"])
+    if merge:
         propose_again(merge, pull.caution)
         emit_on(pull, "action.pending", f"{pull}: {pull.notice}")
 
@@ -171,6 +176,18 @@ def finish_pull(pull: PullRequest, merge_sha: str) -> None:
     mark_merged(pull, merge_sha)
     if pull.task:
         finish_task(lock_task(pull.task), f"Task {pull.task} is done.")
+
+
+def finish_closed_pull(pull: PullRequest, merge_sha: str) -> None:
+    """It turns out that someone had merged it before it was closed here."""
+    PullMoves.REOPEN.require(pull)
+    task = lock_task(pull.task) if pull.task else None
+    if task and task.status == Task.Status.DONE:
+        mark_merged(pull, merge_sha)
+        return
+    if task and task.status == Task.Status.CANCELLED:
+        reopen(task)
+    finish_pull(pull, merge_sha)
 
 
 def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:

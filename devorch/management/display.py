@@ -165,7 +165,7 @@ def _other_pulls(project: Project) -> Iterator[str]:
 
 def _not_started(project: Project) -> Iterator[str]:
     todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="")
-    tasks = todo.select_related("story", "module").prefetch_related("depends_on").order_by("pk")
+    tasks = todo.select_related("story", "module").order_by("pk")
     waits = Waits(project, has_workers=LONG in running_roles())
     yield from (f"{task}: waits for {waits.of(task)}" for task in tasks[:LISTED])
     if (more := todo.count() - LISTED) > 0:

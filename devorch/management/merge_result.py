@@ -39,7 +39,7 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
         told.update(reasons)
         return not ours.open().exists() or lasting.exists()
 
-    with watching(project, with_agents=False) as watch:
+    with watching(project) as watch:
         watch.wait_until(is_over)
     delete_merged_branches(project)
     held, merged, failures = lasting.first(), [], []

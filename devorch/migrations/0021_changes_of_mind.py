@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any
 
+import django.db.models.deletion
 from django.db import migrations, models
 
 
@@ -55,6 +56,45 @@ class Migration(migrations.Migration):
             model_name="task",
             name="is_taken",
             field=models.BooleanField(default=False, editable=False),
+        ),
+        migrations.RemoveField(
+            model_name="project",
+            name="attended_until",
+        ),
+        migrations.RemoveField(
+            model_name="project",
+            name="is_focused",
+        ),
+        migrations.RemoveField(
+            model_name="task",
+            name="is_chosen",
+        ),
+        migrations.CreateModel(
+            name="Attendance",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("host", models.CharField(max_length=255)),
+                ("pid", models.IntegerField()),
+                ("alive_until", models.DateTimeField()),
+                ("names_tasks", models.BooleanField(default=False)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="attendances",
+                        to="devorch.project",
+                    ),
+                ),
+                ("tasks", models.ManyToManyField(related_name="attendances", to="devorch.task")),
+            ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.RunPython(mark_taken_tasks, migrations.RunPython.noop),
         migrations.RunPython(note_what_runs_saw, migrations.RunPython.noop),

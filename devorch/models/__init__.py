@@ -1,4 +1,4 @@
-from devorch.models.backlog import Decision, Story, Task, TaskNote
+from devorch.models.backlog import Attendance, Decision, Story, Task, TaskNote
 from devorch.models.evaluation import Evaluation, MinedCommit, Trial
 from devorch.models.execution import (
     Agent,
@@ -20,6 +20,7 @@ __all__ = [
     "Action",
     "Agent",
     "ApiToken",
+    "Attendance",
     "Autonomy",
     "Charge",
     "Decision",

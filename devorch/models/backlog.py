@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from devorch.models.base import Loaded
+from devorch.models.base import Loaded, OfProcess
 from devorch.models.project import Module, Project
 
 
@@ -66,13 +66,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
         )
 
     def in_focus(self) -> "TaskQuerySet":
-        """All, unless a `devorch run --task` is running. Its tasks may need a catch-up first."""
-        return self.exclude(
-            project__is_focused=True,
-            project__attended_until__gt=timezone.now(),
-            is_chosen=False,
-            brings_in="",
-        )
+        """All, unless each attending command names its tasks. Those may need a catch-up first."""
+        attending = Attendance.objects.live().filter(project=OuterRef("project"))
+        wanting = attending.filter(Q(names_tasks=False) | Q(tasks=OuterRef("pk")))
+        return self.filter(~Exists(attending) | Exists(wanting) | ~Q(brings_in=""))
 
 
 class Task(Loaded):
@@ -119,7 +116,6 @@ class Task(Loaded):
     finished_at = models.DateTimeField(null=True, editable=False)  # while done or cancelled
 
     returning = models.BooleanField(default=False, editable=False)  # goes ahead of fresh tasks
-    is_chosen = models.BooleanField(default=False, editable=False)  # by `devorch run --task`
     feedback = models.TextField(blank=True, editable=False)  # for the next run
     corrections = models.IntegerField(default=0, editable=False)  # since a person last stepped in
     branch = models.CharField(max_length=255, blank=True, editable=False)  # once it was pushed
@@ -186,3 +182,21 @@ class TaskNote(models.Model):
 
     def __str__(self) -> str:
         return self.text
+
+
+class AttendanceQuerySet(models.QuerySet["Attendance"]):
+    def live(self) -> "AttendanceQuerySet":
+        return self.filter(alive_until__gt=timezone.now())
+
+
+class Attendance(OfProcess):
+    """A command, such as `devorch run`, that waits for the work of a project's agents."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="attendances")
+    names_tasks = models.BooleanField(default=False)  # otherwise it wants them all
+    tasks = models.ManyToManyField(Task, related_name="attendances")
+
+    objects = AttendanceQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"{self.project} on {self.host}"

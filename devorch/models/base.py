@@ -1,5 +1,7 @@
+import socket
 from enum import StrEnum
 
+import psutil
 from django.db import models
 from django.utils import timezone
 
@@ -17,6 +19,29 @@ class Loaded(models.Model):
 
     class Meta:
         abstract = True
+
+
+class OfProcess(models.Model):
+    """A row that stands for a running process, and lapses unless that process renews it."""
+
+    host = models.CharField(max_length=255)
+    pid = models.IntegerField()
+    alive_until = models.DateTimeField()
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_here(self) -> bool:
+        return self.host == socket.gethostname()
+
+    @property
+    def has_died(self) -> bool:
+        """Which can be known only of a process on this machine."""
+        try:
+            return self.is_here and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
 
 
 class Leased(models.Model):

@@ -2,16 +2,14 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from devorch.models.base import OfProcess
 from devorch.models.project import Project
 
 
-class Process(models.Model):
+class Process(OfProcess):
     """A worker or Beat that is running, so that a command need not start its own."""
 
     role = models.CharField(max_length=10)
-    host = models.CharField(max_length=255)
-    pid = models.IntegerField()
-    alive_until = models.DateTimeField()
 
     def __str__(self) -> str:
         return f"{self.role} on {self.host}"

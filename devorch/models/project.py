@@ -90,8 +90,6 @@ class Project(Loaded):
 
     state = models.CharField(choices=State, default=State.INACTIVE, editable=False)
     claims_held_for = models.TextField(blank=True, editable=False)
-    attended_until = models.DateTimeField(null=True, editable=False)  # by a `devorch run`
-    is_focused = models.BooleanField(default=False, editable=False)  # that run has `--task`
     summarised_at = models.DateTimeField(default=timezone.now, editable=False)
     spent_micros = models.BigIntegerField(default=0, editable=False)
 
@@ -106,12 +104,6 @@ class Project(Loaded):
     def sessions_root(self) -> Path:
         """Where outside engines keep their conversations, in a folder for each run."""
         return self.workspace_root / ".sessions"
-
-    @property
-    def has_focus(self) -> bool:
-        return self.is_focused and bool(
-            self.attended_until and self.attended_until > timezone.now()
-        )
 
     @property
     def protected_patterns(self) -> tuple[str, ...]:

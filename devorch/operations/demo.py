@@ -15,7 +15,7 @@ from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
 from devorch.backlog.tasks import add_task
 from devorch.errors import Refused
-from devorch.execution import activation
+from devorch.execution import activation, focus
 from devorch.models import Action, Agent, Project, Task
 from devorch.operations.watching import Watch, can_move, watching
 from devorch.review.pulls import open_merge
@@ -55,7 +55,7 @@ class Demo:
     def run(self) -> None:
         self.remove_earlier_demos()
         self.project = self.create_project()
-        with watching(self.project, with_agents=True) as self.watch:
+        with focus.until_the_end(focus.choose(self.project)), watching(self.project) as self.watch:
             self.two_agents_deliver()
             third = self.a_third_agent_joins()
             self.only_a_person_merges()

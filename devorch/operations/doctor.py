@@ -5,15 +5,17 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
 from django.conf import settings
 from django.db import connection
 
+from agents.context import notes_that_are_cut
 from agents.engines.programs import PROGRAMS
 from agents.failures import ModelFailure
+from agents.files import WorktreeFiles
 from agents.proof.base import failures_of
 from agents.proof.completeness import could_not_run
 from agents.proof.findings import counted
@@ -29,10 +31,11 @@ from devorch.backlog.file.reading import read_plan
 from devorch.backlog.pairings import Pairing, api_for, outside_pairings
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
+from devorch.execution.provers import prover_of
 from devorch.execution.providers import forge_of
 from devorch.execution.recipes import masker_of, recipe_of
 from devorch.execution.workspaces import workspace_of
-from devorch.models.project import DEFAULT_MODEL, Project
+from devorch.models.project import DEFAULT_MODEL, Module, Project
 from devorch.operations.base_checkout import base_checkout, scratch_folder
 from devorch.operations.command_log import command_log, log_path
 from devorch.operations.watching import check_broker
@@ -41,11 +44,16 @@ from gitops.errors import GitError
 from gitops.providers import TryLater
 from gitops.runner import Git
 from gitops.upstream import lag_warning
+from gitops.workspace import Workspace
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
 SANDBOX_ADVICE = (
     "Mend `setup` or `test`. They see only committed files, the programs on your PATH and a "
     "private home: `copy`, `sandbox.read` and `sandbox.env` let more in."
+)
+CUT_NOTES = (
+    "These notes do not fit the model's window. Agents get their start, and are told to read on. "
+    "Shorten them, or state a larger `context_window` under `models`."
 )
 
 
@@ -68,6 +76,8 @@ class Doctor:
         self.project = Project()
         self.models = [DEFAULT_MODEL]
         self.pairings: list[Pairing] = []  # with outside engines
+        self.modules: list[Module] = []
+        self.cut_notes: list[str] = []
         self.failed: set[str] = set()
         self.check_runs: dict[str, SuiteRun] = {}
         self.failures: list[str] = []  # of the base's tests and checks
@@ -95,6 +105,8 @@ class Doctor:
             yield self._try("readable", self._readable)
         if self.project.slug and "sandbox" not in self.failed:
             yield self._try("suite", self._suite)
+        if self.cut_notes:
+            yield Finding("notes", "note", f"{CUT_NOTES}\n{bullets(self.cut_notes)}")
         if self.hosts is not None:
             yield self._try("hosts", self._hosts)
         if self.check_runs:
@@ -144,6 +156,7 @@ class Doctor:
             self.project = project = changes.project
             self.models = readiness.with_reviewer(project, readiness.models_of(project))
             self.pairings = sorted(outside_pairings(project))
+            self.modules = list(project.modules.filter(removed=False).order_by("name"))
             tasks = project.tasks.count()
         return f"{project}, on {project.base}, with {counted(tasks, 'task')}"
 
@@ -211,6 +224,8 @@ class Doctor:
                     self.progress(f"Running the check {name}.")
                     log.next_command()
                     self.check_runs[name] = checkout.run_suite(tree, base, command=command)
+                self._correct_memory(checkout.workspace, tree, run)
+                self._find_cut_notes(WorktreeFiles(checkout.worktree.path))
         except SetupFailed as error:
             output = masker_of(self.project)(error.output) if error.output else ""
             raise BadInput(f"{error}\n{output}\n{SANDBOX_ADVICE}") from None
@@ -228,6 +243,27 @@ class Doctor:
                 "Green, but with no report in $DEVORCH_JUNIT, lost tests would go unseen."
             )
         return f"{len(run.having('passed')):,} passed in the sandbox, in {run.seconds:g} s"
+
+    def _correct_memory(self, workspace: Workspace, tree: str, suite: SuiteRun) -> None:
+        """Runs may remember a failure of this base that was only chance."""
+        runs = prover_of(self.project, workspace, lambda: None, masker_of(self.project)).runs
+        passed = {runs.recipe.test: suite} if suite.green else {}
+        for name, command in runs.recipe.checks:
+            if self.check_runs[name].status == 0:
+                passed[command] = self.check_runs[name]
+        for command, run in passed.items():
+            if (remembered := runs.recall(command, tree)) and not remembered.green:
+                runs.remember(command, tree, run)
+
+    def _find_cut_notes(self, files: WorktreeFiles) -> None:
+        @cache
+        def window_of(model: str) -> int:
+            return readiness.model_of(self.project, model, lambda: False, lambda: None).window
+
+        for module in () if self.failed & {"key", "price"} else self.modules:
+            model = module.model or self.project.model
+            if names := notes_that_are_cut(files.content, module.paths, window_of(model)):
+                self.cut_notes.append(f"{module}, on {model}: {', '.join(names)}")
 
     def _readable(self) -> str:
         options = recipe_of(self.project).sandbox

@@ -1,5 +1,7 @@
 """Removing a project with all its data. The user's repository is left alone."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
@@ -8,6 +10,7 @@ from django.db import transaction
 
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.errors import Refused
 from devorch.models import Hold, Project
 from devorch.runtime.locks import project_lock
 from gitops.checkout_update import settle_updates
@@ -32,3 +35,18 @@ def remove_project(user: User, project: Project) -> None:
     is_ours = is_entrant and Path(project.repo).is_relative_to(settings.HOME / "evaluations")
     folders = [root, Path(project.repo)] if is_ours else [root]
     transaction.on_commit(lambda: remove_tree(*folders))
+
+
+@contextmanager
+def unless_removed(project: Project) -> Iterator[None]:
+    """For a command that waits. However the removal of its project ends it, it says just that."""
+    rows = Project.objects.filter(pk=project.pk)
+    removed = Refused(f"{project} was removed meanwhile.")
+    try:
+        yield
+    except Exception:
+        if rows.exists():
+            raise
+        raise removed from None
+    if not rows.exists():
+        raise removed

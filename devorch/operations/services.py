@@ -8,9 +8,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-import psutil
 from celery import signals
 from celery.exceptions import SecurityWarning
 from django.conf import settings
@@ -22,7 +21,7 @@ from devorch.execution.reconciler import reconcile
 from devorch.models import Process
 from devorch.runtime import dispatch
 from devorch.runtime.capacity import LANES
-from devorch.runtime.database import UNREACHABLE, release_connection, retry_on_disconnect
+from devorch.runtime.database import UNREACHABLE, release_connection
 from devorch.runtime.leases import from_now, worker_stopping
 from devorch.step_names import Step
 
@@ -34,7 +33,8 @@ ROLES = (SHORT, LONG, BEAT)
 
 def run_worker(queue: str) -> None:
     def catch_up(**details: object) -> None:
-        retry_on_disconnect(lambda: reconcile(at_start=True))
+        with suppress(*UNREACHABLE):  # Beat asks for it again
+            reconcile(at_start=True)
         if queue == SHORT:
             dispatch.send(Step.CLEAN_UP)
         release_connection()
@@ -75,19 +75,11 @@ def _keep_django_logging(**details: object) -> None:
 
 
 def running_roles(only_here: bool = False) -> set[str]:
-    here = socket.gethostname()
     return {
         process.role
         for process in Process.objects.filter(alive_until__gt=timezone.now())
-        if (_is_alive(process.pid) if process.host == here else not only_here)
+        if not process.has_died and (process.is_here or not only_here)
     }
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @contextmanager

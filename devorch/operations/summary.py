@@ -77,8 +77,7 @@ def _waiting(project: Project) -> str:
 def stranded(project: Project) -> QuerySet[Task]:
     """Once work has stopped: ready tasks that no approval will set going."""
     busy = project.runs.live().filter(agent__status=Agent.Status.WAITING)
-    ready = project.tasks.claimable().exclude(module__in=busy.values("agent__module"))
-    return ready.filter(is_chosen=True) if project.is_focused else ready
+    return project.tasks.in_focus().claimable().exclude(module__in=busy.values("agent__module"))
 
 
 def _keys(tasks: QuerySet[Task]) -> list[str]:

@@ -2,19 +2,18 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from django.db import connection
 from django.db.models import Exists, OuterRef
 from kombu.exceptions import OperationalError
 
 from devorch.celery import app
 from devorch.errors import BadInput
-from devorch.execution.claims import attendance
 from devorch.execution.reconciler import agents_with_work, reconcile
 from devorch.models import Hold, MergeQueue, Notification, Project, Run
 from devorch.operations.child_processes import SERVICES, ChildProcesses
-from devorch.runtime.database import UNREACHABLE
+from devorch.operations.removal import unless_removed
+from devorch.runtime.database import retry_on_disconnect
 
 POLL_SECONDS = 0.25
 
@@ -42,42 +41,28 @@ def can_move(project: Project) -> bool:
 
 
 class Watch:
-    def __init__(
-        self, project: Project, processes: ChildProcesses, with_agents: bool, *others: Project
-    ) -> None:
-        self.rows = Project.objects.filter(pk__in=[each.pk for each in (project, *others)])
-        self._processes, self._with_agents = processes, with_agents
+    def __init__(self, processes: ChildProcesses) -> None:
+        self._processes = processes
         self._next_round = 0.0
 
     def keep_up(self) -> None:
         if time.monotonic() > self._next_round:
             self._processes.start_missing()
-            if self._with_agents:
-                self.rows.update(attended_until=attendance())
             self._next_round = time.monotonic() + 1
 
     def wait_until(self, is_over: Callable[[], object]) -> None:
-        while True:
-            try:
-                self.keep_up()
-                if is_over():
-                    return
-            except UNREACHABLE:  # the workers ride out a restart of the database, and so do we
-                connection.close()
+        def look() -> object:
+            self.keep_up()
+            return is_over()
+
+        while not retry_on_disconnect(look):
             time.sleep(POLL_SECONDS)
 
 
 @contextmanager
-def watching(project: Project, *others: Project, with_agents: bool) -> Iterator[Watch]:
-    """Without `with_agents`, workers that start here carry out merges and spend nothing."""
+def watching(project: Project) -> Iterator[Watch]:
+    """Workers that start here carry out merges, and spend only where a command attends."""
     check_broker()
-    with ChildProcesses(SERVICES, on_demand=True) as processes:
-        watch = Watch(project, processes, with_agents, *others)
-        try:
-            watch.keep_up()
-            reconcile(at_start=True)
-            yield watch
-        finally:
-            if with_agents:
-                with suppress(*UNREACHABLE):
-                    watch.rows.update(attended_until=None)
+    with unless_removed(project), ChildProcesses(SERVICES, on_demand=True) as processes:
+        reconcile(at_start=True)
+        yield Watch(processes)

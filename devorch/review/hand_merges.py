@@ -1,14 +1,43 @@
-"""Noticing the PRs that a person merged with git. A forge reports its own."""
+"""Work that a person finished, and the PRs that they merged with git. A forge reports its own."""
+
+from django.contrib.auth.models import User
 
 from devorch import lifecycle
-from devorch.models import Project, PullRequest
+from devorch.accounts.roles import require
+from devorch.errors import Refused
+from devorch.execution.workspaces import workspace_of
+from devorch.models import Project, PullRequest, Task
 from devorch.review.outside_changes import if_unchanged
+from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
+from gitops.errors import GitError
 from gitops.history import merge_bases
 from gitops.workspace import Merged, Workspace
+from policy import Role
 
 LOOKED_AT = "refs/devorch/looked-at"
 MOST_EDITS = 10
+
+
+def mark_done(user: User, task: Task) -> Task:
+    """A person finished it. Its run is ended, and its PR is closed unless they merged that."""
+    project = task.project
+    require(user, project, Role.MAINTAINER)
+    if task.pulls.filter(state=PullRequest.State.OPEN, provider_number=None).exists():
+        try:
+            notice_hand_merges(project, workspace_of(project, release_connection))
+        except GitError as error:
+            raise Refused(f"Whether its PR was merged cannot be seen just now. {error}") from None
+        if merged := project.tasks.filter(pk=task.pk, status=Task.Status.DONE).first():
+            return merged
+    with project_lock(project):
+        task = lifecycle.lock_task(task)
+        if task.status == Task.Status.DONE:
+            raise Refused(f"{task} is already done.")
+        if task.status == Task.Status.CANCELLED:
+            lifecycle.reopen(task)
+        lifecycle.finish_task(task, f"{user} finished {task}.", user)
+    return task
 
 
 def notice_hand_merges(project: Project, workspace: Workspace) -> None:

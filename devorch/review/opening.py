@@ -9,7 +9,7 @@ from devorch import lifecycle
 from devorch.actions.proposals import denial, following_agent, propose
 from devorch.execution.providers import as_pull, forge_of, provider_of
 from devorch.execution.run_context import RunContext
-from devorch.execution.task_changes import has_unseen_notes, redo_if_edited
+from devorch.execution.task_changes import has_missed_a_change, redo_if_edited
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Project, PullRequest
 from devorch.renamed import old_names_of
@@ -32,7 +32,7 @@ def open_pull(ctx: RunContext) -> None:
     pull = task.pulls.filter(state=PullRequest.State.OPEN).first() or PullRequest(
         project=project, task=task
     )
-    pull.run, pull.title, pull.body = run, ctx.mask(title_of(task)), ctx.mask(body_of(run))
+    pull.run, pull.title, pull.body = run, title_of(task, ctx.mask), body_of(run, ctx.mask)
     pull.branch, pull.target = run.branch, run.target
     pull.base_sha, pull.head_sha = run.base_commit, run.commit
     pull.needs_suite = ctx.is_real
@@ -54,10 +54,6 @@ def open_pull(ctx: RunContext) -> None:
         lifecycle.deliver(task)
         sentence = f"{ctx.agent} {verb} {pull}: {pull.title}"
         emit(project, f"pr.{verb}", sentence, task=task, agent=ctx.agent, pull=pull)
-        task.refresh_from_db()
-        if task.digest != run.task_digest or has_unseen_notes(run):
-            pull.add_caution(PullRequest.TASK_EDITED)
-            pull.save(update_fields=["caution"])
         propose_merge(pull)
 
 
@@ -87,6 +83,9 @@ def merge_request(pull: PullRequest, caution: str = "") -> Request:
 def propose_merge(pull: PullRequest, caution: str = "") -> None:
     """For the PR's present head. Any earlier proposal no longer counts."""
     lifecycle.supersede(pull.actions.all())
+    if pull.run and has_missed_a_change(pull.run):
+        pull.add_caution(PullRequest.TASK_EDITED)
+        pull.save(update_fields=["caution"])
     project = pull.project
     queue, _ = project.merge_queues.get_or_create(target=pull.target)
     agent = pull.run.agent if pull.run else following_agent(project) if pull.is_catch_up else None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from django.utils import timezone
 
+from devorch import lifecycle
 from devorch.errors import BadInput, Refused
 from devorch.execution import holds
 from devorch.execution.providers import as_pull, forge_of
@@ -15,7 +16,7 @@ from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import Project, PullRequest
 from devorch.review import checks
-from devorch.review.answers import post_block
+from devorch.review.answers import post_block, post_edit
 from devorch.review.issues import import_issues
 from devorch.review.outside_changes import base_of, catch_up, if_unchanged
 from devorch.review.pulls import send_feedback
@@ -84,9 +85,11 @@ def _close_withdrawn(project: Project, forge: "Forge") -> None:
         later = project.pulls.filter(provider_number=pull.provider_number, pk__gt=pull.pk)
         if not (pull.task and pull.task.runs.live().exists()):
             with _noting_failure(pull):
-                if not later.exists():
-                    forge.close(as_pull(pull))
-                project.pulls.filter(pk=pull.pk).update(close_is_due=False)
+                merge_sha = None if later.exists() else forge.close(as_pull(pull))
+                with project_lock(project):
+                    was_due = project.pulls.filter(pk=pull.pk, close_is_due=True)
+                    if was_due.update(close_is_due=False) and merge_sha is not None:
+                        lifecycle.finish_closed_pull(pull, merge_sha)
 
 
 def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> None:
@@ -126,6 +129,7 @@ def _look_after(pull: PullRequest, forge: "Forge") -> None:
         forge.dequeue(as_pull(pull))
         PullRequest.objects.filter(pk=pull.pk).update(enqueued_sha="")
     post_block(pull, forge)
+    post_edit(pull, forge)
 
 
 def _send(pull: PullRequest, review: Review, where: str) -> None:

@@ -1,5 +1,7 @@
 """Setting the database up, and sharing few connections among many threads."""
 
+import logging
+import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,8 +13,12 @@ from django.db.migrations.executor import MigrationExecutor
 
 from gitops.files import try_lock
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 UNREACHABLE = (OperationalError, InterfaceError)
+QUIET_SECONDS = 60
+
+_said_at = -math.inf
 
 
 def migrate_if_needed() -> None:
@@ -35,13 +41,27 @@ def release_connection() -> None:
 
 
 def retry_on_disconnect(write: Callable[[], T]) -> T:
-    """Ride out a restart of the database, for a write that is safe to repeat and dear to lose."""
-    deadline = time.monotonic() + max(30, settings.ENV.lease_seconds)
+    """Wait for as long as the database is away or full, with a write that is safe to repeat."""
     while True:
         try:
             return write()
-        except UNREACHABLE:
-            if time.monotonic() > deadline:
+        except UNREACHABLE as error:
+            if connection.in_atomic_block or _would_fail_again(error):
                 raise
+            _say_why(error)
             connection.close()
             time.sleep(0.25)
+
+
+def _would_fail_again(error: Exception) -> bool:
+    """Both drivers also raise these errors for a statement that is wrong, or too large."""
+    cause = error.__cause__
+    is_past_a_limit = str(getattr(cause, "sqlstate", "")).startswith("54")
+    return is_past_a_limit or getattr(cause, "sqlite_errorname", "") == "SQLITE_ERROR"
+
+
+def _say_why(error: Exception) -> None:
+    global _said_at
+    if time.monotonic() - _said_at > QUIET_SECONDS:
+        _said_at = time.monotonic()
+        logger.warning("Waiting for the database: %s", error)

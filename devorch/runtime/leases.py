@@ -59,6 +59,10 @@ class Lease(Generic[Row]):
         row = next(iter(due.filter(Leased.is_free())), None)  # `first` would sort, at a cost
         if row is None:
             return None
+        if row.lease_until:
+            # If the database was away, its holder is alive, and about to store what it has kept.
+            release_connection()
+            time.sleep(settings.ENV.lease_seconds / 3)
         # Every change of hands moves the token, so of two takers only one matches it here.
         taken = {
             "lease_token": row.lease_token + 1,
@@ -106,6 +110,10 @@ class Lease(Generic[Row]):
         """Call before touching anything outside the database."""
         if not self._lost and self._age > settings.ENV.lease_seconds:
             retry_on_disconnect(self._renew)  # this process was frozen, and may have been replaced
+        self.check_known()
+
+    def check_known(self) -> None:
+        """The interrupt for reading a reply, which must go on while the database is away."""
         release_connection()
         if self._lost:
             raise LeaseLost

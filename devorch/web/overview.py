@@ -40,7 +40,7 @@ def waits_in(project: Project) -> Waits:
 
 
 def with_their_waits(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    return tasks.select_related("module", "story").prefetch_related("depends_on")
+    return tasks.select_related("module", "story")
 
 
 def agents(project: Project) -> list[tuple[Agent, Run | None]]:

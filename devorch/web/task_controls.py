@@ -9,6 +9,7 @@ from devorch.backlog import tasks
 from devorch.backlog.task_edits import add_note
 from devorch.execution import taking
 from devorch.models import Task
+from devorch.review.hand_merges import mark_done
 from devorch.web.project_view import ProjectVisit, control
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ def take(visit: ProjectVisit, key: str) -> str:
 
 @control
 def done(visit: ProjectVisit, key: str) -> str:
-    return f"Marked {_act(visit, key, tasks.mark_done)} as done."
+    return f"Marked {_act(visit, key, mark_done)} as done."
 
 
 @control

@@ -121,4 +121,5 @@ class Provider(Protocol):
         Raises BranchMoved, PushRejected or TryLater.
         """
 
-    def close(self, pull: Pull) -> None: ...
+    def close(self, pull: Pull) -> str | None:
+        """If someone has merged it first, returns the merge's commit."""

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from gitops.comments import LineComment, with_comments
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.history import only_catches_up
+from gitops.inert import inert
 from gitops.providers import (
     AccessDenied,
     Check,
@@ -144,15 +145,17 @@ class Forge(ABC):
     def _list_open(self) -> list[Json]:
         return list(self._api.pages("pulls", state="open"))
 
-    def close(self, pull: Pull) -> None:
-        if self._get(pull)["state"] == "open":
+    def close(self, pull: Pull) -> str | None:
+        found = self._get(pull)
+        if found["state"] == "open":
             self._api.send("PATCH", f"pulls/{pull.number}", {"state": "closed"})
+        return (found["merge_commit_sha"] or "") if found["merged"] else None
 
     def comment(self, pull: Pull, text: str, key: str) -> None:
         """Once for each key."""
         path, mark = f"issues/{pull.number}/comments", f"<!-- devorch {key} -->"
         if not any(comment["body"].endswith(mark) for comment in self._api.pages(path)):
-            self._api.send("POST", path, {"body": f"{text}\n\n{mark}"})
+            self._api.send("POST", path, {"body": f"{inert(text)}\n\n{mark}"})
 
     # Merging
 

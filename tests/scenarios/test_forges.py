@@ -4,7 +4,10 @@ import pytest
 from rich.console import Console
 
 from devorch.actions.approvals import approve
+from devorch.backlog.task_edits import edit_task
+from devorch.backlog.tasks import cancel, unblock
 from devorch.errors import BadInput
+from devorch.execution.taking import take
 from devorch.lifecycle.tasks import MAX_CORRECTIONS
 from devorch.management.display import print_status
 from devorch.review.polling import poll
@@ -108,3 +111,33 @@ def test_a_failed_check_stops_an_approved_merge_and_corrections_are_bounded(shop
     assert (shop.statuses(), len(model.requests)) == ({"a": "merge_failed"}, 2)
     assert ["is blocked" in comment for comment in github.comments_on(11)] == [False, True]
     assert github.is_open(11)
+
+
+def test_a_review_does_not_hand_back_a_task_that_a_person_has_taken(shop, forge, model):
+    model.script("a", write("a.txt") + done(), write("b.txt") + done())
+    shop.run("a", **forge.setting)
+    take(shop.owner, shop.task("a"))
+    forge.review(shop.pull("a").provider_number, "writer", "Use cents.")
+    poll_twice(shop)
+    assert (shop.task("a").state_in_words, len(model.requests)) == ("taken", 1)
+
+    unblock(shop.owner, shop.task("a"))
+    shop.settle()
+    assert "Use cents." in model.requests[1].text
+
+
+def test_the_forge_is_told_once_that_the_task_of_a_pr_was_edited(shop, gitea):
+    shop.run("a", impl="noop", **gitea.setting)
+    edit_task(shop.owner, shop.task("a"), title="Something else")
+    poll_twice(shop)
+    [comment] = gitea.comments_on(shop.pull("a").provider_number)
+    assert "edited" in comment
+
+
+def test_a_pr_that_was_merged_on_the_forge_just_before_a_cancel_is_recorded_as_merged(shop, github):
+    shop.run("a", impl="noop", **github.setting)
+    with github.lock:  # so that no poll comes in between
+        github.land(shop.pull("a").provider_number, "merge")
+        cancel(shop.owner, shop.task("a"))
+    poll_twice(shop)
+    assert (shop.pull("a").state, shop.statuses()) == ("merged", {"a": "done"})

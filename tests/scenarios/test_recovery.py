@@ -11,6 +11,7 @@ from devorch.models import Project
 from devorch.operations.removal import remove_project
 from devorch.review import pulls
 from devorch.review.diffs import diff_so_far
+from devorch.review.hand_merges import mark_done
 from tests.support.replies import done, give_up, sh, write
 
 BACKLOG = [{"title": "a"}, {"title": "b", "depends_on": "a"}]
@@ -55,7 +56,7 @@ def test_a_task_is_taken_after_a_crash_handed_back_and_finished_by_hand(shop, mo
     shop.settle()
     assert "ours.txt" in repo.files(shop.pull("a").head_sha)
 
-    tasks.mark_done(shop.owner, shop.task("a"))
+    mark_done(shop.owner, shop.task("a"))
     shop.settle()
     assert (shop.pull("a").state, shop.statuses()["b"]) == ("closed", "in_review")
 
@@ -99,16 +100,15 @@ def test_only_the_chosen_tasks_start_while_their_command_runs(shop):
     assert waits(shop)["a"] == "execution to be activated"
     with pytest.raises(BadInput, match="Add `--task a`"):
         focus.choose(shop.project, ["b"])
-    tasks.mark_done(shop.owner, shop.task("b"))
-    focus.choose(shop.project, ["b", "c"])
-    shop.attend()
-    with focus.until_the_end(shop.project):
+    mark_done(shop.owner, shop.task("b"))
+    with focus.until_the_end(focus.choose(shop.project, ["b", "c"])):
         shop.activate(impl="noop")
         shop.settle()
         assert shop.statuses() == {"a": "todo", "b": "done", "c": "in_review"}
         assert waits(shop)["a"] == "the end of `devorch run --task`"
         activation.pause(shop.owner, shop.project)
     assert waits(shop)["a"] == "the project to be resumed"
+    shop.attend()
     activation.resume(shop.owner, shop.project)
     shop.settle()
     assert shop.statuses()["a"] == "in_review"

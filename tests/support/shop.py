@@ -15,7 +15,7 @@ from devorch.actions.approvals import approve
 from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
 from devorch.execution.activation import activate
-from devorch.models import Project
+from devorch.models import Attendance, Project
 from devorch.operations.watching import can_move
 from devorch.review.pulls import open_merge
 from devorch.runtime.leases import from_now
@@ -41,10 +41,10 @@ class Shop:
         activate(self.owner, self.project, **options)
 
     def attend(self):
-        Project.objects.filter(slug=self.slug).update(attended_until=from_now(3600))
+        self.project.attendances.create(pid=0, alive_until=from_now(3600))
 
     def leave(self):
-        Project.objects.filter(slug=self.slug).update(attended_until=None)
+        Attendance.objects.filter(project__slug=self.slug).delete()
 
     def start(self, *keys, impl="real", agents=1, **fields):
         self.load(*keys, **fields)

@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from devorch.admin.projects import remove
-from devorch.backlog import tasks
 from devorch.errors import BadInput
 from devorch.models import Project
+from devorch.review.hand_merges import mark_done
 from tests.support.admin import OpenForm
 from tests.support.replies import done, write
 
@@ -35,7 +35,7 @@ def test_patch_changes_only_the_fields_that_it_names(shop):
     developer = shop.client(shop.member("developer"))
     path = f"/api/projects/{shop.slug}/tasks/a"
     assert developer.patch(path, {"title": "Mine"}, "application/json").status_code == 403
-    tasks.mark_done(shop.owner, shop.task("a"))
+    mark_done(shop.owner, shop.task("a"))
     assert patch(shop, "a", title="Later").status_code == 409
 
 
@@ -74,7 +74,7 @@ def test_a_running_task_keeps_its_module_and_waits_for_nothing_new_through_any_d
 
 def test_load_changes_only_the_title_of_a_task_that_is_done(shop):
     shop.load("a")
-    tasks.mark_done(shop.owner, shop.task("a"))
+    mark_done(shop.owner, shop.task("a"))
     lines = shop.load(tasks=[{"key": "a", "title": "New", "acceptance": "false"}]).lines
     assert (shop.task("a").title, shop.task("a").acceptance) == ("New", "")
     assert "Done already, so not edited: a" in lines

@@ -1,7 +1,8 @@
 from django.core.management import CommandParser
 
-from devorch.backlog.tasks import find_task, mark_done
+from devorch.backlog.tasks import find_task
 from devorch.management import base
+from devorch.review.hand_merges import mark_done
 
 
 class Command(base.Command):

@@ -19,6 +19,7 @@ from devorch.evaluation.history import History
 from devorch.evaluation.mining import mine
 from devorch.evaluation.scores import scores_of
 from devorch.evaluation.session import OutOfMoney, Session
+from devorch.execution import focus
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
 from devorch.models import Evaluation, Trial
@@ -102,7 +103,8 @@ def _evaluate(session: Session, wanted: int, out: Console) -> OutOfMoney | BadIn
         if not commits:
             session.finish()
             raise Refused("No commit makes a task. `devorch doctor` tries `setup` and `test`.")
-        with watching(*session.projects, with_agents=True) as watch:
+        attending = focus.until_the_end(*map(focus.choose, session.projects))
+        with attending, watching(session.projects[0]) as watch:
             for commit in progress.track(commits, description="Working"):
                 try:
                     session.try_commit(history, commit, watch)

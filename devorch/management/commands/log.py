@@ -8,6 +8,7 @@ from devorch.backlog.tasks import find_task
 from devorch.execution import transcripts
 from devorch.management import base
 from devorch.models import Task
+from devorch.operations.removal import unless_removed
 
 POLL_SECONDS = 0.5
 LONGEST_RESULT = 2000
@@ -27,16 +28,17 @@ class Command(base.Command):
         at_work = Task.objects.filter(
             pk=task.pk, status__in=["todo", "in_progress"], blocked_code=""
         )
-        while True:
-            is_over = not (options["follow"] and at_work.exists())
-            part = transcripts.since(task, last)
-            for line in part.lines:
-                self.say(_text_of(line, options["full"]))
-            self.stdout.flush()
-            if part.last is None and is_over:
-                break
-            last = part.last or last
-            time.sleep(0 if part.last else POLL_SECONDS)
+        with unless_removed(task.project):
+            while True:
+                is_over = not (options["follow"] and at_work.exists())
+                part = transcripts.since(task, last)
+                for line in part.lines:
+                    self.say(_text_of(line, options["full"]))
+                self.stdout.flush()
+                if part.last is None and is_over:
+                    break
+                last = part.last or last
+                time.sleep(0 if part.last else POLL_SECONDS)
         if not last:
             self.say(f"{task} has no transcript.")
 

@@ -30,5 +30,5 @@ def _await_catch_up(project: Project) -> None:
     source, target = project.default_branch, project.base
     display.console(stderr=True).print(f"Bringing {source} into {target} first…")
     unreachable = project.holds.filter(cause=Hold.Cause.REPOSITORY)
-    with watching(project, with_agents=False) as watch:
+    with watching(project) as watch:
         watch.wait_until(lambda: not catch_ups_in_queue(project).exists() or unreachable.exists())

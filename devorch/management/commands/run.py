@@ -14,8 +14,9 @@ from devorch.execution import focus, readiness
 from devorch.execution.activation import activate
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
-from devorch.models import Agent, Hold, Project
+from devorch.models import Agent, Attendance, Hold, Project
 from devorch.operations import summary
+from devorch.operations.removal import unless_removed
 from devorch.operations.services import running_roles
 from devorch.operations.watching import can_move, check_broker, watching
 from devorch.review.polling import poll
@@ -46,7 +47,7 @@ class Command(base.Command):
         with transaction.atomic():  # a missing key must leave nothing behind
             changes = load(self.operator, plan)
             project = changes.project
-            focus.choose(project, options["task"])
+            attendance = focus.choose(project, options["task"])
             activate(
                 self.operator,
                 project,
@@ -61,31 +62,15 @@ class Command(base.Command):
                 readiness.check_forge(project)
             progress = display.Progress(project, out := display.console(stderr=options["json"]))
 
-        def is_over() -> bool:
-            if at_rest := not can_move(project):
-                project.refresh_from_db()
-                look_at_repository(project)  # a push that came after the last claim
-                at_rest = not can_move(project)
-            progress.refresh()
-            return at_rest
-
         for line in changes.lines:
             out.print(line)
-        poll(project)
-        project.refresh_from_db()
-        look_at_repository(project)
-        try:
-            with (
-                focus.until_the_end(project),
-                watching(project, with_agents=True) as watch,
-                progress.live,
-            ):
-                watch.wait_until(is_over)
-        except KeyboardInterrupt:
-            out.print("Stopped. Nothing is lost: `devorch run` continues from here.")
-            raise
-        # Before the status, which reads the project anew and so forgets that it had a focus.
-        report, status = summary.report(project, started), _exit_status(project)
+        with unless_removed(project), focus.until_the_end(attendance):
+            try:
+                _work(project, progress)
+            except KeyboardInterrupt:
+                out.print("Stopped. Nothing is lost: `devorch run` continues from here.")
+                raise
+            report, status = summary.report(project, started), _exit_status(attendance)
         out.print()
         display.print_status(project, out)
         out.print()
@@ -96,16 +81,38 @@ class Command(base.Command):
         sys.exit(status)
 
 
-def _exit_status(project: Project) -> int:
+def _work(project: Project, progress: display.Progress) -> None:
+    own_runs = project.runs.filter(task__brings_in="")
+    runs_at_last_look = None
+
+    def look() -> None:
+        project.refresh_from_db()
+        look_at_repository(project)
+
+    def is_over() -> bool:
+        nonlocal runs_at_last_look
+        at_rest = not can_move(project)
+        # For a push that came after the last claim. A catch-up earns no further look, or this
+        # would last for as long as someone keeps pushing.
+        if at_rest and (runs := own_runs.count()) != runs_at_last_look:
+            look()
+            runs_at_last_look, at_rest = runs, not can_move(project)
+        progress.refresh()
+        return at_rest
+
+    poll(project)
+    look()
+    with watching(project) as watch, progress.live:
+        watch.wait_until(is_over)
+
+
+def _exit_status(attendance: Attendance) -> int:
+    project = attendance.project
     paused = project.agents.filter(status=Agent.Status.PAUSED)
     lost = project.holds.filter(cause=Hold.Cause.REPOSITORY, needs_person=True)
     if paused.filter(paused_for=Agent.Pause.SETUP).exists() or lost.exists():
         return 2
-    blocked = project.tasks.blocked().filter(is_taken=False)
-    troubles = (
-        blocked.filter(is_chosen=True) if project.is_focused else blocked,
-        summary.stranded(project),
-        paused,
-        project.holds,
-    )
-    return int(any(rows.exists() for rows in troubles))
+    stuck = [project.tasks.blocked().filter(is_taken=False), summary.stranded(project)]
+    if attendance.names_tasks:
+        stuck = [tasks.filter(attendances=attendance) for tasks in stuck]
+    return int(any(tasks.exists() for tasks in stuck) or paused.exists() or project.holds.exists())

@@ -46,7 +46,7 @@ def _pull(pull: PullRequest) -> list[str]:
     held = pull.project.holds.filter(cause=Hold.Cause.REPOSITORY)
     if untested.exists():
         console(stderr=True).print(f"{pull} has a new head. Testing it…")
-        with watching(pull.project, with_agents=False) as watch:
+        with watching(pull.project) as watch:
             watch.wait_until(lambda: not untested.exists() or held.exists())
         pull.refresh_from_db()
     heading = f"{pull} ({pull.state}): {pull.title}\n{pull.branch} into {pull.target}"

@@ -1,6 +1,6 @@
 from django.core.management import CommandParser
 
-from devorch.backlog.tasks import find_task, unblock
+from devorch.backlog.tasks import find_task, unblock, unblock_warning
 from devorch.management import base
 
 
@@ -15,5 +15,8 @@ class Command(base.Command):
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
         task = find_task(self.project(project), task_key)
+        warning = unblock_warning(task)
         unblock(self.operator, task, options["note"], options["budget"])
+        if warning:
+            self.say(warning)
         self.say(f"Unblocked {task}, with {base.allowance(options['budget'])}. {base.GOES_ON}")

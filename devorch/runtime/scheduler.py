@@ -1,0 +1,11 @@
+"""Beat's scheduler, which waits for an absent database where django-celery-beat's would exit."""
+
+from django_celery_beat.schedulers import DatabaseScheduler
+
+from devorch.runtime.database import retry_on_disconnect
+
+
+class Scheduler(DatabaseScheduler):
+    def tick(self) -> float:
+        seconds: float = retry_on_disconnect(super().tick)
+        return seconds
