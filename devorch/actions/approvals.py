@@ -3,6 +3,7 @@
 from django.contrib.auth.models import User
 
 from agents.proof.verdict import read_proof
+from agents.text import first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.actions.proposals import block_for, denial, judge
@@ -55,6 +56,8 @@ def approval_warning(action: Action) -> str:
         return " ".join(f"{doubt}." for doubt in doubts_about(action.pull))
     if action.type == ActionType.GIT_PUSH:
         return "A push can run the code that it holds."
+    if odd := sorted({f"U+{ord(each):04X}" for each in action.command if not each.isascii()}):
+        return f"The command has characters that may be hidden or misread: {first_few(odd)}."
     if "\n" in action.command or len(action.command) > LONGEST_TICKED_COMMAND:
         return "The command is long, or has several lines."
     return ""

@@ -5,8 +5,10 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.urls import reverse
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
+from agents.proof.verdict import read_proof
+from agents.text import first_few
 from devorch.accounts.roles import has_role
 from devorch.actions import approvals
 from devorch.admin.buttons import Request, domain_action, note
@@ -21,9 +23,10 @@ class ActionAdmin(ReadOnlyAdmin):
     list_select_related = ("project", "pull", "task", "decided_by")
     fields = (
         "project",
-        "type",
+        "description",
         "status",
         "evidence",
+        "findings",
         "agent",
         "command",
         "branch",
@@ -47,6 +50,15 @@ class ActionAdmin(ReadOnlyAdmin):
 
     def warning(self, row: Action) -> str:
         return approvals.approval_warning(row)
+
+    def findings(self, action: Action) -> str:
+        pull = action.pull
+        proof = read_proof(pull.proof) if pull and pull.head_sha == action.sha else None
+        rows = (
+            (each.title, each.verdict, each.summary, first_few(each.items))
+            for each in (proof.findings if proof else [])
+        )
+        return format_html_join("", "<b>{} ({}):</b> {} <code>{}</code><br>", rows) or "-"
 
     def evidence(self, action: Action) -> str:
         if action.pull:

@@ -164,7 +164,7 @@ def unblock_warning(task: Task) -> str:
         effects.append("hands it back from the person who took it to its agent")
     if dropped := _cancelled_dependencies(task):
         effects.append(f"drops its dependency on {', '.join(map(str, dropped))} (cancelled)")
-    return f"Unblocking {task} {', and '.join(effects)}." if effects else ""
+    return f"Unblocking the task {task} {', and '.join(effects)}." if effects else ""
 
 
 def unblock_as_shown(

@@ -111,7 +111,7 @@ def hand_back_warning(pull: PullRequest) -> str:
     """What a page must say beside Request changes, if anything."""
     if not (pull.task and pull.task.is_taken):
         return ""
-    return f"A person has taken {pull.task}. Requesting changes hands it back to its agent."
+    return "A person has taken its task. Requesting changes hands that back to its agent."
 
 
 def send_feedback(

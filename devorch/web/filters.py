@@ -9,7 +9,7 @@ from django.utils.html import format_html, format_html_join
 
 from agents import budget
 from agents.proof.verdict import Proof, read_proof
-from devorch.actions.approvals import doubts_about
+from devorch.actions.approvals import approval_warning, doubts_about
 from devorch.backlog.tasks import unblock_warning
 from devorch.execution.waits import Waits
 from devorch.models import PullRequest, Task
@@ -21,6 +21,7 @@ register = template.Library()
 register.filter("dollars", lambda micros: budget.dollars(micros or 0))
 register.filter("markdown", markdown.rendered)
 register.filter("summaries", summaries_of)
+register.filter("approval_warning", approval_warning)
 register.filter("doubts", doubts_about)
 register.filter("hand_back_warning", hand_back_warning)
 register.filter("unblock_warning", unblock_warning)

@@ -144,6 +144,19 @@ def test_two_editors_of_one_mapping_or_list_lose_none_of_each_others_entries(sho
     assert (shop.project.autonomy, shop.project.protected) == (autonomy, ["uat", "qa"])
 
 
+def test_a_conflict_is_shown_again_only_if_that_field_changes_again(shop):
+    shop.load()
+    client = shop.client(shop.owner)
+    mine = OpenForm(client, shop.project)
+    OpenForm(client, shop.project).save(test="make one")
+    OpenForm(client, shop.project).save(iterations=5)
+    assert "changed to make one" in mine.save(test="make mine").text
+    OpenForm(client, shop.project).save(test="make two")
+    assert "changed to make two" in mine.save().text
+    assert mine.save().status_code == 302
+    assert (shop.project.test, shop.project.iterations) == ("make mine", 5)
+
+
 @pytest.mark.both_stacks
 def test_an_admin_form_that_is_sent_twice_acts_once_and_a_duplicate_is_refused(shop):
     shop.load()

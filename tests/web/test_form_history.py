@@ -165,7 +165,7 @@ def test_activate_keeps_a_typed_budget_but_does_not_put_it_over_a_newer_one(page
     leave_and_come_back(
         page, lambda: set_budgets(shop.owner, shop.project, task_budget_micros=100_000)
     )
-    expect(page.locator("#unsent")).to_contain_text("5")
+    expect(page.locator("#unsent")).to_contain_text("each task, $: 5")
     button(page, "Activate execution").dblclick()
     expect(page.locator("#flash")).to_have_text("Execution is active.")
     assert (shop.project.task_budget_micros, shop.project.agents.count()) == (100_000, 1)

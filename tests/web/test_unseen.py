@@ -77,6 +77,8 @@ def test_a_long_title_hides_no_verdict_and_a_doubtful_pr_must_be_opened(page, sh
     button(page, "Approve 1").click()
     expect(page.locator("#flash")).to_have_text("Approved 1.")
     assert shop.pending().pull == shop.pull("a")
+    in_admin = shop.client(shop.owner).get(f"/admin/devorch/action/{shop.pending().pk}/change/")
+    assert run.proof["findings"][0]["summary"] in in_admin.text
 
     button(open_row(page, "Round every"), "Approve merge").click()
     expect(page.locator("#flash")).to_have_text("Approved PR #1.")
@@ -105,6 +107,12 @@ def test_no_list_approves_what_its_row_cannot_show(reviewed):
 
     client.post("/admin/devorch/action/", ticked | {"warning": "Checks fail on its head."})
     assert not shop.project.actions.pending()
+
+
+def test_a_command_with_an_invisible_character_must_be_opened(morning):
+    morning.project.actions.filter(type="terminal").update(command="touch .env\u200b")
+    inbox = morning.client(morning.owner).get(f"/projects/{morning.slug}/").text
+    assert ("Tick action" in inbox, "U+200B" in inbox) == (False, True)
 
 
 def test_select_all_in_the_admin_approves_no_row_that_was_not_on_the_screen(morning):
@@ -184,12 +192,12 @@ def test_request_changes_takes_a_task_from_a_person_only_once_confirmed(page, re
     stale = verdict_form(client, path)
     take(shop.owner, shop.task("a"))
     answer = client.post(f"{path}request-changes", stale | {"note": "From an old tab."})
-    assert (answer.status_code, "has taken a" in answer.text) == (409, True)
+    assert (answer.status_code, "has taken its task" in answer.text) == (409, True)
     client.post(f"/api{path}request-changes", {"feedback": "From a program."}, "application/json")
     assert shop.task("a").state_in_words == "taken"
 
     sign_in(page, shop, path)
-    expect(page.locator("#decision")).to_contain_text("hands it back to its agent")
+    expect(page.locator("#decision")).to_contain_text("hands that back to its agent")
     page.get_by_label("What should change").fill("Use cents.")
     page.once("dialog", lambda dialog: dialog.dismiss())
     button(page, "Request changes").click()

@@ -31,9 +31,10 @@ function setValue(field, text) {
 const rowOf = (field) => field.closest("tr")?.querySelector("[name$='-id']")?.value;
 
 function inWords(field) {
-  const label = field.labels[0]?.firstChild.textContent.trim().replace(/:$/, "") ?? field.name;
+  if (field.matches("textarea")) return field.value;
+  const label = field.labels[0]?.firstChild.textContent.trim().replace(/:$/, "") || field.ariaLabel || field.name;
   if (field.type === "checkbox") return `${label}: ${field.checked ? "yes" : "no"}`;
-  return field.options ? `${label}: ${[...field.selectedOptions].map((o) => o.text).join(", ")}` : field.value;
+  return `${label}: ${field.options ? [...field.selectedOptions].map((o) => o.text).join(", ") : field.value}`;
 }
 
 export function isEdited(field) {
