@@ -29,6 +29,7 @@ def test_back_in_the_admin_undoes_no_colleagues_edit_and_keeps_what_was_typed(pa
     demoted.memberships.update(role="developer")
     sign_in(page, shop, f"/admin/devorch/project/{shop.project.pk}/change/")
     page.get_by_label("Iterations").fill("7")
+    page.reload()
     page.get_by_label("pr open").select_option("deny")
 
     def colleague():
@@ -39,7 +40,6 @@ def test_back_in_the_admin_undoes_no_colleagues_edit_and_keeps_what_was_typed(pa
 
     leave_and_come_back(page, colleague)
     page.get_by_label("Test seconds").fill("90")
-    page.reload()
     save_twice(page)
     expect(page.locator(".messagelist")).to_contain_text("changed successfully")
     project = shop.project
@@ -67,8 +67,8 @@ def test_each_other_admin_form_outlasts_back_a_reload_a_double_click_and_a_colle
         form = OpenForm(client, row)
         page.goto(form.path)
         page.locator(f"#id_{mine}").fill("Mine")
-        leave_and_come_back(page, lambda: form.save(**{theirs: value}))  # noqa: B023
         page.reload()
+        leave_and_come_back(page, lambda: form.save(**{theirs: value}))  # noqa: B023
         save_twice(page)
         expect(page.locator(".messagelist")).to_contain_text("changed successfully")
         row.refresh_from_db()
@@ -90,12 +90,12 @@ def test_back_on_manage_and_on_edit_undoes_no_colleagues_edit(page, shop):
     root = f"/projects/{shop.slug}"
     sign_in(page, shop, f"{root}/manage")
     page.get_by_label("each task").fill("5")
+    page.reload()
     button(page, "Save budgets").dblclick()
     page.wait_for_url(f"**{root}/")
     set_budgets(shop.owner, shop.project, task_budget_micros=100_000)
     page.go_back()
     page.get_by_label("all tasks").fill("9")
-    page.reload()
     button(page, "Save budgets").click()
     page.wait_for_url(f"**{root}/")
     project = shop.project
