@@ -9,6 +9,7 @@ SHORTEST_USEFUL_REPLY = 256  # tokens, here and below
 HAND_OVER_REPLY = 1500
 FIRST_OUTPUT_LIMIT = 16_000  # room to think; more would be money at risk in a cut stream
 HIGHEST_OUTPUT_LIMIT = 64_000
+DEFAULT_WINDOW = 128_000
 
 
 def dollars(micros: int) -> str:
@@ -21,6 +22,28 @@ def output_limit(cut_replies: int) -> int:
 
 
 @dataclass(frozen=True)
+class Surcharges:
+    """The most that one account's calls of one model have cost beyond the list price."""
+
+    account: str
+    """A digest of the address, the key and the model."""
+    factor: Decimal = Decimal(1)
+    """The dearest tier's rates, as a multiple of the standard ones."""
+    ignores_limit: bool = False
+    """The server wrote more than the output limit, as one does that leaves reasoning out of it."""
+    extra_micros: int = 0
+    """What else one call cost, such as for a prompt that a gateway adds."""
+
+    def __or__(self, other: "Surcharges") -> "Surcharges":
+        return Surcharges(
+            self.account,
+            max(self.factor, other.factor),
+            self.ignores_limit or other.ignores_limit,
+            max(self.extra_micros, other.extra_micros),
+        )
+
+
+@dataclass(frozen=True)
 class Bill:
     micros: int = 0
     prompt_tokens: int = 0
@@ -28,6 +51,28 @@ class Bill:
     output_tokens: int = 0
     assumed: bool = False
     """The API did not report the usage, so this bill is an upper bound."""
+    surcharges: Surcharges | None = None
+    """Set if this call showed something new about its account."""
+    surprises: str = ""
+    """What the reply reported that devorch had not asked for, as sentences."""
+    model: str = ""
+
+    @property
+    def is_worst_case(self) -> bool:
+        """It follows from the quote alone."""
+        return self.assumed and not self.prompt_tokens
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A quote's basis while its account has shown nothing about its model."""
+
+    model: str
+    account: str
+    factor: Decimal
+    """The dearest tier that is possible, which the quote includes."""
+    doubts_limit: bool
+    """Nothing says that the server keeps to an output limit."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +80,9 @@ class Quote:
     prompt_micros: int
     micros_per_output_token: Decimal
     max_tokens: int
+    guess: Guess | None = None
+    caveat: str = ""
+    """Why it is far above the list price, as sentences."""
 
     def worst_case(self, max_tokens: int) -> int:
         return self.prompt_micros + math.ceil(self.micros_per_output_token * max_tokens)

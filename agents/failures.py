@@ -17,12 +17,16 @@ class Outage(ModelFailure):
     """Overload, a rate limit, a cut stream: try again later."""
 
 
-class ServerError(Outage):
-    """A 500. Usually an outage, but one conversation can also cause it each time."""
+class Throttled(Outage):
+    """A rate limit or overload, by which the server turns a call away."""
 
 
 class NoAccess(ModelFailure):
     """A bad key, spent credit, an account on hold: no retry and no other task would fare better."""
+
+
+class OutOfCredit(NoAccess):
+    """The API says so outright. What is left may still pay for a tiny call."""
 
 
 class UnknownModel(NoAccess):

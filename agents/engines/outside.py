@@ -74,7 +74,8 @@ class OutsideEngine:
             case OutOfMoney():
                 return Blocked("budget_exceeded", str(stop))
             case TooManyTurns():
-                return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
+                reason = f"Not finished after {self.iterations} turns."
+                return Blocked("iteration_limit", str(stop) or reason)
             case Exception():
                 raise stop
         reason = f"{self.launcher.program.name} stopped {MOST_STARTS} times without finishing."

@@ -10,19 +10,21 @@ from typing import Protocol
 from pydantic_core import to_json
 
 from agents.budget import Bill, Quote, output_limit
-from agents.failures import ModelFailure, NoAccess, Outage
+from agents.failures import ModelFailure, NoAccess, Outage, RequestRejected
 from agents.io import Grant, MoneyInUse
 from agents.journal import Reply
 from agents.meter.sizes import Measured, Sizes
 from agents.models.exchange import Exchange, Terms
-from agents.models.prices import Price, UnpricedModel
+from agents.models.prices import CallSize, Price, UnpricedModel
 from agents.models.wire import Json, NotAllowed, Wire
 
 POLL_SECONDS = 0.25  # for what other workers do: free their money, or cancel the run
+SPARE_CALLS = 10  # calls that are no turns, beyond one for each turn that the run has left
+MOST_REJECTIONS = 5  # in a row. An engine may first try again without some feature
 
 
 class TooManyTurns(Exception):
-    pass
+    """It has a message only where other calls than turns were too many."""
 
 
 class Closed(Exception):
@@ -35,11 +37,17 @@ class Account(Protocol):
     def check(self) -> None:
         """Raises if the run is no longer ours."""
 
+    def check_known(self) -> None:
+        """As `check`, but never waits, so that a reply in flight is read to its end."""
+
     def reserve(self, quote: Quote) -> Grant:
         """Raises MoneyInUse if the money may yet come free, and OutOfMoney if not."""
 
     def settle(self, grant: Grant, bill: Bill | None, answered: bool, is_turn: bool) -> None:
-        """With no bill, the usage is unknown and the whole reservation counts as spent."""
+        """With no bill, the usage is unknown and the whole reservation counts as spent.
+
+        `answered` says that the conversation itself got a reply.
+        """
 
     def shortage(self) -> Exception:
         """Why a reply could not be paid for in full."""
@@ -81,13 +89,15 @@ class Meter:
     stop: Exception | None = None
     """What closed it, for the caller to raise once the engine has ended."""
     rejection: ModelFailure | None = None
-    """Why the run's model last refused a call, unless it has answered one since."""
+    """Why a call of the run's model was last refused, unless one has been answered since."""
 
     def __post_init__(self) -> None:
         self._changed = threading.Condition()
         self._is_open = True
         self._in_flight = 0
         self._cut_replies = 0
+        self._rejections = 0
+        self._other_calls_left = max(0, self.turns_left) + SPARE_CALLS
         self.last_heard = time.monotonic()
         self._prices: dict[str, Price] = {}
 
@@ -138,31 +148,65 @@ class Meter:
         """Raises NotAllowed for this request alone, and anything else to close the meter."""
         self._check_open()
         try:
-            body = self.on_request(wire, wire.allowed(asked))
-            prompt = Measured(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
-            price = self._price(body["model"])
-            limit = self._limit(wire.limit_asked(asked))
-            wire.limited(body, limit)  # to find a malformed request before money is reserved
-        except UnpricedModel as error:
-            raise NotAllowed(str(error)) from None
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None
+            body, price, limit = self._check(wire, asked)
+        except NotAllowed as error:
+            refusal = RequestRejected(f"devorch refused a call of the engine's. {error}", Bill())
+            refusal.model = str(asked.get("model"))
+            with self._changed:
+                self._count_refusal(refusal)
+            raise
+        body = self.on_request(wire, body)
+        prompt = Measured(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
         long_cache = b'"ttl":"1h"' in to_json(body)  # the quotes in a text are escaped
         is_turn = wire.has_tools(body)
         with self._changed:
             while True:
                 bound = self.sizes.bound(prompt)  # which the call that we wait for may tighten
-                quote = price.quote(bound, limit, long_cache)
+                quote = price.quote(CallSize(bound, limit, long_cache))
                 if grant := self._reserve(quote, is_turn):
                     break
                 self._changed.wait(POLL_SECONDS)
-        terms = Terms(price, quote, bound, grant.max_tokens, long_cache)
-        exchange = Exchange(wire, self.key, body, terms, self.account.check, headers)
+        terms = Terms(price, quote, CallSize(bound, grant.max_tokens, long_cache))
+        exchange = Exchange(wire, self.key, body, terms, self.account.check_known, headers)
         chunks = self._relay(exchange, grant, prompt, is_turn)
         first = next(chunks, None)
         if first is None:
             raise Closed
         return Answer(exchange.status, exchange.content_type, first, chunks)
+
+    def _check(self, wire: Wire, asked: Json) -> tuple[Json, Price, int]:
+        """Returns what is allowed of a request, its model's price, and its limit on output."""
+        try:
+            body, limit = wire.allowed(asked), self._limit(wire.limit_asked(asked))
+            # To find a malformed request here, and not take a later fault of ours for one.
+            list(wire.parts(body)), wire.results(body), wire.limited(body, limit)
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None
+        if not isinstance(body.get("model"), str):
+            raise NotAllowed("The request names no model.")
+        try:
+            return body, self._price(body["model"]), limit
+        except UnpricedModel as error:
+            raise NotAllowed(str(error)) from None
+
+    def _count_refusal(self, failure: ModelFailure) -> None:
+        """Call under the lock. The engine may try again, but not for ever."""
+        if failure.model == self.model:
+            self.rejection = failure
+            self._rejections += isinstance(failure, RequestRejected)
+            if self._rejections >= MOST_REJECTIONS:
+                self.close(failure)
+        self._count_other_call()
+
+    def _count_other_call(self) -> None:
+        """Call under the lock, for a call that was refused or offered no tools."""
+        self._other_calls_left -= 1
+        if self._other_calls_left <= 0:
+            reason = (
+                "The engine kept making calls that were refused or offered no tools. It does that "
+                "when the model's context window is too small for it."
+            )
+            self.close(self.rejection or TooManyTurns(reason))
 
     def _price(self, model: str) -> Price:
         if model not in self._prices:
@@ -178,7 +222,7 @@ class Meter:
     def _reserve(self, quote: Quote, is_turn: bool) -> Grant | None:
         self._check_open()
         if is_turn and self.turns_left <= 0:
-            raise TooManyTurns("The engine has had all its turns.")
+            raise TooManyTurns
         try:
             grant = self.account.reserve(quote)
         except MoneyInUse:
@@ -200,6 +244,8 @@ class Meter:
             except ModelFailure as failure:
                 has_failed = True
                 self._settle_failure(grant, failure, is_turn)
+                if failure is self.rejection and exchange.status not in (200, 413):
+                    exchange.status = 400  # the engine would send it again after a 429 or a 500
             else:
                 self._settle_reply(exchange, grant, prompt, is_turn)
         except Exception as stop:
@@ -219,23 +265,26 @@ class Meter:
             if isinstance(failure, Outage | NoAccess) and (is_own or not was_free):
                 self.close(failure)  # under the lock, so that no waiting call follows it
                 raise failure
-            if is_own:
-                self.rejection = failure
+            self._count_refusal(failure)
 
     def _settle_reply(
         self, exchange: Exchange, grant: Grant, prompt: Measured, is_turn: bool
     ) -> None:
         reply, bill = exchange.outcome
         with self._changed:
-            self.account.settle(grant, bill, answered=True, is_turn=is_turn)
+            self.account.settle(grant, bill, answered=is_turn, is_turn=is_turn)
             if not bill.assumed:
                 self.sizes.learn(prompt, reply)
             if prompt.model == self.model:
-                self.rejection = None
+                self.rejection, self._rejections = None, 0
+            if not is_turn:
+                self._count_other_call()
             self.on_reply(SettledCall(exchange.wire, exchange.body, reply, bill, is_turn))
             if reply.stop_reason != "max_tokens":
                 return
-            if grant.max_tokens < exchange.terms.quote.max_tokens:
-                self.close(self.account.shortage())
+            quote = exchange.terms.quote
+            if grant.max_tokens < quote.max_tokens:
+                if not quote.guess:  # or the money may have been short only at the dearest tier
+                    self.close(self.account.shortage())
             elif grant.max_tokens == output_limit(self._cut_replies):
                 self._cut_replies += 1

@@ -62,12 +62,12 @@ def _without_other_formats(message: Json) -> Json:
 
 
 def allowed(body: Json) -> Json:
-    kept = only(FIELDS, body)
+    kept = _with_priced_cache(only(FIELDS, body))
     kept["messages"] = [m | {"content": _allowed_content(m["content"])} for m in body["messages"]]
     if "system" in kept:
         kept["system"] = _allowed_content(kept["system"])
     if "tools" in kept:
-        kept["tools"] = list(filter(_runs_locally, kept["tools"]))
+        kept["tools"] = [_with_priced_cache(t) for t in kept["tools"] if _runs_locally(t)]
     # Compaction on the server is a second call, and cleared tool results could come back.
     edits = kept.pop("context_management", {}).get("edits", [])
     if edits := [edit for edit in edits if edit["type"].startswith("clear_thinking")]:
@@ -83,8 +83,15 @@ def _allowed_content(content: str | list[Json]) -> str | list[Json]:
     return content if isinstance(content, str) else [_allowed_block(block) for block in content]
 
 
+def _with_priced_cache(part: Json) -> Json:
+    """A cache lifetime with no known price becomes the default one."""
+    if (part.get("cache_control") or {}).get("ttl") in (None, "5m", "1h"):
+        return part
+    return part | {"cache_control": {"type": "ephemeral"}}
+
+
 def _allowed_block(block: Json) -> Json:
-    match block:
+    match block := _with_priced_cache(block):
         case {"type": "tool_result", "content": str() | list() as content}:
             return block | {"content": _allowed_content(content)}
         case {"type": "tool_result"} | {"type": "image", "source": {"type": "base64"}}:
@@ -221,17 +228,17 @@ class StreamedMessage:
         written = usage.get("cache_creation_input_tokens") or 0
         if output is None or not plain + read + written:
             return None
-        written_1h = written if long_cache else 0
+        written_long = written if long_cache else 0
         if by_life := usage.get("cache_creation"):
-            written_1h = min(written, by_life["ephemeral_1h_input_tokens"])
+            written_long = min(written, by_life["ephemeral_1h_input_tokens"])
         return TokenUsage(
             plain=plain,
             read=read,
             written=written,
-            written_1h=written_1h,
+            written_long=written_long,
             output=output,
             region=usage.get("inference_geo"),
-            fast=usage.get("speed") == "fast",
+            tier=usage.get("speed"),
             web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
         )
 

@@ -4,18 +4,17 @@ import functools
 from collections import deque
 from collections.abc import Callable
 
-from agents.budget import HIGHEST_OUTPUT_LIMIT, Bill, Quote, output_limit
+from agents.budget import DEFAULT_WINDOW, HIGHEST_OUTPUT_LIMIT, Bill, Quote, output_limit
 from agents.conversation import Conversation
 from agents.failures import Outage
 from agents.journal import Reply
 from agents.models import anthropic, openai_chat, openai_responses
 from agents.models.endpoints import Api, Endpoint, api_of
 from agents.models.exchange import Exchange, Terms, refusal
-from agents.models.prices import Price, StatedModel
+from agents.models.prices import CallSize, Price, StatedModel
 from agents.models.sdks import client_of, sdk_of
 from agents.models.wire import Wire
 
-DEFAULT_WINDOW = 128_000
 WIRES: dict[Api, Wire] = {
     "anthropic": anthropic,
     "openai-chat": openai_chat,
@@ -60,10 +59,11 @@ class ApiModel:
         long_cache: Callable[[], bool],
         interrupt: Callable[[], None],
         effort: str = "",
+        price: Price | None = None,
     ) -> None:
         self.name = name
         self._wire = WIRES[api_of(name, stated.api)]
-        self._price = Price(name, stated)
+        self._price = price or Price(name, stated)
         self._key, self._effort, self._interrupt = api_key, effort, interrupt
         self._long_cache = long_cache if self._wire is anthropic else lambda: False
         window, longest_reply = _served_limits(self._wire.ENDPOINT, api_key, name)
@@ -72,12 +72,14 @@ class ApiModel:
 
     def quote(self, conversation: Conversation) -> Quote:
         max_tokens = min(output_limit(conversation.cut_replies), self._longest_reply)
-        return self._price.quote(conversation.token_bound, max_tokens, self._long_cache())
+        return self._price.quote(CallSize(conversation.token_bound, max_tokens, self._long_cache()))
 
     def ask(self, conversation: Conversation, max_tokens: int) -> tuple[Reply, Bill]:
         long_cache, quote = self._long_cache(), self.quote(conversation)
         body = {"model": self.name} | self._wire.request(conversation, self._effort, long_cache)
-        terms = Terms(self._price, quote, conversation.token_bound, max_tokens, long_cache)
+        terms = Terms(
+            self._price, quote, CallSize(conversation.token_bound, max_tokens, long_cache)
+        )
         exchange = Exchange(self._wire, self._key, body, terms, self._interrupt)
         deque(exchange.stream(), maxlen=0)
         return exchange.outcome

@@ -1,5 +1,6 @@
 """Which API a model is reached through, and the variables that give its address and key."""
 
+import os
 import re
 from enum import StrEnum
 from typing import Literal
@@ -8,6 +9,7 @@ Api = Literal["anthropic", "openai-chat", "openai-responses"]
 
 # gpt-oss is served only by others, each at its own price.
 SERVED_BY_OPENAI = re.compile(r"gpt-(?!oss)|o\d|codex-")
+REGIONAL_URL = re.compile(r"https://(\w+)\.api\.openai\.com\b", re.IGNORECASE)
 
 
 class Endpoint(StrEnum):
@@ -25,6 +27,15 @@ class Endpoint(StrEnum):
     @property
     def url_variable(self) -> str:
         return f"{self.name}_BASE_URL"
+
+    @property
+    def url(self) -> str | None:
+        return os.environ.get(self.url_variable)
+
+    @property
+    def region(self) -> str | None:
+        """The one that the address names, as OpenAI's do. Its replies do not say."""
+        return found[1] if (found := REGIONAL_URL.match(self.url or "")) else None
 
 
 def api_of(model: str, stated: Api | None) -> Api:

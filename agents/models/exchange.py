@@ -8,21 +8,22 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import httpx2
 
 from agents.budget import Bill, Quote
-from agents.failures import ModelFailure, Outage
+from agents.failures import ModelFailure, Outage, Throttled
 from agents.journal import Reply
 from agents.models.errors import classify
-from agents.models.prices import Price
+from agents.models.prices import LIMIT_SLACK, CallSize, Price
 from agents.models.sdks import sdk_of
 from agents.models.wire import ErrorEvent, Json, Wire
 
 DEADLINE_SECONDS = 900  # a stream that keeps sending pings never trips the read timeout
 FASTEST_OUTPUT = 1000  # tokens a second, several times what any served model writes
 EVENT_STREAM = "text/event-stream"
+OUTPUT_MARKS = ('"delta":', "response.output_item.added")  # reasoning may have no delta
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,7 @@ class Terms:
 
     price: Price
     quote: Quote
-    prompt_tokens: int
-    max_tokens: int
-    long_cache: bool
+    size: CallSize
 
 
 @dataclass
@@ -66,7 +65,7 @@ class Exchange:
             raise failure from error
 
     def _receive(self) -> Iterator[bytes]:
-        body = self.wire.limited(self.body, self.terms.max_tokens)
+        body = self.wire.limited(self.body, self.terms.size.max_tokens)
         with self.wire.send(self.key, body, self.headers) as sent:
             response = sent.http_response
             self.content_type = response.headers.get("content-type", self.content_type)
@@ -79,7 +78,7 @@ class Exchange:
             for event in httpx2.EventSource(copy, max_event_size=None):
                 if event.data and event.data != "[DONE]":
                     self._reader.add(json.loads(event.data))
-                    self._has_output |= '"delta":' in event.data  # in all three formats
+                    self._has_output |= any(mark in event.data for mark in OUTPUT_MARKS)
                 if not self._reader.is_complete:
                     yield bytes(self.unsent)
                     self.unsent.clear()
@@ -95,17 +94,17 @@ class Exchange:
                 return
 
     def _outcome(self) -> tuple[Reply, Bill]:
-        reader, terms = self._reader, self.terms
+        reader, terms, size = self._reader, self.terms, self.terms.size
         if not reader.is_complete:
             raise EOFError
-        if usage := reader.tokens(terms.long_cache):
-            bill = terms.price.bill(usage)
+        if usage := reader.tokens(size.long_cache):
+            bill = terms.price.bill(usage, size)
         else:
-            bill = Bill(terms.quote.worst_case(terms.max_tokens), assumed=True)
+            bill = Bill(terms.quote.worst_case(size.max_tokens), assumed=True)
         # llama.cpp calls a reply complete even when the limit cut it.
-        if bill.output_tokens >= terms.max_tokens:
+        if 0 <= bill.output_tokens - size.max_tokens <= LIMIT_SLACK:
             reader.stop_reason = "max_tokens"
-        prompt_tokens = bill.prompt_tokens or terms.prompt_tokens
+        prompt_tokens = bill.prompt_tokens or size.prompt_tokens
         reply = Reply(reader.blocks(), str(reader.stop_reason), prompt_tokens, bill.output_tokens)
         return reply, bill
 
@@ -117,9 +116,9 @@ class Exchange:
             return refusal(self.wire, error.response)
         if isinstance(error, ErrorEvent):
             failure = classify(endpoint, None, error.error)
-            # The other kinds are mostly found before the model starts, and are free then.
-            has_begun = self._has_output or self._reader.tokens(self.terms.long_cache)
-            if isinstance(failure, Outage) or has_begun:
+            # A server that fails may have begun unseen. Other errors are free before any output.
+            has_failed = isinstance(failure, Outage) and not isinstance(failure, Throttled)
+            if has_failed or self._has_output or self._reader.tokens(self.terms.size.long_cache):
                 failure.bill = self._bill_so_far()
             return failure
         if isinstance(error, sdk.APIConnectionError | httpx2.HTTPError):
@@ -136,9 +135,12 @@ class Exchange:
         """The bill for a reply that ended in an error event, after which nothing is generated."""
         terms = self.terms
         most = math.ceil(time.monotonic() - self._started) * FASTEST_OUTPUT
-        most = min(max(most, self._bytes), terms.max_tokens)
-        if usage := self._reader.tokens(terms.long_cache, output=most):
-            return replace(terms.price.bill(usage), assumed=True)
+        most = min(max(most, self._bytes), terms.size.max_tokens)
+        if usage := self._reader.tokens(terms.size.long_cache, output=most):
+            # It may not have told its tier yet, so it shows nothing about the account.
+            return Bill(
+                terms.price.cost(usage), usage.prompt, usage.read, usage.output, assumed=True
+            )
         was_first_event = len(self.unsent) == self._bytes
         return Bill() if was_first_event else Bill(terms.quote.worst_case(most), assumed=True)
 

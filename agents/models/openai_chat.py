@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import cast
 
 from agents.conversation import Conversation
 from agents.journal import ContentBlock
@@ -65,7 +64,7 @@ def allowed(body: Json) -> Json:
     shared.check_model(body)
     kept = only(FIELDS, body) | {"messages": list(map(_allowed_message, body["messages"]))}
     if tools := [tool for tool in kept.pop("tools", []) if tool["type"] in ("function", "custom")]:
-        kept["tools"] = tools
+        kept["tools"] = list(map(shared.unmarked, tools))
     return kept | WITH_USAGE if kept.get("stream") else kept
 
 
@@ -81,7 +80,7 @@ def _allowed_piece(piece: Json) -> Json:
         case {"type": "text" | "refusal"}:
             return only({"type", "text", "refusal"}, piece)
         case {"type": "image_url", "image_url": {"url": str(url)}} if url.startswith("data:"):
-            return piece
+            return shared.unmarked(piece)
     return {"type": "text", "text": REMOVED}
 
 
@@ -113,8 +112,9 @@ def limited(body: Json, max_tokens: int) -> Json:
 
 def send(key: str, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
     completions = client_of(ENDPOINT, key).chat.completions.with_streaming_response
-    sent = completions.create(model=body["model"], messages=[], extra_body=body)
-    return cast(AbstractContextManager[Response], sent)
+    return shared.at_standard_tier(
+        lambda sent: completions.create(model=sent["model"], messages=[], extra_body=sent), body
+    )
 
 
 def reader() -> "Completion":
@@ -174,9 +174,5 @@ class Completion:
         return blocks + [shared.tool_use(call["id"], call["name"], call["json"]) for call in calls]
 
     def tokens(self, long_cache: bool, output: int | None = None) -> TokenUsage | None:
-        usage = self._usage
-        prompt, output = usage.get("prompt_tokens") or 0, output or usage.get("completion_tokens")
-        if output is not None:  # some servers count reasoning in the total alone
-            output = max(output, (usage.get("total_tokens") or 0) - prompt)
-        details = usage.get("prompt_tokens_details") or {}
-        return shared.token_usage(prompt, details, output, self._tier)
+        output = output or self._usage.get("completion_tokens")
+        return shared.token_usage(self._usage, "prompt_tokens", output, self._tier)

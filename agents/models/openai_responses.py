@@ -22,6 +22,8 @@ FIELDS |= {"temperature", "top_p"}
 CALLS = {"function_call", "custom_tool_call", "tool_search_call"}
 ITEMS = CALLS | {"function_call_output", "custom_tool_call_output", "tool_search_output"}
 ITEMS |= {"message", "reasoning", "additional_tools"}
+# By which Codex says that its tools and instructions are items of the input.
+LITE_HEADER = "x-openai-internal-codex-responses-lite"
 REASONING_FIELDS = {"type", "id", "summary", "content", "encrypted_content"}
 # With nothing stored, reasoning reaches the next turn only in this encrypted form.
 STATELESS: Json = {"store": False, "include": ["reasoning.encrypted_content"]}
@@ -89,9 +91,9 @@ def _allowed_tools(tools: list[Json]) -> list[Json]:
     for tool in tools:
         match tool:
             case {"type": "function" | "custom"} | {"type": "tool_search", "execution": "client"}:
-                kept.append(tool)
+                kept.append(shared.unmarked(tool))
             case {"type": "namespace"}:
-                kept.append(tool | {"tools": _allowed_tools(tool["tools"])})
+                kept.append(shared.unmarked(tool) | {"tools": _allowed_tools(tool["tools"])})
     return kept
 
 
@@ -99,7 +101,7 @@ def _allowed_item(item: Json) -> Json:
     kind = item.get("type") or ("message" if "role" in item else "item_reference")
     if kind not in ITEMS:
         raise NotAllowed(f"An input of the type {kind} cannot be counted.")
-    kept = dict(item)
+    kept = shared.unmarked(item)
     if kind == "reasoning":
         if not item.get("encrypted_content"):
             kept.pop("id", None)  # by which the server would look it up
@@ -115,7 +117,7 @@ def _allowed_item(item: Json) -> Json:
 def _allowed_piece(piece: Json) -> Json:
     match piece:
         case {"type": "input_text" | "output_text" | "refusal"}:
-            return piece
+            return shared.unmarked(piece)
         case {"type": "input_image", "image_url": str(url)} if url.startswith("data:"):
             return only({"type", "image_url", "detail"}, piece)
     return {"type": "input_text", "text": REMOVED}
@@ -151,8 +153,10 @@ def limited(body: Json, max_tokens: int) -> Json:
 
 def send(key: str, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
     responses = client_of(ENDPOINT, key).responses.with_streaming_response
-    sent: AbstractContextManager[Response] = responses.create(extra_body=body)
-    return sent
+    lite = {LITE_HEADER: "true"} if headers.get(LITE_HEADER) == "true" else None
+    return shared.at_standard_tier(
+        lambda sent: responses.create(extra_body=sent, extra_headers=lite), body
+    )
 
 
 def reader() -> "StreamedResponse":
@@ -195,12 +199,8 @@ class StreamedResponse:
 
     def tokens(self, long_cache: bool, output: int | None = None) -> TokenUsage | None:
         usage = self._response.get("usage") or {}
-        return shared.token_usage(
-            usage.get("input_tokens") or 0,
-            usage.get("input_tokens_details") or {},
-            usage.get("output_tokens", output),
-            self._response.get("service_tier"),
-        )
+        output, tier = usage.get("output_tokens", output), self._response.get("service_tier")
+        return shared.token_usage(usage, "input_tokens", output, tier)
 
 
 def _block_of(item: Json) -> ContentBlock | None:

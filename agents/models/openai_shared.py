@@ -1,16 +1,44 @@
 """What OpenAI's two formats have in common."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from pydantic_core import from_json
 
 from agents.journal import ContentBlock
+from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint
 from agents.models.prices import TokenUsage
-from agents.models.wire import Json, NotAllowed, Part
+from agents.models.sdks import sdk_of
+from agents.models.wire import Json, NotAllowed, Part, Response
 
 MOST_IMAGE_TOKENS = 50_000  # the small models count an image many times over
 BILLED_APART = re.compile(r"-(search|deep-research|audio|realtime)\b")
+CACHE_MARKERS = ("prompt_cache_breakpoint", "cache_control")  # either can name a dearer lifetime
+
+_without_tiers: set[tuple[str | None, str]] = set()  # addresses and models that refuse the field
+
+
+@contextmanager
+def at_standard_tier(
+    send: Callable[[Json], AbstractContextManager[Response]], body: Json
+) -> Iterator[Response]:
+    """Send a request that overrides the account's default tier, unless the server has no tiers."""
+    served = (Endpoint.OPENAI.url, body["model"])
+    with ExitStack() as stack:
+        response = None
+        if SERVED_BY_OPENAI.match(body["model"]) and served not in _without_tiers:
+            try:
+                response = stack.enter_context(send(body | {"service_tier": "default"}))
+            except sdk_of(Endpoint.OPENAI).APIStatusError as error:
+                if error.status_code not in (400, 422) or "service_tier" not in error.response.text:
+                    raise
+                _without_tiers.add(served)
+        yield response or stack.enter_context(send(body))
+
+
+def unmarked(part: Json) -> Json:
+    return {name: value for name, value in part.items() if name not in CACHE_MARKERS}
 
 
 def check_model(body: Json) -> None:
@@ -41,14 +69,27 @@ def result_text(block: ContentBlock) -> str:
     return f"Error: {block['content']}" if block.get("is_error") else str(block["content"])
 
 
-def token_usage(prompt: int, details: Json, output: int | None, tier: object) -> TokenUsage | None:
+def token_usage(
+    usage: Json, prompt_name: str, output: int | None, tier: str | None
+) -> TokenUsage | None:
     """Cached tokens are a part of the prompt's count, as reasoning is of the output's."""
+    prompt, details = usage.get(prompt_name), usage.get(f"{prompt_name}_details") or {}
     if not prompt or output is None:
         return None
+    # Some servers count reasoning in the total alone.
+    output = max(output, (usage.get("total_tokens") or 0) - prompt)
     read = min(prompt, details.get("cached_tokens") or 0)
     written = min(prompt - read, details.get("cache_write_tokens") or 0)
-    is_fast = tier in ("priority", "fast")  # which an account can make its default
-    return TokenUsage(prompt - read - written, read, written, 0, output, fast=is_fast)
+    by_life = details.get("cache_write_tokens_details") or {}
+    return TokenUsage(
+        plain=prompt - read - written,
+        read=read,
+        written=written,
+        written_long=min(written, by_life.get("ttl_12h_tokens") or 0),
+        output=output,
+        region=Endpoint.OPENAI.region,
+        tier="priority" if tier == "fast" else tier,  # OpenAI has two names for it
+    )
 
 
 def parts_of(item: Json, *fields: str) -> Iterator[Part]:

@@ -1,24 +1,29 @@
 """What a model costs: as its user stated, or from genai-prices' offline table."""
 
 import math
-from dataclasses import asdict, dataclass
-from decimal import Decimal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from decimal import ROUND_UP, Decimal
+from functools import cached_property
 
 import genai_prices
 from genai_prices import Usage
-from genai_prices.types import ModelPrice, PriceCalculation
+from genai_prices.types import ModelPrice, PriceCalculation, Tier, TieredPrices
 
-from agents.budget import MICROS, Bill, Quote
-from agents.models.endpoints import SERVED_BY_OPENAI, Api
+from agents.budget import DEFAULT_WINDOW, MICROS, Bill, Guess, Quote, Surcharges, dollars
+from agents.models.endpoints import SERVED_BY_OPENAI, Api, api_of
 
-# Anthropic's documented multipliers. They stack.
+# The makers' documented multipliers. They stack.
 ONE_REGION = Decimal("1.1")
-FAST_MODE = Decimal(2)
 CACHE_READ = Decimal("0.1")  # some models give a larger discount
 CACHE_WRITE = Decimal("1.25")
-CACHE_WRITE_1H = Decimal(2)
+LONG_CACHE_WRITE = Decimal(2)  # for Anthropic's one hour, and OpenAI's twelve
+# For a model with no listed rate in that tier: the highest that any has.
+TIERS = {"fast": Decimal(2), "priority": Decimal("2.5"), "ultrafast": Decimal(6)}
 WEB_SEARCH_MICROS = 10_000
 
+LIMIT_SLACK = 16  # tokens by which a server that keeps to an output limit may still pass it
 ANY_REGION = (None, "", "global", "not_available")  # as `usage.inference_geo` reports it
 # Models that genai-prices lacks, each with a model that is documented to cost the same.
 PRICED_LIKE = {"claude-mythos-5": "claude-fable-5", "claude-mythos-5-1": "claude-fable-5-1"}
@@ -49,96 +54,198 @@ class StatedModel:
 class TokenUsage:
     """What a reply says that it used. The prompt is `plain + read + written`."""
 
-    plain: int
-    read: int
-    written: int
-    written_1h: int
-    output: int
+    plain: int = 0
+    read: int = 0
+    written: int = 0
+    written_long: int = 0
+    """Those of `written` that are cached for longer, at a higher rate."""
+    output: int = 0
     region: str | None = None
-    fast: bool = False
+    tier: str | None = None
     web_searches: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.plain + self.read + self.written
+
+
+@dataclass(frozen=True)
+class CallSize:
+    """The most that a call is expected to use."""
+
+    prompt_tokens: int
+    max_tokens: int
+    long_cache: bool
 
 
 class Price:
-    def __init__(self, model: str, stated: StatedModel) -> None:
-        listed = _listing(model)
-        self._has_been_fast = False  # the dearer mode, which a gateway can turn on unasked
-        self._last_quote: tuple[tuple[int, int, bool, bool], Quote] | None = None
-        self.listed_window = listed.model.context_window if listed else None
-        if stated.input is not None and stated.output is not None:
-            read, write = stated.cache_read, stated.cache_write
-            if read is None:
-                read = stated.input * _cache_read_share(model, listed)
-            if write is None:
-                write = stated.input * CACHE_WRITE
-            self._rates = ModelPrice(
-                input_mtok=stated.input,
-                output_mtok=stated.output,
-                cache_read_mtok=read,
-                cache_write_mtok=write,
-                cache_write_1h_mtok=max(write / CACHE_WRITE, stated.input) * CACHE_WRITE_1H,
-            )
-        elif listed:
-            self._rates = listed.model_price
-        else:
-            raise UnpricedModel(model)
+    """One model's rates, with the surcharges that its account has shown."""
 
-    def bill(self, usage: TokenUsage) -> Bill:
-        self._has_been_fast |= usage.fast
-        prompt_tokens = usage.plain + usage.read + usage.written
-        return Bill(self.cost(**asdict(usage)), prompt_tokens, usage.read, usage.output)
-
-    def cost(
+    def __init__(
         self,
-        *,
-        plain: int,
-        read: int,
-        written: int,
-        written_1h: int,
-        output: int,
-        region: str | None = None,
-        fast: bool = False,
-        web_searches: int = 0,
-    ) -> int:
-        usage = Usage(
-            input_tokens=plain + read + written,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-            cache_write_1h_tokens=written_1h,
-            output_tokens=output,
+        model: str,
+        stated: StatedModel,
+        account: str = "",
+        recall: Callable[[str], Surcharges | None] = lambda account: None,
+    ) -> None:
+        """`recall` gives what is stored of the account. It is asked until something is known."""
+        self._model, self._account, self._recall = model, account, recall
+        self._listed = listed = _listing(model)
+        self._is_anthropic = api_of(model, stated.api) == "anthropic"
+        self._known: Surcharges | None = None
+        self._last_list_price: tuple[CallSize, tuple[Decimal, Decimal]] | None = None
+        self.listed_window = listed.model.context_window if listed else None
+        self._window = stated.context_window or self.listed_window or DEFAULT_WINDOW
+        self._rates = _rates(model, stated, listed)
+
+    def cost(self, usage: TokenUsage) -> int:
+        counts = Usage(
+            input_tokens=usage.prompt,
+            cache_read_tokens=usage.read,
+            cache_write_tokens=usage.written,
+            cache_write_1h_tokens=usage.written_long,
+            output_tokens=usage.output,
         )
-        scale = MICROS * _surcharge(one_region=region not in ANY_REGION, fast=fast)
-        tokens = math.ceil(self._rates.calc_price(usage)["total_price"] * scale)
-        return tokens + web_searches * WEB_SEARCH_MICROS
+        scale = MICROS * self._factor(usage.tier)
+        if usage.region not in ANY_REGION:
+            scale *= ONE_REGION
+        tokens = math.ceil(self._rates.calc_price(counts)["total_price"] * scale)
+        return tokens + usage.web_searches * WEB_SEARCH_MICROS
 
-    def quote(
-        self, prompt_tokens: int, max_tokens: int, long_cache: bool, fast: bool = False
-    ) -> Quote:
-        """The worst case: the whole prompt at its dearest rate, for that size, in one region.
+    def quote(self, size: CallSize) -> Quote:
+        """The worst case: at the dearest tier, until the account has shown which one it bills."""
+        if not any(self._list_price(size)):
+            return Quote(0, Decimal(0), size.max_tokens)
+        self._known = known = self._known or self._recall(self._account)
+        if known:
+            return replace(self._quote(size, known), caveat=self._caveat(size, known))
+        factor = max(self._listed_factors.values())
+        if self._is_anthropic and self._listed and factor == 1:  # it has no fast mode
+            return self._quote(size, Surcharges(self._account))
+        factor = max(factor, self._factor("fast" if self._is_anthropic else "priority"))
+        doubts_limit = not (self._is_anthropic or self._listed)
+        guess = Guess(self._model, self._account, factor, doubts_limit)
+        return replace(self._quote(size, Surcharges(self._account, factor)), guess=guess)
 
-        An account can make one region its default, which only the reply reveals.
-        """
-        terms = (prompt_tokens, max_tokens, long_cache, fast or self._has_been_fast)
-        if (last := self._last_quote) is None or last[0] != terms:  # each call is quoted twice
-            self._last_quote = last = (terms, self._quote(*terms))
-        return last[1]
+    def bill(self, usage: TokenUsage, size: CallSize) -> Bill:
+        """Also notes each surcharge that the reply shows, so that later quotes include it."""
+        bill = Bill(self.cost(usage), usage.prompt, usage.read, usage.output, model=self._model)
+        if not bill.micros:
+            return bill
+        has_passed_limit = usage.output > size.max_tokens + LIMIT_SLACK
+        shown = Surcharges(self._account, self._factor(usage.tier), has_passed_limit)
+        output = usage.output if has_passed_limit else min(usage.output, size.max_tokens)
+        explained = self._quote(size, Surcharges(self._account, shown.factor)).worst_case(output)
+        shown = replace(shown, extra_micros=max(0, bill.micros - explained))
+        before, self._known = self._known, shown | (self._known or shown)
+        news = None if self._known == before else self._known
+        return replace(bill, surcharges=news, surprises=" ".join(_surprises(usage, size)))
 
-    def _quote(self, prompt_tokens: int, max_tokens: int, long_cache: bool, fast: bool) -> Quote:
+    def _quote(self, size: CallSize, surcharges: Surcharges) -> Quote:
+        """Always for one region: an account can make that its default at any time."""
+        scale = MICROS * ONE_REGION * surcharges.factor
+        prompt, per_token = (price * scale for price in self._list_price(size))
+        if surcharges.ignores_limit:
+            prompt += per_token * self._window
+        return Quote(math.ceil(prompt) + surcharges.extra_micros, per_token, size.max_tokens)
+
+    def _list_price(self, size: CallSize) -> tuple[Decimal, Decimal]:
+        """Dollars for the whole prompt at its dearest rate, and for each token of output."""
+        if (last := self._last_list_price) and last[0] == size:  # each call asks several times
+            return last[1]
+        tokens = size.prompt_tokens
         usage = Usage(
-            input_tokens=prompt_tokens,
-            cache_write_tokens=prompt_tokens,
-            cache_write_1h_tokens=prompt_tokens if long_cache else 0,
-            output_tokens=max_tokens,
+            input_tokens=tokens,
+            cache_write_tokens=tokens,
+            cache_write_1h_tokens=tokens if size.long_cache else 0,
+            output_tokens=size.max_tokens,
         )
         written = self._rates.calc_price(usage)
-        plain = self._rates.calc_price(Usage(input_tokens=prompt_tokens))
-        read = self._rates.calc_price(
-            Usage(input_tokens=prompt_tokens, cache_read_tokens=prompt_tokens)
-        )
-        prompt_price = max(price["input_price"] for price in (written, plain, read))
-        scale = MICROS * _surcharge(one_region=True, fast=fast)
-        per_token = written["output_price"] * scale / max_tokens
-        return Quote(math.ceil(prompt_price * scale), per_token, max_tokens)
+        plain = self._rates.calc_price(Usage(input_tokens=tokens))
+        read = self._rates.calc_price(Usage(input_tokens=tokens, cache_read_tokens=tokens))
+        prompt = max(price["input_price"] for price in (written, plain, read))
+        prices = prompt, written["output_price"] / size.max_tokens
+        self._last_list_price = size, prices
+        return prices
+
+    def _caveat(self, size: CallSize, known: Surcharges) -> str:
+        if not (known.ignores_limit or known.extra_micros):
+            return ""
+        why = "passed its output limit" if known.ignores_limit else "cost more than its list price"
+        least = dollars(self._quote(size, known).prompt_micros)
+        return f"A call of {self._model} has {why}, so the next needs at least {least} set aside."
+
+    def _factor(self, tier: str | None) -> Decimal:
+        if tier not in TIERS:
+            return Decimal(1)
+        listed = self._listed_factors[tier]
+        return listed if listed > 1 else TIERS[tier]
+
+    @cached_property
+    def _listed_factors(self) -> dict[str, Decimal]:
+        """Each tier's rates as a multiple of the standard ones, or 1 where it is not listed."""
+        if not (listed := self._listed):
+            return dict.fromkeys(TIERS, Decimal(1))
+        standard = {name: _base(rate) for name, rate in vars(listed.model_price).items() if rate}
+
+        def factor(tier: str) -> Decimal:
+            context = {"speed": tier, "service_tier": tier}
+            rates = vars(listed.model.get_prices(datetime.now(UTC), context))
+            most = max((_base(rates[n]) / rate for n, rate in standard.items()), default=Decimal(1))
+            return most.quantize(Decimal("0.0001"), ROUND_UP)  # as it is stored
+
+        return {tier: factor(tier) for tier in TIERS}
+
+
+def _surprises(usage: TokenUsage, size: CallSize) -> Iterator[str]:
+    if usage.tier in TIERS:
+        yield f"It was billed at the {usage.tier} tier, which devorch did not ask for."
+    if usage.output > size.max_tokens:
+        yield f"It had {usage.output:,} output tokens, with an output limit of {size.max_tokens:,}."
+    if usage.prompt > size.prompt_tokens:
+        sent = f"devorch sent at most {size.prompt_tokens:,}"
+        yield f"The API counted {usage.prompt:,} tokens in the prompt, and {sent}."
+    if usage.written_long and not size.long_cache:
+        yield "Its prompt was cached for longer than devorch asked."
+    if usage.web_searches:
+        yield "It searched the web, which devorch did not ask for."
+
+
+def _rates(model: str, stated: StatedModel, listed: PriceCalculation | None) -> ModelPrice:
+    """A stated price takes the place of the listed one, and rises with the prompt as that does."""
+    rates = {name: r for name, r in vars(listed.model_price).items() if r} if listed else {}
+    if stated.input is not None and stated.output is not None:
+        read, write = stated.cache_read, stated.cache_write
+        if read is None:
+            read = stated.input * _cache_read_share(model, listed)
+        if write is None:
+            write = stated.input * CACHE_WRITE
+        bases = {
+            "input_mtok": stated.input,
+            "output_mtok": stated.output,
+            "cache_read_mtok": read,
+            "cache_write_mtok": write,
+            "cache_write_1h_mtok": max(write / CACHE_WRITE, stated.input) * LONG_CACHE_WRITE,
+        }
+        usual = rates.get("input_mtok")
+        return ModelPrice(**{n: _rising(base, rates.get(n, usual)) for n, base in bases.items()})
+    if not listed:
+        raise UnpricedModel(model)
+    if plain := rates.get("input_mtok"):
+        rates.setdefault("cache_write_mtok", plain)
+        rates.setdefault("cache_write_1h_mtok", _rising(_base(plain) * LONG_CACHE_WRITE, plain))
+    return ModelPrice(**rates)
+
+
+def _base(rate: Decimal | TieredPrices) -> Decimal:
+    return rate.base if isinstance(rate, TieredPrices) else rate
+
+
+def _rising(base: Decimal, like: Decimal | TieredPrices | None) -> Decimal | TieredPrices:
+    """A rate that starts at `base`, and rises for long prompts in the steps of `like`."""
+    if not isinstance(like, TieredPrices):
+        return base
+    return TieredPrices(base, [Tier(t.start, t.price * base / like.base) for t in like.tiers])
 
 
 def _listing(model: str) -> PriceCalculation | None:
@@ -157,7 +264,3 @@ def _cache_read_share(model: str, listed: PriceCalculation | None) -> Decimal:
     plain = listed.model_price.calc_price(Usage(input_tokens=1))
     read = listed.model_price.calc_price(Usage(input_tokens=1, cache_read_tokens=1))
     return read["input_price"] / plain["input_price"]
-
-
-def _surcharge(*, one_region: bool, fast: bool) -> Decimal:
-    return (ONE_REGION if one_region else Decimal(1)) * (FAST_MODE if fast else 1)

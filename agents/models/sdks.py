@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import os
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +15,7 @@ def sdk_of(endpoint: Endpoint) -> ModuleType:
 
 
 def client_of(endpoint: Endpoint, key: str) -> Any:
-    return _client(endpoint, key, os.environ.get(endpoint.url_variable))
+    return _client(endpoint, key, endpoint.url)
 
 
 @functools.cache

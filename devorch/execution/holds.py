@@ -31,6 +31,7 @@ LONGEST_RETRY_AFTER = 900
 PAUSES = {
     Cause.OUTAGE: Agent.Pause.OUTAGE,
     Cause.BUDGET: Agent.Pause.BUDGET,
+    Cause.OVERRUN: Agent.Pause.BUDGET,
     Cause.BASE_RED: Agent.Pause.BREAKER,
 }
 
@@ -160,10 +161,14 @@ def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -
     """Of the holds that others have met, the one that this agent must wait for too."""
     calls_model = agent.impl == Agent.Impl.REAL and (run is None or run.step in Run.BEFORE_DELIVERY)
 
+    def project() -> Project:
+        return run.project if run else agent.project
+
+    def models() -> list[str]:
+        return readiness.with_reviewer(project(), [model])
+
     def is_on_its_way(hold: Hold) -> bool:
-        project = run.project if run else agent.project
-        models = readiness.with_reviewer(project, [model])
-        return calls_model and hold.subject in [endpoint_subject(project, m) for m in models]
+        return calls_model and hold.subject in [endpoint_subject(project(), m) for m in models()]
 
     def covers(hold: Hold) -> bool:
         may_go_first = hold.trial_run_id is None or (run and hold.trial_run_id == run.pk)
@@ -173,6 +178,8 @@ def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -
             return is_on_its_way(hold)
         if hold.cause == Cause.ACCOUNT:
             return is_on_its_way(hold) or (calls_model and hold.subject == model)
+        if hold.cause == Cause.OVERRUN:
+            return calls_model and hold.subject in models()
         return hold.cause == Cause.REPOSITORY
 
     return next(filter(covers, holds), None)

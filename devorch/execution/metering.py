@@ -10,7 +10,6 @@ from agents.meter.calls import Meter, SettledCall
 from agents.meter.server import Gate, Route, serving
 from agents.meter.sizes import Sizes
 from agents.models.client import WIRES
-from agents.models.prices import Price
 from agents.models.sdks import client_of
 from agents.models.wire import Json, Wire
 from devorch.execution import readiness
@@ -48,7 +47,7 @@ def metered(
         RunAccount(ctx, run.model),
         run.model,
         key,
-        price_of=lambda model: Price(model, readiness.stated_model(project, model)),
+        price_of=lambda model: readiness.price_of(project, model, endpoint),
         sizes=Sizes(project.workspace_root / "prompt-sizes" / f"{ctx.agent}.json"),
         turns_left=iterations - run.turns,
         on_reply=on_reply,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from agents.budget import DEFAULT_WINDOW
 from agents.context import Assignment
 from agents.endings import Ending
 from agents.engines.desk import Desk
@@ -17,7 +18,6 @@ from agents.engines.programs import PROGRAMS
 from agents.engines.trial import try_engine
 from agents.io import AgentIO
 from agents.meter.calls import Meter
-from agents.models.client import DEFAULT_WINDOW
 from agents.sandbox import Sandbox
 from agents.tools.standard import StandardTools
 from devorch.backlog.pairings import Pairing, api_for

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from django.conf import settings
 
+from agents.budget import Surcharges
 from agents.engines import BUILTIN
 from agents.engines.launcher import EngineFailed, locate
 from agents.engines.programs import PROGRAMS
@@ -23,9 +24,11 @@ from devorch.backlog.pairings import (
     pairing_of,
 )
 from devorch.errors import BadInput
+from devorch.execution import surcharges
 from devorch.models import Project, Run
 from devorch.models.project import DEFAULT_MODEL
 from devorch.renamed import old_names_of
+from devorch.runtime.database import release_connection
 from devorch.runtime.forges import access_to
 
 __getattr__ = old_names_of(__name__)
@@ -68,6 +71,19 @@ def check_price(project: Project, model: str) -> None:
         raise BadInput(str(error)) from None
 
 
+def price_of(project: Project, model: str, endpoint: Endpoint) -> Price:
+    """With the surcharges that this endpoint's account has shown for the model."""
+    stated = stated_model(project, model)
+    account = surcharges.account_of(endpoint, api_key(endpoint), model, stated)
+
+    def recall(account: str) -> Surcharges | None:
+        known = surcharges.recall(project, account)
+        release_connection()  # a model call may follow
+        return known
+
+    return Price(model, stated, account, recall)
+
+
 def model_of(
     project: Project,
     name: str,
@@ -79,8 +95,9 @@ def model_of(
 
     check_price(project, name)
     interrupt()
-    key = api_key(endpoint_of(project, name))
-    return ApiModel(name, stated_model(project, name), key, long_cache, interrupt, effort)
+    endpoint = endpoint_of(project, name)
+    key, price = api_key(endpoint), price_of(project, name, endpoint)
+    return ApiModel(name, stated_model(project, name), key, long_cache, interrupt, effort, price)
 
 
 def check_test_command(project: Project) -> None:

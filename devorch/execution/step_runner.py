@@ -4,14 +4,13 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from agents.failures import ModelFailure, NoAccess, Outage, ServerError
+from agents.failures import ModelFailure, NoAccess, Outage
 from agents.recipe import SetupFailed
 from devorch import lifecycle
 from devorch.errors import BadInput
-from devorch.execution import base_red, holds, ledger
+from devorch.execution import base_red, failed_calls, holds, ledger
 from devorch.execution.claims import is_low_on_disk, low_disk, served
 from devorch.execution.holds import Held, Trouble
-from devorch.execution.probe import probe
 from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
 from devorch.execution.step_timing import timed_step
@@ -29,7 +28,6 @@ from gitops.providers import RateLimited, TryLater
 
 logger = logging.getLogger(__name__)
 
-MOST_SERVER_ERRORS = 6  # in a row, before it is asked whether the run itself is their cause
 MEND_AND_UNBLOCK = "Way on:\nMend the cause, then unblock the task. Any work so far is saved."
 
 
@@ -67,11 +65,11 @@ def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
         body(ctx)
     except RateLimited as limit:
         raise rate_limit(limit) from limit
-    except ServerError as failure:
-        model = failure.model or ctx.run.model
-        if ctx.run.outages >= MOST_SERVER_ERRORS and not probe(ctx.project, model, ctx.lease):
-            reason = f"The model answers others, but keeps failing on this conversation. {failure}"
-            raise TaskBlocked("model_error", Task.Origin.MODEL, reason, MEND_AND_UNBLOCK) from None
+    except ModelFailure as failure:
+        raise failed_calls.sort_out(ctx, failure) from None
+    except SetupFailed as error:
+        if is_low_on_disk():
+            raise low_disk(needs_person=False) from error
         raise
     except (GitError, TryLater, OSError) as error:
         if trouble := _wider_trouble(ctx):
@@ -185,7 +183,7 @@ def _is_worth_keeping(run: Run, hold: Hold) -> bool:
     if not run.turns:
         return False
     if hold.cause != Hold.Cause.ACCOUNT:
-        return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK)
+        return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK, Hold.Cause.OVERRUN)
     # An account that takes only small calls would have the first turns paid for again and again.
     has_begun_anew = run.task.runs.filter(outcome=Run.Outcome.RELEASED, turns__gt=0).exists()
     return has_begun_anew and run.model == (run.task.module.model or run.project.model)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from agents.failures import ModelFailure, Outage, UnknownModel
+from agents.budget import Bill, dollars
+from agents.failures import ModelFailure, NoAccess, Outage, UnknownModel
 from devorch.errors import BadInput
-from devorch.execution import holds
+from devorch.execution import holds, surcharges
 from devorch.execution.holds import Cause, Trouble
 from devorch.execution.providers import forge_of
 from devorch.execution.workspaces import workspace_of
@@ -21,7 +22,8 @@ from gitops.workspace import Workspace
 def model_trouble(failure: ModelFailure, project: Project, model: str) -> Trouble:
     endpoint = holds.endpoint_subject(project, failure.model or model)
     if not isinstance(failure, Outage):
-        subject = model if isinstance(failure, UnknownModel) else endpoint
+        is_of_account = isinstance(failure, NoAccess) and not isinstance(failure, UnknownModel)
+        subject = endpoint if is_of_account else model
         return Trouble(Cause.ACCOUNT, str(failure), subject)
     return Trouble(
         Cause.OUTAGE,
@@ -31,6 +33,28 @@ def model_trouble(failure: ModelFailure, project: Project, model: str) -> Troubl
         costs_money=failure.bill is None or failure.bill.micros > 0,
         retry_after=failure.retry_after,
     )
+
+
+def hold_if_overrun(project: Project, model: str, reserved: int, bill: Bill) -> None:
+    """Remember what a bill shows, and hold the work if no reservation could vouch for it.
+
+    Needs the project's lock.
+    """
+    ignores_limit = bill.surcharges and surcharges.remember(project, bill.surcharges)
+    if bill.micros > reserved:
+        what = f"cost {dollars(bill.micros)}, and only {dollars(reserved)} was reserved for it"
+    elif ignores_limit:
+        what = "passed its output limit, so its cost had no bound"
+    else:
+        return
+    advice = (
+        "Later calls will reserve for that, and need more of the budget. This hold waits for "
+        "you: check the server or choose another model, and then try again."
+    )
+    reason = " ".join(
+        filter(None, [f"A call of {bill.model or model} {what}.", bill.surprises, advice])
+    )
+    holds.start(project, Trouble(Cause.OVERRUN, reason, model))
 
 
 def rate_limit(limit: RateLimited) -> Trouble:

@@ -1,5 +1,7 @@
 """Turning a run's reservations into spending, which the end of a run does too."""
 
+from collections.abc import Mapping
+
 from django.db.models import F, QuerySet
 
 from agents.budget import Bill
@@ -10,9 +12,13 @@ from devorch.runtime.locks import lock_project_row
 def settle(run: Run, reservation_id: int, held: int, bill: Bill | None) -> None:
     """Turn a reservation into spending, once. With no bill, all of it counts as spent."""
     lock_project_row(run.project_id)
-    was_open, _ = Reservation.objects.filter(pk=reservation_id).delete()
+    reservation = Reservation.objects.filter(pk=reservation_id)
+    guess: Mapping[str, object] = {}
+    if bill is None or bill.is_worst_case:
+        guess = reservation.values("guessed_account", "guessed_factor").first() or {}
+    was_open, _ = reservation.delete()
     if was_open:  # or else this is a repeat, after a commit whose answer was lost
-        _spend(run, Run.objects.filter(pk=run.pk), held, bill)
+        _spend(run, Run.objects.filter(pk=run.pk), held, bill, **guess)
 
 
 def charge(run: Run, held: int, bill: Bill | None) -> None:
@@ -32,7 +38,7 @@ def forfeit(run: Run) -> None:
         charge(run, held, None)
 
 
-def _spend(run: Run, row: QuerySet[Run], held: int, bill: Bill | None) -> None:
+def _spend(run: Run, row: QuerySet[Run], held: int, bill: Bill | None, **guess: object) -> None:
     used = bill or Bill(held, assumed=True)
     spent = F("spent_micros") + used.micros
     settled = row.update(
@@ -46,5 +52,5 @@ def _spend(run: Run, row: QuerySet[Run], held: int, bill: Bill | None) -> None:
         Project.objects.filter(pk=run.project_id).update(spent_micros=spent)
         Task.objects.filter(pk=run.task_id).update(spent_micros=spent)
         Charge.objects.create(
-            project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed
+            project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed, **guess
         )

@@ -15,6 +15,7 @@ from devorch.models.hold import Hold
 from devorch.models.operations import ApiToken, Process, StepTime, Submission
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
+from devorch.models.surcharge import Surcharge
 
 __all__ = [
     "Action",
@@ -45,6 +46,7 @@ __all__ = [
     "StepTime",
     "Story",
     "Submission",
+    "Surcharge",
     "Task",
     "TaskNote",
     "TimelineEntry",

@@ -8,6 +8,7 @@ from devorch import step_names
 from devorch.models.backlog import Task
 from devorch.models.base import Leased, choices
 from devorch.models.project import Module, Project
+from devorch.models.surcharge import Guessed
 from policy import ActionType, Verdict
 
 
@@ -194,7 +195,7 @@ class JournalEntry(models.Model):
         return f"{self.kind} {self.position}"
 
 
-class Reservation(models.Model):
+class Reservation(Guessed):
     """The worst case of one model call in flight."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="reservations")
@@ -204,7 +205,7 @@ class Reservation(models.Model):
         return f"{self.micros} micro-dollars, reserved"
 
 
-class Charge(models.Model):
+class Charge(Guessed):
     """One model call in the ledger."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="charges", db_index=False)

@@ -23,6 +23,7 @@ class Hold(Leased):
         ACCOUNT = "account", "The model's account"
         SETUP = "setup", "The set-up"
         BUDGET = "budget", "The project's budget"
+        OVERRUN = "overrun", "A call cost more than was reserved"
         REPOSITORY = "repository", "The repository"
         DISK = "disk", "The disk"
         ROLE = "role", "The activator's role"

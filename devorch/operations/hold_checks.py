@@ -48,6 +48,9 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
         case Cause.BUDGET:
             is_unchanged = hold.subject == str(project.project_budget_micros)
             return Trouble(cause, hold.reason) if is_unchanged else None
+        case Cause.OVERRUN:  # it waits for a person's word, or for another model
+            is_in_use = _held_models(hold, readiness.models_of(project))
+            return Trouble(cause, hold.reason) if is_in_use else None
         case Cause.REPOSITORY:
             return troubles.repository_trouble(project, lease.check)
         case Cause.DISK:
@@ -98,7 +101,7 @@ def _run_trial(outage: Hold) -> None:
 def _try_model(lease: Lease[Hold]) -> Trouble | None:
     hold, project = lease.row, lease.row.project
     in_use = _held_models(hold, readiness.models_of(project) or [project.model])
-    return probe(project, in_use[0], lease) if in_use else None
+    return probe(project, in_use[0], lease, hold.reason) if in_use else None
 
 
 def _try_setup(hold: Hold) -> Trouble | None:

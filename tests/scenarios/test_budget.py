@@ -20,7 +20,7 @@ def test_replies_of_thirty_cents_stay_within_fifty(shop, model):
     shop.run("a", **DEAR)
     assert shop.statuses() == {"a": "budget_exceeded"}
     assert 450_000 < model.bill() <= shop.task("a").spent_micros <= 500_000
-    assert model.requests[1].body["max_tokens"] < 5_000
+    assert model.requests[1].body["max_tokens"] < THIRTY_CENTS.output_tokens
 
 
 def test_inference_in_one_region_is_reserved_and_charged(shop, model):

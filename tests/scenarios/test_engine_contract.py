@@ -1,4 +1,7 @@
-"""The four promises, on the loop and on the real Claude Code, Codex and OpenCode."""
+"""The four promises, on the loop and on the real Claude Code, Codex and OpenCode.
+
+Each runs on the model that `init` writes for it.
+"""
 
 import json
 import shlex
@@ -9,7 +12,8 @@ import pytest
 from devorch.actions.approvals import approve
 from devorch.execution.cleanup import clean_up
 from devorch.execution.transcripts import call_in_flight, latest
-from tests.support.engines import BUILTIN, CODEX, OUTSIDE
+from tests.support.engines import BUILTIN, OLDER_CODEX, OUTSIDE
+from tests.support.model import RATES
 from tests.support.replies import say
 from tests.support.servers import API_KEY, OPENAI_KEY
 
@@ -72,7 +76,7 @@ def deliver_through_a_denial_a_crash_an_approval_and_a_refusal(shop, model, dial
     shop.settle()
 
     probed, denied = model.heard("a")[1].results
-    assert "found in 0 files\n1\nout of reach" in str(probed)
+    assert "found in 0 files\n1\nout of reach" in str(probed).replace("\\n", "\n")  # of JSON
     assert "Denied, and not run: policy forbids it: deny rule Terminal(mkdir)" in str(denied)
     assert [request.turn for request in model.heard("a")] == sorted(
         {r.turn for r in model.heard("a")}
@@ -91,16 +95,15 @@ def deliver_through_a_denial_a_crash_an_approval_and_a_refusal(shop, model, dial
 
 
 def overspend_in_the_next_task(shop, model, dialect):
-    tokens = 21_000 if dialect is CODEX else 30_000  # $0.30 of output
+    tokens = int(300_000 / RATES[dialect.model][-1])  # $0.30 of output
 
     def dear(reply):
         return reply.but(output_tokens=tokens)
 
     work = files_holding(shop, "zebra-plan")
     if dialect is not BUILTIN:
-        route, field = (
-            ("/v1/responses", "input") if dialect is CODEX else ("/v1/messages", "messages")
-        )
+        is_codex = dialect.engine == "codex"
+        route, field = ("/v1/responses", "input") if is_codex else ("/v1/messages", "messages")
         body = {"model": dialect.model, field: [{"role": "user", "content": "Write a lot."}]}
         calls = shlex.join(["python", "-Bc", SIDE_BY_SIDE, route, json.dumps(body)])
         model.script("", *[dear(say("A lot.", seconds=0.2))] * 4)
@@ -122,7 +125,7 @@ def overspend_in_the_next_task(shop, model, dialect):
     assert list(shop.project.sessions_root.glob("*")) == []
 
 
-@pytest.mark.parametrize("dialect", [BUILTIN, *OUTSIDE], ids=lambda dialect: dialect.engine)
+@pytest.mark.parametrize("dialect", [BUILTIN, *OUTSIDE, OLDER_CODEX], ids=str)
 def test_the_contract(shop, model, dialect):
     shop.repo.commit(NO_HOOKS | {"docs/index.md": "Docs.\n"})
     shop.load("a", **dialect.settings, permissions=RULES)

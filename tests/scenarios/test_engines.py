@@ -7,7 +7,11 @@ from dataclasses import replace
 
 import pytest
 
+from agents.engines.program import Choices
+from agents.engines.programs import PROGRAMS
+from agents.engines.trial import try_engine
 from agents.proof.verdict import read_proof
+from agents.sandbox import SandboxOptions
 from devorch.actions.approvals import approve, deny
 from devorch.backlog.tasks import cancel, unblock
 from devorch.errors import BadInput
@@ -19,6 +23,7 @@ from gitops.files import remove_tree
 from tests.support.engines import CLAUDE_CODE, CODEX, OPENCODE
 from tests.support.replies import OVERLOADED, call, say
 from tests.support.repo import PYTEST
+from tests.support.servers import ENGINES
 
 
 def calls_in(shop, key):
@@ -105,21 +110,12 @@ def test_a_pause_an_outage_and_a_lost_session_and_then_a_cancel(shop, model):
 
 def test_codex_scripts_pass_the_hook_and_count_as_turns(shop, model):
     """Its newer models call tools from JavaScript."""
-
-    def script(command, **more):
-        arguments = ", ".join(
-            f"{name}: {value!r}" for name, value in {"cmd": command, **more}.items()
-        )
-        return call("exec").but(
-            calls=[("exec", f"text(await tools.exec_command({{{arguments}}}))")]
-        )
-
+    script = CODEX.sh
     shop.repo.commit({"sub/keep.txt": "fine\n"})
     model.script("a", script("sleep 30"), script("touch a.txt", workdir="sub"), script("touch no"))
     model.default = lambda request: script("true")
-    settings = replace(CODEX, model="gpt-6.2-sol").settings
     limits = {"iterations": 4, "command_seconds": 1}
-    shop.run("a", **settings, permissions={"ask": ["Terminal(touch)"]}, limits=limits)
+    shop.run("a", **CODEX.settings, permissions={"ask": ["Terminal(touch)"]}, limits=limits)
     assert "timeout: sending signal" in model.requests[1].text
     approve(shop.owner, shop.pending())
     shop.settle()
@@ -191,6 +187,18 @@ def test_init_and_doctor_with_an_engine(devorch, repo, model, tmp_path):
     assert "Work is held. The engine codex did not call devorch's hook" in ran.stdout
     assert [agent["status"] for agent in devorch.status()["agents"]] == ["paused"]
     assert ("Blocked" in ran.stdout, model.requests) == (False, [])
+
+
+@pytest.mark.parametrize("linked", [".", "node_modules", "node_modules/.bin"])
+def test_codex_starts_where_path_reaches_it_through_a_link(sandbox, tmp_path, monkeypatch, linked):
+    if not (ENGINES / "codex").exists():
+        pytest.skip("This needs the codex of `make engines`.")
+    link = tmp_path / "tools" / linked
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(ENGINES.parents[1] / linked)
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools/node_modules/.bin:{os.environ['PATH']}")
+    codex, choices = PROGRAMS["codex"], Choices(CODEX.model, "openai-responses", "", 128_000, 60)
+    assert try_engine(codex, choices, SandboxOptions(), tmp_path / "trial") == codex.tested_version
 
 
 def test_a_plugin_that_is_left_in_the_home_never_runs(shop, model):

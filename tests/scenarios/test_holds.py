@@ -5,10 +5,12 @@ import threading
 import pytest
 from django.conf import settings
 
+from agents.recipe import SetupFailed
 from devorch.backlog.tasks import add_task, cancel
 from devorch.errors import Refused
 from devorch.execution import activation
 from devorch.execution.claims import claim
+from devorch.execution.step_runner import run_step
 from devorch.operations import hold_checks
 from devorch.runtime.leases import from_now
 from tests.support.replies import Failure, done, sh, write
@@ -184,6 +186,19 @@ def test_low_disk_needs_a_person_only_after_what_tasks_left_was_removed(shop, mo
     hold_checks.check(shop.project.holds.get().pk)
     assert not (shop.worktree() / "out").exists()
     assert len(shop.events("execution.low_disk")) == 1
+
+
+def test_an_install_that_fails_on_a_full_disk_holds_the_work(shop, monkeypatch):
+    def install(ctx):
+        monkeypatch.setattr(settings.ENV, "min_free_mb", 10**12)
+        raise SetupFailed("No space left on device.")
+
+    shop.load("a")
+    shop.activate(impl="noop")
+    claim(shop.agent().pk)
+    run = shop.project.runs.get()
+    run_step(run.pk, run.step, install)
+    assert (shop.statuses(), causes(shop)) == ({"a": "in_progress"}, ["disk"])
 
 
 def test_run_ends_at_once_for_an_account_and_after_the_stated_time_for_an_outage(

@@ -3,11 +3,13 @@
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 
-from agents.failures import NoAccess, Outage, RequestRejected, ServerError
-from agents.io import OutOfMoney
+from agents.budget import Bill, Quote
+from agents.failures import NoAccess, Outage, PromptTooLong, RequestRejected
+from agents.io import MoneyInUse, OutOfMoney
 from agents.meter.calls import TooManyTurns
 from devorch.backlog.tasks import cancel
 from devorch.execution.activation import pause
@@ -38,10 +40,10 @@ def test_replies_pass_through_and_the_ledger_equals_the_bill(shop, model, route)
     model.default, calls = lambda request: say("Well.") + sh("ls"), []
     with engine_of(shop, route, on_reply=calls.append) as engine:
         streamed, plain = engine.ask(), engine.ask(stream=False)
-        assert spent(shop) == pytest.approx(model.bill(), abs=2)  # before the meter is left
+        assert spent(shop) == pytest.approx(model.bill("a"), abs=2)  # before the meter is left
     assert streamed.headers["content-type"] == "text/event-stream"
     assert streamed.text.rstrip().splitlines()[-1].startswith("data:")
-    assert plain.json()["usage"] == model.requests[1].usage
+    assert plain.json()["usage"] == model.heard("a")[1].usage
     for call in calls:
         assert (call.reply.text, call.reply.blocks[-1]["input"]) == ("Well.", {"command": "ls"})
     run = shop.project.runs.get()
@@ -55,7 +57,36 @@ def test_calls_side_by_side_spend_most_of_the_budget_and_no_more(shop, model, ro
     with engine_of(shop, route, budget=0.5) as engine, ThreadPoolExecutor(8) as pool:
         statuses = set(pool.map(lambda _: engine.ask().status_code, range(12)))
     assert (statuses, type(engine.meter.stop)) == ({200, 402}, OutOfMoney)
-    assert 400_000 < model.bill() <= spent(shop) <= 500_000
+    assert 400_000 < model.bill("a") <= spent(shop) <= 500_000
+
+
+def test_no_reservation_passes_what_is_left_of_the_budget_or_the_cap(shop, sandbox):
+    """The last guard of the budget: every call is made on one of these grants."""
+    up_to_thirty_cents = Quote(100_000, Decimal(20), max_tokens=10_000)
+    with engine_of(shop, budget=0.5) as engine:
+        account = engine.meter.account
+        first = account.reserve(up_to_thirty_cents)
+        with pytest.raises(MoneyInUse):
+            account.reserve(up_to_thirty_cents)
+        account.settle(first, Bill(300_000), answered=True, is_turn=True)
+
+        last = account.reserve(up_to_thirty_cents)
+        assert (last.micros, last.max_tokens) == (200_000, 5_000)
+        account.settle(last, Bill(100_000), answered=True, is_turn=True)
+        with pytest.raises(OutOfMoney):
+            account.reserve(up_to_thirty_cents)
+
+        Project.objects.filter(slug=shop.slug).update(project_budget_micros=450_000)
+        assert account.reserve(Quote(0, Decimal(20), 10_000)).micros == 50_000
+
+
+def test_codex_can_say_which_form_its_request_has(shop, model):
+    lite = "x-openai-internal-codex-responses-lite"
+    with engine_of(shop, RESPONSES) as engine:
+        engine.client.headers.update({lite: "true", "openai-project": "another"})
+        engine.ask()
+    headers = model.requests[0].headers
+    assert (headers.get(lite), headers.get("openai-project")) == ("true", None)
 
 
 def test_each_call_in_flight_has_its_own_reservation_and_a_cancel_forfeits_all(shop, model):
@@ -92,7 +123,7 @@ ESCAPES = {
 def test_what_would_escape_the_bound_is_dropped(shop, model, route):
     with engine_of(shop, route) as engine:
         assert engine.ask(service_tier="priority", **ESCAPES[route]).status_code == 200
-    [body] = (request.body for request in model.requests)
+    [body] = (request.body for request in model.heard("a"))
     assert (body.get("max_tokens") or body["max_output_tokens"]) == 16_000
     assert not any(word in str(body) for word in ("web_search", "a.png", "priority"))
     assert not body.get("store")
@@ -128,11 +159,9 @@ def test_a_request_that_cannot_be_bounded_is_refused_and_the_next_is_served(shop
 @pytest.mark.parametrize("cut", ["silently", "overload", "dropped"])
 def test_a_cut_reply_closes_the_meter_and_is_not_free(shop, model, route, cut):
     model.script("a", sh("ls").but(cut=cut))
-    # The stand-in ends a Messages stream with `overloaded_error`, the others with `server_error`.
-    kind = ServerError if cut == "overload" and route != "/v1/messages" else Outage
     with engine_of(shop, route) as engine:
         engine.ask()
-        assert (engine.ask().status_code, type(engine.meter.stop)) == (402, kind)
+        assert (engine.ask().status_code, isinstance(engine.meter.stop, Outage)) == (402, True)
     charge = shop.project.charges.get(assumed=True)
     assert model.bill() <= charge.micros
     assert (charge.micros < 100_000) == (cut == "overload")
@@ -191,3 +220,70 @@ def test_an_engine_that_hangs_up_is_still_billed_what_the_call_cost(shop, model)
     with engine_of(shop) as engine, engine.client.stream("POST", MESSAGES, json=body):
         pass
     assert spent(shop) == pytest.approx(model.bill(), abs=1)
+
+
+def marked(piece, marker):
+    return [{"role": "user", "content": [piece | marker]}]
+
+
+BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit", "ttl": "12h"}}
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+LONG_LIVED = {"cache_control": {"type": "ephemeral", "ttl": "12h"}}
+DEARER_CACHES = {
+    MESSAGES: {"messages": marked({"type": "text", "text": "Hi."}, LONG_LIVED), **LONG_LIVED},
+    CHAT: {
+        "messages": marked(IMAGE, BREAKPOINT),
+        "tools": [REQUESTS[CHAT]["tools"][0] | LONG_LIVED],
+    },
+    RESPONSES: {"input": marked({"type": "input_text", "text": "Hi."}, BREAKPOINT)},
+}
+
+
+@every_format
+def test_a_cache_lifetime_with_no_known_price_does_not_pass(shop, model, route):
+    with engine_of(shop, route) as engine:
+        assert engine.ask(**DEARER_CACHES[route]).status_code == 200
+    assert "12h" not in str(model.requests[-1].body)
+
+
+def test_a_fault_of_devorchs_own_is_not_called_a_malformed_request(shop, model):
+    with engine_of(shop, on_request=lambda wire, body: {}["oops"]) as engine:
+        assert "malformed" in engine.ask(messages=7).text
+        assert "malformed" not in engine.ask().text
+    assert type(engine.meter.stop) is KeyError
+
+
+TOO_LONG = Failure(400, "invalid_request_error", "prompt is too long")
+
+
+@pytest.mark.parametrize(
+    ("reply", "fields", "stop"),
+    [
+        (say("A title."), {"tools": []}, TooManyTurns),
+        (TOO_LONG, {}, PromptTooLong),
+        (Failure(400, "invalid_request_error", "Odd."), {}, RequestRejected),
+        (Failure(404), {"model": "claude-haiku-4-5"}, TooManyTurns),
+        (say("Unheard."), {"max_tokens": -1}, RequestRejected),
+    ],
+    ids=["no tools", "too long", "rejected", "another model", "refused by the meter"],
+)
+def test_calls_that_are_no_turns_have_a_limit_too(shop, model, reply, fields, stop):
+    model.default = lambda request: reply
+    with engine_of(shop, iterations=3) as engine:
+        statuses = [engine.ask(**fields).status_code for _ in range(20)]
+    assert (statuses[-1], type(engine.meter.stop)) == (402, stop)
+
+
+def test_the_engine_is_not_invited_to_retry_what_can_never_succeed(shop, model):
+    model.script("a", Failure(429, "tokens", "Request too large for gpt-5.2."))
+    with engine_of(shop, RESPONSES) as engine:
+        assert (engine.ask().status_code, engine.meter.stop) == (400, None)
+
+
+def test_a_side_call_that_succeeds_does_not_excuse_a_failing_conversation(shop, model):
+    with engine_of(shop) as engine:
+        shop.project.runs.update(outages=4)
+        engine.ask(tools=[])
+        assert shop.project.runs.get().outages == 4
+        engine.ask()
+        assert shop.project.runs.get().outages == 0

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.metering import HOUSE
 from tests.support.replies import OVERLOADED, Failure, done, say, sh, write
 
 FINISH = write("a.txt") + done()
@@ -98,3 +99,61 @@ def test_a_prompt_that_the_server_finds_too_long_is_compacted_too(shop, model):
     model.default = lambda request: FINISH if "work so far" in request.text else sh("seq 2000")
     shop.run("a")
     assert shop.statuses() == {"a": "in_review"}
+
+
+def test_a_rate_limit_inside_a_stream_is_free_and_its_wait_is_kept(shop, model):
+    said = "Rate limit reached for gpt-5.5 on tokens per min. Please try again in 1.5s."
+    model.script("a", Failure(200, message=said, code="rate_limit_exceeded"), FINISH)
+    shop.run("a", model="gpt-5.5")
+    assert shop.statuses() == {"a": "in_review"}
+    assert shop.task("a").spent_micros == pytest.approx(model.bill("a"), abs=1)
+    assert model.heard("a")[1].received - model.heard("a")[0].received >= 1.5
+
+
+TOO_LARGE = "Request too large for gpt-5.2 on tokens per min (TPM): Limit 30000, Requested 41000."
+
+
+@pytest.mark.parametrize(
+    ("failure", "sent"),
+    [
+        (Failure(200, message="This was flagged.", code="cyber_policy"), 1),
+        (Failure(429, "tokens", TOO_LARGE, "rate_limit_exceeded"), 1),
+        (Failure(200, message="No reason is given.", code="unheard_of"), 7),
+        (Failure(503), 7),
+        (Failure(403, "permission_error", "The firewall refused this request."), 3),
+        (Failure(404, "invalid_request_error", "Item with id 'rs_1' not found."), 3),
+    ],
+    ids=lambda value: getattr(value, "message", value),
+)
+def test_an_error_that_only_one_conversation_draws_blocks_only_its_task(shop, model, failure, sent):
+    model.default = lambda request: failure if request.task == "a" else FINISH
+    shop.run("a", "b", model="gpt-5.2", limits={"task_budget": 5})
+    assert shop.statuses() == {"a": "model_error", "b": "in_review"}
+    assert len(model.heard("a")) == sent
+    assert failure.message in shop.task("a").blocked_reason
+
+
+def test_a_free_conversation_whose_every_reply_is_cut_ends(shop, model):
+    model.default = lambda request: sh("true").but(cut="silently")
+    free = {"local-model": HOUSE["house-coder"] | {"input": 0, "output": 0, "cache_read": 0}}
+    shop.run("a", model="local-model", models=free)
+    assert shop.statuses() == {"a": "model_error"}
+
+
+def test_an_outage_that_ends_just_before_the_tiny_call_blames_no_task(shop, model):
+    model.script("a", *[Failure(500)] * 7, FINISH)
+    model.script("", Failure(500), say("Yes."), Failure(500))
+    shop.run("a")
+    assert shop.statuses() == {"a": "in_review"}
+
+
+def test_a_rejection_that_the_tiny_call_draws_too_holds_the_work(shop, model):
+    model.default = lambda request: write(f"{request.task}.txt") + done()
+    model.trouble = Failure(400, "invalid_request_error", "Accept the new terms first.")
+    shop.run("a", "b")
+    assert shop.statuses() == {"a": "todo", "b": "todo"}
+    assert (
+        "Accept the new terms" in shop.wait(shop.project.holds.filter(failures__gt=1).first).reason
+    )
+    model.trouble = None
+    shop.wait(lambda: set(shop.statuses().values()) == {"in_review"})

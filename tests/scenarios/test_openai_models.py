@@ -16,7 +16,7 @@ def test_a_task_is_delivered_and_the_ledger_equals_the_bill(shop, model, name):
     model.script("a", look, write("a.txt"), done())
     shop.run("a", model=name, models=HOUSE, effort="low")
     assert shop.statuses() == {"a": "in_review"}
-    assert shop.task("a").spent_micros == pytest.approx(model.bill(), abs=3)
+    assert shop.task("a").spent_micros == pytest.approx(model.bill("a"), abs=3)
     assert shop.project.runs.get().cached_tokens > 2000
     last = model.requests[-1]
     assert (last.body.get("reasoning_effort") or last.body["reasoning"]["effort"]) == "low"

@@ -1,12 +1,14 @@
 """Each engine's names for the same things, so that one script drives them all."""
 
+import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from agents.engines.programs import PROGRAMS
-from tests.support.replies import call
+from devorch.models.project import DEFAULT_MODEL
+from tests.support.replies import Turn, call
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,11 @@ class Dialect:
     """The name of a tool that devorch lends it."""
     command: str = "command"
     has_workdir: bool = False
+    uses_scripts: bool = False
+    """It calls each tool from JavaScript."""
+
+    def __str__(self):
+        return f"{self.engine}-{self.model}"
 
     @property
     def settings(self):
@@ -28,7 +35,13 @@ class Dialect:
         return {"engine": self.engine, "model": self.model}
 
     def sh(self, command, **more):
-        return call(self.shell, **{self.command: command}, **more)
+        return self._call(self.shell, {self.command: command, **more})
+
+    def _call(self, tool, arguments):
+        if self.uses_scripts:
+            script = f"text(await tools.{tool.replace('.', '__')}({json.dumps(arguments)}))"
+            return Turn([("exec", script)])
+        return call(tool, **arguments)
 
     def sh_in(self, folder, command):
         if self.has_workdir:
@@ -36,16 +49,21 @@ class Dialect:
         return self.sh(f"cd {folder} && {command}")
 
     def use(self, tool, **arguments):
-        return call(self.lent.format(tool), **arguments)
+        return self._call(self.lent.format(tool), arguments)
 
     def done(self, summary="Did it.", **arguments):
         return self.use("report_done", summary=summary, **arguments)
 
 
-BUILTIN = Dialect("builtin", "claude-sonnet-5-5", "terminal")
-CLAUDE_CODE = Dialect("claude-code", "claude-sonnet-5-5", "Bash", "mcp__devorch__{}")
-CODEX = Dialect(
-    "codex", "gpt-5.3-codex", "exec_command", "mcp__devorch.{}", "cmd", has_workdir=True
+def _as_init_writes(engine, *names, **options):
+    return Dialect(engine, PROGRAMS[engine].usual_model, *names, **options)
+
+
+BUILTIN = Dialect("builtin", DEFAULT_MODEL, "terminal")
+CLAUDE_CODE = _as_init_writes("claude-code", "Bash", "mcp__devorch__{}")
+CODEX = _as_init_writes(
+    "codex", "exec_command", "mcp__devorch.{}", "cmd", has_workdir=True, uses_scripts=True
 )
-OPENCODE = Dialect("opencode", "claude-sonnet-5-5", "bash", "devorch_{}", has_workdir=True)
+OLDER_CODEX = replace(CODEX, model="gpt-5.3-codex", uses_scripts=False)
+OPENCODE = _as_init_writes("opencode", "bash", "devorch_{}", has_workdir=True)
 OUTSIDE = (CLAUDE_CODE, CODEX, OPENCODE)

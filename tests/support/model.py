@@ -22,10 +22,12 @@ RATES = {
     "dear-model": (2, 0.1, 2.5, 4, 40),
     "gpt-5.2": (1.75, 0.175, 0, 0, 14),
     "gpt-5.3-codex": (1.75, 0.175, 0, 0, 14),
+    "gpt-5.5": (5, 0.5, 0, 0, 30),
     "gpt-6.2-sol": (2, 0.1, 0, 0, 10),
     "house-coder": (2, 0.5, 2.5, 4, 10),
     "local-model": (0, 0, 0, 0, 0),
 }
+FAST_RATES = {"gpt-5.5": 2.5}  # times the standard rate. For the other models it is 2
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Request:
     received: float
     messages: list
     """In the form of the Messages API whatever the route, with the system prompt first."""
+    headers: dict
     answered: float = 0
     usage: dict | None = None
     micros: float = 0
@@ -70,6 +73,9 @@ class ModelServer(StandIn):
         self.window = 1_000_000
         self.trouble = None  # a Failure, or a Turn's `cut`, for every request whatever its script
         self.region, self.speed = "global", "standard"  # as the account or a gateway sets them
+        self.default_tier = "default"  # OpenAI's, for a request that names none. None refuses one
+        self.unlimited_reasoning = 0  # tokens in each of OpenAI's replies, beyond the output limit
+        self.added_prompt = 0  # tokens that a gateway puts before each of OpenAI's prompts
 
     def script(self, task, *replies):
         """Each is a Turn, a Failure, or a function from the request to one."""
@@ -91,7 +97,10 @@ class ModelServer(StandIn):
         form = FORMATS.get(route, usual)
 
         def fail(failure):
-            http.send(failure.status, form.error(failure), failure.headers)
+            if failure.status == 200:
+                events = b"".join(form.error_events(failure))
+                return http.send(200, events, content_type="text/event-stream")
+            return http.send(failure.status, form.error(failure), failure.headers)
 
         key = http.headers.get("x-api-key") or http.headers.get("authorization", "")
         if key.removeprefix("Bearer ") != form.KEY:
@@ -108,10 +117,12 @@ class ModelServer(StandIn):
         except (Rejected, LookupError) as error:
             self.rejections.append(repr(error))
             return fail(Failure(400, "invalid_request_error", str(error)))
+        if "service_tier" in body and self.default_tier is None:
+            return fail(Failure(400, "invalid_request_error", "Unknown parameter: service_tier"))
         if prompt.tokens > self.window:
             return fail(Failure(400, "invalid_request_error", "prompt is too long", form.TOO_LONG))
 
-        request = Request(_task_of(turns := prompt.turns), body, received, turns)
+        request = Request(_task_of(turns := prompt.turns), body, received, turns, http.headers)
         reply = self._next_reply(request)
         if isinstance(reply, Failure):
             return fail(reply)
@@ -146,7 +157,9 @@ class ModelServer(StandIn):
             whole, counts = prompt.reply(turn, self)
         rates = RATES[request.body["model"]]
         micros = sum(count * rate for count, rate in zip(counts, rates, strict=True))
-        surcharge = (1.1 if self.region == "us" else 1) * (2 if self.speed == "fast" else 1)
+        surcharge = 1.1 if self.region == "us" else 1
+        if self.speed == "fast" or whole.get("service_tier") == "priority":
+            surcharge *= FAST_RATES.get(request.body["model"], 2)
         request.usage, request.micros = whole["usage"], micros * surcharge
         return whole
 

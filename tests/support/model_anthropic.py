@@ -54,6 +54,10 @@ class MessagesPrompt:
         details = {"details": {"error_code": failure.code}} if failure.code else {}
         return {"type": "error", "error": error | details}
 
+    @classmethod
+    def error_events(cls, failure):
+        yield event("error", **cls.error(failure))
+
     @property
     def turns(self):
         return [{"role": "system", "content": self.body.get("system", [])}, *self.body["messages"]]

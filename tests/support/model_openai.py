@@ -82,6 +82,8 @@ class OpenAIPrompt:
         read = max(known, default=0) // CACHE_STEP * CACHE_STEP
         read *= read >= SHORTEST_CACHED
         server.cache.update(dict.fromkeys(self.hashes))
+        self.tokens += server.added_prompt
+        output += server.unlimited_reasoning
         prompt_name, output_name = self.COUNTS
         usage = {
             prompt_name: self.tokens,
@@ -92,6 +94,8 @@ class OpenAIPrompt:
         }
         whole = self._whole(turn, "max_tokens" if output < wanted else turn.stop, server.thinks)
         whole |= {"model": self.body["model"], "usage": usage if turn.has_usage else None}
+        tier = self.body.get("service_tier", server.default_tier)
+        whole["service_tier"] = "priority" if server.speed == "fast" else tier
         return whole, [self.tokens - read, read, 0, 0, output]
 
 
@@ -102,7 +106,7 @@ class ChatPrompt(OpenAIPrompt):
     COUNTS = ("prompt_tokens", "completion_tokens")
     FIELDS = {"model", "messages", "tools", "tool_choice", "parallel_tool_calls", "stream"}
     FIELDS |= {"stream_options", "max_tokens", "max_completion_tokens", "reasoning_effort"}
-    FIELDS |= {"prompt_cache_key", "temperature", "top_p", "verbosity"}
+    FIELDS |= {"prompt_cache_key", "temperature", "top_p", "verbosity", "service_tier"}
 
     def __init__(self, body):
         super().__init__(body, body["messages"])
@@ -110,6 +114,10 @@ class ChatPrompt(OpenAIPrompt):
         # Other servers ignore the newer name, and then have no limit.
         limit = "max_completion_tokens" if self.is_openais else "max_tokens"
         self.max_tokens, self.effort = body.get(limit, 128_000), body.get("reasoning_effort")
+
+    @classmethod
+    def error_events(cls, failure):
+        yield f"data: {json.dumps(cls.error(failure))}\n\n".encode()
 
     def _functions(self):
         return [tool["function"] for tool in self.body.get("tools", [])]
@@ -184,12 +192,19 @@ class ResponsesPrompt(OpenAIPrompt):
     COUNTS = ("input_tokens", "output_tokens")
     FIELDS = {"model", "instructions", "input", "tools", "tool_choice", "parallel_tool_calls"}
     FIELDS |= {"stream", "store", "include", "max_output_tokens", "reasoning", "text"}
-    FIELDS |= {"prompt_cache_key", "temperature", "top_p"}
+    FIELDS |= {"prompt_cache_key", "temperature", "top_p", "service_tier"}
 
     def __init__(self, body):
         super().__init__(body, [body.get("instructions"), *body["input"]])
         self.max_tokens = body.get("max_output_tokens", 128_000)
         self.effort = body.get("reasoning", {}).get("effort")
+
+    @staticmethod
+    def error_events(failure):
+        begun = {"id": _new_id("resp"), "status": "in_progress", "output": [], "usage": None}
+        yield event("response.created", response=begun)
+        error = {"code": failure.code, "message": failure.message}
+        yield event("response.failed", response=begun | {"status": "failed", "error": error})
 
     def _functions(self):
         return [tool for tool in self.body.get("tools", []) if tool["type"] == "function"]

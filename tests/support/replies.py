@@ -29,6 +29,8 @@ class Turn:
 
 @dataclass
 class Failure:
+    """With the status 200, the error comes inside a stream, before any output."""
+
     status: int
     type: str = "api_error"
     message: str = "Something went wrong."

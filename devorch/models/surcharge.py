@@ -1,0 +1,31 @@
+from django.db import models
+
+from devorch.models.project import Project
+
+
+class Guessed(models.Model):
+    """An amount that may assume the dearest tier. See `agents.budget.Guess`."""
+
+    guessed_account = models.CharField(max_length=64, blank=True, db_default="")
+    guessed_factor = models.DecimalField(max_digits=8, decimal_places=4, null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Surcharge(models.Model):
+    """What one account's calls of one model have shown. See `agents.budget.Surcharges`."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="surcharges", db_index=False)
+    account = models.CharField(max_length=64)  # a digest, from which the key cannot be had
+    factor = models.DecimalField(max_digits=8, decimal_places=4)
+    ignores_limit = models.BooleanField()
+    extra_micros = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "account"], name="one_surcharge_an_account")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.factor} times the list price"
