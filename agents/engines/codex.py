@@ -16,6 +16,9 @@ from agents.engines.program import (
 )
 
 COMMAND_HEAD = re.compile(r"Chunk ID: .*\n.*\nProcess exited with code (-?\d+)\n.*\nOutput:\n")
+# Newer models call their tools from JavaScript, and print the results as JSON.
+SCRIPT_HEAD = re.compile(r"Script (completed|failed)\n.*\nOutput:\n")
+FAILURE_IN_SCRIPT = re.compile(r'"exit_code":-?[1-9]|"isError":true')
 SWITCHED_OFF = (
     "unified_exec_tty",  # what is typed into a terminal would pass no hook
     "enable_request_compression",
@@ -52,7 +55,8 @@ def launch(start: Start) -> Launch:
         "web_search": "disabled",
         "analytics": {"enabled": False},
         "features": dict.fromkeys(SWITCHED_OFF, False),
-        "hooks": hooks_calling(start.hook),
+        "hooks": hooks_calling(start.hook, "Stop"),  # it ends its turn with commands still running
+        "agents": {"enabled": False},  # it would cut a sub-agent off at the end of its own turn
         "mcp_servers": {"devorch": server},
     } | ({"model_reasoning_effort": choices.effort} if choices.effort else {})
     arguments = ["exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
@@ -62,10 +66,10 @@ def launch(start: Start) -> Launch:
     return Launch(arguments, env, {start.state / "config.toml": tomli_w.dumps(config)})
 
 
-def with_time_limit(command: str, choices: Choices) -> Json:
+def with_time_limit(watched: list[str], choices: Choices) -> Json:
     """Codex has none of its own."""
     limit = ["timeout", "--verbose", "--kill-after=5", str(choices.command_seconds)]
-    change = {"updatedInput": {"command": shlex.join([*limit, "bash", "-c", command])}}
+    change = {"updatedInput": {"command": shlex.join([*limit, *watched])}}
     allow = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
     return {"hookSpecificOutput": allow | change}
 
@@ -73,6 +77,9 @@ def with_time_limit(command: str, choices: Choices) -> Json:
 def read_result(text: str, is_error: bool) -> tuple[str, bool]:
     if head := COMMAND_HEAD.match(text):
         return f"exit {head[1]}\n{text[head.end() :]}", head[1] != "0"
+    if head := SCRIPT_HEAD.match(text):
+        output = text[head.end() :].strip()
+        return output, head[1] == "failed" or bool(FAILURE_IN_SCRIPT.search(output))
     return text, text.startswith("Command blocked")
 
 

@@ -194,7 +194,7 @@ class Desk:
         if isinstance(clearance, Denied):
             return _refusal(f"Denied, and not run: {clearance.reason}")
         self._commands[call_id] = call.key
-        return self._launcher.program.allowing(command, self._launcher.choices)
+        return self._launcher.allowing(command)
 
 
 def _new_call(name: str, arguments: Json) -> Call:

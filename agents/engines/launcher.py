@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agents.engines import inside
-from agents.engines.program import Choices, Program, Start
+from agents.engines.program import Choices, Json, Program, Start
 from agents.recipe import agent_environment
 from agents.sandbox import Completed, Sandbox, SandboxOptions
 from agents.sandbox.toolchains import PYTHON, needed_by
@@ -44,6 +44,7 @@ class Launcher:
 
     def __post_init__(self) -> None:
         self._kit, self._state = self.folder / "kit", self.folder / "state"
+        self._script = [str(PYTHON), "-IS", str(self._kit / "inside.py")]
 
     @property
     def has_session(self) -> bool:
@@ -73,7 +74,7 @@ class Launcher:
         services: str = "",
     ) -> Completed:
         """Until the program ends its turn. It goes on with its session, if it has one."""
-        script = [str(PYTHON), "-IS", str(self._kit / "inside.py")]
+        script = self._script
         start = Start(
             self.choices,
             instructions,
@@ -101,6 +102,7 @@ class Launcher:
             "env": launch.env,
             "files": in_state,
             "token": token,
+            "commands": str(self._state / "running-commands"),
         }
         (self._kit / inside.LAUNCH).write_text(json.dumps(orders))
         (self._kit / inside.MESSAGE).write_text(message, "utf-8")
@@ -113,6 +115,10 @@ class Launcher:
             env=agent_environment(sandbox),
             writable=(self._state,),
         )
+
+    def allowing(self, command: str) -> Json:
+        """What the hook prints for a command that may run."""
+        return self.program.allowing([*self._script, "command", command], self.choices)
 
     def sandbox(self, interrupt: Callable[[], None]) -> Sandbox:
         programs = (Path(locate(self.program)), PYTHON)

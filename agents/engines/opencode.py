@@ -19,10 +19,21 @@ const ask = (event) => new Promise((allow, refuse) => {
   const done = (error, _, reason) => (error ? refuse(new Error(reason)) : allow())
   exec(hook, done).stdin.end(JSON.stringify(event))
 })
+// The calls of one reply run side by side, so report_done waits for those before it.
+const running = new Map()
+const othersHaveEnded = async (sessionID) => {
+  while ([...running.values()].includes(sessionID)) await new Promise((go) => setTimeout(go, 50))
+}
 
 export default async ({ directory }) => ({
   "chat.message": () => ask({ hook_event_name: "UserPromptSubmit" }),
-  "tool.execute.before": async ({ tool, callID }, { args }) => {
+  event: async ({ event: { properties } }) => {
+    const part = properties?.part
+    if (["completed", "error"].includes(part?.state?.status)) running.delete(part.callID)
+  },
+  "tool.execute.before": async ({ tool, callID, sessionID }, { args }) => {
+    if (tool === "devorch_report_done") return othersHaveEnded(sessionID)
+    running.set(callID, sessionID)
     if (tool !== "bash") return
     args.timeout = Math.min(args.timeout ?? longest, longest)
     const cwd = resolve(directory, args.workdir ?? "")

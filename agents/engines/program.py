@@ -71,8 +71,11 @@ class Program:
     launch: Callable[[Start], Launch]
     helpers: tuple[str, ...] = ()
     """Programs that some of its tools need, and that it cannot download in the sandbox."""
-    allowing: Callable[[str, Choices], Json] = lambda command, choices: {}
-    """What the hook prints for a command that may run."""
+    allowing: Callable[[list[str], Choices], Json] = lambda watched, choices: {}
+    """What the hook prints for a command that may run.
+
+    `watched` runs that command so that `report_done`, and the hook's event `Stop`, wait for it.
+    """
     read_result: Callable[[str, bool], tuple[str, bool]] = lambda text, is_error: (text, is_error)
     """A tool's result as the transcript shows it, and whether it is an error."""
 
@@ -85,10 +88,10 @@ class Program:
         return f"npm install --global {self.tested_package}"
 
 
-def hooks_calling(command: str) -> Json:
-    """Claude Code's form, which Codex shares."""
+def hooks_calling(command: str, *events: str) -> Json:
+    """Claude Code's form, which Codex shares. `events` are further ones for the hook to get."""
     hooks = [{"type": "command", "command": command, "timeout": FOREVER_SECONDS}]
     return {
-        "UserPromptSubmit": [{"hooks": hooks}],
+        **{event: [{"hooks": hooks}] for event in ("UserPromptSubmit", *events)},
         "PreToolUse": [{"matcher": "Bash", "hooks": hooks}],
     }
