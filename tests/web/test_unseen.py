@@ -186,6 +186,16 @@ def test_an_approval_does_not_cover_a_doubt_or_an_edit_that_came_after_its_page(
     assert client.post(f"{page}approve", verdict_form(client, page)).status_code == 302
 
 
+def test_a_pr_is_not_approved_as_it_stands_without_showing_that_its_task_was_edited(reviewed):
+    shop, page = reviewed, f"/projects/{reviewed.slug}/pulls/1/"
+    client = shop.client(shop.owner)
+    take(shop.owner, shop.task("a"))
+    stale = verdict_form(client, page)
+    shop.load(tasks=[{"key": "a", "title": "Do more"}])
+    assert client.post(f"{page}approve", stale).status_code == 409
+    assert "Take care: its task was edited" in client.get(page).text
+
+
 def test_request_changes_takes_a_task_from_a_person_only_once_confirmed(page, reviewed):
     shop, path = reviewed, f"/projects/{reviewed.slug}/pulls/1/"
     client = shop.client(shop.owner)
