@@ -55,11 +55,12 @@ def test_the_agent_hears_of_a_command_that_an_approval_cut_off(shop, model):
 
 def test_codex_works_on_after_asking_for_a_sub_agent_and_its_last_failure_is_named(shop, model):
     spawn = call("collaboration.spawn_agent", task_name="help", message="Write b.txt.")
+    wait = call("collaboration.wait_agent", timeout_ms=10_000)
     stop = CODEX.use("report_blocked", reason="It fails.", diagnosis="See there.")
-    model.script("a", spawn, call("clock.sleep", duration_ms=1500), CODEX.sh("cat absent"), stop)
+    model.script("a", spawn, wait, CODEX.sh("cat absent"), stop)
     shop.run("a", **CODEX.settings, effort="high")
+    assert (shop.statuses(), [r.turn for r in model.requests]) == ({"a": "reported"}, [0, 1, 2, 3])
     assert "spawn_agent" not in str(model.requests[0].body)
-    assert (shop.statuses(), len(model.requests)) == ({"a": "reported"}, 4)
     assert "absent: No such file" in shop.task("a").diagnosis.partition("Last failure")[2]
 
 
