@@ -1,4 +1,5 @@
 import importlib
+import inspect
 
 import pytest
 
@@ -22,9 +23,7 @@ def test_a_module_that_moved_offers_its_names_and_no_others():
 
 
 def test_a_renamed_parameter_is_still_taken_by_its_old_name():
-    from devorch.models import Project
-    from devorch.operations.watching import Watch
+    from devorch.execution import deliver
 
     with pytest.deprecated_call():
-        from devorch.operations.attending import Attendance
-    assert isinstance(Attendance(Project(pk=1), crew=None, with_agents=False), Watch)
+        assert list(inspect.signature(deliver.commit).parameters) == ["bench"]
