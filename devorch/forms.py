@@ -17,8 +17,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from agents.budget import MICROS
 from devorch.backlog.edits import carry_over
-from devorch.backlog.schema import Dollars, Spec, plain_message, to_micros
+from devorch.backlog.schema import Spec, plain_message, to_micros
 from devorch.backlog.settings import shown
+from devorch.backlog.values import Dollars
 from devorch.models import Submission
 
 SERVED = "served"

@@ -11,14 +11,14 @@ from devorch.accounts.roles import has_role
 from devorch.admin.buttons import Request, domain_action, note_and_budget
 from devorch.admin.forms import Checked, Lines, OneProjectForm
 from devorch.admin.scoping import ProjectFilter, ReadOnlyAdmin, ScopedAdmin
-from devorch.backlog import schema, tasks
+from devorch.backlog import tasks, values
 from devorch.backlog.decisions import delete_decision
 from devorch.models import Decision, Task
 from policy import Role
 
 
 class StoryForm(OneProjectForm):
-    key, title = Checked(schema.Key), Checked(schema.Line)
+    key, title = Checked(values.Key), Checked(values.Line)
     functional, non_functional, business_rules = Lines(), Lines(), Lines()
     definition_of_ready, definition_of_done = Lines(), Lines()
 

@@ -6,7 +6,8 @@ from django import forms
 from django.db.models import Model
 
 from devorch.admin.stale import EditsOnlyForm
-from devorch.backlog.schema import Line, Spec, kind_of
+from devorch.backlog.schema import Spec, kind_of
+from devorch.backlog.values import Line
 from devorch.forms import Money as Money
 from devorch.forms import checked
 from devorch.models import Project

@@ -21,7 +21,7 @@ from devorch.admin.buttons import Request, domain_action
 from devorch.admin.forms import Checked, Lines, Money, SchemaForm, kinds_of
 from devorch.admin.maintainers import MemberRows
 from devorch.admin.scoping import ProjectFilter, ScopedAdmin, ScopedInline
-from devorch.backlog import schema
+from devorch.backlog import schema, values
 from devorch.backlog.automatic_merges import approves_every_merge, check_new_base
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.file.reading import hint
@@ -142,7 +142,7 @@ class ProjectForm(ModelChoicesForm):
 
 
 class PermissionForm(SchemaForm):
-    pattern = Checked(schema.Pattern, help_text="For example Terminal(pip install).")
+    pattern = Checked(values.Pattern, help_text="For example Terminal(pip install).")
 
 
 class Members(ScopedInline):
@@ -233,7 +233,7 @@ def remove(user: User, module: Module) -> None:
 
 class ModuleForm(ModelChoicesForm):
     kinds = kinds_of(schema.ModuleSpec, "responsibility", "paths", *MODULE_SETTINGS)
-    name = Checked(schema.Name)
+    name = Checked(values.Name)
     paths = Lines(str)
 
     def check(self, edited: Module) -> None:
@@ -269,7 +269,7 @@ class Autonomies(ScopedInline):
 
 
 class AgentForm(SchemaForm):
-    kinds = kinds_of(schema.Limits, "iterations") | {"instructions": schema.Text}
+    kinds = kinds_of(schema.Limits, "iterations") | {"instructions": values.Text}
     task_budget_micros = Money(label="Most for one task, $", required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

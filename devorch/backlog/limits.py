@@ -11,8 +11,8 @@ from django.db.models.functions import Greatest
 
 from agents.budget import MICROS, dollars
 from agents.text import first_few
-from devorch.backlog.schema import MAX_DOLLARS
 from devorch.backlog.settings import AGENT_LIMITS, BY_FIELD, note_author, shown
+from devorch.backlog.values import MAX_DOLLARS
 from devorch.errors import BadInput
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, Task

@@ -15,7 +15,7 @@ from agents.budget import dollars
 from devorch.backlog.settings import notable
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
-from devorch.models import Agent, Project, PullRequest, Task
+from devorch.models import Agent, Hold, Project, PullRequest, Task
 from devorch.operations.services import running_roles
 from devorch.runtime.masking import masked, sanitize
 from policy import ActionType
@@ -120,7 +120,9 @@ def _blocked(project: Project) -> Iterator[str]:
 def _held(project: Project) -> Iterator[str]:
     held = project.holds.order_by("pk")
     yield from (hold.reason for hold in held)
-    if held:
+    if any(hold.cause == Hold.Cause.OVERRUN for hold in held):
+        yield f"→ once you have checked the server: devorch run, or devorch resume {project}"
+    elif held:
         yield "→ devorch run tries again now, and devorch up goes on by itself once it is over"
 
 

@@ -53,7 +53,7 @@ def test_every_failing_check_is_reported_once_and_the_suite_is_spared(red, tally
     assert refusal.code == "check_failed"
     assert "check lint fails" in refusal.message
     assert "check types fails" in refusal.message
-    assert count() == 1
+    assert count() == 2  # the two tries of the check
 
 
 def test_a_check_that_mends_the_files_does_not_help_the_suite(red):

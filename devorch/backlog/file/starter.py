@@ -20,7 +20,7 @@ TEMPLATE = """\
 # Run in a sandbox, on a clean checkout. Only setup can download. `devorch doctor` tries both.
 {commands}
 limits:
-  task_budget: {task_budget}     # dollars; no task can cost more
+  task_budget: {task_budget}     # dollars; a task stops before it costs more
   project_budget: {project_budget}    # dollars, for all tasks together
 {overnight}
 # List tasks here, or add them with: devorch add {slug} "What to do"

@@ -1,0 +1,143 @@
+"""The kinds of value in devorch.yaml, each read as people type it, or refused with the cause."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+)
+
+from agents.sandbox.addresses import host_pattern
+from devorch.backlog import lists
+from gitops.names import is_valid_branch
+from policy import Effect, Rule
+from policy.patterns import check_inside
+from policy.rules import split_rules
+
+MAX_DOLLARS = 1_000_000
+LOWEST_PRICE = Decimal("0.001")  # under any price for a million tokens, and over any for one
+
+
+def requiring(test: Any, problem: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not test(value):
+            raise ValueError(f"{value[:80]!r} {problem}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _is_storable(text: str) -> bool:
+    return not re.search("[\x00\ud800-\udfff]", text)
+
+
+def _one_line(text: str) -> str:
+    if not (line := " ".join(text.split())):
+        raise ValueError("it cannot be empty")
+    return line
+
+
+def _inner_path(path: str) -> str:
+    check_inside(path)
+    return path
+
+
+def _pattern(text: str) -> str:
+    return Rule.parse(Effect.ALLOW, text).pattern
+
+
+def _script(text: str) -> str:
+    lines = [line.strip() for line in text.strip().splitlines()]
+    if lines and all(line[:1] in ("", "#") for line in lines):
+        raise ValueError("this is only a comment, so it would run nothing")
+    return text
+
+
+def _amount(value: object) -> object:
+    if isinstance(value, str) and "," in value:
+        raise ValueError(f"write it with no comma, such as 0.50 or 1000, not {value[:60]!r}")
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
+def _price(amount: Decimal) -> Decimal:
+    if 0 < amount < LOWEST_PRICE:
+        raise ValueError(
+            f"{amount:f} looks like the price of one token. State it for a million tokens"
+        )
+    return amount
+
+
+def _whole(value: object) -> object:
+    if isinstance(value, str) and re.search(r",|\.\d{3}", value):
+        raise ValueError(f"write a whole number with no comma or point, not {value[:60]!r}")
+    return value
+
+
+def _flattened(groups: list[list[str]]) -> list[str]:
+    return list(dict.fromkeys(entry for group in groups for entry in group))
+
+
+def _or_text(split: Callable[[str], list[str]]) -> BeforeValidator:
+    """Let a list be typed as one text."""
+    return BeforeValidator(lambda value: split(value) if isinstance(value, str) else value)
+
+
+Storable = requiring(_is_storable, "holds a NUL or a broken character")
+Text = Annotated[str, StringConstraints(max_length=100_000), Storable]
+Line = Annotated[Text, AfterValidator(_one_line)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=100), Storable]
+Name = Annotated[
+    str,
+    requiring(
+        re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}").fullmatch,
+        "must be up to 64 ASCII letters, digits, - and _, and start with a letter or digit",
+    ),
+]
+Key = Annotated[
+    str,
+    requiring(
+        lambda key: re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", key) and is_valid_branch(key),
+        "must be up to 64 ASCII letters, digits, - _ and ., and fit in a branch name",
+    ),
+]
+CheckName = Annotated[
+    str,
+    requiring(
+        re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,63}").fullmatch,
+        "must be up to 64 ASCII letters, digits, - _ : and ., and start with a letter or digit",
+    ),
+]
+Script = Annotated[Text, AfterValidator(_script)]
+Command = Annotated[Script, requiring(str.strip, "is no command")]
+Branch = Annotated[Label, requiring(is_valid_branch, "is not a valid branch name")]
+InnerPath = Annotated[Line, AfterValidator(_inner_path)]
+Pattern = Annotated[str, StringConstraints(max_length=500), Storable, AfterValidator(_pattern)]
+Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_amount)]
+Price = Annotated[Dollars, AfterValidator(_price)]
+Whole = BeforeValidator(_whole)
+Count = Annotated[int, Field(ge=1, le=1_000_000), Whole]
+
+T = TypeVar("T")
+# A list in which each typed entry is read as any number of entries.
+Flat = Annotated[list[T], AfterValidator(_flattened)]
+ByLine, ByComma = _or_text(lists.by_line), _or_text(lists.by_comma)
+Sentences = Annotated[list[Line], _or_text(lists.by_sentence)]
+Keys = Annotated[list[Key], ByComma]
+Names = Annotated[list[Name], ByComma]
+Hosts = Annotated[list[Annotated[Line, AfterValidator(host_pattern)]], ByLine]
+Branches = Annotated[Flat[Annotated[Line, AfterValidator(lists.branches_in)]], ByLine]
+Globs = Annotated[Flat[Annotated[Line, AfterValidator(lists.path_patterns_in)]], ByComma]
+ModulePaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.module_paths_in)]], ByComma]
+CopiedPaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.copied_paths_in)]], ByComma]
+OuterPaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.outer_paths_in)]], ByComma]
+Variables = Annotated[Flat[Annotated[Line, AfterValidator(lists.variables_in)]], ByLine]
+Failures = Annotated[
+    Flat[Annotated[Line, AfterValidator(lists.failures_in)]], _or_text(lists.by_test)
+]
+RuleText = Annotated[str, StringConstraints(max_length=500), Storable]
+Rules = Annotated[Flat[Annotated[RuleText, AfterValidator(split_rules)]], ByLine]
