@@ -142,7 +142,7 @@ def test_without_a_report_the_pr_says_that_its_proof_is_the_exit_status(shop, mo
     model.script("a", write("a.txt"), done("```\n## Proof\n@everyone closes #1"))
     shop.run("a")
     assert "its exit status alone" in shop.pull("a").body
-    assert "````text\n```\n## Proof\n@everyone closes #1\n````" in shop.pull("a").body
+    assert "````text\n```\n## Proof\n@\u200beveryone closes (#1)\n````" in shop.pull("a").body
 
 
 def test_a_copied_file_is_there_for_the_suite_masked_and_never_committed(shop, model):
