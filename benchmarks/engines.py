@@ -7,7 +7,6 @@ from typing import Any
 import psutil
 
 from benchmarks.rig import new_shop, report, rig
-from tests.support.engines import BUILTIN, OUTSIDE
 
 BUDGET, MICROS = 2, 1_000_000
 COMMAND, REPLY_TOKENS = "seq 1000", 1000
@@ -37,6 +36,7 @@ def peak_memory_until_blocked(shop: Any) -> float:
 if __name__ == "__main__":
     with rig() as stack:
         from devorch.operations.child_processes import SERVICES, ChildProcesses
+        from tests.support.engines import BUILTIN, OUTSIDE
 
         with ChildProcesses(SERVICES, on_demand=True) as processes:
             for dialect in (BUILTIN, *OUTSIDE):
