@@ -10,10 +10,11 @@ from django.db.models import F
 from hypothesis import settings as property_settings
 
 from agents.sandbox import bubblewrap
-from devorch.models import Hold, Project, Run
+from devorch.models import Project, Run
 from devorch.models.project import WITHOUT_FORGE
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import migrate_if_needed
+from devorch.runtime.locks import project_lock
 from tests.support.bare import Bare
 from tests.support.cli import Cli
 from tests.support.gitea import Gitea, GiteaRepository
@@ -79,7 +80,9 @@ def shop(repo, processes):
     logged = processes.log.stat().st_size
     yield shop
     Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, **WITHOUT_FORGE)
-    Hold.objects.filter(project__slug=shop.slug).delete()
+    for project in Project.objects.filter(slug=shop.slug):
+        with project_lock(project):  # a worker may be trying one of them
+            project.holds.all().delete()
     # A command that is still running would keep its worker from stopping.
     Run.objects.live().filter(project__slug=shop.slug).update(lease_token=F("lease_token") + 1)
     print(processes.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
