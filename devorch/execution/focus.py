@@ -5,7 +5,7 @@ import socket
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.conf import settings
 from django.db import connection
@@ -19,7 +19,7 @@ from devorch.runtime.database import UNREACHABLE, release_connection, retry_on_d
 from devorch.runtime.leases import from_now
 from devorch.runtime.locks import project_lock
 
-FORGOTTEN_AFTER = timedelta(days=7)  # a command on another machine may be merely asleep
+FORGOTTEN_SECONDS = 7 * 24 * 3600  # a command on another machine may be merely asleep
 RENEWAL_SECONDS = 1
 
 
@@ -33,7 +33,7 @@ def choose(project: Project, keys: Sequence[str] = ()) -> Attendance:
     if missing := unmet.exclude(pk__in=chosen).first():
         raise BadInput(f"{missing} must be merged first. Add `--task {missing}`.")
     with project_lock(project):
-        forgotten = from_now(0) - FORGOTTEN_AFTER
+        forgotten = from_now(-FORGOTTEN_SECONDS)
         for other in project.attendances.all():
             if other.has_died or other.alive_until < forgotten:
                 other.delete()

@@ -60,7 +60,7 @@ def _of_prose(text: str, event: Any) -> str:
         return _cut_at_hash(found[1])
     if found := COMMENT.match(text, end):
         last_word = text.rfind(" ", event.start_mark.index, end)
-        # A formatter turns `(issue #12)` into `(issue  # 12)`.
+        # A formatter puts spaces around a # inside brackets, so that it looks like a comment.
         is_in_brackets = event.value.count("(") > event.value.count(")") and ")" in found[1]
         if is_in_brackets or (last_word > 0 and UNFINISHED.match(text, last_word)):
             return _cut_at_hash(found[1])
