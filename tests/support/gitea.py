@@ -36,7 +36,8 @@ MAX_RESPONSE_ITEMS = 2
 [queue]
 ; so that it does not wait for more work before it does any
 BATCH_LENGTH = 1
-TYPE = channel
+; not `channel`, which is quicker but now and then leaves a PR's conflict check undone for good
+TYPE = level
 [cron.update_checker]
 ENABLED = false
 [log]
@@ -96,12 +97,16 @@ class Gitea:
         made = self.token("bot", "write:repository", "write:issue", "read:organization")
         salt = secrets.token_hex(5)
         digest = hashlib.pbkdf2_hmac("sha256", GITEA_TOKEN.encode(), salt.encode(), 10_000, 50)
+        self.sql(
+            "UPDATE access_token SET token_hash = ?, token_salt = ?, token_last_eight = ? "
+            "WHERE token_last_eight = ?",
+            [digest.hex(), salt, GITEA_TOKEN[-8:], made[-8:]],
+        )
+
+    def sql(self, statement, values):
+        """For what the API cannot set or does not show."""
         with closing(sqlite3.connect(self.folder / "data/gitea.db")) as database, database:
-            database.execute(
-                "UPDATE access_token SET token_hash = ?, token_salt = ?, token_last_eight = ? "
-                "WHERE token_last_eight = ?",
-                [digest.hex(), salt, GITEA_TOKEN[-8:], made[-8:]],
-            )
+            return database.execute(statement, values).fetchall()
 
     def call(self, method, path, by="root", **body):
         headers = {"Authorization": f"token {self.root_token}", "Sudo": by}
@@ -119,12 +124,15 @@ class GiteaRepository:
         self.name = f"acme/shop-{uuid.uuid4().hex[:8]}"
         self.setting = {"gitea": {"repo": self.name, "label": "devorch"}}
         self.clone_url = f"{self.url}/{self.name}.git"
-        server.call("POST", "orgs/acme/repos", name=self.name.partition("/")[2], private=True)
+        wish = {"name": self.name.partition("/")[2], "private": True}
+        self._id = server.call("POST", "orgs/acme/repos", **wish)["id"]
         for user, permission in {"bot": "write", "writer": "write", "reader": "read"}.items():
             self.call("PUT", f"collaborators/{user}", permission=permission)
         repo.git("remote", "add", "origin", self.clone_url)
         header = f"http.extraHeader=Authorization: token {server.root_token}"
         repo.git("-c", header, "push", "-q", "origin", "HEAD")
+        # Gitea takes in a push after it has answered, and has no PRs for an empty repository.
+        wait_for(lambda: not server.call("GET", f"repos/{self.name}")["empty"])
         self._labels = {}
 
     def call(self, method, path, **options):
@@ -136,7 +144,13 @@ class GiteaRepository:
         return self.repo.git("-C", folder, *arguments)
 
     def commit(self, branch, path):
+        """Returns once Gitea knows that the open PRs into this branch are behind it."""
         self.call("POST", f"contents/{path}", branch=branch, content="ZmluZQo=")
+        up_to_date = (
+            "SELECT 1 FROM pull_request JOIN issue ON issue.id = issue_id WHERE NOT is_closed "
+            "AND base_repo_id = ? AND base_branch = ? AND commits_behind = 0"
+        )
+        wait_for(lambda: not self.server.sql(up_to_date, [self._id, branch]))
         return self.git("rev-parse", branch)
 
     def protect(self, checks=(), up_to_date=False):
