@@ -116,7 +116,8 @@ Script = Annotated[Text, AfterValidator(_script)]
 Command = Annotated[Script, requiring(str.strip, "is no command")]
 Branch = Annotated[Label, requiring(is_valid_branch, "is not a valid branch name")]
 InnerPath = Annotated[Line, AfterValidator(_inner_path)]
-Pattern = Annotated[str, StringConstraints(max_length=500), Storable, AfterValidator(_pattern)]
+RuleText = Annotated[str, StringConstraints(max_length=500), Storable]
+Pattern = Annotated[RuleText, AfterValidator(_pattern)]
 Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), BeforeValidator(_amount)]
 Price = Annotated[Dollars, AfterValidator(_price)]
 Whole = BeforeValidator(_whole)
@@ -139,5 +140,4 @@ Variables = Annotated[Flat[Annotated[Line, AfterValidator(lists.variables_in)]],
 Failures = Annotated[
     Flat[Annotated[Line, AfterValidator(lists.failures_in)]], _or_text(lists.by_test)
 ]
-RuleText = Annotated[str, StringConstraints(max_length=500), Storable]
 Rules = Annotated[Flat[Annotated[RuleText, AfterValidator(split_rules)]], ByLine]
