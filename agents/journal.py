@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from devorch.renamed import old_names_of
 from gitops.stored import NewerData, Schema
-
-__getattr__ = old_names_of(__name__)
 
 ContentBlock = dict[str, Any]  # a content block, exactly as the Messages API has it
 

@@ -13,12 +13,9 @@ from devorch.admin.buttons import Request, may_use, refused_input
 from devorch.admin.stale import ActsOnce, EditsOnlyForm, EditsOnlyRows, ServesEditsOnly
 from devorch.lifecycle.events import emit
 from devorch.models import Module, Project
-from devorch.renamed import old_names_of
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
-
-__getattr__ = old_names_of(__name__)
 
 
 class Site(admin.AdminSite):

@@ -11,14 +11,11 @@ from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import redo_if_edited
 from devorch.lifecycle import TaskBlocked
 from devorch.models import Task
-from devorch.renamed import old_names_of
 from gitops import lfs
 from gitops.errors import PushRejected
 from gitops.inert import inert
 from gitops.workspace import Identity
 from policy import ActionType, Request
-
-__getattr__ = old_names_of(__name__)
 
 
 def commit_tree(ctx: RunContext) -> None:

@@ -7,13 +7,10 @@ from devorch.execution.run_context import RunContext
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, PullRequest, Run, Task
-from devorch.renamed import old_names_of
 from devorch.runtime.masking import sanitize
 from gitops.history import carry, dropped_commits
 from gitops.names import free_branch
 from gitops.workspace import Workspace
-
-__getattr__ = old_names_of(__name__)
 
 REWRITTEN = (
     "The base was rewritten. What it dropped must stay out, so a file that it dropped was removed "

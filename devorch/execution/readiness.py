@@ -27,11 +27,8 @@ from devorch.errors import BadInput
 from devorch.execution import surcharges
 from devorch.models import Project, Run
 from devorch.models.project import DEFAULT_MODEL
-from devorch.renamed import old_names_of
 from devorch.runtime.database import release_connection
 from devorch.runtime.forges import access_to
-
-__getattr__ = old_names_of(__name__)
 
 
 def api_key(endpoint: Endpoint = Endpoint.ANTHROPIC) -> str:

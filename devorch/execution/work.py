@@ -17,11 +17,8 @@ from devorch.execution.run_io import RunIO
 from devorch.execution.task_changes import as_seen
 from devorch.lifecycle import TaskBlocked
 from devorch.models import Task
-from devorch.renamed import old_names_of
 from devorch.runtime.masking import sanitize
 from gitops.worktree import Worktree
-
-__getattr__ = old_names_of(__name__)
 
 REBUILT = Note(
     "Your working directory was rebuilt from its last snapshot. Your latest changes, and files "

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Self
 
 from django.conf import settings
-from typing_extensions import deprecated
 
 import devorch
 from devorch.celery import LONG, SHORT
@@ -80,10 +79,6 @@ class ChildProcesses:
             missing -= running_roles()
         for role in sorted(missing):
             self._start(role)
-
-    @deprecated("muster is now start_missing.")
-    def muster(self) -> None:
-        self.start_missing()
 
     def _note_exit(self, role: str) -> None:
         child = self.children.pop(role)

@@ -12,15 +12,12 @@ from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import has_missed_a_change, redo_if_edited
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Project, PullRequest
-from devorch.renamed import old_names_of
 from devorch.review.answers import post_answer
 from devorch.review.description import body_of, title_of
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 from policy import ActionType, Request
-
-__getattr__ = old_names_of(__name__)
 
 
 def open_pull(ctx: RunContext) -> None:

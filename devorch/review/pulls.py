@@ -15,7 +15,6 @@ from devorch.execution.providers import as_pull, provider_of
 from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit_on
 from devorch.models import Action, Project, PullRequest, Task
-from devorch.renamed import old_names_of
 from devorch.review.line_comments import Draft, whole_review
 from devorch.review.opening import propose_merge
 from devorch.review.promotion import add_changes_task
@@ -28,8 +27,6 @@ from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.providers import TryLater
 from policy import Role
-
-__getattr__ = old_names_of(__name__)
 
 
 def find_pull(project: Project, number: int) -> PullRequest:

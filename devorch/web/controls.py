@@ -8,12 +8,9 @@ from devorch.backlog.schema import parse_dollars
 from devorch.errors import Refused
 from devorch.execution import activation, modules
 from devorch.models import Agent, Project
-from devorch.renamed import old_names_of
 from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, control
 from policy import Role
-
-__getattr__ = old_names_of(__name__)
 
 
 def _edited_budget(project: Project, served: int, typed: int | None) -> int | None:

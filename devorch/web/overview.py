@@ -10,9 +10,6 @@ from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Action, Agent, Hold, Project, PullRequest, Run, Task
 from devorch.operations.services import running_roles
-from devorch.renamed import old_names_of
-
-__getattr__ = old_names_of(__name__)
 
 SHOWN = 8
 BOARD_SHOWN = 6

@@ -8,13 +8,10 @@ from django.shortcuts import render
 from devorch.accounts.roles import projects_of
 from devorch.backlog.settings import notable
 from devorch.execution.waits import Waits
-from devorch.renamed import old_names_of
 from devorch.web import inbox, overview
 from devorch.web.chart import chart_of
 from devorch.web.evaluations import evaluations_of
 from devorch.web.project_view import ProjectVisit, project_view
-
-__getattr__ = old_names_of(__name__)
 
 
 @login_required

@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from devorch.renamed import old_names_of
 from gitops.errors import GitError, PushRejected
-
-__getattr__ = old_names_of(__name__)
 
 
 @dataclass(frozen=True)

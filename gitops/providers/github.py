@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from devorch.renamed import old_names_of
 from gitops.errors import GitError, PushRejected
 from gitops.providers import Behind, Check, Enqueued, Pull, RateLimited, TryLater
 from gitops.providers.forge import STATES, Forge, Json, Lack
@@ -22,8 +21,6 @@ from gitops.providers.rest import (
     with_token,
 )
 from gitops.workspace import Workspace
-
-__getattr__ = old_names_of(__name__)
 
 NO_COMMIT = "0" * 40
 SETTLED_SECONDS = 120  # after which no later change can carry the same `updated_at`
