@@ -41,7 +41,6 @@ from devorch.backlog.settings import (
 from devorch.errors import BadInput, Refused
 from devorch.execution import activation, readiness
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
-from devorch.models.project import WITHOUT_FORGE
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
 from policy import Role
@@ -112,16 +111,16 @@ class ProjectForm(ModelChoicesForm):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         for row in in_force(self.instance):
-            if field := self.fields.get(row.setting.field):
-                origin = format_html("<code>{}</code>: {}.", row.setting.path, row.explanation)
+            if field := self.fields.get(row.field):
+                origin = format_html("<code>{}</code>: {}.", row.name, row.explanation)
                 field.help_text = format_html("{} {}", field.help_text, origin)
 
     def clean(self) -> dict[str, Any]:
         data = super().clean()
-        forges = [name for name in WITHOUT_FORGE if data.get(name, getattr(self.instance, name))]
-        if forges[1:]:
-            self.add_error(None, schema.ONE_FORGE)
-        if forges and (data.get("merge_batch") or 1) > 1:
+        repo = data.get("forge_repo", self.instance.forge_repo)
+        if repo and data.get("forge_kind") == "":
+            self.add_error("forge_kind", "Choose the forge that hosts this repository.")
+        if repo and (data.get("merge_batch") or 1) > 1:
             self.add_error("merge_batch", schema.NO_BATCHES_ON_A_FORGE)
         if self.base_problem and "base" in data and "base" in self.changed_data:
             self.add_error("base", self.base_problem)
@@ -210,7 +209,7 @@ class ProjectAdmin(ScopedAdmin):
         self.tell(request, obj, settings_changed(obj, before))
 
     def budgets(self, project: Project) -> str:
-        rows = ((row,) for row in in_force(project) if row.setting.field in BUDGETS)
+        rows = ((row,) for row in in_force(project) if row.field in BUDGETS)
         return format_html(
             '{}<a href="{}">Change them under Manage</a>',
             format_html_join("", "{}<br>", rows),
@@ -275,7 +274,7 @@ class AgentForm(SchemaForm):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         for row in in_force(self.instance.project):
-            if row.setting.field in AGENT_LIMITS and (field := self.fields.get(row.setting.field)):
+            if row.field in AGENT_LIMITS and (field := self.fields.get(row.field)):
                 field.help_text = format_html(
                     "Empty for the project's: {} ({}).", row.value, row.source
                 )

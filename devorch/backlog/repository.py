@@ -20,10 +20,7 @@ class Repository:
     branches: Branches
 
 
-def find_repository(
-    written: str, folder: Path, github_repo: str = "", forge: ForgeSettings | None = None
-) -> Repository:
-    forge = ForgeSettings("github", github_repo) if github_repo else forge
+def find_repository(written: str, folder: Path, forge: ForgeSettings | None = None) -> Repository:
     location, checkout = address_of(written, folder, forge)
     token = token_for(location, forge) if forge else None
     try:

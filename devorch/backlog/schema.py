@@ -59,7 +59,6 @@ NO_VALUE: Any = object()  # of a field that is written with nothing after its co
 OWNER_AND_NAME = re.compile(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+")
 
 
-ONE_FORGE = f"a project has one forge: {' or '.join(FORGES)}"
 NO_BATCHES_ON_A_FORGE = "merge_batch must be 1 on a forge, which merges one PR at a time"
 Engine = Literal[*ENGINES]  # type: ignore[valid-type]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -264,7 +263,7 @@ class ProjectSpec(Spec):
     @model_validator(mode="after")
     def _one_forge_and_no_batches(self) -> Self:
         if sum(bool(getattr(self, kind)) for kind in FORGES) > 1:
-            raise ValueError(ONE_FORGE)
+            raise ValueError(f"a project has one forge: {' or '.join(FORGES)}")
         if self.forge and (self.merge_batch or 1) > 1:
             raise ValueError(NO_BATCHES_ON_A_FORGE)
         return self

@@ -7,7 +7,7 @@ admin's form, its validation and the display of its source all follow from that 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from django.db import models
 from pydantic import TypeAdapter
@@ -23,7 +23,7 @@ MACHINE = "The workers' machine"  # for superusers, since a maintainer need not 
 
 
 @dataclass(frozen=True)
-class Setting:
+class ProjectSetting:
     section: str  # of the admin's form
     path: str  # in the file
     column: str = ""  # where it is not named like the end of the path
@@ -31,6 +31,10 @@ class Setting:
     @property
     def field(self) -> str:
         return self.column or self.path.rpartition(".")[2]
+
+    def name_in(self, project: Project) -> str:
+        """Return the name under which the setting is shown, which is its path in the file."""
+        return self.path
 
     @property
     def kind(self) -> Any:
@@ -65,43 +69,62 @@ class Setting:
         return node, is_stated
 
 
+class ForgeSectionSetting(ProjectSetting):
+    """A setting under `github:` or `gitea:`, whichever the file has. `kind` says which."""
+
+    @property
+    def field(self) -> str:
+        return f"forge_{self.path}"
+
+    def name_in(self, project: Project) -> str:
+        if self.path == "kind":
+            return " or ".join(FORGES)
+        return f"{project.forge_kind or next(iter(FORGES))}.{self.path}"
+
+    @property
+    def kind(self) -> Any:
+        return Literal[*FORGES] if self.path == "kind" else kind_of(ForgeSpec, self.path)
+
+    def _find(self, spec: ProjectSpec) -> tuple[Any, bool]:
+        if not spec.forge:
+            return None, False
+        stated = {"kind", *getattr(spec, spec.forge.kind).model_fields_set}
+        return getattr(spec.forge, self.path) or None, self.path in stated
+
+
 SETTINGS = [
-    Setting("Branches and policy", "base"),
-    Setting("Branches and policy", "protected"),
-    Setting("Branches and policy", "guarded"),
-    Setting("Branches and policy", "autonomy"),
-    Setting("Branches and policy", "merge_batch"),
-    Setting("Commands", "setup"),
-    Setting("Commands", "setup_inputs"),
-    Setting("Commands", "services"),
-    Setting("Commands", "test"),
-    Setting("Commands", "checks"),
-    Setting("Commands", "format"),
-    Setting("Commands", "known_failures"),
-    Setting("Commands", "require_test"),
-    Setting("Model", "engine"),
-    Setting("Model", "model"),
-    Setting("Model", "effort"),
-    Setting("Model", "review"),
-    Setting("Model", "models", "stated_models"),
-    Setting("Limits", "limits.task_budget", "task_budget_micros"),
-    Setting("Limits", "limits.project_budget", "project_budget_micros"),
-    Setting("Limits", "limits.iterations"),
-    Setting("Limits", "limits.command_seconds"),
-    Setting("Limits", "limits.test_seconds"),
-    Setting("Limits", "limits.change_mb"),
-    Setting(MACHINE, "limits.memory_mb"),
-    Setting(MACHINE, "limits.processes"),
-    Setting(MACHINE, "copy"),
-    Setting(MACHINE, "sandbox.network", "sandbox_network"),
-    Setting(MACHINE, "sandbox.hosts", "sandbox_hosts"),
-    Setting(MACHINE, "sandbox.read", "sandbox_read"),
-    Setting(MACHINE, "sandbox.env", "sandbox_env"),
-    *(
-        Setting(MACHINE, f"{forge}.{name}", f"{forge}_{name}")
-        for forge in FORGES
-        for name in ForgeSpec.model_fields
-    ),
+    ProjectSetting("Branches and policy", "base"),
+    ProjectSetting("Branches and policy", "protected"),
+    ProjectSetting("Branches and policy", "guarded"),
+    ProjectSetting("Branches and policy", "autonomy"),
+    ProjectSetting("Branches and policy", "merge_batch"),
+    ProjectSetting("Commands", "setup"),
+    ProjectSetting("Commands", "setup_inputs"),
+    ProjectSetting("Commands", "services"),
+    ProjectSetting("Commands", "test"),
+    ProjectSetting("Commands", "checks"),
+    ProjectSetting("Commands", "format"),
+    ProjectSetting("Commands", "known_failures"),
+    ProjectSetting("Commands", "require_test"),
+    ProjectSetting("Model", "engine"),
+    ProjectSetting("Model", "model"),
+    ProjectSetting("Model", "effort"),
+    ProjectSetting("Model", "review"),
+    ProjectSetting("Model", "models", "stated_models"),
+    ProjectSetting("Limits", "limits.task_budget", "task_budget_micros"),
+    ProjectSetting("Limits", "limits.project_budget", "project_budget_micros"),
+    ProjectSetting("Limits", "limits.iterations"),
+    ProjectSetting("Limits", "limits.command_seconds"),
+    ProjectSetting("Limits", "limits.test_seconds"),
+    ProjectSetting("Limits", "limits.change_mb"),
+    ProjectSetting(MACHINE, "limits.memory_mb"),
+    ProjectSetting(MACHINE, "limits.processes"),
+    ProjectSetting(MACHINE, "copy"),
+    ProjectSetting(MACHINE, "sandbox.network", "sandbox_network"),
+    ProjectSetting(MACHINE, "sandbox.hosts", "sandbox_hosts"),
+    ProjectSetting(MACHINE, "sandbox.read", "sandbox_read"),
+    ProjectSetting(MACHINE, "sandbox.env", "sandbox_env"),
+    *(ForgeSectionSetting(MACHINE, name) for name in ("kind", *ForgeSpec.model_fields)),
 ]
 BY_FIELD = {setting.field: setting for setting in SETTINGS}
 AGENT_LIMITS = ("task_budget_micros", "iterations")  # an agent may have its own
@@ -111,7 +134,8 @@ ALWAYS_SHOWN = ("engine", "model", "task_budget_micros", "project_budget_micros"
 
 @dataclass(frozen=True)
 class InForce:
-    setting: Setting
+    field: str
+    name: str
     value: str
     source: str
     exceptions: list[str]
@@ -122,7 +146,7 @@ class InForce:
         return "; ".join([self.source, *self.exceptions])
 
     def __str__(self) -> str:
-        return f"{self.setting.path}: {self.value} ({self.explanation})"
+        return f"{self.name}: {self.value} ({self.explanation})"
 
 
 def shown(field: str, value: Any) -> str:
@@ -149,17 +173,14 @@ def in_force(project: Project) -> list[InForce]:
         else:
             source = "the default"
         own = exceptions.get(name, [])
-        found.append(InForce(setting, shown(name, value), source, own, value != in_file))
+        label = setting.name_in(project)
+        found.append(InForce(name, label, shown(name, value), source, own, value != in_file))
     return found
 
 
 def notable(project: Project) -> list[InForce]:
     """What decides the cost, and whatever someone who reads the file would not expect."""
-    return [
-        row
-        for row in in_force(project)
-        if row.setting.field in ALWAYS_SHOWN or row.differs_from_file
-    ]
+    return [row for row in in_force(project) if row.field in ALWAYS_SHOWN or row.differs_from_file]
 
 
 def note_author(project: Project, fields: Iterable[str], author: str) -> None:

@@ -16,7 +16,7 @@ from policy.rules import stored_rules
 DEFAULT_BATCH = 8
 DEFAULT_MODEL = "claude-sonnet-5-5"
 FORGES = {"github": "GitHub", "gitea": "Gitea"}
-WITHOUT_FORGE = {f"{kind}_repo": "" for kind in FORGES}
+WITHOUT_FORGE = {"forge_repo": ""}
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,10 @@ class Project(Loaded):
     guarded = models.JSONField(default=list, blank=True)
     autonomy = models.JSONField(default=dict, blank=True)
 
-    github_repo = models.CharField(max_length=200, blank=True)
-    github_label = models.CharField(max_length=100, blank=True)
-    github_merge_method = models.CharField(max_length=10, default="merge")
-    gitea_repo = models.CharField(max_length=200, blank=True)
-    gitea_label = models.CharField(max_length=100, blank=True)
-    gitea_merge_method = models.CharField(max_length=10, default="merge")
+    forge_kind = models.CharField("forge", max_length=30, blank=True)  # a key of FORGES
+    forge_repo = models.CharField(max_length=200, blank=True)
+    forge_label = models.CharField(max_length=100, blank=True)
+    forge_merge_method = models.CharField(max_length=10, default="merge")
 
     # For each setting's field, where its value came from, such as "ada in the admin".
     set_by = models.JSONField(default=dict, editable=False)
@@ -135,19 +133,14 @@ class Project(Loaded):
 
     @property
     def forge(self) -> ForgeSettings | None:
-        for kind in FORGES:
-            values = [getattr(self, f"{kind}_{name}") for name in ("repo", "label", "merge_method")]
-            if values[0]:
-                return ForgeSettings(kind, *values)
-        return None
+        values = (self.forge_kind, self.forge_repo, self.forge_label, self.forge_merge_method)
+        return ForgeSettings(*values) if self.forge_repo else None
 
     @property
     def rests_until(self) -> datetime | None:
         """While its repository or forge is held, when that is next tried."""
         held = self.holds.filter(cause=self.holds.model.Cause.REPOSITORY)
         return held.values_list("not_before", flat=True).first()
-
-    github_rests_until = rests_until  # its released name
 
     @property
     def batch_size(self) -> int:

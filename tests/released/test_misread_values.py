@@ -1,9 +1,12 @@
-"""A project in which a release stored misread values opens, and the next load corrects them."""
+"""Settings that an earlier release stored, including misread ones, survive an upgrade."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 from tests.released.test_stored_data import unpack, visit
 from tests.support.cli import Cli
@@ -19,15 +22,43 @@ MISREAD = {
 }
 
 
-def test_the_project_opens_and_a_load_corrects_it(tmp_path):
+@pytest.fixture
+def devorch(tmp_path):
     unpack(FIXTURE, tmp_path)
     devorch = Cli(tmp_path / "home", tmp_path / "shop")
     devorch.token = (FIXTURE / "token.txt").read_text().strip()
+    return devorch
 
+
+@pytest.fixture
+def query(devorch):
     def query(sql, *values):
         with closing(sqlite3.connect(devorch.home / "devorch.sqlite3")) as database, database:
             return database.execute(sql, values).fetchall()
 
+    return query
+
+
+@pytest.mark.parametrize("kind", ["github", "gitea"])
+def test_a_forge_and_its_source_survive_the_upgrade(devorch, query, kind):
+    [(pk, *stored)] = query("SELECT id, loaded, set_by FROM devorch_project WHERE slug = 'forge'")
+    if kind == "gitea":
+        swap = {"github_": "gitea_", "gitea_": "github_"}
+        stored = [re.sub("|".join(swap), lambda found: swap[found[0]], text) for text in stored]
+        query("UPDATE devorch_project SET gitea_repo = github_repo, github_repo = ''")
+    edit = f"UPDATE devorch_project SET {kind}_label = 'mine', loaded = ?, set_by = ? WHERE id = ?"
+    query(edit, *stored, pk)
+
+    settings = [line.strip() for line in devorch("status", "forge").stdout.splitlines()]
+    assert [line for line in settings if line.startswith("git")] == [
+        f"{kind}.label: mine (set outside devorch.yaml, in place of devorch)"
+    ]
+    [row] = query("SELECT forge_kind, forge_repo, set_by FROM devorch_project WHERE id = ?", pk)
+    assert (*row[:2], json.loads(row[2])["forge_kind"]) == (kind, "acme/shop", "devorch.yaml")
+    assert "Nothing has changed" in devorch("load").stdout
+
+
+def test_the_project_opens_and_a_load_corrects_it(devorch, query):
     [(loaded,)] = query("SELECT loaded FROM devorch_project WHERE id = 2")
     loaded = json.loads(loaded) | MISREAD | {"permissions": {"deny": RULES}}
     for column, value in (MISREAD | {"loaded": loaded}).items():

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from devorch.backlog.task_edits import edit_task
 from devorch.execution import activation
 from devorch.models import Project
+from devorch.models.project import ForgeSettings
 from tests.support.admin import OpenForm
 from tests.support.replies import give_up, sh
 from tests.web.test_browser import sign_in
@@ -118,6 +119,22 @@ def test_a_load_changes_only_the_entries_that_changed_in_the_file(shop, edit):
     assert changes.notes == []
 
 
+def test_a_forge_that_is_chosen_in_the_admin_outlasts_a_load(shop, client, edit):
+    edit(shop.project, forge_kind="gitea", forge_repo="acme/shop")
+    assert shop.load("a").lines == []
+    assert shop.project.forge == ForgeSettings("gitea", "acme/shop")
+    assert "<code>gitea.repo</code>: set by operator" in OpenForm(client, shop.project).text
+    edit(shop.project, forge_repo="")
+    assert shop.project.forge is None
+
+
+def test_a_forge_stays_if_it_leaves_the_file_after_its_repository_was_edited(shop, github, edit):
+    shop.load("a", github={"repo": github.name})
+    edit(shop.project, forge_repo="acme/other")
+    shop.load("a", github=None)
+    assert shop.project.forge == ForgeSettings("github", "acme/other")
+
+
 def test_a_load_says_which_edits_it_replaces(shop, edit):
     edit(shop.project, test="make check", autonomy_git_push="deny")
     edit_task(shop.owner, shop.task("a"), priority=5)
@@ -206,7 +223,8 @@ def test_the_admin_refuses_what_the_file_refuses(shop, client):
     for row, field, value, problem in [
         (shop.project, "iterations", 0, "greater than or equal to 1"),
         (shop.project, "test_seconds", 0, "greater than or equal to 1"),
-        (shop.project, "github_repo", "no-owner", "must be owner/name"),
+        (shop.project, "forge_repo", "no-owner", "must be owner/name"),
+        (shop.project, "forge_repo", "acme/shop", "Choose the forge"),
         (shop.project, "guarded", "../up", "inside the repository"),
         (shop.project, "autonomy_git_push", "yes", "Input should be"),
         (shop.agent(), "iterations", 0, "greater than or equal to 1"),

@@ -93,7 +93,7 @@ def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
     """Call while the row still holds the edit."""
     label, value = name, edit.value
     if isinstance(row, Project) and name in BY_FIELD:
-        label = BY_FIELD[name].path
+        label = BY_FIELD[name].name_in(row)
     elif name.endswith("_id"):
         label = name.removesuffix("_id")
         value = value and str(getattr(row, label))
@@ -126,11 +126,6 @@ class _Loader:
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
         """Carry over what has changed in the file. Returns those fields' earlier values in it."""
         known = row.loaded
-        if isinstance(row, Task | Module) and known:
-            # Its last load may predate these fields.
-            known = dict.fromkeys(["acceptance", "effort", "engine"], "") | known
-        if isinstance(row, Story) and known:
-            known = {"module_id": None} | known
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
         changed = {
             name: known.get(name)
@@ -206,13 +201,15 @@ class _Loader:
             if is_edited and not isinstance(values[name], list | dict):
                 project.loaded[name] = ABSENT  # to write a default out is an edit too
         changed = self._apply(project, values, unstated)
+        if project.forge_repo and not project.forge_kind:  # an edit kept one but not the other
+            project.forge_kind = values["forge_kind"] or earlier_values["forge_kind"]
         project.loaded = values | {UNSTATED: sorted(unstated), DELETED: before.get(DELETED, {})}
         for name in (name for name in BY_FIELD if getattr(project, name) == values[name]):
             project.set_by.pop(name, None)
             if name not in unstated:
                 project.set_by[name] = FILE
         project.known_commit = plan.repository.branches.heads.get(project.base, "")
-        _save(project, [*changed, "set_by", "known_commit"])
+        _save(project, [*changed, "forge_kind", "set_by", "known_commit"])
         if not changed:
             return
         self.changes.keys["Changed settings" if before else "New project"] = (
