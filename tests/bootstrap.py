@@ -1,4 +1,4 @@
-"""Gives each test process its own data directory and servers' addresses, before Django starts."""
+"""The pytest plugin that selects tests and sets each process's environment before Django starts."""
 
 import atexit
 import os
@@ -25,7 +25,7 @@ def pytest_addoption(parser):
 def pytest_load_initial_conftests(early_config):
     # A background job ignores SIGINT, and would pass that on to the commands under test.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    # Or each of the several hundred processes that tests start would compile devorch anew.
+    # Without bytecode files, each of the hundreds of processes that tests start compiles devorch.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     scratch = Path(tempfile.mkdtemp(prefix="devorch-tests-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
@@ -36,6 +36,8 @@ def pytest_load_initial_conftests(early_config):
 
 
 def pytest_collection_modifyitems(config, items):
+    """Keep only the tests that run on the chosen `--stack`."""
+
     def stacks_of(item):
         if item.get_closest_marker("team_only"):
             return ["team"]

@@ -30,7 +30,7 @@ property_settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def database(django_db_blocker):
-    """The real one, which the workers share. Tests keep apart by having their own projects."""
+    """Migrate the workers' database. Nothing is rolled back, so each test uses its own project."""
     stack = team_servers(os.environ) if settings.ENV.database_url else nullcontext()
     with stack as servers, django_db_blocker.unblock():
         migrate_if_needed()
@@ -48,20 +48,23 @@ def model_server():
 
 @pytest.fixture(scope="session")
 def processes(database, model_server):
+    """Run the workers and Beat that all scenarios in this process share."""
     with ChildProcesses(SERVICES, on_demand=True) as processes:
         yield processes
         for child in processes.children.values():
-            child.kill()  # or it would wait a minute for a reply that a test has held back
+            child.kill()  # on SIGTERM, a worker would wait a minute for a reply that a test gated
 
 
 @pytest.fixture(scope="session")
 def sandbox():
+    """Skip the test if bubblewrap cannot start a sandbox here."""
     if problem := bubblewrap.problem():
         pytest.skip(problem)
 
 
 @pytest.fixture
 def model(model_server, sandbox):
+    """The model stand-in, with empty scripts. The test fails if it rejects a request."""
     model_server.reset()
     yield model_server
     assert model_server.rejections == []
@@ -76,12 +79,13 @@ def repo(tmp_path):
 
 @pytest.fixture
 def shop(repo, processes):
+    """A project on the shared workers, which is paused after the test."""
     shop = Shop(repo, processes)
     logged = processes.log.stat().st_size
     yield shop
     Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, **WITHOUT_FORGE)
     for project in Project.objects.filter(slug=shop.slug):
-        with project_lock(project):  # a worker may be trying one of them
+        with project_lock(project):  # a worker may be checking one of the holds
             project.holds.all().delete()
     # A command that is still running would keep its worker from stopping.
     Run.objects.live().filter(project__slug=shop.slug).update(lease_token=F("lease_token") + 1)
@@ -97,6 +101,7 @@ def migrated_home(tmp_path_factory):
 
 @pytest.fixture
 def devorch(migrated_home, repo, tmp_path):
+    """The `devorch` command, run in `repo` with a new data directory."""
     return Cli(shutil.copytree(migrated_home, tmp_path / "home"), repo.path)
 
 
@@ -107,7 +112,7 @@ def bare(repo, tmp_path, sandbox):
 
 @pytest.fixture
 def github(repo, tmp_path):
-    """The stand-in, holding a copy of the repository as acme/shop, which `repo` has as origin."""
+    """The GitHub stand-in, with a copy of `repo` as acme/shop, which is `repo`'s origin."""
     with GitHubServer(settings.ENV.github_url.port, tmp_path / "github", repo) as server:
         yield server
 
@@ -120,7 +125,7 @@ def gitea_server(tmp_path_factory):
 
 @pytest.fixture
 def gitea(gitea_server, repo):
-    """A copy of the repository on a real Gitea, which `repo` has as origin."""
+    """A copy of `repo` on a real Gitea, which is `repo`'s origin."""
     return GiteaRepository(gitea_server, repo)
 
 

@@ -1,4 +1,4 @@
-"""An admin form, as a browser holds it."""
+"""An admin form that stays open between requests, as in a browser tab."""
 
 
 class OpenForm:
@@ -8,7 +8,7 @@ class OpenForm:
         self._show(client.get(self.path))
 
     def save(self, **changes):
-        """Submit it as it was served, but for the changes. If refused, it stays open."""
+        """Submit the values that were served, with `changes` applied. A refused form stays open."""
         response = self.client.post(self.path, self.values | changes)
         if response.status_code == 200:
             self._show(response)

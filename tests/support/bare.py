@@ -1,4 +1,4 @@
-"""A workspace, a sandbox and a prover with no service around them."""
+"""A workspace, a sandbox and a prover, without the database or workers."""
 
 from contextlib import nullcontext
 

@@ -1,4 +1,4 @@
-"""Chance for a suite: it reads its luck from a pipe, its only way to differ between runs."""
+"""Scripted flakiness: a suite reads from a named pipe whether this run passes or fails."""
 
 import os
 
@@ -16,7 +16,7 @@ class Dice:
         self.settings = {"sandbox": {"read": [str(folder)]}}
 
     def load(self, throws):
-        """One character each. After these, every throw is a full stop."""
+        """Queue the throws, one character each. Every later throw is "."."""
         os.write(self._pipe, (throws + self.ALWAYS_LUCKY).encode())
 
     def close(self):

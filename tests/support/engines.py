@@ -1,4 +1,4 @@
-"""Each engine's names for the same things, so that one script drives them all."""
+"""Each engine's tool names, so that one model script can drive every engine."""
 
 import json
 import shutil
@@ -16,19 +16,19 @@ class Dialect:
     engine: str
     model: str
     shell: str
-    lent: str = "{}"
-    """The name of a tool that devorch lends it."""
+    mcp_name: str = "{}"
+    """The format of the engine's name for one of devorch's MCP tools."""
     command: str = "command"
     has_workdir: bool = False
     uses_scripts: bool = False
-    """It calls each tool from JavaScript."""
+    """Whether the engine calls each tool from JavaScript."""
 
     def __str__(self):
         return f"{self.engine}-{self.model}"
 
     @property
     def settings(self):
-        """For devorch.yaml. Skips the test if the program is missing."""
+        """The engine's settings for devorch.yaml. Skips the test if the engine is not installed."""
         program = PROGRAMS.get(self.engine)
         if program and not shutil.which(program.executable):
             pytest.skip(f"{program.executable} is missing: make engines")
@@ -49,7 +49,7 @@ class Dialect:
         return self.sh(f"cd {folder} && {command}")
 
     def use(self, tool, **arguments):
-        return self._call(self.lent.format(tool), arguments)
+        return self._call(self.mcp_name.format(tool), arguments)
 
     def done(self, summary="Did it.", **arguments):
         return self.use("report_done", summary=summary, **arguments)

@@ -1,4 +1,4 @@
-"""A real Gitea on loopback, and the verbs that people have there."""
+"""A real Gitea on loopback, with a method for each thing a user does there."""
 
 import hashlib
 import os
@@ -31,12 +31,12 @@ SQLITE_JOURNAL_MODE = WAL
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [api]
-; small, so that every list pages
+; small, so that every list has several pages
 MAX_RESPONSE_ITEMS = 2
 [queue]
-; so that it does not wait for more work before it does any
+; so that a queue does not wait to fill a batch
 BATCH_LENGTH = 1
-; not `channel`, which is quicker but now and then leaves a PR's conflict check undone for good
+; not `channel`, which is quicker but sometimes never runs a PR's conflict check
 TYPE = level
 [cron.update_checker]
 ENABLED = false
@@ -47,7 +47,7 @@ VERDICTS = {"CHANGES_REQUESTED": "REQUEST_CHANGES", "COMMENTED": "COMMENT", "APP
 
 
 class Gitea:
-    """Its administrator is `root`. devorch is `bot`, who has write access and no more."""
+    """A Gitea server. `root` is its administrator, and devorch is `bot`, with only write access."""
 
     def __init__(self, url, folder):
         self.program = shutil.which("gitea") or pytest.skip(f"gitea is missing: {INSTALL}")
@@ -88,12 +88,12 @@ class Gitea:
         self.call("POST", "admin/users", **account, must_change_password=False)
 
     def token(self, user, *scopes):
-        wish = {"name": uuid.uuid4().hex, "scopes": scopes}
+        options = {"name": uuid.uuid4().hex, "scopes": scopes}
         url = f"{self.url}/api/v1/users/{user}/tokens"
-        return requests.post(url, json=wish, auth=(user, PASSWORD)).json()["sha1"]
+        return requests.post(url, json=options, auth=(user, PASSWORD)).json()["sha1"]
 
     def _give_bot_the_known_token(self):
-        """The workers may have started already, with the token in their environment."""
+        """Make GITEA_TOKEN valid for `bot`, since running workers have already been given it."""
         made = self.token("bot", "write:repository", "write:issue", "read:organization")
         salt = secrets.token_hex(5)
         digest = hashlib.pbkdf2_hmac("sha256", GITEA_TOKEN.encode(), salt.encode(), 10_000, 50)
@@ -104,7 +104,7 @@ class Gitea:
         )
 
     def sql(self, statement, values):
-        """For what the API cannot set or does not show."""
+        """Query Gitea's database, for what its API cannot set or does not show."""
         with closing(sqlite3.connect(self.folder / "data/gitea.db")) as database, database:
             return database.execute(statement, values).fetchall()
 
@@ -117,21 +117,21 @@ class Gitea:
 
 
 class GiteaRepository:
-    """A private copy of `repo`, with the same verbs as GitHub's stand-in."""
+    """A private copy of `repo` on Gitea, with the same methods as the GitHub stand-in."""
 
     def __init__(self, server, repo):
         self.server, self.repo, self.url = server, repo, server.url
         self.name = f"acme/shop-{uuid.uuid4().hex[:8]}"
         self.setting = {"gitea": {"repo": self.name, "label": "devorch"}}
         self.clone_url = f"{self.url}/{self.name}.git"
-        wish = {"name": self.name.partition("/")[2], "private": True}
-        self._id = server.call("POST", "orgs/acme/repos", **wish)["id"]
+        options = {"name": self.name.partition("/")[2], "private": True}
+        self._id = server.call("POST", "orgs/acme/repos", **options)["id"]
         for user, permission in {"bot": "write", "writer": "write", "reader": "read"}.items():
             self.call("PUT", f"collaborators/{user}", permission=permission)
         repo.git("remote", "add", "origin", self.clone_url)
         header = f"http.extraHeader=Authorization: token {server.root_token}"
         repo.git("-c", header, "push", "-q", "origin", "HEAD")
-        # Gitea takes in a push after it has answered, and has no PRs for an empty repository.
+        # Gitea processes a push after it has answered, and refuses PRs in an empty repository.
         wait_for(lambda: not server.call("GET", f"repos/{self.name}")["empty"])
         self._labels = {}
 
@@ -139,12 +139,12 @@ class GiteaRepository:
         return self.server.call(method, f"repos/{self.name}/{path}", **options)
 
     def git(self, *arguments):
-        """For reading, since Gitea would not hear of a change."""
+        """Run git in Gitea's copy. Only read with it, since Gitea would not notice a change."""
         folder = self.server.folder / f"data/gitea-repositories/{self.name}.git"
         return self.repo.git("-C", folder, *arguments)
 
     def commit(self, branch, path):
-        """Returns once Gitea knows that the open PRs into this branch are behind it."""
+        """Commit a file, and wait until Gitea marks the open PRs into this branch as behind."""
         self.call("POST", f"contents/{path}", branch=branch, content="ZmluZQo=")
         up_to_date = (
             "SELECT 1 FROM pull_request JOIN issue ON issue.id = issue_id WHERE NOT is_closed "
@@ -187,7 +187,7 @@ class GiteaRepository:
         return [comment["body"] for comment in self.call("GET", f"issues/{number}/comments")]
 
     def run_job(self, conclusion, log):
-        """Act as an Actions runner, for the one job that waits."""
+        """Act as an Actions runner, and finish the one queued job with this conclusion and log."""
         token = self.call("POST", "actions/runners/registration-token")["token"]
         headers = {}
 

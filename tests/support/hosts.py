@@ -1,4 +1,4 @@
-"""Servers that an install may ask for: a plain one, one behind TLS, and a company's proxy."""
+"""Servers that an install may contact: a package host, with or without TLS, and a company proxy."""
 
 import base64
 import socket
@@ -42,7 +42,7 @@ class Host(StandIn):
 
 
 class CompanyProxy(StandIn):
-    """Wants a password, and is the only one to know where index.example is: on loopback."""
+    """A proxy that requires a password, and alone can resolve index.example (to loopback)."""
 
     PASSWORD = "p@ss-of-the-proxy"
 

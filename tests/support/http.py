@@ -1,4 +1,4 @@
-"""The base of the stand-in servers."""
+"""The base classes of the stand-in HTTP servers."""
 
 import json
 import sys
@@ -49,5 +49,5 @@ class StandIn(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # a killed client is no news
+        if not isinstance(sys.exception(), ConnectionError):  # tests kill clients on purpose
             super().handle_error(request, client_address)

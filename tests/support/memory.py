@@ -19,11 +19,11 @@ SECRET = "hunter2-hunter2"
 
 
 class Crash(BaseException):
-    """The worker died."""
+    """Raised to simulate the worker's death."""
 
 
 def reply(*calls, text="", stop=None, prompt_tokens=100):
-    """Each call is a tool's name and its arguments."""
+    """Build a model reply. Each call is a pair of a tool's name and its arguments."""
     blocks = [{"type": "text", "text": text}] if text else []
     for number, (name, arguments) in enumerate(calls):
         blocks.append({"type": "tool_use", "id": f"id{number}", "name": name, "input": arguments})
@@ -81,7 +81,7 @@ class MemoryIO:
 
 
 class ScriptedModel:
-    """Gives its replies in order. An exception in the script is raised in its turn."""
+    """A model that returns its scripted replies in order, and raises any that is an exception."""
 
     name = "scripted"
     window = WINDOW
@@ -106,7 +106,7 @@ class ScriptedModel:
 
 
 class MemoryAgent:
-    """Its tools only note that they ran. Of them, `edit_file` must not run twice."""
+    """The agent loop with tools that only record their calls. `edit_file` is not repeatable."""
 
     def __init__(self, *script, budget=1_000_000, iterations=50):
         self.io = MemoryIO(budget)
@@ -115,7 +115,7 @@ class MemoryAgent:
         self.ran = []
 
     def run(self):
-        """Starts from the journal alone, as a new worker does."""
+        """Run the loop from the journal alone, as a new worker does."""
         tools = [
             Tool("read_file", ReadFile, self._use),
             Tool("edit_file", EditFile, self._use, repeatable=False),

@@ -50,7 +50,7 @@ class Engine:
 
 @contextmanager
 def engine_of(shop, route=MESSAGES, budget=5, iterations=1000, **options):
-    """The project is not attended, so the workers leave its run alone."""
+    """Claim a run that the workers ignore, serve its meter, and yield a client of that meter."""
     shop.load("a", model=REQUESTS[route]["model"], models=HOUSE, limits={"task_budget": budget})
     shop.activate(impl="real")
     claim(shop.agent().pk)

@@ -1,4 +1,4 @@
-"""A strict, scripted stand-in for the three model APIs, which keeps its own bill."""
+"""A strict, scripted stand-in for the three model APIs, which counts what each call would cost."""
 
 import json
 import re
@@ -36,7 +36,7 @@ class Request:
     body: dict
     received: float
     messages: list
-    """In the form of the Messages API whatever the route, with the system prompt first."""
+    """The conversation in the Messages API's form whatever the route, system prompt first."""
     headers: dict
     answered: float = 0
     usage: dict | None = None
@@ -44,12 +44,12 @@ class Request:
 
     @property
     def turn(self):
-        """How many replies this conversation already has."""
+        """The number of model replies already in this conversation."""
         return sum(message["role"] == "assistant" for message in self.messages)
 
     @property
     def text(self):
-        """Everything that the model was told."""
+        """All the text in the request's messages."""
         blocks = [b for m in self.messages for b in blocks_of(m["content"])]
         return "\n".join(str(block.get("text") or block.get("content", "")) for block in blocks)
 
@@ -78,16 +78,18 @@ class ModelServer(StandIn):
         self.added_prompt = 0  # tokens that a gateway puts before each of OpenAI's prompts
 
     def script(self, task, *replies):
-        """Each is a Turn, a Failure, or a function from the request to one."""
+        """Queue replies for a task: Turns, Failures, or functions from a request to either."""
         self.scripts[task] += replies
 
     def heard(self, task):
+        """Return the requests that were made for this task."""
         return [request for request in self.requests if request.task == task]
 
     def results(self, task):
         return [result for request in self.heard(task) for result in request.results]
 
     def bill(self, task=None):
+        """Return what the calls for this task, or all calls, cost in micro-dollars."""
         return sum(request.micros for request in self.requests if task in (None, request.task))
 
     def answer(self, http):
@@ -106,7 +108,7 @@ class ModelServer(StandIn):
         if key.removeprefix("Bearer ") != form.KEY:
             return fail(Failure(401, "authentication_error", "invalid API key"))
         name = route.removeprefix("/v1/models/")
-        if name in ("claude-haiku-4-5", "gpt-5.2"):  # for others, a server without this route
+        if name in ("claude-haiku-4-5", "gpt-5.2"):  # other models' servers lack this route
             return http.send(200, {"id": name, "max_input_tokens": self.window})
         body = json.loads(http.content or "{}")
         if route not in FORMATS or body.get("model") not in RATES:
@@ -147,7 +149,7 @@ class ModelServer(StandIn):
             elif self.trouble:
                 reply = sh("true").but(cut=self.trouble)
             elif not request.task and not script:
-                reply = say("Yes.")  # to the tiny call that tries a hold
+                reply = say("Yes.")  # to the probe that checks a hold
             else:
                 reply = script.pop(0) if script else self.default
         return reply(request) if callable(reply) else reply

@@ -17,7 +17,7 @@ LOOKBACK = 20
 
 
 class MessagesPrompt:
-    """The request as a row of blocks, each with the token count and the hash of all up to it."""
+    """A Messages request as a list of blocks, each with a running token count and hash."""
 
     ROUTE = "/v1/messages"
     KEY = API_KEY
@@ -77,9 +77,9 @@ class MessagesPrompt:
             check(re.fullmatch(r"[\w-]{1,128}", tool["name"]), "tools: invalid name")
             check(tool["input_schema"]["type"] == "object", "tools: invalid input_schema")
         for position, (_, block) in enumerate(self.rows):
-            check(None not in block.values(), "A block holds a null.")
+            check(None not in block.values(), "A block contains a null.")
             if block.get("type") == "text":
-                check(block["text"].strip(), "Text blocks must hold more than whitespace.")
+                check(block["text"].strip(), "Text blocks must contain more than whitespace.")
             if block.get("type") == "thinking":
                 bound = block["signature"] == self.hashes[position - 1]
                 check(bound, "Invalid signature: what precedes a thinking block was changed.")
@@ -95,7 +95,8 @@ class MessagesPrompt:
             asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
 
     def usage(self, cache):
-        """`cache` maps a prefix's hash to its expiry and life, and is updated."""
+        """Return the input usage, and update `cache`, which maps a prefix's hash to its expiry and
+        creation times."""
         now, read, cached, life = time.monotonic(), 0, 0, 300
         for position, marker in sorted(self.markers.items()):
             if self.counts[position] < SHORTEST_CACHED:
@@ -119,7 +120,7 @@ class MessagesPrompt:
         }
 
     def reply(self, turn, server):
-        """The whole reply, and its counts of tokens in the order of the rates."""
+        """Return the complete reply, and its token counts in the order of `RATES`."""
         content = [
             {"type": "thinking", "thinking": "Hm.", "signature": self.hashes[-1]}
         ] * server.thinks

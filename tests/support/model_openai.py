@@ -54,7 +54,7 @@ class OpenAIPrompt:
 
     @property
     def turns(self):
-        """In the form of the Messages API, in which one side never speaks twice in a row."""
+        """The conversation in the Messages API's form, with a role's adjacent messages joined."""
         turns = []
         for turn in self._turns():
             if turns and turns[-1]["role"] == turn["role"]:
@@ -74,7 +74,7 @@ class OpenAIPrompt:
         self._validate_conversation()
 
     def reply(self, turn, server):
-        """The whole reply, and its counts of tokens in the order of the rates."""
+        """Return the complete reply, and its token counts in the order of `RATES`."""
         thought = HIDDEN_REASONING * server.thinks
         wanted = turn.output_tokens or len(json.dumps([turn.text, turn.calls])) // 4 + thought
         output = min(wanted, self.max_tokens)
@@ -100,7 +100,7 @@ class OpenAIPrompt:
 
 
 class ChatPrompt(OpenAIPrompt):
-    """OpenAI's own models think unseen. Others send `reasoning_content`, and want it back."""
+    """A Chat Completions request. Non-OpenAI models send `reasoning_content` and need it back."""
 
     ROUTE = "/v1/chat/completions"
     COUNTS = ("prompt_tokens", "completion_tokens")

@@ -1,4 +1,4 @@
-"""What the stand-in's three formats share."""
+"""Helpers shared by the model stand-in's three wire formats."""
 
 import json
 
@@ -10,8 +10,8 @@ class Rejected(Exception):
     pass
 
 
-def check(holds, message):
-    if not holds:
+def check(condition, message):
+    if not condition:
         raise Rejected(message)
 
 

@@ -1,4 +1,4 @@
-"""A pushed branch and a provider, with no service around them."""
+"""A pushed branch and a PR provider, without the database or workers."""
 
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ class Proposal:
         return replace(self.draft, number=self.provider.publish(self.draft, "3 passed").number)
 
     def merge(self, pull):
-        """Gitea takes a moment to look at a PR after each push."""
+        """Merge the PR, retrying while Gitea is still checking the last push."""
 
         def attempt():
             try:
@@ -50,7 +50,7 @@ class Proposal:
         return wait_for(attempt)
 
     def tested(self, pull):
-        """The merge, as the queue would build it now."""
+        """Build the merge commit that the merge queue would build now."""
         tip = self.workspace.fetch("main", self.host.git("rev-parse", "main"))
         tree = self.workspace.merge(tip, pull.head).tree
         return self.workspace.commit(tree, [tip, pull.head], "Merge")

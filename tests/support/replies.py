@@ -1,4 +1,4 @@
-"""What a test can script the stand-in model to answer."""
+"""The replies that a test can script for the model stand-in."""
 
 import threading
 from dataclasses import dataclass, field
@@ -11,12 +11,10 @@ class Turn:
     stop: str | None = None
     output_tokens: int | None = None
     cut: str = ""
-    """Break off in the middle of the tool call: "silently", or with an "overload" event.
-
-    Or send nothing at all, with the connection "dropped".
-    """
+    """How the reply breaks off: in mid-call, "silently" or with an "overload" event, or with the
+    connection "dropped" before anything is sent."""
     gate: threading.Event | None = None
-    """Answer only once this is set."""
+    """The reply is sent only once this event is set."""
     seconds: float = 0
     has_usage: bool = True
 
@@ -29,7 +27,7 @@ class Turn:
 
 @dataclass
 class Failure:
-    """With the status 200, the error comes inside a stream, before any output."""
+    """An API error. With status 200, it is sent inside the stream, before any output."""
 
     status: int
     type: str = "api_error"

@@ -19,7 +19,7 @@ class Repo:
 
     @classmethod
     def at(cls, path):
-        """One that exists already."""
+        """Wrap a repository that already exists."""
         repo = cls.__new__(cls)
         repo.path = path
         return repo

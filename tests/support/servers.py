@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL and Redis servers, from the installed programs."""
+"""The tests' environment and ports, and throwaway PostgreSQL and Redis servers."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ INHERITED = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "OPENCODE_", "DEVORCH_
 
 
 def clean_environment(home):
-    """No inherited credential or setting may reach a test or a benchmark."""
+    """Replace inherited credentials and settings with those of the stand-in servers."""
     for name in list(os.environ):
         if name.startswith(INHERITED):
             del os.environ[name]
@@ -53,7 +53,7 @@ _reserved = []
 
 
 def free_port():
-    """Kept bound, though not listening, so that no other process is handed the same one."""
+    """Return a free port. It stays bound, but not listening, so no other process is given it."""
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
@@ -70,6 +70,7 @@ def team_urls():
 
 
 def require(program, package):
+    """Return the program's path, or skip the test and name the Debian package to install."""
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"))
     path = shutil.which(program) or (debian and debian[-1])
     if not path:
@@ -78,7 +79,7 @@ def require(program, package):
 
 
 def wait_for(condition, seconds=90, every=0.1):
-    """It looks less often as time passes, since looking takes the cores from the work."""
+    """Poll until `condition` returns a true value, and return that. Polls slow down to save CPU."""
     started = time.monotonic()
     while not (result := condition()):
         waited = time.monotonic() - started
@@ -97,7 +98,7 @@ class Postgres:
         self.port = urlsplit(url).port
         self.programs = require("initdb", "postgresql").resolve().parent
         self.folder = Path(tempfile.mkdtemp(prefix="devorch-postgres-"))
-        self.user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
+        self.user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
         self._run("initdb", "--no-sync", "--auth=trust", "--username=devorch", "--encoding=UTF8")

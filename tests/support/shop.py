@@ -1,4 +1,4 @@
-"""The harness of the scenarios: one project, real workers, and the verbs that a person has."""
+"""The scenarios' harness: one project on real workers, with a method for each thing a user does."""
 
 import signal
 import uuid
@@ -37,10 +37,11 @@ class Shop:
         return load(self.owner, read_plan(self.repo.describe(self.slug, *keys, **fields)))
 
     def activate(self, **options):
-        """The workers pass it by until it is attended."""
+        """Activate the agents. The workers ignore the project until `attend` is called."""
         activate(self.owner, self.project, **options)
 
     def attend(self):
+        """Let the workers run this project's agents, as a waiting `devorch run` does."""
         self.project.attendances.create(pid=0, alive_until=from_now(3600))
 
     def leave(self):
@@ -56,23 +57,24 @@ class Shop:
         self.settle()
 
     def wait(self, condition, **pace):
-        def look():
+        def poll():
             self.processes.start_missing()
             return condition()
 
-        return wait_for(look, **pace)
+        return wait_for(poll, **pace)
 
     def kill(self, role, how=signal.SIGKILL):
         self.processes.children[role].send_signal(how)
         self.processes.children[role].wait(60)
 
     def crash(self, role="long"):
-        """SIGKILL, and then skip the wait for its leases to run out."""
+        """Kill a worker with SIGKILL, and expire the project's leases to skip the wait for them."""
         self.kill(role)
         for leased in (self.project.runs, self.project.merge_queues):
             leased.exclude(lease_until=None).update(lease_until=from_now(-1))
 
     def settle(self, **pace):
+        """Wait until nothing more can happen without a person."""
         project = self.project
         self.wait(lambda: not can_move(project), **pace)
 
@@ -83,14 +85,14 @@ class Shop:
         return action
 
     def member(self, role):
-        """With no role, someone who maintains another project."""
+        """Create a user with this role. With no role, the user maintains another project."""
         user = User.objects.create_user(f"{role or 'outsider'}-{self.slug}")
         project = self.project if role else Project.objects.create(slug=f"other-{uuid.uuid4().hex}")
         project.memberships.create(user=user, role=role or "maintainer")
         return user
 
     def client(self, user=None):
-        """Signed in, and with a token."""
+        """Return a test client that has the user's session and API token, or is anonymous."""
         client = Client(headers={"Authorization": f"Bearer {issue_token(user)}"} if user else {})
         if user:
             client.force_login(user, "django.contrib.auth.backends.ModelBackend")
@@ -119,7 +121,7 @@ class Shop:
         return settings.HOME / "workspaces" / self.slug / ".worktrees" / name
 
     def commands_running(self):
-        """By their HOME, which is the one thing that a sandbox's processes show of their place."""
+        """Find this project's sandboxed processes by their HOME, and return those homes."""
         homes = []
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):

@@ -1,11 +1,11 @@
-"""Sees each run of the suite and each push to a branch, from outside devorch."""
+"""Observes suite runs and pushes from outside devorch."""
 
 import os
 from contextlib import suppress
 
 
 class Witness:
-    """The suite writes the names of its files to a pipe, which a read-only mount allows."""
+    """Records suite runs. The suite lists its files to a pipe, which a read-only mount allows."""
 
     def __init__(self, folder):
         folder.mkdir()
@@ -22,13 +22,13 @@ class Witness:
         return {"test": f"{report}; {test}", "sandbox": {"read": [str(self.path.parent)]}}
 
     def runs(self):
-        """The files of each tree that was tested, in order."""
+        """Return the file names of each tree that was tested, in order."""
         with suppress(BlockingIOError):
             self._heard += os.read(self._pipe, 1 << 20)
         return [set(line.split()) for line in self._heard.decode().splitlines()]
 
 
 def pushes(repo, branch="main"):
-    """The commits that the branch was moved to by a push, oldest first."""
+    """Return the commits that pushes moved the branch to, oldest first."""
     log = repo.git("reflog", "--format=%H %gs", branch).splitlines()
     return [line.split()[0] for line in reversed(log) if line.endswith(" push")]

@@ -26,7 +26,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, site):
-    """Fails the test on any script error, or anything that the content security policy stops."""
+    """A browser page. A script error or a content security policy violation fails the test."""
     problems = []
     with browser.new_context(base_url=site) as context:
         page = context.new_page()
@@ -40,7 +40,7 @@ def page(browser, site):
 
 @pytest.fixture
 def morning(shop, model):
-    """A project with one of everything that can wait for a person, and no worker on it."""
+    """A project with a PR, a blocked task and a command to approve, which the workers ignore."""
     model.script("review", write("a.txt") + done())
     model.script("stuck", give_up())
     model.script("asks", sh("touch x"))
