@@ -28,7 +28,7 @@ CSRF_FIELD = "csrfmiddlewaretoken"
 REMEMBERED = timedelta(days=1)
 
 
-def once(
+def act_once(
     request: HttpRequest,
     act: Callable[[], HttpResponse],
     answer_repeat: Callable[[], HttpResponse],
@@ -67,7 +67,7 @@ def checked(kind: Any, value: Any) -> Any:
     return adapter.dump_python(valid, mode="json", exclude_none=True) if is_structure else valid
 
 
-class Money(forms.Field):
+class MoneyField(forms.Field):
     """Typed in dollars, stored in micro-dollars."""
 
     def prepare_value(self, value: Any) -> Any:
@@ -77,17 +77,17 @@ class Money(forms.Field):
         return to_micros(checked(Dollars, value)) if value else None
 
 
-class Served(forms.CharField):
+class ServedValuesField(forms.CharField):
     widget = forms.HiddenInput
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return False
 
 
-class EditsOnly(forms.Form):
+class EditsOnlyForm(forms.Form):
     """Carries the values with which it was served, and compares what comes back with those."""
 
-    served = Served(required=False)
+    served = ServedValuesField(required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -95,16 +95,16 @@ class EditsOnly(forms.Form):
             field.show_hidden_initial = False  # Django's own means, which spots no conflict
             # After Back, a browser would put old values in the new form, as if typed there.
             field.widget.attrs["autocomplete"] = "off"
-        self._now: dict[str, Any] = {}
+        self._stored: dict[str, Any] = {}
         if self.is_an_edit:
             editable = [name for name, field in self.fields.items() if not field.disabled]
-            self._now = {
+            self._stored = {
                 name: _plain(self.initial[name]) for name in editable if name in self.initial
             }
-        self._then = self._now
+        self._served = self._stored
         if self.is_bound:
-            self._read_back()
-        self.initial = {**self.initial, **self._then, SERVED: signing.dumps(self._now)}
+            self._read_submission()
+        self.initial = {**self.initial, **self._served, SERVED: signing.dumps(self._stored)}
 
     @property
     def is_an_edit(self) -> bool:
@@ -114,42 +114,44 @@ class EditsOnly(forms.Form):
     def edits(self) -> dict[str, Any]:
         return {name: self.cleaned_data[name] for name in self.changed_data}
 
-    def _read_back(self) -> None:
+    def _read_submission(self) -> None:
         self.data: Any = self.data.copy()
         for name, field in self.fields.items():
             key = self.add_prefix(name)
             if isinstance(field.widget, forms.Textarea) and key in self.data:
                 self.data[key] = self.data[key].replace("\r\n", "\n")  # browsers send CRLF
-        if served := self.data.get(self.add_prefix(SERVED)):
+        if signed := self.data.get(self.add_prefix(SERVED)):
             try:
-                self._then = self._now | signing.loads(served)
+                self._served = self._stored | signing.loads(signed)
             except signing.BadSignature:
                 raise BadRequest("This form is damaged. Load the page again.") from None
 
     def clean(self) -> dict[str, Any]:
         data = super().clean() or {}
-        for name, now in self._now.items():
+        for name, stored in self._stored.items():
             if name not in self.changed_data:
                 self.errors.pop(name, None)
-            elif name in data and now not in (self._then[name], _plain(data[name])):
-                self._merge(name, self._then[name], data[name], now)
+            elif name in data and stored not in (self._served[name], _plain(data[name])):
+                self._merge(name, self._served[name], data[name], stored)
         return data
 
-    def _merge(self, name: str, then: Any, typed: Any, now: Any) -> None:
+    def _merge(self, name: str, served: Any, typed: Any, stored: Any) -> None:
         """Two people changed this field. Only a change to the same entry is a conflict."""
-        if all(isinstance(value, list) for value in (then, typed, now)):
-            self.cleaned_data[name] = carry_over(then, typed, now)[0]
-        elif all(isinstance(value, dict) for value in (then, typed, now)):
-            edited = [key for key in then | typed if then.get(key) != typed.get(key)]
-            self.cleaned_data[name] = _with_entries(now, typed, edited)
-            clashes = [key for key in edited if now.get(key) not in (then.get(key), typed.get(key))]
+        if all(isinstance(value, list) for value in (served, typed, stored)):
+            self.cleaned_data[name] = carry_over(served, typed, stored)[0]
+        elif all(isinstance(value, dict) for value in (served, typed, stored)):
+            edited = [key for key in served | typed if served.get(key) != typed.get(key)]
+            self.cleaned_data[name] = _with_entries(stored, typed, edited)
+            clashes = [
+                key for key in edited if stored.get(key) not in (served.get(key), typed.get(key))
+            ]
             for key in clashes:
-                change = f"{key.replace('_', ' ')} was changed to {shown(key, now.get(key))}"
-                self._report_conflict(name, change, _with_entries(then, now, clashes))
+                change = f"{key.replace('_', ' ')} was changed to {shown(key, stored.get(key))}"
+                self._report_conflict(name, change, _with_entries(served, stored, clashes))
         elif isinstance(self.fields[name], forms.ModelChoiceField):
-            self._report_conflict(name, "This was changed", now)
+            self._report_conflict(name, "This was changed", stored)
         else:
-            self._report_conflict(name, f"This was changed to {shown(name, now)}", now)
+            self._report_conflict(name, f"This was changed to {shown(name, stored)}", stored)
 
     def _report_conflict(self, name: str, change: str, seen: Any) -> None:
         self.add_error(name, f"{change} while the form was open. Save again to replace that.")
@@ -157,13 +159,13 @@ class EditsOnly(forms.Form):
 
     def warn_once(self, warning: str) -> None:
         """Refuse the form, unless it was sent from the page that showed this warning."""
-        if self._then.get(WARNED) != warning:
+        if self._served.get(WARNED) != warning:
             self._serve_again(WARNED, warning)
             raise forms.ValidationError(f"{warning} Save again if you mean it.")
 
     def _serve_again(self, name: str, value: Any) -> None:
-        self._then = self._then | {name: value}
-        self.data[self.add_prefix(SERVED)] = signing.dumps(self._then)
+        self._served = self._served | {name: value}
+        self.data[self.add_prefix(SERVED)] = signing.dumps(self._served)
 
 
 def _with_entries(

@@ -9,18 +9,18 @@ from django.utils.html import format_html
 from agents.budget import dollars
 from devorch.accounts.roles import has_role
 from devorch.admin.buttons import Request, domain_action, note_and_budget
-from devorch.admin.forms import Checked, Lines, OneProjectForm
+from devorch.admin.forms import LinesField, OneProjectForm, SchemaField
 from devorch.admin.scoping import ProjectFilter, ReadOnlyAdmin, ScopedAdmin
 from devorch.backlog import tasks, values
-from devorch.backlog.decisions import delete_decision
+from devorch.backlog.project_edits import delete_decision
 from devorch.models import Decision, Task
 from policy import Role
 
 
 class StoryForm(OneProjectForm):
-    key, title = Checked(values.Key), Checked(values.Line)
-    functional, non_functional, business_rules = Lines(), Lines(), Lines()
-    definition_of_ready, definition_of_done = Lines(), Lines()
+    key, title = SchemaField(values.Key), SchemaField(values.Line)
+    functional, non_functional, business_rules = LinesField(), LinesField(), LinesField()
+    definition_of_ready, definition_of_done = LinesField(), LinesField()
 
 
 class StoryAdmin(ScopedAdmin):

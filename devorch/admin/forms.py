@@ -5,16 +5,15 @@ from typing import Any, ClassVar
 from django import forms
 from django.db.models import Model
 
-from devorch.admin.stale import EditsOnlyForm
+from devorch.admin.stale import EditsOnlyModelForm
 from devorch.backlog.schema import Spec, kind_of
 from devorch.backlog.values import Line
-from devorch.forms import Money as Money
 from devorch.forms import checked
 from devorch.models import Project
 from devorch.runtime.locks import lock_project_row
 
 
-class Checked(forms.CharField):
+class SchemaField(forms.CharField):
     def __init__(self, kind: Any, **options: Any) -> None:
         super().__init__(widget=forms.TextInput({"class": "vLargeTextField"}), **options)
         self.kind = kind
@@ -24,7 +23,7 @@ class Checked(forms.CharField):
         return checked(self.kind, text) if text else text
 
 
-class Lines(forms.CharField):
+class LinesField(forms.CharField):
     """A list, one item a line."""
 
     def __init__(self, kind: Any = Line, **options: Any) -> None:
@@ -51,7 +50,7 @@ def kinds_of(spec: type[Spec], *names: str) -> dict[str, Any]:
     return {name: kind_of(spec, name) for name in names}
 
 
-class SchemaForm(EditsOnlyForm):
+class SchemaForm(EditsOnlyModelForm):
     """Checks each edited field by the type that it has in the file."""
 
     kinds: ClassVar[dict[str, Any]] = {}

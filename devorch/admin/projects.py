@@ -18,16 +18,15 @@ from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.admin import structures
 from devorch.admin.buttons import Request, domain_action
-from devorch.admin.forms import Checked, Lines, Money, SchemaForm, kinds_of
-from devorch.admin.maintainers import MemberRows
+from devorch.admin.forms import LinesField, SchemaField, SchemaForm, kinds_of
+from devorch.admin.maintainers import MemberFormSet
 from devorch.admin.scoping import ProjectFilter, ScopedAdmin, ScopedInline
 from devorch.backlog import schema, values
-from devorch.backlog.automatic_merges import approves_every_merge, check_new_base
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.file.reading import hint
 from devorch.backlog.limits import allowance_changed, budget_problem
 from devorch.backlog.pairings import check_pairing, check_pairings, pairing_of
-from devorch.backlog.project_edits import settings_changed
+from devorch.backlog.project_edits import approves_every_merge, check_new_base, settings_changed
 from devorch.backlog.repository import find_repository
 from devorch.backlog.settings import (
     AGENT_LIMITS,
@@ -40,6 +39,7 @@ from devorch.backlog.settings import (
 )
 from devorch.errors import BadInput, Refused
 from devorch.execution import activation, readiness
+from devorch.forms import MoneyField
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
@@ -50,10 +50,8 @@ BUDGETS = ("task_budget_micros", "project_budget_micros")  # which the page Mana
 STRUCTURES: dict[str, Callable[[], forms.Field]] = {
     "autonomy": structures.AutonomyField,
     "review": structures.ReviewField,
-    "checks": lambda: structures.AsInTheFile("checks", "lint: ruff check ."),
-    "stated_models": lambda: structures.AsInTheFile(
-        "models", "house-coder: {input: 2, output: 10}"
-    ),
+    "checks": lambda: structures.YamlField("checks", "lint: ruff check ."),
+    "stated_models": lambda: structures.YamlField("models", "house-coder: {input: 2, output: 10}"),
 }
 
 
@@ -141,17 +139,17 @@ class ProjectForm(ModelChoicesForm):
 
 
 class PermissionForm(SchemaForm):
-    pattern = Checked(values.Pattern, help_text="For example Terminal(pip install).")
+    pattern = SchemaField(values.Pattern, help_text="For example Terminal(pip install).")
 
 
-class Members(ScopedInline):
+class MemberInline(ScopedInline):
     model = Membership
     fields = ("user", "role")
-    formset = MemberRows
+    formset = MemberFormSet
     verbose_name_plural = "members"
 
 
-class Permissions(ScopedInline):
+class PermissionInline(ScopedInline):
     model = Permission
     fields = ("effect", "pattern")
     form = PermissionForm
@@ -164,7 +162,7 @@ class ProjectAdmin(ScopedAdmin):
     fixed_once_added = ("slug", "repo", "state", "spent")
     readonly_fields = ("budgets",)
     list_display = ("slug", "state", "base", "model", "spent")
-    inlines = (Members, Permissions)
+    inlines = (MemberInline, PermissionInline)
     fieldsets = ((None, {"fields": fixed_once_added}), *_sections())
     actions = (
         domain_action(activation.activate, "Activate execution"),
@@ -175,19 +173,13 @@ class ProjectAdmin(ScopedAdmin):
     def changeform_view(
         self, request: Request, object_id: str | None = None, *arguments: Any, **options: Any
     ) -> HttpResponse:
-        # git may be slow, so it is asked before the form's transaction begins.
+        view: Any = copy(self)  # one admin object serves all requests
+        # git may be slow, so check a new base before the form's transaction begins.
         base = request.POST.get("base", "").strip()
         project = base and object_id and self.get_object(request, object_id)
         if project and base != project.base and self.has_change_permission(request, project):
-            request.base_problem = _base_problem(project, base)
-        return super().changeform_view(request, object_id, *arguments, **options)
-
-    def get_form(
-        self, request: Request, obj: Any = None, change: bool = False, **kwargs: Any
-    ) -> Any:
-        form = super().get_form(request, obj, change, **kwargs)  # made anew for each request
-        form.base_problem = getattr(request, "base_problem", "")
-        return form
+            view.form = type("Form", (ProjectForm,), {"base_problem": _base_problem(project, base)})
+        return super(ProjectAdmin, view).changeform_view(request, object_id, *arguments, **options)
 
     def get_readonly_fields(self, request: Request, obj: Any = None) -> list[str]:
         restricted = () if request.user.is_superuser else MACHINE_FIELDS
@@ -199,14 +191,14 @@ class ProjectAdmin(ScopedAdmin):
         if choice := _choice(db_field, empty="the default"):
             return choice
         if db_field.default is list:
-            return Lines(str)
+            return LinesField(str)
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
         before = dict(Project.objects.values(*BY_FIELD).get(pk=obj.pk))
         super().save_model(request, obj, form, change)
         note_author(obj, form.changed_data, f"{request.user} in the admin")
-        self.tell(request, obj, settings_changed(obj, before))
+        self.report_effects(request, obj, settings_changed(obj, before))
 
     def budgets(self, project: Project) -> str:
         rows = ((row,) for row in in_force(project) if row.field in BUDGETS)
@@ -232,8 +224,8 @@ def remove(user: User, module: Module) -> None:
 
 class ModuleForm(ModelChoicesForm):
     kinds = kinds_of(schema.ModuleSpec, "responsibility", "paths", *MODULE_SETTINGS)
-    name = Checked(values.Name)
-    paths = Lines(str)
+    name = SchemaField(values.Name)
+    paths = LinesField(str)
 
     def check(self, edited: Module) -> None:
         check_pairing(edited.project, pairing_of(edited.project, edited), edited)
@@ -257,7 +249,7 @@ class ModuleAdmin(ScopedAdmin):
         return choice or super().formfield_for_dbfield(db_field, request, **kwargs)
 
 
-class Autonomies(ScopedInline):
+class AutonomyInline(ScopedInline):
     model = Autonomy
     fields = ("action_type", "verdict", "set_by")
     readonly_fields = ("set_by",)
@@ -268,8 +260,8 @@ class Autonomies(ScopedInline):
 
 
 class AgentForm(SchemaForm):
-    kinds = kinds_of(schema.Limits, "iterations") | {"instructions": values.Text}
-    task_budget_micros = Money(label="Most for one task, $", required=False)
+    kinds = kinds_of(schema.LimitsSpec, "iterations") | {"instructions": values.Text}
+    task_budget_micros = MoneyField(label="Most for one task, $", required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -301,13 +293,13 @@ class AgentAdmin(ScopedAdmin):
     fields = (*fixed_once_added, "instructions", "task_budget_micros", "iterations")
     list_display = ("name", "project", "impl", "status")
     list_filter = (ProjectFilter, "status")
-    inlines = (Autonomies,)
+    inlines = (AutonomyInline,)
     actions = (domain_action(activation.dismiss, "Dismiss"),)
 
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
         before = Agent.objects.get(pk=obj.pk).allowance_micros
         super().save_model(request, obj, form, change)
-        self.tell(request, obj.project, allowance_changed(obj, before))
+        self.report_effects(request, obj.project, allowance_changed(obj, before))
 
     def save_formset(self, request: Request, form: Any, formset: Any, change: bool) -> None:
         edited: list[Autonomy] = formset.save()

@@ -10,7 +10,12 @@ from django.http import HttpRequest, HttpResponse
 
 from devorch.accounts.roles import has_role, projects_of
 from devorch.admin.buttons import Request, may_use, refused_input
-from devorch.admin.stale import ActsOnce, EditsOnlyForm, EditsOnlyRows, ServesEditsOnly
+from devorch.admin.stale import (
+    ActOnceMixin,
+    EditsOnlyAdminMixin,
+    EditsOnlyFormSet,
+    EditsOnlyModelForm,
+)
 from devorch.lifecycle.events import emit
 from devorch.models import Module, Project
 from devorch.runtime import dispatch
@@ -48,14 +53,14 @@ class RolePermissions:
         return has_role(request.user, project_of(obj), Role.MAINTAINER)
 
 
-class ScopedInline(RolePermissions, ServesEditsOnly, admin.TabularInline):  # type: ignore[type-arg]
-    form = EditsOnlyForm
-    formset = EditsOnlyRows
+class ScopedInline(RolePermissions, EditsOnlyAdminMixin, admin.TabularInline):  # type: ignore[type-arg]
+    form = EditsOnlyModelForm
+    formset = EditsOnlyFormSet
     extra = 0
     has_add_permission = has_delete_permission = RolePermissions.has_change_permission
 
 
-class ScopedAdmin(RolePermissions, ActsOnce, ServesEditsOnly, admin.ModelAdmin):  # type: ignore[type-arg]
+class ScopedAdmin(RolePermissions, ActOnceMixin, EditsOnlyAdminMixin, admin.ModelAdmin):  # type: ignore[type-arg]
     project_lookup = "project"
     role_to_add: Role | None = Role.MAINTAINER
     fixed_once_added: tuple[str, ...] = ("project",)
@@ -128,7 +133,7 @@ class ScopedAdmin(RolePermissions, ActsOnce, ServesEditsOnly, admin.ModelAdmin):
         with project_lock(project_of(obj)):
             obj.save(update_fields=columns & set(form.changed_data) if change else None)
 
-    def tell(self, request: Request, project: Project, consequences: list[str]) -> None:
+    def report_effects(self, request: Request, project: Project, consequences: list[str]) -> None:
         """Tell the user what else their edit changed."""
         if sentence := " ".join(consequences):
             messages.warning(request, sentence)

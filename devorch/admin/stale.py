@@ -8,23 +8,23 @@ from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from devorch.forms import SERVED, EditsOnly, once
+from devorch.forms import SERVED, EditsOnlyForm, act_once
 
 
-class EditsOnlyForm(EditsOnly, forms.ModelForm):  # type: ignore[type-arg]
+class EditsOnlyModelForm(EditsOnlyForm, forms.ModelForm):  # type: ignore[type-arg]
     @property
     def is_an_edit(self) -> bool:
         return bool(self.instance.pk)
 
     def clean(self) -> dict[str, Any]:
         data = super().clean()
-        for name in self._now.keys() - set(self.changed_data):
+        for name in self._stored.keys() - set(self.changed_data):
             value = getattr(self.instance, name)
             data[name] = value.all() if hasattr(value, "all") else value
         return data
 
 
-class EditsOnlyRows(forms.BaseInlineFormSet):  # type: ignore[type-arg]
+class EditsOnlyFormSet(forms.BaseInlineFormSet):  # type: ignore[type-arg]
     def clean(self) -> None:
         if any(form.instance.pk is None for form in self.initial_forms):
             raise forms.ValidationError("One of these was deleted meanwhile. Load the page again.")
@@ -39,7 +39,7 @@ class EditsOnlyRows(forms.BaseInlineFormSet):  # type: ignore[type-arg]
                         form.add_error(None, error.messages)
 
 
-class ActsOnce:
+class ActOnceMixin:
     """For an admin in which a form or an action that is sent twice must act once."""
 
     def changeform_view(self, request: Any, *arguments: Any, **options: Any) -> HttpResponse:
@@ -55,11 +55,13 @@ class ActsOnce:
         model = vars(self)["opts"]
         listing = f"admin:{model.app_label}_{model.model_name}_changelist"
         # The admin answers a form that it refuses with 200.
-        return once(request, act, lambda: redirect(listing), lambda sent: sent.status_code == 302)
+        return act_once(
+            request, act, lambda: redirect(listing), lambda sent: sent.status_code == 302
+        )
 
 
-class ServesEditsOnly:
-    """For an admin or an inline whose form is an `EditsOnlyForm`."""
+class EditsOnlyAdminMixin:
+    """For an admin or an inline whose form is an `EditsOnlyModelForm`."""
 
     def get_fieldsets(self, request: Any, obj: Any = None) -> Any:
         admin: Any = self

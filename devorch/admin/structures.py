@@ -1,6 +1,6 @@
 """Fields for the settings that are stored as JSON, so that nobody has to type it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 import yaml
@@ -26,54 +26,54 @@ def literals_of(kind: Any) -> list[str]:
     return [w for part in get_args(kind) if is_union_or_annotated for w in literals_of(part)]
 
 
-class Parts(forms.Widget):
-    """A labelled input for each key of a mapping."""
+class LabelledInputs(forms.MultiWidget):
+    """Shows one labelled input for each key of a mapping."""
 
-    use_fieldset = True
+    def __init__(self, widgets: dict[str, forms.Widget]) -> None:
+        super().__init__(dict(widgets))
+        self.keys = list(widgets)
 
-    def __init__(self, parts: Mapping[str, forms.Widget]) -> None:
-        super().__init__()
-        self.parts = parts
+    def decompress(self, value: dict[str, str]) -> list[str]:
+        return [value[key] for key in self.keys]
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         inputs = []
-        for key, part in self.parts.items():
-            own = f"{name}_{key}"
-            html = part.render(own, value.get(key), self.attrs | {"id": f"id_{own}"})
+        for key, widget in zip(self.keys, self.widgets, strict=True):
+            html = widget.render(
+                f"{name}_{key}", value[key], self.attrs | {"id": f"id_{name}_{key}"}
+            )
             inputs.append((key.replace("_", " "), html))
         return format_html_join("", '<label class="part"><span>{}</span> {}</label>', inputs)
 
-    def value_from_datadict(self, data: Any, files: Any, name: str) -> dict[str, str]:
-        sent = {key: data.get(f"{name}_{key}", "") for key in self.parts}
-        return {key: text.replace("\r\n", "\n").strip() for key, text in sent.items()}
 
-    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
-        return False
+class MappingField(forms.MultiValueField):
+    """Edits a mapping that has fixed keys. An empty input leaves its key out."""
 
-
-class Structure(forms.Field):
-    widget: Parts
-
-    def __init__(self, **parts: forms.Widget) -> None:
-        super().__init__(required=False, widget=Parts(parts))
+    def __init__(self, **widgets: forms.Widget) -> None:
+        parts = [forms.CharField(required=False) for _ in widgets]
+        super().__init__(parts, required=False, widget=LabelledInputs(widgets))
 
     def prepare_value(self, value: Any) -> dict[str, str]:
-        return {key: str((value or {}).get(key, "")) for key in self.widget.parts}
+        """Return the text of each input, from the stored mapping or the submitted list."""
+        keys = self.widget.keys
+        given = dict(zip(keys, value, strict=False)) if isinstance(value, list) else value or {}
+        texts = {key: "" if given.get(key) is None else str(given[key]) for key in keys}
+        return {key: text.replace("\r\n", "\n").strip() for key, text in texts.items()}
 
-    def to_python(self, value: Any) -> dict[str, str] | None:
-        return {key: text for key, text in value.items() if text}
+    def compress(self, data_list: Any) -> dict[str, str] | None:
+        return {key: text for key, text in self.prepare_value(data_list).items() if text}
 
     def has_changed(self, initial: Any, data: Any) -> bool:
-        return self.to_python(self.prepare_value(initial)) != self.to_python(data)
+        return self.compress(initial) != self.compress(data)
 
 
-class AutonomyField(Structure):
+class AutonomyField(MappingField):
     def __init__(self) -> None:
         choices = options(Verdict, empty="the default")
         super().__init__(**{kind.value: forms.Select(choices=choices) for kind in ActionType})
 
 
-class ReviewField(Structure):
+class ReviewField(MappingField):
     def __init__(self) -> None:
         super().__init__(
             reviewer=forms.Select(choices=options(["off", "on"])),
@@ -83,19 +83,16 @@ class ReviewField(Structure):
         )
 
     def prepare_value(self, value: Any) -> dict[str, str]:
-        stored = value and {
-            key: part.strip() if isinstance(part, str) else part for key, part in value.items()
-        }
-        return super().prepare_value(
-            {"reviewer": "off" if value is None else "on", **(stored or {})}
-        )
+        if isinstance(value, dict):
+            value = {"reviewer": "on", **value}
+        return super().prepare_value({"reviewer": "off"} if value is None else value)
 
-    def to_python(self, value: Any) -> dict[str, str] | None:
-        given = super().to_python(value) or {}
+    def compress(self, data_list: Any) -> dict[str, str] | None:
+        given = super().compress(data_list) or {}
         return given if given.pop("reviewer", "") == "on" else None
 
 
-class AsInTheFile(forms.CharField):
+class YamlField(forms.CharField):
     """A mapping with keys of the user's own, typed as in devorch.yaml."""
 
     def __init__(self, name: str, example: str) -> None:

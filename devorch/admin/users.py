@@ -6,10 +6,10 @@ from django.contrib.auth import admin, forms
 
 from devorch.admin.buttons import Request
 from devorch.admin.maintainers import maintained_only_by, warn_of_no_maintainer
-from devorch.admin.stale import ActsOnce, EditsOnlyForm, ServesEditsOnly
+from devorch.admin.stale import ActOnceMixin, EditsOnlyAdminMixin, EditsOnlyModelForm
 
 
-class UserForm(EditsOnlyForm, forms.UserChangeForm):  # type: ignore[type-arg]
+class UserForm(EditsOnlyModelForm, forms.UserChangeForm):  # type: ignore[type-arg]
     def clean(self) -> dict[str, Any]:
         data = super().clean()
         if not data.get("is_active", True):
@@ -17,7 +17,7 @@ class UserForm(EditsOnlyForm, forms.UserChangeForm):  # type: ignore[type-arg]
         return data
 
 
-class UserAdmin(ActsOnce, ServesEditsOnly, admin.UserAdmin):  # type: ignore[type-arg]
+class UserAdmin(ActOnceMixin, EditsOnlyAdminMixin, admin.UserAdmin):  # type: ignore[type-arg]
     form = UserForm
     readonly_fields = ("last_login", "date_joined")
     fieldsets = (

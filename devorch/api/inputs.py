@@ -110,7 +110,7 @@ class Close(Reason):
     headSha = head("The head that was shown. Default: any.", source="head", required=False)
 
 
-class LineComment(Input):
+class LineCommentSerializer(Input):  # the schema drops the suffix
     path = fields.CharField(max_length=4096, trim_whitespace=False)
     text = text(required=True)
     line = fields.IntegerField(min_value=1, required=False, help_text="None for the whole file.")
@@ -121,7 +121,9 @@ class RequestChanges(Input):
     example: ClassVar = {"feedback": "Add a test for this change."}
 
     feedback = fields.CharField(max_length=100_000, allow_blank=True, default="")
-    comments = fields.ListField(child=LineComment(), max_length=MOST_COMMENTS, required=False)
+    comments = fields.ListField(
+        child=LineCommentSerializer(), max_length=MOST_COMMENTS, required=False
+    )
     headSha = head(
         "The head that was reviewed. Default: the present one.", source="head", default=""
     )

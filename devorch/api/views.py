@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urljoin
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from drf_spectacular.utils import OpenApiExample, extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from devorch.accounts.roles import find_project, projects_of, require
@@ -25,6 +22,7 @@ from devorch.api.objects import (
     PullObject,
     TaskObject,
 )
+from devorch.api.pagination import IdPagination
 from devorch.backlog import tasks
 from devorch.backlog.task_edits import edit_task
 from devorch.errors import BadInput
@@ -79,14 +77,6 @@ def posts(
     return decorate
 
 
-def _address_of(request: Request) -> str:
-    """Behind a TLS proxy a request arrives as http, to which no client should send its token."""
-    public = settings.ENV.public_url
-    if public and public.scheme == "https":
-        return urljoin(str(public), request.get_full_path())
-    return request.build_absolute_uri()
-
-
 def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
     """Oldest first. Pages go by id, so that rows added meanwhile shift nothing."""
     page = inline_serializer(
@@ -97,12 +87,9 @@ def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
     @extend_schema(summary=summary, parameters=[query], responses={200: page, **PROBLEMS})
     def get(view: ProjectView, request: Request, project: str) -> Response:
         lookups = _valid(query, request.query_params)
-        after, limit = lookups.pop("after"), lookups.pop("limit")
-        rows = shape.rows(view.project).filter(pk__gt=after, **lookups).order_by("pk")[: limit + 1]
-        shown, following = list(rows)[:limit], None
-        if len(rows) > limit:
-            following = replace_query_param(_address_of(request), "after", shown[-1].pk)
-        return Response({"next": following, "results": shape(shown, many=True).data})
+        paginator = IdPagination(lookups.pop("after"), lookups.pop("limit"))
+        rows: Any = paginator.paginate_queryset(shape.rows(view.project).filter(**lookups), request)
+        return paginator.get_paginated_response(shape(rows, many=True).data)
 
     return get
 
@@ -126,7 +113,7 @@ def gets(
     return decorate
 
 
-class Projects(APIView):
+class ProjectsView(APIView):
     @extend_schema(summary="List your projects", responses={200: objects.ProjectList, 401: PROBLEM})
     def get(self, request: Request) -> Response:
         assert isinstance(request.user, User)
@@ -134,7 +121,7 @@ class Projects(APIView):
         return Response(objects.ProjectList({"results": own}).data)
 
 
-class Remove(ProjectView):
+class RemoveView(ProjectView):
     @posts(
         inputs.Remove, objects.ProjectObject, summary="Remove the project and its data, for good"
     )
@@ -146,45 +133,45 @@ class Remove(ProjectView):
         return self.project
 
 
-class Execution(ProjectView):
+class ExecutionView(ProjectView):
     @gets(ExecutionObject, "Show the state, counts, spend and holds")
     def get(self) -> object:
         return self.project
 
 
-class Activate(ProjectView):
+class ActivateView(ProjectView):
     @posts(inputs.Activate, ExecutionObject, summary="Hire an agent for each module, and start")
     def post(self, **given: Any) -> object:
         activation.activate(self.user, self.project, **given)
         return self.project
 
 
-class Pause(ProjectView):
+class PauseView(ProjectView):
     @posts(None, ExecutionObject, summary="Stop claims, and each run at its next turn")
     def post(self) -> object:
         activation.pause(self.user, self.project)
         return self.project
 
 
-class Resume(ProjectView):
+class ResumeView(ProjectView):
     @posts(None, ExecutionObject, summary="Resume the project and its paused agents")
     def post(self) -> object:
         activation.resume(self.user, self.project)
         return self.project
 
 
-class Parallelize(ProjectView):
+class ParallelizeView(ProjectView):
     @posts(inputs.Parallelize, AgentObject, 201, summary="Add an agent to a module")
     def post(self, module: str) -> object:
         agent = activation.parallelize(self.user, tasks.find_module(self.project, module))
         return AgentObject.rows(self.project).get(pk=agent.pk)
 
 
-class Agents(ProjectView):
+class AgentsView(ProjectView):
     get = lists(AgentObject, inputs.AgentFilter, "List agents")
 
 
-class Tasks(ProjectView):
+class TasksView(ProjectView):
     get = lists(TaskObject, inputs.TaskFilter, "List tasks")
 
     @posts(inputs.NewTask, TaskObject, 201, summary="Add a task")
@@ -192,7 +179,7 @@ class Tasks(ProjectView):
         return tasks.add_task(self.user, self.project, **given)
 
 
-class OneTask(ProjectView):
+class TaskView(ProjectView):
     @gets(objects.TaskDetail, "Show a task, with its runs", operation_id="task_retrieve")
     def get(self, key: str) -> object:
         return tasks.find_task(self.project, key)
@@ -202,75 +189,75 @@ class OneTask(ProjectView):
         return edit_task(self.user, tasks.find_task(self.project, key), **edits)
 
 
-class TaskDiff(ProjectView):
+class TaskDiffView(ProjectView):
     @gets(objects.DiffObject, "Show the diff of a task's saved work")
     def get(self, key: str) -> object:
         return diff_so_far(tasks.find_task(self.project, key)) or {}
 
 
-class Transcript(ProjectView):
+class TranscriptView(ProjectView):
     @gets(objects.TranscriptObject, "Read a task's transcript, a part at a time", inputs.After)
     def get(self, key: str, after: int) -> object:
         return transcripts.since(tasks.find_task(self.project, key), after)
 
 
-class Stop(ProjectView):
+class StopView(ProjectView):
     @posts(None, TaskObject, summary="Stop a task's run, until it is unblocked")
     def post(self, key: str) -> object:
         return tasks.stop(self.user, tasks.find_task(self.project, key))
 
 
-class Take(ProjectView):
+class TakeView(ProjectView):
     @posts(None, objects.BranchObject, summary="Stop a task, and put its work on a branch")
     def post(self, key: str) -> object:
         return {"branch": take(self.user, tasks.find_task(self.project, key))}
 
 
-class Done(ProjectView):
+class DoneView(ProjectView):
     @posts(None, TaskObject, summary="Say that a person finished a task")
     def post(self, key: str) -> object:
         return mark_done(self.user, tasks.find_task(self.project, key))
 
 
-class Reopen(ProjectView):
+class ReopenView(ProjectView):
     @posts(None, TaskObject, summary="Bring a cancelled task back, with its work")
     def post(self, key: str) -> object:
         return tasks.reopen(self.user, tasks.find_task(self.project, key))
 
 
-class Unblock(ProjectView):
+class UnblockView(ProjectView):
     @posts(inputs.Unblock, TaskObject, summary="Release a blocked task, with a new allowance")
     def post(self, key: str, **given: Any) -> object:
         return tasks.unblock(self.user, tasks.find_task(self.project, key), **given)
 
 
-class Cancel(ProjectView):
+class CancelView(ProjectView):
     @posts(None, TaskObject, summary="Cancel a task, and close its PR")
     def post(self, key: str) -> object:
         return tasks.cancel(self.user, tasks.find_task(self.project, key))
 
 
-class Actions(ProjectView):
+class ActionsView(ProjectView):
     get = lists(ActionObject, inputs.ActionFilter, "List actions")
 
 
-class Approve(ProjectView):
+class ApproveView(ProjectView):
     @posts(None, ActionObject, summary="Approve a pending action")
     def post(self, action_id: int) -> object:
         return approvals.approve(self.user, approvals.find_action(self.project, action_id))
 
 
-class Deny(ProjectView):
+class DenyView(ProjectView):
     @posts(inputs.Reason, ActionObject, summary="Deny a pending action")
     def post(self, action_id: int, **given: Any) -> object:
         return approvals.deny(self.user, approvals.find_action(self.project, action_id), **given)
 
 
-class Pulls(ProjectView):
+class PullsView(ProjectView):
     get = lists(PullObject, inputs.PullFilter, "List PRs")
 
 
-class ApprovePulls(ProjectView):
+class ApprovePullsView(ProjectView):
     @posts(
         inputs.ApprovePulls,
         ApprovedMerges,
@@ -281,38 +268,38 @@ class ApprovePulls(ProjectView):
         return {"results": pulls.approve_merges(self.user, self.project, heads)}
 
 
-class RequestChanges(ProjectView):
+class RequestChangesView(ProjectView):
     @posts(inputs.RequestChanges, PullObject, summary="Send a PR back to its agent")
     def post(self, number: int, **given: Any) -> object:
         pulls.request_changes(self.user, pull := pulls.find_pull(self.project, number), **given)
         return pull
 
 
-class Close(ProjectView):
+class CloseView(ProjectView):
     @posts(inputs.Close, PullObject, summary="Close a PR, and block its task")
     def post(self, number: int, **given: Any) -> object:
         pulls.close(self.user, pull := pulls.find_pull(self.project, number), **given)
         return pull
 
 
-class ReopenPull(ProjectView):
+class ReopenPullView(ProjectView):
     @posts(None, PullObject, summary="Reopen a closed PR")
     def post(self, number: int) -> object:
         pulls.reopen(self.user, pull := pulls.find_pull(self.project, number))
         return pull
 
 
-class PullDiff(ProjectView):
+class PullDiffView(ProjectView):
     @gets(objects.DiffObject, "Show a PR's diff, whole or since an earlier head", inputs.Since)
     def get(self, number: int, since: str) -> object:
         return diff_of(pulls.find_pull(self.project, number), since)
 
 
-class PullTimeline(ProjectView):
+class PullTimelineView(ProjectView):
     @gets(objects.TimelineObject, "Show a PR's reviews and heads, in order")
     def get(self, number: int) -> object:
         return timeline_of(pulls.find_pull(self.project, number))
 
 
-class Events(ProjectView):
+class EventsView(ProjectView):
     get = lists(EventObject, inputs.EventFilter, "List events")

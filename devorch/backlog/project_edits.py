@@ -2,10 +2,22 @@
 
 from typing import Any
 
+from django.contrib.auth.models import User
+
 from agents.text import first_few
-from devorch.backlog.limits import NAMED, project_limits_changed
-from devorch.models import Hold, Project, PullRequest
+from devorch.accounts.roles import require
+from devorch.backlog.limits import NAMED, check_budget, project_limits_changed
+from devorch.backlog.settings import BY_FIELD, note_author, shown
+from devorch.errors import Refused
+from devorch.lifecycle.events import emit
+from devorch.models import Autonomy, Decision, Hold, Project, PullRequest
 from devorch.runtime import dispatch
+from devorch.runtime.locks import project_lock
+from policy import ActionType, Grants, Request, Role, Verdict, decide
+from policy.decision import is_protected
+
+ANY_BRANCH = "\0"  # no branch has this name, so only what covers them all covers it
+DELETED = "deleted_decisions"  # in a project's `loaded`: by file, what each was last loaded with
 
 
 def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
@@ -19,3 +31,68 @@ def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
     for cause in (Hold.Cause.BASE_RED, Hold.Cause.BUDGET):
         dispatch.check_holds(project, cause)
     return said + project_limits_changed(project, before)
+
+
+def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
+    """Takes `task_budget_micros` and `project_budget_micros`. Returns what followed."""
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        project.refresh_from_db()
+        if (for_a_task := budgets.get("task_budget_micros")) is not None:
+            check_budget(project, for_a_task)
+        before = {name: getattr(project, name) for name in BY_FIELD}
+        vars(project).update(budgets)
+        project.save(update_fields=list(budgets))
+        note_author(project, budgets, f"{user} on the project's page")
+        said = [
+            f"{user} set {BY_FIELD[name].path} to {shown(name, micros)}. "
+            f"It was {shown(name, before[name])}."
+            for name, micros in budgets.items()
+        ]
+        sentence = " ".join(said + settings_changed(project, before))
+        emit(project, "execution.edited", sentence, actor=user)
+    return sentence
+
+
+def approves_every_merge(project: Project) -> bool:
+    return _merges_by_itself(project, ANY_BRANCH)
+
+
+def check_new_base(project: Project, old_base: str) -> None:
+    """Call with the project as edited, if it approved every merge before."""
+    if project.base == old_base or not approves_every_merge(project):
+        return
+    if _merges_by_itself(project, project.base):
+        was_automatic = not is_protected(old_base, project.protected_patterns)
+        keep = f" To go on merging only into {old_base}, allow GitMerge({old_base})."
+        raise Refused(
+            f"Agents would merge into {project.base} by themselves, since every merge is approved "
+            "in advance: by `git_merge: auto_approve`, an agent's own autonomy or a GitMerge() "
+            f"rule. Remove that first.{keep * was_automatic} If {project.base} should take "
+            f'automatic merges, name it: permissions: {{allow: ["GitMerge({project.base})"]}}'
+        )
+
+
+def _merges_by_itself(project: Project, branch: str) -> bool:
+    rules = project.read_rules()
+    own = Autonomy.objects.filter(agent__project=project, action_type=ActionType.GIT_MERGE)
+    verdicts = {project.autonomy.get(ActionType.GIT_MERGE), *(row.verdict for row in own)}
+    request = Request(ActionType.GIT_MERGE, branch=branch)
+    return any(
+        decide(request, Grants(Role.MAINTAINER, each, rules, project.protected_patterns)).verdict
+        is Verdict.AUTO_APPROVE
+        for each in (Verdict(verdict) if verdict else None for verdict in verdicts)
+    )
+
+
+def delete_decision(user: User, decision: Decision) -> None:
+    project = decision.project
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        if decision.loaded:
+            project.refresh_from_db()
+            loaded = {"title": decision.title} | decision.loaded
+            project.loaded.setdefault(DELETED, {})[loaded["title"]] = loaded
+            project.save(update_fields=["loaded"])
+        emit(project, "execution.edited", f"{user} deleted the decision {decision}.", actor=user)
+        decision.delete()

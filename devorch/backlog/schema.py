@@ -130,7 +130,7 @@ class DecisionSpec(Spec):
     modules: Names = Field([], description="None for the whole project.")
 
 
-class Limits(Spec):
+class LimitsSpec(Spec):
     task_budget: Dollars = Field(Decimal("0.50"), description="Dollars that one task may cost.")
     project_budget: Dollars | None = Field(None, description="Dollars for all tasks, ever.")
     iterations: Count = 60
@@ -145,7 +145,7 @@ class Limits(Spec):
     change_mb: Count = 50
 
 
-class Permissions(Spec):
+class PermissionsSpec(Spec):
     allow: Rules = []
     ask: Rules = []
     deny: Rules = []
@@ -216,14 +216,14 @@ class ProjectSpec(Spec):
     effort: Effort | None = Field(None, description="How hard the model thinks.")
     models: dict[Label, ModelSpec] = Field({}, description="APIs, prices and context windows.")
     review: ReviewSpec | None = Field(None, description="A second agent reviews proven work.")
-    limits: Limits = Limits()
+    limits: LimitsSpec = LimitsSpec()
     protected: Branches = Field([], description="More branches that only a person merges into.")
     guarded: Globs = Field(
         [], description="Globs of paths. Pushing a change to one waits for a person."
     )
     merge_batch: int | None = Field(None, ge=1, le=100, description="8 by default; 1 on a forge.")
     autonomy: dict[ActionType, Verdict] = {}
-    permissions: Permissions = Permissions()
+    permissions: PermissionsSpec = PermissionsSpec()
     sandbox: SandboxSpec = SandboxSpec()
     github: ForgeSpec | None = None
     gitea: ForgeSpec | None = Field(None, description="Gitea or Forgejo.")

@@ -1,6 +1,8 @@
 """Changing a task that exists, and adding a note to it."""
 
-from collections.abc import Sequence
+import graphlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -8,14 +10,13 @@ from django.contrib.auth.models import User
 from agents.budget import dollars
 from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.backlog.dependencies import dependency_problem
 from devorch.backlog.limits import check_budget
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.settings import shown
 from devorch.backlog.tasks import find_dependencies, find_module, find_story
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Task
+from devorch.models import Project, Task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
@@ -112,3 +113,26 @@ def add_note(user: User, task: Task, text: str) -> None:
         note = task.notes.create(text=sanitize(f"{user} says of {task}: {text}"))
         emit(task.project, "task.noted", note.text, task=task, actor=user)
         lifecycle.note_edit(task, "a note")
+
+
+def stored_dependencies(project: Project) -> defaultdict[str, set[str]]:
+    graph = defaultdict(set)
+    edges = Task.depends_on.through.objects.filter(from_task__project=project)
+    for key, needed in edges.values_list("from_task__key", "to_task__key"):
+        graph[key].add(needed)
+    return graph
+
+
+def find_cycle(dependencies: Mapping[str, Collection[str]]) -> list[str]:
+    """Keys that depend on one another in a ring, the first repeated last; or none."""
+    try:
+        graphlib.TopologicalSorter(dependencies).prepare()
+    except graphlib.CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
+
+
+def dependency_problem(task: Task, keys: Collection[str]) -> str:
+    """Why the task cannot depend on these, if it cannot."""
+    cycle = find_cycle(stored_dependencies(task.project) | {task.key: set(keys)})
+    return f"These would wait for one another: {' → '.join(cycle[:20])}." if cycle else ""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -13,14 +14,24 @@ from pydantic import (
 )
 
 from agents.sandbox.addresses import host_pattern
-from devorch.backlog import lists
+from agents.sandbox.variables import NEVER_PASSED
 from gitops.names import is_valid_branch
 from policy import Effect, Rule
-from policy.patterns import check_inside
+from policy.patterns import (
+    VARIABLE,
+    InvalidPattern,
+    branch_patterns,
+    check_inside,
+    check_not_negated,
+    check_path_pattern,
+    expand_braces,
+    split_outside_brackets,
+)
 from policy.rules import split_rules
 
 MAX_DOLLARS = 1_000_000
 LOWEST_PRICE = Decimal("0.001")  # under any price for a million tokens, and over any for one
+BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+", re.MULTILINE)
 
 
 def requiring(test: Any, problem: str) -> AfterValidator:
@@ -87,6 +98,98 @@ def _or_text(split: Callable[[str], list[str]]) -> BeforeValidator:
     return BeforeValidator(lambda value: split(value) if isinstance(value, str) else value)
 
 
+def by_line(text: str) -> list[str]:
+    """One entry a line, without the dashes and comments that a list in YAML may have."""
+    lines = (re.sub(r"^\s*- |(^|\s)#(\s.*|$)", "", line).strip() for line in text.splitlines())
+    return list(filter(None, lines))
+
+
+def by_comma(text: str) -> list[str]:
+    """One entry for each line, and for each comma outside brackets."""
+    return [entry for line in by_line(text) for entry in split_outside_brackets(line, ",")]
+
+
+def by_sentence(text: str) -> list[str]:
+    """One entry for each bullet, or with no bullets, for each line."""
+    entries = BULLET.split(text) if BULLET.match(text) else text.splitlines()
+    return [entry for entry in entries if entry.strip()]
+
+
+def by_test(text: str) -> list[str]:
+    """A test's name may hold commas and spaces, so a line is split only into whole names."""
+    entries = []
+    for line in by_line(text):
+        pieces, words = split_outside_brackets(line, ","), split_outside_brackets(line)
+        if all("::" in word for word in words):
+            entries += words
+        elif all("::" in piece for piece in pieces) or pieces == words:
+            entries += pieces
+        else:
+            entries.append(line)
+    return entries
+
+
+def branches_in(text: str) -> list[str]:
+    if text.lower() in ("true", "yes"):
+        raise ValueError("list the branches, such as [live, hotfix/*]")
+    return branch_patterns(text)
+
+
+def path_patterns_in(text: str) -> list[str]:
+    if text.lower() in ("true", "yes"):
+        raise ValueError("list the paths, such as [deploy]")
+    check_path_pattern(text)
+    return [text]
+
+
+def module_paths_in(text: str) -> list[str]:
+    check_not_negated(text)
+    check_inside(text)
+    paths = expand_braces(text) if "," in text else [text]
+    for path in paths:
+        check_inside(path)
+    return [str(PurePosixPath(path)) for path in paths]
+
+
+def copied_paths_in(text: str) -> list[str]:
+    _check_literal(text)
+    return module_paths_in(text)
+
+
+def outer_paths_in(text: str) -> list[str]:
+    paths = re.split(r"[\s,;:]+(?=[/~])", text)
+    for path in paths:
+        _check_literal(path)
+        if not path.startswith(("/", "~")):
+            raise InvalidPattern(path, "must be an absolute path")
+    return paths
+
+
+def _check_literal(path: str) -> None:
+    if "*" in path or VARIABLE.search(path):
+        raise InvalidPattern(path, "must name a file or folder, with no patterns or variables")
+
+
+def failures_in(text: str) -> list[str]:
+    check_not_negated(text)
+    return [text]
+
+
+def variables_in(text: str) -> list[str]:
+    if re.search(r"=|:\s", text):  # the value may be a secret, so it is not repeated
+        raise ValueError(
+            "give only the name of a variable, with no value. "
+            "The value comes from the environment that devorch is started in"
+        )
+    names = [re.sub(r"^\$\{(.+)\}$|^\$", r"\1", word) for word in split_outside_brackets(text)]
+    for name in names:
+        if not re.fullmatch(r"\w[\w./:@-]*", name):  # npm's variables can hold a URL
+            raise InvalidPattern(name, "is not the name of a variable")
+        if name.startswith(NEVER_PASSED):
+            raise InvalidPattern(name, "is never shown to agents")
+    return names
+
+
 Storable = requiring(_is_storable, "holds a NUL or a broken character")
 Text = Annotated[str, StringConstraints(max_length=100_000), Storable]
 Line = Annotated[Text, AfterValidator(_one_line)]
@@ -126,18 +229,16 @@ Count = Annotated[int, Field(ge=1, le=1_000_000), Whole]
 T = TypeVar("T")
 # A list in which each typed entry is read as any number of entries.
 Flat = Annotated[list[T], AfterValidator(_flattened)]
-ByLine, ByComma = _or_text(lists.by_line), _or_text(lists.by_comma)
-Sentences = Annotated[list[Line], _or_text(lists.by_sentence)]
+ByLine, ByComma = _or_text(by_line), _or_text(by_comma)
+Sentences = Annotated[list[Line], _or_text(by_sentence)]
 Keys = Annotated[list[Key], ByComma]
 Names = Annotated[list[Name], ByComma]
 Hosts = Annotated[list[Annotated[Line, AfterValidator(host_pattern)]], ByLine]
-Branches = Annotated[Flat[Annotated[Line, AfterValidator(lists.branches_in)]], ByLine]
-Globs = Annotated[Flat[Annotated[Line, AfterValidator(lists.path_patterns_in)]], ByComma]
-ModulePaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.module_paths_in)]], ByComma]
-CopiedPaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.copied_paths_in)]], ByComma]
-OuterPaths = Annotated[Flat[Annotated[Line, AfterValidator(lists.outer_paths_in)]], ByComma]
-Variables = Annotated[Flat[Annotated[Line, AfterValidator(lists.variables_in)]], ByLine]
-Failures = Annotated[
-    Flat[Annotated[Line, AfterValidator(lists.failures_in)]], _or_text(lists.by_test)
-]
+Branches = Annotated[Flat[Annotated[Line, AfterValidator(branches_in)]], ByLine]
+Globs = Annotated[Flat[Annotated[Line, AfterValidator(path_patterns_in)]], ByComma]
+ModulePaths = Annotated[Flat[Annotated[Line, AfterValidator(module_paths_in)]], ByComma]
+CopiedPaths = Annotated[Flat[Annotated[Line, AfterValidator(copied_paths_in)]], ByComma]
+OuterPaths = Annotated[Flat[Annotated[Line, AfterValidator(outer_paths_in)]], ByComma]
+Variables = Annotated[Flat[Annotated[Line, AfterValidator(variables_in)]], ByLine]
+Failures = Annotated[Flat[Annotated[Line, AfterValidator(failures_in)]], _or_text(by_test)]
 Rules = Annotated[Flat[Annotated[RuleText, AfterValidator(split_rules)]], ByLine]

@@ -14,7 +14,7 @@ from gitops.remote import Token
 
 
 @dataclass(frozen=True)
-class Access:
+class ForgeAccess:
     url: str
     git_origin: str
     token: str | Callable[[], str]
@@ -34,7 +34,7 @@ class Access:
             raise GitError(str(limit)) from None
 
 
-def access_to(forge: ForgeSettings) -> Access:
+def access_to(forge: ForgeSettings) -> ForgeAccess:
     """Raises BadInput where a variable is missing."""
     env = settings.ENV
     if forge.kind == "gitea":
@@ -45,10 +45,10 @@ def access_to(forge: ForgeSettings) -> Access:
                 "DEVORCH_GITEA_TOKEN to a bot account's token."
             )
         url = str(env.gitea_url).rstrip("/").removesuffix("/api/v1")
-        return Access(url, _origin(url), _checked("DEVORCH_GITEA_TOKEN", token))
+        return ForgeAccess(url, _origin(url), _checked("DEVORCH_GITEA_TOKEN", token))
     url = str(env.github_url)
     origin = _origin(url).replace("://api.", "://")
-    return Access(url, origin, _app_token(forge.repo) if env.github_app_id else github_token())
+    return ForgeAccess(url, origin, _app_token(forge.repo) if env.github_app_id else github_token())
 
 
 def github_token() -> str:

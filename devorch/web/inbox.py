@@ -6,7 +6,7 @@ new ones join at the end while there is room.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ PAGE = 25
 FILTERS = {"held": "Held", "approvals": "Approvals", "blocked": "Blocked", "merges": "Merges"}
 
 
-class Key(NamedTuple):
+class RowKey(NamedTuple):
     """A row's id in the page, and the value of its tick box."""
 
     kind: str
@@ -29,14 +29,14 @@ class Key(NamedTuple):
         return f"{self.kind}-{self.pk}"
 
 
-def keys_in(texts: Sequence[str]) -> list[Key]:
+def keys_in(texts: Sequence[str]) -> list[RowKey]:
     found = (re.fullmatch(r"(hold|agent|action|task)-([0-9]{1,17})", text) for text in texts)
-    return list(dict.fromkeys(Key(match[1], int(match[2])) for match in found if match))
+    return list(dict.fromkeys(RowKey(match[1], int(match[2])) for match in found if match))
 
 
 @dataclass
-class Row:
-    key: Key
+class InboxRow:
+    key: RowKey
     item: Hold | Agent | Action | Task | None
     outcome: str = ""
     """What became of it, once it waits no more."""
@@ -49,32 +49,29 @@ class Row:
 
 
 @dataclass
-class Waiting:
+class InboxPage:
     actions: list[Action]
     blocked: list[Task]
     paused: list[Agent]
     suggestions: list[Module]
     count: str
-    has_more: bool
-    holds: list[Hold] = field(default_factory=list)
-    order: list[Key] = field(default_factory=list)
-    filters: list[tuple[str, str, int]] = field(default_factory=list)
-    """Each one's name, label and count."""
-    start: int = 0
-    total: int = 0
-    """Under the chosen filter."""
-    has_unseen: bool = False
+    holds: list[Hold]
+    order: list[RowKey]
+    filters: list[tuple[str, str, int]]  # each filter's name, label and count
+    start: int
+    total: int  # of the rows that match the chosen filter
+    has_unseen: bool
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[InboxRow]:
         kinds: dict[str, Sequence[Any]] = {
             "hold": self.holds,
             "agent": self.paused,
             "action": self.actions,
             "task": self.blocked,
         }
-        items = {Key(kind, item.pk): item for kind, found in kinds.items() for item in found}
-        return [Row(key, items.get(key), _outcome(items.get(key))) for key in self.order]
+        items = {RowKey(kind, item.pk): item for kind, found in kinds.items() for item in found}
+        return [InboxRow(key, items.get(key), _outcome(items.get(key))) for key in self.order]
 
     @property
     def shown(self) -> int:
@@ -87,6 +84,10 @@ class Waiting:
     @property
     def end(self) -> int:
         return self.start + self.shown
+
+    @property
+    def has_more(self) -> bool:
+        return self.end < self.total
 
     @property
     def previous(self) -> int:
@@ -125,16 +126,18 @@ def _queues(project: Project) -> list[tuple[str, str, QuerySet[Any]]]:
     ]
 
 
-def _window(queues: list[tuple[str, QuerySet[Any], int]], start: int) -> Iterator[Key]:
+def _window(queues: list[tuple[str, QuerySet[Any], int]], start: int) -> Iterator[RowKey]:
     end = start + PAGE
     for kind, rows, count in queues:
         if start < count and end > 0:
             ids = rows.order_by("pk").values_list("pk", flat=True)[max(0, start) : end]
-            yield from (Key(kind, pk) for pk in ids)
+            yield from (RowKey(kind, pk) for pk in ids)
         start, end = start - count, end - count
 
 
-def waiting(project: Project, show: str = "", start: int = 0, kept: Sequence[Key] = ()) -> Waiting:
+def inbox_page(
+    project: Project, show: str = "", start: int = 0, kept: Sequence[RowKey] = ()
+) -> InboxPage:
     """`show` is a filter, and `kept` the rows that the page has already."""
     counts, chosen = dict.fromkeys(FILTERS, 0), []
     for name, kind, rows in _queues(project):
@@ -156,13 +159,12 @@ def waiting(project: Project, show: str = "", start: int = 0, kept: Sequence[Key
     open_pull = PullRequest.objects.filter(task=OuterRef("pk"), state=PullRequest.State.OPEN)
     tasks = project.tasks.annotate(open_pull=Subquery(open_pull.values("number")))
     cancelled = Prefetch("depends_on", project.tasks.filter(status=Task.Status.CANCELLED))
-    found = Waiting(
+    return InboxPage(
         actions=load("action", actions),
         blocked=load("task", tasks.select_related("module").prefetch_related(cancelled)),
         paused=load("agent", project.agents.all()),
         suggestions=list(project.suggestions.annotate(team=team).filter(team__gt=0)),
         count=f"{everything:,}" if everything else "",
-        has_more=False,
         holds=load("hold", project.holds.all()),
         order=order,
         filters=[("", "All", everything), *((n, label, counts[n]) for n, label in FILTERS.items())],
@@ -170,5 +172,3 @@ def waiting(project: Project, show: str = "", start: int = 0, kept: Sequence[Key
         total=total,
         has_unseen=not set(window) <= set(order),
     )
-    found.has_more = found.end < total
-    return found

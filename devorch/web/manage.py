@@ -6,9 +6,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from devorch.accounts.roles import require
-from devorch.backlog.budgets import set_budgets
+from devorch.backlog.project_edits import set_budgets
 from devorch.errors import BadInput
-from devorch.forms import EditsOnly, Money
+from devorch.forms import EditsOnlyForm, MoneyField
 from devorch.models import Agent, Project
 from devorch.operations.removal import remove_project
 from devorch.runtime.locks import project_lock
@@ -16,12 +16,12 @@ from devorch.web.project_view import ProjectVisit, project_view
 from policy import Role
 
 
-class BudgetsForm(EditsOnly):
-    task_budget_micros = Money(
+class BudgetsForm(EditsOnlyForm):
+    task_budget_micros = MoneyField(
         label="The most that each task may cost, $",
         help_text="A lower one also holds for tasks that have begun. A higher one is for new ones.",
     )
-    project_budget_micros = Money(
+    project_budget_micros = MoneyField(
         label="The most that all tasks together may ever cost, $",
         required=False,
         help_text="It includes what is spent already. Empty for no limit.",

@@ -11,7 +11,7 @@ LONGEST = 20_000  # characters; a longer text is shown as it was typed
 HEADINGS = {"h1": "h3", "h2": "h4", "h3": "h5", "h4": "h6", "h5": "h6"}
 
 
-class Parser(MarkdownIt):
+class SafeLinkParser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return url.lower().startswith(("https://", "http://", "mailto:"))
 
@@ -27,7 +27,9 @@ def _fit_into_the_page(state: StateCore) -> None:
 @functools.cache
 def _parser() -> MarkdownIt:
     """An image becomes a link. References stay text, or their definitions would be hidden."""
-    parser = Parser("js-default", {"html": False, "breaks": True}).disable(["image", "reference"])
+    parser = SafeLinkParser("js-default", {"html": False, "breaks": True}).disable(
+        ["image", "reference"]
+    )
     parser.core.ruler.push("fit_into_the_page", _fit_into_the_page)
     return parser
 

@@ -36,10 +36,6 @@ def waits_in(project: Project) -> Waits:
     return Waits(project, has_workers(project))
 
 
-def with_their_waits(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    return tasks.select_related("module", "story")
-
-
 def agents(project: Project) -> list[tuple[Agent, Run | None]]:
     runs = {run.agent_id: run for run in project.runs.live().select_related("task")}
     team = project.agents.exclude(status=Agent.Status.RETIRED).order_by("name")
@@ -87,7 +83,7 @@ def board(project: Project) -> list[Column]:
         newest_first = state in Task.FINISHED
         ordered = rows.order_by("-pk" if newest_first else "pk")
         if state == Task.Status.TODO:
-            ordered = with_their_waits(ordered)
+            ordered = ordered.select_related("module", "story")  # for what each task waits for
         shown = list(ordered[:BOARD_SHOWN])
         for earlier in columns:  # a task may have moved on between two of these queries
             earlier.tasks = [task for task in earlier.tasks if task not in shown]

@@ -30,13 +30,13 @@ def execution(visit: ProjectVisit) -> HttpResponse:
     project, query = visit.project, visit.request.GET
     show = query["show"] if query.get("show") in inbox.FILTERS else ""
     kept = inbox.keys_in(query.get("rows", "").split())
-    waiting = inbox.waiting(project, show, visit.number("from"), kept)
+    page = inbox.inbox_page(project, show, visit.number("from"), kept)
     has_workers = overview.has_workers(project)
     waits = Waits(project, has_workers)
     return visit.render_live(
         "execution",
-        f"({waiting.count}) {project}" if waiting.count else str(project),
-        waiting=waiting,
+        f"({page.count}) {project}" if page.count else str(project),
+        inbox=page,
         show=show,
         has_modules=project.modules.filter(removed=False).exists(),
         has_workers=has_workers,

@@ -18,7 +18,7 @@ from django.views.decorators.http import require_POST
 from devorch.accounts.roles import find_project, role_of
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import BadInput, DevorchError
-from devorch.forms import once
+from devorch.forms import act_once
 from devorch.models import Project
 from devorch.web.live import render_in_place
 from devorch.web.submissions import go_to, is_in_place, problem_page
@@ -105,7 +105,9 @@ def project_view(view: View) -> View:
             visit = ProjectVisit(request, request.user, find_project(request.user, slug))
             is_form_page = visit.back.partition("?")[0] == request.path
             after_repeat = visit.home if is_form_page else visit.back
-            return once(request, lambda: view(visit, **route), lambda: go_to(request, after_repeat))
+            return act_once(
+                request, lambda: view(visit, **route), lambda: go_to(request, after_repeat)
+            )
         except DevorchError as error:
             return problem_page(request, str(error), error.http_status)
 

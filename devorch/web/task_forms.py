@@ -14,7 +14,7 @@ from devorch.backlog.search import matching
 from devorch.backlog.task_edits import edit_task
 from devorch.backlog.tasks import add_task, find_task
 from devorch.errors import BadInput, Forbidden, Refused
-from devorch.forms import EditsOnly, Money
+from devorch.forms import EditsOnlyForm, MoneyField
 from devorch.models import Project, Story, Task
 from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, project_view
@@ -27,7 +27,7 @@ AFTER_REWORDING: dict[str, str] = {
 }
 
 
-class Keys(forms.Field):
+class TaskKeysField(forms.Field):
     """Keys of tasks, as ticked, or typed with commas or spaces between them."""
 
     widget = forms.CheckboxSelectMultiple
@@ -49,7 +49,7 @@ class TaskForm(forms.Form):
     )
     story = forms.ChoiceField(required=False)
     module = forms.ChoiceField(required=False)
-    depends_on = Keys(required=False, help_text="These must be merged first.")
+    depends_on = TaskKeysField(required=False, help_text="These must be merged first.")
     priority = forms.IntegerField(initial=0, help_text="Higher goes first.")
 
     def __init__(self, project: Project, data: Any, **options: Any) -> None:
@@ -74,15 +74,15 @@ class TaskForm(forms.Form):
 
     @property
     def ticked(self) -> list[str]:
-        return Keys().to_python(self["depends_on"].value())
+        return TaskKeysField().to_python(self["depends_on"].value())
 
     @property
     def choices(self) -> list[tuple[Task, bool]]:
         return _choices(self.project, self.ticked, "", self.initial.get("key", ""))
 
 
-class EditForm(TaskForm, EditsOnly):
-    budget_micros = Money(label="The most that this task may cost, in all, $", required=False)
+class EditForm(TaskForm, EditsOnlyForm):
+    budget_micros = MoneyField(label="The most that this task may cost, in all, $", required=False)
 
     def __init__(self, task: Task, data: Any) -> None:
         plain = ("key", "title", "description", "acceptance", "priority", "budget_micros")
@@ -121,7 +121,9 @@ def _choices(
 @project_view
 def dependency_choices(visit: ProjectVisit) -> HttpResponse:
     query = visit.request.GET
-    ticked = [key for key in Keys().to_python(query.getlist("depends_on")) if key.isprintable()]
+    ticked = [
+        key for key in TaskKeysField().to_python(query.getlist("depends_on")) if key.isprintable()
+    ]
     own_key = key if (key := query.get("task", "")).isprintable() else ""
     choices = _choices(visit.project, ticked, query.get("q", ""), own_key)
     return visit.render("parts/dependency_choices", choices=choices)

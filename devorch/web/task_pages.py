@@ -25,7 +25,7 @@ def task_list(visit: ProjectVisit) -> HttpResponse:
     return visit.render(
         "tasks",
         page=page,
-        tasks=overview.with_their_waits(rows.filter(pk__in=list(page))),
+        tasks=rows.filter(pk__in=list(page)).select_related("module", "story"),
         waits=overview.waits_in(project),
         status=status,
         words=words,

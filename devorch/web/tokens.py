@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from devorch.accounts.tokens import issue_token
-from devorch.forms import once
+from devorch.forms import act_once
 from devorch.web.live import render_in_place
 from devorch.web.submissions import go_to
 
@@ -27,7 +27,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
         context = {"title": "Tokens", "made": made, "tokens": user.api_tokens.order_by("-pk")}
         return render_in_place(request, "tokens", context, polls=False)
 
-    return once(request, respond, lambda: go_to(request, reverse("tokens")))
+    return act_once(request, respond, lambda: go_to(request, reverse("tokens")))
 
 
 @require_POST

@@ -5,8 +5,7 @@ from pathlib import Path
 import yaml
 
 from devorch.backlog.detection import compiled, node, python
-from devorch.backlog.detection.ci import ci_commands
-from devorch.backlog.detection.guess import Guess
+from devorch.backlog.detection.commands import ProjectCommands, ci_commands
 from devorch.errors import BadInput
 
 # The first kind of project whose files are there wins.
@@ -19,11 +18,11 @@ DETECTORS = [
 ]
 
 
-def guess_commands(root: Path) -> Guess:
+def guess_commands(root: Path) -> ProjectCommands:
     for patterns, detect in DETECTORS:
         if any(any(root.glob(pattern)) for pattern in patterns):
             try:
                 return detect(root, ci_commands(root))
             except (ValueError, AttributeError, TypeError, yaml.YAMLError) as error:
                 raise BadInput(f"The project's manifest cannot be read: {error}") from None
-    return Guess("", "", "")
+    return ProjectCommands("", "", "")

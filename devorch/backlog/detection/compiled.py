@@ -3,22 +3,21 @@
 import shutil
 from pathlib import Path
 
-from devorch.backlog.detection.ci import invocation
-from devorch.backlog.detection.guess import Guess
+from devorch.backlog.detection.commands import ProjectCommands, invocation
 
 
-def go(root: Path, ci: list[str]) -> Guess:
+def go(root: Path, ci: list[str]) -> ProjectCommands:
     reporting = 'gotestsum --junitfile "$DEVORCH_JUNIT" ./...'
     test = reporting if shutil.which("gotestsum") else "go test ./..."
     vet = invocation(ci, "go vet")
-    return Guess("Go", "go mod download", test, {"vet": vet} if vet else {}, "gofmt -w .")
+    return ProjectCommands("Go", "go mod download", test, {"vet": vet} if vet else {}, "gofmt -w .")
 
 
-def cargo(root: Path, ci: list[str]) -> Guess:
+def cargo(root: Path, ci: list[str]) -> ProjectCommands:
     clippy = invocation(ci, "cargo clippy")
     checks = {"clippy": clippy.replace("clippy", "clippy --offline", 1)} if clippy else {}
     is_formatted = invocation(ci, "cargo fmt") or any(root.glob("*rustfmt.toml"))
-    return Guess(
+    return ProjectCommands(
         "Cargo",
         "cargo fetch",
         "cargo test --offline",

@@ -4,9 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from devorch.backlog.detection import pnpm_workspace
+import yaml
+
+from devorch.backlog.detection.commands import ProjectCommands
 from devorch.backlog.detection.coverage import with_node_coverage
-from devorch.backlog.detection.guess import Guess
 
 NODE_REPORTERS = (
     "--test-reporter=spec --test-reporter-destination=stdout "
@@ -23,9 +24,24 @@ CHECK_SCRIPTS = {
 }
 CALLS_A_SCRIPT = re.compile(r"\b(?:npm run|pnpm run|pnpm) ([\w:.-]+)(?= *&&| *$)")
 REWRITES_FILES = re.compile(r" (--fix|--write|-w)\b")
+RECURSIVE = {"-r", "--recursive"}
+# Words that leave it a run of every package's test script. A `--filter` would not.
+HARMLESS_OPTIONS = {
+    "run",
+    "--color",
+    "--parallel",
+    "--stream",
+    "--aggregate-output",
+    "--if-present",
+}
+# Each package needs a report of its own, and only a shell in its folder can name one.
+TEST_EACH_PACKAGE = (
+    "pnpm -r --no-bail exec sh -c 'pnpm run --if-present test --reporter=default "
+    """--reporter=junit --outputFile.junit="$DEVORCH_JUNIT_DIR$PWD/junit.xml"'"""
+)
 
 
-def with_scripts(root: Path, ci: list[str]) -> Guess:
+def with_scripts(root: Path, ci: list[str]) -> ProjectCommands:
     manifest = json.loads((root / "package.json").read_bytes())
     scripts: dict[str, str] = manifest.get("scripts", {})
     tool = "pnpm" if (root / "pnpm-lock.yaml").exists() else "npm"
@@ -34,12 +50,12 @@ def with_scripts(root: Path, ci: list[str]) -> Guess:
     if tool == "npm" and not (root / "package-lock.json").exists():
         setup += " --no-package-lock"
     packages = manifest.get("devDependencies", {})
-    test = pnpm_workspace.with_reports(root, scripts)
+    test = _workspace_test(root, scripts)
     test = test or _test(tool, scripts, has_jest_junit="jest-junit" in packages)
     test = with_node_coverage(test, scripts.get("test", ""), packages)
     checks = {name: f"{tool} run {script}" for name, script in _checks(scripts).items()}
     formats = REWRITES_FILES.search(scripts.get("format", ""))
-    return Guess(tool, setup, test, checks, f"{tool} run format" if formats else "")
+    return ProjectCommands(tool, setup, test, checks, f"{tool} run format" if formats else "")
 
 
 def _checks(scripts: dict[str, str]) -> dict[str, str]:
@@ -101,3 +117,35 @@ def _inlined(call: re.Match[str], scripts: dict[str, str]) -> str:
     name = call[1]
     has_hooks = f"pre{name}" in scripts or f"post{name}" in scripts
     return scripts[name] if " --test" in scripts.get(name, "") and not has_hooks else call[0]
+
+
+def _workspace_test(root: Path, scripts: dict[str, str]) -> str:
+    """The root's test script, made to write reports. Empty unless every package uses Vitest."""
+    earlier, _, last = scripts.get("test", "pnpm -r test").rpartition("&&")
+    words = set(last.split())
+    if not (words & RECURSIVE and words - RECURSIVE - HARMLESS_OPTIONS == {"pnpm", "test"}):
+        return ""
+    tests = _test_scripts(root)
+    if not (tests and all(re.search(r"\bvitest\b[^&;|]*$", script) for script in tests)):
+        return ""
+    pretest = "pnpm run pretest" if "pretest" in scripts else ""
+    return " && ".join(filter(None, [pretest, earlier.strip(), TEST_EACH_PACKAGE]))
+
+
+def _test_scripts(root: Path) -> list[str]:
+    definition = root / "pnpm-workspace.yaml"
+    if not definition.exists():
+        return []
+    patterns = (yaml.safe_load(definition.read_bytes()) or {}).get("packages", [])
+
+    def manifests(patterns: list[str]) -> set[Path]:
+        return {file for p in patterns for file in root.glob(str(Path(p, "package.json")))}
+
+    members = manifests([pattern for pattern in patterns if not pattern.startswith("!")])
+    members -= manifests([pattern[1:] for pattern in patterns if pattern.startswith("!")])
+    scripts = (
+        json.loads(file.read_bytes()).get("scripts", {})
+        for file in members - {root / "package.json"}
+        if "node_modules" not in file.relative_to(root).parts
+    )
+    return [each["test"] for each in scripts if "test" in each]

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from devorch.backlog.detection.ci import invocation
+from devorch.backlog.detection.commands import ProjectCommands, invocation
 from devorch.backlog.detection.coverage import with_pytest_cov
-from devorch.backlog.detection.guess import Guess
 
 PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT" $DEVORCH_TEST_FILES'
 TEST_GROUPS = ("test", "tests", "testing", "dev")
@@ -28,7 +27,7 @@ PRE_COMMIT_PIN = r"repo: \S*/{tool}\S*\s+rev: ['\"]?(?:\w+ +# frozen: )?v?(\d+(?
 
 
 @dataclass
-class Project:
+class PythonProject:
     root: Path
     ci: list[str]
     manifest: dict[str, Any] = field(init=False)
@@ -67,7 +66,7 @@ class Project:
 
 
 @dataclass
-class Wanted:
+class Installs:
     """What `setup` is to install, beside the project itself."""
 
     groups: list[str] = field(default_factory=list)
@@ -75,15 +74,15 @@ class Wanted:
     files: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=lambda: ["pytest"])
 
-    def add_tool(self, tool: str, project: Project) -> bool:
+    def add_tool(self, tool: str, project: PythonProject) -> bool:
         """From where the project declares it. Returns whether it does so anywhere."""
         for chosen, lists in [
             (self.groups, project.groups),
             (self.extras, project.extras),
             (self.files, project.requirement_files),
         ]:
-            if holders := [name for name, items in lists.items() if _declares(items, tool)]:
-                chosen += [] if set(holders) & set(chosen) else holders[:1]
+            if sources := [name for name, items in lists.items() if _declares(items, tool)]:
+                chosen += [] if set(sources) & set(chosen) else sources[:1]
                 return True
         if tool == "mypy":  # its verdict depends on which stubs are installed with it
             return False
@@ -104,36 +103,38 @@ class Wanted:
         return [*(f"-r {shlex.quote(file)}" for file in self.files), *self.packages]
 
 
-def with_uv(root: Path, ci: list[str]) -> Guess:
-    project = Project(root, ci)
-    wanted = Wanted(groups=_for_tests(project.groups))
-    test, tools = _test(project, wanted), _tools(project, wanted)
-    sync = " ".join(["uv sync --all-extras", *wanted.group_options])
-    return Guess("uv", f"{sync} && uv pip install {' '.join(wanted.requirements)}", test, *tools)
+def with_uv(root: Path, ci: list[str]) -> ProjectCommands:
+    project = PythonProject(root, ci)
+    installs = Installs(groups=_for_tests(project.groups))
+    test, tools = _test(project, installs), _tools(project, installs)
+    sync = " ".join(["uv sync --all-extras", *installs.group_options])
+    return ProjectCommands(
+        "uv", f"{sync} && uv pip install {' '.join(installs.requirements)}", test, *tools
+    )
 
 
-def with_pip(root: Path, ci: list[str]) -> Guess:
-    project = Project(root, ci)
+def with_pip(root: Path, ci: list[str]) -> ProjectCommands:
+    project = PythonProject(root, ci)
     files = [name for name in TEST_REQUIREMENTS if (root / name).exists()]
-    wanted = Wanted(_for_tests(project.groups), _for_tests(project.extras), files)
-    test, tools = _test(project, wanted), _tools(project, wanted)
+    installs = Installs(_for_tests(project.groups), _for_tests(project.extras), files)
+    test, tools = _test(project, installs), _tools(project, installs)
     install = [".venv/bin/pip install"]
-    if wanted.groups:
+    if installs.groups:
         install.append("-U pip && .venv/bin/pip install")  # --group needs pip 25.1
     if project.manifest.keys() & {"project", "build-system"} or (root / "setup.py").exists():
-        extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
+        extras = f"[{','.join(installs.extras)}]" if installs.extras else ""
         install.append(f"-e {shlex.quote(f'.{extras}')}")
-    install += [*wanted.group_options, *wanted.requirements]
-    return Guess("pip", f"python3 -m venv .venv && {' '.join(install)}", test, *tools)
+    install += [*installs.group_options, *installs.requirements]
+    return ProjectCommands("pip", f"python3 -m venv .venv && {' '.join(install)}", test, *tools)
 
 
-def _test(project: Project, wanted: Wanted) -> str:
-    """Adds to `wanted`."""
+def _test(project: PythonProject, installs: Installs) -> str:
+    """Adds to `installs`."""
     options = [project.config("pytest"), *ADDOPTS.findall("\n".join(map(project.text, INI_FILES)))]
-    if not wanted.add_tool("pytest-cov", project):
+    if not installs.add_tool("pytest-cov", project):
         if "--cov" not in str(options):
             return PYTEST
-        wanted.packages.append("pytest-cov")  # without which pytest would not start
+        installs.packages.append("pytest-cov")  # without which pytest would not start
     return with_pytest_cov(PYTEST, str(options))
 
 
@@ -145,8 +146,10 @@ def _declares(requirements: list[Any], tool: str) -> bool:
     return any(re.match(rf"{tool}(?![\w.-])", str(line), re.IGNORECASE) for line in requirements)
 
 
-def _tools(project: Project, wanted: Wanted) -> tuple[dict[str, str], str, dict[str, str]]:
-    """The checks, the formatter, and the checks that are only possible. Adds to `wanted`."""
+def _tools(
+    project: PythonProject, installs: Installs
+) -> tuple[dict[str, str], str, dict[str, str]]:
+    """The checks, the formatter, and the checks that are only possible. Adds to `installs`."""
     ci = project.ci
     usual_mypy = "mypy" if {"files", "packages"} & project.config("mypy").keys() else "mypy ."
     mypy_runs = [command for command in ci if command != "mypy"]  # alone, it may be a requirement
@@ -162,7 +165,9 @@ def _tools(project: Project, wanted: Wanted) -> tuple[dict[str, str], str, dict[
             if tool == "flake8" and ".venv" not in command:  # which it would lint too
                 command, extended = re.subn(r"--extend-exclude[= ]", r"\g<0>.venv,", command)
                 command += "" if extended else " --extend-exclude=.venv"
-            (checks if wanted.add_tool(tool, project) else possible)[name] = f".venv/bin/{command}"
+            (checks if installs.add_tool(tool, project) else possible)[name] = (
+                f".venv/bin/{command}"
+            )
     formats_with_ruff = (
         "id: ruff-format" in project.hooks
         or invocation(ci, "ruff format")
@@ -171,6 +176,6 @@ def _tools(project: Project, wanted: Wanted) -> tuple[dict[str, str], str, dict[
     formatter = ""
     if formats_with_ruff and "lint" in checks:
         formatter = ".venv/bin/ruff format ."
-    elif project.uses("black") and wanted.add_tool("black", project):
+    elif project.uses("black") and installs.add_tool("black", project):
         formatter = ".venv/bin/black -q ."
     return checks, formatter, possible

@@ -13,17 +13,19 @@ from agents.text import first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog import limits
-from devorch.backlog.automatic_merges import approves_every_merge, check_new_base
-from devorch.backlog.decisions import DELETED
-from devorch.backlog.dependencies import find_cycle, stored_dependencies
 from devorch.backlog.edits import ABSENT, Replaced, carry_over
 from devorch.backlog.file.reading import Plan, hint
 from devorch.backlog.file.renames import refuse_renames
 from devorch.backlog.identity import is_gone, place_of, take_workspace
 from devorch.backlog.pairings import check_pairings
-from devorch.backlog.project_edits import settings_changed
+from devorch.backlog.project_edits import (
+    DELETED,
+    approves_every_merge,
+    check_new_base,
+    settings_changed,
+)
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
-from devorch.backlog.task_edits import change_task
+from devorch.backlog.task_edits import change_task, find_cycle, stored_dependencies
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Decision, Module, Project, PullRequest, Run, Story, Task
@@ -32,7 +34,7 @@ from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
 
-Row = TypeVar("Row", bound=Loaded)
+LoadedRow = TypeVar("LoadedRow", bound=Loaded)
 Values = dict[str, Any]
 RELATIONS = ("depends_on", "modules", "permissions")  # compared like fields, stored as rows
 REPLACED = "Replaced an edit made outside the file"
@@ -145,11 +147,11 @@ class _Loader:
 
     def _sync(
         self,
-        model: type[Row],
+        model: type[LoadedRow],
         key: str,
         wanted: Mapping[str, Values],
-        save: Callable[[Row, Iterable[str]], None] = _save,
-    ) -> tuple[dict[str, Row], dict[str, Values], list[Row]]:
+        save: Callable[[LoadedRow, Iterable[str]], None] = _save,
+    ) -> tuple[dict[str, LoadedRow], dict[str, Values], list[LoadedRow]]:
         """Returns all rows and their changes by key, and the rows that left the file."""
         noun, rows = model._meta.verbose_name_plural, model._default_manager
         # A decision's title can be edited, so the title that it was loaded with comes first.

@@ -9,7 +9,7 @@ from agents.engines import BUILTIN
 from agents.engines.programs import PROGRAMS
 from agents.masking import SECRET_NAME
 from agents.sandbox import variables
-from devorch.backlog.detection.guess import Guess
+from devorch.backlog.detection.commands import ProjectCommands
 
 INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
@@ -40,7 +40,7 @@ def task_budget(engine: str) -> str:
 
 
 def starter_text(
-    name: str, guess: Guess, overnight: bool, schema: Path, engine: str = BUILTIN
+    name: str, guess: ProjectCommands, overnight: bool, schema: Path, engine: str = BUILTIN
 ) -> str:
     def dump(**fields: object) -> str:
         return yaml.safe_dump(fields, sort_keys=False, width=1000, default_flow_style=False)

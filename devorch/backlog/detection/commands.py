@@ -1,6 +1,7 @@
 """The commands that a repository's CI definitions and task runners hold."""
 
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 DEFINITIONS = [
@@ -20,6 +21,17 @@ LEAD_IN = re.compile(
 )
 # Anything else, such as a variable or a pipe, may not mean the same outside its file.
 PLAIN_COMMAND = re.compile(r"[\w./=:,\[\] -]+")
+
+
+@dataclass(frozen=True)
+class ProjectCommands:
+    kind: str
+    setup: str
+    test: str
+    checks: dict[str, str] = field(default_factory=dict)
+    format: str = ""
+    possible_checks: dict[str, str] = field(default_factory=dict)
+    """Those whose tool `setup` would not install as the project does. They are left as comments."""
 
 
 def ci_commands(root: Path) -> list[str]:
