@@ -1,15 +1,14 @@
 """What a change brings: its added lines, and the whole of its files."""
 
-import codecs
 import os
 import re
 from collections.abc import Collection, Iterator
 
+from gitops.patches import new_path, parse_patch
 from gitops.runner import Git, nul_joined
 from gitops.sizes import SPARE_MEMORY
 from gitops.workspace import Workspace
 
-HUNK = re.compile(rb"@@ -\S+ \+(\d+)")
 LFS_POINTER = re.compile(rb"version https://\S+\noid sha256:((\w\w)(\w\w)\w{60})\n")
 SUBMODULE = "160000"
 
@@ -19,18 +18,11 @@ def added_lines(workspace: Workspace, old: str, new: str) -> dict[str, dict[int,
     patch = workspace.git(*SPARE_MEMORY, "diff-tree", "-r", "-M", "-U0", old, new).stdout
     files: dict[str, dict[int, str]] = {}
     lines: dict[int, str] = {}
-    number = None
-    for line in patch.split(b"\n"):
-        if line.startswith(b"diff "):
-            number = None
-        elif hunk := HUNK.match(line):
-            number = int(hunk[1])
-        elif number is None:
-            if line.startswith(b"+++ "):
-                lines = files[_path(line[4:])] = {}
-        elif line.startswith(b"+"):
-            lines[number] = line[1:].decode(errors="replace")
-            number += 1
+    for line in parse_patch(os.fsdecode(patch)):
+        if line.kind == "added":
+            lines[line.new] = os.fsencode(line.text).decode(errors="replace")
+        elif line.kind == "header" and line.text.startswith("+++ "):
+            lines = files[new_path(line.text)] = {}
     return {path: lines for path, lines in files.items() if lines}
 
 
@@ -80,10 +72,3 @@ def _through_lfs(workspace: Workspace, blob: bytes) -> bytes:
         if file.is_file():
             return file.read_bytes()
     return blob
-
-
-def _path(header: bytes) -> str:
-    name = header.removesuffix(b"\t")
-    if name.startswith(b'"'):
-        name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
-    return os.fsdecode(name.removeprefix(b"b/"))

@@ -1,6 +1,5 @@
 """A diff as highlighted rows. Only a bounded part is rendered at once; the rest loads on demand."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -16,12 +15,14 @@ from agents.proof.findings import counted
 from devorch.errors import BadInput
 from devorch.review.diffs import ChangedFile, CommitDiff
 from devorch.runtime.masking import sanitize
+from gitops.patches import DiffLine, parse_patch
 
 CHUNK_LINES = 1000
 FILES_LISTED, FILES_OPENED = 200, 15
 LONGEST_LINE, MORE_OF_A_LINE = 2000, 50_000
 # What the file's own heading says.
 HEADERS = (
+    "diff ",
     "index ",
     "--- ",
     "+++ ",
@@ -29,17 +30,7 @@ HEADERS = (
     "new file mode 100644",
     "deleted file mode 100644",
 )
-HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
-KINDS = {"+": "added", "-": "removed", " ": "same"}
 NOT_RUN = mark_safe('<small title="No test ran this line">not run</small>')
-
-
-@dataclass
-class Row:
-    kind: str
-    old: int | str
-    new: int | str
-    text: str
 
 
 @dataclass
@@ -100,7 +91,9 @@ def chunk(diff: CommitDiff, file: ChangedFile, start: int, url: str = "") -> Chu
     cells = [
         format_html(
             '<div class="{}"><i>{}</i><i>{}</i><code>{}{}</code>{}</div>',
-            *(row.kind, row.old, row.new),
+            row.kind,
+            row.old if row.kind in ("removed", "same") else "",
+            row.new if row.kind in ("added", "same") else "",
             text[:LONGEST_LINE] if row.kind == "note" else mark_safe(html),
             _button_for_rest(text, LONGEST_LINE, f"{url}&row={number}"),
             NOT_RUN if row.kind == "added" and row.new in uncovered else "",
@@ -132,20 +125,9 @@ def _shown(line: str) -> str:
     return sanitize(line.removesuffix("\r").replace("\r", "␍"))
 
 
-def _rows(patch: str) -> Iterator[Row]:
-    old = new = 0
-    in_hunk = False
-    for line in patch.removesuffix("\n").split("\n"):
-        if hunk := HUNK.match(line):
-            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
-            yield Row("note", "", "", line)
-        elif in_hunk and (kind := KINDS.get(line[:1])):
-            yield Row(
-                kind, "" if kind == "added" else old, "" if kind == "removed" else new, line[1:]
-            )
-            old += kind != "added"
-            new += kind != "removed"
-        elif line.startswith("diff "):
-            in_hunk = False
-        elif not line.startswith(HEADERS):
-            yield Row("note", "", "", line)
+def _rows(patch: str) -> Iterator[DiffLine]:
+    for line in parse_patch(patch):
+        if line.kind != "header":
+            yield line
+        elif not line.text.startswith(HEADERS):
+            yield line._replace(kind="note")

@@ -1,6 +1,5 @@
 """Pull requests on GitHub."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gitops.errors import GitError, PushRejected
+from gitops.patches import parse_patch
 from gitops.providers import Behind, Check, Enqueued, Pull, RateLimited, TryLater
 from gitops.providers.forge import STATES, Forge, Json, Lack
 from gitops.providers.rest import (
@@ -220,9 +220,8 @@ class GitHubProvider(Forge):
         """A review's own list of comments may give no line. Its hunk ends at that line."""
         if line := comment.get("line") or comment.get("original_line"):
             return int(line)
-        header, *lines = comment["diff_hunk"].split("\n")
-        start = re.match(r"@@ -\S+ \+(\d+)", header)
-        return int(start[1]) + sum(x[:1] in " +" for x in lines) - 1 if start else None
+        lines = [line for line in parse_patch(comment["diff_hunk"]) if line.new]
+        return lines[-1].new - (lines[-1].kind == "removed") if lines else None
 
 
 def _as_check(run: Json) -> Check:
