@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
+from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from agents.sandbox.addresses import Address
 from agents.sandbox.proxy_ports import Ports
@@ -251,12 +253,16 @@ class Proxy:
 
 
 def _next_proxy(scheme: str, address: Address) -> SplitResult | None:
-    """The operator's own, by the worker's variables."""
-    from requests.utils import get_environ_proxies, select_proxy  # slow to import
-
-    url = f"{scheme}://{address}"
-    proxy = select_proxy(url, get_environ_proxies(url))
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+    """Return the upstream proxy that the worker's variables set for this address, if any."""
+    proxies = getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(address.host) or proxy_bypass(str(address)):
+        return None
+    for entry in proxies.get("no", "").split(","):  # urllib ignores ranges, such as 10.0.0.0/8
+        with suppress(ValueError):
+            if ip_address(address.host) in ip_network(entry.strip(), strict=False):
+                return None
+    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
 
 async def _through(proxy: SplitResult, address: Address | None) -> Streams:

@@ -24,7 +24,7 @@ from gitops.providers import (
     TryLater,
 )
 from gitops.providers.job_logs import up_to_the_failure
-from gitops.providers.rest import Forbidden, Refusal, RestApi
+from gitops.providers.rest import ForgeError, ForgeForbidden, RestApi
 from gitops.workspace import Workspace
 
 STATUS_CONTEXT = "devorch/proof"
@@ -40,7 +40,7 @@ STATES: dict[str, CheckState] = {
 
 
 @dataclass(frozen=True)
-class Lack:
+class MissingPermission:
     """Something that the token may not do."""
 
     text: str
@@ -64,7 +64,7 @@ class Forge(ABC):
             raise AccessDenied(f"The token cannot write to the repository. {self._advice}")
 
     @abstractmethod
-    def lacks(self, with_issues: bool) -> Iterator[Lack]:
+    def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
         """Tries each permission, with requests that can change nothing."""
 
     @property
@@ -75,10 +75,10 @@ class Forge(ABC):
         """A server checks the token first, and only then finds fault with the request."""
         try:
             self._api.send(method, path, body)
-        except Refusal as refusal:
-            if refusal.status >= 500:
+        except ForgeError as error:
+            if error.status >= 500:
                 raise
-            return refusal.status == 403
+            return error.status == 403
         return False
 
     # Pull requests
@@ -99,7 +99,7 @@ class Forge(ABC):
                 "POST", "pulls", text | {"base": pull.target, "head": pull.branch}
             )
         except GitError:
-            # After a refusal or a timeout, the pull request may have been created all the same.
+            # After a error or a timeout, the pull request may have been created all the same.
             if found := self._find(pull):
                 return found
             raise
@@ -177,11 +177,11 @@ class Forge(ABC):
             raise TryLater(f"It waits for {self.name}'s required checks: {', '.join(pending)}.")
         try:
             return self._merge(pull, found)
-        except Refusal as refusal:
-            if refusal.status == 409:
-                raise BranchMoved(f"{pull.branch} has moved. {refusal.said}") from None
-            if refusal.status in (403, 405):
-                raise PushRejected(f"{self.name} will not merge it: {refusal.said}") from None
+        except ForgeError as error:
+            if error.status == 409:
+                raise BranchMoved(f"{pull.branch} has moved. {error.detail}") from None
+            if error.status in (403, 405):
+                raise PushRejected(f"{self.name} will not merge it: {error.detail}") from None
             raise
 
     def _method_for(self, pull: Pull) -> str:
@@ -219,7 +219,7 @@ class Forge(ABC):
             if job := self._job_of(check, commit):
                 return up_to_the_failure(self._api.tail(f"actions/jobs/{job}/logs"))
         except GitError as error:  # it has expired, say. The failure must be told all the same.
-            if not isinstance(error, Forbidden):
+            if not isinstance(error, ForgeForbidden):
                 return f"(The log could not be read. {error})"
         return ""
 
@@ -240,7 +240,7 @@ class Forge(ABC):
         return ""
 
     def _statuses(self, commit: str) -> Iterator[Json]:
-        with suppress(Forbidden):  # the server still holds a merge back for them
+        with suppress(ForgeForbidden):  # the server still holds a merge back for them
             yield from self._api.pages(f"commits/{commit}/status", "statuses")
 
     def _branch(self, name: str) -> Json:
@@ -306,8 +306,8 @@ class Forge(ABC):
         """Raises where the token may not ask, since a no would discard their review for good."""
         try:
             found = self._api.get(f"collaborators/{quote(login, safe='')}/permission")
-        except Refusal as refusal:
-            if refusal.status == 404:
+        except ForgeError as error:
+            if error.status == 404:
                 return False
             raise
         return found["permission"] in WRITE

@@ -9,8 +9,15 @@ from urllib.parse import urlsplit
 
 from gitops.errors import PushRejected
 from gitops.providers import Behind, Check, CheckState, Pull, TryLater
-from gitops.providers.forge import STATES, WRITE, Forge, Json, Lack
-from gitops.providers.rest import Cache, Forbidden, Refusal, RestApi, Server, with_token
+from gitops.providers.forge import STATES, WRITE, Forge, Json, MissingPermission
+from gitops.providers.rest import (
+    Cache,
+    ForgeError,
+    ForgeForbidden,
+    ForgeServer,
+    RestApi,
+    with_token,
+)
 from gitops.workspace import Workspace
 
 EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # which Actions adds to a job's name
@@ -35,24 +42,30 @@ class GiteaProvider(Forge):
         merge_method: str,
         cache: Cache | None = None,
     ) -> None:
-        server = Server("Gitea", f"{url.rstrip('/')}/api/v1", "Check DEVORCH_GITEA_TOKEN.")
+        server = ForgeServer("Gitea", f"{url.rstrip('/')}/api/v1", "Check DEVORCH_GITEA_TOKEN.")
         api = RestApi(server, repo, with_token(token), workspace.git.before_call, cache)
         super().__init__(workspace, api, merge_method)
         self._official_reviewers: set[str] = set()
 
-    def lacks(self, with_issues: bool) -> Iterator[Lack]:
+    def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
         if self._is_denied("POST", "pulls", {}):
-            yield Lack("the scope write:repository")
+            yield MissingPermission("the scope write:repository")
         if self._is_denied("POST", "issues", {}):
-            yield Lack("the scope write:issue, to read issues and answer reviews", with_issues)
+            yield MissingPermission(
+                "the scope write:issue, to read issues and answer reviews", with_issues
+            )
         if self._is_denied("GET", "actions/runs?limit=1"):
-            yield Lack("the owner's rights, so an agent gets no log of a failed Actions job", False)
+            yield MissingPermission(
+                "the owner's rights, so an agent gets no log of a failed Actions job", False
+            )
         hidden = (t for t in self._teams if _writes(t) and self._members(t) is None)
         if with_issues and self._has_reading_teams and (names := [t["name"] for t in hidden]):
             text = (
                 f"a view of the teams {', '.join(names)}, whose members' issues may be passed over"
             )
-            yield Lack(f"{text}. Add the account to them, and the scope read:organization", False)
+            yield MissingPermission(
+                f"{text}. Add the account to them, and the scope read:organization", False
+            )
 
     def _find(self, pull: Pull) -> Json | None:
         own = (p for p in self._list_open() if p["head"]["repo_id"] == p["base"]["repo_id"])
@@ -73,21 +86,21 @@ class GiteaProvider(Forge):
         order = {"Do": self._method_for(pull), "head_commit_id": pull.head}
         try:
             self._api.send("POST", f"pulls/{pull.number}/merge", order)
-        except Refusal as refusal:
-            said = refusal.said.lower()
-            if refusal.status == 405 and "behind" in said:
+        except ForgeError as error:
+            detail = error.detail.lower()
+            if error.status == 405 and "behind" in detail:
                 raise Behind(f"It is behind {pull.target}.") from None
-            if refusal.status == 405 and any(words in said for words in WORTH_WAITING):
-                raise TryLater(f"It waits for Gitea, which says: {refusal.said}") from None
+            if error.status == 405 and any(words in detail for words in WORTH_WAITING):
+                raise TryLater(f"It waits for Gitea, which says: {error.detail}") from None
             raise
         return str(self._get(pull)["merge_commit_sha"])
 
     def update(self, pull: Pull) -> None:
         try:
             self._api.send("POST", f"pulls/{pull.number}/update?style=merge")
-        except Refusal as refusal:
-            if refusal.status in (403, 409):
-                raise PushRejected(f"Gitea will not update {pull.branch}. {refusal}") from None
+        except ForgeError as error:
+            if error.status in (403, 409):
+                raise PushRejected(f"Gitea will not update {pull.branch}. {error}") from None
             raise
 
     def checks(self, commit: str) -> list[Check]:
@@ -130,7 +143,7 @@ class GiteaProvider(Forge):
 
         Anyone may list the assignees: the writers, but also the members of teams that only read.
         """
-        with suppress(Forbidden):
+        with suppress(ForgeForbidden):
             if super()._has_write_access(login):
                 return True
         if login not in self._assignees:
@@ -147,8 +160,8 @@ class GiteaProvider(Forge):
     def _teams(self) -> list[Json]:
         try:
             return list(self._api.get("teams"))
-        except Refusal as refusal:
-            if refusal.status == 405:  # a user's repository, and not an organization's
+        except ForgeError as error:
+            if error.status == 405:  # a user's repository, and not an organization's
                 return []
             raise
 
@@ -160,8 +173,8 @@ class GiteaProvider(Forge):
         """None where the token may not see them."""
         try:
             return [user["login"] for user in self._api.pages(f"/teams/{team['id']}/members")]
-        except Refusal as refusal:
-            if refusal.status in (403, 404):
+        except ForgeError as error:
+            if error.status in (403, 404):
                 return None
             raise
 

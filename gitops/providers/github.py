@@ -10,14 +10,14 @@ from urllib.parse import quote
 from gitops.errors import GitError, PushRejected
 from gitops.patches import parse_patch
 from gitops.providers import Behind, Check, Enqueued, Pull, RateLimited, TryLater
-from gitops.providers.forge import STATES, Forge, Json, Lack
+from gitops.providers.forge import STATES, Forge, Json, MissingPermission
 from gitops.providers.rest import (
-    SHORTEST_REST,
+    DEFAULT_WAIT,
     Cache,
-    Forbidden,
-    Refusal,
+    ForgeError,
+    ForgeForbidden,
+    ForgeServer,
     RestApi,
-    Server,
     with_token,
 )
 from gitops.workspace import Workspace
@@ -47,7 +47,7 @@ class GitHubProvider(Forge):
 
         self._is_app = callable(token)
         advice = "Check the App's permissions." if self._is_app else "Check DEVORCH_GITHUB_TOKEN."
-        server = Server("GitHub", api_url.rstrip("/"), advice)
+        server = ForgeServer("GitHub", api_url.rstrip("/"), advice)
         api = RestApi(server, repo, with_token(token), workspace.git.before_call, cache)
         super().__init__(workspace, api, merge_method)
         self._owner = repo.split("/")[0]
@@ -59,21 +59,27 @@ class GitHubProvider(Forge):
         else:
             super().check_access()
 
-    def lacks(self, with_issues: bool) -> Iterator[Lack]:
+    def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
         """The repository shows the account's role, and not what a fine-grained token may do."""
         branch = self._api.get("").get("default_branch", "main")
         if self._is_denied("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": NO_COMMIT}):
-            yield Lack('"Contents: write"')
+            yield MissingPermission('"Contents: write"')
         if self._is_denied("POST", "pulls", {"title": "", "head": branch, "base": branch}):
-            yield Lack('"Pull requests: write"')
+            yield MissingPermission('"Pull requests: write"')
         if with_issues and self._is_denied("GET", "issues?per_page=1"):
-            yield Lack('"Issues: read"')
+            yield MissingPermission('"Issues: read"')
         if self._is_denied("POST", f"statuses/{NO_COMMIT}", {"state": "pending"}):
-            yield Lack('"Commit statuses: write", so the proof is not shown as a status', False)
+            yield MissingPermission(
+                '"Commit statuses: write", so the proof is not shown as a status', False
+            )
         if self._is_denied("GET", "actions/runs?per_page=1"):
-            yield Lack('"Actions: read", so an agent gets no log of a failed job', False)
+            yield MissingPermission(
+                '"Actions: read", so an agent gets no log of a failed job', False
+            )
         if self._is_denied("GET", f"commits/{quote(branch, safe='')}/check-runs?per_page=1"):
-            yield Lack("the Checks API, so only statuses and Actions jobs are seen", False)
+            yield MissingPermission(
+                "the Checks API, so only statuses and Actions jobs are seen", False
+            )
 
     def _find(self, pull: Pull) -> Json | None:
         head = f"{self._owner}:{pull.branch}"
@@ -100,7 +106,7 @@ class GitHubProvider(Forge):
         return [check for check in checks if check.state == "pending"] or checks
 
     def _rules(self, branch: str, kind: str) -> list[Json]:
-        with suppress(Forbidden):  # rulesets depend on the plan
+        with suppress(ForgeForbidden):  # rulesets depend on the plan
             rules = self._api.pages(f"rules/branches/{quote(branch)}")
             return [rule for rule in rules if rule["type"] == kind]
         return []
@@ -115,9 +121,9 @@ class GitHubProvider(Forge):
         order = {"sha": pull.head, "merge_method": self._method_for(pull)}
         try:
             return str(self._api.send("PUT", f"pulls/{pull.number}/merge", order)["sha"])
-        except Refusal as refusal:
+        except ForgeError as error:
             # Classic branch protection shows its merge queue in no other way.
-            if refusal.status == 405 and "merge queue" in refusal.said.lower():
+            if error.status == 405 and "merge queue" in error.detail.lower():
                 raise self._enqueue(pull, found) from None
             raise
 
@@ -125,10 +131,10 @@ class GitHubProvider(Forge):
         path = f"pulls/{pull.number}/update-branch"
         try:
             self._api.send("PUT", path, {"expected_head_sha": pull.head})
-        except Refusal as refusal:
-            if refusal.status == 403:
-                raise PushRejected(f"GitHub will not update {pull.branch}. {refusal}") from None
-            if refusal.status != 422:  # the head has moved, as by an earlier update
+        except ForgeError as error:
+            if error.status == 403:
+                raise PushRejected(f"GitHub will not update {pull.branch}. {error}") from None
+            if error.status != 422:  # the head has moved, as by an earlier update
                 raise
 
     def _enqueue(self, pull: Pull, found: Json) -> Enqueued:
@@ -152,7 +158,7 @@ class GitHubProvider(Forge):
         answer = self._api.send("POST", url, {"query": query, "variables": variables})
         for error in answer.get("errors", []):
             if error.get("type") == "RATE_LIMITED":
-                raise RateLimited("GitHub's rate limit was reached.", SHORTEST_REST)
+                raise RateLimited("GitHub's rate limit was reached.", DEFAULT_WAIT)
             raise PushRejected(f"GitHub's merge queue answered: {error['message']}")
         return answer["data"]
 
@@ -186,15 +192,15 @@ class GitHubProvider(Forge):
         ]
 
     def _unless_denied(self, api: str, path: str, key: str, **query: str) -> list[Json] | None:
-        """A refusal counts against the rate limit, so it is taken as read for an hour."""
-        if time.time() < (self._api.recall(f"{api} denied until") or 0):
+        """A error counts against the rate limit, so it is taken as read for an hour."""
+        if time.time() < (self._api.cached(f"{api} denied until") or 0):
             return None
         try:
             return list(self._api.pages(path, key, **query))
-        except Forbidden as refusal:
-            if refusal.status != 403:
+        except ForgeForbidden as error:
+            if error.status != 403:
                 raise
-            self._api.remember(f"{api} denied until", time.time() + 3600)
+            self._api.cache(f"{api} denied until", time.time() + 3600)
             return None
 
     def _job_of(self, check: Check, commit: str) -> int | None:
@@ -209,11 +215,11 @@ class GitHubProvider(Forge):
             return super()._reviews(pull)
         if updated == listed.get("created_at"):
             return []
-        as_of, reviews = self._api.recall(what) or ("", [])
+        as_of, reviews = self._api.cached(what) or ("", [])
         if as_of != updated:
             reviews = super()._reviews(pull)
             if time.time() - datetime.fromisoformat(updated).timestamp() > SETTLED_SECONDS:
-                self._api.remember(what, (updated, reviews))
+                self._api.cache(what, (updated, reviews))
         return list(reviews)
 
     def _line_of(self, comment: Json) -> int | None:

@@ -7,7 +7,7 @@ from datetime import datetime
 import jwt
 
 from gitops.providers import AccessDenied
-from gitops.providers.rest import RestApi, Server
+from gitops.providers.rest import ForgeServer, RestApi
 
 ADVICE = "Check the App's id and key, and that it is installed on the repository."
 MARGIN = 300  # seconds, so that no push or page of a list outlives its token
@@ -18,7 +18,7 @@ class AppToken:
 
     def __init__(self, api_url: str, app_id: str, private_key: str, repo: str) -> None:
         self._app_id, self._key, self._repo = app_id, private_key, repo
-        self._api = RestApi(Server("GitHub", api_url, ADVICE), repo, self._authorization)
+        self._api = RestApi(ForgeServer("GitHub", api_url, ADVICE), repo, self._authorization)
         self._token, self._expires = "", 0.0
         self._lock = threading.Lock()
 

@@ -1,24 +1,31 @@
-"""A repository's REST API, in the dialect that GitHub and Gitea share.
+"""A client for one repository's REST API, in the style that GitHub and Gitea share.
 
-Every read is conditional, since GitHub does not count a 304 against its rate limit. Nothing is
-retried here: a repeated POST could act twice.
+Reads are conditional, since GitHub does not count a 304 against its rate limit. Nothing is retried
+here, because a repeated POST could act twice.
 """
 
 import hashlib
+import json
+import os
+import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
+from pathlib import Path
 from typing import Any, Protocol
+from urllib.parse import parse_qsl, urlsplit
 
-import requests
+import httpx2
 
 from gitops.errors import GitError
 from gitops.providers import AccessDenied, RateLimited
 
 SECONDS = 30
 PAGE_SIZE = 100
-SHORTEST_REST = 60  # seconds, after a rate limit that names no time
+DEFAULT_WAIT = 60  # seconds, after a rate limit that does not say how long to wait
 LOG_TAIL = 256 * 1024  # bytes
 LONGEST_LOG = 200 * 1024**2
 
@@ -34,43 +41,43 @@ class MemoryCache(dict[str, Any]):
         self[key] = value
 
 
-class Refusal(GitError):
-    """The server answered with an error."""
+class ForgeError(GitError):
+    """The forge answered with an HTTP error. `detail` is the forge's own message."""
 
-    def __init__(self, message: str, status: int, said: str) -> None:
+    def __init__(self, message: str, status: int, detail: str) -> None:
         super().__init__(message)
-        self.status, self.said = status, said
+        self.status, self.detail = status, detail
 
 
-class Forbidden(Refusal, AccessDenied):
-    """A server says 404 of what a token may not see, so that counts too."""
+class ForgeForbidden(ForgeError, AccessDenied):
+    """The forge answered 401 or 403, or 404, which is how it hides what a token may not see."""
 
 
 @dataclass(frozen=True)
-class Server:
+class ForgeServer:
     name: str
     url: str
     advice: str
-    """For when it denies access."""
+    """What to tell the user when the server denies access."""
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _Page:
     etag: str
     data: Any
-    has_next: bool
+    next_link: str
     total: int
 
 
 def with_token(token: str | Callable[[], str]) -> Callable[[], str]:
-    """The Authorization header, made for each request since an App's token changes."""
+    """Return a function that builds the Authorization header, since an App's token changes."""
     return lambda: f"token {token() if callable(token) else token}"
 
 
 class RestApi:
     def __init__(
         self,
-        server: Server,
+        server: ForgeServer,
         repo: str,
         authorization: Callable[[], str],
         before_call: Callable[[], None] = lambda: None,
@@ -79,93 +86,111 @@ class RestApi:
         self.server, self._repo = server, repo
         self._authorization, self._before_call = authorization, before_call
         self._cache = MemoryCache() if cache is None else cache
-        self._session = requests.Session()
 
     def send(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
-        """`path` is within the repository, unless it starts with a slash or is a whole URL."""
-        return self._data(self._request(method, path, json=body))
+        """Send a request, and return its JSON. A relative `path` is under the repository's URL."""
+        options: dict[str, Any] = {}
+        if body is not None:  # not `json=`, which fails on a lone surrogate
+            options = {"content": json.dumps(body), "headers": {"Content-Type": "application/json"}}
+        with self._request(method, path, **options) as response:
+            return self._data(response)
 
-    def get(self, path: str, **query: object) -> Any:
-        return self._get(path, query).data
+    def get(self, path: str) -> Any:
+        return self._get(path, {}).data
 
     def get_if_allowed(self, path: str) -> Any:
-        """None where the server, its plan or the token does not offer it."""
+        """Return the resource, or None if the server, its plan or the token does not offer it."""
         try:
             return self.get(path)
-        except Refusal as refusal:
-            if refusal.status in (403, 404, 405):
+        except ForgeError as error:
+            if error.status in (403, 404, 405):
                 return None
             raise
 
-    def pages(self, path: str, key: str = "", **query: object) -> Iterator[Any]:
-        """The items of a list, which is under `key` if the answer is an object."""
+    def pages(self, path: str, key: str = "", **filters: str) -> Iterator[Any]:
+        """Yield the items on every page of a list. `key` names the list inside a JSON object."""
+        query = filters | {"per_page": str(PAGE_SIZE), "limit": str(PAGE_SIZE), "page": "1"}
         seen = 0
-        for page in count(1):
-            answer = self._get(
-                path, query | {"per_page": PAGE_SIZE, "limit": PAGE_SIZE, "page": page}
-            )
-            items = (answer.data[key] if key else answer.data) or []
+        for next_number in count(2):
+            page = self._get(path, query)
+            if not (items := (page.data[key] if key else page.data)):
+                return
             yield from items
             seen += len(items)
-            # A full page can be unchanged, and so lack a link, though another now follows it.
-            if not (items and (answer.has_next or seen < answer.total or len(items) == PAGE_SIZE)):
+            # Gitea links only PRs and issues. Its other lists give a total, or are not paged.
+            total = page.total or (page.data.get("total_count", 0) if key else 0)
+            # A full page keeps its ETag when another comes after it, so a cached link may be stale.
+            may_be_stale = page.etag and len(items) == PAGE_SIZE
+            if page.next_link:  # take only its query, so that the token never goes to another host
+                query = dict(parse_qsl(urlsplit(page.next_link).query))
+            elif seen < total or may_be_stale:
+                query["page"] = str(next_number)
+            else:
                 return
 
     def tail(self, path: str) -> str:
-        """The end of a text, which may be huge. The token does not follow to another host."""
+        """Return the end of a long text, such as a log. A redirect to another host has no token."""
         end, size = b"", 0
-        with self._request("GET", path, stream=True) as response:
-            try:
-                for chunk in response.iter_content(LOG_TAIL):
-                    end, size = (end + chunk)[-LOG_TAIL:], size + len(chunk)
-                    if size > LONGEST_LOG:
-                        return "(The log is too long to read.)"
-            except requests.RequestException as error:
-                raise self._unreachable(error) from None
+        with self._request("GET", path) as response:
+            for chunk in response.iter_bytes(LOG_TAIL):
+                end, size = (end + chunk)[-LOG_TAIL:], size + len(chunk)
+                if size > LONGEST_LOG:
+                    return "(The log is too long to read.)"
         return end.decode(errors="replace")
 
-    def recall(self, what: str) -> Any:
-        return self._cache.get(self._key(what))
+    def cached(self, name: str) -> Any:
+        return self._cache.get(self._key(name))
 
-    def remember(self, what: str, value: Any) -> None:
-        self._cache.set(self._key(what), value)
+    def cache(self, name: str, value: Any) -> None:
+        self._cache.set(self._key(name), value)
 
-    def _key(self, what: str) -> str:
-        return hashlib.sha256(f"{self.server.url} {self._repo} {what}".encode()).hexdigest()
+    def _key(self, name: str) -> str:
+        return hashlib.sha256(f"{self.server.url} {self._repo} {name}".encode()).hexdigest()
 
-    def _get(self, path: str, query: dict[str, object]) -> _Answer:
-        what = f"{self._authorization()} {path} {query}"  # an ETag holds for one token
-        known: _Answer | None = self.recall(what)
+    def _get(self, path: str, query: Mapping[str, str]) -> _Page:
+        name = f"{self._authorization()} {path} {query}"  # an ETag is valid for one token only
+        known: _Page | None = self.cached(name)
         condition = {"If-None-Match": known.etag} if known else {}
-        response = self._request("GET", path, params=query, headers=condition)
+        with self._request("GET", path, params=query, headers=condition) as response:
+            data = self._data(response)
         if known and response.status_code == 304:
             return known
-        answer = _Answer(
+        page = _Page(
             response.headers.get("ETag", ""),
-            self._data(response),
-            has_next="next" in response.links,
+            data,
+            next_link=response.links.get("next", {}).get("url", ""),
             total=int(response.headers.get("X-Total-Count", 0)),
         )
-        if answer.etag:
-            self.remember(what, answer)
-        return answer
+        if page.etag:
+            self.cache(name, page)
+        return page
 
-    def _request(self, method: str, path: str, **options: Any) -> requests.Response:
-        def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            request.headers["Authorization"] = authorization  # as `auth`, or .netrc would win
+    @cached_property
+    def _client(self) -> httpx2.Client:
+        verify: ssl.SSLContext | bool = True  # which means SSL_CERT_FILE, or the system's store
+        try:
+            if bundle := os.getenv("REQUESTS_CA_BUNDLE") or os.getenv("CURL_CA_BUNDLE"):
+                cafile, capath = (None, bundle) if Path(bundle).is_dir() else (bundle, None)
+                verify = ssl.create_default_context(cafile=cafile, capath=capath)
+            return httpx2.Client(verify=verify, timeout=SECONDS, follow_redirects=True)
+        except (OSError, ValueError) as error:
+            raise GitError(f"A proxy or certificate variable is not usable: {error}") from None
+
+    @contextmanager
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        def sign(request: httpx2.Request) -> httpx2.Request:
+            request.headers["Authorization"] = authorization  # as `auth`, or a URL's user would win
             return request
 
         self._before_call()
         authorization = self._authorization()
         try:
-            response = self._session.request(
-                method, self._url(path), auth=sign, timeout=SECONDS, **options
-            )
-        except requests.RequestException as error:
-            raise self._unreachable(error) from None
-        if not response.ok:
-            raise self._refusal(response)
-        return response
+            with self._client.stream(method, self._url(path), auth=sign, **options) as response:
+                if response.is_error:
+                    raise self._error(response)
+                yield response
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise GitError(f"{self.server.name} cannot be reached: {error}") from None
 
     def _url(self, path: str) -> str:
         root = self.server.url.rstrip("/")
@@ -173,36 +198,33 @@ class RestApi:
             return path
         return root + path if path[:1] == "/" else f"{root}/repos/{self._repo}/{path}".rstrip("/")
 
-    def _data(self, response: requests.Response) -> Any:
+    def _data(self, response: httpx2.Response) -> Any:
         try:
-            return response.json() if response.content else None
-        except requests.JSONDecodeError:
+            return json.loads(response.text) if response.read() else None
+        except ValueError:
             raise GitError(f"{self.server.url} does not answer as {self.server.name}.") from None
 
-    def _unreachable(self, error: requests.RequestException) -> GitError:
-        return GitError(f"{self.server.name} cannot be reached: {error}")
-
-    def _refusal(self, response: requests.Response) -> Exception:
-        status, headers, said = response.status_code, response.headers, _message(response)
+    def _error(self, response: httpx2.Response) -> Exception:
+        status, headers, detail = response.status_code, response.headers, _message(response)
         is_spent = headers.get("X-RateLimit-Remaining") == "0"
-        names_a_limit = is_spent or "Retry-After" in headers or "rate limit" in said.lower()
+        names_a_limit = is_spent or "Retry-After" in headers or "rate limit" in detail.lower()
         if status == 429 or (status == 403 and names_a_limit):
-            wait: float = SHORTEST_REST
+            wait: float = DEFAULT_WAIT
             if headers.get("Retry-After", "").isdecimal():
                 wait = int(headers["Retry-After"])
             elif is_spent:
                 wait = max(1, int(headers.get("X-RateLimit-Reset", 0)) - time.time())
             return RateLimited(f"{self.server.name}'s rate limit was reached.", wait)
-        message = f"{self.server.name} answered {status}: {said}"
+        message = f"{self.server.name} answered {status}: {detail}"
         if status in (401, 403, 404):
-            return Forbidden(f"{message.rstrip('.')}. {self.server.advice}", status, said)
-        return Refusal(message, status, said)
+            return ForgeForbidden(f"{message.rstrip('.')}. {self.server.advice}", status, detail)
+        return ForgeError(message, status, detail)
 
 
-def _message(response: requests.Response) -> str:
+def _message(response: httpx2.Response) -> str:
     try:
-        data = response.json()
+        data = json.loads(response.read())
         details = [e.get("message", "") for e in data.get("errors") or [] if isinstance(e, dict)]
         return " ".join([data.get("message", ""), *details])[:500].strip()
-    except (requests.JSONDecodeError, AttributeError):  # a proxy's page
-        return response.reason
+    except (ValueError, AttributeError):  # not JSON, such as a proxy's error page
+        return response.reason_phrase

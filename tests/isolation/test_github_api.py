@@ -1,5 +1,6 @@
-"""GitHub's own ways, against the stand-in."""
+"""Behaviour that only GitHub has, tested against the stand-in."""
 
+import os
 import time
 from dataclasses import replace
 
@@ -8,10 +9,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from django.conf import settings
 
-from gitops.errors import BranchMoved, PushRejected
+from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.providers import AccessDenied, Behind, ChecksFailed, Enqueued, RateLimited, TryLater
 from gitops.providers.github_app import MARGIN, AppToken
+from gitops.providers.rest import ForgeServer, RestApi, with_token
 from tests.support.github_access import APP_ID, Refusal
+from tests.support.hosts import CompanyProxy, Host
 from tests.support.proposal import Proposal
 
 LOG = "2026-01-01T00:00:00.1Z \x1b[31massert 1 == 2\x1b[0m\n##[error]Exit 1\nPost job cleanup."
@@ -55,6 +58,40 @@ def test_a_rate_limit_says_how_long_to_wait(hub, github):
         assert wait() == seconds
     github.limited_until = time.time() + 1000
     assert 900 < wait() <= 1001
+
+
+def test_pages_follow_links_but_the_token_stays_with_the_forge(hub, github):
+    numbers = [github.open_issue("writer", "Do it", "devorch") for _ in range(5)]
+    with Host() as elsewhere:
+        github.url_in_links = elsewhere.url
+        assert [issue.number for issue in hub.provider.labelled_issues("devorch")] == numbers
+    assert (elsewhere.asked, sum("/issues?" in request for request in github.requests)) == ([], 3)
+
+
+def test_a_page_that_follows_an_unchanged_full_page_is_found(hub, github):
+    github.page_size = 100
+    for count in (100, 1):
+        numbers = [github.open_issue("writer", "Do it", "devorch") for _ in range(count)]
+        assert hub.provider.labelled_issues("devorch")[-1].number == numbers[-1]
+
+
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_the_api_obeys_a_companys_proxy_and_certificate(variable, tmp_path, monkeypatch):
+    def get(url):
+        return RestApi(ForgeServer("GitHub", url, ""), "a/b", with_token("t")).get("")
+
+    for name in [n for n in os.environ if n.lower().endswith(("_proxy", "_ca_bundle"))]:
+        monkeypatch.delenv(name)
+    with CompanyProxy() as company, Host(tmp_path) as forge:
+        forge.files["/repos/a/b"] = b'{"id": 7}'
+        monkeypatch.setenv("HTTPS_PROXY", company.url)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.0/8")
+        with pytest.raises(GitError, match=r"cannot be reached.*CERTIFICATE_VERIFY_FAILED"):
+            get(forge.url)
+        monkeypatch.setenv(variable, str(forge.certificate))
+        far = f"index.example:{forge.server_port}"
+        assert get(forge.url) == get(f"https://{far}") == {"id": 7}
+    assert company.asked == [f"CONNECT {far}"]
 
 
 def test_a_merge_waits_for_github_and_fails_for_its_reasons(hub, github):

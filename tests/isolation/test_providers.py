@@ -143,7 +143,12 @@ def test_gitea_tells_its_writers_from_teams_that_only_read(gitea, tmp_path):
 
 
 def test_gitea_gives_the_log_of_a_failed_job(gitea, tmp_path):
-    workflow = "name: CI\non: pull_request\njobs: {test: {runs-on: linux, steps: [{run: make}]}}\n"
+    # Gitea sends no link and no header to say that the third job is on a second page.
+    runners = {"a": "none", "b": "none", "test": "linux", "y": "none", "z": "none"}
+    jobs = ", ".join(
+        f"{job}: {{runs-on: {on}, steps: [{{run: make}}]}}" for job, on in runners.items()
+    )
+    workflow = f"name: CI\non: pull_request\njobs: {{{jobs}}}\n"
     proposal = Proposal("gitea", gitea, tmp_path, {".gitea/workflows/ci.yml": workflow})
     pull = proposal.publish()
     gitea.run_job("failure", "Setting up\nassert 1 == 2\n::error::exit 1\nCleaning up")

@@ -1,8 +1,9 @@
-"""The door of GitHub's stand-in: tokens, permissions, the rate limit, pages and ETags."""
+"""The HTTP layer of GitHub's stand-in: tokens, permissions, the rate limit, pages and ETags."""
 
 import base64
 import hashlib
 import json
+import math
 import re
 import time
 import uuid
@@ -17,6 +18,7 @@ from tests.support.servers import GITHUB_TOKEN
 
 ROOT = "/api/v3"
 API = f"{ROOT}/repos/acme/shop"
+BY_ID = f"{ROOT}/repositories/7"  # GitHub's links name a repository by its id
 IDS = re.compile(r"[0-9a-f]{40}|(?<=/)[0-9]+|(?<=collaborators/)[^/]+|(?<=branches/).+|(?<=/)main")
 APP_ID = "1234"
 
@@ -31,12 +33,13 @@ def timestamp(seconds):
 
 
 class GitHubAccess(StandIn):
-    routes = {}  # each to the permission that it needs, and its function
+    routes = {}  # by route: the permission that it needs, and its handler
 
     def __init__(self, port, root):
         super().__init__(port)
         self.root = root
         self.page_size = 2  # small, so that every list pages
+        self.url_in_links = self.url
         self.denied = set()  # permissions that the token lacks
         self.counted = 0  # requests, against the rate limit
         self.limited_until = 0
@@ -71,7 +74,7 @@ class GitHubAccess(StandIn):
         return token == GITHUB_TOKEN or time.time() < self.app_tokens.get(token, 0)
 
     def _call(self, http, scheme, credential):
-        path, _, query = http.path.partition("?")
+        path, _, query = http.path.replace(BY_ID, API).partition("?")
         if scheme == "Bearer":
             return self._serve_app(f"{http.command} {path}", credential)
         if not self._is_valid(credential):
@@ -98,14 +101,19 @@ class GitHubAccess(StandIn):
         return (304, b"", {"ETag": headers["ETag"]}) if is_known else (200, result, headers)
 
     def _page(self, result, path, given):
-        """A tuple is a list that comes inside an object, under a key."""
+        """Return one page and its headers. A tuple is a key and a list, for a list in an object."""
         key, items = result if isinstance(result, tuple) else ("", result)
         if not isinstance(items, list):
             return result, {}
         page, size = int(given.get("page", 1)), min(int(given.get("per_page", 30)), self.page_size)
-        following = f'<{self.url}{path}?{urlencode(given | {"page": page + 1})}>; rel="next"'
+        last = max(math.ceil(len(items) / size), 1)
+        pages = {"prev": page - 1} if page > 1 else {}
+        pages |= {"next": page + 1, "last": last} if page < last else {}
+        pages |= {"first": 1} if page > 1 else {}
+        url = self.url_in_links + path.replace(API, BY_ID)
+        links = (f'<{url}?{urlencode(given | {"page": n})}>; rel="{r}"' for r, n in pages.items())
         shown = items[(page - 1) * size : page * size]
-        headers = {"Link": following} if items[page * size :] else {}
+        headers = {"Link": ", ".join(links)} if pages else {}
         return {"total_count": len(items), key: shown} if key else shown, headers
 
     def _serve_app(self, route, signed):
