@@ -1,12 +1,11 @@
-"""Typed, versioned schemas for stored JSON. Here because `gitops` is the lowest layer to need one.
+"""Read and write dataclasses as JSON. It is in `gitops`, the lowest layer that stores any.
 
-A schema is declared beside its dataclass, whose field names are the stored keys. To add a field,
-give it a default. To rename a field or change its meaning, add an upgrade to the schema.
+A dataclass's field names are the stored keys. To add a field, give it a default. To rename or
+remove one, write a migration.
 """
 
 import json
 import os
-from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 T = TypeVar("T", bound="DataclassInstance")
-Data = dict[str, Any]
 
 
 class UnreadableData(ValueError):
@@ -37,19 +35,13 @@ class Schema(Generic[T]):
     name: str
     """What error messages call it."""
     shape: type[T]
-    upgrades: Sequence[Callable[[Data], Data]] = ()
-    """The first turns data of version 1 into version 2, and so on."""
 
-    @property
-    def version(self) -> int:
-        return len(self.upgrades) + 1
-
-    def to_data(self, value: T) -> Data:
-        return self._with_version(asdict(value))
+    def to_data(self, value: T) -> dict[str, Any]:
+        return asdict(value)
 
     def to_text(self, value: T) -> str:
-        """Keeps the order of keys, and copies nothing, since the journal calls it on each turn."""
-        return json.dumps(self._with_version(vars(value)), default=asdict)
+        """Return the value as JSON. It keeps the order of keys, and for speed copies nothing."""
+        return json.dumps(vars(value), default=asdict)
 
     def to_file(self, value: T, file: Path) -> None:
         """Replaces the file in one step, so that a crash cannot leave half of it."""
@@ -63,19 +55,11 @@ class Schema(Generic[T]):
     def from_data(self, stored: object) -> T:
         if not isinstance(stored, dict):
             raise self._damaged("it is not a JSON object")
-        data = dict(stored)
-        version = data.pop("version", 1)
-        if not isinstance(version, int) or version < 1:
-            raise self._damaged(f"its version is {version!r}")
-        if version > self.version:
-            raise NewerData(self.name, f"it has version {version}, not {self.version}")
-        for upgrade in self.upgrades[version - 1 :]:
-            data = upgrade(data)
         # Ignoring a field could drop something that matters, such as a warning in a proof.
-        if unknown := data.keys() - {field.name for field in fields(self.shape)}:
+        if unknown := stored.keys() - {field.name for field in fields(self.shape)}:
             raise NewerData(self.name, f"it has the unknown field {min(unknown)!r}")
         try:
-            return self._adapter.validate_python(data)
+            return self._adapter.validate_python(stored)
         except ValidationError as error:
             first = error.errors()[0]
             raise self._damaged(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -98,10 +82,6 @@ class Schema(Generic[T]):
     def _adapter(self) -> TypeAdapter[T]:
         """Built on first use, to keep start-up quick."""
         return TypeAdapter(self.shape)
-
-    def _with_version(self, data: Data) -> Data:
-        """Version 1 has no version key, as first released, so `Proof(**run.proof)` still works."""
-        return data | {"version": self.version} if self.upgrades else data
 
     def _damaged(self, problem: str) -> UnreadableData:
         return UnreadableData(f"This stored {self.name} is damaged: {problem}.")

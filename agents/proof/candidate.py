@@ -32,6 +32,7 @@ class Candidate:
     """
     mask: Masker = field(default_factory=Masker)
     incoming: Incoming | None = None
+    allow_lost_tests: bool = False
 
     @property
     def recipe(self) -> Recipe:

@@ -21,7 +21,7 @@ INLINE_TESTS = r"#\[(cfg\(test\)|([a-z_]+::)?test)\]"
 
 
 @dataclass(frozen=True)
-class Result:
+class ControlResult:
     failed: dict[str, Cause] = field(default_factory=dict)
     """What fails here, and not in the candidate's own suite."""
     passed: list[str] = field(default_factory=list)
@@ -39,11 +39,11 @@ class Control:
     home: SuiteRun
     """The whole suite of the side that the test files come from."""
 
-    def run(self, whole: bool = False) -> Result:
+    def run(self, whole: bool = False) -> ControlResult:
         try:
             return self._read(self._run(whole))
         except SetupFailed:
-            return Result(unknown="`setup` failed")
+            return ControlResult(unknown="`setup` failed")
 
     def _run(self, whole: bool) -> SuiteRun:
         candidate, base = self.candidate, self.candidate.base
@@ -86,11 +86,11 @@ class Control:
         name = test.rpartition("::")[2]
         return any(name in (p, p.removesuffix(".py").replace("/", ".")) for p in self.files)
 
-    def _read(self, run: SuiteRun) -> Result:
+    def _read(self, run: SuiteRun) -> ControlResult:
         recipe, suite = self.candidate.recipe, self.candidate.suite
         unknown = shortfall(run, recipe, needs_report=suite.tests is not None)
         if could_not_run(run) or run.lacked_services(recipe.services):
-            return Result(unknown=unknown)
+            return ControlResult(unknown=unknown)
         named = [test for test in run.having("failed") if not test.startswith(UNREADABLE)]
         failing_anyway, in_output = set(suite.having("failed")), cause_in(run.output)
         failed = {test: run.causes.get(test, "other") for test in named}
@@ -108,7 +108,7 @@ class Control:
                 run.status == 1 and run.having("passed") and TOO_LITTLE_COVERAGE.search(run.output)
             ):
                 unknown = ""  # a part of the tests is bound to miss that floor
-        return Result(failed, run.having("passed"), unknown, run.tail(4000))
+        return ControlResult(failed, run.having("passed"), unknown, run.tail(4000))
 
 
 def with_inline_tests(candidate: Candidate) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Literal
 from agents.keys import without_keys
 from agents.text import printable
 
-Verdict = Literal["ok", "note", "attention", "unknown"]
-RANK: dict[Verdict, int] = {"attention": 0, "unknown": 1, "note": 2, "ok": 3}
+FindingVerdict = Literal["ok", "note", "attention", "unknown"]
+RANK: dict[FindingVerdict, int] = {"attention": 0, "unknown": 1, "note": 2, "ok": 3}
 MOST_ITEMS = 50
 LONGEST_ITEM = 2000
 
@@ -16,7 +16,7 @@ LONGEST_ITEM = 2000
 @dataclass(frozen=True)
 class Finding:
     name: str
-    verdict: Verdict
+    verdict: FindingVerdict
     summary: str
     """One line in devorch's own words. Text from a repository or a model belongs in `items`."""
     items: list[str] = field(default_factory=list)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from agents.masking import Masker
 from agents.proof.base import Base
 from agents.proof.candidate import Candidate
-from agents.proof.completeness import NOT_FOUND
 from agents.proof.evidence import (
     acceptance,
     checks,
@@ -29,8 +28,6 @@ from agents.proof.verdict import BaseRed, Proof, Refusal
 from agents.recipe import Recipe, SetupFailed
 from gitops import lfs
 from gitops.workspace import Workspace
-
-__all__ = ["FOR_A_MERGE", "NOT_FOUND", "GreenCache", "Prover"]
 
 Evidence = Callable[[Candidate, Proof], Proof | Refusal]
 
@@ -79,6 +76,7 @@ class Prover:
         acceptance: str | Sequence[str] = "",
         evidence: Sequence[Evidence] = FOR_A_TASK,
         brings_in: str = "",
+        allow_lost_tests: bool = False,
     ) -> Proof | Refusal:
         """`base` is the commit to compare with. Tests may be lost or bent only with a `reason`.
 
@@ -90,6 +88,7 @@ class Prover:
 
         def judge() -> Proof | Refusal:
             candidate = Candidate(self.runs, tree, baseline, reason, acceptances, mask=self.mask)
+            candidate.allow_lost_tests = allow_lost_tests
             if brings_in:
                 candidate.incoming = Incoming(baseline, brings_in)
             return _examine(candidate, evidence)
@@ -124,7 +123,7 @@ class Prover:
 
 
 def _examine(candidate: Candidate, evidence: Sequence[Evidence]) -> Proof | Refusal:
-    proof = Proof.begun(candidate.tree, candidate.recipe.test)
+    proof = Proof(candidate.tree, candidate.recipe.test)
     for examine in evidence:
         verdict = examine(candidate, proof)
         if isinstance(verdict, Refusal):

@@ -16,13 +16,12 @@ from agents.text import printable
 
 LARGEST_REPORT = 100_000_000  # bytes
 UNREADABLE = "(the report "  # an unreadable report becomes a failed test with this prefix
-NO_PLACEHOLDERS = Placeholders()
 # pytest and JUnit put a case in brackets straight after the name, and Go numbers it after a #.
 CASE = re.compile(r"(?<=[\w)])\[.*\]$|(?<=\S)#\d{2,}$", re.DOTALL)
 
 
 @dataclass
-class Report:
+class JUnitReport:
     tests: dict[str, Outcome] | None = None
     """By test id. None if the suite wrote no report."""
     retried: list[str] = field(default_factory=list)
@@ -43,13 +42,7 @@ def family_of(test: str) -> str:
     return CASE.sub("", test)
 
 
-def read_reports(
-    folder: Path, checkout: Path, placeholders: Placeholders = NO_PLACEHOLDERS
-) -> dict[str, Outcome] | None:
-    return read_report(folder, checkout, placeholders).tests
-
-
-def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> Report:
+def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> JUnitReport:
     """All the files in `folder`, as one."""
     files = [
         file
@@ -58,7 +51,7 @@ def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> Rep
         if not file.is_relative_to(folder / COVERAGE_REPORT)
     ]
     if not files:
-        return Report()
+        return JUnitReport()
     tests: dict[str, Outcome] = {}
     retried, causes = [], {}
     seen: Counter[str] = Counter()
@@ -73,7 +66,7 @@ def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> Rep
                 causes[unique] = case.cause
             if case.tries > 1 and case.outcome == "passed":
                 retried.append(test)
-    return Report(tests, retried, causes)
+    return JUnitReport(tests, retried, causes)
 
 
 def _cases(report: Path, placeholders: Placeholders) -> list[Case]:

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from agents.proof import first_format
 from agents.proof.causes import Cause
 from agents.proof.findings import Finding, urgent_first
 from agents.sandbox import SERVICES_FAILED
@@ -76,31 +75,23 @@ SUITE_RUN = Schema("suite run", SuiteRun)
 
 @dataclass(frozen=True)
 class Proof:
-    """People are shown its `findings`. The other fields are facts for programs."""
+    """The evidence that a tree passed. People read its `findings`, and code reads the rest."""
 
     tree: str
     command: str
-    seconds: float
-    counts: dict[str, int] | None
-    added: list[str]
-    lost: dict[str, str]
+    counts: dict[str, int] | None = None
+    """The number of tests with each outcome, or None if the suite wrote no report."""
+    added: list[str] = field(default_factory=list)
+    """The tests that the base did not have."""
+    lost: dict[str, str] = field(default_factory=dict)
     """Each test that ran on the base and no longer does, with the cause, such as "gone"."""
-    reason: str
-    flaky: list[str]
-    changed_configuration: list[str]
-    changed_tests: list[str]
-    unknown: str = ""
-    """Why the comparison with the base could not be made, so that a lost test would go unseen."""
+    reason: str = ""
     undelivered: list[str] = field(default_factory=list)
     """What the agent changed inside submodules, which the tree cannot hold."""
     findings: list[Finding] = field(default_factory=list)
     """Those that need a person come first."""
     uncovered: dict[str, list[int]] = field(default_factory=dict)
     """The changed lines that no test ran, by path."""
-
-    @classmethod
-    def begun(cls, tree: str, command: str) -> "Proof":
-        return cls(tree, command, 0, None, [], {}, "", [], [], [])
 
     def adding(self, *findings: Finding) -> "Proof":
         return replace(self, findings=urgent_first([*self.findings, *findings]))
@@ -129,12 +120,7 @@ PROOF = Schema("proof", Proof)
 
 def read_proof(stored: object) -> Proof | None:
     """The proof in a database column that may be empty."""
-    if not stored:
-        return None
-    proof = PROOF.from_data(stored)
-    if proof.findings:
-        return proof
-    return replace(proof, findings=first_format.findings_of(vars(proof), proof.headline))
+    return PROOF.from_data(stored) if stored else None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agents.sandbox import bubblewrap, toolchains, variables
-from agents.sandbox.limits import Limits, Watch
+from agents.sandbox.limits import Limits, ResourceMonitor
 from agents.sandbox.process import KILLED, Attached, Completed, Shell
 from agents.sandbox.proxy import Proxy
 from agents.sandbox.proxy_ports import proxy_variables
@@ -163,11 +163,11 @@ class Sandbox:
         """PATH, with these folders of the worktree first."""
         return os.pathsep.join([*(str(self.worktree.path / f) for f in folders), self._tools.path])
 
-    def _watch(self, pid: int, writable: tuple[Path, ...]) -> Watch:
+    def _watch(self, pid: int, writable: tuple[Path, ...]) -> ResourceMonitor:
         folders = (self.worktree.path, self.worktree.home, *writable)
-        return Watch(self.options.limits, pid, self.options.enabled, folders)
+        return ResourceMonitor(self.options.limits, pid, self.options.enabled, folders)
 
-    def _explained(self, ran: Completed, watch: Watch) -> Completed:
+    def _explained(self, ran: Completed, watch: ResourceMonitor) -> Completed:
         if filled := watch.free_the_disk():
             return Completed(KILLED, ran.output, filled)
         if self.options.enabled and ran.status != 0 and NO_SPACE in ran.output.lower():

@@ -52,7 +52,7 @@ class Limits:
         return f"ulimit -u {self.processes + SPARE_PROCESSES} 2>/dev/null"
 
 
-class Watch:
+class ResourceMonitor:
     """Measures one command, from its start."""
 
     def __init__(self, limits: Limits, pid: int, confined: bool, folders: tuple[Path, ...]) -> None:

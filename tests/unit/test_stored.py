@@ -1,15 +1,19 @@
 """Stored JSON stays readable. The samples are what users have on disk: add more, but edit none."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
 
 import pytest
+from django.apps import apps
 
 from agents import journal
 from agents.journal import Note, Prompt, Reply, Result, Started
 from agents.proof.checkout import INSTALL, Install
-from agents.proof.verdict import PROOF, SUITE_RUN, Proof, SuiteRun
-from gitops.stored import NewerData, Schema, UnreadableData
+from agents.proof.verdict import PROOF, SUITE_RUN, Proof, SuiteRun, read_proof
+from devorch import migrations
+from gitops.stored import NewerData, UnreadableData
 from gitops.worktree import NOTES, Notes
 
 ENTRIES = {
@@ -30,15 +34,20 @@ ENTRIES = {
     ),
     "note": ('{"text": "Carry on.", "purpose": "reminder"}', Note("Carry on.", "reminder")),
 }
+[MIGRATION_FILE] = Path(migrations.__file__).parent.glob("*_proof_findings.py")
+MIGRATION = import_module(f"devorch.migrations.{MIGRATION_FILE.stem}")
+FIRST_PROOF = json.loads(
+    '{"tree": "97684ec", "command": "make test", "seconds": 0.01, "counts": {"passed": 1}, '
+    '"added": [], "lost": {"a": "gone"}, "reason": "Obsolete.", "flaky": [], '
+    '"changed_configuration": [], "changed_tests": []}'
+)
+PROOF_SAMPLE = Proof("97684ec", "make test", {"passed": 1}, [], {"a": "gone"}, "Obsolete.")
 SAMPLES = [
     (
         PROOF,
-        '{"tree": "97684ec", "command": "make test", "seconds": 0.01, "counts": {"passed": 1}, '
-        '"added": [], "lost": {"a": "gone"}, "reason": "Obsolete.", "flaky": [], '
-        '"changed_configuration": [], "changed_tests": []}',
-        Proof(
-            "97684ec", "make test", 0.01, {"passed": 1}, [], {"a": "gone"}, "Obsolete.", [], [], []
-        ),
+        '{"tree": "97684ec", "command": "make test", "counts": {"passed": 1}, "added": [], '
+        '"lost": {"a": "gone"}, "reason": "Obsolete."}',
+        PROOF_SAMPLE,
     ),
     (
         SUITE_RUN,
@@ -65,9 +74,9 @@ each_sample = pytest.mark.parametrize(
 
 
 @each_sample
-def test_data_with_no_version_is_read_as_version_1(schema, text, value):
+def test_stored_data_is_read_and_survives_a_round_trip(schema, text, value):
     assert schema.from_text(text) == value
-    assert schema.from_data(json.loads(text) | {"version": 1}) == value
+    assert schema.from_data(json.loads(text)) == value
     assert schema.from_text(schema.to_text(value)) == value
     assert schema.from_data(schema.to_data(value)) == value
 
@@ -97,7 +106,6 @@ def test_an_unknown_kind_of_journal_entry_is_refused():
     [
         ('{"owner": ', "it is not JSON"),
         ("[]", "it is not a JSON object"),
-        ('{"version": "one"}', "its version is 'one'"),
         ('{"private": 3}', "private: Input should be a valid list"),
     ],
 )
@@ -115,13 +123,24 @@ def test_a_file_name_that_is_not_utf8_survives(tmp_path):
     assert INSTALL.from_file(file) == install
 
 
-def test_older_data_goes_through_each_upgrade_that_it_lacks():
-    @dataclass
-    class Price:
-        micros: int
+def test_the_migration_gives_findings_to_a_proof_that_has_none():
+    proof = read_proof(MIGRATION.converted(FIRST_PROOF))
+    assert [(f.name, f.verdict) for f in proof.findings] == [
+        ("lost_tests", "attention"),
+        ("suite", "ok"),
+    ]
+    assert proof.findings[0].items == ["The reason given: Obsolete.", "a: gone"]
+    assert proof.caution == "it lost tests"
+    assert replace(proof, findings=[]) == PROOF_SAMPLE
+    assert MIGRATION.converted(PROOF.to_data(proof)) == PROOF.to_data(proof)
 
-    upgrades = [lambda v1: {"cents": v1["dollars"] * 100}, lambda v2: {"micros": v2["cents"] * 1e4}]
-    schema, price = Schema("price", Price, upgrades), Price(2_000_000)
-    assert schema.to_text(price) == '{"micros": 2000000, "version": 3}'
-    for stored in ({"dollars": 2}, {"cents": 200, "version": 2}, schema.to_data(price)):
-        assert schema.from_data(stored) == price
+
+def test_the_migration_converts_the_proof_of_a_head_that_a_person_pushed(shop):
+    stored = FIRST_PROOF | {"unknown": "No report.", "flaky": ["ghp_" + "a1" * 18 + "\x1b"]}
+    shop.load()
+    pull = shop.project.pulls.create(number=1, state="closed", head_proof=stored, needs_suite=True)
+    MIGRATION.convert_proofs(apps, None)
+    pull.refresh_from_db()
+    proof = read_proof(pull.head_proof)
+    assert proof.caution == "its tests could not be compared with the base's"
+    assert proof.findings[1].items == ["[masked secret]\ufffd"]

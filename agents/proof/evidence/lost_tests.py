@@ -27,7 +27,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     if incoming := candidate.incoming:
         lost = {test: how for test, how in lost.items() if not incoming.has_dropped(test)}
     losses = [f"{test}: {how}" for test, how in lost.items()]
-    if lost and not candidate.reason:
+    if lost and not (candidate.reason or candidate.allow_lost_tests):
         return Refusal(
             "lost_tests",
             f"These tests ran on the base and no longer really run:\n{bullets(losses)}\nRestore "
@@ -35,8 +35,8 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
             "read.",
         )
     reason, added = candidate.reason if lost else "", [] if plain.unknown else plain.added
-    proof = replace(proof, lost=lost, reason=reason, unknown=unknown, added=listed(added))
-    items = [f"The reason given: {reason}", *losses] if lost else []
+    proof = replace(proof, lost=lost, reason=reason, added=listed(added))
+    items = [f"The reason given: {reason}", *losses] if reason else losses
     tally = f"{counted(len(lost), 'test')} lost" if lost else "none lost"
     if unknown:
         summary = "not compared with the base, so tests may have been lost unseen"

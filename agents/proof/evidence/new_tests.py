@@ -4,8 +4,8 @@ from collections import Counter
 
 from agents.proof.candidate import Candidate
 from agents.proof.causes import Cause
-from agents.proof.controls import Control, Result, with_inline_tests
-from agents.proof.findings import Finding, Verdict, counted, listed
+from agents.proof.controls import Control, ControlResult, with_inline_tests
+from agents.proof.findings import Finding, FindingVerdict, counted, listed
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
 from agents.text import bullets
 
@@ -25,7 +25,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         return proof
     files = [change.path for change in candidate.test_changes if change.status != "D"]
     is_required, inline = candidate.recipe.require_test, with_inline_tests(candidate)
-    result = _run(candidate, files) if files else Result()
+    result = _run(candidate, files) if files else ControlResult()
     already_red = set(candidate.base.failing_tests) if result.failed else set()
     biting = {test: cause for test, cause in result.failed.items() if test not in already_red}
     added = set(proof.added)
@@ -41,7 +41,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         return proof.adding(Finding(NAME, "unknown", summary, items, caution))
     if inline:
         summary = "does not apply to tests inside source files, which cannot run on the base's code"
-        verdict: Verdict = "unknown" if is_required else "note"
+        verdict: FindingVerdict = "unknown" if is_required else "note"
         caution = "`require_test` could not be checked" if is_required else ""
         return proof.adding(Finding(NAME, verdict, summary, listed([*inline, *idle]), caution))
     if is_required:
@@ -53,7 +53,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     return proof.adding(Finding(NAME, "note", summary, listed(idle or files)))
 
 
-def _run(candidate: Candidate, files: list[str]) -> Result:
+def _run(candidate: Candidate, files: list[str]) -> ControlResult:
     paths = [change.path for change in candidate.test_changes]
     tree = candidate.workspace.with_paths_from(candidate.base.tree, candidate.tree, paths)
     return Control(candidate, tree, files, candidate.suite).run()

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agents.proof.candidate import Candidate
-from agents.proof.controls import Control, Result, with_inline_tests
+from agents.proof.controls import Control, ControlResult, with_inline_tests
 from agents.proof.findings import Finding, counted, listed
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
 from agents.text import bullets
@@ -41,14 +41,14 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     return proof.adding(Finding(NAME, "note" if inline else "ok", summary, listed(inline)))
 
 
-def _confirmed(candidate: Candidate, files: list[str]) -> Result:
+def _confirmed(candidate: Candidate, files: list[str]) -> ControlResult:
     """A failure must happen twice, so that a flaky test accuses nobody."""
     base, paths = candidate.base, [change.path for change in candidate.test_changes]
     tree = candidate.workspace.with_paths_from(candidate.tree, base.commit, paths)
     control = Control(candidate, tree, files, base.suite)
     first = control.run()
     if WHOLE_SUITE in first.failed and first.unknown:  # it never got as far as a test
-        return Result(unknown=first.unknown)
+        return ControlResult(unknown=first.unknown)
     if not first.failed:
         return first
     second = control.run(whole=WHOLE_SUITE in first.failed)

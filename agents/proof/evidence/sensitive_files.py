@@ -1,7 +1,5 @@
 """Changed files that the other evidence rests on, which a reviewer should therefore read."""
 
-from dataclasses import replace
-
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, counted, listed
 from agents.proof.paths import CI_FILES, is_runner_file, is_test_file
@@ -16,7 +14,6 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
         c.path for c in changes if is_runner_file(c.path, commands) or matches(c.path, CI_FILES)
     ]
     tests = [c.path for c in changes if c.status != "A" and is_test_file(c.path)]
-    proof = replace(proof, changed_configuration=listed(configuration), changed_tests=listed(tests))
     if configuration:
         summary = "how tests, checks or CI run has changed, so read it closely"
         proof = proof.adding(Finding("configuration", "note", summary, listed(configuration)))

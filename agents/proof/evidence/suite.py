@@ -22,7 +22,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
             return _flaky(candidate) or Refusal("red", _report(candidate))
         obstacles = [test for test in failures_of(run) if not candidate.base.is_known(test)]
         candidate.obstacles |= dict.fromkeys(obstacles, _report(candidate))
-    proof = replace(proof, seconds=run.seconds, counts=run.counts, flaky=listed(run.flaky))
+    proof = replace(proof, counts=run.counts)
     return proof.adding(_finding(run, candidate.recipe, proof.headline))
 
 
