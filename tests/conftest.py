@@ -11,7 +11,6 @@ from hypothesis import settings as property_settings
 
 from agents.sandbox import bubblewrap
 from devorch.models import Project, Run
-from devorch.models.project import WITHOUT_FORGE
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import migrate_if_needed
 from devorch.runtime.locks import project_lock
@@ -83,7 +82,7 @@ def shop(repo, processes):
     shop = Shop(repo, processes)
     logged = processes.log.stat().st_size
     yield shop
-    Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, **WITHOUT_FORGE)
+    Project.objects.filter(slug=shop.slug).update(state=Project.State.PAUSED, forge_repo="")
     for project in Project.objects.filter(slug=shop.slug):
         with project_lock(project):  # a worker may be checking one of the holds
             project.holds.all().delete()

@@ -8,6 +8,11 @@ TESTS = "def test_a():\n    assert open('state').read() == 'good'\ndef test_b():
 MEND_AND_DELETE = "printf good > state; sed -i /test_b/d test_a.py"
 
 
+def why_unknown(proof):
+    [finding] = (f for f in proof.findings if (f.name, f.verdict) == ("lost_tests", "unknown"))
+    return finding.items[0]
+
+
 @pytest.mark.parametrize(
     ("files", "recipe", "cause"),
     [
@@ -32,7 +37,7 @@ def test_a_base_that_did_not_run_all_its_tests_makes_the_proof_unknown(bare, fil
     bare.repo.commit({"test_a.py": TESTS, "state": "bad"} | files)
     bare.check_out().change(MEND_AND_DELETE)
     proof = bare.prove(**recipe)
-    assert cause in proof.unknown
+    assert cause in why_unknown(proof)
     assert proof.caution
 
 
@@ -47,7 +52,7 @@ def test_a_base_that_is_not_green_but_ran_whole_is_compared(bare, files):
 def test_new_code_that_cannot_be_tried_under_the_old_runner_makes_the_proof_unknown(bare):
     bare.repo.commit({"test_a.py": TESTS, "state": "good", "conftest.py": "import a\n", "a.py": ""})
     bare.check_out().change("rm a.py; echo > conftest.py")
-    assert bare.prove(PYTEST).unknown.startswith("With conftest.py as on the base")
+    assert why_unknown(bare.prove(PYTEST)).startswith("With conftest.py as on the base")
 
 
 # As jest-junit writes it: a todo is a case with no result, which the suite does not count.

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agents.proof.verdict import Proof, read_proof
+from agents.proof.verdict import Proof
 from agents.proof.working_files import format_changes
 from agents.recipe import Recipe
 from tests.support.repo import PYTEST
@@ -131,7 +131,8 @@ def test_a_test_that_the_runner_tries_again_is_one_test(bare):
     bare.repo.commit({"test_a.py": flaky.format(2)})
     (bare.check_out().worktree.path / "test_a.py").write_text(flaky.format(1))
     proof = bare.prove(f"{PYTEST} -p pytest_rerunfailures --reruns 2")
-    assert (proof.counts, proof.flaky, proof.caution) == ({"passed": 1}, ["test_a::test_a"], "")
+    assert (proof.counts, proof.caution) == ({"passed": 1}, "")
+    assert proof.findings[0].items == ["test_a::test_a: failed once, then passed"]
 
 
 def test_a_new_workspace_package_needs_its_place_in_the_lock_file(bare):
@@ -162,14 +163,3 @@ def test_format_touches_only_the_agents_files_and_its_failure_is_said(bare):
     changes = bare.workspace.changes(bare.base, bare.worktree.snapshot())
     assert [change.path for change in changes] == ["new.txt"]
     assert (bare.worktree.path / "new.txt").read_text() == "neat\n"
-
-
-def test_a_proof_from_before_findings_has_them():
-    proof = read_proof(
-        {"tree": "97684ec", "command": "make test", "seconds": 0.01, "counts": {"passed": 1}}
-        | {"added": [], "lost": {"a": "gone"}, "reason": "Obsolete.", "flaky": []}
-        | {"changed_configuration": [], "changed_tests": []}
-    )
-    assert verdicts(proof) == [("lost_tests", "attention"), ("suite", "ok")]
-    assert proof.findings[0].items == ["The reason given: Obsolete.", "a: gone"]
-    assert proof.caution == "it lost tests"

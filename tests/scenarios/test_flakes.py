@@ -86,7 +86,8 @@ def test_a_tolerated_failure_does_not_turn_two_flakes_into_a_red_suite(bare, dic
     dice.load("ab")
     bare.readable = (str(dice.path),)
     proof = bare.prove(unlucky(dice, "[ -e new ]"), known_failures=("net",))
-    assert proof.flaky == ["a", "b"]
+    [suite] = (finding for finding in proof.findings if finding.name == "suite")
+    assert [item[0] for item in suite.items if "failed once, then passed" in item] == ["a", "b"]
 
 
 @pytest.mark.parametrize(

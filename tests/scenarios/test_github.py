@@ -139,7 +139,8 @@ def test_a_review_is_kept_until_its_authors_access_can_be_looked_up(shop, github
 def test_an_hour_of_polling_100_prs_counts_at_most_300_requests(shop, github):
     shop.load()
     project, github.page_size = shop.project, 100
-    project.github_repo, project.github_label = github.name, "devorch"  # unsaved, so Beat keeps out
+    # Not saved, so that Beat does not poll it too.
+    vars(project).update(forge_kind="github", forge_repo=github.name, forge_label="devorch")
     for n in range(100):
         head = f"{n + 1:040x}"
         row = {"branch": f"feature/{n}", "target": "main", "head_sha": head, "needs_suite": False}

@@ -30,7 +30,7 @@ def claimed_run(shop):
 def test_only_the_proven_tree_is_committed(shop, proven):
     run, workspace = claimed_run(shop), workspace_of(shop.project, lambda: None)
     base = workspace.fetch("main", shop.repo.tip())
-    proof = proven and PROOF.to_data(Proof(proven, "true", 1, None, [], {}, "", [], [], []))
+    proof = proven and PROOF.to_data(Proof(proven, "true"))
     ready = {"base_commit": base, "parents": [base], "tree": workspace.tree_of(base)}
     shop.project.runs.update(step=Run.Step.COMMIT, branch="feature/a", proof=proof, **ready)
     with pytest.raises(RuntimeError, match="only with its proof"):

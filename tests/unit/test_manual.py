@@ -46,10 +46,10 @@ def test_each_command_is_listed_with_its_options():
 def test_the_example_file_is_valid_and_has_every_setting_with_its_default_limits():
     example = yaml.safe_load(section("configuration.md", "```yaml\n", end="```"))
     spec = ProjectSpec.model_validate(example)
-    forges = {setting.path for setting in SETTINGS if setting.path.startswith(("github", "gitea"))}
+    forges = {setting.path for setting in SETTINGS if setting.field.startswith("forge_")}
     unstated = {setting.path for setting in SETTINGS if not setting.is_stated(spec)}
     assert unstated <= forges
-    assert all(path.partition(".")[2] in section("forges.md", "#", end="\0") for path in forges)
+    assert all(f"{name}:" in section("forges.md", "#", end="\0") for name in forges - {"kind"})
     limits = [s for s in SETTINGS if s.path.startswith("limits.") and s.default is not None]
     assert [setting.read(spec) for setting in limits] == [setting.default for setting in limits]
 

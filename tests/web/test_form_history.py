@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from devorch.backlog import tasks
-from devorch.backlog.budgets import set_budgets
+from devorch.backlog.project_edits import set_budgets
 from devorch.backlog.task_edits import edit_task
 from devorch.review import pulls
 from tests.support.admin import OpenForm
