@@ -1,4 +1,4 @@
-"""Reading and writing files inside one worktree, and nowhere else."""
+"""Read and write files for an agent's tools, inside its worktree only."""
 
 import os
 import re
@@ -15,7 +15,7 @@ READ_CAP = 16_000  # characters
 
 
 class ToolError(Exception):
-    """The call cannot be carried out. The model reads the message."""
+    """A tool call failed. The message is returned to the model."""
 
 
 @dataclass(frozen=True)
@@ -86,37 +86,37 @@ class WorktreeFiles:
     def write(self, name: str, text: str) -> str:
         with _as_tool_error(name):
             before = self.content(name) if self.locate(name).is_file() else b""
-        self.store(name, _spell_like(before, text))
+        self.store(name, _encode_like(before, text))
         return f"Wrote {name}."
 
     def edit(self, name: str, old_text: str, new_text: str) -> str:
-        """Works on bytes, so the rest of the file stays exactly as it is."""
+        """Replace the one occurrence of `old_text`, leaving all other bytes unchanged."""
         content = self.content(name)
-        lines = _spell_like(content, old_text).replace(b"\r\n", b"\n").split(b"\n")
+        lines = _encode_like(content, old_text).replace(b"\r\n", b"\n").split(b"\n")
         matches = list(re.finditer(rb"\r?\n".join(map(re.escape, lines)), content))
         if not matches:
             raise ToolError(f"old_text is not in {name}. Read the file and copy the text exactly.")
         if len(matches) > 1:
             raise ToolError(f"old_text is in {name} {len(matches)} times. Include more around it.")
         start, end = matches[0].span()
-        self.store(name, content[:start] + _spell_like(content, new_text) + content[end:])
+        self.store(name, content[:start] + _encode_like(content, new_text) + content[end:])
         return f"Edited {name}."
 
 
-def _spell_like(file: bytes, text: str) -> bytes:
-    """`text` with the file's line endings and, where the file is not UTF-8, its raw bytes."""
+def _encode_like(file: bytes, text: str) -> bytes:
+    """Encode `text` with the file's line endings, and with raw bytes if the file is not UTF-8."""
     if MASK in text and MASK.encode() not in file:
         raise ToolError(f"{MASK} stands for text that you cannot see. Edit around it.")
-    spelled = text.encode(errors="replace")
+    encoded = text.encode(errors="replace")
     if file.decode(errors="ignore").encode() != file:
         if not text.isascii():
             raise ToolError(
                 "This file is not UTF-8. Write bytes over 127 as read_file shows them, like \\xe9."
             )
-        spelled = re.sub(rb"\\x([89a-f][0-9a-f])", lambda m: bytes([int(m[1], 16)]), spelled)
+        encoded = re.sub(rb"\\x([89a-f][0-9a-f])", lambda m: bytes([int(m[1], 16)]), encoded)
     if file.count(b"\r\n") * 2 > file.count(b"\n"):
-        spelled = re.sub(rb"\r?\n", b"\r\n", spelled)
-    return spelled
+        encoded = re.sub(rb"\r?\n", b"\r\n", encoded)
+    return encoded
 
 
 @contextmanager

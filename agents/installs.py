@@ -1,4 +1,4 @@
-"""Installing a project in an agent's worktree, which lasts from one task to the next."""
+"""Install a project in an agent's worktree, and reuse the install from one task to the next."""
 
 import os
 from pathlib import Path
@@ -24,7 +24,7 @@ def install(recipe: Recipe, sandbox: Sandbox, tree: str) -> None:
     if is_whole and worktree.notes.setup_key == _setup_key(recipe, worktree, tree):
         recipe.copy_into(worktree)
         return
-    # What was built goes, and so does what was copied in, which `copy` may no longer name.
+    # Remove build output, and copied files too, since `copy` may no longer name them.
     worktree.remember(setup_key="", private=[path for path in private if matches(path, NOT_BUILT)])
     if worktree.notes.private != private:
         worktree.clean()
@@ -52,9 +52,9 @@ def _setup_key(recipe: Recipe, worktree: Worktree, tree: str) -> str:
 
 
 def _clean_home(worktree: Worktree) -> bool:
-    """Remove what was written in the home since `setup`. Returns whether all of its own is left.
+    """Remove what was written in the home since `setup`. Return whether the install is intact.
 
-    Engines, shells, git and installers load code from there, and no hook sees that.
+    Engines, shells, git and installers load code from there, bypassing the approval of commands.
     """
     notes = worktree.notes
     try:
@@ -77,12 +77,12 @@ def _clean_home(worktree: Worktree) -> bool:
 
 
 def _changed(entry: os.DirEntry[str]) -> int:
-    """The change time, which a process cannot forge."""
+    """Return a file's change time, which a process cannot forge."""
     return entry.stat(follow_symlinks=False).st_ctime_ns
 
 
 def _walk(home: Path) -> list[os.DirEntry[str]]:
-    """All but Go's build cache, without which each task would compile the standard library."""
+    """List everything in the home except Go's build cache, which is kept to save compiling."""
     found: list[os.DirEntry[str]] = []
     pending = [str(home)]
     while pending:

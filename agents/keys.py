@@ -1,4 +1,4 @@
-"""Well-known forms of key. Each has a fixed marker, so that no hash or id is taken for one."""
+"""Find well-known API keys and private keys. Each has a fixed marker, so hashes do not match."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ PLACEHOLDER = re.compile("example|x{8}|0{8}", re.IGNORECASE)
 
 
 def keys_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each key, after its kind."""
+    """Yield the kind and the text of each key, skipping obvious placeholders."""
     for kind, form in FORMS.items():
         yield from ((kind, key) for key in form.findall(text) if not PLACEHOLDER.search(key))
 

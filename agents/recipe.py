@@ -39,7 +39,7 @@ USUAL_SETUP_INPUTS = (
     ".nvmrc",
     ".tool-versions",
 )
-# What a `setup` leaves that is not made from the project's own sources.
+# Files that `setup` creates which are not built from the project's sources.
 NOT_BUILT = (
     ".venv",
     "venv",
@@ -59,7 +59,7 @@ NOT_BUILT = (
 )
 COVERAGE_REPORT = "devorch-coverage"  # with no suffix, since it may be either format or a folder
 INSTALLED_PROGRAMS = (".venv/bin", "node_modules/.bin")
-MOST_COPIED_FILES, MOST_COPIED_MB = 10_000, 100  # from folders; they are read for every proof
+MAX_COPIED_FILES, MAX_COPIED_MB = 10_000, 100  # from folders; they are read for every proof
 
 
 class SetupFailed(Exception):
@@ -79,14 +79,15 @@ class Recipe:
     seconds: int = 1800
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
     checks: tuple[tuple[str, str], ...] = ()
-    """Names and commands."""
+    """The name and command of each check."""
     format: str = ""
     known_failures: tuple[str, ...] = ()
     require_test: bool = False
     accepted: Callable[[Workspace, str], list[str]] = field(
         default=lambda workspace, base: [base], repr=False, compare=False
     )
-    """The newest commit of a base that a person has accepted, and any newer that they have."""
+    """Returns the base's newest commit that a person has accepted, then any newer accepted
+    commits."""
     is_own_service: Callable[[Address], bool] = field(
         default=lambda address: False, repr=False, compare=False
     )
@@ -97,7 +98,7 @@ class Recipe:
         return is_listed or _names(self.setup, path)
 
     def is_built(self, path: str) -> bool:
-        """Whether a file that `setup` wrote may have been made from the sources."""
+        """Return whether a file that `setup` wrote may have been built from the sources."""
         is_copied = any(
             PurePosixPath(name).is_relative_to(path) or PurePosixPath(path).is_relative_to(name)
             for name in self.copy
@@ -111,7 +112,7 @@ class Recipe:
             raise SetupFailed(f"`copy` names {error.filename}: {error.strerror}.") from None
 
     def files_of(self, entries: Iterable[str]) -> Iterator[str]:
-        """The files that these entries of `copy` stand for."""
+        """Yield the files that these entries of `copy` name, expanding folders."""
         count = size = 0
         for name in entries:
             if not (self.copy_from / name).is_dir():
@@ -119,10 +120,10 @@ class Recipe:
                 continue
             for file in _files_in(self.copy_from / name):
                 count, size = count + 1, size + file.stat().st_size
-                if count > MOST_COPIED_FILES or size > MOST_COPIED_MB * 1024**2:
+                if count > MAX_COPIED_FILES or size > MAX_COPIED_MB * 1024**2:
                     raise SetupFailed(
                         f"`copy` names {name}, but its folders may hold only "
-                        f"{MOST_COPIED_FILES:,} files and {MOST_COPIED_MB} MB. Let `setup` make "
+                        f"{MAX_COPIED_FILES:,} files and {MAX_COPIED_MB} MB. Let `setup` make "
                         "it, or keep it outside the checkout and name it in `sandbox.read`."
                     )
                 yield str(file.relative_to(self.copy_from))
@@ -130,7 +131,7 @@ class Recipe:
     def copy_into(self, worktree: Worktree) -> None:
         if not self.copy:
             return
-        # A folder may also hold tracked files, and those are the branch's to change or delete.
+        # A folder may also contain tracked files, which the branch may have changed or deleted.
         tracked = set(worktree.git("ls-files", "-z", "--with-tree=HEAD").fields) - set(self.copy)
         files = WorktreeFiles(worktree.path)
         try:
@@ -142,7 +143,7 @@ class Recipe:
             raise SetupFailed(f"`copy` failed: {error}") from None
 
     def digest(self, *more: object) -> str:
-        """Changes with anything, other than the tree, that can change an install's result."""
+        """Return a hash of everything, other than the tree, that can affect an install."""
         copied = {
             name: hashlib.sha256(data).hexdigest() for name, data in self.copied_files().items()
         }
@@ -168,9 +169,9 @@ def as_ci_step(command: str) -> str:
 def suite_environment(
     sandbox: Sandbox, reports: Path, tracked: Collection[str] = ()
 ) -> dict[str, str]:
-    """What the suite, the agent's terminal and `devorch shell` add to the sandbox's variables.
+    """Return the variables for the suite, the agent's terminal and `devorch shell`.
 
-    A folder with `tracked` files stays off PATH, or a tree could bring its own test runner.
+    A folder with `tracked` files stays off PATH, or a tree could supply its own test runner.
     """
     roots = {path.partition("/")[0] for path in tracked}
     programs = [folder for folder in INSTALLED_PROGRAMS if folder.partition("/")[0] not in roots]
@@ -184,7 +185,7 @@ def suite_environment(
 
 
 def agent_environment(sandbox: Sandbox) -> dict[str, str]:
-    """The suite's variables for an agent's own commands, whose reports go to its home."""
+    """Return the suite's variables for an agent's commands, with reports going to its home."""
     reports = sandbox.worktree.home / ".reports"
     with suppress(OSError):  # it is there already, or a command has put something in its place
         reports.mkdir()
@@ -192,7 +193,7 @@ def agent_environment(sandbox: Sandbox) -> dict[str, str]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """Links to folders are not followed, and what is git's own is left out."""
+    """Yield the files under a folder, skipping `.git` and symlinks to folders."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(set(folders) - {".git"})
         files = (Path(parent, name) for name in sorted(names) if name != ".git")
@@ -200,9 +201,9 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:
-    """Whether a pattern matches the path or a folder above it, in full or by its last name.
+    """Return whether a glob matches the path or a parent folder, in full or by its last name.
 
-    For the globs that people type, use `policy.patterns.matches_path`.
+    For globs that users write, use `policy.patterns.matches_path`.
     """
     file = PurePosixPath(path)
     return any(

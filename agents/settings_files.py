@@ -1,4 +1,4 @@
-"""The names and values in the files that a project copies into the sandbox."""
+"""Extract names and values from the files in `copy`, so that secrets can be masked."""
 
 import configparser
 import functools
@@ -23,10 +23,10 @@ from agents.recipe import matches
 
 Reader = Callable[[str], Iterator[Setting]]
 
-# More values than this, or a larger file, is data. There only names and URLs tell a secret.
-MOST_VALUES, LARGEST_FILE = 1000, 1_000_000
+# Beyond these limits a file is treated as data: only secret-like names and URLs count.
+MAX_VALUES, LARGEST_FILE = 1000, 1_000_000
 ENV_FILES = (".env*", "*.env", "*.vars")
-# What any file is searched for, since settings are also kept in source code and in broken files.
+# Every file is searched for these, since settings are also kept in source code and in broken files.
 ASSIGNMENT = re.compile(
     r"""\s*(?:(?:export|const|let|var)\s+)?["']?(?P<name>[\w.$-]+)["']?\s*(?:=>|[=:])\s*
     (?:(?P<quote>["'])(?P<quoted>.*?)(?P=quote)[,;]?|(?P<bare>.*?))(?:\s+\#.*|\s*)""",
@@ -44,7 +44,7 @@ UNREADABLE = (ValueError, SyntaxError, RecursionError, yaml.YAMLError, configpar
 
 
 def settings_in(root: Path, names: Iterable[str]) -> list[Setting]:
-    """Of the files that one entry of `copy` stands for."""
+    """Return the settings in the files of one entry of `copy`."""
     stats = ((name, (root / name).stat()) for name in names)
     return _settings_in(root, tuple((name, s.st_size, s.st_ctime_ns) for name, s in stats))
 
@@ -52,17 +52,17 @@ def settings_in(root: Path, names: Iterable[str]) -> list[Setting]:
 @functools.lru_cache(maxsize=64)
 def _settings_in(root: Path, versions: tuple[tuple[str, int, int], ...]) -> list[Setting]:
     found = {name: _read(root / name) for name, *_ in versions}
-    is_data = sum(map(len, found.values())) > MOST_VALUES
+    is_data = sum(map(len, found.values())) > MAX_VALUES
     return [
         setting
         for name, settings in found.items()
         for setting in (
-            _telling(settings) if is_data and not matches(name, ENV_FILES) else settings
+            _likely_secrets(settings) if is_data and not matches(name, ENV_FILES) else settings
         )
     ]
 
 
-def _telling(settings: Iterable[Setting]) -> Iterator[Setting]:
+def _likely_secrets(settings: Iterable[Setting]) -> Iterator[Setting]:
     for setting in settings:
         yield from [setting] if SECRET_NAME.search(setting.name) else credentials_in(setting)
 
@@ -70,7 +70,7 @@ def _telling(settings: Iterable[Setting]) -> Iterator[Setting]:
 def _read(file: Path) -> set[Setting]:
     text = file.read_text("utf-8-sig", errors="replace")
     if len(text) > LARGEST_FILE or "\0" in text:
-        return set(_telling(_assignments(text)))
+        return set(_likely_secrets(_assignments(text)))
     found = set(_assignments(text))
     reader = next((each for names, each in READERS.items() if matches(file.name, names)), _other)
     with suppress(*UNREADABLE):
@@ -92,7 +92,7 @@ def _assignments(text: str) -> Iterator[Setting]:
 
 
 def _leaves(data: Any) -> Iterator[Setting]:
-    """Each value under its nearest name. What YAML's aliases repeat is visited once."""
+    """Yield each scalar with its nearest key. A node that YAML aliases repeat is visited once."""
     pending, seen = [("", data)], set()
     while pending:
         name, node = pending.pop()
@@ -138,7 +138,7 @@ def _pgpass(text: str) -> Iterator[Setting]:
 
 
 def _other(text: str) -> Iterator[Setting]:
-    """A token in a file of its own, or else private keys and variables."""
+    """Read a file of unknown format as a lone token, or else as private keys and variables."""
     if re.fullmatch(r"[^\s=]+=*", text.strip()):
         yield Setting("", text)
     else:

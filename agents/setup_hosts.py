@@ -1,6 +1,6 @@
-"""The hosts that `setup` is known to need, which are all that it may reach with an agent's code.
+"""Learn which hosts `setup` needs. With an agent's code, it may reach only those.
 
-They are learned by installing a commit that a person has accepted, where any host may be reached.
+They are learned by installing a commit that a person has accepted, with every host allowed.
 """
 
 import hashlib
@@ -14,7 +14,7 @@ from agents.recipe import Recipe, SetupFailed
 from agents.sandbox import Sandbox
 from agents.sandbox.addresses import Address
 from agents.sandbox.proxy import NOT_KNOWN, Proxy
-from gitops.files import breakable_lock, remove_tree, turn_at
+from gitops.files import breakable_lock, heartbeat_lock, remove_tree
 from gitops.stored import Schema
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
@@ -42,13 +42,13 @@ FETCH_SECONDS = 60
 class Record:
     commit: str = ""
     reached: list[str] = field(default_factory=list)
-    """By the install of that commit."""
+    """Hosts that the install of that commit reached."""
     registries: list[str] = field(default_factory=list)
-    """From which a first dependency would come."""
+    """Hosts from which the project's package managers would fetch a new dependency."""
     refreshed_for: list[str] = field(default_factory=list)
     """The accepted commits at the last refresh."""
     refused: list[str] = field(default_factory=list)
-    """What those did not need either, so that another refresh would be of no use."""
+    """Refused hosts that those commits did not need either, so a refresh would not help."""
 
 
 RECORD = Schema("record of the hosts that setup needs", Record)
@@ -74,9 +74,9 @@ class SetupHosts:
     def run(
         self, attempt: Callable[[Proxy | None], T], base: str, is_fresh_base: bool = False
     ) -> T:
-        """Call `attempt` with a proxy for its install, and again if that knew too few hosts.
+        """Call `attempt` with a proxy, and again if a refused host turns out to be needed.
 
-        `is_fresh_base` says that it installs `base` itself, in a fresh checkout with a fresh home.
+        `is_fresh_base` means that `attempt` installs `base` itself, in a fresh checkout and home.
         """
         if not (self.recipe.setup and self.recipe.sandbox.is_offline):
             return attempt(None)
@@ -96,28 +96,28 @@ class SetupHosts:
 
     def learn_once(self, base: str) -> None:
         if not self._file.exists():
-            with self._turn() as interrupt:
+            with self._locked() as interrupt:
                 if not self._file.exists():
                     self._learn_from(self.recipe.accepted(self.workspace, base)[0], interrupt)
 
     def learn_registries(self, base: str) -> None:
-        with self._turn() as interrupt:
+        with self._locked() as interrupt:
             self._learn_registries(self.recipe.accepted(self.workspace, base)[0], interrupt)
 
     def _refresh_helps(self, proxy: Proxy, base: str) -> bool:
-        """Learn again, since hosts change. Returns whether one that was refused is allowed now."""
+        """Learn the hosts again, and return whether a refused host is now allowed."""
         refused = {host for host, reason in proxy.refused.items() if reason == NOT_KNOWN}
         if not refused:
             return False
-        with self._turn() as interrupt:
+        with self._locked() as interrupt:
             commits, record = self.recipe.accepted(self.workspace, base), self._record
-            in_vain = record.refused if record.refreshed_for == commits else []
-            if self._unknown(refused - set(in_vain)):
+            not_needed = record.refused if record.refreshed_for == commits else []
+            if self._unknown(refused - set(not_needed)):
                 self._learn_registries(commits[0], interrupt)
-            if self._unknown(refused - set(in_vain)):
+            if self._unknown(refused - set(not_needed)):
                 worked = [self._learn_from(c, interrupt, adds=c != commits[0]) for c in commits]
                 if all(worked):
-                    still = sorted({*in_vain, *self._unknown(refused)})
+                    still = sorted({*not_needed, *self._unknown(refused)})
                     self._store(refreshed_for=commits, refused=still)
         return self._unknown(refused) != refused
 
@@ -126,7 +126,7 @@ class SetupHosts:
         return {host for host in hosts if not Address.parse(host).is_among(allowed)}
 
     def _learn_from(self, commit: str, interrupt: Callable[[], None], adds: bool = False) -> bool:
-        """Returns whether the install worked. If not, a task may be meant to fix it."""
+        """Install a commit to record its hosts, and return whether the install succeeded."""
         try:
             self._learn(commit, lambda proxy: self.install(commit, proxy, interrupt), adds)
         except SetupFailed:
@@ -140,13 +140,13 @@ class SetupHosts:
         except SetupFailed:
             self._store(reached=sorted({*self._record.reached, *proxy.reached}))
             raise
-        # A host that a later commit does without is forgotten.
+        # A host that a later commit no longer needs is dropped.
         earlier = self._record.reached if adds or self._record.commit == commit else []
         self._store(commit=commit, reached=sorted({*earlier, *proxy.reached}))
         return result
 
     def _learn_registries(self, commit: str, interrupt: Callable[[], None]) -> None:
-        """Fetch one small package in an empty folder, with the project's package managers."""
+        """Record the registries by fetching one small package with each package manager."""
         files = self.workspace.blobs(commit)
         empty = Worktree(self.workspace, "empty", ".setup-hosts")
         settings = {
@@ -165,8 +165,8 @@ class SetupHosts:
         remove_tree(empty.path, empty.home)
         self._store(registries=sorted(proxy.reached))
 
-    def _turn(self) -> AbstractContextManager[Callable[[], None]]:
-        return turn_at(self._file.with_suffix(".turn"), self.interrupt)
+    def _locked(self) -> AbstractContextManager[Callable[[], None]]:
+        return heartbeat_lock(self._file.with_suffix(".turn"), self.interrupt)
 
     def _proxy(self, allowed: list[str] | None) -> Proxy:
         return Proxy(allowed, self.recipe.is_own_service)
@@ -181,7 +181,7 @@ class SetupHosts:
 
 
 def _managers(setup: str, files: Collection[str]) -> list[str]:
-    """Those that `setup` names. Where it only calls a script, those that the files suggest."""
+    """Return the package managers that `setup` names, or else those that the files suggest."""
     words = set(re.findall(r"[a-z]+", setup))
     named = [manager for manager in FIRST_DEPENDENCY if manager in words]
     return named or [manager for manager, (mark, _) in FIRST_DEPENDENCY.items() if mark in files]

@@ -1,4 +1,4 @@
-"""Making untrusted text safe to store and show."""
+"""Make untrusted text safe to store and show."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,13 +9,13 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def printable(text: str) -> str:
-    """Without the characters that steer a terminal, or that a database refuses."""
+    """Replace the characters that control a terminal, or that a database rejects."""
     plain = text.replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROL.sub("\ufffd", plain)
 
 
 def clip(text: str, limit: int, head: float = 0.5) -> str:
-    """At most about `limit` characters: the start and the end, with the cut marked."""
+    """Shorten text to about `limit` characters, keeping its start and end and marking the cut."""
     if len(text) <= limit:
         return text
     start = int(limit * head)
@@ -24,7 +24,7 @@ def clip(text: str, limit: int, head: float = 0.5) -> str:
 
 
 def clip_line(line: str, limit: int) -> str:
-    """Its start, with the cut marked on the same line."""
+    """Shorten a line to its first `limit` characters, and mark the cut."""
     rest = len(line) - limit
     return f"{line[:limit]} [… {rest:,} characters left out …]" if rest > 0 else line
 

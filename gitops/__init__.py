@@ -1,1 +1,1 @@
-"""Git for agents: a private workspace, reused worktrees, merges and pull request providers."""
+"""Git operations for agents: a private clone, reused worktrees, merges and forge clients."""

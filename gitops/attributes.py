@@ -1,7 +1,7 @@
-"""Makes git follow the `.gitattributes` files of one commit, and no others.
+"""Make git follow the `.gitattributes` files of one commit, and no others.
 
-Before 2.40, git has no option for this. But `info/attributes` in its common directory overrules
-every such file, so git is given a stand-in for that directory, with the commit's rules there.
+Before 2.40, git has no option for this. But `info/attributes` in its common directory overrides all
+such files, so git is given a stand-in for that directory, with the commit's rules in it.
 """
 
 import codecs
@@ -13,7 +13,7 @@ from pathlib import Path
 from gitops.runner import Git
 
 FILES = (".gitattributes", "*/.gitattributes")
-# Whatever bears on a file's content or on a merge starts out unspecified.
+# Reset every attribute that affects a file's content or a merge.
 CLEAN_SLATE = (
     b"[attr]binary -diff -merge -text",
     b"* !text !crlf !eol !ident !working-tree-encoding !filter !diff !merge !conflict-marker-size",
@@ -23,7 +23,7 @@ RULE = re.compile(rb'\s*(?:"((?:\\.|[^"\\])*)"|([^\s#]\S*))(.*)')
 
 
 def rules_of(git: Git, commit: str) -> bytes:
-    """All of the commit's attribute files, as one that stands at the root."""
+    """Combine all of a commit's attribute files into one, with paths relative to the root."""
     found = git("grep", "-z", "--text", "-e", "", commit, "--", *FILES, allow=(0, 1)).stdout
     lines = re.findall(rb"[^:]*:([^\0]*)\.gitattributes\0(.*)\n", found)
     lines.sort(key=lambda line: line[0].count(b"/"))  # a deeper file wins

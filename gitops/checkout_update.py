@@ -1,9 +1,9 @@
-"""Moving a branch that a person has checked out, so that their files follow in whole or not at all.
+"""Move a branch that a user has checked out, and update their files atomically.
 
-git's own way writes over the files one by one, ignored ones too, and cannot go back. Here the new
-files and the new index are first made in a scratch folder. They are then renamed into place, and
-the old files are kept until the branch has moved. A record in the workspace lets any later
-process finish or undo an update whose own process was killed.
+git overwrites files one by one, including ignored ones, and cannot roll back. Here the new files
+and index are first built in a scratch folder. They are then renamed into place, and the old files
+are kept until the branch has moved. A record in the workspace lets a later process finish or undo
+an update whose process was killed.
 """
 
 import filecmp
@@ -31,7 +31,7 @@ FULL_BYTES = 1024**2
 class FileChange:
     path: str
     old: str
-    """Its mode and object id before the update. Empty for a new file."""
+    """The file's mode and object id before the update. Empty for a new file."""
     new: str
     written: list[int] = field(default_factory=list)
     """The fingerprint of the file that the update puts there."""
@@ -45,7 +45,7 @@ class Update:
     branch: str
     commit: str
     changes: list[FileChange] = field(default_factory=list)
-    """Empty until the first of the person's files is about to be touched."""
+    """Empty until just before the first of the user's files is touched."""
 
 
 UPDATE = Schema("record of an update of a checkout", Update)
@@ -54,7 +54,7 @@ UPDATE = Schema("record of an update of a checkout", Update)
 def update_checkout(
     workspace: Git, folder: Path, branch: str, old: str, new: str, move_branch: Callable[[], None]
 ) -> None:
-    """Take the files in `folder` from the commit `old` to `new`, and call `move_branch`."""
+    """Update the files in `folder` from the commit `old` to `new`, then call `move_branch`."""
     assert workspace.git_dir
     root, name = workspace.git_dir.parent, f"devorch-update-{uuid.uuid4().hex[:12]}"
     settle_updates(root)
@@ -88,10 +88,10 @@ def update_checkout(
 
 
 def settle_updates(workspace_root: Path) -> None:
-    """Finish or undo each update whose process is gone."""
+    """Finish or undo each checkout update that a killed process left half done."""
     for record in workspace_root.glob(f"{RECORDS}/*.json"):
-        with try_lock(record.with_suffix(".lock")) as held:
-            if held and record.exists():
+        with try_lock(record.with_suffix(".lock")) as is_locked:
+            if is_locked and record.exists():
                 update = UPDATE.from_file(record)
                 if Path(update.git_dir).exists():  # or it is on a disk that is not mounted now
                     _settle(update, record)
@@ -118,7 +118,7 @@ class _Checkout:
         self._files_before: dict[str, list[int]] = {}
 
     def prepare(self, old: str) -> list[FileChange]:
-        """Make the new files and index in the scratch folder. Refuses if anything would be lost."""
+        """Build the new files and index in scratch. Refuse if a user's change would be lost."""
         is_unfinished = any((self.git_dir / name).exists() for name in UNFINISHED)
         if is_unfinished or self.git("ls-files", "--unmerged").stdout:
             raise PushRejected(
@@ -143,6 +143,7 @@ class _Checkout:
         return [replace(c, written=_fingerprint(self.new_files / c.path)) for c in wanted]
 
     def swap(self, changes: list[FileChange], old: str) -> None:
+        """Move the old files aside and the new ones into place, under git's index lock."""
         self._take_lock()
         head = self.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").text.split()
         is_as_before = head == [old, f"refs/heads/{self.update.branch}"]
@@ -160,11 +161,11 @@ class _Checkout:
                 raise self._in_use()
             if change.new.startswith(SUBMODULE):
                 (self.folder / change.path).mkdir(parents=True, exist_ok=True)
-        # Or the index would hold the times of the files as they were in the scratch folder.
+        # Refresh the index, which still has the files' timestamps from the scratch folder.
         self._with_index(self.new_index)("update-index", "-q", "--refresh", as_user=True)
 
     def settle(self) -> None:
-        """Make the files and the index agree with the branch, wherever that is now."""
+        """Finish the update if the branch has moved, or undo it if not, and then clean up."""
         if self.update.changes:
             ref = f"refs/heads/{self.update.branch}"
             self._remove_ref_locks(ref)
@@ -173,12 +174,12 @@ class _Checkout:
                 self._finish(ref)
             else:
                 self._undo()
-        if self._holds_lock():
+        if self._owns_lock():
             self.lock.unlink()
         remove_tree(self.new_index, Path(f"{self.new_index}.lock"), self.scratch)
 
     def is_out_of_space(self, error: Exception) -> bool:
-        """git often says only that it could not write."""
+        """Return whether a full disk caused the error, since git's message often omits that."""
         if "no space left" in str(error).lower():
             return True
         return not isinstance(error, PushRejected) and (
@@ -186,7 +187,7 @@ class _Checkout:
         )
 
     def _finish(self, ref: str) -> None:
-        if not self._holds_lock():  # a person removed it, and may have used the index since
+        if not self._owns_lock():  # a person removed it, and may have used the index since
             is_on_branch = self.git("symbolic-ref", "-q", "HEAD", allow=(0, 1)).text == ref
             if is_on_branch and (paths := [c.path for _, c in self._not_staged_since()]):
                 reset = ("reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul")
@@ -195,7 +196,7 @@ class _Checkout:
             self.new_index.replace(self.git_dir / "index")
 
     def _undo(self) -> None:
-        """A file that a person has edited, staged or committed since is theirs, and stays."""
+        """Restore the old files, except those that the user has since edited or staged."""
         changes = self._not_staged_since()
         for _, change in changes:
             if change.written and _fingerprint(self.folder / change.path) == change.written:
@@ -228,7 +229,7 @@ class _Checkout:
         return {path: details.removesuffix(" 0") for details, path in rows}
 
     def _in_the_way(self, changes: list[FileChange]) -> list[str]:
-        """What is at these paths, or above or below them, and is in no commit."""
+        """Return the edited, untracked or ignored files that these changes would overwrite."""
         tracked = {change.path for change in changes if change.old}
         found = self._edited([path for path in tracked if self._has_file(path)])
         for change in (change for change in changes if change.new):
@@ -242,7 +243,7 @@ class _Checkout:
         return sorted(path for path in found if not self._is_up_to_date(path))
 
     def _edited(self, paths: list[str]) -> set[str]:
-        """Also those whose edits a person has told git to overlook."""
+        """Return the edited files among `paths`, even if assume-unchanged or skip-worktree."""
         git = self._with_copy_of_index(self.scratch / "index-for-status")
         for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
             git("update-index", flag, "-z", "--stdin", stdin=nul_joined(paths))
@@ -267,17 +268,17 @@ class _Checkout:
         return GitError(f"{self.folder} was changed while its files were being updated.")
 
     def _has_file(self, path: str) -> bool:
-        """Whether anything but a folder is there. No link is followed on the way."""
+        """Return whether anything but a folder is at the path, without following symlinks."""
         place = self.folder / path
         return place.parent.resolve() == place.parent and bool(_fingerprint(place))
 
     def _put(self, source: Path, path: str) -> bool:
-        """Returns False, and does nothing, if a file is in the way."""
+        """Move `source` to `path`. Return False instead if a file is in the way."""
         place = self.folder / path
         if any(self._has_file(str(p)) for p in (path, *PurePosixPath(path).parents[:-1])):
             return False
         for folder in sorted((place, *place.rglob("*")), reverse=True):
-            with suppress(OSError):  # only an empty folder gives way
+            with suppress(OSError):  # only empty folders are removed
                 folder.rmdir()
         if place.exists():
             return False
@@ -291,7 +292,7 @@ class _Checkout:
                 (self.folder / folder).rmdir()
 
     def _take_lock(self) -> None:
-        """git's own lock on the index, as a link, by which a later process can tell it is ours."""
+        """Take git's index lock, as a symlink so that a later process can tell it is ours."""
         try:
             self.lock.symlink_to(self.scratch)
         except FileExistsError:
@@ -300,11 +301,11 @@ class _Checkout:
                 "remove that file."
             ) from None
 
-    def _holds_lock(self) -> bool:
+    def _owns_lock(self) -> bool:
         return self.lock.is_symlink() and self.lock.readlink() == self.scratch
 
     def _remove_ref_locks(self, ref: str) -> None:
-        """Those of a git that was killed as it moved the branch to our commit."""
+        """Remove the lock files of a git that was killed while moving the branch for us."""
         common = self.git("rev-parse", "--path-format=absolute", "--git-common-dir").text
         lock = Path(common, f"{ref}.lock")
         if lock.exists() and lock.read_text().strip() == self.update.commit:
@@ -318,7 +319,7 @@ class _Checkout:
         return self._with_index(copy)
 
     def _filters_run_in_the_checkout(self) -> tuple[str, ...]:
-        """As settings. A filter's command may name a file there by a relative path."""
+        """Return settings that run filters in the checkout, as they may use relative paths."""
         query = ("config", "-z", "--get-regexp", r"^filter\..*\.(smudge|process)$")
         rows = (row.partition("\n") for row in self.git(*query, as_user=True, allow=(0, 1)).fields)
         folder = shlex.quote(str(self.folder))
@@ -327,7 +328,7 @@ class _Checkout:
 
 
 def _fingerprint(file: Path) -> list[int]:
-    """Changes with any edit, and not with a rename. Empty for a folder, or where nothing is."""
+    """Return values that change with an edit but not a rename. Empty unless it is a file."""
     if not os.path.lexists(file) or (file.is_dir() and not file.is_symlink()):
         return []
     details = file.lstat()

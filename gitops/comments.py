@@ -1,4 +1,4 @@
-"""A reviewer's comments on lines, wherever they were written, and how an agent reads them."""
+"""A reviewer's line comments, from a forge or from devorch's pages, formatted for an agent."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ EXCERPT_LINES = 4
 class LineComment:
     path: str
     line: int | None
-    """In the file as the reviewer saw it. None for the file as a whole."""
+    """The line number in the version that the reviewer saw. None for the whole file."""
     text: str
     excerpt: str = ""
-    """The diff down to that line, by which the place is found again once lines have moved."""
+    """The diff down to that line, which identifies the place even after lines have moved."""
     version: str = ""
-    """Which version of the file that was, such as "before the change", unless it is the present."""
+    """The version that the reviewer saw, such as "before the change". Empty for the current one."""
 
     def __str__(self) -> str:
-        """As Markdown, which a PR's timeline renders."""
+        """Format the comment as Markdown, which a PR's timeline renders."""
         place = f"`{self.path}:{self.line}`" if self.line else f"`{self.path}`"
         heading = f"On {place}, {self.version}:" if self.version else f"On {place}:"
         excerpt = "\n".join(f"    {line}" for line in self.excerpt.splitlines()[-EXCERPT_LINES:])
@@ -26,5 +26,5 @@ class LineComment:
 
 
 def with_comments(text: str, comments: Iterable[LineComment]) -> str:
-    """A whole review, as feedback for the agent."""
+    """Join a review's text and its line comments into feedback for the agent."""
     return "\n\n".join(filter(None, [text.strip(), *map(str, comments)]))

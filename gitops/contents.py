@@ -1,4 +1,4 @@
-"""What a change brings: its added lines, and the whole of its files."""
+"""Read the added lines and the files of a change, and search the files of a commit."""
 
 import os
 import re
@@ -14,7 +14,7 @@ SUBMODULE = "160000"
 
 
 def added_lines(workspace: Workspace, old: str, new: str) -> dict[str, dict[int, str]]:
-    """By path, then by number. Renaming a file adds none of its lines."""
+    """Return the added lines by path, then by line number. A rename adds no lines."""
     patch = workspace.git(*SPARE_MEMORY, "diff-tree", "-r", "-M", "-U0", old, new).stdout
     files: dict[str, dict[int, str]] = {}
     lines: dict[int, str] = {}
@@ -27,7 +27,7 @@ def added_lines(workspace: Workspace, old: str, new: str) -> dict[str, dict[int,
 
 
 def changed_files(workspace: Workspace, old: str, new: str) -> Iterator[tuple[str, bytes, bytes]]:
-    """The path of each added or changed file, with its old and new content."""
+    """Yield the path, old content and new content of each added or changed file."""
     fields = workspace.git("diff-tree", "-r", "-z", "--diff-filter=d", old, new).fields
     rows = [row.removeprefix(":").split() for row in fields[::2]]
     sides = [(row[side], row[side + 2]) for row in rows for side in (0, 1)]
@@ -47,8 +47,8 @@ def changed_files(workspace: Workspace, old: str, new: str) -> Iterator[tuple[st
         yield path, content(old_mode), content(new_mode)
 
 
-def holds(workspace: Workspace, commit: str, text: bytes) -> bool:
-    """Whether a file has all its lines, or a path has it. It is never in an argument list."""
+def contains(workspace: Workspace, commit: str, text: bytes) -> bool:
+    """Return whether a file or path in the commit contains `text`, which is passed on stdin."""
     options = ("-l", "-F", "--all-match", "-f", "-")
     if workspace.git("grep", *options, commit, stdin=text, allow=(0, 1)).stdout:
         return True
@@ -56,7 +56,7 @@ def holds(workspace: Workspace, commit: str, text: bytes) -> bool:
 
 
 def lines_holding(git: Git, commit: str, texts: Collection[str]) -> str:
-    """The lines of a commit's text files that hold any of these."""
+    """Return the lines in a commit's text files that contain any of `texts`."""
     lines = {line for text in texts for line in text.splitlines() if line.strip()}
     if not lines:
         return ""

@@ -1,7 +1,7 @@
-"""The `.git` folder that a project's commands see. devorch's own git never reads it.
+"""Build the `.git` folder that a project's commands see. devorch's own git never reads it.
 
-It is a repository of its own that borrows the workspace's objects, so a `setup` that installs
-hooks or sets options succeeds, and changes nothing that lasts.
+It is a separate repository that shares the workspace's objects, so a `setup` that installs hooks or
+sets options succeeds, but has no lasting effect.
 """
 
 import shutil
@@ -36,7 +36,7 @@ def rebuild(folder: Path, workspace: Workspace, git_dir: Path, attributes: bytes
 
 
 def _empty(folder: Path) -> None:
-    """The folder itself stays, since a waiting sandbox may have it mounted read-only."""
+    """Empty a folder without removing it, since a waiting sandbox may have it mounted."""
     if folder.is_symlink() or not folder.is_dir():
         folder.unlink(missing_ok=True)
         folder.mkdir()

@@ -3,7 +3,7 @@ class GitError(Exception):
 
 
 class PushRejected(GitError):
-    """The repository answered, and would not take the push."""
+    """The repository was reached, but it refused the push."""
 
 
 class BranchMoved(PushRejected):
@@ -14,8 +14,8 @@ class ChangeTooLarge(GitError):
     def __init__(self, message: str, excess: list[str]) -> None:
         super().__init__(message)
         self.excess = excess
-        """The largest files, without which the rest would fit."""
+        """The largest files. Without them, the change would fit."""
 
 
 class Unobtainable(GitError):
-    """Something that a checkout needs, a submodule or an LFS file, cannot be had."""
+    """A submodule or an LFS file that a checkout needs cannot be fetched."""

@@ -1,4 +1,4 @@
-"""Locks and deletion for the directories that workers share."""
+"""File locks, and deletion, for the directories that workers share."""
 
 import fcntl
 import subprocess
@@ -7,26 +7,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-FROZEN_SECONDS = 60  # without a sign of life, after which a turn is taken from its holder
+FROZEN_SECONDS = 60  # a lock is broken after this long without a heartbeat
 
 
 @contextmanager
 def try_lock(path: Path, patience: float = 0, shared: bool = False) -> Iterator[bool]:
-    """Yield whether we got the lock within `patience` seconds. It dies with the process."""
+    """Yield whether the lock was acquired within `patience` seconds. Exiting releases it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + patience
     with path.open("a") as file:
-        while not (held := _flock(file.fileno(), shared)) and time.monotonic() < deadline:
+        while not (is_locked := _flock(file.fileno(), shared)) and time.monotonic() < deadline:
             time.sleep(0.01)
-        yield held
+        yield is_locked
 
 
 @contextmanager
 def breakable_lock(path: Path, patience: float) -> Iterator[None]:
-    """A lock that is taken from a frozen holder. Only for work that is safe if two overlap."""
+    """Acquire a lock, breaking it after `patience` seconds. Use only if an overlap is safe."""
     while True:
-        with try_lock(path, patience) as held:
-            if held:
+        with try_lock(path, patience) as is_locked:
+            if is_locked:
                 path.touch()
                 yield
                 return
@@ -34,18 +34,18 @@ def breakable_lock(path: Path, patience: float) -> Iterator[None]:
 
 
 @contextmanager
-def turn_at(lock: Path, interrupt: Callable[[], None]) -> Iterator[Callable[[], None]]:
-    """Wait for a turn at long work. Yields an `interrupt` that also shows its holder is alive."""
+def heartbeat_lock(lock: Path, interrupt: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """Lock for long work. Yield `interrupt`, wrapped so that each call keeps the lock alive."""
 
-    def show_life() -> None:
+    def heartbeat() -> None:
         lock.touch()
         interrupt()
 
     while True:
-        with try_lock(lock) as held:
-            if held:
-                show_life()
-                yield show_life
+        with try_lock(lock) as is_locked:
+            if is_locked:
+                heartbeat()
+                yield heartbeat
                 return
         interrupt()
         time.sleep(0.05)
@@ -53,7 +53,7 @@ def turn_at(lock: Path, interrupt: Callable[[], None]) -> Iterator[Callable[[], 
 
 
 def break_if_stale(lock: Path, seconds: float) -> None:
-    """Delete a lock file that its holder has not touched in time, so that others can lock anew."""
+    """Delete a lock file that has not been touched for `seconds`, so that others can lock."""
     with suppress(FileNotFoundError):
         if time.time() - lock.stat().st_mtime >= seconds:
             lock.unlink()

@@ -1,4 +1,4 @@
-"""Noticing that a branch was rewritten, and moving work off the commits that it dropped."""
+"""Detect that a branch was rewritten, and move work off the commits that it dropped."""
 
 from collections.abc import Iterable
 
@@ -6,21 +6,21 @@ from gitops.workspace import Merged, Workspace
 
 
 def merge_bases(workspace: Workspace, commit: str, others: Iterable[str]) -> list[str]:
-    """The newest commits that `commit` shares with any of `others`."""
+    """Return the newest commits that `commit` shares with any of `others`."""
     return workspace.git("merge-base", "--all", commit, *others, allow=(0, 1)).text.split()
 
 
 def dropped_commits(
     workspace: Workspace, work: str, former_tips: Iterable[str], tip: str
 ) -> list[str]:
-    """The newest commits that `work` took from a branch, and that a rewrite has since dropped."""
+    """Return the newest commits that `work` took from a branch and a rewrite has dropped."""
     former = [commit for commit in set(former_tips) - {tip} if workspace.has_commit(commit)]
     shared = merge_bases(workspace, work, former) if former else []
     return [commit for commit in shared if not workspace.contains(tip, commit)]
 
 
 def only_catches_up(workspace: Workspace, new: str, old: str, target: str) -> bool:
-    """Whether `new` is the clean merge of `old` with a commit of the target, and nothing more."""
+    """Return whether `new` is only a clean merge of `old` with a commit of `target`."""
     parents = workspace.git("rev-parse", f"{new}^@").text.split()
     if len(parents) != 2 or parents[0] != old or not workspace.contains(target, parents[1]):
         return False
@@ -28,7 +28,7 @@ def only_catches_up(workspace: Workspace, new: str, old: str, target: str) -> bo
 
 
 def carry(workspace: Workspace, work: str, dropped: list[str], tip: str) -> Merged:
-    """The tree of `tip`, with only what `work` changed since it left the branch."""
+    """Apply the changes that `work` made on top of the `dropped` commits to `tip` instead."""
     # With these parents, the merge sees the rewrite as an ordinary change that `work` lacks.
     parents = merge_bases(workspace, work, [*dropped, tip])
     rewrite = workspace.commit(workspace.tree_of(tip), parents, "The rewritten branch")

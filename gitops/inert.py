@@ -1,9 +1,9 @@
-"""Making text for a commit message or a forge do nothing: it steers no CI, closes no issue and
-notifies nobody. It stays readable, and is changed only where it would have had an effect."""
+"""Neutralize text for a commit message or a forge, so that it skips no CI, closes no issue and
+notifies nobody. The text stays readable."""
 
 import re
 
-GAP = "\u200b"  # a space with no width
+GAP = "\u200b"  # a zero-width space
 
 _CLOSING_WORD = r"\b(?:clos|resolv|fix|implement|reopen)(?:e|es|ed|s|ing)?"
 _ISSUE = r"(?:[\w.-]+/)*[\w.-]*[#!]\d+|GH-\d+|https?://\S+/(?:issues|pulls?)/\d+"
@@ -19,7 +19,7 @@ _CHANGES = [
 
 
 def inert(text: str) -> str:
-    """Mask secrets first, since this may change how one is spelled."""
+    """Return the text with its triggers disabled. Mask secrets first, since this can alter them."""
     for pattern, replacement in _CHANGES:
         text = re.sub(pattern, replacement, text, flags=re.IGNORECASE | re.MULTILINE)
     return text

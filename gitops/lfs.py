@@ -1,4 +1,4 @@
-"""Git LFS. Objects move only in these calls; a checkout takes them from the workspace's store."""
+"""Fetch and push Git LFS objects. Checkouts never download: they use the workspace's store."""
 
 import shutil
 from pathlib import Path

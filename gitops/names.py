@@ -1,4 +1,4 @@
-"""Branch names."""
+"""Validate and choose branch names."""
 
 import re
 from collections.abc import Collection
@@ -14,7 +14,7 @@ def is_valid_branch(name: str) -> bool:
 
 
 def free_branch(task_key: str, taken: Collection[str]) -> str:
-    """`feature/<key>`, or the nearest name that clashes with nobody else's branch."""
+    """Return `feature/<key>`, or the nearest name that clashes with no branch in `taken`."""
     # A ref cannot be both a file and a folder, so a branch `feature` rules out `feature/x`.
     stem = f"feature-{task_key}" if "feature" in taken else f"feature/{task_key}"
     candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))

@@ -1,4 +1,4 @@
-"""The user's repository: bare, a URL, or their own checkout."""
+"""Fetch from and push to the user's repository: a URL, a bare repository or their checkout."""
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,7 @@ class Branches:
     default_is_a_guess: bool = False
 
     def default_after(self, known: str) -> str:
-        """The default branch, given the one known so far.
+        """Return the default branch, given the one that was `known` so far.
 
         A guess never replaces a known default, or the user's `git checkout` could unprotect it.
         """
@@ -39,7 +39,7 @@ class Branches:
 
 @dataclass(frozen=True, repr=False)
 class _Password(Mapping[str, str]):
-    """An environment of one variable."""
+    """An environment with only GIT_PASSWORD, whose token is fetched each time it is read."""
 
     token: str | Callable[[], str]
 
@@ -55,11 +55,11 @@ class _Password(Mapping[str, str]):
 
 @dataclass(frozen=True)
 class Token:
-    """For one HTTPS origin. git gets it from its environment, never from a URL or a file."""
+    """A token for one HTTPS origin. git reads it from the environment, never a URL or a file."""
 
     origin: str
     value: str | Callable[[], str] = field(repr=False)
-    """A function is asked at each call, since a step can outlast a token."""
+    """The token, or a function that is called for each git call, since a token can expire."""
 
     def equip(self, git: Git) -> Git:
         answer = '!f() { echo username=x-access-token; echo "password=$GIT_PASSWORD"; }; f'
@@ -77,20 +77,20 @@ class Remote:
 
     @property
     def checkout(self) -> Path | None:
-        """The repository's folder if it is a working copy, rather than bare or a URL."""
+        """Return the repository's folder if it is a working copy, and not bare or a URL."""
         path = Path(self.location)
         return path if path.is_absolute() and (path / ".git").exists() else None
 
     @property
     def local(self) -> Git | None:
-        """Git in the repository itself, if that is on this machine. Only for reading."""
+        """Return a Git for reading the repository directly, or None if it is a URL."""
         if self.checkout:
             return Git(self.checkout / ".git", self.checkout, self.git.before_call)
         path = Path(self.location)
         return Git(path, None, self.git.before_call) if path.is_absolute() else None
 
     def worktrees(self) -> dict[str, str]:
-        """The branch that each has checked out, if any, by folder. The main one comes first."""
+        """Return the checked-out branch of each worktree by folder, the main worktree first."""
         lines = self.local("worktree", "list", "--porcelain", "-z").fields if self.local else []
         branches: dict[str, str] = {}
         for line in lines:
@@ -101,12 +101,12 @@ class Remote:
         return branches
 
     def checked_out_in(self, branch: str) -> str:
-        """The folder in which a person has this branch checked out, or ""."""
+        """Return the folder in which a user has this branch checked out, or ""."""
         folder = next((f for f, name in self.worktrees().items() if name == branch), "")
         return self.location if folder and self._is_own_git_dir(folder) else folder
 
     def _is_own_git_dir(self, folder: str) -> bool:
-        """After `--separate-git-dir`, git takes that directory for the checkout."""
+        """Return whether `folder` is the git directory, as listed after `--separate-git-dir`."""
         assert self.local
         return folder == self.local("rev-parse", "--absolute-git-dir").text
 
@@ -117,7 +117,7 @@ class Remote:
         return listed
 
     def listing(self) -> Branches:
-        """For when only the heads matter. Its `default` is whatever HEAD names."""
+        """List the branches. Unlike `branches`, take the default from HEAD without guessing."""
         listing = self.git(
             "ls-remote", "--symref", "--", self.location, "HEAD", "refs/heads/*", as_user=True
         )
@@ -162,7 +162,7 @@ class Remote:
         )
 
     def fetch_what_a_partial_clone_lacks(self) -> bool:
-        """From where it was cloned. Returns False if the repository is no partial clone."""
+        """Fetch from a partial clone's own remotes. Return False if it is not a partial clone."""
         if not (self.local and Path(self.location).exists()):
             return False
         promisors = self.local("config", "--get-regexp", r"^remote\..*\.promisor$", allow=(0, 1))
@@ -191,7 +191,7 @@ class Remote:
         self._push(commit, branch, expected)
 
     def land(self, commit: str, branch: str, expected: str) -> None:
-        """Move a merge's target from `expected` to `commit`. A checkout of it follows."""
+        """Move a merge's target from `expected` to `commit`, and update any checkout of it."""
         folder = self.checked_out_in(branch)
         if not (folder and Path(folder, ".git").exists()):
             self.push(commit, branch, expected)

@@ -1,4 +1,4 @@
-"""The one place that starts git: argument lists, no prompts, no hooks, a timeout."""
+"""Run git. Every call goes through here, with no shell, prompts or hooks, and with a timeout."""
 
 import os
 import signal
@@ -36,7 +36,7 @@ MISLEADING = (
 USER_CONFIG = ("GIT_CONFIG",)  # settings can be exported, as well as kept in files
 SECRET = ("ANTHROPIC_", "OPENAI_", "DEVORCH_")  # kept from the user's credential helpers and hooks
 NO_CODE_RUNS = ("core.hooksPath=/dev/null", "core.fsmonitor=false")
-# The database must not name a commit that a power cut has lost.
+# Sync to disk, so that the database never names a commit that a power cut has lost.
 WRITTEN_THROUGH = ("core.fsync=committed", "core.fsyncMethod=batch")
 SETTINGS = (
     *NO_CODE_RUNS,
@@ -73,7 +73,7 @@ class Output:
 
     @property
     def fields(self) -> list[str]:
-        """The items of `-z` output, which may be file names in any encoding."""
+        """Return the items of `-z` output, which may be file names in any encoding."""
         return [os.fsdecode(item) for item in self.stdout.split(b"\0")[:-1]]
 
 
@@ -133,7 +133,7 @@ class Git:
 
 @contextmanager
 def _ended_with_us(group: int) -> Iterator[None]:
-    """End a process group if we die inside this block. On SIGTERM, git removes its lock files."""
+    """Send SIGTERM to a process group if this process dies in the block, so git cleans up."""
     watcher = subprocess.Popen(
         ["/bin/sh", "-c", f"read _ || kill -TERM -{group}"],
         stdin=subprocess.PIPE,

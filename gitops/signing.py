@@ -1,4 +1,4 @@
-"""Signing commits as the user's own git would."""
+"""Sign commits with the user's own git settings."""
 
 import os
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Signer:
 
     @classmethod
     def of(cls, folder: Path) -> "Signer | None":
-        """None unless a `git commit` in this folder would be signed."""
+        """Return a signer if `git commit` in this folder would sign, or else None."""
 
         def config(*arguments: str) -> Output:
             return Git()("-C", str(folder), "config", *arguments, as_user=True, allow=(0, 1))

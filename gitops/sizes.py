@@ -1,4 +1,4 @@
-"""Weighing a change before git takes it in."""
+"""Check the size of a change before git stores it."""
 
 import os
 from contextlib import suppress
@@ -9,13 +9,13 @@ from gitops.runner import Git
 
 MB = 1024 * 1024
 NAMED = 5
-# git streams a larger file, and does not compare it line by line, which takes ten times its size.
+# git treats a larger file as binary. Diffing its lines would take ten times its size in memory.
 BIG_FILE_MB = 8
 SPARE_MEMORY = ("-c", f"core.bigFileThreshold={BIG_FILE_MB}m")
 
 
 def check(git: Git, changed: list[str], limit_mb: int) -> None:
-    """Raises ChangeTooLarge. Files that the index holds under any name are free."""
+    """Raise ChangeTooLarge if the files exceed the limit. Files that only moved do not count."""
     assert git.work_tree
     sizes, limit = {}, limit_mb * MB
     for path in changed:

@@ -32,8 +32,10 @@ class NewerData(UnreadableData):
 
 @dataclass(frozen=True)
 class Schema(Generic[T]):
+    """The JSON form of a dataclass, which is validated when it is read."""
+
     name: str
-    """What error messages call it."""
+    """The name of the data in error messages."""
     shape: type[T]
 
     def to_data(self, value: T) -> dict[str, Any]:
@@ -44,7 +46,7 @@ class Schema(Generic[T]):
         return json.dumps(vars(value), default=asdict)
 
     def to_file(self, value: T, file: Path) -> None:
-        """Replaces the file in one step, so that a crash cannot leave half of it."""
+        """Write the value to a file atomically, so that a crash cannot leave half of it."""
         draft = file.with_suffix(".new")
         with draft.open("w") as stream:
             stream.write(self.to_text(value))
@@ -80,7 +82,7 @@ class Schema(Generic[T]):
 
     @cached_property
     def _adapter(self) -> TypeAdapter[T]:
-        """Built on first use, to keep start-up quick."""
+        """Return the validator. It is built on first use, to keep start-up quick."""
         return TypeAdapter(self.shape)
 
     def _damaged(self, problem: str) -> UnreadableData:

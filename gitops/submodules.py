@@ -1,4 +1,4 @@
-"""Submodules as plain files. Their objects join the workspace's, so nothing is nested."""
+"""Check out submodules as plain files. Their objects are stored in the workspace's clone."""
 
 import hashlib
 import posixpath
@@ -15,13 +15,13 @@ from gitops.workspace import Workspace
 @dataclass(frozen=True)
 class Submodule:
     path: str
-    """From the root of the outermost checkout."""
+    """The path from the root of the outermost checkout."""
     place: Path
     git: Git
 
     @property
     def is_in_place(self) -> bool:
-        """Whether its folder still exists, and is not a link, which could lead anywhere."""
+        """Return whether its folder exists and is not a symlink, which could lead anywhere."""
         root = self.place.parents[len(Path(self.path).parts) - 1]
         return self.place.is_dir() and self.place.resolve() == root.resolve() / self.path
 
@@ -45,7 +45,7 @@ def populate(workspace: Workspace, tree: str, folder: Path, indexes: Path, origi
 def listed(
     workspace: Workspace, tree: str, root: Path, indexes: Path, prefix: str = ""
 ) -> list[Submodule]:
-    """The submodules of `tree`, which is checked out in `root`, and theirs in turn."""
+    """Return the submodules of `tree`, which is checked out in `root`, including nested ones."""
     found = []
     for name, commit in workspace.gitlinks(tree).items():
         path = prefix + name

@@ -1,7 +1,7 @@
-"""Files that git calls modified, though they are exactly as it checked them out.
+"""Find files that git reports as modified, though they are exactly as it checked them out.
 
-One was committed with CRLF before `.gitattributes` declared it text, say, or whole before it was
-given to LFS. Storing it again would convert it, and put a change that nobody made in a commit.
+For example, a file may have been committed with CRLF before `.gitattributes` declared it text.
+Storing it again would convert it, and commit a change that nobody made.
 """
 
 import filecmp
@@ -14,7 +14,7 @@ from gitops.runner import Git, nul_joined
 
 
 def untouched(git: Git, modified: list[str]) -> set[str]:
-    """Those of `modified` that a second checkout from the index would write just as they are."""
+    """Return the `modified` paths that are identical to a fresh checkout from the index."""
     if not modified:
         return set()
     assert git.work_tree

@@ -1,4 +1,4 @@
-"""Whether a user's checkout has fallen behind the repository that it was cloned from."""
+"""Check whether a user's checkout has fallen behind the repository that it was cloned from."""
 
 from gitops.errors import GitError
 from gitops.remote import Remote
@@ -8,7 +8,7 @@ SECONDS = 15
 
 
 def lag_warning(location: str, branch: str) -> str:
-    """Empty where the branch has all that its upstream has, or has no upstream."""
+    """Return a warning if the branch is or may be behind its upstream, or else ""."""
     remote = Remote(location, Git())
     git = remote.local
     if not (git and remote.checkout):

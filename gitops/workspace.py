@@ -1,4 +1,4 @@
-"""A project's private bare clone, and everything that needs no files checked out."""
+"""A project's private bare clone, and the git operations that need no checkout."""
 
 import tempfile
 import time
@@ -13,7 +13,7 @@ from gitops.files import breakable_lock, remove_tree
 from gitops.remote import Remote, Token
 from gitops.runner import TIMEOUT_SECONDS, Git, nul_joined
 
-# merge-tree labels each side with its commit id, which tells its markers from a file's own text.
+# merge-tree labels each side with its commit id, which sets its markers apart from other text.
 CONFLICT_MARKER = r"^(<+|>+) [0-9a-f]{40}"
 CLONE = "repo.git"  # in a workspace
 TAGS = "+refs/tags/*:refs/tags/*"
@@ -77,13 +77,13 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold this for fetch, worktree add or remove, and gc, which fail when they overlap."""
+        """Lock the clone for a fetch, gc, or worktree add or remove, which fail if they overlap."""
         self.git.before_call()
         with breakable_lock(self.root / "workspace.lock", self._lock_patience):
             yield
 
     def fetch(self, branch: str, tip: str) -> str:
-        """Bring a branch that the repository listed at `tip` here. Returns its tip as fetched."""
+        """Fetch a branch, unless the clone already has it at `tip`. Return the fetched tip."""
         tracking = f"{TRACKING}/{branch}"
         if self.resolve(tracking) == tip:
             return tip
@@ -94,7 +94,7 @@ class Workspace:
             return self.resolve(tracking)
 
     def fetch_tags(self) -> None:
-        """Make the tags the repository's. They can change while no branch moves."""
+        """Fetch and prune the tags, which can change even when no branch moves."""
         with self.locked():
             self._fetch(TAGS)
 
@@ -109,13 +109,13 @@ class Workspace:
             self.remote.fetch(*refspecs, options=("--prune",))
 
     def _use_sha_256(self) -> None:
-        """The workspace is made before the repository is first asked, so it is still empty."""
+        """Switch an empty clone to SHA-256. It is created before the remote's format is known."""
         if not self.git("for-each-ref", "--count=1").text:
             self.git("config", "core.repositoryFormatVersion", "1")
             self.git("config", "extensions.objectFormat", "sha256")
 
     def resolve(self, revision: str) -> str:
-        """The object's id, or "" where there is none."""
+        """Return the object id of a revision, or "" if there is no such object."""
         return self.git(
             "rev-parse", "-q", "--verify", "--end-of-options", revision, allow=(0, 1)
         ).text
@@ -139,7 +139,7 @@ class Workspace:
         author: Identity = DEVORCH,
         signer: signing.Signer | None = None,
     ) -> str:
-        """With a `signer`, the user is the committer: forges match the key to that address."""
+        """Create a commit. With a `signer` the user is the committer, as forges expect."""
         identity = {
             f"GIT_{role}_{part}": value
             for role in (("AUTHOR",) if signer else ("AUTHOR", "COMMITTER"))
@@ -155,9 +155,9 @@ class Workspace:
         ).text
 
     def merge(self, ours: str, theirs: str, base: str = "") -> Merged:
-        """A true three-way merge. Conflicted files are in the tree, with markers.
+        """Merge two commits without a checkout. Conflicted files are in the tree, with markers.
 
-        The attributes that apply are those of `base`, which is `ours` unless given.
+        The attributes that apply are those of `base`, which defaults to `ours`.
         """
         options = ("--write-tree", "--name-only", "--no-messages", "-z")
         with tempfile.TemporaryDirectory(dir=self.root) as scratch:
@@ -190,7 +190,7 @@ class Workspace:
         ).fields
 
     def _entries(self, tree: str, *options: str) -> dict[str, dict[str, str]]:
-        """Object ids by kind, then by path."""
+        """Return the object ids in a tree by kind, then by path."""
         entries: dict[str, dict[str, str]] = {"blob": {}, "commit": {}, "tree": {}}
         for row in self.git("ls-tree", "-r", "-z", *options, tree).fields:
             details, path = row.split("\t", 1)
@@ -199,11 +199,11 @@ class Workspace:
         return entries
 
     def gitlinks(self, tree: str) -> dict[str, str]:
-        """The commit of each submodule, by path."""
-        return self._entries(tree, "-d")["commit"]  # which leaves out the files
+        """Return the commit of each submodule, by path."""
+        return self._entries(tree, "-d")["commit"]  # -d leaves out the files
 
     def blobs(self, tree: str) -> dict[str, str]:
-        """Every file of a tree and of its fetched submodules, with its object id."""
+        """Return the object id of each file in a tree and its fetched submodules, by path."""
         entries = self._entries(tree)
         blobs = entries["blob"]
         submodules = entries["commit"] if ".gitmodules" in blobs else {}
@@ -213,7 +213,7 @@ class Workspace:
         return blobs
 
     def with_paths_from(self, tree: str, donor: str, paths: list[str]) -> str:
-        """`tree`, except that `paths` are as they are in `donor`."""
+        """Return a tree like `tree`, but with `paths` as they are in `donor`."""
         with tempfile.TemporaryDirectory() as scratch:
             git = Git(
                 self.git_dir,
@@ -241,19 +241,19 @@ class Workspace:
         self.delete_refs([f"refs/heads/{name}" for name in names if name not in keep])
 
     def forget_branches(self, merged_into: str, keep: Collection[str]) -> None:
-        """Stop tracking what a commit holds. A squashed branch stays, for its PR's diff."""
+        """Delete the tracking refs of merged branches. A squashed one stays, for its PR's diff."""
         merged = ("for-each-ref", f"--merged={merged_into}", "--format=%(refname:lstrip=3)")
         with self.locked():
             names = self.git(*merged, TRACKING).text.split()
             self.delete_refs([f"{TRACKING}/{name}" for name in names if name not in keep])
 
     def tidy(self) -> None:
-        """Pack objects when git thinks it due, and drop the files that a killed git left."""
+        """Run `git gc --auto`, and remove lock and temporary files that a killed git left."""
         for pattern in ("*.lock", "refs/**/*.lock", "snapshot-*"):
-            for litter in self.git_dir.glob(pattern):
+            for leftover in self.git_dir.glob(pattern):
                 with suppress(FileNotFoundError):
-                    if time.time() - litter.stat().st_ctime > TIMEOUT_SECONDS:
-                        litter.unlink()
+                    if time.time() - leftover.stat().st_ctime > TIMEOUT_SECONDS:
+                        leftover.unlink()
         with self.locked():
             self.git("worktree", "prune")
             self.git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")

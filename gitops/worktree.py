@@ -1,4 +1,4 @@
-"""A reused checkout of the workspace. Its files are untrusted; its git directory is ours."""
+"""A reusable checkout of the workspace. Its files are untrusted, and its git directory is ours."""
 
 import shutil
 import uuid
@@ -27,19 +27,19 @@ MANY_FILES = 100
 
 @dataclass
 class Notes:
-    """What a worktree remembers from one use to the next. Kept where commands cannot write."""
+    """The state that a worktree keeps between uses, stored where commands cannot write."""
 
     owner: int | None = None
-    """The run whose work is in the files."""
+    """The id of the run whose work is in the files."""
     saved_tree: str = ""
-    """The files as last seen; if they still match, a reset loses nothing."""
+    """The tree that was last saved. If the files still match it, a reset loses nothing."""
     setup_key: str = ""
     private: list[str] = field(default_factory=list)
     """Paths that were installed or copied in: never committed, and kept across resets."""
     home_entries: int = 0
     """How many files and folders `setup` left in the home."""
     home_changed_ns: int = 0
-    """When it changed the last of them."""
+    """The latest change time among them."""
 
 
 NOTES = Schema("record of a worktree", Notes)
@@ -57,7 +57,7 @@ class Worktree:
 
     @property
     def git(self) -> Git:
-        """Git for this worktree. It never reads `.git`, which `setup` can write to."""
+        """Return a Git for this worktree. It never reads `.git`, which `setup` can write to."""
         settings = lfs.filter_settings(self.workspace)
         git = replace(
             self.workspace.git, git_dir=self.git_dir, work_tree=self.path, settings=settings
@@ -66,7 +66,7 @@ class Worktree:
 
     @property
     def base(self) -> str:
-        """The commit that the work in it is based on."""
+        """Return the commit that the work in this worktree is based on."""
         return (self._attributes / "commit").read_text()
 
     def lock(self, patience: float = 0) -> AbstractContextManager[bool]:
@@ -79,7 +79,7 @@ class Worktree:
         )
 
     def is_sound(self) -> bool:
-        """Whether git can still read it, which takes a little longer to tell than `exists`."""
+        """Return whether git can still read the worktree. This is slower than `exists`."""
         try:
             self.git("diff-index", "--cached", "--quiet", "HEAD", allow=(0, 1))
         except GitError:
@@ -168,14 +168,14 @@ class Worktree:
 
     @contextmanager
     def scratch_git(self) -> Iterator[Path]:
-        """`.git`, for a command to write to. What it wrote is dropped afterwards."""
+        """Yield `.git` for a command to write to, and discard its changes afterwards."""
         try:
             yield self.pointer
         finally:
             self._rebuild_dot_git()
 
     def untracked(self) -> list[str]:
-        """New paths. A folder stands for its files only if it is ignored, or holds very many."""
+        """Return untracked and ignored paths. An ignored or very large folder is one entry."""
         paths = [row[3:] for row in _status(self.git, "--ignored=matching") if row[0] in "?!"]
         counts = Counter(path.partition("/")[0] for path in paths)
         new_roots = self.git("ls-files", "-z", "--others", "--directory").fields
@@ -189,11 +189,11 @@ class Worktree:
         return [*bulky, *(path for path in paths if not _is_under(path, bulky)), *in_submodules]
 
     def edited(self) -> list[str]:
-        """Tracked files that are no longer as they were checked out."""
+        """Return the tracked files that have changed since they were checked out."""
         return [row[3:] for row in _changes(self.git) if row[0] != "?"]
 
     def leaves_out(self, path: str) -> bool:
-        """Whether a snapshot would pass over this file, as an ignored or private one."""
+        """Return whether a snapshot would skip this file because it is ignored or private."""
         if _is_under(path, self.notes.private):
             return True
         check = ("check-ignore", "--quiet", "--", f"./{path}")
@@ -203,7 +203,7 @@ class Worktree:
         return submodules.listed(self.workspace, self.notes.saved_tree, self.path, self.git_dir)
 
     def submodule_changes(self) -> list[str]:
-        """Paths changed inside submodules. Snapshots omit them: a tree has only their commits."""
+        """Return the paths that were changed inside submodules, which snapshots cannot include."""
         changed = set()
         for module in self.submodules():
             if not module.is_in_place:
@@ -217,7 +217,7 @@ class Worktree:
         return sorted(path for path in changed if not _is_under(path, private))
 
     def check_size(self) -> None:
-        """Raises ChangeTooLarge where a snapshot would."""
+        """Raise ChangeTooLarge if the new and edited files are too large for a snapshot."""
         sizes.check(self.git, self._new_and_edited(self.git), self.workspace.change_mb)
 
     def snapshot(self, without: Collection[str] = ()) -> str:
@@ -251,7 +251,7 @@ class Worktree:
         return self._changed_paths(git) if nested else changed
 
     def unsaved_work(self) -> str | None:
-        """A commit of whatever a reset or removal would lose, or None."""
+        """Commit whatever a reset or removal would lose. Return the commit, or None."""
         if not self.path.is_dir():
             return None
         try:
@@ -299,7 +299,7 @@ def _status(git: Git, *options: str) -> list[str]:
 
 
 def _changes(git: Git) -> list[str]:
-    """The rows of the status for files that differ from what was checked out."""
+    """Return the `git status` rows of files that differ from what was checked out."""
     rows = [row for row in _status(git) if row[1] != " "]
     same = untouched(git, [row[3:] for row in rows if row[1] == "M"])
     return [row for row in rows if row[3:] not in same]

@@ -1,4 +1,4 @@
-"""Who may do what, as pure functions. Start at `decide`."""
+"""Decide whether an action is denied, needs approval or goes ahead. Start at `decide`."""
 
 from policy.decision import Decision, Grants, Request, decide, is_protected
 from policy.rules import InvalidRule, Rule

@@ -1,4 +1,4 @@
-"""The verdict on one proposed action: role, autonomy, permissions, then ceilings."""
+"""Decide on one proposed action, from the user's role, the autonomy setting and the rules."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,13 +19,15 @@ class Request:
     action: ActionType
     command: str = ""
     branch: str = ""
-    """The branch that would move; for a PR or a merge, its target."""
+    """The branch that would move. For a PR or a merge, this is its target."""
     caution: str = ""
-    """Why a person must look at this one whatever the settings say, such as lost tests."""
+    """Why a person must approve this action whatever the settings say, such as lost tests."""
 
 
 @dataclass(frozen=True)
 class Grants:
+    """What an agent may do: the role of the user who started it, and the project's settings."""
+
     role: Role | None
     autonomy: Verdict | None = None
     rules: tuple[Rule, ...] = ()
@@ -44,6 +46,7 @@ def is_protected(branch: str, patterns: Iterable[str] = ()) -> bool:
 
 
 def decide(request: Request, grants: Grants) -> Decision:
+    """Return the verdict on a request. A merge into a protected branch is never auto-approved."""
     rules = _ApplicableRules(request, grants.rules)
     protected = is_protected(request.branch, grants.protected)
     needed = request.action.required_role
@@ -77,7 +80,7 @@ def decide(request: Request, grants: Grants) -> Decision:
 
 
 def _guard_of_target(request: Request, rules: Iterable[Rule]) -> Rule | None:
-    """Who forbids `GitPush(live)` means that `live` must not move, and only merges move it."""
+    """Return an ask or deny `GitPush` rule that names a merge's target, as a merge moves it too."""
     if request.action is not ActionType.GIT_MERGE:
         return None
     guards = (r for r in rules if r.action is ActionType.GIT_PUSH and r.effect is not Effect.ALLOW)
@@ -104,7 +107,7 @@ class _ApplicableRules:
         return not rule.words or any(rule.names(program) for program in self.line.programs)
 
     def undecidable(self) -> Rule | None:
-        """A deny or ask rule that the command might meet once the shell has expanded it."""
+        """Return a deny or ask rule that the command might match after shell expansion."""
         if self.line is None:
             return None
         for rule in self.rules:

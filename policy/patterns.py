@@ -1,4 +1,4 @@
-"""The globs that people write for paths and branches: what they match, and which are refused."""
+"""Validate and match the globs that users write for paths and branches."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -37,7 +37,7 @@ def split_outside_brackets(text: str, separators: str = SEPARATORS) -> list[str]
 
 
 def expand_braces(text: str) -> list[str]:
-    """`a.{b, c}` gives `a.b` and `a.c`, and `a.{b}` gives `a.b`."""
+    """Expand braces, so that `a.{b, c}` gives `a.b` and `a.c`, and `a.{b}` gives `a.b`."""
     if "{" not in text:
         return [text]
     try:
@@ -74,7 +74,7 @@ def _check_glob(text: str) -> None:
 
 
 def branch_patterns(text: str) -> list[str]:
-    """The plain globs that an entry such as `origin/live, env/{a,b}` stands for."""
+    """Split and expand an entry such as `origin/live, env/{a,b}` into plain branch globs."""
     patterns = []
     for piece in split_outside_brackets(text):
         _check_glob(piece)
@@ -91,7 +91,7 @@ def branch_patterns(text: str) -> list[str]:
 
 
 def may_mean_branch(pattern: str, branch: str) -> bool:
-    """Whether any likely reading of a pattern matches. Use it to restrict, and never to allow."""
+    """Return whether any likely reading of a pattern matches. Use it only to restrict."""
     readings = {pattern, pattern.replace("**/", ""), re.sub(r"(?<=[a-z])\.\*", "*", pattern)}
     if "*" not in pattern:  # `upstream/*` is a common family of real branches
         # git cannot have `hotfix` beside `hotfix/a`, so there the pattern can only mean the folder.
@@ -112,10 +112,10 @@ def check_path_pattern(text: str) -> None:
 
 
 def matches_path(path: str, patterns: Iterable[str]) -> bool:
-    """Whether a pattern matches the path or a folder above it, in full or by its last name.
+    """Return whether a pattern matches the path or a parent folder, in full or by last name.
 
-    Where a pattern has several likely readings, each of them counts. An invalid one, which an
-    earlier release may have stored, matches every path.
+    Every likely reading of a pattern counts. An invalid pattern matches every path, so that a
+    stored guard fails safe.
     """
     parts = PurePosixPath(path).parts
     places = ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
@@ -140,7 +140,7 @@ def _path_matcher(text: str) -> Callable[[str], object]:
 
 
 def _path_readings(text: str) -> Iterator[str]:
-    """A space or a comma may be part of a name, or stand between two patterns."""
+    """Yield each likely reading of a pattern. A space or comma may or may not be a separator."""
     for piece in (text, *split_outside_brackets(text)):
         _check_glob(piece)
         for each in (piece, *expand_braces(piece)):

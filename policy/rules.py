@@ -1,4 +1,4 @@
-"""Permission patterns, such as `Terminal(pip install)` or `GitPush(feature/*)`."""
+"""Parse and match permission rules, such as `Terminal(pip install)` or `GitPush(feature/*)`."""
 
 import re
 import shlex
@@ -39,7 +39,7 @@ class Rule:
     action: ActionType
     words: tuple[str, ...]
     problem: str = ""
-    """Why a stored pattern cannot be read. Every action of its type then waits for a person."""
+    """Why a stored pattern is invalid. Every action of its type then waits for a person."""
 
     @classmethod
     def parse(cls, effect: Effect, pattern: str) -> "Rule":
@@ -60,11 +60,11 @@ class Rule:
         return may_mean_branch(self.words[0], branch)
 
     def covers(self, part: Words) -> bool:
-        """Whether a command starts with exactly these words."""
+        """Return whether a command starts with exactly this rule's words."""
         return part[: len(self.words)] == self.words
 
     def names(self, program: Words) -> bool | None:
-        """Whether `program` matches the rule, in any directory. None if known only at run time."""
+        """Return whether `program` matches, in any directory. None if known only at run time."""
         for index, (wanted, word) in enumerate(zip(self.words, program, strict=False)):
             if word is None:
                 return None
@@ -76,12 +76,12 @@ class Rule:
 
 
 def split_rules(text: str) -> list[str]:
-    """The rules in a text such as `Terminal(curl), GitMerge(a, b)`. Raises InvalidRule."""
+    """Split a text such as `Terminal(curl), GitMerge(a, b)` into rules, or raise InvalidRule."""
     return [rule for written in _written_rules(text) for rule in _plain_rules(written)]
 
 
 def stored_rules(rows: Iterable[tuple[str, str]]) -> Iterator[Rule]:
-    """Read effects and patterns that an earlier release may have stored with fewer checks."""
+    """Parse stored rules, failing safe: an invalid one makes its actions wait for a person."""
     for name, text in rows:
         effect = Effect(name)
         for written in _written_rules(text):
@@ -91,11 +91,11 @@ def stored_rules(rows: Iterable[tuple[str, str]]) -> Iterator[Rule]:
                 if effect is not Effect.ALLOW:
                     actions = [NAMES[kind] for kind in NAMES if f"{kind}(" in written]
                     yield from (Rule(effect, written, each, (), str(error)) for each in actions)
-                    with suppress(InvalidRule):  # what it has always matched, it still matches
+                    with suppress(InvalidRule):  # it also keeps matching its literal words
                         kind, words = _name_and_words(written)
                         yield Rule(effect, written, NAMES[kind], words)
                 continue
-            # What allowed nothing does not begin to allow because of an upgrade.
+            # An allow rule counts only if it is stored in plain form, so upgrades never widen it.
             if effect is not Effect.ALLOW or patterns == [text.strip()]:
                 yield from (Rule.parse(effect, pattern) for pattern in patterns)
 
@@ -142,7 +142,7 @@ def _plain_rules(pattern: str) -> list[str]:
 
 
 def _command_problem(typed: str, words: tuple[str, ...]) -> str:
-    """Why no command could start with these words, or not the commands that were meant."""
+    """Return why the words of a `Terminal(…)` rule would not match as intended, or ""."""
     unquoted = QUOTED.sub("x", typed)
     if wildcard := re.search(r"(:?\*)", typed) or WILDCARD.search(unquoted):
         return f"Terminal(…) matches leading words, so drop the `{wildcard[1] or wildcard[2]}`"

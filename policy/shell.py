@@ -1,4 +1,4 @@
-"""Splits a shell command line into the simple commands that it would run."""
+"""Split a shell command line into the simple commands that it would run."""
 
 import re
 import shlex
@@ -33,7 +33,7 @@ LAUNCHERS = {
     "watch",
     "xargs",
 }
-# Where one of these stands in the middle of a setting, a second command was probably meant.
+# If one of these appears in the middle of a setting, a second command was probably meant.
 COMMON_PROGRAMS = re.compile(
     r"(?:\S*bin/[\w.-]+|\./(?:\S+\.sh|\w+w)|python[\d.]*|pip3?|uv|poetry|pytest|tox|mypy|ruff"
     r"|flake8|black|node|npm|npx|pnpm|yarn|tsc|eslint|go|cargo|make|mvn|gradle|bundle|dotnet"
@@ -65,9 +65,9 @@ class CommandLine:
     parts: tuple[Words, ...]
     """Every simple command, as written."""
     programs: tuple[Words, ...]
-    """The same without directories, and what launchers such as `env` or `bash -c` would start."""
+    """The commands without directories, plus any that launchers such as `env` would start."""
     has_side_effects: bool
-    """It sets variables or writes files by itself, which no rule about a program covers."""
+    """Whether the line itself sets variables or writes files, which no rule covers."""
     malformed: bool
 
 
@@ -122,7 +122,7 @@ def _writes_file(node: Node) -> bool:
 
 
 def _hides_backticks(node: Node) -> bool:
-    """The grammar does not look for `...` in a here-document, but bash runs it."""
+    """Return whether a here-document has backticks, which bash runs but the grammar misses."""
     if node.type != "heredoc_redirect":
         return False
     quoted = any(c.type == "heredoc_start" and _text(c)[0] in "'\"\\" for c in node.children)

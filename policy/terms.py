@@ -1,4 +1,4 @@
-"""The vocabulary of policy."""
+"""The enums of policy: action types, roles, verdicts and the effects of rules."""
 
 from enum import StrEnum
 

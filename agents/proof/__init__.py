@@ -1,1 +1,1 @@
-"""Proof of a tree: a list of findings, with one module in `evidence/` for each kind."""
+"""Prove a git tree: run checks and tests, and collect findings. Start at `prover.py`."""

@@ -1,10 +1,10 @@
-"""The commit that a change is compared with: what already fails there, and what is tolerated."""
+"""The base commit that a change is compared with, and the checks and tests that fail on it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from agents.proof.completeness import shortfall, was_made
+from agents.proof.completeness import is_meaningful, why_incomplete
 from agents.proof.known_failures import is_known
 from agents.proof.runs import Runs
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
@@ -31,19 +31,23 @@ class Base:
     @cached_property
     def failing_tests(self) -> list[str]:
         run = self.suite
-        if run.green or self.setup_failure or not was_made(run, self.recipe):
+        if run.green or self.setup_failure or not is_meaningful(run, self.recipe):
             return []
         return failures_of(run)
 
     def failures(self) -> list[str]:
-        """Names of checks, then ids of tests."""
+        """Return the names of the checks, then the ids of the tests, that fail on the base."""
         checks = [name for name, _ in self.recipe.checks if self.fails_check(name)]
         return checks + self.failing_tests
 
-    def shortfall(self, needs_report: bool) -> str:
-        """Why some of its tests may not have been seen."""
+    def why_incomplete(self, needs_report: bool) -> str:
+        """Return why the base's test results may be incomplete, or "" if they are complete."""
         run = self.suite
-        return "`setup` failed" if self.setup_failure else shortfall(run, self.recipe, needs_report)
+        return (
+            "`setup` failed"
+            if self.setup_failure
+            else why_incomplete(run, self.recipe, needs_report)
+        )
 
     def is_known(self, failure: str) -> bool:
         return is_known(self.recipe, failure)
@@ -52,7 +56,7 @@ class Base:
         return [failure for failure in self.failures() if not self.is_known(failure)]
 
     def test_again(self) -> bool:
-        """Run once more what failed, perhaps by chance. Returns whether less fails now."""
+        """Rerun each failed command once, in case it is flaky. Return whether less fails."""
         has_improved = False
         for command, earlier in list(self._results.items()):
             is_suite = command == self.recipe.test
@@ -68,19 +72,19 @@ class Base:
 
     def _fails_less(self, run: SuiteRun, earlier: SuiteRun) -> bool:
         fewer = set(failures_of(run)) < set(failures_of(earlier))
-        return run.green or (fewer and not shortfall(run, self.recipe, needs_report=True))
+        return run.green or (fewer and not why_incomplete(run, self.recipe, needs_report=True))
 
     def _result(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
         if command not in self._results:
             self._results[command] = (
                 self.setup_failure
                 or self.runs.recall(command, self.tree)
-                or self._find_out(command, run_with)
+                or self._run_once(command, run_with)
             )
         return self._results[command]
 
-    def _find_out(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
-        with self.runs.in_turn(self.tree) as runs:
+    def _run_once(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
+        with self.runs.exclusive(self.tree) as runs:
             try:
                 return runs.recall(command, self.tree) or run_with(runs)
             except SetupFailed as error:
@@ -89,19 +93,19 @@ class Base:
 
     def _run_check(self, runs: Runs, command: str) -> SuiteRun:
         run = runs.check(command, self.tree, self.commit)
-        if was_made(run, self.recipe, needs_report=False):
+        if is_meaningful(run, self.recipe, needs_report=False):
             runs.remember(command, self.tree, run)
         return run
 
     def _run_suite(self, runs: Runs) -> SuiteRun:
         run = runs.suite(self.tree, self.commit)
-        # A failure that only the last try had is not confirmed, and must not be held for good.
+        # Do not cache a failure that only the last attempt had, since it may be flaky.
         is_confirmed = set(run.having("failed")) <= set(run.failed_before)
-        if run.green or (is_confirmed and was_made(run, self.recipe)):
+        if run.green or (is_confirmed and is_meaningful(run, self.recipe)):
             runs.remember(self.recipe.test, self.tree, replace(run, failed_before=[]))
         return run
 
 
 def failures_of(run: SuiteRun) -> list[str]:
-    """Of a red run. Where no report names them, the suite fails as a whole."""
+    """Return the failed tests of a red run, or WHOLE_SUITE if it wrote no report."""
     return run.having("failed") or ([WHOLE_SUITE] if run.tests is None else [])

@@ -1,4 +1,4 @@
-"""Compilers' caches, which spare a proof from building everything.
+"""Compiler caches that save a proof from rebuilding everything.
 
 Each run gets a fresh copy, and only what a base commit's code wrote is ever saved.
 """
@@ -15,11 +15,11 @@ from gitops.worktree import Worktree
 
 MANIFESTS = ("go.mod", "Cargo.toml", "build.gradle", "build.gradle.kts")
 GO_CACHE = ".cache/go-build"
-# With the records that these tools rewrite on every run, which would pass for a damaged install.
+# Includes files that these tools rewrite on every run, which would look like a damaged install.
 IN_HOME = (GO_CACHE, ".config/go", ".cargo/.global-cache", ".gradle")
-# Large, and only added to. If `setup` made it, it stays in place with the rest of the install.
+# Maven's repository is large and only grows. If `setup` created it, it is part of the install.
 MAVEN = ".m2"
-# Not the rest of `target`: old reports there, and Maven's old classes, could pass for new ones.
+# Not the rest of `target`, where old reports and Maven's classes could be mistaken for new ones.
 IN_CHECKOUT = ("target/debug", "target/release", "target/.rustc_info.json")
 
 
@@ -28,7 +28,7 @@ def is_compiled(paths: Iterable[str]) -> bool:
 
 
 class BuildCaches:
-    """Those of one checkout. They last as long as its install."""
+    """The saved compiler caches of one checkout. They last until its next install."""
 
     def __init__(self, worktree: Worktree) -> None:
         self._store = worktree.workspace.root / ".caches" / worktree.name
@@ -42,16 +42,16 @@ class BuildCaches:
         self._prefixes = tuple(f"{root}/{name}/" for root, name in self._places)
         self._places.append((worktree.home, MAVEN))
 
-    def holds(self, path: str) -> bool:
+    def contains(self, path: str) -> bool:
         return f"{path}/".startswith(self._prefixes)
 
     @property
     def is_warm(self) -> bool:
-        """Whether the suite has run on a base commit since the install."""
+        """Return whether the suite has run on a base commit since the install."""
         return self._warm_mark.exists()
 
     def save(self, warm: bool) -> None:
-        """Call right after `setup`, or with `warm` right after the suite of a base commit."""
+        """Save the caches: right after `setup`, or with `warm` after a base commit's suite."""
         draft = self._store.with_suffix(".new")
         remove_tree(draft)
         draft.mkdir(parents=True)
@@ -74,7 +74,7 @@ class BuildCaches:
         draft.rename(self._store)
 
     def restore(self) -> None:
-        """Call on a clean checkout, where only a tracked file can be in the way."""
+        """Copy the saved caches into a clean checkout, skipping any path that is taken."""
         for root, name in self._places:
             place = root / name
             is_free = not place.exists() and not place.parent.is_file()
@@ -83,19 +83,19 @@ class BuildCaches:
 
 
 def _has_no_link(root: Path, name: str) -> bool:
-    """A link that a command or a tree planted would lead the copy out of the sandbox."""
+    """Return whether the path has no symlink, which could lead the copy out of the sandbox."""
     path = Path(name)
     return not any((root / part).is_symlink() for part in (path, *path.parents[:-1]))
 
 
 def _has_room(cache: Path) -> bool:
-    """A copy is not worth more than half of what is free."""
+    """Return whether a copy of the cache would take less than half of the free disk space."""
     size = subprocess.run(["du", "-sk", cache], capture_output=True, check=False).stdout.split()[0]
     return int(size) * 1024 < shutil.disk_usage(cache).free // 2
 
 
 def _copy(source: Path, target: Path) -> None:
-    """With the times, by which Cargo tells what is out of date."""
+    """Copy a cache with its timestamps, which Cargo uses to tell what is out of date."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if subprocess.run(["cp", "-a", source, target], capture_output=True, check=False).returncode:
         remove_tree(target)  # a cold build is slow, but half a cache could be wrong

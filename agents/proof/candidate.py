@@ -1,4 +1,4 @@
-"""The tree under proof, with all that a kind of evidence may need to judge it."""
+"""The tree being proved, with everything that the evidence modules need to judge it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from functools import cached_property
 
 from agents.masking import Masker
 from agents.proof.base import Base, failures_of
-from agents.proof.completeness import was_made
+from agents.proof.completeness import is_meaningful
 from agents.proof.incoming import Incoming
 from agents.proof.paths import is_test_file
 from agents.proof.runs import Runs
@@ -22,14 +22,12 @@ class Candidate:
     tree: str
     base: Base
     reason: str = ""
-    """The author's, for tests that were lost and expectations that were changed."""
+    """The author's explanation for lost tests and changed expectations."""
     acceptances: Sequence[str] = ()
-    """The commands of the tasks whose work it holds."""
+    """The acceptance commands of the tasks whose work is in the tree."""
     obstacles: dict[str, str] = field(default_factory=dict)
-    """What fails here as on the base and is not tolerated, each with its report.
-
-    These refuse the tree last, so that it is known whether they are all that is wrong with it.
-    """
+    """The report of each failure that the base has too, and that is not tolerated. These are
+    checked last, to tell whether they are the only thing wrong with the tree."""
     mask: Masker = field(default_factory=Masker)
     incoming: Incoming | None = None
     allow_lost_tests: bool = False
@@ -44,7 +42,7 @@ class Candidate:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """The author's own."""
+        """Return the files that the author changed, without those of a merged-in branch."""
         changes = self.workspace.changes(self.base.commit, self.tree)
         if self.incoming is None:
             return changes
@@ -77,11 +75,11 @@ class Candidate:
         return run
 
     def fails_as_the_base(self, run: SuiteRun) -> bool:
-        """Whether a red run of the suite has no failure of its own."""
+        """Return whether every failure of a red run also fails on the base."""
         failures = set(failures_of(run))
         return (
             bool(failures)
-            and was_made(run, self.recipe)
+            and is_meaningful(run, self.recipe)
             and failures <= set(self.base.failing_tests)
             and run.status == self.base.suite.status
         )

@@ -1,4 +1,4 @@
-"""Why a test failed, as far as the words of common runners tell."""
+"""Classify why a test failed, from the messages of common test runners."""
 
 import re
 from typing import Literal
@@ -16,7 +16,7 @@ MISSING_NAME = re.compile(
 
 
 def cause_in(*texts: str) -> Cause:
-    """The first of `texts` that names a cause decides."""
+    """Return the cause that the first recognizable text shows, or "other"."""
     for text in texts:
         if ASSERTION.search(text):
             return "assertion"

@@ -1,4 +1,4 @@
-"""The checkout in which suites run. No agent can write to it, and it is restored for each run."""
+"""The checkouts in which suites run. Agents cannot write to them, and each run starts clean."""
 
 import hashlib
 import os
@@ -35,7 +35,7 @@ from gitops.workspace import SHA_256_DIGITS, Workspace
 from gitops.worktree import Worktree
 
 Fingerprint = list[int]
-# Part of the key of each stored install and green run. Raise it when older ones could mislead.
+# Part of the key of each stored install and green run. Increase it to invalidate them all.
 RULES_VERSION = 5
 
 
@@ -46,16 +46,16 @@ class Install:
     recipe: str
     tree: str
     trusted: bool
-    """Made from a base commit. An install made from an agent's tree is used for that tree only."""
+    """Whether it was made from a base commit. If not, it is used for its own tree only."""
     copied_sources: list[str]
     """Source paths that were copied into the install, as `pip install .` does."""
     files: dict[str, Fingerprint]
     builds: bool = False
-    """`setup` left build output, which any source may affect, so no other tree can reuse it."""
+    """Whether `setup` left build output, in which case no other tree can reuse the install."""
     rewritten: list[str] = field(default_factory=list)
-    """Tracked files that `setup` changed. The suite runs on them as the tree has them."""
+    """Tracked files that `setup` changed. The suite runs on the tree's versions of them."""
     refused: list[str] = field(default_factory=list)
-    """Hosts that `setup` asked for, and was not let through to."""
+    """Hosts that the proxy refused during `setup`."""
 
 
 INSTALL = Schema("record of an install", Install)
@@ -68,10 +68,11 @@ def free_checkout(
     interrupt: Callable[[], None],
     on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Iterator["ProofCheckout"]:
+    """Lock and yield the first proof checkout that nobody else is using."""
     for number in count(1):
         worktree = Worktree(workspace, f"proof-{number}", folder=".proofs")
-        with worktree.lock() as held:
-            if held:
+        with worktree.lock() as is_locked:
+            if is_locked:
                 yield ProofCheckout(Sandbox(worktree, recipe.sandbox, interrupt, on_output), recipe)
                 return
 
@@ -104,9 +105,9 @@ class ProofCheckout:
         command: str = "",
         env: Mapping[str, str] | None = None,
     ) -> SuiteRun:
-        """Test `tree`, with the dependencies of `installed_for` if given. `base` is a commit.
+        """Test `tree`, using the dependencies of the tree `installed_for` if that is given.
 
-        `command` runs in place of the recipe's `test`, and `env` adds to its variables.
+        `base` is a commit. `command` replaces the recipe's `test`, and `env` adds variables.
         """
         command = command or self.recipe.test
         if self.sandbox.editable_checkout and not (
@@ -153,7 +154,7 @@ class ProofCheckout:
         )
 
     def attach(self, command: str, base: str) -> Completed:
-        """Run a person's command on `base`, where the suite would run. Nothing of it is kept."""
+        """Run a user's command interactively on `base`, where the suite would run."""
         tree = self.workspace.tree_of(base)
         self._restore(tree, base, self._install(tree, base))
         reports, env = self._empty_reports(self.workspace.blobs(tree))
@@ -162,14 +163,14 @@ class ProofCheckout:
         )
 
     def _empty_reports(self, tracked: Collection[str]) -> tuple[Path, dict[str, str]]:
-        """The folder for reports, and the suite's variables, which name it."""
+        """Empty the reports folder, and return it with the suite's environment variables."""
         reports = self.workspace.root / ".reports" / self.worktree.name
         remove_tree(reports)
         reports.mkdir(parents=True)
         return reports, suite_environment(self.sandbox, reports, tracked)
 
     def _is_worth_warming(self, install: Install, base_tree: str) -> bool:
-        """Whether one more run of the base would spare later proofs a cold build."""
+        """Return whether one more run of the base would save later proofs a cold build."""
         return (
             install.trusted
             and not self._caches.is_warm
@@ -187,13 +188,13 @@ class ProofCheckout:
         base_tree = self.workspace.tree_of(base)
         if tree == base_tree or not (builds or self._inputs_differ(base_tree, tree, [])):
             try:
-                install = self._install_afresh(base_tree, base, trusted=True)
+                install = self._reinstall(base_tree, base, trusted=True)
                 if self._can_reuse(install, tree):
                     return install
             except SetupFailed:
                 if tree == base_tree:  # otherwise try the task's tree, which may fix `setup`
                     raise
-        return self._install_afresh(tree, base, trusted=False)
+        return self._reinstall(tree, base, trusted=False)
 
     def _can_reuse(self, install: Install, tree: str) -> bool:
         if install.recipe != self.recipe.digest(RULES_VERSION):
@@ -212,12 +213,12 @@ class ProofCheckout:
             for change in self.workspace.changes(old, new)
         )
 
-    def _install_afresh(self, tree: str, base: str, trusted: bool) -> Install:
+    def _reinstall(self, tree: str, base: str, trusted: bool) -> Install:
         attempt = partial(self.install_with, tree, base, trusted)
         return self.hosts.run(attempt, base, is_fresh_base=trusted)
 
     def install_with(self, tree: str, base: str, trusted: bool, proxy: Proxy | None) -> Install:
-        """Install from nothing: a fresh checkout of the tree, and a fresh home."""
+        """Run `setup` in a fresh checkout with a fresh home, and record what it installed."""
         self.worktree.remove()
         self.worktree.reset(base, tree)
         self.recipe.copy_into(self.worktree)
@@ -234,7 +235,7 @@ class ProofCheckout:
             tree=tree,
             trusted=trusted,
             copied_sources=_copied_sources(blobs, files),
-            files={path: mark for path, mark in files.items() if not self._caches.holds(path)},
+            files={path: mark for path, mark in files.items() if not self._caches.contains(path)},
             builds=self._has_build_output(written, files),
             rewritten=self.worktree.edited() if written else [],
             refused=sorted(proxy.refused) if proxy else [],
@@ -244,7 +245,7 @@ class ProofCheckout:
         return install
 
     def _run_setup(self, blobs: dict[str, str], proxy: Proxy | None) -> list[str]:
-        """Returns the tracked files that `setup` wrote to, even if their content is the same."""
+        """Run `setup`, and return the tracked files that it wrote to, even if unchanged."""
         before = {path: _fingerprint(f"{self.worktree.path}/{path}") for path in blobs}
         self.recipe.check(self.recipe.try_setup(self.sandbox, proxy))
         return [
@@ -266,7 +267,7 @@ class ProofCheckout:
         return all(_fingerprint(path) == fingerprint for path, fingerprint in install.files.items())
 
     def _restore(self, tree: str, base: str, install: Install) -> None:
-        """Leave exactly the tree and the install: whatever an earlier suite added is removed."""
+        """Reset the checkout to exactly the tree and the install, removing all else."""
         keep = self._with_folders(self.workspace.blobs(tree))
         keep.update(install.files, (os.path.dirname(path) for path in install.files))  # noqa: PTH120
         for entry in self._walk(keep.__contains__):
@@ -286,7 +287,7 @@ class ProofCheckout:
         pending = [str(self.worktree.path), str(self.worktree.home)]
         while pending:
             for entry in list(os.scandir(pending.pop())):
-                if entry.path == dot_git:  # which is made anew for each run
+                if entry.path == dot_git:  # it is rebuilt for each run
                     continue
                 if entry.is_dir(follow_symlinks=False) and enter(entry.path):
                     pending.append(entry.path)
@@ -294,7 +295,7 @@ class ProofCheckout:
 
 
 def _fingerprint(path: str) -> Fingerprint:
-    """A file's fingerprint. It includes the change time, which a process cannot forge."""
+    """Return a file's stat values, including the change time, which a process cannot forge."""
     try:
         details = os.lstat(path)
     except OSError:

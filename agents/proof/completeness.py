@@ -1,4 +1,4 @@
-"""Whether a run of the suite got far enough for another to be compared with it."""
+"""Decide whether a run of the suite got far enough to be compared with another run."""
 
 import re
 
@@ -8,25 +8,25 @@ from agents.recipe import Recipe
 
 NOT_FOUND = (126, 127)
 PYTEST_FOUND_NO_TESTS = 5
-# A report lists the tests that ran, and does not say that others never had their turn.
+# A report lists the tests that ran, and does not say that the runner stopped early.
 STOPPED_EARLY = re.compile(r"^!+ (stopping after|Interrupted|\S*(Exit|Interrupt))", re.MULTILINE)
 STOPS_EARLY = re.compile(r"--bail\b|(?<!no)-fail-?fast\b")
 NOT_LOADED = "Test suite failed to run"  # Jest leaves such a file out of its report
 
 
 def could_not_run(run: SuiteRun) -> bool:
-    """A second try would only cost time."""
+    """Return whether the command was killed or not found, so that a retry would not help."""
     return bool(run.killed_for) or run.status in NOT_FOUND
 
 
-def was_made(run: SuiteRun, recipe: Recipe, needs_report: bool = True) -> bool:
-    """Whether a red run says something of its tree, and not only of the machine."""
+def is_meaningful(run: SuiteRun, recipe: Recipe, needs_report: bool = True) -> bool:
+    """Return whether a red run is the result of the code, and not of a broken environment."""
     lacks_report = needs_report and run.tests is None and "DEVORCH_JUNIT" in recipe.test
     return not (could_not_run(run) or run.lacked_services(recipe.services) or lacks_report)
 
 
-def shortfall(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
-    """Why some of the suite's tests may be missing from `run`. Empty if it saw them all."""
+def why_incomplete(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
+    """Return why some tests may be missing from `run`, or "" if it ran them all."""
     if run.killed_for:
         return f"the suite was killed: {run.killed_for}"
     if run.status in NOT_FOUND:
@@ -39,10 +39,10 @@ def shortfall(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
         return ""
     if run.status == PYTEST_FOUND_NO_TESTS and not run.tests:
         return ""
-    return _shortfall_of_red(run, recipe)
+    return _why_red_is_incomplete(run, recipe)
 
 
-def _shortfall_of_red(run: SuiteRun, recipe: Recipe) -> str:
+def _why_red_is_incomplete(run: SuiteRun, recipe: Recipe) -> str:
     failed = run.having("failed")
     if not failed:
         return f"the suite ended with status {run.status}, and its report names no failure"

@@ -1,4 +1,4 @@
-"""A control run: one side's test files on the other side's code."""
+"""Control runs: the base's tests on the new code, or the new tests on the base's code."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,16 +6,21 @@ from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
 from agents.proof.causes import Cause, cause_in
-from agents.proof.completeness import NOT_LOADED, PYTEST_FOUND_NO_TESTS, could_not_run, shortfall
+from agents.proof.completeness import (
+    NOT_LOADED,
+    PYTEST_FOUND_NO_TESTS,
+    could_not_run,
+    why_incomplete,
+)
 from agents.proof.paths import is_test_file, is_test_module
 from agents.proof.reports import UNREADABLE, family_of
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.recipe import SetupFailed
 
 VARIABLE = "DEVORCH_TEST_FILES"
-# What an unquoted variable carries through a shell, and no runner takes for an option.
+# A file name that is safe in an unquoted shell variable, and cannot be mistaken for an option.
 PLAIN_NAME = re.compile(r"\w[\w./@-]*")
-MOST_NAMED = 200
+MAX_FILES = 200
 TOO_LITTLE_COVERAGE = re.compile(r"coverage.*(not reached|fail-under|threshold)", re.IGNORECASE)
 INLINE_TESTS = r"#\[(cfg\(test\)|([a-z_]+::)?test)\]"
 
@@ -23,7 +28,7 @@ INLINE_TESTS = r"#\[(cfg\(test\)|([a-z_]+::)?test)\]"
 @dataclass(frozen=True)
 class ControlResult:
     failed: dict[str, Cause] = field(default_factory=dict)
-    """What fails here, and not in the candidate's own suite."""
+    """Tests that fail in the control run, and not in the candidate's own suite."""
     passed: list[str] = field(default_factory=list)
     unknown: str = ""
     """Why `failed` may be missing some tests."""
@@ -35,9 +40,9 @@ class Control:
     candidate: Candidate
     tree: str
     files: list[str]
-    """The changed test files that `tree` holds."""
-    home: SuiteRun
-    """The whole suite of the side that the test files come from."""
+    """The changed test files that are in `tree`."""
+    original_run: SuiteRun
+    """The full suite run of the side that the test files come from."""
 
     def run(self, whole: bool = False) -> ControlResult:
         try:
@@ -47,7 +52,7 @@ class Control:
 
     def _run(self, whole: bool) -> SuiteRun:
         candidate, base = self.candidate, self.candidate.base
-        if self.tree == candidate.tree:  # only tests changed, so both runs have been made
+        if self.tree == candidate.tree:  # only tests changed, so this run exists already
             return candidate.suite
         if self.tree == base.tree and not base.setup_failure:
             return base.suite
@@ -59,9 +64,9 @@ class Control:
         return runs.run(command, self.tree, base.commit)
 
     def _can_run_alone(self) -> bool:
-        """A helper or a data file can change the result of any test."""
+        """Return whether the files can run alone. A helper or data file can affect any test."""
         return (
-            0 < len(self.files) <= MOST_NAMED
+            0 < len(self.files) <= MAX_FILES
             and all(is_test_module(path) and PLAIN_NAME.fullmatch(path) for path in self.files)
             and not self._is_imported()
         )
@@ -73,22 +78,22 @@ class Control:
         return any(is_test_file(path) and path not in self.files for path in users)
 
     def _was_understood(self, run: SuiteRun) -> bool:
-        """Given files, a runner may find no test, or run some that the suite leaves out."""
+        """Return whether the runner handled the file list, and ran no tests outside the suite."""
         if not run.tests:
             if self.candidate.suite.tests is None:
                 return run.status != PYTEST_FOUND_NO_TESTS
             return run.status != 0 and cause_in(run.output) == "missing name"
-        known = set(map(family_of, self.home.tests or {}))
+        known = set(map(family_of, self.original_run.tests or {}))
         return all(family_of(t) in known or self._is_file(t) for t in run.having("failed"))
 
     def _is_file(self, test: str) -> bool:
-        """A file that could not be loaded is reported as one test, named after it."""
+        """Return whether a test id names a file, which is how a failure to load is reported."""
         name = test.rpartition("::")[2]
         return any(name in (p, p.removesuffix(".py").replace("/", ".")) for p in self.files)
 
     def _read(self, run: SuiteRun) -> ControlResult:
         recipe, suite = self.candidate.recipe, self.candidate.suite
-        unknown = shortfall(run, recipe, needs_report=suite.tests is not None)
+        unknown = why_incomplete(run, recipe, needs_report=suite.tests is not None)
         if could_not_run(run) or run.lacked_services(recipe.services):
             return ControlResult(unknown=unknown)
         named = [test for test in run.having("failed") if not test.startswith(UNREADABLE)]
@@ -107,19 +112,19 @@ class Control:
             elif (
                 run.status == 1 and run.having("passed") and TOO_LITTLE_COVERAGE.search(run.output)
             ):
-                unknown = ""  # a part of the tests is bound to miss that floor
+                unknown = ""  # a subset of the tests is bound to miss the coverage threshold
         return ControlResult(failed, run.having("passed"), unknown, run.tail(4000))
 
 
 def with_inline_tests(candidate: Candidate) -> list[str]:
-    """Changed source files that hold tests, as in Rust. Those cannot be moved to other code."""
+    """Return the changed Rust source files that contain tests, which no control run can use."""
     sources = {c.path for c in candidate.changes if c.path.endswith(".rs")}
     sources -= {change.path for change in candidate.test_changes}
     if not sources:
         return []
     trees = (candidate.base.tree, candidate.tree)
-    holders = {path for t in trees for path in _files_with(candidate, t, INLINE_TESTS, "*.rs")}
-    return sorted(sources & holders)
+    with_tests = {path for t in trees for path in _files_with(candidate, t, INLINE_TESTS, "*.rs")}
+    return sorted(sources & with_tests)
 
 
 def _files_with(candidate: Candidate, tree: str, pattern: str, *globs: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reading Cobertura and LCOV reports. The suite under test wrote them, so they are untrusted."""
+"""Read Cobertura and LCOV reports. The suite under test wrote them, so they are untrusted."""
 
 import os
 from collections.abc import Collection
@@ -21,7 +21,7 @@ Missed = dict[str, list[int]]
 
 
 def read_coverage(reports: Path, checkout: Path, tracked: Collection[str]) -> Coverage | None:
-    """None if the suite wrote no report."""
+    """Return the lines that no test ran, or None if the suite wrote no coverage report."""
     place = reports / COVERAGE_REPORT
     try:
         file = next(filter(Path.is_file, [place, *(place / n for n in NAMES_IN_A_FOLDER)]), None)
@@ -40,7 +40,7 @@ def read_coverage(reports: Path, checkout: Path, tracked: Collection[str]) -> Co
 
 
 def _lcov(file: Path, checkout: Path, tracked: Collection[str]) -> Missed:
-    report = LcovCoverageReporter.parse(file)  # which makes paths relative to this process's folder
+    report = LcovCoverageReporter.parse(file)  # its paths are relative to our working directory
     return {
         path: sorted(number for number, hits in lines.items() if not hits)
         for path in tracked

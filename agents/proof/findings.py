@@ -1,4 +1,4 @@
-"""A finding: what one kind of evidence says about a tree."""
+"""Findings: what each kind of evidence says about a tree."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from agents.text import printable
 
 FindingVerdict = Literal["ok", "note", "attention", "unknown"]
 RANK: dict[FindingVerdict, int] = {"attention": 0, "unknown": 1, "note": 2, "ok": 3}
-MOST_ITEMS = 50
+MAX_ITEMS = 50
 LONGEST_ITEM = 2000
 
 
@@ -21,7 +21,7 @@ class Finding:
     """One line in devorch's own words. Text from a repository or a model belongs in `items`."""
     items: list[str] = field(default_factory=list)
     caution: str = ""
-    """Completes "Only a person may approve, because …", where the title says too little."""
+    """Completes the sentence "Only a person may approve, because …"."""
 
     @property
     def title(self) -> str:
@@ -38,11 +38,11 @@ class Finding:
 
 
 def listed(items: Iterable[str]) -> list[str]:
-    """As a finding stores them: one line each, and few enough to keep with every run."""
+    """Prepare texts as a finding's items: one line each, keys masked, and at most MAX_ITEMS."""
     everything = list(items)
-    kept = map(without_keys, everything[:MOST_ITEMS])
+    kept = map(without_keys, everything[:MAX_ITEMS])
     lines = [" ".join(printable(item).split())[:LONGEST_ITEM] for item in kept]
-    rest = len(everything) - MOST_ITEMS
+    rest = len(everything) - MAX_ITEMS
     return [*lines, f"and {rest:,} more"] if rest > 0 else lines
 
 

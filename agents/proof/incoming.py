@@ -1,4 +1,4 @@
-"""A branch that the change merges in. What that branch did is not the author's doing."""
+"""A branch that the change merges in. The author is not responsible for that branch's changes."""
 
 from functools import cached_property
 
@@ -13,13 +13,13 @@ class Incoming:
         self._workspace = base.runs.workspace
 
     def resolved_by_hand(self, tree: str) -> set[str]:
-        """The paths in which `tree` is not simply what git makes of the merge."""
+        """Return the paths that conflicted, or that differ from git's automatic merge."""
         merged = self._workspace.merge(self._base.commit, self.commit)
         edits = self._workspace.changes(merged.tree, tree)
         return {*merged.conflicts, *(change.path for change in edits)}
 
     def has_dropped(self, test: str) -> bool:
-        """Whether the branch lost this test, or cases of it, since it parted from the base."""
+        """Return whether the branch lost this test, or cases of it, since it left the base."""
         return family_of(test) in self._dropped
 
     @cached_property
@@ -27,7 +27,7 @@ class Incoming:
         runs = self._base.runs
         forks = merge_bases(self._workspace, self._base.commit, [self.commit])
         tip = Base(runs, self.commit)
-        if not forks or tip.shortfall(needs_report=True):
+        if not forks or tip.why_incomplete(needs_report=True):
             return set()
         before = Base(runs, forks[0]).suite.having("passed", "failed")
         return set(map(family_of, set(before) - set(tip.suite.having("passed", "failed"))))

@@ -1,4 +1,4 @@
-"""The setting `known_failures`: what it matches, and the line that would make it match more."""
+"""Match failures against the `known_failures` setting, and suggest a value for it."""
 
 import json
 import re
@@ -14,14 +14,14 @@ LONGEST_LINE = 600  # it must fit in one event of the feed
 
 def is_known(recipe: Recipe, failure: str) -> bool:
     name = " ".join(failure.split())  # as a setting is stored
-    globs = (reading for entry in recipe.known_failures for reading in _readings(entry))
+    globs = (glob for entry in recipe.known_failures for glob in _globs_of(entry))
     # The brackets of a parametrized id mean something else in a glob.
     return any(
         fnmatchcase(name, glob) or fnmatchcase(name, glob.replace("[", "[[]")) for glob in globs
     )
 
 
-def _readings(entry: str) -> Iterator[str]:
+def _globs_of(entry: str) -> Iterator[str]:
     yield entry
     with suppress(InvalidPattern):  # then the braces are part of a test's name
         yield from expand_braces(entry)
@@ -35,7 +35,7 @@ def _readings(entry: str) -> Iterator[str]:
 
 
 def line_to_paste(recipe: Recipe, failures: Sequence[str]) -> str:
-    """For devorch.yaml. It keeps what is listed already."""
+    """Return a `known_failures` line for devorch.yaml, with these failures added."""
     globs = (re.sub("^!", "?", failure) for failure in failures)  # a leading ! is refused
     names = json.dumps([*recipe.known_failures, *globs], ensure_ascii=False)
     return "known_failures: " + (names if len(names) <= LONGEST_LINE else '["*"]')
@@ -43,6 +43,6 @@ def line_to_paste(recipe: Recipe, failures: Sequence[str]) -> str:
 
 def warning(recipe: Recipe, branch: str, failures: Sequence[str]) -> str:
     return (
-        f"{branch} is red, so only a task that mends it can be delivered. To tolerate what fails "
+        f"{branch} is red, so only a task that fixes it can be delivered. To tolerate what fails "
         f"there, put this in devorch.yaml:\n{line_to_paste(recipe, failures)}"
     )

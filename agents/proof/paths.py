@@ -1,4 +1,4 @@
-"""Which of a repository's files are tests, and which decide how tests and checks run."""
+"""Classify a repository's files: tests, and files that configure how tests and checks run."""
 
 import re
 
@@ -51,13 +51,13 @@ SCRIPT_RUN = re.compile(
 
 
 def is_test_file(path: str) -> bool:
-    """Tests, with their helpers and data."""
+    """Return whether the path is a test, a test helper or test data."""
     is_data = matches(path, DATA_FOLDERS) and not CODE.search(path)
     return is_data or matches(path, TEST_FILES + TEST_FOLDERS + TEST_SUPPORT)
 
 
 def is_test_module(path: str) -> bool:
-    """Whether a runner can be asked for this file."""
+    """Return whether the path is a test file that can be passed to a test runner."""
     is_named_so = matches(path.rpartition("/")[2], TEST_FILES) and bool(CODE.search(path))
     return is_named_so and not matches(path, TEST_SUPPORT + DATA_FOLDERS)
 

@@ -1,4 +1,4 @@
-"""JavaScript tests that are reported as passed, though they did not run or are meant to fail."""
+"""Find JavaScript tests that are reported as passed, but did not run or are meant to fail."""
 
 import re
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Placeholders:
         return found
 
     def _todos(self, suite: Element) -> list[Element]:
-        """jest-junit lists a todo as a pass that took no time, but leaves it out of the count."""
+        """Return a suite's todos. jest-junit lists each as a 0 s pass, and does not count it."""
         cases, counted = suite.findall("testcase"), suite.get("tests", "")
         if not re.fullmatch("[0-9]{1,9}", counted) or len(cases) <= int(counted):
             return []

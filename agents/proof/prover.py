@@ -1,4 +1,4 @@
-"""Combines the kinds of evidence into a proof of one tree against one base, or a refusal."""
+"""Run each kind of evidence on a tree, and return a proof or a refusal."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -78,8 +78,9 @@ class Prover:
         brings_in: str = "",
         allow_lost_tests: bool = False,
     ) -> Proof | Refusal:
-        """`base` is the commit to compare with. Tests may be lost or bent only with a `reason`.
+        """Examine `tree` against the commit `base`, and return a proof or the first refusal.
 
+        `reason` is the author's explanation, without which lost or changed tests are refused.
         `brings_in` is the tip of a branch that the tree merges into the base.
         """
         baseline = self.base(base)
@@ -95,7 +96,7 @@ class Prover:
 
         try:
             verdict = judge()
-            # The base may have failed by chance, and then the failure is this tree's own.
+            # If the base's failure was flaky, the failure belongs to this tree after all.
             while isinstance(verdict, BaseRed) and baseline.test_again():
                 verdict = judge()
         except SetupFailed as error:
@@ -109,7 +110,7 @@ class Prover:
         return self._baselines[commit]
 
     def is_proven(self, tree: str, acceptance: str = "") -> bool:
-        """Whether the present checks and suite, and this command, are known to pass on it."""
+        """Return whether the cache shows the suite, checks and `acceptance` passing on `tree`."""
         commands = [self.recipe.test, acceptance] if acceptance else [self.recipe.test]
         tests = (self.runs.recall(command, tree) for command in commands)
         checked = (self.runs.recall(command, tree) for _, command in self.recipe.checks)

@@ -1,4 +1,4 @@
-"""Reading JUnit reports. The suite under test wrote them, so they are untrusted."""
+"""Read JUnit reports. The suite under test wrote them, so they are untrusted."""
 
 import re
 from collections import Counter
@@ -23,7 +23,7 @@ CASE = re.compile(r"(?<=[\w)])\[.*\]$|(?<=\S)#\d{2,}$", re.DOTALL)
 @dataclass
 class JUnitReport:
     tests: dict[str, Outcome] | None = None
-    """By test id. None if the suite wrote no report."""
+    """The outcome of each test, by id. None if the suite wrote no report."""
     retried: list[str] = field(default_factory=list)
     """Tests that passed only when the runner itself tried them again."""
     causes: dict[str, Cause] = field(default_factory=dict)
@@ -38,12 +38,12 @@ class Case:
 
 
 def family_of(test: str) -> str:
-    """What the cases of one parametrized test have in common."""
+    """Return a test's id without its parameters, which is the same for all of its cases."""
     return CASE.sub("", test)
 
 
 def read_report(folder: Path, checkout: Path, placeholders: Placeholders) -> JUnitReport:
-    """All the files in `folder`, as one."""
+    """Read all the JUnit files in `folder` as one report."""
     files = [
         file
         for file in sorted(folder.rglob("*.xml"))
@@ -93,7 +93,7 @@ def _is_from_pytest(root: ElementTree.Element) -> bool:
 
 
 def _last_tries(cases: list[Case]) -> list[Case]:
-    """pytest's ids are unique, so one that repeats is one test: retried, or failing in teardown."""
+    """Merge cases with the same id, which pytest writes for a retry or a failed teardown."""
     last: dict[str, Case] = {}
     for case in cases:
         earlier = last.get(case.test)

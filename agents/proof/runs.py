@@ -1,4 +1,4 @@
-"""Running a project's commands on any tree, and remembering the results for all agents."""
+"""Run a project's commands on any tree, and cache the results for all of its agents."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -9,14 +9,14 @@ from agents.proof.checkout import RULES_VERSION, free_checkout
 from agents.proof.completeness import could_not_run
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.recipe import Recipe
-from gitops.files import turn_at
+from gitops.files import heartbeat_lock
 from gitops.workspace import Workspace
 
-MOST_TRIES = 4  # of a suite in which each try has other failures
+MAX_TRIES = 4  # for a suite that fails in different tests each time
 
 
 class GreenCache(Protocol):
-    """Green runs, and those red ones that are the base's doing."""
+    """A cache of green runs, and of red runs whose failures come from the base."""
 
     def get(self, key: str) -> SuiteRun | None: ...
 
@@ -40,7 +40,7 @@ class Runs:
         installed_for: str | None = None,
         env: Mapping[str, str] | None = None,
     ) -> SuiteRun:
-        """Once, on a clean checkout of `tree`. `installed_for` names another tree to install."""
+        """Run a command once on a clean checkout of `tree`, installed as `installed_for`."""
         with self.suite_slot(), free_checkout(self.workspace, self.recipe, self.interrupt) as place:
             return place.run_suite(tree, base, installed_for, command=command, env=env)
 
@@ -56,10 +56,10 @@ class Runs:
     ) -> SuiteRun:
         """Run the test command until it is green or `expected`, or a test has failed twice.
 
-        A test that `fails_anyway` does not end the tries while another has failed only once.
+        A test that `fails_anyway` does not stop the retries while another has failed only once.
         """
         before: list[str] = []
-        for tries_left in reversed(range(MOST_TRIES)):
+        for tries_left in reversed(range(MAX_TRIES)):
             run = self.run(self.recipe.test, tree, base, installed_for=installed_for, env=env)
             if run.green or could_not_run(run) or expected(run):
                 break
@@ -87,9 +87,9 @@ class Runs:
         self.cache.put(self._key(command, tree), run)
 
     @contextmanager
-    def in_turn(self, tree: str) -> Iterator["Runs"]:
-        """Agents that need the same tree wait here, and then recall what the first one found."""
-        with turn_at(self.workspace.root / ".turns" / tree[:2], self.interrupt) as interrupt:
+    def exclusive(self, tree: str) -> Iterator["Runs"]:
+        """Lock a tree, so that one agent tests it while the others wait for the cached result."""
+        with heartbeat_lock(self.workspace.root / ".turns" / tree[:2], self.interrupt) as interrupt:
             yield replace(self, interrupt=interrupt)
 
     def _key(self, command: str, tree: str) -> str:

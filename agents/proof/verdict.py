@@ -1,4 +1,4 @@
-"""What a suite run found, and what the proof makes of it."""
+"""The results of proving: a suite run, a proof and a refusal."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -19,29 +19,29 @@ class Coverage:
     missed: dict[str, list[int]] = field(default_factory=dict)
     """For each tracked file that the report measures, the lines that no test ran."""
     problem: str = ""
-    """Completes "The report …", where it could not be used."""
+    """Why the report could not be used. Completes the sentence "The report …"."""
 
 
 @dataclass(frozen=True)
 class SuiteRun:
-    """One run of the suite, or of a check."""
+    """The result of running the suite, a check or an acceptance command once."""
 
     status: int
     output: str
     seconds: float
     tests: dict[str, Outcome] | None
-    """By test id. None where the command wrote no report."""
+    """The outcome of each test, by id. None if the command wrote no report."""
     killed_for: str = ""
     flaky: list[str] = field(default_factory=list)
     rewritten: list[str] = field(default_factory=list)
     """Tracked files that `setup` changed."""
     failed_before: list[str] = field(default_factory=list)
-    """What failed in the tries before this one."""
+    """Tests that failed in earlier attempts."""
     causes: dict[str, Cause] = field(default_factory=dict)
-    """Of the failures, by test id."""
+    """The cause of each failure, by test id."""
     coverage: Coverage | None = None
     refused: list[str] = field(default_factory=list)
-    """Hosts that `setup` asked for, and was not let through to."""
+    """Hosts that the proxy refused during `setup`."""
 
     def having(self, *outcomes: Outcome) -> list[str]:
         return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]
@@ -87,9 +87,9 @@ class Proof:
     """Each test that ran on the base and no longer does, with the cause, such as "gone"."""
     reason: str = ""
     undelivered: list[str] = field(default_factory=list)
-    """What the agent changed inside submodules, which the tree cannot hold."""
+    """Paths that the agent changed inside submodules, which the tree cannot include."""
     findings: list[Finding] = field(default_factory=list)
-    """Those that need a person come first."""
+    """Findings that need a person come first."""
     uncovered: dict[str, list[int]] = field(default_factory=dict)
     """The changed lines that no test ran, by path."""
 
@@ -98,12 +98,12 @@ class Proof:
 
     @property
     def caution(self) -> str:
-        """Why only a person may approve the merge. Empty where a rule may."""
+        """Return why only a person may approve the merge, or "" if a rule may approve it."""
         return ", and ".join(f.why_a_person for f in self.findings if f.needs_person)
 
     @property
     def status_line(self) -> str:
-        """The whole proof in the one line that a forge shows beside a commit."""
+        """Summarize the proof in one line, for a commit status on a forge."""
         open_points = [f"{f.title}: {f.verdict}" for f in self.findings if f.needs_person]
         return "; ".join([*open_points, self.headline])
 
@@ -119,12 +119,14 @@ PROOF = Schema("proof", Proof)
 
 
 def read_proof(stored: object) -> Proof | None:
-    """The proof in a database column that may be empty."""
+    """Return the proof that is stored in a database column, or None if the column is empty."""
     return PROOF.from_data(stored) if stored else None
 
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why a tree was not accepted, with a message for the agent."""
+
     code: Literal[
         "unstorable",
         "no_change",
@@ -151,8 +153,8 @@ class Refusal:
 
 @dataclass(frozen=True)
 class BaseRed(Refusal):
-    """Nothing is wrong with the tree, except for what fails on its base too."""
+    """A refusal whose only cause is failures that the base has too."""
 
     failures: list[str]
     otherwise: Proof
-    """The rest of the evidence. It proves nothing, and no tree may be delivered with it."""
+    """The rest of the evidence. It is not a valid proof, so never deliver a tree with it."""

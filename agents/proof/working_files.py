@@ -1,4 +1,4 @@
-"""What the agent's own worktree adds to a proof: formatting, and changes that no tree can hold."""
+"""Findings that come from the agent's own worktree: formatting, and changes in submodules."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from agents.sandbox import Sandbox
 
 
 def format_changes(sandbox: Sandbox, recipe: Recipe, base: str, tree: str) -> list[Finding]:
-    """Run `format` in the worktree, whose files are `tree`. Only the agent's files stay changed."""
+    """Run `format` in the worktree, and undo its changes to files the agent did not change."""
     worktree, workspace = sandbox.worktree, sandbox.worktree.workspace
     ran = sandbox.run(as_ci_step(recipe.format), recipe.seconds)
     formatted = worktree.snapshot()
@@ -19,14 +19,14 @@ def format_changes(sandbox: Sandbox, recipe: Recipe, base: str, tree: str) -> li
         worktree.check_out(workspace.with_paths_from(formatted, tree, others))
     if ran.status == 0:
         return []
-    # No refusal: the cause may be a file that the agent never touched. `checks` can insist.
+    # Only a note, since the cause may be a file that the agent never touched.
     summary = f"it failed with exit status {ran.status}, so the files may not be formatted"
     output = filter(str.strip, ran.output.splitlines()[-5:])
     return [Finding("format", "note", summary, listed([recipe.format, *output]))]
 
 
 def with_undelivered(proof: Proof, paths: list[str]) -> Proof:
-    """`paths` are what the agent changed inside submodules."""
+    """Add a finding for `paths`, which the agent changed inside submodules."""
     if not paths:
         return proof
     summary = "the agent's changes in them were left out"

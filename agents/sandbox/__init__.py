@@ -1,4 +1,4 @@
-"""Runs a project's commands in one worktree, cut off from everything else."""
+"""Run a project's commands in a sandbox that is confined to one worktree."""
 
 import os
 import shlex
@@ -43,7 +43,7 @@ WATCHER = "( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )"
 # If the machine runs out of memory, the kernel then ends the command and not a worker.
 DIE_FIRST = "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null"
 NO_SPACE = "no space left on device"
-# A sandbox dies with the thread that started it, so start them from one that never ends.
+# A sandbox dies with the thread that started it, so start all from one long-lived thread.
 _builder = ThreadPoolExecutor(1, "sandboxes")
 
 
@@ -57,8 +57,8 @@ class SandboxOptions:
     checkout: Path | None = None
     """The user's own working directory, which is hidden too."""
     hosts: tuple[str, ...] = ()
-    """What `setup` may reach, beyond what it is known to need."""
-    # Not in the repr, which is part of the key of each stored install and green run.
+    """Hosts that `setup` may reach, in addition to those that it is known to need."""
+    # Left out of the repr, which is part of the key of each stored install and green run.
     limits: Limits = field(default_factory=Limits, repr=False)
 
     @property
@@ -73,7 +73,7 @@ class SandboxOptions:
         return toolchains.find(os.environ.get("PATH", os.defpath), self.all_hidden)
 
     def shown(self, tools: toolchains.Toolchains) -> list[Path]:
-        """All that commands can read, outside the system's folders and the workspace."""
+        """Return the paths that commands can read, besides system folders and the workspace."""
         extra = (Path(path).expanduser() for path in self.read)
         return [*tools.shown, *variables.certificate_paths(), *extra]
 
@@ -86,7 +86,7 @@ class Sandbox:
         interrupt: Callable[[], None],
         on_output: Callable[[bytes], None] = lambda _: None,
     ) -> None:
-        """`interrupt` is called often during a command, and may raise to kill it."""
+        """Create a sandbox. `interrupt` is called often in a command, and raises to kill it."""
         self.worktree = worktree
         self.options = options
         self.interrupt = interrupt
@@ -94,13 +94,13 @@ class Sandbox:
         self._spare: Future[Shell] | None = None
         checkout = options.checkout
         self._tools = options.find_tools()
-        self._walls: dict[tuple[tuple[Path, ...], bool], tuple[str, ...]] = {}
+        self._bwrap_commands: dict[tuple[tuple[Path, ...], bool], tuple[str, ...]] = {}
         self.editable_checkout = checkout if checkout and self._tools.installs(checkout) else None
         """The user's checkout, if a Python on PATH imports the project's code from there."""
 
     @contextmanager
     def warm(self) -> Iterator[None]:
-        """Inside this block, each command's sandbox is started during the command before it."""
+        """Start each command's sandbox ahead of time, for the duration of this block."""
         self._spare = _builder.submit(self._start)
         try:
             yield
@@ -120,55 +120,55 @@ class Sandbox:
         self.interrupt()
         spare = None if writable else self._spare
         with closing(spare.result() if spare else self._start(writable)) as shell:
-            watch = self._watch(shell.pid, writable)
+            monitor = self._monitor(shell.pid, writable)
             shell.send(self._prelude(env), services, command)
             if spare:
                 self._spare = _builder.submit(self._start)
-            ran = shell.finish(seconds, self.interrupt, watch.excess, self._on_output)
-        return self._explained(ran, watch)
+            ran = shell.finish(seconds, self.interrupt, monitor.exceeded, self._on_output)
+        return self._explained(ran, monitor)
 
     def install(
-        self, command: str, seconds: float, way_out: Proxy | None, writable: tuple[Path, ...] = ()
+        self, command: str, seconds: float, proxy: Proxy | None, writable: tuple[Path, ...] = ()
     ) -> Completed:
-        """Like `run`, with the variables for indexes and a proxy to reach them through."""
+        """Run an install command, with the package index variables and a proxy for its traffic."""
         env = variables.passed(self.options.env)
-        if way_out is None:
+        if proxy is None:
             return self.run(command, seconds, env=env, writable=writable)
         self.interrupt()
         prelude = self._prelude(env | proxy_variables(env))
         with (
-            way_out.serving(f"{command}\n{prelude}") as ports,
+            proxy.serving(f"{command}\n{prelude}") as ports,
             closing(self._start(writable, ports.descriptor)) as shell,
         ):
-            watch = self._watch(shell.pid, writable)
+            monitor = self._monitor(shell.pid, writable)
             shell.send(f"{prelude}\n{ports.script}", "", command)
-            ran = shell.finish(seconds, self.interrupt, watch.excess, self._on_output)
-        report = way_out.report(ran.output if ran.status != 0 else "")
+            ran = shell.finish(seconds, self.interrupt, monitor.exceeded, self._on_output)
+        report = proxy.report(ran.output if ran.status != 0 else "")
         self._on_output(report.encode())
         output = "\n".join(filter(None, [ran.output.rstrip("\n"), report]))
-        return self._explained(replace(ran, output=output), watch)
+        return self._explained(replace(ran, output=output), monitor)
 
     def attach(
         self, command: str, *, services: str, env: Mapping[str, str], writable: tuple[Path, ...]
     ) -> Completed:
-        """Like `run`, but on our own standard streams, and with no limit on time or output."""
+        """Run a command on this process's standard streams, with no limit on time or output."""
         script = [FROM_ARGUMENTS + SCRIPT, "bash", self._prelude(env), services, command]
         argv = self._argv(script, writable)
         with closing(Attached(argv, self.worktree.path, self._environment())) as child:
-            watch = self._watch(child.pid, writable)
-            ran = child.finish(watch.excess)
-        return self._explained(ran, watch)
+            monitor = self._monitor(child.pid, writable)
+            ran = child.finish(monitor.exceeded)
+        return self._explained(ran, monitor)
 
     def path_with(self, folders: Iterable[str]) -> str:
-        """PATH, with these folders of the worktree first."""
+        """Return PATH with these folders of the worktree put first."""
         return os.pathsep.join([*(str(self.worktree.path / f) for f in folders), self._tools.path])
 
-    def _watch(self, pid: int, writable: tuple[Path, ...]) -> ResourceMonitor:
+    def _monitor(self, pid: int, writable: tuple[Path, ...]) -> ResourceMonitor:
         folders = (self.worktree.path, self.worktree.home, *writable)
         return ResourceMonitor(self.options.limits, pid, self.options.enabled, folders)
 
-    def _explained(self, ran: Completed, watch: ResourceMonitor) -> Completed:
-        if filled := watch.free_the_disk():
+    def _explained(self, ran: Completed, monitor: ResourceMonitor) -> Completed:
+        if filled := monitor.free_the_disk():
             return Completed(KILLED, ran.output, filled)
         if self.options.enabled and ran.status != 0 and NO_SPACE in ran.output.lower():
             limits = self.options.limits
@@ -185,7 +185,7 @@ class Sandbox:
         return "\n".join([DIE_FIRST, ceiling, *exports])
 
     def _start(self, writable: tuple[Path, ...] = (), channel: int | None = None) -> Shell:
-        """`channel` is the descriptor over which it hands a proxy its ports."""
+        """Start a shell. `channel` is the descriptor over which it passes ports to the proxy."""
         script = RECEIVE % ("" if self.options.enabled else WATCHER) + SCRIPT
         inherited = () if channel is None else (channel,)
         argv = self._argv([script], writable, has_proxy=bool(inherited))
@@ -197,9 +197,9 @@ class Sandbox:
         argv = ["bash", "-c", *script]
         if not self.options.enabled:
             return argv
-        if (key := (writable, has_proxy)) not in self._walls:
-            self._walls[key] = bubblewrap.command(self._mounts(*key), self.options.network)
-        return [*self._walls[key], "--chdir", str(self.worktree.path), "--", *argv]
+        if (key := (writable, has_proxy)) not in self._bwrap_commands:
+            self._bwrap_commands[key] = bubblewrap.command(self._mounts(*key), self.options.network)
+        return [*self._bwrap_commands[key], "--chdir", str(self.worktree.path), "--", *argv]
 
     def _mounts(self, writable: tuple[Path, ...], has_proxy: bool) -> bubblewrap.Mounts:
         worktree = self.worktree
@@ -232,7 +232,7 @@ class Sandbox:
             "TERM": "xterm",  # under "dumb", readline and colours behave as in no user's checkout
             "CI": "true",
             "GIT_OPTIONAL_LOCKS": "0",
-            # `git status` must write somewhere. A monitor would run in an engine's own git calls.
+            # `git status` must write somewhere. An fsmonitor would run in an engine's git calls.
             "GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/lfs' 'core.fsmonitor=false'",
             "UV_LINK_MODE": "copy",  # the home and the worktree are separate mounts
             "npm_config_store_dir": f"{home}/.pnpm-store",

@@ -1,4 +1,4 @@
-"""Hosts and ports: as a person lists them, and as a program asks for them."""
+"""Parse and match hosts and ports, from `sandbox.hosts` and from proxy requests."""
 
 import ipaddress
 import re
@@ -17,11 +17,11 @@ USUAL_PORTS = {"http": 80, "https": 443}
 class Address(NamedTuple):
     host: str
     port: int
-    """0 for any."""
+    """0 means any port."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From `host`, `host:port` or a URL. Raises ValueError."""
+        """Parse `host`, `host:port` or a URL. Raise ValueError if it names no host."""
         url = urlsplit(text if "://" in text else f"//{text}")
         host = (url.hostname or "").removesuffix(".").encode("idna").decode()
         if len(host) > 253 or not NAME.fullmatch(host):
@@ -33,7 +33,7 @@ class Address(NamedTuple):
         return f"{host}:{self.port}" if self.port else host
 
     def is_among(self, patterns: Iterable[str]) -> bool:
-        """`patterns` are as `host_pattern` gives them."""
+        """Return whether the address matches any of the patterns from `host_pattern`."""
         for pattern in patterns:
             host, port = Address.parse(pattern.removeprefix("*."))
             is_host = self.host.endswith(f".{host}") if pattern[0] == "*" else self.host == host
@@ -42,12 +42,12 @@ class Address(NamedTuple):
         return False
 
     def leads_to(self, other: "Address") -> bool:
-        """Whether both reach one server, by whatever names. It may ask the DNS."""
+        """Return whether both addresses reach the same server. This may query DNS."""
         return self.port == other.port and bool(_machines(self.host) & _machines(other.host))
 
 
 def host_pattern(text: str) -> str:
-    """A line of `sandbox.hosts` in its plain form. Raises ValueError, with the cause."""
+    """Normalize an entry of `sandbox.hosts`. Raise ValueError if it is not valid."""
     if text in ("*", "*.*"):
         raise ValueError("to let `setup` reach every host, use `sandbox: {network: true}`")
     if re.search(r"[\s,;]", text):
@@ -67,7 +67,7 @@ def host_pattern(text: str) -> str:
 
 
 def _machines(host: str) -> set[str]:
-    """Its name and its addresses, with one word for all that are this machine's."""
+    """Return a host's name and IP addresses, with "this machine" in place of any local one."""
     own = {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
     found = {host}
     with suppress(OSError):

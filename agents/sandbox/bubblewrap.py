@@ -1,4 +1,4 @@
-"""The bubblewrap command line, and whether bubblewrap works here."""
+"""Build the bubblewrap command line, and check that bubblewrap works on this machine."""
 
 import functools
 import os
@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SYSTEM = tuple(map(Path, "/usr /etc /nix /bin /sbin /lib /lib32 /lib64".split()))  # noqa: SIM905
-# Where people keep files of their own among the system's, and how many levels deep.
+# System folders that may contain private files, and how many levels deep to search each.
 SEARCHED = {"/etc": 20, "/usr/local": 3, "/usr/src": 3}
 NOBODY = "65534"
 PASSWD = Path("/etc/passwd")
-WAY_OUT = "Or set DEVORCH_SANDBOX=none to run commands unconfined, each after your approval."
+ALTERNATIVE = "Or set DEVORCH_SANDBOX=none to run commands unconfined, each after your approval."
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,12 @@ def _tmpfs(folder: Path, megabytes: int) -> list[str]:
 
 @functools.cache
 def can_size_folders() -> bool:
-    """True from bubblewrap 0.7 on."""
+    """Return whether bubblewrap can limit the size of a tmpfs, as it can from version 0.7."""
     return b"--size" in subprocess.run(["bwrap", "--help"], capture_output=True, check=False).stdout
 
 
 def password_file(home: Path) -> Path:
-    """One that gives the sandbox's user this home. The JVM and ssh look there, and not at $HOME."""
+    """Write a passwd file with this home directory, since the JVM and ssh ignore $HOME."""
     user, group = (NOBODY, NOBODY) if os.geteuid() == 0 else (str(os.getuid()), str(os.getgid()))
     rows = [line.split(":") for line in os.fsdecode(PASSWD.read_bytes()).splitlines()]
     name = next((row[0] for row in rows if row[2:3] == [user]), "devorch")
@@ -75,7 +75,7 @@ def _operations(mounts: Mounts, network: bool) -> list[tuple[Path, list[str]]]:
     resolver = [Path("/etc/resolv.conf")] if network else []
     wanted = [path for path in (*SYSTEM, *mounts.readable, *resolver) if os.path.exists(path)]  # noqa: PTH110
     folders = {path.resolve() for path in wanted}
-    # Nothing needs hiding unless a readable folder holds it.
+    # Nothing needs hiding unless a readable folder contains it.
     hidden = {
         path.resolve() for path in (*mounts.hidden, *_private_system_files()) if path.exists()
     }
@@ -98,7 +98,7 @@ def _operations(mounts: Mounts, network: bool) -> list[tuple[Path, list[str]]]:
 
 
 def _links_to(path: Path) -> Iterator[Path]:
-    """Each link that is followed on the way to a path that exists."""
+    """Yield each symlink that is followed when an existing path is resolved."""
     for step in (*reversed(path.parents), path):
         if step.is_symlink():
             link = step.parent.resolve() / step.name
@@ -107,7 +107,7 @@ def _links_to(path: Path) -> Iterator[Path]:
 
 
 def _private_system_files() -> Iterator[Path]:
-    """What we can read and others cannot. Under root, the sandbox could read /etc/shadow."""
+    """Yield system files that we can read and other users cannot, such as /etc/shadow."""
     pending = list(SEARCHED.items())
     while pending:
         folder, depth = pending.pop()
@@ -123,21 +123,21 @@ def _private_system_files() -> Iterator[Path]:
 
 
 def problem() -> str | None:
-    """Start a trial sandbox. Returns what is wrong and the remedy, or None."""
+    """Start a sandbox as a probe. Return what is wrong and how to fix it, or None."""
     if sys.platform != "linux":
-        return f"The sandbox needs Linux. On macOS, run the Docker Compose stack. {WAY_OUT}"
+        return f"The sandbox needs Linux. On macOS, run the Docker Compose stack. {ALTERNATIVE}"
     if not shutil.which("bwrap"):
-        return f"The sandbox needs bubblewrap: sudo apt-get install bubblewrap. {WAY_OUT}"
-    trial = subprocess.run(
+        return f"The sandbox needs bubblewrap: sudo apt-get install bubblewrap. {ALTERNATIVE}"
+    probe = subprocess.run(
         [*command(Mounts(), False), "/bin/sh", "-c", ":"],
         capture_output=True,
         text=True,
         check=False,
     )
-    if trial.returncode == 0:
+    if probe.returncode == 0:
         return None
     return (
-        f"bubblewrap cannot start a sandbox here ({trial.stderr.strip()}). On Ubuntu 24.04, give "
+        f"bubblewrap cannot start a sandbox here ({probe.stderr.strip()}). On Ubuntu 24.04, give "
         "/usr/bin/bwrap an AppArmor profile that allows userns; in a container, use the security "
-        f"options of docker-compose.yml. docs/security.md has both. {WAY_OUT}"
+        f"options of docker-compose.yml. docs/security.md has both. {ALTERNATIVE}"
     )

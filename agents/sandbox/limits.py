@@ -1,6 +1,6 @@
-"""What one command may take of the machine, and the watch that ends it when it takes more.
+"""Limits on a command's memory, processes and disk, and the monitor that enforces them.
 
-Use is measured, because the kernel's own limits do not fit: a cgroup needs privileges, a limit on
+Usage is polled, because the kernel's limits do not fit: a cgroup needs privileges, a limit on
 address space breaks Node, Go and the JVM, and root is exempt from the limit on processes.
 """
 
@@ -22,10 +22,10 @@ from agents.text import first_few, printable
 
 MB = 1024**2
 PROC = Path("/proc")
-LOOK_SECONDS = 0.05
+POLL_SECONDS = 0.05
 DYING_SECONDS = 5
 NUMBERS = re.compile(r"^(\w+):\s+(\d+)", re.MULTILINE)
-SPARE_PROCESSES = 64  # so that the watch sees the limit passed before forks fail
+SPARE_PROCESSES = 64  # so that the monitor sees the limit exceeded before forks fail
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Limits:
     processes: int = 1024
     """Threads count too, as they do for the kernel."""
     free_disk_mb: int = 512
-    """What a command must leave free, for the database and for other tasks."""
+    """Disk space that a command must leave free, for the database and for other tasks."""
 
     @property
     def tmp_mb(self) -> int:
@@ -46,32 +46,35 @@ class Limits:
 
     @property
     def ulimit(self) -> str:
-        """A ceiling for between two looks. Older kernels would count all the user's processes."""
+        """Return a `ulimit` command that caps processes between two polls.
+
+        It is empty before Linux 5.14, which would count all of the user's processes.
+        """
         if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 14):
             return ""
         return f"ulimit -u {self.processes + SPARE_PROCESSES} 2>/dev/null"
 
 
 class ResourceMonitor:
-    """Measures one command, from its start."""
+    """Polls one command's use of memory, processes and disk."""
 
     def __init__(self, limits: Limits, pid: int, confined: bool, folders: tuple[Path, ...]) -> None:
         self._limits = limits
         self._pid = pid
         self._confined = confined
         self._own_proc: Path | None = None
-        self._init: psutil.Process | None = None  # the sandbox's first process, and its last
+        self._init: psutil.Process | None = None  # the sandbox's PID 1, which exits last
         self._disk = Disk(folders, limits.free_disk_mb * MB)
-        self._next_look = time.monotonic() + LOOK_SECONDS
+        self._next_poll = time.monotonic() + POLL_SECONDS
 
-    def excess(self) -> str:
-        """Why the command must be ended now, if it must."""
-        if time.monotonic() < self._next_look:
+    def exceeded(self) -> str:
+        """Return which limit the command has exceeded, or "" if it is within them all."""
+        if time.monotonic() < self._next_poll:
             return ""
-        self._next_look = time.monotonic() + LOOK_SECONDS
+        self._next_poll = time.monotonic() + POLL_SECONDS
         limits, processes = self._limits, self._processes()
         too_many = f"it had more than {limits.processes:,} processes and threads (limits.processes)"
-        if len(processes) > limits.processes:  # at once: a fork bomb leaves us little time to run
+        if len(processes) > limits.processes:  # first, since a fork bomb starves this thread
             return too_many
         status = _totals(processes, "status")
         if status["Threads"] > limits.processes:
@@ -82,17 +85,17 @@ class ResourceMonitor:
             self._disk.is_short(of_reserve=0.5)  # the count of bytes misses `fallocate`
             or _totals(processes, "io")["write_bytes"] > self._disk.notable
         ):
-            return self._disk.complaint
+            return self._disk.message
         return ""
 
     def free_the_disk(self) -> str:
-        """Call once the command is over. Returns what it did to the disk, if it filled it."""
+        """If the finished command filled the disk, free space and return a message about it."""
         if self._disk.is_short():
             self._await_end()
         return self._disk.recover()
 
     def _await_end(self) -> None:
-        """Killed processes take a moment to go, and a file frees no space while one has it open."""
+        """Wait for the killed processes to exit, since a file that is open frees no space."""
         deadline = time.monotonic() + DYING_SECONDS
         with suppress(psutil.Error):
             while self._init and self._init.status() != psutil.STATUS_ZOMBIE:
@@ -104,7 +107,7 @@ class ResourceMonitor:
         allowed_kb = self._limits.memory_mb * 1024
         if status["RssAnon"] + status["RssShmem"] + status["VmSwap"] <= allowed_kb:
             return False
-        # That sum counts a page once for each process that shares it. This one is slow, but exact.
+        # That sum counts a page once for each process that shares it. PSS is slow, but exact.
         exact = _totals(processes, "smaps_rollup")
         return exact["Pss"] - exact["Pss_File"] + exact["SwapPss"] > allowed_kb
 
@@ -119,7 +122,7 @@ class ResourceMonitor:
         return []
 
     def _find_own_proc(self) -> Path | None:
-        """The sandbox's /proc, which lists its processes and no others."""
+        """Return the sandbox's /proc, which lists only the sandbox's processes."""
         for init in _children_of(self._pid):
             proc = PROC / str(init.pid) / "root/proc"
             if (proc / "1").stat().st_dev != PROC.stat().st_dev:  # ours, until the sandbox is built
@@ -129,7 +132,7 @@ class ResourceMonitor:
 
 
 class Disk:
-    """The free space where a command writes, against what was free when it began."""
+    """Tracks the free space where a command writes, compared with when the command started."""
 
     def __init__(self, folders: tuple[Path, ...], reserve: int) -> None:
         self._folders = folders
@@ -137,10 +140,13 @@ class Disk:
         self._began = time.time() - 0.01  # files are stamped by a coarser clock
         self._free_before = self._free()
         self.notable = max(reserve // 64, MB)
-        self.complaint = f"it was filling the disk, where {reserve // MB:,} MB must stay free"
+        self.message = f"it was filling the disk, where {reserve // MB:,} MB must stay free"
 
     def is_short(self, of_reserve: float = 1) -> bool:
-        """Space that was short already does not count, or no command could run to make room."""
+        """Return whether free space is below the reserve, and has fallen during the command.
+
+        An earlier shortage does not count, or no command could run to make room.
+        """
         return self._free() < min(self._reserve * of_reserve, self._free_before - self.notable)
 
     def recover(self) -> str:
@@ -158,8 +164,8 @@ class Disk:
                 file.unlink()
                 removed.append(printable(os.path.relpath(file, self._folders[0])))
         if not removed:
-            return f"{self.complaint}. Remove the files that it wrote"
-        return f"{self.complaint}. Removed to make room: {first_few(removed)}"
+            return f"{self.message}. Remove the files that it wrote"
+        return f"{self.message}. Removed to make room: {first_few(removed)}"
 
     def _free(self) -> int:
         return shutil.disk_usage(self._folders[0]).free
@@ -175,7 +181,7 @@ class Disk:
 
 
 def _children_of(pid: int) -> list[psutil.Process]:
-    """psutil reads every process on the machine for this, which is too slow beside many agents."""
+    """Return a process's children. psutil would scan all processes, which is too slow."""
     listing = PROC / f"{pid}/task/{pid}/children"
     if not listing.exists():  # a kernel can be built without it
         return psutil.Process(pid).children()

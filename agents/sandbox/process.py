@@ -1,4 +1,4 @@
-"""One child process, bounded in time and output."""
+"""Run one child process, with limits on its time and output."""
 
 import os
 import re
@@ -53,7 +53,7 @@ class _HeadAndTail:
 
 
 class _Child:
-    """The leader of a process group, all of which ends with it."""
+    """A child process that leads a process group. Closing it kills the whole group."""
 
     def __init__(
         self,
@@ -87,13 +87,13 @@ class _Child:
 
 
 class Attached(_Child):
-    """A process on our own standard streams."""
+    """A child process that uses this process's standard streams."""
 
     def __init__(self, argv: list[str], cwd: Path, env: Mapping[str, str]) -> None:
         super().__init__(argv, cwd, env, piped=False)
 
-    def finish(self, excess: Callable[[], str]) -> Completed:
-        while not (killed_for := excess()):
+    def finish(self, exceeded: Callable[[], str]) -> Completed:
+        while not (killed_for := exceeded()):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(TICK_SECONDS)
                 break
@@ -101,9 +101,9 @@ class Attached(_Child):
 
 
 class Shell(_Child):
-    """A process that has started, and waits on standard input to be told what to run.
+    """A started shell that waits for its command on standard input.
 
-    Its standard input then stays open for as long as we live, which a watcher can rely on.
+    The pipe stays open until this process exits, so a watcher in the shell can detect that.
     """
 
     def __init__(
@@ -122,12 +122,12 @@ class Shell(_Child):
         self,
         seconds: float,
         interrupt: Callable[[], None],
-        excess: Callable[[], str] = lambda: "",
+        exceeded: Callable[[], str] = lambda: "",
         on_output: Callable[[bytes], None] = lambda _: None,
     ) -> Completed:
-        """`excess` is asked often, and ends the command by giving a reason."""
+        """Wait for the command to end. Kill it as soon as `exceeded` returns a reason."""
         output = _HeadAndTail(on_output)
-        killed_for = _follow(self._process, output, seconds, interrupt, excess)
+        killed_for = _follow(self._process, output, seconds, interrupt, exceeded)
         return self._completed(str(output), killed_for)
 
 
@@ -136,16 +136,15 @@ def _follow(
     output: _HeadAndTail,
     seconds: float,
     interrupt: Callable[[], None],
-    excess: Callable[[], str],
+    exceeded: Callable[[], str],
 ) -> str:
-    """Collect output until the process exits. Returns why it must be killed instead, if so."""
+    """Collect output until the process exits. Return a reason if it must be killed instead."""
     assert process.stdout
     deadline = time.monotonic() + seconds
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         while True:
-            # A background server can hold the pipe open, so watch for the exit, not the end of
-            # output.
+            # A background server can keep the pipe open, so wait for the exit and not for EOF.
             exited = process.poll() is not None
             if not selector.get_map():
                 with suppress(subprocess.TimeoutExpired):
@@ -162,7 +161,7 @@ def _follow(
                 return f"it printed more than {OUTPUT_LIMIT // 1_000_000} MB"
             if time.monotonic() > deadline:
                 return f"it was still running after {seconds:g} seconds"
-            if reason := excess():
+            if reason := exceeded():
                 return reason
             asked = time.monotonic()
             interrupt()

@@ -1,4 +1,4 @@
-"""The way out of the sandbox for an install: an HTTP proxy that lets only some hosts through."""
+"""An HTTP proxy through which `setup` reaches allowed hosts from inside the sandbox."""
 
 import asyncio
 import base64
@@ -18,7 +18,7 @@ from urllib.request import getproxies, proxy_bypass
 from agents.sandbox.addresses import Address
 from agents.sandbox.proxy_ports import Ports
 
-MOST_CONNECTIONS, MOST_REFUSALS = 200, 50
+MAX_CONNECTIONS, MAX_REFUSALS = 200, 50
 CONNECT_SECONDS = 30
 CHUNK = 256 * 1024
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
@@ -48,7 +48,7 @@ class _Refused(Exception):
 
 
 class _Loop(asyncio.SelectorEventLoop):
-    """Looks each host up once. Resolvers drop part of a burst, and a retry takes five seconds."""
+    """An event loop that caches DNS lookups, since resolvers drop part of a burst of them."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,25 +63,25 @@ class _Loop(asyncio.SelectorEventLoop):
 
 
 class Proxy:
-    """For one command. Afterwards it says what was reached and what was refused."""
+    """A proxy for one command. It records which hosts were reached and which were refused."""
 
     def __init__(
         self,
         allowed: Iterable[str] | None,
         own_services: Callable[[Address], bool] = lambda _: False,
     ) -> None:
-        """`allowed` are patterns of hosts. With None, any host is."""
+        """Create a proxy that allows these host patterns, or any host if `allowed` is None."""
         self._allowed = None if allowed is None else tuple(allowed)
         self._is_own_service = cache(own_services)
-        self._next_proxy = cache(_next_proxy)
+        self._upstream_proxy = cache(_upstream_proxy)
         self._connections = 0
         self.reached: set[str] = set()
         self.refused: dict[str, str] = {}
-        """The reason, by address."""
+        """The reason for each refusal, by address."""
         self._unreachable: dict[str, str] = {}
 
     def report(self, failure: str) -> str:
-        """Lines to follow the command's output. `failure` is that output, if the command failed."""
+        """Describe refused and unreachable hosts. `failure` is the output of a failed command."""
         lines = [
             f"[devorch refused {address}: {reason}.{f' {REMEDY}' * (reason == NOT_KNOWN)}]"
             for address, reason in self.refused.items()
@@ -94,7 +94,7 @@ class Proxy:
 
     @contextmanager
     def serving(self, settings: str) -> Iterator[Ports]:
-        """`settings` is the command and its variables."""
+        """Serve in a thread during the block. `settings` is the command and its variables."""
         self._ports = Ports(settings)
         is_over: Future[None] = Future()
         server = threading.Thread(target=self._run, args=(is_over,), daemon=True)
@@ -123,7 +123,7 @@ class Proxy:
     ) -> None:
         self._connections += 1
         try:
-            if self._connections <= MOST_CONNECTIONS:
+            if self._connections <= MAX_CONNECTIONS:
                 await self._serve((reader, writer), local)
         except _Refused as refusal:
             writer.write(_reply("403 Refused by devorch", f"{refusal}\n"))
@@ -145,7 +145,7 @@ class Proxy:
             raise ValueError(line)
         address = Address.parse(request[2])
         if inside := await self._ports.connect_inside(address):
-            await self._send_back(client, address, request, headers, inside)
+            await self._relay_inside(client, address, request, headers, inside)
             return
         await self._check(address)
         if request[1] == "CONNECT":
@@ -154,7 +154,7 @@ class Proxy:
         else:
             await self._forward(client, address, request, headers)
 
-    async def _send_back(
+    async def _relay_inside(
         self,
         client: Streams,
         address: Address,
@@ -162,7 +162,7 @@ class Proxy:
         headers: list[str],
         inside: socket.socket,
     ) -> None:
-        """To the command's own server, for which it may have asked before that was up."""
+        """Relay to a server that the command started, and forget earlier failures to reach it."""
         self.reached.discard(str(address))
         for failures in (self.refused, self._unreachable):
             failures.pop(str(address), None)
@@ -176,7 +176,7 @@ class Proxy:
         await _relay(client, server, is_last=method != "CONNECT")
 
     async def _tunnel(self, client: Streams, address: Address, is_direct: bool = False) -> None:
-        """Carry TLS or HTTP, and nothing else, such as a database's own protocol."""
+        """Relay TLS or HTTP, and refuse any other protocol, such as a database's."""
         reader, _ = client
         await self._check(address)
         first = await reader.readexactly(1)
@@ -184,12 +184,12 @@ class Proxy:
             hello, names = await _read_hello(first, reader)
             if not names:
                 raise self._refuse(address, NOT_HTTP)
-            # Hosts share addresses, and it is this name that chooses among them.
+            # Check the TLS server name too, since many hosts can share one IP address.
             named = Address.parse(f"{names[0]}:{address.port}") if names[0] else address
             await self._check(named)
             self.reached |= {str(address), str(named)}
             server = await self._connect(
-                address, None if is_direct else self._next_proxy("https", address)
+                address, None if is_direct else self._upstream_proxy("https", address)
             )
             server[1].write(hello)
             await _relay(client, server)
@@ -207,12 +207,12 @@ class Proxy:
         headers: list[str],
         is_direct: bool = False,
     ) -> None:
-        """Pass on one plain request. The next one needs a new connection, and is checked anew."""
+        """Forward one plain HTTP request. The next needs a new connection, so it is checked too."""
         method, target, version = request.groups()
         host = str(address).removesuffix(":80")
         path = _path(target)
         headers = [f"Host: {host}", *_closing(headers)]
-        proxy = None if is_direct else self._next_proxy("http", address)
+        proxy = None if is_direct else self._upstream_proxy("http", address)
         is_plain_proxy = proxy is not None and proxy.scheme in ("http", "https")
         if proxy and is_plain_proxy:
             path, headers = f"http://{host}{path}", headers + _authorization(proxy)
@@ -222,14 +222,14 @@ class Proxy:
         await _relay(client, server, is_last=True)
 
     async def _check(self, address: Address) -> None:
-        # The name comes first, since even a lookup would carry data out.
+        # Check the name before resolving it, since even a DNS query could leak data.
         if self._allowed is not None and not address.is_among(self._allowed):
             raise self._refuse(address, NOT_KNOWN)
         if await asyncio.to_thread(self._is_own_service, address):
             raise self._refuse(address, OWN_SERVICE)
 
     def _refuse(self, address: Address, reason: str) -> _Refused:
-        if len(self.refused) < MOST_REFUSALS:
+        if len(self.refused) < MAX_REFUSALS:
             self.refused[str(address)] = reason
         return _Refused(f"devorch refused {address}: {reason}.")
 
@@ -244,7 +244,7 @@ class Proxy:
                     )
                 else:
                     streams = await _through(proxy, None if stop_at_proxy else address)
-        except Exception as error:  # the proxy's library has errors of its own
+        except Exception as error:  # python-socks has its own exceptions
             via = f" through the proxy {proxy.hostname}" if proxy else ""
             self._unreachable[str(address)] = f"{str(error) or type(error).__name__}{via}"
             raise OSError from error
@@ -252,7 +252,7 @@ class Proxy:
         return streams
 
 
-def _next_proxy(scheme: str, address: Address) -> SplitResult | None:
+def _upstream_proxy(scheme: str, address: Address) -> SplitResult | None:
     """Return the upstream proxy that the worker's variables set for this address, if any."""
     proxies = getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
@@ -266,7 +266,7 @@ def _next_proxy(scheme: str, address: Address) -> SplitResult | None:
 
 
 async def _through(proxy: SplitResult, address: Address | None) -> Streams:
-    """A tunnel to the address, or with none a connection to the proxy itself."""
+    """Open a tunnel to `address` through a proxy, or connect to the proxy if that is None."""
     from python_socks import ProxyType
     from python_socks.async_.asyncio.v2 import Proxy as Client
 
@@ -289,7 +289,7 @@ def _authorization(proxy: SplitResult) -> list[str]:
 
 
 async def _read_hello(hello: bytes, reader: asyncio.StreamReader) -> tuple[bytes, list[str | None]]:
-    """A TLS client's first message, and the server that it names. That list is empty for no TLS."""
+    """Read a TLS ClientHello, and return it with its server name in a list: empty if not TLS."""
     names: list[str | None] = []
     context, incoming = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO()
     context.sni_callback = lambda _, name, __: names.append(name)
@@ -302,7 +302,7 @@ async def _read_hello(hello: bytes, reader: asyncio.StreamReader) -> tuple[bytes
             tls.do_handshake()
         except ssl.SSLWantReadError:
             continue
-        except ssl.SSLError:  # as it must, with no certificate
+        except ssl.SSLError:  # expected, since there is no certificate
             break
     return hello, names
 
@@ -331,12 +331,12 @@ def _reply(status: str, text: str) -> bytes:
 
 
 async def _relay(client: Streams, server: Streams, is_last: bool = False) -> None:
-    """Until the server has finished. With `is_last`, its reply says that no other will follow."""
+    """Copy both ways until the server ends. `is_last` adds `Connection: close` to its reply."""
     upwards = asyncio.create_task(_copy(client[0], server[1]))
     try:
         while is_last:
             status, *headers = await _read_head(server[0])
-            is_interim = status.partition(" ")[2].startswith("1")  # which the real reply follows
+            is_interim = status.partition(" ")[2].startswith("1")  # such as 100 Continue
             client[1].write(_head([status, *(headers if is_interim else _closing(headers))]))
             if not is_interim:
                 break

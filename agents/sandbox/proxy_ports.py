@@ -1,7 +1,7 @@
-"""How a command gets to the proxy, from a sandbox that keeps its private network.
+"""Make the proxy reachable from a sandbox that has its own private network.
 
-Before the command starts, a helper in there opens the proxy's ports and hands the listening
-sockets out, so that the worker serves them directly.
+Before the command starts, a helper in the sandbox opens the proxy's ports and passes the listening
+sockets out to the worker, which serves them directly.
 """
 
 import asyncio
@@ -36,32 +36,32 @@ if not os.fork():
 
 
 class Ports:
-    """The worker's line to the helper."""
+    """The worker's connection to the helper that opens the proxy's ports in the sandbox."""
 
     def __init__(self, settings: str) -> None:
-        """`settings` is the command and its variables, which may name an index."""
+        """Choose the ports. `settings` is the command and its variables, such as GOPROXY."""
         named = LOCAL_URL.findall(" ".join(GO_INDEXES.findall(settings)))
         indexes = (Address(host, int(port)) for host, port in named)
         self.indexes = {index.port: index for index in indexes if 1023 < index.port < PORT}
         self._ours, self._theirs = socket.socketpair()
         self.descriptor = self._theirs.fileno()
-        """For the sandbox's shell to inherit."""
+        """The helper's end of the connection, which the sandbox's shell inherits."""
 
     @property
     def script(self) -> str:
-        """For that shell to run."""
+        """Return the shell commands that start the helper in the sandbox."""
         numbers = map(str, [self.descriptor, PORT, *self.indexes])
         helper = shlex.join([str(PYTHON), "-ISc", HELPER, *numbers])
         return f"{helper} || exit; exec {self.descriptor}>&-"
 
     def listeners(self) -> list[socket.socket]:
-        """Waits for the helper, or for `hang_up`."""
+        """Wait for the helper's listening sockets. Return none if `hang_up` is called first."""
         descriptors = socket.recv_fds(self._ours, 1, 1 + len(self.indexes))[1]
         self._ours.settimeout(HELPER_SECONDS)
         return [socket.socket(fileno=each) for each in descriptors]
 
     async def connect_inside(self, address: Address) -> socket.socket | None:
-        """To a server that the command itself has started, if it has one at this address."""
+        """Connect to a server that the command started at this address, or return None."""
         if address.host not in LOOPBACK or address.port in (PORT, *self.indexes):
             return None
         self._ours.send(b".")
@@ -83,7 +83,7 @@ class Ports:
 
 
 def proxy_variables(own: Mapping[str, str]) -> dict[str, str]:
-    """What points each package manager at the proxy. `own` are the command's other variables."""
+    """Return variables that point package managers at the proxy. `own` are those already set."""
     usual = ("http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy")
     tools = ("PIP_PROXY", "CARGO_HTTP_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
     names = [*usual, *map(str.upper, usual), *tools, *filter(PROXY.fullmatch, own)]

@@ -1,4 +1,4 @@
-"""What the sandbox shows so that the programs on PATH can run: not what lies beside them."""
+"""Find the folders that the sandbox must mount so that the programs on PATH can run."""
 
 import functools
 import json
@@ -11,9 +11,9 @@ from pathlib import Path
 
 from agents.sandbox.bubblewrap import SYSTEM
 
-PYTHON = Path(sys.executable).resolve()  # which runs devorch's own scripts in the sandbox
+PYTHON = Path(sys.executable).resolve()  # runs devorch's own scripts in the sandbox
 PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin", "libexec")
-# A folder that holds one toolchain and nothing else has all the files of one of these rows.
+# A folder with all the files of one of these rows contains a toolchain and nothing else.
 TOOLCHAIN_MARKS = (
     ("shims", "versions"),  # pyenv, rbenv
     ("shims", "installs"),  # asdf, mise
@@ -42,9 +42,9 @@ PREFIX_MARKS = (
     "lib64/*.so*",
 )
 PREFIX_PARTS = (*PROGRAM_FOLDERS, "lib", "lib64", "include", "share", "pyvenv.cfg", "Cellar", "opt")
-# What `pip install --user` and `npm --global` put in ~/.local, which also holds credentials.
+# What `pip install --user` and `npm --global` put in ~/.local, which also contains credentials.
 USER_LIBRARIES = ("lib/python*", "lib/node_modules", "lib/*.so*")
-# Version managers look under $HOME unless told otherwise, and the sandbox has another.
+# Version managers look under $HOME unless told otherwise, and the sandbox has its own $HOME.
 MANAGER_HOMES = {"RUSTUP_HOME": ".rustup", "ASDF_DATA_DIR": ".asdf", "VOLTA_HOME": ".volta"}
 SELECTORS = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME")
 
@@ -53,12 +53,12 @@ SELECTORS = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME")
 class Toolchains:
     path: str
     shown: tuple[Path, ...]
-    """Folders and single programs, outside the system's own folders."""
+    """The folders and single programs to mount, besides the system's folders."""
     variables: dict[str, str]
     editable_sources: tuple[str, ...]
 
     def installs(self, checkout: Path) -> bool:
-        """Whether one of the Pythons has an editable install that points into `checkout`."""
+        """Return whether a Python on PATH has an editable install of `checkout`."""
         return any(f"{url}/".startswith(f"{checkout.as_uri()}/") for url in self.editable_sources)
 
 
@@ -80,7 +80,7 @@ def _find(
     hidden: tuple[Path, ...],
     changed: tuple[int, ...],
 ) -> Toolchains:
-    """`changed` renews the cache when a program is added or removed."""
+    """Find the toolchains. `changed` invalidates the cache when a program is added or removed."""
     variables = dict(settings)
     found = {Path(variables[name]) for name in variables.keys() & MANAGER_HOMES}
     for name in variables.keys() & {"GOROOT", "JAVA_HOME"}:
@@ -102,7 +102,7 @@ def _find(
 
 
 def needed_by(program: Path) -> Iterator[Path]:
-    """The program, and the installation around it if that is a known kind of toolchain."""
+    """Yield a program, and its installation folders if it is part of a known toolchain."""
     yield program
     yield from _installation(program.resolve().parent)
     if program.is_symlink():  # a virtual environment's `python` leads out of it
@@ -110,7 +110,7 @@ def needed_by(program: Path) -> Iterator[Path]:
 
 
 def outermost(paths: set[Path]) -> list[Path]:
-    """Those that do not show anyway, as part of the system or of another of them."""
+    """Return the paths that are not inside a system folder or inside another of the paths."""
     return sorted(path for path in paths if not _is_covered(path, paths))
 
 
@@ -134,7 +134,7 @@ def _for_folder(folder: Path, hidden: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def _installation(folder: Path) -> Iterator[Path]:
-    """What a program in this folder needs. Nothing, unless it is part of a known toolchain."""
+    """Yield the folders that programs in `folder` need, if they are in a known toolchain."""
     if packages := [path for path in folder.parents if path.name == "node_modules"]:
         yield packages[-1]  # npm keeps a program's dependencies beside it
         return
@@ -157,7 +157,7 @@ def _has(root: Path, patterns: Iterable[str]) -> bool:
 
 
 def _is_program(path: Path) -> bool:
-    """On some filesystems every file is executable, as on the Windows drives in WSL's PATH."""
+    """Return whether a file is a program. Its mode is not enough, as on WSL's Windows drives."""
     with suppress(OSError):
         if path.suffix.lower() in (".dll", ".exe") or not path.is_file():
             return False

@@ -1,4 +1,4 @@
-"""Which of the worker's variables a command gets."""
+"""Choose which of the worker's environment variables a command gets."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 NEVER_PASSED = ("ANTHROPIC_", "DEVORCH_")
-# They name a company's own authorities, which are no secret, and without which no install works.
+# These name a company's certificate authorities. They are not secret, and installs need them.
 CERTIFICATES = (
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
@@ -27,7 +27,7 @@ INDEX = re.compile(
 
 
 def is_for_installs(name: str) -> bool:
-    """Whether it names a package index or a proxy, which may come with credentials."""
+    """Return whether a variable names a package index or a proxy, and so may have a password."""
     return bool(PROXY.fullmatch(name) or INDEX.fullmatch(name))
 
 

@@ -1,4 +1,4 @@
-"""The tool registry: declares tools to the model, checks its arguments, and runs them."""
+"""The tool registry, which declares tools to the model, validates arguments and runs calls."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -25,10 +25,8 @@ class Tool:
     arguments: type[Arguments]
     run: Callable[[Call, Any], str | Result]
     repeatable: bool = True
-    """Whether it may be called again after a crash.
-
-    True for commands too, since `AgentIO.propose` stops one that has already started.
-    """
+    """Whether a call may be repeated after a crash. True for commands too, since `AgentIO.propose`
+    stops one that has already started."""
 
     @property
     def declaration(self) -> ContentBlock:
@@ -70,6 +68,7 @@ def _validated(tool: Tool, call: Call) -> Arguments:
 
 
 def cut_off(call: Call) -> Result:
+    """Return the result for a call that a restart interrupted."""
     text = (
         "This call was cut off by a restart. It may have taken effect in whole, in part or not at "
         "all: check before you repeat it."

@@ -1,4 +1,4 @@
-"""The real agent's tools."""
+"""The tools of a coding agent. The docstrings of `Arguments` classes are sent to the model."""
 
 import shlex
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ class StandardTools:
     recipe: Recipe
     command_seconds: int
     last_refusal: str = ""
-    """The code of the latest report's refusal."""
+    """The code of the refusal that `report_done` last returned."""
 
     @cached_property
     def _files(self) -> WorktreeFiles:

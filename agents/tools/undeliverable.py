@@ -1,4 +1,4 @@
-"""Tells the agent, as it makes them, of changes that no pull request can carry."""
+"""Warn an agent as soon as it makes a change that cannot go into a pull request."""
 
 import shutil
 from dataclasses import dataclass, field
@@ -54,7 +54,7 @@ class Undeliverable:
         return self._too_large() + self._in_submodules()
 
     def _too_large(self) -> str:
-        """A look costs as much as a small command, so it waits until some disk has been used."""
+        """Return a warning if the change is too large. Checks only once disk use has changed."""
         self._unseen_bytes += abs(self._free_before - shutil.disk_usage(self.worktree.path).free)
         if self._unseen_bytes < NOTICEABLE_BYTES:
             return ""
@@ -68,7 +68,7 @@ class Undeliverable:
         return ""
 
     def _in_submodules(self) -> str:
-        """A warning about changes in submodules that the agent has not yet been told of."""
+        """Return a warning about changes in submodules that the agent has not been told of."""
         if not self._submodules:
             return ""
         try:

@@ -1,4 +1,4 @@
-"""The diff of a pull request or of a waiting push, whole or a file at a time."""
+"""The diff of a pull request, a pending push or saved work, whole or one file at a time."""
 
 import re
 import shlex
@@ -57,7 +57,7 @@ def totals(files: list[ChangedFile]) -> str:
 
 
 class CommitDiff:
-    """What the head adds since it left the base."""
+    """The changes that a head commit has made since it forked from the base."""
 
     def __init__(self, project: Project, base: str, head: str) -> None:
         self.head, self._base = head, base
@@ -66,25 +66,25 @@ class CommitDiff:
         self.uncovered: dict[str, list[int]] = {}
         """The added lines that no test ran, by path."""
         self.remark = ""
-        """What a reader should know of it. Set once it has been read."""
+        """A note for the reader. It is set when `old` is first computed."""
 
     @cached_property
     def old(self) -> str:
-        """The commit or tree that the head is compared with."""
+        """Return the commit or tree that the head is compared with."""
         return self._fork(self._base, self.head)
 
     def _fork(self, base: str, head: str) -> str:
         return next(iter(merge_bases(self._workspace, head, [base])), base)
 
-    def _mark(self, *stored: object) -> None:
-        """Only from a proof of this very head, since another's line numbers would mislead."""
+    def _load_uncovered(self, *stored: object) -> None:
+        """Take the uncovered lines from a proof of this head. Other proofs' lines would be off."""
         head_tree = f"{self.head}^{{tree}}"
         for proof in map(read_proof, stored):
             if proof and proof.uncovered and proof.tree == self._workspace.resolve(head_tree):
                 self.uncovered = proof.uncovered
 
     def files(self) -> list[ChangedFile]:
-        """git lists each file's status and paths, and then each one's counts."""
+        """Return the changed files. git prints all the statuses first, then all the counts."""
         fields = iter(self._diff("--raw", "--numstat", "-z").fields)
         named, counts = [], []
         for field in fields:
@@ -108,7 +108,7 @@ class CommitDiff:
         return self._diff(paths=paths).stdout.decode(errors="replace")
 
     def abridged(self) -> str:
-        """The patch, with a note in place of each part that is too long to read in a terminal."""
+        """Return the patch, with a note in place of each file that is too long for a terminal."""
         parts, room, left_out = [], LONGEST_DIFF, False
         for part in re.split(r"^(?=diff --git )", self.patch(), flags=re.MULTILINE):
             if len(part) <= min(room, LONGEST_FILE):
@@ -143,11 +143,11 @@ class CommitDiff:
 class Diff(CommitDiff):
     def __init__(self, pull: PullRequest) -> None:
         super().__init__(pull.project, pull.base_sha, pull.head_sha)
-        self._mark(pull.run and pull.run.proof, pull.proof)
+        self._load_uncovered(pull.run and pull.run.proof, pull.proof)
 
 
 class DiffSince(Diff):
-    """What a PR has changed since it had an earlier head, without what came from its target."""
+    """The changes to a PR since an earlier head, without those merged in from its target."""
 
     def __init__(self, pull: PullRequest, since: str) -> None:
         super().__init__(pull)
@@ -155,7 +155,7 @@ class DiffSince(Diff):
 
     @cached_property
     def old(self) -> str:
-        """The earlier head's change, as if it had been made where the present head forks."""
+        """Return the earlier head's change, reapplied where the present head forks."""
         head, base = self._earlier.head_sha, self._earlier.base_sha
         if not self._workspace.has_commit(head):
             raise GitError(f"The workspace no longer has the earlier head, {head[:12]}.")
@@ -176,11 +176,11 @@ class PushDiff(CommitDiff):
     def __init__(self, push: Action) -> None:
         assert push.run
         super().__init__(push.project, push.run.base_commit, push.sha)
-        self._mark(push.run.proof)
+        self._load_uncovered(push.run.proof)
 
 
 class SavedWorkDiff(CommitDiff):
-    """Of work that no proof has searched for secrets."""
+    """The diff of a run's saved work. It is masked, since no proof has checked it for secrets."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run.project, run.base_commit, run.snapshot)
@@ -195,6 +195,6 @@ def diff_of(pull: PullRequest, since: str = "") -> Diff:
 
 
 def diff_so_far(task: Task) -> CommitDiff | None:
-    """Of its saved work. A run at work saves after each edit, and now and then after a command."""
+    """Return the diff of a task's latest saved work, or None if it has none."""
     run = latest_work(task, workspace_of(task.project, release_connection))
     return SavedWorkDiff(run) if run else None

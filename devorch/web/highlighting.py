@@ -1,4 +1,4 @@
-"""A diff as highlighted rows. Only a bounded part is rendered at once; the rest loads on demand."""
+"""Render a diff as highlighted HTML. A bounded part is rendered, and the rest loads on demand."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from gitops.patches import DiffLine, parse_patch
 CHUNK_LINES = 1000
 FILES_LISTED, FILES_OPENED = 200, 15
 LONGEST_LINE, MORE_OF_A_LINE = 2000, 50_000
-# What the file's own heading says.
+# Header lines to leave out, since the page's heading for the file says the same.
 HEADERS = (
     "diff ",
     "index ",
@@ -47,7 +47,7 @@ class ListedFile:
     url: str
     uncovered: int
     chunk: Chunk | None
-    """Its first lines, if it is shown open."""
+    """The file's first lines, if it starts expanded."""
 
     @property
     def name(self) -> str:
@@ -121,7 +121,7 @@ def _button_for_rest(text: str, start: int, url: str) -> str:
 
 
 def _shown(line: str) -> str:
-    """On one line, so that a lone carriage return can neither hide text nor shift the rows."""
+    """Sanitize a line, showing a lone carriage return so that it cannot hide text or add a row."""
     return sanitize(line.removesuffix("\r").replace("\r", "␍"))
 
 

@@ -1,4 +1,4 @@
-"""Where pull requests live: in devorch alone (local), or on a forge as well."""
+"""The interface of a pull request provider: a forge such as GitHub, or devorch alone (local)."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -14,9 +14,9 @@ class Pull:
     title: str = ""
     body: str = ""
     number: int | None = None
-    """Its number at the provider, once it has one."""
+    """The PR's number at the provider, once it is published."""
     keeps_commits: bool = False
-    """It must land as a merge commit, whatever the project's merge method."""
+    """Whether it must land as a merge commit, regardless of the project's merge method."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class Published:
 
 @dataclass(frozen=True)
 class PullStatus:
-    """What the provider says of a pull request now."""
+    """The current state of a pull request, according to its provider."""
 
     state: Literal["open", "merged", "closed"]
     head: str
     target: str
     merge_commit: str = ""
     is_update: bool = False
-    """The head is new, and only merges the target into the one that was known."""
+    """Whether the head is new, and only merges the target into the previous head."""
 
 
 CheckState = Literal["passed", "pending", "failed"]
@@ -51,7 +51,7 @@ class Check:
     url: str = ""
     id: int | None = None
     job_name: str = ""
-    """Where `name` differs between a PR and a branch, the part that does not."""
+    """The part of `name` that is the same on a PR and on a branch, if the two differ."""
 
     @property
     def job(self) -> str:
@@ -63,9 +63,9 @@ class Review:
     id: int
     author: str
     text: str
-    """With its comments on lines."""
+    """The review's body, followed by its line comments."""
     replaces: bool = False
-    """An earlier one of this author's was seen."""
+    """Whether an earlier review by the same author has already been seen."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,15 @@ class Issue:
 
 
 class AccessDenied(GitError):
-    """A person must mend the token, or what it may do."""
+    """The forge rejected the token, or the token lacks a permission. A person must fix it."""
 
 
 class ChecksFailed(PushRejected):
-    """Checks that the target's protection requires."""
+    """A check that the target's branch protection requires has failed."""
 
 
 class TryLater(Exception):
-    """The provider cannot take this now and may later: checks are pending, or a rate limit."""
+    """The provider cannot do this yet, because of pending checks or a rate limit, say."""
 
     def __init__(self, reason: str, seconds: float = 0) -> None:
         super().__init__(reason)
@@ -94,15 +94,15 @@ class TryLater(Exception):
 
 
 class RateLimited(TryLater):
-    """The forge takes no request of any kind for `seconds`."""
+    """The forge's rate limit was reached, and it accepts no request for `seconds`."""
 
 
 class Behind(TryLater):
-    """The forge merges only a branch that holds its target's tip."""
+    """The forge will not merge until the branch is up to date with its target."""
 
 
 class Enqueued(TryLater):
-    """It is in the forge's own merge queue."""
+    """The pull request is waiting in the forge's own merge queue."""
 
 
 class Provider(Protocol):
@@ -112,11 +112,11 @@ class Provider(Protocol):
     def inspect(self, pull: Pull) -> PullStatus: ...
 
     def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
-        """Land `pull.head`, of which `tested` is the merge commit. Returns the target's new tip.
+        """Merge `pull.head` into its target, and return the target's new tip.
 
-        `onto` is the target's tip, where merges of other PRs lie between it and `tested`.
-        Raises BranchMoved, PushRejected or TryLater.
+        `tested` is the merge commit that was tested. `onto` is the target's tip, if merges of other
+        PRs are between it and `tested`. Raise BranchMoved, PushRejected or TryLater on failure.
         """
 
     def close(self, pull: Pull) -> str | None:
-        """If someone has merged it first, returns the merge's commit."""
+        """Close the pull request. If someone has already merged it, return the merge commit."""

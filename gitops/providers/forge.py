@@ -1,4 +1,4 @@
-"""What GitHub and Gitea have in common. Commits travel by git; only the API ever merges."""
+"""The base class of GitHub and Gitea. Commits are pushed with git, and merged through the API."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ LONGEST_BODY = 65_000
 WRITE = ("write", "admin", "owner")  # the permissions that allow a push
 Json = dict[str, Any]
 
-# Any other, such as a cancelled job, is no fault of the code and may be run again.
+# Any other state counts as pending. A cancelled job, say, is not the code's fault and may rerun.
 STATES: dict[str, CheckState] = {
     **dict.fromkeys(("success", "neutral", "skipped", "warning"), "passed"),
     **dict.fromkeys(("failure", "error", "timed_out"), "failed"),
@@ -41,16 +41,16 @@ STATES: dict[str, CheckState] = {
 
 @dataclass(frozen=True)
 class MissingPermission:
-    """Something that the token may not do."""
+    """A permission that the token lacks. devorch cannot work without an essential one."""
 
     text: str
     is_essential: bool = True
 
 
 class Forge(ABC):
-    """A provider with a server. Make one for each step: it remembers who may write."""
+    """A provider with a server. Create one for each step, since it caches who may write."""
 
-    ASKS_FOR_CHANGES: str  # the state of such a review
+    ASKS_FOR_CHANGES: str  # the forge's name for the state of a review that requests changes
 
     def __init__(self, workspace: Workspace, api: RestApi, merge_method: str) -> None:
         self.name = api.server.name
@@ -65,14 +65,14 @@ class Forge(ABC):
 
     @abstractmethod
     def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
-        """Tries each permission, with requests that can change nothing."""
+        """Yield the permissions that the token lacks, probing with requests that change nothing."""
 
     @property
     def _advice(self) -> str:
         return self._api.server.advice
 
     def _is_denied(self, method: str, path: str, body: Json | None = None) -> bool:
-        """A server checks the token first, and only then finds fault with the request."""
+        """Return whether a request gets 403. Servers check the token before the request's body."""
         try:
             self._api.send(method, path, body)
         except ForgeError as error:
@@ -99,21 +99,21 @@ class Forge(ABC):
                 "POST", "pulls", text | {"base": pull.target, "head": pull.branch}
             )
         except GitError:
-            # After a error or a timeout, the pull request may have been created all the same.
+            # After an error or a timeout, the pull request may still have been created.
             if found := self._find(pull):
                 return found
             raise
 
     @abstractmethod
     def _find(self, pull: Pull) -> Json | None:
-        """The open PR of this branch, and never that of a fork's branch with the same name."""
+        """Return the open PR of this branch, ignoring a fork's branch of the same name."""
 
     @abstractmethod
     def _branch_of(self, found: Json) -> str: ...
 
     def _get(self, pull: Pull) -> Json:
         found: Json | None = self._api.get(f"pulls/{pull.number}") if pull.number else None
-        # A number from another forge, or another repository, would name a stranger's PR here.
+        # A number from another forge, or another repository, would name an unrelated PR here.
         if not (found and self._branch_of(found) == pull.branch):
             raise GitError(
                 f"This PR was opened before the project used this repository on {self.name}. "
@@ -152,7 +152,7 @@ class Forge(ABC):
         return (found["merge_commit_sha"] or "") if found["merged"] else None
 
     def comment(self, pull: Pull, text: str, key: str) -> None:
-        """Once for each key."""
+        """Comment on the PR, unless a comment with the same `key` is already there."""
         path, mark = f"issues/{pull.number}/comments", f"<!-- devorch {key} -->"
         if not any(comment["body"].endswith(mark) for comment in self._api.pages(path)):
             self._api.send("POST", path, {"body": f"{inert(text)}\n\n{mark}"})
@@ -161,12 +161,12 @@ class Forge(ABC):
 
     def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
         found = self._get(pull)
-        # An administrator's token may be let past branch protection, so it is checked here.
+        # An administrator's token may bypass branch protection, so enforce that here.
         checks = self.checks(pull.head)
         required = self._required(found, checks)
         if failed := [check.name for check in required if check.state == "failed"]:
             raise ChecksFailed(f"Required checks failed on {self.name}: {', '.join(failed)}.")
-        # The API pins the head but not the target, so see that it is still what was tested.
+        # The API pins the head but not the target, so check that the target is as tested.
         branches = self._workspace.remote.branches()
         now = (found["base"]["ref"], branches.tip(pull.target))
         if now != (pull.target, self._workspace.resolve(f"{tested}^1")):
@@ -195,30 +195,30 @@ class Forge(ABC):
 
     @abstractmethod
     def update(self, pull: Pull) -> None:
-        """Have the server merge the target into the branch. It may take a moment."""
+        """Ask the server to merge the target into the branch. It may finish after this returns."""
 
     def is_enqueued(self, pull: Pull) -> bool:
-        """In the server's own merge queue, where it has one."""
+        """Return whether the PR is in the server's own merge queue."""
         return False
 
     def dequeue(self, pull: Pull) -> None:  # noqa: B027
-        """Take it out of that queue, if it is there."""
+        """Remove the PR from the server's merge queue, if it is there."""
 
     # Checks
 
     @abstractmethod
     def checks(self, commit: str) -> list[Check]:
-        """The latest result of each."""
+        """Return the latest result of each check on a commit."""
 
     def checks_of_tip(self, branch: str) -> list[Check]:
         return self.checks(self._workspace.remote.branches().tip(branch))
 
     def log_of(self, check: Check, commit: str) -> str:
-        """The end of its log, where the forge keeps one that the token may read."""
+        """Return the end of a check's log, or "" if there is none that the token may read."""
         try:
             if job := self._job_of(check, commit):
                 return up_to_the_failure(self._api.tail(f"actions/jobs/{job}/logs"))
-        except GitError as error:  # it has expired, say. The failure must be told all the same.
+        except GitError as error:  # the log may have expired, but the failure is still reported
             if not isinstance(error, ForgeForbidden):
                 return f"(The log could not be read. {error})"
         return ""
@@ -227,7 +227,7 @@ class Forge(ABC):
     def _job_of(self, check: Check, commit: str) -> int | None: ...
 
     def vouch(self, pull: Pull, proof: str) -> str:
-        """Post the proof, unless the head has it. Returns a warning if that cannot be done."""
+        """Post the proof as a commit status, unless it is there. Return a warning on failure."""
         is_there = any(check.name == STATUS_CONTEXT for check in self.checks(pull.head))
         return "" if is_there else self._post_status(pull.head, proof)
 
@@ -240,16 +240,16 @@ class Forge(ABC):
         return ""
 
     def _statuses(self, commit: str) -> Iterator[Json]:
-        with suppress(ForgeForbidden):  # the server still holds a merge back for them
+        with suppress(ForgeForbidden):  # the server still enforces them
             yield from self._api.pages(f"commits/{commit}/status", "statuses")
 
     def _branch(self, name: str) -> Json:
         return self._api.get_if_allowed(f"branches/{quote(name)}") or {}
 
-    # What people say
+    # Reviews and issues
 
     def change_requests(self, pull: Pull, seen: list[int]) -> list[Review]:
-        """New reviews that request changes, unless their author has given a verdict since."""
+        """Return unseen reviews that request changes, if they are their author's latest verdict."""
         verdicts = (self.ASKS_FOR_CHANGES, "APPROVED", "DISMISSED")
         reviews = [r for r in self._reviews(pull) if r["user"] and r["state"] in verdicts]
         reviews.sort(key=lambda review: (review.get("submitted_at") or "", review["id"]))
@@ -279,7 +279,7 @@ class Forge(ABC):
     def _line_of(self, comment: Json) -> int | None: ...
 
     def labelled_issues(self, label: str) -> list[Issue]:
-        """Oldest first."""
+        """Return the open issues that have this label, oldest first."""
         issues = [
             Issue(
                 found["number"],
@@ -296,14 +296,14 @@ class Forge(ABC):
         return sorted(labelled, key=lambda issue: issue.number)
 
     def can_write(self, login: str) -> bool:
-        """Whether this is a person with write access. Nobody else may steer an agent."""
+        """Return whether this is a person with write access. Nobody else may instruct an agent."""
         if login not in self._writers:
             is_person = bool(login) and not login.endswith("[bot]")
             self._writers[login] = is_person and self._has_write_access(login)
         return self._writers[login]
 
     def _has_write_access(self, login: str) -> bool:
-        """Raises where the token may not ask, since a no would discard their review for good."""
+        """Ask the server. Raise if the token may not ask, since False would discard a review."""
         try:
             found = self._api.get(f"collaborators/{quote(login, safe='')}/permission")
         except ForgeError as error:

@@ -20,7 +20,7 @@ from gitops.providers.rest import (
 )
 from gitops.workspace import Workspace
 
-EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # which Actions adds to a job's name
+EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # Actions adds this to a job's name
 WORTH_WAITING = (
     "try again later",
     "status check",
@@ -82,7 +82,7 @@ class GiteaProvider(Forge):
         return [check for check in checks if any(fnmatchcase(check.name, p) for p in patterns)]
 
     def _merge(self, pull: Pull, found: Json) -> str:
-        """Without `force_merge`, Gitea holds an administrator to the branch's protection too."""
+        """Merge the PR. Without `force_merge`, branch protection applies to administrators too."""
         order = {"Do": self._method_for(pull), "head_commit_id": pull.head}
         try:
             self._api.send("POST", f"pulls/{pull.number}/merge", order)
@@ -116,7 +116,7 @@ class GiteaProvider(Forge):
         ]
 
     def _job_of(self, check: Check, commit: str) -> int | None:
-        """A status of Actions links to its job's page, which is all that ties the two."""
+        """Find a check's Actions job by its URL, which is the only link between the two."""
         page = urlsplit(check.url).path
         if "/actions/runs/" not in page:
             return None
@@ -139,9 +139,10 @@ class GiteaProvider(Forge):
         return int(comment["position"] or comment["original_position"]) or None
 
     def _has_write_access(self, login: str) -> bool:
-        """Only an administrator may ask for someone's permission, and the answer omits teams.
+        """Return whether a user can write, directly or through a team.
 
-        Anyone may list the assignees: the writers, but also the members of teams that only read.
+        Only an administrator may ask for a user's permission, and the answer omits teams. Anyone
+        may list the assignees, but those include the members of read-only teams.
         """
         with suppress(ForgeForbidden):
             if super()._has_write_access(login):
@@ -170,7 +171,7 @@ class GiteaProvider(Forge):
         return not all(map(_writes, self._teams))
 
     def _members(self, team: Json) -> list[str] | None:
-        """None where the token may not see them."""
+        """Return a team's members, or None if the token may not see them."""
         try:
             return [user["login"] for user in self._api.pages(f"/teams/{team['id']}/members")]
         except ForgeError as error:

@@ -23,7 +23,7 @@ from gitops.providers.rest import (
 from gitops.workspace import Workspace
 
 NO_COMMIT = "0" * 40
-SETTLED_SECONDS = 120  # after which no later change can carry the same `updated_at`
+SETTLED_SECONDS = 120  # after this long, no further change can have the same `updated_at`
 ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
   enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId }
 }"""
@@ -43,9 +43,7 @@ class GitHubProvider(Forge):
         merge_method: str,
         cache: Cache | None = None,
     ) -> None:
-        """An App's `token` is a function, since it changes."""
-
-        self._is_app = callable(token)
+        self._is_app = callable(token)  # an App's token is a function, since it expires
         advice = "Check the App's permissions." if self._is_app else "Check DEVORCH_GITHUB_TOKEN."
         server = ForgeServer("GitHub", api_url.rstrip("/"), advice)
         api = RestApi(server, repo, with_token(token), workspace.git.before_call, cache)
@@ -54,13 +52,13 @@ class GitHubProvider(Forge):
         self._listed: dict[int | None, Json] = {}
 
     def check_access(self) -> None:
-        if self._is_app:  # which has no role in the repository
+        if self._is_app:  # an App has no role in the repository
             self._api.send("GET", "")
         else:
             super().check_access()
 
     def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
-        """The repository shows the account's role, and not what a fine-grained token may do."""
+        """Probe each permission, since the repository shows only the account's role."""
         branch = self._api.get("").get("default_branch", "main")
         if self._is_denied("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": NO_COMMIT}):
             yield MissingPermission('"Contents: write"')
@@ -177,7 +175,7 @@ class GitHubProvider(Forge):
         return [*statuses, *map(_as_check, self._check_runs(commit))]
 
     def _check_runs(self, commit: str) -> list[Json]:
-        """A fine-grained token may not read these, but may read the jobs of Actions."""
+        """Return a commit's check runs, or its Actions jobs if the token may not read those."""
         runs = self._unless_denied("checks", f"commits/{commit}/check-runs", "check_runs")
         if runs is not None:
             return runs
@@ -192,7 +190,7 @@ class GitHubProvider(Forge):
         ]
 
     def _unless_denied(self, api: str, path: str, key: str, **query: str) -> list[Json] | None:
-        """A error counts against the rate limit, so it is taken as read for an hour."""
+        """Return a list, or None on 403, which is cached for an hour to spare the rate limit."""
         if time.time() < (self._api.cached(f"{api} denied until") or 0):
             return None
         try:
@@ -206,10 +204,10 @@ class GitHubProvider(Forge):
     def _job_of(self, check: Check, commit: str) -> int | None:
         return check.id
 
-    # What people say
+    # Reviews
 
     def _reviews(self, pull: Pull) -> list[Json]:
-        """A review changes the PR's `updated_at`, so the list of PRs says when to ask again."""
+        """Return a PR's reviews, from the cache if its `updated_at` has not changed."""
         listed, what = self._listed.get(pull.number, {}), f"reviews of {pull.number}"
         if not (updated := listed.get("updated_at")):
             return super()._reviews(pull)
@@ -223,7 +221,7 @@ class GitHubProvider(Forge):
         return list(reviews)
 
     def _line_of(self, comment: Json) -> int | None:
-        """A review's own list of comments may give no line. Its hunk ends at that line."""
+        """Return a comment's line. If GitHub omits it, use the last line of the quoted hunk."""
         if line := comment.get("line") or comment.get("original_line"):
             return int(line)
         lines = [line for line in parse_patch(comment["diff_hunk"]) if line.new]
@@ -231,7 +229,7 @@ class GitHubProvider(Forge):
 
 
 def _as_check(run: Json) -> Check:
-    """Of a check run, or of a job, which has the same id."""
+    """Convert a check run, or an Actions job, which has the same id, to a Check."""
     output = run.get("output") or {}
     failed_steps = [s["name"] for s in run.get("steps") or [] if s["conclusion"] == "failure"]
     parts = [output.get(part) for part in ("title", "summary", "text")]

@@ -1,4 +1,4 @@
-"""A GitHub App's access to one repository."""
+"""Authenticate as a GitHub App that is installed on one repository."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ MARGIN = 300  # seconds, so that no push or page of a list outlives its token
 
 
 class AppToken:
-    """Call it for a token. Each lasts an hour, and is replaced shortly before that."""
+    """A callable that returns an installation token, and renews it shortly before it expires."""
 
     def __init__(self, api_url: str, app_id: str, private_key: str, repo: str) -> None:
         self._app_id, self._key, self._repo = app_id, private_key, repo

@@ -1,4 +1,4 @@
-"""The part of a CI job's log that shows why it failed."""
+"""Extract the part of a CI job's log that shows why it failed."""
 
 import re
 
@@ -7,7 +7,7 @@ ERROR_MARKS = ("##[error]", "::error", "❌  Failure")
 
 
 def up_to_the_failure(log: str) -> str:
-    """Without times and colours, and without the clean-up that follows the last error."""
+    """Return the log up to its last error, without timestamps and colour codes."""
     lines = NOISE.sub("", log).splitlines()
     errors = [n for n, line in enumerate(lines, 1) if line.lstrip().startswith(ERROR_MARKS)]
     return "\n".join(lines[: errors[-1]] if errors else lines).strip()

@@ -1,4 +1,4 @@
-"""No forge: a pull request is a pushed branch, and a merge is a push."""
+"""Providers that use no forge: a pull request is a pushed branch, and a merge is a push."""
 
 from dataclasses import dataclass
 
@@ -29,13 +29,13 @@ class LocalProvider:
         return tested
 
     def close(self, pull: Pull) -> None:
-        """The branch stays, so that closing loses nothing."""
+        """Do nothing. The branch is kept, so that closing loses no work."""
 
 
 class PinnedProvider(LocalProvider):
-    """For merging one commit of a branch that others go on pushing to.
+    """A provider that merges one fixed commit of a branch that others keep pushing to.
 
-    It uses no forge, where updating such a PR would merge its target into that branch.
+    It uses no forge, because updating such a PR there would merge its target into that branch.
     """
 
     def inspect(self, pull: Pull) -> PullStatus:

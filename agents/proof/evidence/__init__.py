@@ -1,5 +1,5 @@
 """One module for each kind of evidence.
 
-Each has `examine(candidate, proof)`, which returns the proof so far with its own findings added,
-or a refusal. `prover.py` lists them in order.
+Each has `examine(candidate, proof)`, which returns the proof with its findings added, or a refusal.
+`prover.py` lists them in order.
 """

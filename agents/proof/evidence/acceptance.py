@@ -1,4 +1,4 @@
-"""A task's own command. Its failure is never tolerated."""
+"""Run the task's acceptance command. `known_failures` never tolerates its failure."""
 
 from collections.abc import Callable
 
@@ -8,12 +8,12 @@ from agents.proof.verdict import Proof, Refusal, SuiteRun
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
-    """For an agent's work. There is no second try, since the task may be to end a flaky failure."""
+    """Run each acceptance command once, with no retry: the task may be to fix a flaky test."""
     return _examine(candidate, proof, candidate.runs.run)
 
 
 def examine_merged(candidate: Candidate, proof: Proof) -> Proof | Refusal:
-    """For a merge, which goes back only for what fails twice."""
+    """Run each acceptance command on a merged tree, and refuse only if it fails twice."""
     return _examine(candidate, proof, candidate.runs.check)
 
 

@@ -1,4 +1,4 @@
-"""The project's `checks`, such as a linter. One that fails gets a second try."""
+"""Run the project's `checks`, such as a linter. A check that fails is retried once."""
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, listed
@@ -6,7 +6,7 @@ from agents.proof.verdict import Proof, Refusal, SuiteRun
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
-    """All of them run, so that the agent can mend everything in one go."""
+    """Run every check, even after one fails, so that the agent can fix them all at once."""
     base, broken, not_run = candidate.base, [], []
     for name, command in candidate.recipe.checks:
         run = _run(candidate, command)

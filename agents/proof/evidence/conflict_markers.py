@@ -1,4 +1,4 @@
-"""A merge that was left half done."""
+"""Refuse a tree that still has conflict markers."""
 
 from agents.proof.candidate import Candidate
 from agents.proof.verdict import Proof, Refusal

@@ -1,4 +1,4 @@
-"""The changed lines that no test ran, by the suite's own coverage report."""
+"""List the changed lines that no test ran, according to the suite's coverage report."""
 
 from dataclasses import replace
 from itertools import groupby
@@ -55,7 +55,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
 
 
 def _ranges(numbers: list[int]) -> str:
-    """Such as "3-5, 9"."""
+    """Format sorted line numbers as ranges, such as "3-5, 9"."""
     groups = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
     runs = ([number for _, number in group] for _, group in groups)
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

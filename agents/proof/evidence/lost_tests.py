@@ -1,11 +1,11 @@
-"""Whether the tree still runs the tests that its base ran."""
+"""Find tests that ran on the base and no longer run on the candidate tree."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from agents.proof.candidate import Candidate
-from agents.proof.completeness import NOT_FOUND, shortfall
+from agents.proof.completeness import NOT_FOUND, why_incomplete
 from agents.proof.findings import Finding, counted, listed
 from agents.proof.paths import is_runner_file
 from agents.proof.reports import UNREADABLE, family_of
@@ -55,14 +55,14 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 
 def _compare(candidate: Candidate) -> Comparison:
     run, baseline = candidate.suite, candidate.base.suite
-    cause = candidate.base.shortfall(needs_report=run.tests is not None)
+    cause = candidate.base.why_incomplete(needs_report=run.tests is not None)
     if run.tests is None:
         expected = baseline.tests is not None or "DEVORCH_JUNIT" in candidate.recipe.test
         lost = {WHOLE_SUITE: "its test report is not written"} if expected else {}
         return Comparison(lost, cause and f"On the base, {cause}.")
     before, now = _families(baseline), _families(run)
     lost, added = {}, []
-    # Cases are counted and not matched: a new row shifts the ids of those that go by position.
+    # Count parametrized cases instead of matching them: a new case renumbers those after it.
     for family, cases in before.items():
         remaining = now.get(family, [])
         if (fewer := len(cases) - len(remaining)) > 0:
@@ -86,7 +86,7 @@ def _compare(candidate: Candidate) -> Comparison:
 
 
 def _families(run: SuiteRun) -> dict[str, list[str]]:
-    """The tests that really ran."""
+    """Group the tests that passed or failed by their id without its parameters."""
     families = defaultdict(list)
     for test in run.having("passed", "failed"):
         if not test.startswith(UNREADABLE):
@@ -100,10 +100,10 @@ def _without(tests: list[str], others: list[str]) -> list[str]:
 
 
 def _unstable_ids(candidate: Candidate, tests: list[str]) -> set[str]:
-    """Those of `tests` whose ids differ between two runs of the base, as with a timestamp."""
+    """Rerun the base, and return those `tests` whose ids change, as with a timestamp."""
     base, recipe = candidate.base, candidate.recipe
     again = candidate.runs.run(recipe.test, base.tree, base.commit)
-    if not again.tests or shortfall(again, recipe, needs_report=True):
+    if not again.tests or why_incomplete(again, recipe, needs_report=True):
         return set()
     return {test for test in tests if test not in again.tests}
 
@@ -142,7 +142,7 @@ def _with_base_files(
     else:
         worse = _without(control.having("failed"), run.having("failed"))
         failing = [test for test in worse if test in before]
-    cause = shortfall(control, recipe, needs_report=before is not None)
+    cause = why_incomplete(control, recipe, needs_report=before is not None)
     return Comparison(
         dict.fromkeys(failing, f"passes only with your {names}"),
         cause and f"With {printable(names)} as on the base, {cause}.",

@@ -1,4 +1,4 @@
-"""The new and changed test files, run on the base's code, where some test should fail."""
+"""Run the new and changed test files on the base's code, where some test should fail."""
 
 from collections import Counter
 
@@ -27,12 +27,14 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     is_required, inline = candidate.recipe.require_test, with_inline_tests(candidate)
     result = _run(candidate, files) if files else ControlResult()
     already_red = set(candidate.base.failing_tests) if result.failed else set()
-    biting = {test: cause for test, cause in result.failed.items() if test not in already_red}
+    effective = {test: cause for test, cause in result.failed.items() if test not in already_red}
     added = set(proof.added)
-    idle = [f"{test}: passes without the change" for test in result.passed if test in added]
-    if biting:
-        items = listed([*(f"{test}: fails {HOW[cause]}" for test, cause in biting.items()), *idle])
-        return proof.adding(Finding(NAME, "ok", _summary(biting, added), items))
+    ineffective = [f"{test}: passes without the change" for test in result.passed if test in added]
+    if effective:
+        items = listed(
+            [*(f"{test}: fails {HOW[cause]}" for test, cause in effective.items()), *ineffective]
+        )
+        return proof.adding(Finding(NAME, "ok", _summary(effective, added), items))
     if result.unknown or WHOLE_SUITE in result.failed:
         unknown = result.unknown or "the suite is red even without them"
         summary = "they were not all run on the base's code, so they may prove nothing"
@@ -43,14 +45,16 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         summary = "does not apply to tests inside source files, which cannot run on the base's code"
         verdict: FindingVerdict = "unknown" if is_required else "note"
         caution = "`require_test` could not be checked" if is_required else ""
-        return proof.adding(Finding(NAME, verdict, summary, listed([*inline, *idle]), caution))
+        return proof.adding(
+            Finding(NAME, verdict, summary, listed([*inline, *ineffective]), caution)
+        )
     if is_required:
         found = f"None in these files does:\n{bullets(files)}" if files else "You wrote none."
         return Refusal("no_new_test", f"{REQUIRED} {found}")
     if not files:
         return proof
     summary = "no new or changed test fails without the change"
-    return proof.adding(Finding(NAME, "note", summary, listed(idle or files)))
+    return proof.adding(Finding(NAME, "note", summary, listed(ineffective or files)))
 
 
 def _run(candidate: Candidate, files: list[str]) -> ControlResult:
@@ -59,10 +63,12 @@ def _run(candidate: Candidate, files: list[str]) -> ControlResult:
     return Control(candidate, tree, files, candidate.suite).run()
 
 
-def _summary(biting: dict[str, Cause], added: set[str]) -> str:
-    causes, verb = Counter(biting.values()), "fails" if len(biting) == 1 else "fail"
-    if biting.keys() <= added:
-        summary = f"{len(biting):,} of {counted(len(added), 'new test')} {verb} without the change"
+def _summary(effective: dict[str, Cause], added: set[str]) -> str:
+    causes, verb = Counter(effective.values()), "fails" if len(effective) == 1 else "fail"
+    if effective.keys() <= added:
+        summary = (
+            f"{len(effective):,} of {counted(len(added), 'new test')} {verb} without the change"
+        )
     else:
         summary = "the new or changed tests fail without the change"
     if len(causes) > 1:

@@ -1,4 +1,4 @@
-"""The base's version of each changed test file, run on the new code."""
+"""Run the base's version of each changed test file on the new code."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         finding = Finding(NAME, "attention", summary, items, "it changed what tests expect")
         return replace(proof, reason=candidate.reason).adding(finding)
     if result.unknown:
-        summary = "the base's tests were not all run on the new code, so one may have been bent"
+        summary = "the base's tests were not all run on the new code, so one may have been weakened"
         items = listed([f"With the base's test files, {result.unknown}.", *files, *inline])
         caution = "the base's tests could not be run on its code"
         return proof.adding(Finding(NAME, "unknown", summary, items, caution))
@@ -42,7 +42,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 
 
 def _confirmed(candidate: Candidate, files: list[str]) -> ControlResult:
-    """A failure must happen twice, so that a flaky test accuses nobody."""
+    """Run the old tests, and keep only failures that happen twice, to rule out flaky tests."""
     base, paths = candidate.base, [change.path for change in candidate.test_changes]
     tree = candidate.workspace.with_paths_from(candidate.tree, base.commit, paths)
     control = Control(candidate, tree, files, base.suite)

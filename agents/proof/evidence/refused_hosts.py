@@ -1,4 +1,4 @@
-"""Hosts that `setup` was not let through to. Once a person has merged the change, it would be."""
+"""Report hosts that the proxy refused during `setup`. After a merge, they would be allowed."""
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, counted, listed

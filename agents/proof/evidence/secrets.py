@@ -1,4 +1,4 @@
-"""Secrets that the change brings. Whole files are read, since a key can span lines."""
+"""Refuse a change that adds a secret. Whole files are searched, since a key can span lines."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from agents.masking import Masker
 from agents.proof.candidate import Candidate
 from agents.proof.verdict import Proof, Refusal
 from agents.text import bullets, printable
-from gitops.contents import changed_files, holds
+from gitops.contents import changed_files, contains
 from gitops.workspace import Workspace
 
 
@@ -21,7 +21,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         return proof
     return Refusal(
         "secrets",
-        f"Your change holds secrets, which are never pushed:\n{bullets(places)}\nTake them out. "
+        f"Your change contains secrets, which are never pushed:\n{bullets(places)}\nTake them out. "
         "Code can read one from the environment. A test can make a key when it runs, or use a "
         "placeholder with EXAMPLE in it. A value that is public counts as such once a person has "
         "committed it to the base.",
@@ -31,20 +31,22 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 def places_of_secrets(
     workspace: Workspace, mask: Masker, base: str, tree: str, *also_pushed: str
 ) -> list[str]:
+    """Return the location and kind of each secret that is in `tree` and not yet pushed."""
+
     def new_in(text: str, before: bytes) -> Iterator[tuple[str, str]]:
         found = dict.fromkeys(mask.found_in(text), "a value that devorch masks")
         found |= {key: kind for kind, key in keys_in(text)}
         for secret, kind in found.items():
             raw = os.fsencode(secret)
             if raw not in before and not any(
-                holds(workspace, c, raw) for c in (base, *also_pushed)
+                contains(workspace, c, raw) for c in (base, *also_pushed)
             ):
                 yield kind, secret
 
     places = []
     for path, before, after in changed_files(workspace, base, tree):
         name, content = printable(without_keys(mask(path))), os.fsdecode(after)
-        places += [f"{name}: its name holds {kind}" for kind, _ in new_in(path, b"")]
+        places += [f"{name}: its name contains {kind}" for kind, _ in new_in(path, b"")]
         for kind, secret in new_in(content, before):
             line = content.count("\n", 0, content.index(secret)) + 1
             places.append(f"{name}:{line}: {kind}")

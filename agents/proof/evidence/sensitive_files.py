@@ -1,4 +1,4 @@
-"""Changed files that the other evidence rests on, which a reviewer should therefore read."""
+"""List changed test and configuration files, since the other evidence depends on them."""
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, counted, listed

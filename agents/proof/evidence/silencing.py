@@ -1,4 +1,4 @@
-"""Ways to pass a check other than by meeting it: directives, and the check's configuration."""
+"""List added comments such as `noqa`, and changes to the configuration of linters and checkers."""
 
 import configparser
 import json
@@ -40,7 +40,7 @@ CONFIGURATION = (
     *(".golangci.*", "staticcheck.conf", "*clippy.toml", "*rustfmt.toml", ".rubocop*.yml"),
     *(".clang-tidy", "phpstan*.neon*", ".gitignore", ".ignore"),  # many linters obey these two
 )
-# Files that hold other things too, and the names of their parts that configure a check.
+# Files with other settings too, and the names of the sections in them that configure a check.
 SHARED = ("pyproject.toml", "Cargo.toml", "package.json", "setup.cfg", "tox.ini")
 PART = re.compile(
     r"(?:tool[.:]|workspace\.)?(?:ruff|flake8|pycodestyle|mypy|(?:based)?pyright|ty\b|pyrefly|"

@@ -1,12 +1,12 @@
-"""The suite: green, or red only in tolerated tests."""
+"""Run the test suite, which must be green, or fail only in tolerated tests."""
 
 from dataclasses import replace
 
 from agents.proof.base import failures_of
 from agents.proof.candidate import Candidate
-from agents.proof.completeness import NOT_FOUND, shortfall
+from agents.proof.completeness import NOT_FOUND, why_incomplete
 from agents.proof.findings import Finding, counted, listed
-from agents.proof.runs import MOST_TRIES
+from agents.proof.runs import MAX_TRIES
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import Recipe
 from agents.sandbox.proxy import REMEDY
@@ -27,12 +27,12 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 
 
 def _flaky(candidate: Candidate) -> Refusal | None:
-    """The refusal of a suite that was never green, though no test of its own failed twice."""
+    """Return a refusal if the suite was never green, but no new failure happened twice."""
     run = candidate.suite
     own = [test for test in run.having("failed") if test not in candidate.base.failing_tests]
     if not own or not run.failed_before or set(own) & set(run.failed_before):
         return None
-    problem = f"The suite was red {MOST_TRIES} times, but each of these tests failed only once"
+    problem = f"The suite was red {MAX_TRIES} times, but each of these tests failed only once"
     return Refusal("flaky", f"{problem}:\n{bullets([*run.flaky, *own])}{run.tail(3000)}")
 
 
@@ -58,7 +58,7 @@ def _finding(run: SuiteRun, recipe: Recipe, headline: str) -> Finding:
 
 
 def _doubt(run: SuiteRun, recipe: Recipe) -> str:
-    cause = shortfall(run, recipe, needs_report=True)
+    cause = why_incomplete(run, recipe, needs_report=True)
     return cause or ("" if run.having("passed") else "no test passed")
 
 
@@ -82,7 +82,7 @@ def _did_not_run(run: SuiteRun, recipe: Recipe) -> Refusal | None:
 def _report(candidate: Candidate) -> str:
     run, base = candidate.suite, candidate.base
     failed, old = run.having("failed"), set(base.suite.having("failed"))
-    cause = base.shortfall(needs_report=run.tests is not None)
+    cause = base.why_incomplete(needs_report=run.tests is not None)
     lines = [f"The suite is red on a clean checkout of your files (exit status {run.status})."]
     if new_failures := [test for test in failed if test not in old]:
         on_base = "and perhaps on the base" if cause else "not on the base"
