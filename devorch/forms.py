@@ -1,4 +1,4 @@
-"""What the forms of the pages and of the admin share."""
+"""Form fields and base forms that the pages and the admin share."""
 
 import hashlib
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from devorch.backlog.values import Dollars
 from devorch.models import Submission
 
 SERVED = "served"
-WARNED = "warned"  # among the served values
+WARNED = "warned"  # the key, in the served values, of a warning that was shown
 CSRF_FIELD = "csrfmiddlewaretoken"
 REMEMBERED = timedelta(days=1)
 
@@ -34,9 +34,9 @@ def act_once(
     answer_repeat: Callable[[], HttpResponse],
     has_acted: Callable[[HttpResponse], bool] = lambda response: response.status_code < 400,
 ) -> HttpResponse:
-    """Act on a post, unless the same one was acted on before.
+    """Call `act` for a POST, or `answer_repeat` if the same POST was already accepted.
 
-    Django masks the CSRF token anew for each page, so equal posts come from the same page.
+    Django masks the CSRF token anew for each page, so identical POSTs come from the same page.
     """
     if not request.POST.get(CSRF_FIELD):
         return act()
@@ -57,6 +57,7 @@ def act_once(
 
 
 def checked(kind: Any, value: Any) -> Any:
+    """Validate a value against a type of the file's schema, and return it as it is stored."""
     try:
         adapter = TypeAdapter(kind)
         valid = adapter.validate_python(value)
@@ -68,7 +69,7 @@ def checked(kind: Any, value: Any) -> Any:
 
 
 class MoneyField(forms.Field):
-    """Typed in dollars, stored in micro-dollars."""
+    """An amount that is typed in dollars and stored in micro-dollars."""
 
     def prepare_value(self, value: Any) -> Any:
         return f"{Decimal(value) / MICROS:f}" if isinstance(value, int) else value
@@ -85,15 +86,18 @@ class ServedValuesField(forms.CharField):
 
 
 class EditsOnlyForm(forms.Form):
-    """Carries the values with which it was served, and compares what comes back with those."""
+    """A form that saves only the fields that its user changed, and reports conflicting edits.
+
+    A signed hidden field carries the values with which the form was served.
+    """
 
     served = ServedValuesField(required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         for field in self.fields.values():
-            field.show_hidden_initial = False  # Django's own means, which spots no conflict
-            # After Back, a browser would put old values in the new form, as if typed there.
+            field.show_hidden_initial = False  # Django's version detects no conflicts
+            # Otherwise, after Back, a browser restores old values, which would count as edits.
             field.widget.attrs["autocomplete"] = "off"
         self._stored: dict[str, Any] = {}
         if self.is_an_edit:
@@ -136,7 +140,7 @@ class EditsOnlyForm(forms.Form):
         return data
 
     def _merge(self, name: str, served: Any, typed: Any, stored: Any) -> None:
-        """Two people changed this field. Only a change to the same entry is a conflict."""
+        """Merge two people's edits of one field. Only changes to the same entry conflict."""
         if all(isinstance(value, list) for value in (served, typed, stored)):
             self.cleaned_data[name] = carry_over(served, typed, stored)[0]
         elif all(isinstance(value, dict) for value in (served, typed, stored)):
@@ -158,7 +162,7 @@ class EditsOnlyForm(forms.Form):
         self._serve_again(name, seen)
 
     def warn_once(self, warning: str) -> None:
-        """Refuse the form, unless it was sent from the page that showed this warning."""
+        """Reject the form with this warning, unless its user has already been shown the warning."""
         if self._served.get(WARNED) != warning:
             self._serve_again(WARNED, warning)
             raise forms.ValidationError(f"{warning} Save again if you mean it.")
@@ -171,13 +175,13 @@ class EditsOnlyForm(forms.Form):
 def _with_entries(
     mapping: dict[str, Any], source: dict[str, Any], keys: list[str]
 ) -> dict[str, Any]:
-    """The mapping, with these keys as the source has them or lacks them."""
+    """Return a copy of `mapping` in which `keys` are set, or left out, as they are in `source`."""
     kept = {key: value for key, value in mapping.items() if key in source or key not in keys}
     return kept | {key: source[key] for key in keys if key in source}
 
 
 def _plain(value: Any) -> Any:
-    """As JSON, and as a form would send it back."""
+    """Convert an initial value to JSON data, normalised as a browser would submit it."""
     if isinstance(value, Model):
         return value.pk
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Who may see and do what. Every entry point goes through these."""
+"""Checks of a user's role in a project. Commands, pages, the admin and the API all use them."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ OPERATOR = "operator"
 
 
 def operator() -> User:
-    """The account that commands act as. It has no password until someone sets one."""
+    """Return the account that commands act as. It has no password until someone sets one."""
     user, _ = User.objects.get_or_create(
         username=OPERATOR, defaults={"is_superuser": True, "is_staff": True, "password": "!"}
     )
@@ -22,7 +22,7 @@ def operator() -> User:
 
 
 def name_after_git_user(user: User, checkout: str) -> None:
-    """Commits credit the operator as git knows them, unless the account has its own address."""
+    """Copy git's user.name and user.email to an account that has no email, for commit credits."""
     if not user.email:
         git = Git(Path(checkout, ".git") if checkout else None)
         name, email = (
@@ -60,7 +60,7 @@ def projects_of(user: User, needed: Role = Role.VIEWER) -> QuerySet[Project]:
 
 
 def find_project(user: User, slug: str) -> Project:
-    """To someone who is no member, a project does not exist."""
+    """Return the project with this slug. Raise NotFound also if the user is not a member."""
     project = projects_of(user).filter(slug=slug).first() if slug.isprintable() else None
     if project is None:
         raise NotFound(f"There is no project {slug}.")

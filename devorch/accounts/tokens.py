@@ -1,4 +1,4 @@
-"""API tokens. They are long and random, so a fast hash is enough."""
+"""Issuing and checking API tokens. They are long and random, so a fast hash is enough."""
 
 import hashlib
 import secrets

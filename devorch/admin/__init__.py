@@ -1,4 +1,4 @@
-"""The Django admin. It edits descriptions and settings; state changes go through the domain."""
+"""The Django admin. It edits descriptions and settings, and calls domain functions for the rest."""
 
 from django.contrib.auth.models import User
 

@@ -1,4 +1,4 @@
-"""Stories, tasks and decisions."""
+"""Admin pages for stories, tasks and decisions."""
 
 from typing import Any
 
@@ -54,7 +54,7 @@ class BlockedFilter(admin.SimpleListFilter):
 
 
 class TaskAdmin(ReadOnlyAdmin):
-    """For finding, unblocking and cancelling tasks. Their own pages add and edit them."""
+    """Lists, unblocks and cancels tasks. Tasks are added and edited on the project's pages."""
 
     fields = (
         "project",

@@ -1,4 +1,4 @@
-"""The admin's actions: on a list's ticked rows, and as buttons on a row's own page."""
+"""Admin actions, for the selected rows of a list and as buttons on a row's page."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,14 +23,15 @@ def domain_action(
     given: Callable[[Request], tuple[object, ...]] = lambda _: (),
     as_shown: bool = False,
 ) -> Any:
-    """Calls `function(user, row, *given)` on each selected row. The function checks the role.
+    """Make an admin action that calls `function(user, row, *given(request))` on each selected row.
 
-    With `as_shown`, it also gets the warning that the row's own page showed. A list shows none.
+    `function` checks the role. With `as_shown`, it also gets the warning that the row's page
+    showed.
     """
 
     def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> HttpResponse | None:
         if as_shown and request.POST.get("select_across", "0") != "0":
-            # That takes in other pages, and rows that came after this one was served.
+            # "Select all" includes other pages, and rows that were added after this page loaded.
             messages.error(request, f"{description} is only for rows on the screen. Tick those.")
             return None
         is_own_page = "from_own_page" in request.POST and len(rows) == 1
@@ -58,7 +59,7 @@ def _typed_key(row: Model) -> str:
 
 
 def refused_input(request: Request, row: Model) -> dict[str, str]:
-    """What was typed beside the row's buttons, if that was refused just now."""
+    """Return the note and budget that were typed for this row's action, if that was just refused."""
     return dict(request.session.pop(_typed_key(row), {}))
 
 
@@ -72,7 +73,7 @@ def note_and_budget(request: Request) -> tuple[str, int | None]:
 
 
 def may_use(request: Request, action: Any) -> bool:
-    """In some project, or in the one that the list is filtered by."""
+    """Return whether the user has the action's role in the filtered project, or else in any."""
     projects = projects_of(request.user, action.role)
     slug = request.GET.get("project")
     return (projects.filter(slug=slug) if slug else projects).exists()

@@ -1,4 +1,4 @@
-"""Form fields that hold the admin to the same rules as devorch.yaml."""
+"""Admin forms and fields that validate by the same rules as devorch.yaml."""
 
 from typing import Any, ClassVar
 
@@ -14,6 +14,8 @@ from devorch.runtime.locks import lock_project_row
 
 
 class SchemaField(forms.CharField):
+    """A text field that is validated against a type from the schema of devorch.yaml."""
+
     def __init__(self, kind: Any, **options: Any) -> None:
         super().__init__(widget=forms.TextInput({"class": "vLargeTextField"}), **options)
         self.kind = kind
@@ -24,7 +26,7 @@ class SchemaField(forms.CharField):
 
 
 class LinesField(forms.CharField):
-    """A list, one item a line."""
+    """A list that is edited in a textarea, one item on each line."""
 
     def __init__(self, kind: Any = Line, **options: Any) -> None:
         widget = forms.Textarea({"rows": 3, "class": "vLargeTextField"})
@@ -51,7 +53,7 @@ def kinds_of(spec: type[Spec], *names: str) -> dict[str, Any]:
 
 
 class SchemaForm(EditsOnlyModelForm):
-    """Checks each edited field by the type that it has in the file."""
+    """A form that validates each edited field against its type in devorch.yaml."""
 
     kinds: ClassVar[dict[str, Any]] = {}
 
@@ -63,16 +65,18 @@ class SchemaForm(EditsOnlyModelForm):
                     data[name] = checked(self.kinds[name], data[name])
                 except forms.ValidationError as error:
                     self.add_error(name, error)
-        return super().clean()  # which compares the values as they would be stored
+        return super().clean()  # last, so that it compares the normalised values
 
     def clean_project(self) -> Project:
-        """Lock it, so that of two people who add the same row, the second is told."""
+        """Lock the project, so that a concurrent duplicate of this row gets a validation error."""
         project: Project = self.cleaned_data["project"]
         lock_project_row(project.pk)
         return project
 
 
 class OneProjectForm(SchemaForm):
+    """A form that rejects references to rows of another project."""
+
     def clean(self) -> dict[str, Any]:
         data = super().clean()
         project = data["project"].pk if "project" in data else self.instance.project_id

@@ -1,4 +1,4 @@
-"""A warning before a project loses its last maintainer."""
+"""Warning before an edit leaves a project with no maintainer."""
 
 from collections.abc import Iterable
 

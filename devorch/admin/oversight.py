@@ -1,4 +1,4 @@
-"""Actions, events and tokens: rows to read and act on, never to edit."""
+"""Read-only admin pages for actions, events and API tokens."""
 
 from typing import Any
 
@@ -78,7 +78,7 @@ class EventAdmin(ReadOnlyAdmin):
 
 
 class TokenAdmin(RolePermissions, admin.ModelAdmin):  # type: ignore[type-arg]
-    """Everyone sees their own, and revokes one by deleting it."""
+    """Shows users their own API tokens, and superusers all. Deleting a token revokes it."""
 
     list_display = fields = ("prefix", "user", "created_at")
 

@@ -1,4 +1,4 @@
-"""Projects, their members and permissions, modules, and agents."""
+"""Admin pages for projects, with their members and permissions, and for modules and agents."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -46,7 +46,7 @@ from gitops.errors import GitError
 from policy import Role
 
 MACHINE_FIELDS = tuple(setting.field for setting in SETTINGS if setting.section == MACHINE)
-BUDGETS = ("task_budget_micros", "project_budget_micros")  # which the page Manage edits
+BUDGETS = ("task_budget_micros", "project_budget_micros")  # edited on the Manage page
 STRUCTURES: dict[str, Callable[[], forms.Field]] = {
     "autonomy": structures.AutonomyField,
     "review": structures.ReviewField,
@@ -56,7 +56,7 @@ STRUCTURES: dict[str, Callable[[], forms.Field]] = {
 
 
 def _choice(db_field: Any, empty: str) -> forms.ChoiceField | None:
-    """For a setting that the file allows only a few words for."""
+    """Return a select field if the setting allows only a fixed set of words, or else None."""
     setting = BY_FIELD.get(db_field.name)
     if words := setting and structures.literals_of(setting.kind):
         choices = structures.options(words, empty if db_field.blank else None)
@@ -84,7 +84,7 @@ def _base_problem(project: Project, base: str) -> str:
 
 
 class ModelChoicesForm(SchemaForm):
-    """Refuses a model that has no price, or that its engine cannot call."""
+    """A form that rejects a language model that has no price or that the engine cannot call."""
 
     def clean(self) -> dict[str, Any]:
         data, names = super().clean(), {*MODULE_SETTINGS, "stated_models", "review"}
@@ -261,7 +261,7 @@ class AutonomyInline(ScopedInline):
 
 class AgentForm(SchemaForm):
     kinds = kinds_of(schema.LimitsSpec, "iterations") | {"instructions": values.Text}
-    task_budget_micros = MoneyField(label="Most for one task, $", required=False)
+    task_budget_micros = MoneyField(label="Task budget, $", required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

@@ -1,4 +1,4 @@
-"""Project roles in the admin, in place of Django's model permissions."""
+"""Admin base classes that use project roles in place of Django's model permissions."""
 
 from typing import Any
 
@@ -39,13 +39,13 @@ def project_of(row: Any) -> Project:
 
 
 class RolePermissions:
-    """Members read. Maintainers write."""
+    """Admin permissions by project role: members may view, and maintainers may change."""
 
     def has_module_permission(self, request: Request) -> bool:
         return bool(request.user.is_active)
 
     def has_view_permission(self, request: Request, obj: Any = None) -> bool:
-        return True  # of what the queryset holds
+        return True  # get_queryset() limits what is visible
 
     def has_change_permission(self, request: Request, obj: Any = None) -> bool:
         if obj is None:
@@ -74,7 +74,7 @@ class ScopedAdmin(RolePermissions, ActOnceMixin, EditsOnlyAdminMixin, admin.Mode
         row = super().get_object(request, object_id, from_field)
         if row is None or request.method != "POST":
             return row
-        with project_lock(project_of(row)):  # held to the end of the admin's own transaction
+        with project_lock(project_of(row)):  # locked until the admin's transaction ends
             return super().get_object(request, object_id, from_field)
 
     def get_actions(self, request: Request, *arguments: Any, **options: Any) -> dict[str, Any]:
@@ -86,11 +86,11 @@ class ScopedAdmin(RolePermissions, ActOnceMixin, EditsOnlyAdminMixin, admin.Mode
         }
 
     def buttons(self, request: Request, row: Any) -> list[str]:
-        """The names of the actions to offer on the row's own page."""
+        """Return the names of the actions to offer as buttons on the row's page."""
         return []
 
     def warning(self, row: Any) -> str:
-        """What to show above those buttons."""
+        """Return the warning to show above the action buttons on the row's page."""
         return ""
 
     def render_change_form(
@@ -107,7 +107,7 @@ class ScopedAdmin(RolePermissions, ActOnceMixin, EditsOnlyAdminMixin, admin.Mode
         return self.role_to_add is not None and projects_of(request.user, self.role_to_add).exists()
 
     def has_delete_permission(self, request: Request, obj: Any = None) -> bool:
-        return False  # history hangs on these rows
+        return False  # runs and events refer to these rows
 
     def get_readonly_fields(self, request: Request, obj: Any = None) -> list[str]:
         return [*self.readonly_fields, *(self.fixed_once_added if obj else ())]
@@ -128,13 +128,13 @@ class ScopedAdmin(RolePermissions, ActOnceMixin, EditsOnlyAdminMixin, admin.Mode
         return form
 
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
-        # Only what was edited: a whole save would write back a status or a ledger read earlier.
+        # Save only edited fields. A full save would overwrite a newer status or spend.
         columns = {field.name for field in obj._meta.concrete_fields}
         with project_lock(project_of(obj)):
             obj.save(update_fields=columns & set(form.changed_data) if change else None)
 
     def report_effects(self, request: Request, project: Project, consequences: list[str]) -> None:
-        """Tell the user what else their edit changed."""
+        """Report an edit's side effects to the user and in the feed."""
         if sentence := " ".join(consequences):
             messages.warning(request, sentence)
             emit(project, "execution.edited", sentence, actor=request.user)
@@ -159,7 +159,7 @@ class ReadOnlyAdmin(ScopedAdmin):
 
 
 class ProjectFilter(admin.SimpleListFilter):
-    """Django's own filter would list projects of which the user is no member."""
+    """A list filter by project. Unlike Django's own, it offers only the user's projects."""
 
     title = parameter_name = "project"
 

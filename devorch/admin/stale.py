@@ -1,4 +1,4 @@
-"""Admin forms that act once and write only what their user changed, however old they are."""
+"""Making admin forms safe to submit twice, or after someone else has changed the row."""
 
 from collections.abc import Callable
 from typing import Any
@@ -40,7 +40,7 @@ class EditsOnlyFormSet(forms.BaseInlineFormSet):  # type: ignore[type-arg]
 
 
 class ActOnceMixin:
-    """For an admin in which a form or an action that is sent twice must act once."""
+    """Makes a ModelAdmin act only once on a form or an action that is submitted twice."""
 
     def changeform_view(self, request: Any, *arguments: Any, **options: Any) -> HttpResponse:
         view = super().changeform_view  # type: ignore[misc]
@@ -54,14 +54,14 @@ class ActOnceMixin:
     def _once(self, request: Any, act: Callable[[], HttpResponse]) -> HttpResponse:
         model = vars(self)["opts"]
         listing = f"admin:{model.app_label}_{model.model_name}_changelist"
-        # The admin answers a form that it refuses with 200.
+        # The admin redirects after a success, and responds with 200 to an invalid form.
         return act_once(
             request, act, lambda: redirect(listing), lambda sent: sent.status_code == 302
         )
 
 
 class EditsOnlyAdminMixin:
-    """For an admin or an inline whose form is an `EditsOnlyModelForm`."""
+    """Adds the hidden field that an `EditsOnlyModelForm` needs to an admin's first fieldset."""
 
     def get_fieldsets(self, request: Any, obj: Any = None) -> Any:
         admin: Any = self

@@ -1,4 +1,4 @@
-"""Fields for the settings that are stored as JSON, so that nobody has to type it."""
+"""Form fields for the settings that are stored as JSON, so that nobody has to type JSON."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
@@ -19,7 +19,7 @@ def options(names: Iterable[str], empty: str | None = None) -> list[tuple[str, s
 
 
 def literals_of(kind: Any) -> list[str]:
-    """The words that a type of the file's schema allows, if it is a choice of words."""
+    """Return the strings that a `Literal` type allows, also inside a union or `Annotated`."""
     if get_origin(kind) is Literal:
         return list(get_args(kind))
     is_union_or_annotated = get_origin(kind) not in (None, list, dict)
@@ -93,7 +93,7 @@ class ReviewField(MappingField):
 
 
 class YamlField(forms.CharField):
-    """A mapping with keys of the user's own, typed as in devorch.yaml."""
+    """Edits a mapping that has arbitrary keys as YAML, as it is written in devorch.yaml."""
 
     def __init__(self, name: str, example: str) -> None:
         widget = forms.Textarea({"rows": 3, "class": "vLargeTextField", "placeholder": example})

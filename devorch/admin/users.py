@@ -1,4 +1,4 @@
-"""Django's own admin of users, for superusers. Rights come from a project's roles."""
+"""The admin page for users, which only superusers see. Other rights come from project roles."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ class UserAdmin(ActOnceMixin, EditsOnlyAdminMixin, admin.UserAdmin):  # type: ig
     has_change_permission = has_delete_permission = has_view_permission
 
     def get_deleted_objects(self, objs: Any, request: Request) -> Any:
-        """What the page that asks for confirmation lists."""
+        """Add to the confirmation page any project that would lose its last maintainer."""
         rows, *rest = super().get_deleted_objects(objs, request)
         orphans = (project for user in objs for project in maintained_only_by(user))
         return [*(f"The last maintainer of {project}" for project in orphans), *rows], *rest

@@ -1,1 +1,1 @@
-"""The HTTP API. Its objects are also what commands print with --json."""
+"""The HTTP API. Commands use its serializers for their --json output too."""

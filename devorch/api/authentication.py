@@ -1,4 +1,4 @@
-"""Signing in to the API with a token."""
+"""Bearer token authentication for the API."""
 
 from django.contrib.auth.models import User
 from rest_framework import exceptions

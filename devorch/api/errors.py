@@ -14,7 +14,7 @@ from devorch.runtime.masking import sanitize
 
 
 def explain(error: Exception, context: dict[str, Any]) -> Response | None:
-    """Every error is `{"detail": "…"}`."""
+    """Convert an exception to a `{"detail": "…"}` response. This is DRF's exception handler."""
     from rest_framework.views import exception_handler  # which, when imported, imports this module
 
     if isinstance(error, DevorchError):
@@ -31,7 +31,7 @@ def explain(error: Exception, context: dict[str, Any]) -> Response | None:
 def as_json_in_the_api(
     page: Callable[..., HttpResponse], detail: str
 ) -> Callable[..., HttpResponse]:
-    """For the errors that Django answers itself, before or after any view."""
+    """Wrap one of Django's error views, so that it responds with JSON under /api/."""
 
     def answer(request: HttpRequest, *arguments: Any, **options: Any) -> HttpResponse:
         response = page(request, *arguments, **options)

@@ -1,4 +1,7 @@
-"""Request bodies and query strings. A field's `source` is its argument or its lookup."""
+"""Serializers for request bodies and query strings.
+
+A field's `source` names the domain function's argument, or the queryset's lookup.
+"""
 
 from typing import Any, ClassVar
 
@@ -10,11 +13,11 @@ from policy import ActionType
 
 
 class Input(fields.Serializer[Any]):
-    # What /api/docs offers to send. It must be safe to send as it is, so it names no budget.
+    # The example body in /api/docs. It must be safe to send unchanged, so it has no budget.
     example: ClassVar[dict[str, Any]] = {}
 
     def to_internal_value(self, data: Any) -> Any:
-        # A misspelt budget must not pass for none.
+        # Reject unknown fields, so that a misspelt budget is not silently ignored.
         if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys()):
             known = ", ".join(self.fields) or "none"
             raise fields.ValidationError({min(unknown)[:100]: [f"No such field. Known: {known}."]})
@@ -22,7 +25,7 @@ class Input(fields.Serializer[Any]):
 
 
 def micros(source: str) -> fields.IntegerField:
-    """The domain checks the amount, as it does for the pages and the commands."""
+    """Return a field for a budget in micro-dollars. The domain function checks its range."""
     meaning = "In millionths of a dollar: 500000 is $0.50. Leave it out for the budget in force."
     return fields.IntegerField(source=source, required=False, help_text=meaning)
 
@@ -87,7 +90,7 @@ class TaskEdits(Input):
     )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Answers have null for an empty text, so null empties one."""
+        """Treat a null description or acceptance as empty text, as responses do."""
         return given | {
             name: given[name] or "" for name in {"description", "acceptance"} & {*given}
         }
@@ -113,7 +116,7 @@ class Close(Reason):
 class LineCommentSerializer(Input):  # the schema drops the suffix
     path = fields.CharField(max_length=4096, trim_whitespace=False)
     text = text(required=True)
-    line = fields.IntegerField(min_value=1, required=False, help_text="None for the whole file.")
+    line = fields.IntegerField(min_value=1, required=False, help_text="Omit for the whole file.")
     side = fields.ChoiceField(["new", "old"], required=False, help_text="`old` for a removed line.")
 
 
@@ -136,7 +139,7 @@ class RequestChanges(Input):
 
 class Since(Input):
     since = head(
-        "An earlier head, from the timeline, for what the PR changed after it.", default=""
+        "An earlier head, from the timeline. Shows only what changed after it.", default=""
     )
 
 

@@ -1,4 +1,4 @@
-"""What a monitor asks."""
+"""The health check and the Prometheus metrics."""
 
 from django.contrib.auth.models import User
 from django.db import connection

@@ -1,4 +1,4 @@
-"""The public shape of each object."""
+"""Serializers for the API's responses."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ class AgentObject(fields.Serializer[Any]):
 
 
 class TaskObject(fields.Serializer[Any]):
-    _waits: Waits | None = None  # one serializer does all rows of a list
+    _waits: Waits | None = None  # cached, since one serializer handles every row of a list
 
     key = fields.CharField()
     title = fields.CharField()
@@ -53,7 +53,7 @@ class TaskObject(fields.Serializer[Any]):
     diagnosis = NullIfEmpty()
     spentMicros = fields.IntegerField(source="spent_micros")
     budgetMicros = fields.IntegerField(source="budget_micros", allow_null=True)
-    waitsFor = fields.SerializerMethodField(help_text="Null if it is at work, or finished.")
+    waitsFor = fields.SerializerMethodField(help_text="Null if it is running or finished.")
 
     def get_waitsFor(self, task: Task) -> str | None:
         self._waits = self._waits or Waits(task.project, has_workers=LONG in running_roles())
@@ -69,7 +69,7 @@ class RunObject(fields.Serializer[Any]):
     agent = fields.CharField()
     engine = fields.CharField()
     model = fields.CharField()
-    outcome = NullIfEmpty(help_text="Null while it lasts.")
+    outcome = NullIfEmpty(help_text="Null until the run ends.")
     turns = fields.IntegerField()
     spentMicros = fields.IntegerField(source="spent_micros")
 
@@ -215,7 +215,7 @@ class ExecutionObject(fields.Serializer[Any]):
     spentMicros = fields.IntegerField(source="spent_micros")
     unknownCostMicros = fields.IntegerField(
         source="unknown_cost_micros",
-        help_text="Of that, the worst case of calls that were cut off.",
+        help_text="The part of `spentMicros` that is the worst case of calls that were cut off.",
     )
     taskBudgetMicros = fields.IntegerField(source="task_budget_micros")
     projectBudgetMicros = fields.IntegerField(source="project_budget_micros", allow_null=True)

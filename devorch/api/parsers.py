@@ -1,4 +1,4 @@
-"""Reading request bodies."""
+"""The JSON parser for request bodies."""
 
 from typing import Any
 

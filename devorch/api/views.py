@@ -1,4 +1,4 @@
-"""Each route checks its input and calls one domain function, which checks the caller's role."""
+"""The API's views. Each validates its input and calls a domain function, which checks the role."""
 
 from collections.abc import Callable
 from typing import Any
@@ -60,7 +60,7 @@ def _valid(kind: type[inputs.Input], data: Any) -> dict[str, Any]:
 def posts(
     body: type[inputs.Input] | None, shape: Any, status: int = 200, summary: str = ""
 ) -> Callable[[Any], Handler]:
-    """The handler gets the route's and the body's fields, and returns the row to answer with."""
+    """Decorate a POST or PATCH handler, which gets the validated `body` and returns a `shape`."""
 
     examples = [OpenApiExample("Example", body.example, request_only=True)] if body else []
 
@@ -78,7 +78,7 @@ def posts(
 
 
 def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
-    """Oldest first. Pages go by id, so that rows added meanwhile shift nothing."""
+    """Return a GET handler that lists `shape.rows()`, filtered by `query`, a page at a time."""
     page = inline_serializer(
         f"{shape.__name__}Page",
         {"next": serializers.URLField(allow_null=True), "results": shape(many=True)},
@@ -97,6 +97,8 @@ def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
 def gets(
     shape: Any, summary: str, query: type[inputs.Input] | None = None, **documented: Any
 ) -> Callable[[Any], Handler]:
+    """Decorate a GET handler, which gets the validated `query` and returns a `shape`."""
+
     def decorate(handler: Callable[..., object]) -> Handler:
         @extend_schema(
             summary=summary,
@@ -123,7 +125,7 @@ class ProjectsView(APIView):
 
 class RemoveView(ProjectView):
     @posts(
-        inputs.Remove, objects.ProjectObject, summary="Remove the project and its data, for good"
+        inputs.Remove, objects.ProjectObject, summary="Permanently remove the project and its data"
     )
     def post(self, confirm: str) -> object:
         require(self.user, self.project, Role.MAINTAINER)
@@ -140,14 +142,14 @@ class ExecutionView(ProjectView):
 
 
 class ActivateView(ProjectView):
-    @posts(inputs.Activate, ExecutionObject, summary="Hire an agent for each module, and start")
+    @posts(inputs.Activate, ExecutionObject, summary="Create an agent for each module, and start")
     def post(self, **given: Any) -> object:
         activation.activate(self.user, self.project, **given)
         return self.project
 
 
 class PauseView(ProjectView):
-    @posts(None, ExecutionObject, summary="Stop claims, and each run at its next turn")
+    @posts(None, ExecutionObject, summary="Pause the project, and each run at its next turn")
     def post(self) -> object:
         activation.pause(self.user, self.project)
         return self.project
@@ -214,7 +216,7 @@ class TakeView(ProjectView):
 
 
 class DoneView(ProjectView):
-    @posts(None, TaskObject, summary="Say that a person finished a task")
+    @posts(None, TaskObject, summary="Mark a task as done by a person")
     def post(self, key: str) -> object:
         return mark_done(self.user, tasks.find_task(self.project, key))
 

@@ -1,1 +1,1 @@
-"""The backlog: reading devorch.yaml, and what people do to tasks and settings."""
+"""The backlog: loading devorch.yaml, and people's changes to tasks and settings."""

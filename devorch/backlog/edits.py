@@ -1,4 +1,4 @@
-"""Carrying a change in the file over to a value that may have been edited elsewhere."""
+"""A three-way merge of a change in devorch.yaml with a value that was edited elsewhere."""
 
 from typing import Any, NamedTuple
 
@@ -6,17 +6,17 @@ ABSENT: Any = object()
 
 
 class Replaced(NamedTuple):
-    """An edit made elsewhere, which the file's change overrode."""
+    """An edit that was made outside the file, and that a change in the file overwrote."""
 
     entry: str  # empty for the value as a whole, or ".key.key" within it
     value: Any
 
 
 def carry_over(old: Any, new: Any, current: Any) -> tuple[Any, list[Replaced]]:
-    """The file went from `old` to `new`. Only the entries that differ between those are changed."""
+    """Apply the change from `old` to `new` to `current`. Return the result and any lost edits."""
     if current in (old, new):
         return new, []
-    if old == new or new is ABSENT:  # an entry that leaves the file takes no edit with it
+    if old == new or new is ABSENT:  # an edited entry stays when it leaves the file
         return current, []
     if all(isinstance(value, list) for value in (old, new, current)):
         from_file = [item for item in new if item in current or item not in old]

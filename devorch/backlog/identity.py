@@ -1,4 +1,4 @@
-"""A project is one repository, known by its common git directory or its URL, and not by a name."""
+"""Which repository a project is: its common git directory or its URL decides, not its name."""
 
 import re
 import tempfile
@@ -20,13 +20,13 @@ from gitops.remote import Remote
 from gitops.runner import Git
 from gitops.workspace import CLONE, Workspace
 
-# In the workspace of a name that no project has yet: the repository that it was made for.
-RESERVATION = "reserved-for"
+# A file in a workspace that has no project yet. It names the repository that the workspace is for.
+MARKER = "reserved-for"
 URL = re.compile(r"(?:[\w+]+://)?(?:[^/@]*@)?(?P<host>[^/:]+)[:/]+(?P<path>.*?)(?:\.git)?/*")
 
 
 def identity_of(location: str) -> str:
-    """One text for all of a repository's worktrees or URLs. It is empty if the folder is gone."""
+    """Return an id that all worktrees, or all URLs, of a repository share. Empty if it is gone."""
     if url := not location.startswith("/") and URL.fullmatch(location):
         return f"{url['host']}/{url['path']}".lower()
     local = Remote(location, Git()).local
@@ -38,7 +38,7 @@ def identity_of(location: str) -> str:
 
 
 def is_at(project: Project, *locations: str) -> bool:
-    """Whether one of these is the project's repository, or the checkout that it was loaded from."""
+    """Return whether any of `locations` is the project's repository or its user's checkout."""
     own = {project.repo, project.checkout} - {""}
     return bool(
         own & set(locations)
@@ -69,13 +69,13 @@ def name_is_taken(project: Project, file: Path) -> Refused:
 def place_of(
     project: Project, repository: Repository, file: Path, forge: ForgeSettings | None
 ) -> Repository:
-    """Where a stored project is, once `file` is loaded. Refuses another project's repository."""
+    """Return the repository that a project has after loading `file`. Refuse an unrelated one."""
     is_same_file = str(file.absolute().parent) == project.source_dir
     if not is_at(project, repository.location, repository.checkout):
         if (is_same_file or is_gone(project)) and _shares_a_commit(project, repository, forge):
             return repository
         raise name_is_taken(project, file)
-    # A file in a second worktree or clone says `repo: .` too, which is no wish to move there.
+    # A file in a second worktree or clone also says `repo: .`, which does not mean a move.
     is_beside_file = repository.checkout and file.absolute().is_relative_to(repository.checkout)
     is_second_folder = (
         repository.checkout != project.checkout
@@ -111,26 +111,26 @@ def _local_commits(location: str) -> set[str]:
 
 
 def free_name(stem: str) -> str:
-    in_use = (name for name, identity in _reservations().items() if identity)
+    in_use = (name for name, identity in _claimed_names().items() if identity)
     return first_free(stem, {*Project.objects.values_list("slug", flat=True), *in_use})
 
 
 def name_for(checkout: Path) -> str:
-    """The name that this repository's project has, or else a free one after its folder."""
+    """Return the name of this repository's project, or else a free name based on its folder."""
     if projects := projects_at(str(checkout)):
         return projects[0].slug
     own = identity_of(str(checkout))
-    for name, identity in _reservations().items():
+    for name, identity in _claimed_names().items():
         if identity == own:
             return name
     return free_name(slugify(checkout.name, max_length=60) or "project")
 
 
 def reserve(name: str, location: str) -> bool:
-    """Keep the workspace of a name for one repository. Returns False if it is another's."""
+    """Claim the workspace of a project name for a repository. Return False if another has it."""
     if stored := Project.objects.filter(slug=name).first():
         return is_at(stored, location)
-    file = _reservation(name)
+    file = _marker_file(name)
     if file.exists() and not identity_of(file.read_text()):
         remove_tree(file.parent)
     if not file.parent.exists():
@@ -140,18 +140,18 @@ def reserve(name: str, location: str) -> bool:
 
 
 def take_workspace(project: Project) -> None:
-    """For a new project, whose agents must not read what was tried under its name for another."""
-    file = _reservation(project.slug)
+    """Give a new project its workspace, after deleting any files left for another repository."""
+    file = _marker_file(project.slug)
     if file.exists() and (location := file.read_text()) and not is_at(project, location):
         remove_tree(project.workspace_root)
     file.unlink(missing_ok=True)
 
 
-def _reservation(name: str) -> Path:
-    return Project(slug=name).workspace_root / RESERVATION
+def _marker_file(name: str) -> Path:
+    return Project(slug=name).workspace_root / MARKER
 
 
-def _reservations() -> dict[str, str]:
-    """The identity of the repository that each name is reserved for."""
-    files = settings.HOME.glob(f"workspaces/*/{RESERVATION}")
+def _claimed_names() -> dict[str, str]:
+    """Map each project name whose workspace is claimed to the identity of its repository."""
+    files = settings.HOME.glob(f"workspaces/*/{MARKER}")
     return {file.parent.name: identity_of(file.read_text()) for file in files}

@@ -19,5 +19,5 @@ def derive_key(title: str) -> str:
 
 
 def first_free(stem: str, taken: Container[str]) -> str:
-    """`stem`, then `stem-2`, `stem-3` and so on."""
+    """Return the first of `stem`, `stem-2`, `stem-3` and so on that is not taken."""
     return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in taken)

@@ -1,6 +1,6 @@
-"""What follows when a budget or another limit changes, by whatever hand.
+"""Checking budgets, and passing a changed limit on to agents and to tasks that have begun.
 
-Call these inside `project_lock(project)`. They return sentences on what else they changed.
+Call these inside `project_lock(project)`. Most return messages on what else they changed.
 """
 
 from decimal import Decimal
@@ -17,11 +17,11 @@ from devorch.errors import BadInput
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, Task
 
-NAMED = 8
+NAMED = 8  # tasks or PRs that a message lists by name
 
 
 def budget_problem(project: Project, micros: int) -> str:
-    """Why this is no budget for a task of the project, if it is none."""
+    """Return why this amount is not a valid task budget, or an empty string if it is valid."""
     if not 0 <= micros <= MAX_DOLLARS * MICROS:
         return f"A budget must be between $0 and ${MAX_DOLLARS:,}."
     if micros == 0 and not _is_free(project):
@@ -35,36 +35,36 @@ def check_budget(project: Project, micros: int) -> None:
 
 
 def set_task_budget(user: User, project: Project, micros: int) -> None:
-    """For every agent, as activation with a budget does."""
+    """Set the project's task budget on activation, and remove the agents' own budgets."""
     check_budget(project, micros)
     before, project.task_budget_micros = project.task_budget_micros, micros
     project.save(update_fields=["task_budget_micros"])
     note_author(project, ["task_budget_micros"], f"{user} on activation")
-    said = []
+    messages = []
     for agent in project.agents.exclude(task_budget_micros=None):
-        said += _drop_own(agent, "task_budget_micros")
-    said += project_limits_changed(project, {"task_budget_micros": before})
-    if said or micros != before:
+        messages += _drop_own(agent, "task_budget_micros")
+    messages += project_limits_changed(project, {"task_budget_micros": before})
+    if messages or micros != before:
         change = f"{user} set the task budget to {dollars(micros)}. It was {dollars(before)}."
-        emit(project, "execution.edited", " ".join([change, *said]), actor=user)
+        emit(project, "execution.edited", " ".join([change, *messages]), actor=user)
 
 
 def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
-    """A lowered limit holds for everyone at once. A raised one leaves agents' own alone."""
-    said = []
+    """Pass changed limits on to agents and tasks. A raise leaves agents' own limits alone."""
+    messages = []
     for name in AGENT_LIMITS:
         new = getattr(project, name)
         if (old := before.get(name, new)) == new:
             continue
         if name == "task_budget_micros" and new < old:
-            said += _lower_budgets(project.tasks.all(), new)
+            messages += _lower_budgets(project.tasks.all(), new)
         for agent in project.agents.exclude(**{name: None}).order_by("name"):
             own = getattr(agent, name)
             if own == old or new < min(old, own):
-                said += _drop_own(agent, name)
+                messages += _drop_own(agent, name)
             elif agent.status != Agent.Status.RETIRED:
-                said.append(f"{agent} keeps its own {BY_FIELD[name].path}, {shown(name, own)}.")
-    return said
+                messages.append(f"{agent} keeps its own {BY_FIELD[name].path}, {shown(name, own)}.")
+    return messages
 
 
 def allowance_changed(agent: Agent, before: int) -> list[str]:
@@ -82,12 +82,12 @@ def _drop_own(agent: Agent, name: str) -> list[str]:
 
 
 def _lower_budgets(tasks: QuerySet[Task], micros: int) -> list[str]:
-    """A lower budget also holds for tasks that have begun. A higher one is for new claims."""
+    """Lower the budgets of the unfinished `tasks` to `micros`, but not below their spend."""
     begun = tasks.filter(budget_micros__gt=micros).exclude(status__in=Task.FINISHED)
     keys = list(begun.order_by("key").values_list("key", flat=True).distinct())
     begun.update(budget_micros=Greatest("spent_micros", micros))
     names = first_few(keys, NAMED)
-    return [f"The budget of {dollars(micros)} also holds for {names}."] if keys else []
+    return [f"The budget of {dollars(micros)} also applies to {names}."] if keys else []
 
 
 def _is_free(project: Project) -> bool:

@@ -1,4 +1,4 @@
-"""Tasks that devorch writes itself, for work that has no agent to go back to."""
+"""Tasks that devorch creates itself, for fixes that belong to no existing task."""
 
 from django.db.models import Exists, Max, OuterRef
 
@@ -15,7 +15,7 @@ from policy.patterns import matches_path
 def add_urgent_task(
     project: Project, stem: str, title: str, description: str, brings_in: str = ""
 ) -> Task:
-    """It goes ahead of all others. Call under the project's lock."""
+    """Add a task ahead of all others in its module. Call inside `project_lock(project)`."""
     module = _module_for(project, description)
     ahead = module.tasks.filter(status=Task.Status.TODO).aggregate(top=Max("priority"))["top"]
     task = project.tasks.create(
@@ -33,7 +33,7 @@ def add_urgent_task(
 
 
 def _module_for(project: Project, description: str) -> Module:
-    """Of those with an agent, the one that owns most of the files that the text names."""
+    """Return the module that owns most files in `description`, preferring one with an agent."""
     agents = Agent.objects.filter(module=OuterRef("pk")).exclude(status=Agent.Status.RETIRED)
     modules = project.modules.filter(removed=False).annotate(is_staffed=Exists(agents))
     paths = [word.strip("`:,.") for word in description.split() if "/" in word or "." in word]

@@ -1,4 +1,4 @@
-"""Which engine works with which model, and the pairings that cannot be kept."""
+"""Checking that each module's engine can work with its model and effort."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ def api_for(project: Project, model: str) -> Api:
 
 
 def outside_pairings(project: Project) -> dict[Pairing, Module]:
-    """Each that has an outside engine, with a module that uses it."""
+    """Map each pairing that has an outside engine to a module that uses that pairing."""
     modules = project.modules.filter(removed=False).order_by("-name")
     found = {pairing_of(project, module): module for module in modules}
     return {pairing: module for pairing, module in found.items() if pairing.engine != BUILTIN}

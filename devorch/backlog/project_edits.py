@@ -1,4 +1,4 @@
-"""What follows when a project's settings change, in the file, on a page or in the admin."""
+"""Edits to a project's settings and decisions, whether from the file, a page or the admin."""
 
 from typing import Any
 
@@ -16,25 +16,28 @@ from devorch.runtime.locks import project_lock
 from policy import ActionType, Grants, Request, Role, Verdict, decide
 from policy.decision import is_protected
 
-ANY_BRANCH = "\0"  # no branch has this name, so only what covers them all covers it
-DELETED = "deleted_decisions"  # in a project's `loaded`: by file, what each was last loaded with
+ANY_BRANCH = "\0"  # an impossible name, which only an approval for all branches matches
+DELETED = "deleted_decisions"  # a key of Project.loaded: each deleted decision's last values
 
 
 def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
-    """Call inside `project_lock(project)`, with the earlier values. Returns what to tell people."""
-    said = []
+    """Apply the side effects of changed settings, and return messages that describe them.
+
+    Call inside `project_lock(project)`. `before` has the earlier value of each setting.
+    """
+    messages = []
     if before["base"] != project.base:
         left = project.pulls.filter(state=PullRequest.State.OPEN).exclude(target=project.base)
         for target in sorted({pull.target for pull in left}):
             names = [str(pull) for pull in left.filter(target=target).order_by("number")]
-            said.append(f"Still open into {target}: {first_few(names, NAMED)}")
+            messages.append(f"Still open into {target}: {first_few(names, NAMED)}")
     for cause in (Hold.Cause.BASE_RED, Hold.Cause.BUDGET):
         dispatch.check_holds(project, cause)
-    return said + project_limits_changed(project, before)
+    return messages + project_limits_changed(project, before)
 
 
 def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
-    """Takes `task_budget_micros` and `project_budget_micros`. Returns what followed."""
+    """Set `task_budget_micros` or `project_budget_micros`, and return a message that says so."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         project.refresh_from_db()
@@ -44,25 +47,28 @@ def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
         vars(project).update(budgets)
         project.save(update_fields=list(budgets))
         note_author(project, budgets, f"{user} on the project's page")
-        said = [
+        messages = [
             f"{user} set {BY_FIELD[name].path} to {shown(name, micros)}. "
             f"It was {shown(name, before[name])}."
             for name, micros in budgets.items()
         ]
-        sentence = " ".join(said + settings_changed(project, before))
+        sentence = " ".join(messages + settings_changed(project, before))
         emit(project, "execution.edited", sentence, actor=user)
     return sentence
 
 
 def approves_every_merge(project: Project) -> bool:
-    return _merges_by_itself(project, ANY_BRANCH)
+    return _is_auto_merged(project, ANY_BRANCH)
 
 
 def check_new_base(project: Project, old_base: str) -> None:
-    """Call with the project as edited, if it approved every merge before."""
+    """Refuse a new base into which a blanket approval of merges would let agents merge.
+
+    Call with the project as edited, and only if it approved every merge before the edit.
+    """
     if project.base == old_base or not approves_every_merge(project):
         return
-    if _merges_by_itself(project, project.base):
+    if _is_auto_merged(project, project.base):
         was_automatic = not is_protected(old_base, project.protected_patterns)
         keep = f" To go on merging only into {old_base}, allow GitMerge({old_base})."
         raise Refused(
@@ -73,7 +79,7 @@ def check_new_base(project: Project, old_base: str) -> None:
         )
 
 
-def _merges_by_itself(project: Project, branch: str) -> bool:
+def _is_auto_merged(project: Project, branch: str) -> bool:
     rules = project.read_rules()
     own = Autonomy.objects.filter(agent__project=project, action_type=ActionType.GIT_MERGE)
     verdicts = {project.autonomy.get(ActionType.GIT_MERGE), *(row.verdict for row in own)}
@@ -86,6 +92,7 @@ def _merges_by_itself(project: Project, branch: str) -> bool:
 
 
 def delete_decision(user: User, decision: Decision) -> None:
+    """Delete a decision, and record that, so that the next load does not bring it back."""
     project = decision.project
     require(user, project, Role.MAINTAINER)
     with project_lock(project):

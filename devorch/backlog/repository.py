@@ -1,4 +1,4 @@
-"""From `repo:` as written to the place that devorch fetches from and pushes to."""
+"""Resolving the `repo:` setting to the location that devorch fetches from and pushes to."""
 
 import re
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ def find_repository(written: str, folder: Path, forge: ForgeSettings | None = No
 
 
 def address_of(written: str, folder: Path, forge: ForgeSettings | None) -> tuple[str, Path | None]:
-    """Where devorch fetches and pushes, and the person's checkout if they named one."""
+    """Return the location to fetch from and push to, and the user's checkout, if any."""
     location = _locate(written, folder)
     checkout = Remote(location, Git()).checkout
     if checkout and forge:
@@ -43,7 +43,7 @@ def address_of(written: str, folder: Path, forge: ForgeSettings | None) -> tuple
 
 
 def token_for(location: str, forge: ForgeSettings | None = None) -> Token | None:
-    """Without one, git may still get in with the user's own credentials."""
+    """Return the forge's token for this location. With None, git uses the user's credentials."""
     try:
         return access_to(forge or ForgeSettings("github", "")).for_git(location)
     except BadInput:
@@ -67,7 +67,7 @@ def _locate(written: str, folder: Path) -> str:
 
 
 def _remote_for(checkout: Path, repo: str) -> str:
-    """With a forge, branches go there and the user's checkout is left alone."""
+    """Return the URL of the checkout's remote for the forge repository `repo` (owner/name)."""
     listing = Git(checkout / ".git")("config", "--get-regexp", r"^remote\..*\.url$", allow=(0, 1))
     for line in listing.text.splitlines():
         url = line.partition(" ")[2]

@@ -1,4 +1,4 @@
-"""The shape of devorch.yaml."""
+"""The schema of devorch.yaml, as Pydantic models."""
 
 import json
 import re
@@ -55,7 +55,7 @@ from devorch.errors import BadInput
 from devorch.models.project import DEFAULT_MODEL, FORGES, ForgeSettings
 from policy import ActionType, Verdict
 
-NO_VALUE: Any = object()  # of a field that is written with nothing after its colon
+NO_VALUE: Any = object()  # the value of a field that has nothing after its colon
 OWNER_AND_NAME = re.compile(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+")
 
 
@@ -70,7 +70,7 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _read_empty_fields(cls, given: Any) -> Any:
-        """Leave out the known fields that have no value. An unknown one stays, to be refused."""
+        """Drop known fields that have no value. Unknown fields stay, so that they are refused."""
         if not isinstance(given, dict):
             return given
         kinds = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
@@ -85,7 +85,7 @@ class Spec(BaseModel):
 
 def _meaning_of_no_value(kind: Any) -> Any:
     if kind is bool:
-        return NO_VALUE  # which is refused: the name alone may have been meant to turn it on
+        return NO_VALUE  # refused, since the name alone may have been meant as true
     # A section that is off unless it is present, such as `review`.
     is_section = type(None) in get_args(kind) and get_args(kind)[0] in Spec.__subclasses__()
     return {} if is_section else None
@@ -106,8 +106,8 @@ class TaskSpec(Spec):
 class StorySpec(Spec):
     title: Line
     key: Key | None = None
-    module: Name | None = Field(None, description="For those of its tasks that name none.")
-    status: Literal["draft", "ready"] = Field("ready", description="A draft holds its tasks back.")
+    module: Name | None = Field(None, description="The default module of its tasks.")
+    status: Literal["draft", "ready"] = Field("ready", description="A draft's tasks do not start.")
     functional: Sentences = []
     non_functional: Sentences = []
     business_rules: Sentences = []
@@ -127,12 +127,12 @@ class ModuleSpec(Spec):
 
 class DecisionSpec(Spec):
     file: Annotated[InnerPath, StringConstraints(max_length=500)]
-    modules: Names = Field([], description="None for the whole project.")
+    modules: Names = Field([], description="Leave it out for the whole project.")
 
 
 class LimitsSpec(Spec):
     task_budget: Dollars = Field(Decimal("0.50"), description="Dollars that one task may cost.")
-    project_budget: Dollars | None = Field(None, description="Dollars for all tasks, ever.")
+    project_budget: Dollars | None = Field(None, description="Dollars for all tasks together.")
     iterations: Count = 60
     command_seconds: Count = 600
     test_seconds: Count = 1800
@@ -153,7 +153,7 @@ class PermissionsSpec(Spec):
 
 class SandboxSpec(Spec):
     network: bool = Field(False, description="Lets commands and the suite use the network.")
-    hosts: Hosts = Field([], description="What `setup` may reach, beyond its known needs.")
+    hosts: Hosts = Field([], description="More hosts that `setup` may reach.")
     read: OuterPaths = Field([], description="More paths that commands may read.")
     env: Variables = Field([], description="Variables that are passed on.")
 
@@ -167,7 +167,7 @@ class ReviewSpec(Spec):
 class ModelSpec(Spec):
     """Prices are in dollars per million tokens."""
 
-    api: Api | None = Field(None, description="By default its maker's, or else `anthropic`.")
+    api: Api | None = Field(None, description="By default its vendor's, or else `anthropic`.")
     input: Price | None = None
     output: Price | None = None
     cache_read: Price | None = None
@@ -175,7 +175,7 @@ class ModelSpec(Spec):
     context_window: Annotated[int, Field(ge=4096, le=100_000_000), Whole] | None = None
 
     @model_validator(mode="after")
-    def _priced_whole(self) -> Self:
+    def _has_both_prices(self) -> Self:
         prices = (self.input, self.output, self.cache_read, self.cache_write)
         if None in prices[:2] and any(price is not None for price in prices):
             raise ValueError("a price needs both `input` and `output`")
@@ -241,7 +241,7 @@ class ProjectSpec(Spec):
 
     @field_validator("review", mode="before")
     @classmethod
-    def _on_or_off(cls, value: object) -> object:
+    def _accept_boolean(cls, value: object) -> object:
         if isinstance(value, str | bool):
             with suppress(ValidationError):
                 return {} if TypeAdapter(bool).validate_python(value) else None
@@ -270,16 +270,16 @@ class ProjectSpec(Spec):
 
 
 def attribute_of(spec: type[Spec], name: str) -> str:
-    """The attribute behind a name in the file."""
+    """Return the name of the model attribute for a field's name in the file."""
     return next(own for own, field in spec.model_fields.items() if (field.alias or own) == name)
 
 
 def kind_of(spec: type[Spec], path: str) -> Any:
-    """The type, with its rules, of the field at a path such as `limits.iterations`."""
+    """Return the type, with its validators, of the field at a path such as `limits.iterations`."""
     name, _, rest = path.partition(".")
     field = spec.model_fields[attribute_of(spec, name)]
     if rest:
-        inner: Any = (*get_args(field.annotation), field.annotation)[0]  # of `Inner | None` too
+        inner: Any = (*get_args(field.annotation), field.annotation)[0]  # unwraps `Inner | None`
         return kind_of(inner, rest)
     return Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
 

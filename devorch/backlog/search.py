@@ -11,7 +11,10 @@ MOST_CHARACTERS = 200
 
 
 def matching(tasks: QuerySet[Task], query: str) -> Iterator[int]:
-    """The ids of those that have every word. SQLite folds only ASCII, so this is done here."""
+    """Yield the ids of the tasks that contain every word of the query.
+
+    The match is made in Python because SQLite ignores case only in ASCII.
+    """
     words = _folded(query[:MOST_CHARACTERS]).split()
     for pk, *texts in tasks.values_list("pk", "title", "key", "module__name"):
         text = _folded(" ".join(texts))
@@ -20,7 +23,7 @@ def matching(tasks: QuerySet[Task], query: str) -> Iterator[int]:
 
 
 def _folded(text: str) -> str:
-    """Without case or accents. Going through upper case makes a dotless i an i."""
+    """Remove case and accents from a text. Going through upper case turns a dotless i into an i."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text).upper().casefold()

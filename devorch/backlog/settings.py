@@ -1,7 +1,7 @@
-"""A project's settings: each is one field of `Project`, whoever wrote it last.
+"""The table of a project's settings. Each is stored in one field of `Project`.
 
-A new one needs a field in the schema, a field in the model and a line in `SETTINGS`. Loading, the
-admin's form, its validation and the display of its source all follow from that line.
+A new setting needs a field in the schema, a field in the model and a line in `SETTINGS`. Loading,
+the admin's form, its validation and the display of its source all follow from that line.
 """
 
 import json
@@ -19,14 +19,14 @@ from devorch.models import Agent, Project
 from devorch.models.project import FORGES
 
 FILE = "devorch.yaml"
-MACHINE = "The workers' machine"  # for superusers, since a maintainer need not own that machine
+MACHINE = "The workers' machine"  # only superusers may edit this section
 
 
 @dataclass(frozen=True)
 class ProjectSetting:
     section: str  # of the admin's form
     path: str  # in the file
-    column: str = ""  # where it is not named like the end of the path
+    column: str = ""  # the model field, if it is not the last part of the path
 
     @property
     def field(self) -> str:
@@ -47,7 +47,7 @@ class ProjectSetting:
         return field.get_default()
 
     def read(self, spec: ProjectSpec) -> Any:
-        """The file's value, as it is stored."""
+        """Return the setting's value in the file, converted to the form in which it is stored."""
         value = self._find(spec)[0]
         if value is None:
             return self.default
@@ -134,6 +134,8 @@ ALWAYS_SHOWN = ("engine", "model", "task_budget_micros", "project_budget_micros"
 
 @dataclass(frozen=True)
 class InForce:
+    """A setting's current value, with where it came from and who overrides it, for display."""
+
     field: str
     name: str
     value: str
@@ -179,18 +181,18 @@ def in_force(project: Project) -> list[InForce]:
 
 
 def notable(project: Project) -> list[InForce]:
-    """What decides the cost, and whatever someone who reads the file would not expect."""
+    """Return the settings that decide the cost, and any whose value differs from the file."""
     return [row for row in in_force(project) if row.field in ALWAYS_SHOWN or row.differs_from_file]
 
 
 def note_author(project: Project, fields: Iterable[str], author: str) -> None:
-    """Call inside `project_lock(project)`, with the project as it is now."""
+    """Record who set these settings. Call inside `project_lock(project)`, with a fresh project."""
     project.set_by |= {name: author for name in fields if name in BY_FIELD}
     project.save(update_fields=["set_by"])
 
 
 def _exceptions(project: Project) -> dict[str, list[str]]:
-    """The agents and modules that have a value of their own."""
+    """Describe, for each setting, the agents and modules that override it."""
     team = list(project.agents.exclude(status=Agent.Status.RETIRED).order_by("name"))
     modules = list(project.modules.filter(removed=False).order_by("name"))
     found = {

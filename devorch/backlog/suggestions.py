@@ -11,7 +11,7 @@ from policy import Role
 
 
 def suggest_parallelism(module: Module) -> None:
-    """Once for each backlog: the suggestion is made again only after the module ran out of work."""
+    """Suggest another agent if several tasks are ready, but only once until all are started."""
     same = Module.objects.filter(pk=module.pk, suggestion=module.suggestion)
     if module.suggestion != Module.Suggestion.NONE:
         if not module.tasks.filter(status=Task.Status.TODO).exists():

@@ -1,4 +1,4 @@
-"""Changing a task that exists, and adding a note to it."""
+"""Editing a task, including its dependencies, and adding a note to it."""
 
 import graphlib
 from collections import defaultdict
@@ -26,7 +26,7 @@ PLAIN_FIELDS = ("title", "description", "acceptance", "priority")
 
 
 def edit_task(user: User, task: Task, **edits: Any) -> Task:
-    """Takes the fields of `add_task` other than the key, and `budget_micros`."""
+    """Edit a task. `edits` are the fields of `add_task` except `key`, plus `budget_micros`."""
     project = task.project
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
@@ -56,7 +56,7 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
 
 
 def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: Any) -> list[str]:
-    """Store valid values in a locked task. Returns the names of those that differed.
+    """Store validated values in a locked task, and return the names of those that changed.
 
     Every edit ends here, whether it comes from a page, the API or the file.
     """
@@ -76,7 +76,7 @@ def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: 
 
 
 def _check_can_wait(task: Task, added: set[Task]) -> None:
-    """Only a claim looks at dependencies, so a task that is past its claim would ignore them."""
+    """Refuse new unfinished dependencies for a started task, since only a claim checks them."""
     unfinished = sorted(other.key for other in added if other.status != Task.Status.DONE)
     if unfinished and task.status in (Task.Status.IN_PROGRESS, Task.Status.IN_REVIEW):
         step = "Stop its run" if task.status == Task.Status.IN_PROGRESS else "Close its PR"
@@ -107,7 +107,7 @@ def _checked_budget(task: Task, micros: int | None) -> int | None:
 
 
 def add_note(user: User, task: Task, text: str) -> None:
-    """Its running agent is told, and every later run."""
+    """Add a note to a task. The agent that is working on it is told, and so is every later run."""
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
         note = task.notes.create(text=sanitize(f"{user} says of {task}: {text}"))
@@ -124,7 +124,7 @@ def stored_dependencies(project: Project) -> defaultdict[str, set[str]]:
 
 
 def find_cycle(dependencies: Mapping[str, Collection[str]]) -> list[str]:
-    """Keys that depend on one another in a ring, the first repeated last; or none."""
+    """Return the keys of a dependency cycle, with the first repeated last, or an empty list."""
     try:
         graphlib.TopologicalSorter(dependencies).prepare()
     except graphlib.CycleError as error:
@@ -133,6 +133,6 @@ def find_cycle(dependencies: Mapping[str, Collection[str]]) -> list[str]:
 
 
 def dependency_problem(task: Task, keys: Collection[str]) -> str:
-    """Why the task cannot depend on these, if it cannot."""
+    """Describe the cycle that depending on `keys` would create, or return an empty string."""
     cycle = find_cycle(stored_dependencies(task.project) | {task.key: set(keys)})
     return f"These would wait for one another: {' → '.join(cycle[:20])}." if cycle else ""

@@ -1,4 +1,4 @@
-"""What a person can do to a task."""
+"""Finding, adding, unblocking, stopping, cancelling and reopening tasks."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def find_task(project: Project, key: str) -> Task:
 
 
 def find_module(project: Project, name: str | None) -> Module:
-    """With no name, the only one."""
+    """Return the module with this name. With no name, return the project's only module."""
     modules = {module.name: module for module in project.modules.filter(removed=False)}
     if name is None and len(modules) == 1:
         [name] = modules
@@ -53,7 +53,7 @@ def find_dependencies(project: Project, keys: Sequence[str]) -> list[Task]:
 
 
 def _module_of(story: Story | None) -> str | None:
-    """The one that it names, or else the one that all its tasks are in."""
+    """Return the name of the story's module, or else of the module that all its tasks share."""
     if story is None:
         return None
     if story.module:
@@ -82,7 +82,7 @@ def add_task(
 ) -> Task:
     require(user, project, Role.DEVELOPER)
     if acceptance.strip():
-        require(user, project, Role.MAINTAINER)  # like `test`, it runs under no permission rule
+        require(user, project, Role.MAINTAINER)  # like `test`, it bypasses permission rules
     spec = validated(
         TaskSpec,
         title=title,
@@ -117,7 +117,10 @@ def add_task(
 
 
 def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
-    """The fields that only a person's say-so resets. Without an amount, the claim grants one."""
+    """Return the task fields that grant a new budget and reset the count of corrections.
+
+    Only a person may grant these. If `micros` is None, the next claim sets the usual budget.
+    """
     if micros is not None:
         check_budget(task.project, micros)
     return {
@@ -153,12 +156,12 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
 
 
 def _cancelled_dependencies(task: Task) -> list[Task]:
-    needed = task.depends_on.all()  # which the inbox has fetched for all its rows at once
+    needed = task.depends_on.all()  # not filtered in SQL, because the inbox prefetches it
     return sorted((other for other in needed if other.status == Task.Status.CANCELLED), key=str)
 
 
 def unblock_warning(task: Task) -> str:
-    """What else unblocking it would do, if anything."""
+    """Describe the side effects of unblocking this task, or return an empty string."""
     effects = []
     if task.is_taken:
         effects.append("hands it back from the person who took it to its agent")
@@ -170,7 +173,7 @@ def unblock_warning(task: Task) -> str:
 def unblock_as_shown(
     user: User, task: Task, note: str = "", budget_micros: int | None = None, warning: str = ""
 ) -> Task:
-    """Unblock from a page. Refuses if that would do more than the `warning` that the page gave."""
+    """Unblock a task from a page. Refuse if that has side effects that `warning` did not show."""
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
         task = lifecycle.lock_task(task)
@@ -191,7 +194,7 @@ def cancel(user: User, task: Task) -> Task:
 
 
 def stop(user: User, task: Task) -> Task:
-    """End its run, and keep it from being claimed again. Its work is saved."""
+    """End the task's run and block the task. Its work is saved."""
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
         task = lifecycle.lock_task(task)
@@ -206,7 +209,7 @@ def stop(user: User, task: Task) -> Task:
 
 
 def reopen(user: User, task: Task) -> Task:
-    """It keeps its work, and what was left of its budget."""
+    """Bring back a cancelled task, with its work and the rest of its budget."""
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
         task = lifecycle.lock_task(task)

@@ -1,4 +1,8 @@
-"""The kinds of value in devorch.yaml, each read as people type it, or refused with the cause."""
+"""The types of the values in devorch.yaml. Each accepts the usual ways of writing it.
+
+A `by_…` function splits a list that was written as one text. An `…_in` function parses one entry of
+a list into any number of values.
+"""
 
 import re
 from collections.abc import Callable
@@ -30,11 +34,13 @@ from policy.patterns import (
 from policy.rules import split_rules
 
 MAX_DOLLARS = 1_000_000
-LOWEST_PRICE = Decimal("0.001")  # under any price for a million tokens, and over any for one
+LOWEST_PRICE = Decimal("0.001")  # a lower price must have been given per token
 BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+", re.MULTILINE)
 
 
 def requiring(test: Any, problem: str) -> AfterValidator:
+    """Return a validator that reports `problem` for any value that fails `test`."""
+
     def check(value: str) -> str:
         if not test(value):
             raise ValueError(f"{value[:80]!r} {problem}")
@@ -94,29 +100,29 @@ def _flattened(groups: list[list[str]]) -> list[str]:
 
 
 def _or_text(split: Callable[[str], list[str]]) -> BeforeValidator:
-    """Let a list be typed as one text."""
+    """Return a validator that also accepts a list written as one text, which `split` divides."""
     return BeforeValidator(lambda value: split(value) if isinstance(value, str) else value)
 
 
 def by_line(text: str) -> list[str]:
-    """One entry a line, without the dashes and comments that a list in YAML may have."""
+    """Split a text into lines, and remove the dashes and comments that a YAML list may have."""
     lines = (re.sub(r"^\s*- |(^|\s)#(\s.*|$)", "", line).strip() for line in text.splitlines())
     return list(filter(None, lines))
 
 
 def by_comma(text: str) -> list[str]:
-    """One entry for each line, and for each comma outside brackets."""
+    """Split a text at line ends, and at commas outside brackets."""
     return [entry for line in by_line(text) for entry in split_outside_brackets(line, ",")]
 
 
 def by_sentence(text: str) -> list[str]:
-    """One entry for each bullet, or with no bullets, for each line."""
+    """Split a text at its bullets, or at line ends if it has no bullets."""
     entries = BULLET.split(text) if BULLET.match(text) else text.splitlines()
     return [entry for entry in entries if entry.strip()]
 
 
 def by_test(text: str) -> list[str]:
-    """A test's name may hold commas and spaces, so a line is split only into whole names."""
+    """Split a text into test ids. Ids may contain commas and spaces, so unclear lines are kept."""
     entries = []
     for line in by_line(text):
         pieces, words = split_outside_brackets(line, ","), split_outside_brackets(line)
@@ -183,14 +189,14 @@ def variables_in(text: str) -> list[str]:
         )
     names = [re.sub(r"^\$\{(.+)\}$|^\$", r"\1", word) for word in split_outside_brackets(text)]
     for name in names:
-        if not re.fullmatch(r"\w[\w./:@-]*", name):  # npm's variables can hold a URL
+        if not re.fullmatch(r"\w[\w./:@-]*", name):  # npm's variables can contain a URL
             raise InvalidPattern(name, "is not the name of a variable")
         if name.startswith(NEVER_PASSED):
             raise InvalidPattern(name, "is never shown to agents")
     return names
 
 
-Storable = requiring(_is_storable, "holds a NUL or a broken character")
+Storable = requiring(_is_storable, "contains a NUL or a broken character")
 Text = Annotated[str, StringConstraints(max_length=100_000), Storable]
 Line = Annotated[Text, AfterValidator(_one_line)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=100), Storable]
@@ -216,7 +222,7 @@ CheckName = Annotated[
     ),
 ]
 Script = Annotated[Text, AfterValidator(_script)]
-Command = Annotated[Script, requiring(str.strip, "is no command")]
+Command = Annotated[Script, requiring(str.strip, "is not a command")]
 Branch = Annotated[Label, requiring(is_valid_branch, "is not a valid branch name")]
 InnerPath = Annotated[Line, AfterValidator(_inner_path)]
 RuleText = Annotated[str, StringConstraints(max_length=500), Storable]
@@ -227,7 +233,7 @@ Whole = BeforeValidator(_whole)
 Count = Annotated[int, Field(ge=1, le=1_000_000), Whole]
 
 T = TypeVar("T")
-# A list in which each typed entry is read as any number of entries.
+# A list in which each entry as written may expand to several entries.
 Flat = Annotated[list[T], AfterValidator(_flattened)]
 ByLine, ByComma = _or_text(by_line), _or_text(by_comma)
 Sentences = Annotated[list[Line], _or_text(by_sentence)]

@@ -1,4 +1,4 @@
-"""The devorch.yaml that a command means when it is given none."""
+"""Finding the devorch.yaml, and the project, that a command uses by default."""
 
 import sys
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ NAME = "devorch.yaml"
 
 
 def nearest_file() -> Path:
-    """The one here or in a folder above, or else the one in another worktree of this checkout."""
+    """Return the devorch.yaml here or in a parent folder, or else in another worktree."""
     here, root = Path.cwd(), _checkout_root()
     above = [folder for folder in here.parents if root and folder.is_relative_to(root)]
     folders = chain([Path()], above, _worktrees(root) if root else ())
@@ -44,7 +44,7 @@ def _worktrees(root: Path) -> Iterator[Path]:
 
 
 def project_in_file() -> str:
-    """Or, with no file, the one project of the repository here."""
+    """Return the project's name from the nearest file, or else this repository's only project."""
     if not (file := nearest_file()).exists():
         root = _checkout_root()
         if len(projects := projects_at(str(root)) if root else []) == 1:
@@ -60,7 +60,7 @@ def project_in_file() -> str:
 
 
 def refuse_namesake(project: Project) -> None:
-    """Refuse to act on a project where the file here gives its name to another repository."""
+    """Refuse to act on a project if the nearest file uses its name for a different repository."""
     file = nearest_file()
     folder = file.absolute().parent
     if not file.exists() or str(folder) == project.source_dir:
@@ -70,7 +70,7 @@ def refuse_namesake(project: Project) -> None:
         if not isinstance(data, dict) or data.get("project") != project.slug:
             return
         location = address_of(str(data.get("repo")), folder, project.forge)[0]
-    except BadInput:  # a file that cannot be read claims no name
+    except BadInput:  # an unreadable file names no project
         return
     if not is_at(project, location) and not is_gone(project):
         raise name_is_taken(project, file)
@@ -82,7 +82,7 @@ def add_file(parser: CommandParser) -> None:
 
 
 def warn_if_not_loaded(user: User) -> None:
-    """For commands that go by the database, where a person may think that the file counts."""
+    """Print a warning if the nearest devorch.yaml has changes that have not been loaded."""
     if not (file := nearest_file()).exists():
         return
     try:

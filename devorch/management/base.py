@@ -1,4 +1,4 @@
-"""What all of devorch's commands share: the operator, safe output and exit statuses."""
+"""The base classes of devorch's commands, which give them a user, safe output and exit statuses."""
 
 import shlex
 import shutil
@@ -24,7 +24,7 @@ from gitops.checkout_update import RECORDS, settle_updates
 from gitops.errors import GitError
 
 Options = Any
-GOES_ON = "The work goes on under `devorch run` or `devorch up`."
+WORK_CONTINUES = "The work continues under `devorch run` or `devorch up`."
 
 
 class Command(BaseCommand):
@@ -41,7 +41,7 @@ class Command(BaseCommand):
 
     def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **options)
-        # Or in `unblock shop --note … key`, the optional PROJECT would be taken as left out.
+        # Allow options between arguments, as in `unblock shop --note … key`.
         vars(parser)["parse_args"] = partial(_parse, parser)
         return parser
 
@@ -93,17 +93,17 @@ class Service(Command):
 
 
 def _settle_checkouts() -> None:
-    """Finish or undo any update of a person's checkout that a kill cut short."""
+    """Finish or undo any update of a user's checkout that was interrupted."""
     for records in settings.HOME.glob(f"workspaces/*/{RECORDS}"):
         try:
             settle_updates(records.parent)
         except (GitError, OSError) as error:
-            warning = f"A merge was cut short, and its checkout cannot be put right yet: {error}"
+            warning = f"A merge was interrupted, and its checkout cannot be repaired yet: {error}"
             print(sanitize(warning), file=sys.stderr)
 
 
 def _parse(parser: CommandParser, args: list[str], namespace: None = None) -> Namespace:
-    if "--" in args:  # which the other way of parsing loses
+    if "--" in args:  # parse_intermixed_args() would drop it
         return CommandParser.parse_args(parser, args)
     return parser.parse_intermixed_args(args)
 
@@ -113,7 +113,7 @@ def add_project(parser: CommandParser) -> None:
 
 
 def own_name() -> str:
-    """How to call devorch from any folder."""
+    """Return the command that starts devorch from any folder."""
     script = Path(sys.executable).with_name("devorch")
     return "devorch" if shutil.which("devorch") or not script.exists() else shlex.quote(str(script))
 

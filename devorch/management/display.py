@@ -1,4 +1,4 @@
-"""Progress and status in a terminal."""
+"""Printing progress and status in a terminal."""
 
 import json
 import time
@@ -24,7 +24,7 @@ LISTED = 20
 
 
 def console(stderr: bool = False) -> Console:
-    """Markup is off, since titles and diagnoses are other people's text."""
+    """Return a Rich console with markup off, since titles and diagnoses are untrusted text."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
@@ -55,7 +55,7 @@ def _table(rows: list[tuple[str, ...]]) -> Table:
 
 
 class Progress:
-    """The feed scrolls, and under it a table of the agents stays current."""
+    """Prints a project's new events, with a live table of its agents below them."""
 
     def __init__(self, project: Project, out: Console) -> None:
         self._project, self._out = project, out
@@ -123,7 +123,7 @@ def _held(project: Project) -> Iterator[str]:
     if any(hold.cause == Hold.Cause.OVERRUN for hold in held):
         yield f"→ once you have checked the server: devorch run, or devorch resume {project}"
     elif held:
-        yield "→ devorch run tries again now, and devorch up goes on by itself once it is over"
+        yield "→ devorch run tries again now, and devorch up continues once the cause is gone"
 
 
 def _paused(project: Project) -> Iterator[str]:
@@ -142,8 +142,8 @@ def _pending(project: Project) -> Iterator[str]:
             yield "\n".join([f"{pull}: {pull.title} ({pull.branch} into {pull.target})", *notes])
             yield review_hint(pull)
         else:
-            wish = f"run:\n{action.command}" if action.command else action.description
-            yield f"{action.agent} asks to {wish}"
+            request = f"run:\n{action.command}" if action.command else action.description
+            yield f"{action.agent} asks to {request}"
             if action.type == ActionType.GIT_PUSH:
                 yield f"Why it waits: {action.rule}.\n→ devorch show {project} {action.task}"
             yield f"→ devorch approve {action.pk}, or devorch deny {action.pk}"
@@ -152,7 +152,7 @@ def _pending(project: Project) -> Iterator[str]:
 def review_hint(pull: PullRequest) -> str:
     which = f"{pull.project} {pull.number}"
     if pull.failing:
-        return f"→ devorch show {which}. Run the checks again, mend them, or request changes"
+        return f"→ devorch show {which}. Rerun the checks, fix them, or request changes"
     return f"→ devorch show {which}, then devorch merge {which}"
 
 

@@ -1,4 +1,4 @@
-"""Seeing an approved merge through."""
+"""Waiting for approved merges to land, for the commands that approve them."""
 
 from devorch.errors import Refused
 from devorch.execution import holds
@@ -10,7 +10,7 @@ from devorch.runtime.locks import project_lock
 
 
 def await_merge(action: Action, pull: PullRequest) -> str:
-    """Returns the good news, or raises Refused with the reason."""
+    """Wait for one merge, and return a success message. Raise Refused if it did not land."""
     merged, failures = await_merges([action])
     if failures:
         raise Refused(failures[0])
@@ -19,18 +19,18 @@ def await_merge(action: Action, pull: PullRequest) -> str:
 
 
 def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
-    """A line for each PR that merged, and the reason for each that did not."""
+    """Wait for merges. Return the messages for those that landed, and for those that did not."""
     project = actions[0].project
     ours = Action.objects.filter(pk__in=[action.pk for action in actions])
     unreachable = project.holds.filter(cause=Hold.Cause.REPOSITORY)
     with project_lock(project):
-        for hold in unreachable.all():  # it may have been mended since it was last tried
+        for hold in unreachable.all():  # it may have been fixed since it was last tried
             holds.lift(hold)
     lasting = unreachable.filter(needs_person=True)
     told: set[str] = set()
 
     def is_over() -> bool:
-        """A forge can keep a merge waiting for hours, so say what for."""
+        """Return whether to stop waiting, and print each new reason for a delay."""
         put_off = ours.open().exclude(put_off_at=None).values_list("pull__number", "result")
         reasons = {f"PR #{number}: {result}" for number, result in put_off}
         reasons |= set(unreachable.filter(needs_person=False).values_list("reason", flat=True))
@@ -58,5 +58,5 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
 def _reason(action: Action, pull: PullRequest) -> str:
     reason = action.result or pull.notice or (pull.task.blocked_reason if pull.task else "")
     if pull.task and pull.task.status != Task.Status.IN_REVIEW and not pull.task.blocked:
-        reason += "\nThe task is back with its agent, which `devorch run` sets to work."
+        reason += "\nThe task is back with its agent. Continue with `devorch run`."
     return reason

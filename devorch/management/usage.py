@@ -22,7 +22,7 @@ def usage() -> str:
 
 
 def _help_in(file: Path) -> str:
-    """Read from its source, since importing a command starts Django and takes a second."""
+    """Read a command's `help` from its source. Importing it would start Django, which is slow."""
     [command] = (
         n for n in ast.parse(file.read_bytes()).body if getattr(n, "name", "") == "Command"
     )

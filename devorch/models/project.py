@@ -1,3 +1,5 @@
+"""Projects, with their members, permission rules and modules."""
+
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -21,6 +23,8 @@ WITHOUT_FORGE = {"forge_repo": ""}
 
 @dataclass(frozen=True)
 class ForgeSettings:
+    """The forge that hosts a project's PRs. `kind` is a key of `FORGES`."""
+
     kind: str
     repo: str
     label: str = ""
@@ -40,9 +44,9 @@ class Project(Loaded):
     repo = models.TextField(help_text="An absolute path or a URL.")
     base = models.CharField(max_length=255, help_text="The branch that tasks start from and join.")
     default_branch = models.CharField(max_length=255, editable=False)
-    checkout = models.TextField(blank=True, editable=False)  # the user's own, if there is one
+    checkout = models.TextField(blank=True, editable=False)  # the user's checkout, if any
     source_dir = models.TextField(blank=True, editable=False)  # where devorch.yaml was read
-    # The base's tip at the last load, by which the repository is known again after a move.
+    # The base's tip at the last load, which identifies the repository after a move.
     known_commit = models.CharField(max_length=64, blank=True, editable=False)
 
     setup = models.TextField(blank=True)
@@ -100,7 +104,7 @@ class Project(Loaded):
 
     @property
     def sessions_root(self) -> Path:
-        """Where outside engines keep their conversations, in a folder for each run."""
+        """The directory in which outside engines keep their sessions, one folder for each run."""
         return self.workspace_root / ".sessions"
 
     @property
@@ -108,17 +112,17 @@ class Project(Loaded):
         return (self.default_branch, *self.protected, *self._read_protected()[0])
 
     def read_rules(self) -> tuple[Rule, ...]:
-        """Its permissions, and rules that hold pushes and merges while `protected` is invalid."""
+        """Return the permission rules. An invalid `protected` makes every push and merge wait."""
         rows = Permission.objects.filter(project=self.pk).values_list("effect", "pattern")
-        holding = [
+        fallback = [
             Rule(Effect.ASK, "protected", action, (), f"in `protected`, {problem}")
             for problem in self._read_protected()[1]
             for action in (ActionType.GIT_PUSH, ActionType.GIT_MERGE)
         ]
-        return (*stored_rules(rows), *holding)
+        return (*stored_rules(rows), *fallback)
 
     def _read_protected(self) -> tuple[list[str], list[str]]:
-        """Its patterns and its problems. An earlier release stored the entries unchecked."""
+        """Parse `protected` into patterns and problems. An earlier release stored it unchecked."""
         patterns, problems = [], []
         for entry in split_outside_brackets(" ".join(self.protected)):
             try:
@@ -138,25 +142,25 @@ class Project(Loaded):
 
     @property
     def rests_until(self) -> datetime | None:
-        """While its repository or forge is held, when that is next tried."""
+        """When the repository or forge is next tried, or None if there is no hold on it."""
         held = self.holds.filter(cause=self.holds.model.Cause.REPOSITORY)
         return held.values_list("not_before", flat=True).first()
 
     @property
     def batch_size(self) -> int:
-        """A forge merges one PR at a time, which would expose states that were never tested."""
+        """How many merges are tested together. A forge merges PRs one at a time, so it gets 1."""
         return 1 if self.forge else self.merge_batch or DEFAULT_BATCH
 
     @property
     def suggestions(self) -> "models.QuerySet[Module]":
-        """The modules for which another agent is suggested."""
+        """The modules for which a further agent is suggested."""
         ready = self.tasks.model.objects.claimable().filter(module=models.OuterRef("pk"))
         still_open = self.modules.filter(models.Exists(ready), suggestion=Module.Suggestion.OPEN)
         return still_open.order_by("name")
 
     @property
     def unknown_cost_micros(self) -> int:
-        """The part of its spend that is an upper bound, since the calls were cut off."""
+        """The part of the spend that is a worst-case estimate, for calls that were cut off."""
         return self.charges.filter(assumed=True).aggregate(n=models.Sum("micros"))["n"] or 0
 
     def task_counts(self) -> dict[str, int]:
@@ -206,7 +210,7 @@ class Module(Loaded):
     engine = models.CharField(max_length=30, blank=True, help_text="Empty for the project's.")
     model = models.CharField(max_length=200, blank=True, help_text="Empty for the project's.")
     effort = models.CharField(max_length=10, blank=True)
-    removed = models.BooleanField(default=False, editable=False)  # its history stays
+    removed = models.BooleanField(default=False, editable=False)  # the row is kept for its history
     suggestion = models.CharField(choices=Suggestion, default=Suggestion.NONE, editable=False)
 
     class Meta:

@@ -15,13 +15,14 @@ from gitops.remote import Token
 
 @dataclass(frozen=True)
 class ForgeAccess:
+    """A forge's API address, git origin and token. A token that expires is given as a function."""
+
     url: str
     git_origin: str
     token: str | Callable[[], str]
-    """A function where it must be renewed."""
 
     def for_git(self, location: str) -> Token | None:
-        """The token goes to the forge's own host, and nowhere else."""
+        """Return the token for git to use at `location`, or None unless that is on the forge."""
         if not location.startswith(f"{self.git_origin}/"):
             return None
         return Token(self.git_origin, self._current if callable(self.token) else self.token)
@@ -35,7 +36,7 @@ class ForgeAccess:
 
 
 def access_to(forge: ForgeSettings) -> ForgeAccess:
-    """Raises BadInput where a variable is missing."""
+    """Read a forge's address and token from the environment. Raise BadInput if one is missing."""
     env = settings.ENV
     if forge.kind == "gitea":
         token = env.gitea_token.get_secret_value().strip()
@@ -55,12 +56,12 @@ def github_token() -> str:
     if token := settings.ENV.github_token.get_secret_value().strip():
         return _checked("DEVORCH_GITHUB_TOKEN", token)
     raise BadInput(
-        "The project uses GitHub. Set DEVORCH_GITHUB_TOKEN, best to a bot account's token, or "
+        "The project uses GitHub. Set DEVORCH_GITHUB_TOKEN, ideally to a bot account's token, or "
         "DEVORCH_GITHUB_APP_ID and DEVORCH_GITHUB_APP_KEY."
     )
 
 
-@functools.cache  # so that one token serves a process for its hour
+@functools.cache  # so that a process reuses each token until it expires
 def _app_token(repo: str) -> Callable[[], str]:
     from gitops.providers.github_app import AppToken  # slow to import
 
@@ -75,5 +76,5 @@ def _origin(url: str) -> str:
 
 def _checked(variable: str, token: str) -> str:
     if not (token.isascii() and token.isprintable()):
-        raise BadInput(f"{variable} holds a character that no token has. Copy it again.")
+        raise BadInput(f"{variable} contains a character that no token has. Copy it again.")
     return token

@@ -1,4 +1,4 @@
-"""Spend and outcomes by the hour, as the numbers of an SVG."""
+"""The hourly chart of spend and run outcomes, as coordinates for an SVG."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

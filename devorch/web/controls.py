@@ -1,4 +1,4 @@
-"""The buttons for a project, its agents and their requests."""
+"""Views for the buttons that control a project, its agents and their requests."""
 
 from agents.budget import dollars
 from devorch.accounts.roles import require
@@ -14,7 +14,7 @@ from policy import Role
 
 
 def _edited_budget(project: Project, served: int, typed: int | None) -> int | None:
-    """The form may be old. It must undo neither a newer budget, nor a pause or a noop agent."""
+    """Return the budget typed in the Activate form, or None if unchanged. Refuse a stale form."""
     if project.state != Project.State.INACTIVE:
         raise Refused(f"{project} was activated while this page was open. Load it again.")
     if typed in (served, project.task_budget_micros):
@@ -66,7 +66,7 @@ def take_over(visit: ProjectVisit) -> str:
 
 @control
 def parallelize(visit: ProjectVisit, name: str) -> str:
-    """`agents` is how many the page showed, so that two who accept one suggestion add one."""
+    """Add an agent to a module, unless the page showed an outdated number of agents."""
     require(visit.user, visit.project, Role.MAINTAINER)
     with project_lock(visit.project):
         module = tasks.find_module(visit.project, name)

@@ -1,4 +1,4 @@
-"""Diffs, which pages load on demand: the list of files, then a file's lines, then a line's rest."""
+"""Views for diffs. A page loads the file list, each file's lines and long lines on demand."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -20,11 +20,11 @@ from policy import ActionType
 
 @project_view
 def diff(visit: ProjectVisit, number: int) -> HttpResponse:
-    """With `unread`, one who made the last review gets what changed since."""
+    """Render a PR's diff. With `?unread`, the last reviewer gets only what changed since."""
     pull, query = find_pull(visit.project, number), visit.request.GET
     head, since = visit.sha("head"), visit.sha("since")
-    if {"file", "from"} & set(query):  # more of a diff that is open, whatever the head is now
-        return _part(visit, diff_of(as_of(pull, head), since), since=since)
+    if {"file", "from"} & set(query):  # more of an open diff, even if the head has moved
+        return _render_diff(visit, diff_of(as_of(pull, head), since), since=since)
     warning = refresh(pull)
     if head not in ("", pull.head_sha):
         # The page will offer what changed since this head, so this head must be readable.
@@ -36,7 +36,7 @@ def diff(visit: ProjectVisit, number: int) -> HttpResponse:
     views = {review.head_sha: "Since the last review"} if review else {}
     if since:
         views.setdefault(since, f"Since {since[:12]}")
-    return _part(
+    return _render_diff(
         visit,
         diff_of(pull, since),
         since=since,
@@ -50,7 +50,7 @@ def push_diff(visit: ProjectVisit, number: int) -> HttpResponse:
     action = find_action(visit.project, number)
     if action.type != ActionType.GIT_PUSH:
         raise NotFound(f"Action {number} is not a push.")
-    return _part(visit, PushDiff(action))
+    return _render_diff(visit, PushDiff(action))
 
 
 @project_view
@@ -58,10 +58,10 @@ def task_diff(visit: ProjectVisit, key: str) -> HttpResponse:
     changes = diff_so_far(find_task(visit.project, key))
     if changes and visit.sha("head") not in ("", changes.head):
         raise Refused("Its agent has saved more work since. Open the diff again.")
-    return _part(visit, changes) if changes else visit.render("parts/diff")
+    return _render_diff(visit, changes) if changes else visit.render("parts/diff")
 
 
-def _part(
+def _render_diff(
     visit: ProjectVisit, changes: CommitDiff, since: str = "", **context: Any
 ) -> HttpResponse:
     url = f"{visit.request.path}?{urlencode({'head': changes.head, 'since': since})}"
@@ -71,7 +71,7 @@ def _part(
     except Refused as error:
         if not (since and context.get("views")):
             raise
-        # The earlier head may be gone for good, and the whole PR must stay within reach.
+        # The earlier head may no longer exist. Still offer the button for the whole PR.
         context |= {"head": changes.head, "since": since, "failure": str(error)}
         return visit.render("parts/diff", **context)
     if "file" not in query:

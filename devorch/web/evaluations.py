@@ -1,4 +1,4 @@
-"""An evaluation's page: solved against cost, and a way to each transcript."""
+"""An evaluation's page, with a plot of solve rate against cost, and links to the transcripts."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Point:
 
 
 def evaluations_of(user: User) -> QuerySet[Evaluation]:
-    """Those all of whose projects the user may see."""
+    """Return the evaluations in which the user may see every project."""
     hidden = Project.objects.exclude(pk__in=projects_of(user))
     return Evaluation.objects.exclude(projects=None).exclude(projects__in=hidden).order_by("-pk")
 

@@ -29,7 +29,7 @@ register.filter("unblock_warning", unblock_warning)
 
 @register.filter
 def amount(micros: int) -> str:
-    """As typed in a budget field."""
+    """Format micro-dollars as they are typed in a budget field, such as 0.50."""
     whole, fraction = f"{micros / budget.MICROS:.6f}".split(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
 
@@ -63,7 +63,7 @@ def proof(pull: PullRequest) -> Proof | None:
 
 @register.filter
 def with_code(text: str) -> str:
-    """One of devorch's own sentences, with what it has in backticks set as code."""
+    """Escape one of devorch's own messages, and show its `backticked` parts as code."""
     parts = re.split(r"`([^`]+)`", text)
     pairs = zip(parts[:-1:2], parts[1::2], strict=True)
     return format_html("{}{}", format_html_join("", "{}<code>{}</code>", pairs), parts[-1])

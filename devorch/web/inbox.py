@@ -1,7 +1,7 @@
-"""What needs a person: one list, a page at a time, in which no row moves by itself.
+"""The inbox: a paginated list of everything that needs a person.
 
-An open page says which rows it shows. They keep their places, also once they are dealt with, and
-new ones join at the end while there is room.
+An open page sends the keys of the rows that it shows. Those rows keep their places, even after they
+are handled, and new rows are added at the end while there is room.
 """
 
 import re
@@ -20,7 +20,7 @@ FILTERS = {"held": "Held", "approvals": "Approvals", "blocked": "Blocked", "merg
 
 
 class RowKey(NamedTuple):
-    """A row's id in the page, and the value of its tick box."""
+    """Identifies an inbox row. As text, it is the row's HTML id and its checkbox's value."""
 
     kind: str
     pk: int
@@ -38,8 +38,7 @@ def keys_in(texts: Sequence[str]) -> list[RowKey]:
 class InboxRow:
     key: RowKey
     item: Hold | Agent | Action | Task | None
-    outcome: str = ""
-    """What became of it, once it waits no more."""
+    outcome: str = ""  # how the item was handled, or empty while it still waits
 
     @property
     def can_be_ticked(self) -> bool:
@@ -115,7 +114,7 @@ def _outcome(item: Hold | Agent | Action | Task | None) -> str:
 
 
 def _queues(project: Project) -> list[tuple[str, str, QuerySet[Any]]]:
-    """Each one's filter, kind and rows. What keeps agents from working comes first."""
+    """Return each queue's filter name, row kind and queryset. What stops agents comes first."""
     pending = project.actions.pending()
     return [
         ("held", "hold", project.holds.all()),
@@ -138,7 +137,7 @@ def _window(queues: list[tuple[str, QuerySet[Any], int]], start: int) -> Iterato
 def inbox_page(
     project: Project, show: str = "", start: int = 0, kept: Sequence[RowKey] = ()
 ) -> InboxPage:
-    """`show` is a filter, and `kept` the rows that the page has already."""
+    """Return a page of the inbox. `show` names a filter, and `kept` the rows already on screen."""
     counts, chosen = dict.fromkeys(FILTERS, 0), []
     for name, kind, rows in _queues(project):
         counts[name] += (count := rows.count())

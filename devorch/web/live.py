@@ -1,4 +1,4 @@
-"""Pages whose content, `<page>_live.html`, is brought up to date in place."""
+"""Rendering pages whose content, `<page>_live.html`, is updated without a reload."""
 
 import hashlib
 from typing import Any
@@ -14,11 +14,11 @@ from devorch.web.submissions import is_in_place
 def render_in_place(
     request: HttpRequest, page: str, context: dict[str, Any], *, polls: bool, status: int = 200
 ) -> HttpResponse:
-    """The whole page, or for one that is open its content alone. A poll gets only what is new."""
+    """Render the whole page, or only its content for a script. An unchanged poll gets a 204."""
     token, seen = get_token(request), request.GET.get("seen")
     context = context | {"csrf_token": token, "is_poll": seen is not None}
     live = render_to_string(f"devorch/{page}_live.html", context, request)
-    # The token is masked anew each time, so its secret stands in for it.
+    # The token is masked anew each time, so hash its secret instead.
     content = context["title"] + live.replace(token, "") + request.META["CSRF_COOKIE"]
     digest = hashlib.sha256(content.encode()).hexdigest()[:16] if polls else ""
     if digest and seen == digest:

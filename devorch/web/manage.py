@@ -19,7 +19,7 @@ from policy import Role
 class BudgetsForm(EditsOnlyForm):
     task_budget_micros = MoneyField(
         label="The most that each task may cost, $",
-        help_text="A lower one also holds for tasks that have begun. A higher one is for new ones.",
+        help_text="A cut also applies to tasks that have begun. A raise applies only to new ones.",
     )
     project_budget_micros = MoneyField(
         label="The most that all tasks together may ever cost, $",

@@ -1,4 +1,4 @@
-"""Markdown that models and people wrote, as HTML that runs nothing and loads nothing."""
+"""Rendering untrusted Markdown as HTML that runs no script and loads nothing."""
 
 import functools
 from html import escape
@@ -19,14 +19,14 @@ class SafeLinkParser(MarkdownIt):
 def _fit_into_the_page(state: StateCore) -> None:
     for block in state.tokens:
         block.tag = HEADINGS.get(block.tag, block.tag)
-        block.attrs.pop("style", None)  # a table's alignment, which the page's policy forbids
+        block.attrs.pop("style", None)  # a table's alignment, which the page's CSP forbids
         for link in (token for token in block.children or [] if token.type == "link_open"):
             link.attrs |= {"rel": "nofollow noopener noreferrer", "title": link.attrs["href"]}
 
 
 @functools.cache
 def _parser() -> MarkdownIt:
-    """An image becomes a link. References stay text, or their definitions would be hidden."""
+    """Build the parser. Images become links, and link references stay visible as text."""
     parser = SafeLinkParser("js-default", {"html": False, "breaks": True}).disable(
         ["image", "reference"]
     )

@@ -1,4 +1,4 @@
-"""What the execution page shows below the inbox. Its queries do not grow with the backlog."""
+"""Data for the execution page below the inbox. Its queries do not grow with the backlog."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -50,14 +50,14 @@ class AgentRow(NamedTuple):
 
 
 def agent_row(agent: Agent, run: Run | None, waits: Waits) -> AgentRow:
-    """A stored `working` only means that it has a run."""
+    """Build an agent's row. A `working` agent is shown as `waiting` if its run cannot proceed."""
     waits_for = waits.of(run.task) if run else None
     state = "held" if agent.hold_id else "waiting" if waits_for else agent.status
     return AgentRow(agent, state, run, waits_for)
 
 
 def in_state(project: Project, state: str) -> QuerySet[Task]:
-    """As people count them: a blocked task is not to do."""
+    """Return the tasks in a board column. Blocked tasks have their own, and are not in "To do"."""
     if state == BLOCKED:
         return project.tasks.blocked()
     tasks = project.tasks.filter(status=state) if state else project.tasks.all()

@@ -1,4 +1,4 @@
-"""What every view of a project shares: who is asking, and how they are answered."""
+"""Decorators and a request wrapper for the views of one project."""
 
 import functools
 import re
@@ -29,6 +29,8 @@ View = Callable[..., HttpResponse]
 
 @dataclass
 class ProjectVisit:
+    """A request for one of a project's pages, with its user and helpers to read and answer it."""
+
     request: HttpRequest
     user: User
     project: Project
@@ -52,7 +54,7 @@ class ProjectVisit:
 
     @property
     def back(self) -> str:
-        """The page that the form was on."""
+        """The URL of the page from which the form was submitted."""
         back = self.posted("back")
         return back if back.startswith(self.home) and back.isprintable() else self.home
 
@@ -64,14 +66,14 @@ class ProjectVisit:
         return self.request.POST.get(name, "").replace("\r\n", "\n").strip()
 
     def number(self, name: str) -> int:
-        """From the query, or else 0."""
+        """Return a query parameter as a whole number, or 0 if it is missing."""
         text = self.request.GET.get(name, "0")
         if not (text.isascii() and text.isdigit() and len(text) < 18):
             raise BadInput(f"`{name}` must be a whole number.")
         return int(text)
 
     def sha(self, name: str) -> str:
-        """From the query, or else empty."""
+        """Return a query parameter that must be a full commit id, or "" if it is missing."""
         text = self.request.GET.get(name, "")
         if not re.fullmatch("([0-9a-f]{40,64})?", text):
             raise BadInput(f"`{name}` must be a commit's full id.")
@@ -85,7 +87,8 @@ class ProjectVisit:
         return render_in_place(self.request, page, context, polls=True)
 
     def render_form(self, page: str, title: str, **context: Any) -> HttpResponse:
-        """It stays as it was served. In answer to a post, it shows why that was refused."""
+        """Render a form page, which does not poll. After a POST it shows the errors, with status
+        400."""
         status = 400 if self.request.method == "POST" else 200
         context = self.context | context | {"title": title}
         return render_in_place(self.request, page, context, polls=False, status=status)
@@ -115,7 +118,7 @@ def project_view(view: View) -> View:
 
 
 def control(act: Callable[..., str]) -> View:
-    """A button. `act` calls a domain function, and returns the sentence that confirms it."""
+    """Make the POST view for a button. `act` does the work and returns the confirmation message."""
 
     @require_POST
     @project_view

@@ -1,4 +1,4 @@
-"""The buttons under a PR. Each takes the note and the comments on lines, so none is lost."""
+"""Views for the buttons under a PR. Each keeps the note and the line comments that were typed."""
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -20,13 +20,13 @@ def _comments(visit: ProjectVisit) -> list[Draft]:
         raise BadInput(f"A comment cannot be read: {error.errors()[0]['msg']}.") from None
 
 
-def _all_that_was_said(visit: ProjectVisit, pull: PullRequest) -> str:
+def _review_text(visit: ProjectVisit, pull: PullRequest) -> str:
     require(visit.user, visit.project, Role.MAINTAINER)
     return whole_review(pull, visit.posted("note"), _comments(visit))
 
 
 def _check_doubts_were_shown(visit: ProjectVisit, pull: PullRequest) -> None:
-    """A proof or a forge's checks may have come in since, for the same head and merge."""
+    """Refuse an approval if a proof or a forge's check has raised a doubt that the page lacked."""
     shown = visit.request.POST.get("doubts")
     if shown is not None and (new := [each for each in doubts_about(pull) if each not in shown]):
         raise Refused(f"This page did not show all of {pull}. {new[0]}. Look at it again.")
@@ -34,9 +34,9 @@ def _check_doubts_were_shown(visit: ProjectVisit, pull: PullRequest) -> None:
 
 @control
 def approve(visit: ProjectVisit, number: int) -> str:
-    """The page names the head that it showed, and the merge, unless the task was blocked."""
+    """Approve a PR's merge, provided that the page showed its current head and merge action."""
     pull = pulls.find_pull(visit.project, number)
-    note = _all_that_was_said(visit, pull)
+    note = _review_text(visit, pull)
     with project_lock(visit.project):
         merge = pull.actions.open().first()
         if merge and merge.status != Action.Status.PENDING:
@@ -53,7 +53,7 @@ def request_changes(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
     note, head = visit.posted("note"), visit.posted("head")
     require(visit.user, visit.project, Role.MAINTAINER)
-    # Without the warning, a task that is taken in this very moment stays so.
+    # A task is handed back only after this warning, so one that is taken meanwhile stays taken.
     if (warning := pulls.hand_back_warning(pull)) not in ("", visit.posted("warning")):
         raise Refused(f"{warning} This page did not say so. Look at it again.")
     comments = _comments(visit)
@@ -64,7 +64,7 @@ def request_changes(visit: ProjectVisit, number: int) -> str:
 @control
 def close(visit: ProjectVisit, number: int) -> str:
     pull = pulls.find_pull(visit.project, number)
-    pulls.close(visit.user, pull, _all_that_was_said(visit, pull), visit.posted("head") or None)
+    pulls.close(visit.user, pull, _review_text(visit, pull), visit.posted("head") or None)
     return f"Closed {pull}."
 
 

@@ -1,4 +1,4 @@
-"""A PR's page. It goes on showing the head that it was opened at, until the reader moves on."""
+"""A PR's page. It keeps showing the head that it was opened at, until the reader moves on."""
 
 from django.core.cache import cache
 from django.http import HttpResponse
@@ -8,16 +8,16 @@ from devorch.review.pulls import find_pull, why_not_reopen
 from devorch.review.timeline import as_of, timeline_of
 from devorch.web.project_view import ProjectVisit, project_view
 
-LOOK_SECONDS = 15
+FETCH_SECONDS = 15
 
 
 @project_view
 def pull(visit: ProjectVisit, number: int) -> HttpResponse:
     pull = find_pull(visit.project, number)
-    # A forge is polled anyway. Without one, nothing announces a person's commit.
+    # A forge is polled anyway. Without a forge, only a fetch finds a person's new commit.
     is_unwatched = pull.provider_number is None
     is_opened_now = not visit.is_refresh
-    if is_opened_now or (is_unwatched and cache.add(f"looked-at-{pull.pk}", True, LOOK_SECONDS)):
+    if is_opened_now or (is_unwatched and cache.add(f"fetched-{pull.pk}", True, FETCH_SECONDS)):
         refresh(pull)
     shown = as_of(pull, visit.sha("shown")).head_sha
     return visit.render_live(

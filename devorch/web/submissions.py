@@ -1,4 +1,4 @@
-"""Answering a page's form, so that what was typed in it is not lost."""
+"""Responses to submitted forms, which keep what the user typed from being lost."""
 
 from urllib.parse import urlsplit
 
@@ -10,24 +10,24 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from devorch.forms import CSRF_FIELD
 
-# What the page was rendered with.
+# Hidden fields that record what the page showed.
 SHOWN = ("served", "served_budget", "head", "merge", "warning", "doubts")
 NOT_TYPED = (CSRF_FIELD, "back", "next", "item", *SHOWN)
 
 
 def is_in_place(request: HttpRequest) -> bool:
-    """Sent by a script of a page that stays open."""
+    """Return whether the request came from a script on a page that stays open."""
     return "HX-Request" in request.headers
 
 
 def go_to(request: HttpRequest, url: str) -> HttpResponse:
-    """The open page follows a redirect to itself in place, and must be told to load any other."""
+    """Redirect to `url`. If that is not the open page, tell the page's script to navigate there."""
     open_page = urlsplit(request.headers.get("HX-Current-URL", url)).path
     return redirect(url) if open_page == urlsplit(url).path else HttpResponseClientRedirect(url)
 
 
 def problem_page(request: HttpRequest, problem: str, status: int, **context: str) -> HttpResponse:
-    """A page that is left shows what was typed in it, unless another site sent that."""
+    """Render an error. A full page repeats what was typed, unless another site sent the form."""
     if is_in_place(request):
         facts = {"problem": problem, **context}
         return render(request, "devorch/parts/problem.html", facts, status=status)
@@ -46,7 +46,8 @@ def problem_page(request: HttpRequest, problem: str, status: int, **context: str
 
 
 def expired(request: HttpRequest, reason: str = "") -> HttpResponse:
-    """For a post that fails the CSRF check. A page's own script sends it again, with `renewed`."""
+    """Respond to a POST that failed the CSRF check. A page's script retries with the `renewed`
+    token."""
     problem = "This form has expired, as after a new sign-in. Load it again."
     if reason.startswith(("Origin", "Referer")):
         problem = "This form came from an address that is not devorch's. See DEVORCH_PUBLIC_URL."

@@ -1,4 +1,4 @@
-"""The buttons for one task."""
+"""Views for the buttons on a task."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def _act(visit: ProjectVisit, key: str, verb: Callable[[User, Task], T]) -> T:
-    """A note that was typed beside the button stays with the task."""
+    """Call `verb` on the task, then add any note that was typed beside the button to the task."""
     task = tasks.find_task(visit.project, key)
     result = verb(visit.user, task)
     if note := visit.posted("note"):

@@ -1,4 +1,4 @@
-"""Adding a task, and editing one."""
+"""The forms for adding and editing a task."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -20,7 +20,7 @@ from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, project_view
 from policy import Role
 
-OFFERED = 20  # tasks to depend on, at a time
+OFFERED = 20  # how many possible dependencies are listed
 AFTER_REWORDING: dict[str, str] = {
     Task.Status.IN_PROGRESS: " Its agent is told before its next turn.",
     Task.Status.IN_REVIEW: " Its PR now waits for a person. Request changes to tell its agent.",
@@ -28,7 +28,7 @@ AFTER_REWORDING: dict[str, str] = {
 
 
 class TaskKeysField(forms.Field):
-    """Keys of tasks, as ticked, or typed with commas or spaces between them."""
+    """A list of task keys, from checkboxes or from text separated by commas or spaces."""
 
     widget = forms.CheckboxSelectMultiple
 
@@ -109,7 +109,7 @@ def _label(story: Story) -> str:
 def _choices(
     project: Project, ticked: Sequence[str], words: str, own_key: str
 ) -> list[tuple[Task, bool]]:
-    """The ticked tasks, and then the newest that match and are not yet finished."""
+    """Return the dependencies to offer: the ticked tasks, then the newest unfinished matches."""
     others = project.tasks.exclude(key__in=[*ticked, own_key]).exclude(status__in=Task.FINISHED)
     others = others.order_by("-pk")
     if words.strip():

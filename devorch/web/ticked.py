@@ -1,4 +1,4 @@
-"""Acting on the inbox's ticked rows. One that cannot be done does not hold the others back."""
+"""Bulk actions on the inbox's ticked rows. A row that is refused does not stop the others."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ from devorch.runtime.locks import project_lock
 from devorch.web.inbox import PAGE, keys_in
 from devorch.web.project_view import ProjectVisit, control
 
-NAMED = 3
+REASONS_SHOWN = 3
 
 
 def _each(
@@ -34,14 +34,14 @@ def _each(
     if not count:
         raise refusals[0] if refusals else BadInput("Tick some rows first.")
     if refusals:
-        reasons = list(dict.fromkeys(map(str, refusals)))[:NAMED]
+        reasons = list(dict.fromkeys(map(str, refusals)))[:REASONS_SHOWN]
         messages.warning(visit.request, f"Left {len(refusals)} alone. {' '.join(reasons)}")
     return count
 
 
 @control
 def approve(visit: ProjectVisit) -> str:
-    """An action is of one command or one commit, so a tick covers only what the row showed."""
+    """Approve the ticked actions, except any whose row has to be opened and read first."""
     count = _each(visit, "action", visit.project.actions.all(), approvals.approve_as_shown)
     return f"Approved {count}."
 
@@ -53,5 +53,5 @@ def unblock(visit: ProjectVisit) -> str:
 
 @control
 def cancel(visit: ProjectVisit) -> str:
-    """Only those that are still blocked: someone else may have set one going again."""
+    """Cancel the ticked tasks that are still blocked. Someone may have unblocked one meanwhile."""
     return f"Cancelled {_each(visit, 'task', visit.project.tasks.blocked(), tasks.cancel)}."

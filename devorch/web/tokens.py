@@ -22,7 +22,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
     assert isinstance(user, User)
 
     def respond() -> HttpResponse:
-        # It is in this answer alone. A redirect would have to store it.
+        # Show the new token in this response. A redirect would have to store it somewhere.
         made = issue_token(user, request.POST.get("name", "")) if request.method == "POST" else ""
         context = {"title": "Tokens", "made": made, "tokens": user.api_tokens.order_by("-pk")}
         return render_in_place(request, "tokens", context, polls=False)

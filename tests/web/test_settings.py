@@ -67,7 +67,7 @@ def test_a_lowered_budget_holds_for_a_task_that_has_begun(shop, model, client, e
     shop.run("a")
     assert shop.statuses() == {"a": "budget_exceeded"}
     assert model.bill() <= 50_000
-    assert shop.project.events.filter(text__contains="$0.05 also holds for a").exists()
+    assert shop.project.events.filter(text__contains="$0.05 also applies to a").exists()
 
 
 def test_an_agents_own_limit_outlasts_a_raise_and_yields_to_a_cut(shop, edit):

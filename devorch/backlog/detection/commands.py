@@ -1,4 +1,4 @@
-"""The commands that a repository's CI definitions and task runners hold."""
+"""The commands that are detected for a project, and those found in its CI and task runners."""
 
 import re
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ DEFINITIONS = [
     "Makefile",
     "justfile",
 ]
-# What may stand before a command on its line: YAML's and make's marks, then a launcher.
+# What may precede a command on its line: YAML or Makefile syntax, then a launcher.
 LEAD_IN = re.compile(
     r"\s*(- )?(run:|script:|command:|commands =|@)?\s*"
     r"((uv|poetry|pdm|hatch) run (--\S+ )*|uvx |python3? -m )?"
@@ -31,7 +31,7 @@ class ProjectCommands:
     checks: dict[str, str] = field(default_factory=dict)
     format: str = ""
     possible_checks: dict[str, str] = field(default_factory=dict)
-    """Those whose tool `setup` would not install as the project does. They are left as comments."""
+    """Checks whose tool the project neither declares nor pins. `init` writes them as comments."""
 
 
 def ci_commands(root: Path) -> list[str]:
@@ -43,6 +43,6 @@ def ci_commands(root: Path) -> list[str]:
 
 
 def invocation(commands: list[str], start: str) -> str:
-    """The first command that starts so, and that only reports."""
+    """Return the first of `commands` that begins with `start` and has no `--fix`, or ""."""
     found = (command for command in commands if f"{command} ".startswith(f"{start} "))
     return next((command for command in found if "--fix" not in command), "")

@@ -1,4 +1,4 @@
-"""Go and Rust projects."""
+"""Detecting the commands of Go and Rust projects."""
 
 import shutil
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Options that make a test command write to $DEVORCH_COVERAGE."""
+"""Adding the options that make a test command write a report to $DEVORCH_COVERAGE."""
 
 import re
 from collections.abc import Collection
@@ -12,7 +12,7 @@ def with_pytest_cov(test: str, configuration: str) -> str:
 
 
 def with_node_coverage(test: str, script: str, packages: Collection[str]) -> str:
-    """`script` is the repository's own, which `test` calls or writes out."""
+    """Add coverage options to `test`, which runs the package's own test script, `script`."""
     last = script.rpartition("&&")[2]
     if re.search(r"--coverage[.A-Z]", last):  # a second value for one of these is an error
         return test
@@ -34,7 +34,7 @@ def _with_c8(test: str, script: str) -> str:
     is_on = bool(re.search(r"\bc8\b", f"{script} {test}"))
     report = '--reporter=lcovonly --reports-dir="$DEVORCH_COVERAGE"'
     options = f"{report} {_no_threshold('--check-coverage=false', is_on)}"
-    if is_on:  # c8's options can be added only where the script is written out
+    if is_on:  # c8's options can be added only where the script is inlined
         return re.sub(r"\bc8\b[^&]*?(?= node\b)", lambda call: f"{call[0]} {options}", test)
     return re.sub(
         r"\b(?:node(?= [^&]*--test)|p?npm test\b)", lambda c: f"c8 {options} {c[0]}", test
@@ -42,5 +42,8 @@ def _with_c8(test: str, script: str) -> str:
 
 
 def _no_threshold(option: str, is_on: bool) -> str:
-    """A threshold holds only in a whole run, and only where the repository already enforces it."""
+    """Return the option that disables coverage thresholds.
+
+    If the repository already measures coverage, they are disabled only when part of the suite runs.
+    """
     return f"${{DEVORCH_TEST_FILES:+{option}}}" if is_on else option

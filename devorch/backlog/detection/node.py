@@ -1,4 +1,4 @@
-"""npm and pnpm projects, by the scripts in package.json."""
+"""Detecting the commands of npm and pnpm projects, from the scripts in package.json."""
 
 import json
 import re
@@ -13,7 +13,7 @@ NODE_REPORTERS = (
     "--test-reporter=spec --test-reporter-destination=stdout "
     '--test-reporter=junit --test-reporter-destination="$DEVORCH_JUNIT"'
 )
-# Options that take no word after them, then the paths, up to the end of the command.
+# Node's options that take no separate value, then the paths, up to the end of the command.
 NODE_ARGUMENTS = re.compile(
     r"(?P<options>(?: +--(?:[\w-]+=\S+|(?:no|experimental|enable|expose)-[\w-]+(?<!loader)))*)"
     r"""(?P<paths>(?: +(?:[\w.*][\w./*-]*|"[\w./*-]+"|'[\w./*-]+'))*)(?= *&&| *$)"""
@@ -25,7 +25,7 @@ CHECK_SCRIPTS = {
 CALLS_A_SCRIPT = re.compile(r"\b(?:npm run|pnpm run|pnpm) ([\w:.-]+)(?= *&&| *$)")
 REWRITES_FILES = re.compile(r" (--fix|--write|-w)\b")
 RECURSIVE = {"-r", "--recursive"}
-# Words that leave it a run of every package's test script. A `--filter` would not.
+# With these, `pnpm -r test` still runs every package's tests. With `--filter` it would not.
 HARMLESS_OPTIONS = {
     "run",
     "--color",
@@ -59,7 +59,7 @@ def with_scripts(root: Path, ci: list[str]) -> ProjectCommands:
 
 
 def _checks(scripts: dict[str, str]) -> dict[str, str]:
-    """Not those that the test script runs anyway, nor those that change files."""
+    """Choose the lint and type scripts, except any that `test` runs or that change files."""
     in_test = CALLS_A_SCRIPT.findall(" && ".join(scripts.get(n, "") for n in ("pretest", "test")))
     usable = {name for name, text in scripts.items() if not REWRITES_FILES.search(text)}
     usable -= set(in_test)
@@ -73,7 +73,7 @@ def _checks(scripts: dict[str, str]) -> dict[str, str]:
 def _test(tool: str, scripts: dict[str, str], has_jest_junit: bool) -> str:
     script = scripts.get("test", "")
     run = "pnpm test" if tool == "pnpm" else "npm test --"
-    # Node's own options must come before the files, so that script is written out.
+    # Node's own options must come before the files, so the script is inlined.
     whole = CALLS_A_SCRIPT.sub(lambda call: _inlined(call, scripts), script)
     if len(re.findall(r"\bnode\b[^&]* --test(?= |$)", whole)) == 1:
         before, after = re.split(r" --test(?= |$)", whole, maxsplit=1)
@@ -105,7 +105,7 @@ def _test(tool: str, scripts: dict[str, str], has_jest_junit: bool) -> str:
 
 
 def _with_test_files(arguments: str) -> str:
-    """What follows `node --test`, with the changed files in place of the script's own paths."""
+    """Replace the paths in the arguments of `node --test` with $DEVORCH_TEST_FILES."""
     if not (found := NODE_ARGUMENTS.match(arguments)):
         return arguments
     paths = found["paths"].strip()
@@ -120,7 +120,7 @@ def _inlined(call: re.Match[str], scripts: dict[str, str]) -> str:
 
 
 def _workspace_test(root: Path, scripts: dict[str, str]) -> str:
-    """The root's test script, made to write reports. Empty unless every package uses Vitest."""
+    """Return a pnpm workspace's test command with JUnit reports, or "" unless all use Vitest."""
     earlier, _, last = scripts.get("test", "pnpm -r test").rpartition("&&")
     words = set(last.split())
     if not (words & RECURSIVE and words - RECURSIVE - HARMLESS_OPTIONS == {"pnpm", "test"}):

@@ -1,4 +1,4 @@
-"""pip and uv projects, with the linters that they use."""
+"""Detecting the commands of pip and uv projects, including their linters."""
 
 import re
 import shlex
@@ -67,7 +67,7 @@ class PythonProject:
 
 @dataclass
 class Installs:
-    """What `setup` is to install, beside the project itself."""
+    """The dependencies that `setup` must install, besides the project itself."""
 
     groups: list[str] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)
@@ -75,7 +75,7 @@ class Installs:
     packages: list[str] = field(default_factory=lambda: ["pytest"])
 
     def add_tool(self, tool: str, project: PythonProject) -> bool:
-        """From where the project declares it. Returns whether it does so anywhere."""
+        """Add a tool from wherever the project declares it. Return whether it is declared."""
         for chosen, lists in [
             (self.groups, project.groups),
             (self.extras, project.extras),
@@ -129,7 +129,7 @@ def with_pip(root: Path, ci: list[str]) -> ProjectCommands:
 
 
 def _test(project: PythonProject, installs: Installs) -> str:
-    """Adds to `installs`."""
+    """Return the test command, and add what it needs to `installs`."""
     options = [project.config("pytest"), *ADDOPTS.findall("\n".join(map(project.text, INI_FILES)))]
     if not installs.add_tool("pytest-cov", project):
         if "--cov" not in str(options):
@@ -149,7 +149,7 @@ def _declares(requirements: list[Any], tool: str) -> bool:
 def _tools(
     project: PythonProject, installs: Installs
 ) -> tuple[dict[str, str], str, dict[str, str]]:
-    """The checks, the formatter, and the checks that are only possible. Adds to `installs`."""
+    """Return the checks, the formatter and the checks to suggest. Add their tools to `installs`."""
     ci = project.ci
     usual_mypy = "mypy" if {"files", "packages"} & project.config("mypy").keys() else "mypy ."
     mypy_runs = [command for command in ci if command != "mypy"]  # alone, it may be a requirement

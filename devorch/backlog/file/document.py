@@ -1,4 +1,4 @@
-"""YAML as people write it: every scalar stays the text that was typed, and has a line number."""
+"""Parsing YAML so that every scalar stays the text that was typed, and has a line number."""
 
 import codecs
 import re
@@ -18,14 +18,14 @@ MAX_DEPTH = 20
 MAX_ALIASED_VALUES = 100_000
 NULLS = ("~", "null", "Null", "NULL")
 KNOWN_TAGS = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|seq|map|merge)")
-# Here a bare `null` is the word. Elsewhere it leaves the field out.
+# In these fields an unquoted `null` is text. Elsewhere it means that the field is left out.
 NAMING_FIELDS = ("title", "key", "name", "project", "module")
-# What is often on or just above a line that does not parse.
-CULPRITS = {
+# Advice for a syntax error, by what is found on its line or the line above.
+SYNTAX_ADVICE = {
     b"```": "Remove the ``` lines.",
     b"\t": "Indent with spaces, not tabs.",
     "\N{NO-BREAK SPACE}".encode(): "Retype the no-break space on this line or the one above.",
-    b"": "Check the indentation, and quote text that holds `: ` or starts with a symbol.",
+    b"": "Check the indentation, and quote text that contains `: ` or starts with a symbol.",
 }
 
 Location = tuple[str | int, ...]
@@ -37,10 +37,10 @@ class Document:
     data: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
     misreadings: list[str] = field(default_factory=list)
-    """Complaints about text that YAML cut or joined. They do not hide which project this is."""
+    """Errors about text that YAML cut or joined. `data` is still usable to find the project."""
 
     def complaint(self, location: Location, problem: str) -> str:
-        """`file:line: field: problem`, on the line of the field or of what should hold it."""
+        """Format an error as `file:line: field: problem`, or on the parent's line if absent."""
         prefixes = (location[:length] for length in range(len(location), -1, -1))
         line = next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
         name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
@@ -61,7 +61,7 @@ def read_document(path: Path) -> Document:
 
 
 def read_field(name: str, text: str) -> Any:
-    """Read the value of one of the file's top-level fields, as it was typed into a form."""
+    """Parse the YAML that was typed into a form for the top-level field `name`."""
     try:
         document = _parse(Path("Line"), text.encode(errors="replace"), (name,))
         if document.misreadings:
@@ -82,7 +82,7 @@ def _parse(path: Path, content: bytes, root: Location = ()) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         nearby = b"\n".join(content.split(b"\n")[max(0, line - 2) : line])
-        advice = next(text for culprit, text in CULPRITS.items() if culprit in nearby)
+        advice = next(text for cause, text in SYNTAX_ADVICE.items() if cause in nearby)
         raise BadInput(
             f"{path}:{line}: this is not valid YAML: {error.problem}. {advice}"
         ) from None
@@ -92,7 +92,7 @@ def _parse(path: Path, content: bytes, root: Location = ()) -> Document:
 
 
 class _Unplaced(NamedTuple):
-    """Unquoted text under an `x-` field. Only an alias tells what kind of text it is."""
+    """Unquoted text under an `x-` field, to be checked when an alias puts it in a real field."""
 
     event: Any
     written_at: Location
@@ -108,7 +108,7 @@ class _Anchor(NamedTuple):
 
 
 class _Builder:
-    """Works from the parser's events, since its composer neither limits depth nor sees repeats."""
+    """Builds a Document from PyYAML's events, to limit nesting and detect repeated keys."""
 
     def __init__(self, document: Document, text: str, events: Iterator[Any]) -> None:
         self.document = document
@@ -119,7 +119,9 @@ class _Builder:
         self.values = self.bytes = 0
         self.aliased_values = self.aliased_bytes = 0
         self.open_anchors = 0
-        self.lost_words: dict[str, Location] = {}  # anchors of sentences that no alias has used
+        self.unused_anchors: dict[
+            str, Location
+        ] = {}  # unused anchors, which may be "&word" in prose
 
     def build(self, root: Location) -> Document:
         for event in self.events:
@@ -127,17 +129,17 @@ class _Builder:
                 if self.document.data and getattr(event, "value", None) != "":
                     raise self._error(event, "a second document starts here. Remove the `---`.")
                 self.document.data = self._value(event, root) or self.document.data
-        for name, at in self.lost_words.items():
+        for name, at in self.unused_anchors.items():
             self._note(at, f"YAML reads &{name} as an anchor. Put the text in quotes.")
         return self.document
 
     def _note(self, at: Location, problem: str) -> None:
-        # What is under an `x-` field counts only where an alias can bring it out.
-        if self.open_anchors or not _is_users_own(at):
+        # Text under an `x-` field matters only if it has an anchor, so that an alias can use it.
+        if self.open_anchors or not _is_extension_field(at):
             self.document.misreadings.append(self.document.complaint(at, problem))
 
     def _check_unquoted(self, event: Any, written_at: Location, at: Location) -> None:
-        if _is_users_own(at):
+        if _is_extension_field(at):
             self.unplaced.append(_Unplaced(event, written_at, at))
         elif problem := misreadings.of_unquoted_text(self.text, event, at):
             self.document.misreadings.append(self.document.complaint(written_at, problem))
@@ -166,7 +168,7 @@ class _Builder:
             if at and event.style in (None, "", ">"):
                 self._check_unquoted(event, at, at)
                 if event.anchor and not event.style and misreadings.is_prose(at):
-                    self.lost_words[event.anchor] = at
+                    self.unused_anchors[event.anchor] = at
         if event.anchor:
             self.open_anchors -= 1
             self.anchors[event.anchor] = _Anchor(
@@ -180,7 +182,7 @@ class _Builder:
                 event, f"*{event.anchor} names no earlier &anchor. Is it text? Quote it."
             )
         value, values, size, depth, unplaced = self.anchors[event.anchor]
-        self.lost_words.pop(event.anchor, None)
+        self.unused_anchors.pop(event.anchor, None)
         self.values += values
         self.bytes += size
         self.aliased_values += values
@@ -232,7 +234,7 @@ class _Builder:
         self._note((*at, key), misreadings.of_stray_text(self.text, before, stray))
 
 
-def _is_users_own(at: Location) -> bool:
+def _is_extension_field(at: Location) -> bool:
     return str(at[0]).startswith("x-")
 
 

@@ -1,4 +1,4 @@
-"""Storing a plan: all or nothing, and only what changed in the file since the last load."""
+"""Storing a checked devorch.yaml in one transaction. Only changes since the last load are made."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -38,7 +38,7 @@ LoadedRow = TypeVar("LoadedRow", bound=Loaded)
 Values = dict[str, Any]
 RELATIONS = ("depends_on", "modules", "permissions")  # compared like fields, stored as rows
 REPLACED = "Replaced an edit made outside the file"
-# Marks in `loaded`, beside the values.
+# Keys that `loaded` has besides the file's values.
 DROPPED = "dropped"  # on a task that was cancelled by leaving the file
 UNSTATED = "unstated"  # on a project: the settings that the file left at their defaults
 
@@ -47,7 +47,9 @@ UNSTATED = "unstated"  # on a project: the settings that the file left at their 
 class Changes:
     project: Project
     keys: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    notes: list[str] = field(default_factory=list)  # never cut short
+    notes: list[str] = field(
+        default_factory=list
+    )  # unlike the keys, these are always printed in full
 
     @property
     def lines(self) -> list[str]:
@@ -55,7 +57,10 @@ class Changes:
 
 
 def load(user: User, plan: Plan, *, moved: bool = False) -> Changes:
-    """With `moved`, a person has confirmed that the project is now the plan's repository."""
+    """Create or update the plan's project and backlog, and return what changed.
+
+    With `moved`, a person has confirmed that the project has moved to the plan's repository.
+    """
     with transaction.atomic():
         project, is_new = Project.objects.get_or_create(slug=plan.spec.project)
         require(user, project, Role.MAINTAINER)
@@ -78,21 +83,21 @@ def load(user: User, plan: Plan, *, moved: bool = False) -> Changes:
 
 @contextmanager
 def trial_load(user: User, plan: Plan) -> Iterator[Changes]:
-    """The plan is stored only until the block ends."""
+    """Load the plan as a dry run, which is rolled back when the `with` block ends."""
     with transaction.atomic():
         yield load(user, plan)
         transaction.set_rollback(True)
 
 
 def remove_module(module: Module) -> None:
-    """Its agents retire, those at work once they have finished."""
+    """Mark a module as removed and retire its idle agents. Busy ones retire when they finish."""
     Module.objects.filter(pk=module.pk).update(removed=True, suggestion=Module.Suggestion.NONE)
     at_work = Run.objects.live().values("agent")
     lifecycle.retire_agents(module.agents.exclude(pk__in=at_work))
 
 
 def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
-    """Call while the row still holds the edit."""
+    """Describe an edit that the file is about to overwrite. Call before the row is changed."""
     label, value = name, edit.value
     if isinstance(row, Project) and name in BY_FIELD:
         label = BY_FIELD[name].name_in(row)
@@ -126,7 +131,8 @@ class _Loader:
         lifecycle.block_stranded(self.project.tasks.all())
 
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
-        """Carry over what has changed in the file. Returns those fields' earlier values in it."""
+        """Apply the values that changed in the file to a row. Return their previously loaded
+        values."""
         known = row.loaded
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
         changed = {
@@ -138,7 +144,7 @@ class _Loader:
             current = getattr(row, name)
             old = known.get(name, None if is_adopted and current and name != "removed" else current)
             if name in unstated and current != old and not isinstance(current, list | dict):
-                continue  # a default overrides nobody
+                continue  # a default never overrides an edit
             value, replaced = carry_over(old, values[name], current)
             self.changes.notes += [_replacement(row, name, edit) for edit in replaced]
             setattr(row, name, value)
@@ -152,7 +158,7 @@ class _Loader:
         wanted: Mapping[str, Values],
         save: Callable[[LoadedRow, Iterable[str]], None] = _save,
     ) -> tuple[dict[str, LoadedRow], dict[str, Values], list[LoadedRow]]:
-        """Returns all rows and their changes by key, and the rows that left the file."""
+        """Create or update rows. Return all rows by key, their changes, and those now unlisted."""
         noun, rows = model._meta.verbose_name_plural, model._default_manager
         # A decision's title can be edited, so the title that it was loaded with comes first.
         stored = sorted(rows.filter(project=self.project), key=lambda row: bool(row.loaded))
@@ -201,9 +207,9 @@ class _Loader:
         for name in set(before.get(UNSTATED, [])) & BY_FIELD.keys() - unstated:
             is_edited = getattr(project, name) != before[name] == values[name]
             if is_edited and not isinstance(values[name], list | dict):
-                project.loaded[name] = ABSENT  # to write a default out is an edit too
+                project.loaded[name] = ABSENT  # stating the default explicitly counts as a change
         changed = self._apply(project, values, unstated)
-        if project.forge_repo and not project.forge_kind:  # an edit kept one but not the other
+        if project.forge_repo and not project.forge_kind:  # an edited repo needs a forge too
             project.forge_kind = values["forge_kind"] or earlier_values["forge_kind"]
         project.loaded = values | {UNSTATED: sorted(unstated), DELETED: before.get(DELETED, {})}
         for name in (name for name in BY_FIELD if getattr(project, name) == values[name]):
@@ -249,7 +255,7 @@ class _Loader:
             for spec in self.plan.spec.decisions
         }
         self._name_old_decisions()
-        self._leave_deleted(wanted)
+        self._skip_deleted_decisions(wanted)
         decisions, changed, gone = self._sync(Decision, "title", wanted)
         for file in (file for file, fields in changed.items() if "modules" in fields):
             linked, old = decisions[file].modules, changed[file]["modules"] or []
@@ -263,7 +269,10 @@ class _Loader:
                 self._forget(decision, "No longer in the file, but edited and so kept")
 
     def _name_old_decisions(self) -> None:
-        """Earlier releases did not store a decision's file. A retitled one is known by its text."""
+        """Record the file name of decisions that an earlier release loaded without it.
+
+        A retitled decision is recognised by the text of its file, which a migration could not read.
+        """
         texts = self.plan.decision_texts
         rows = self.project.decisions.exclude(loaded={})
         titles = {row.title for row in rows}
@@ -273,8 +282,8 @@ class _Loader:
             row.loaded["title"] = file or row.title
             _save(row, [])
 
-    def _leave_deleted(self, wanted: dict[str, Values]) -> None:
-        """Take out the decisions that a person deleted, unless the file has changed them since."""
+    def _skip_deleted_decisions(self, wanted: dict[str, Values]) -> None:
+        """Remove from `wanted` the decisions that a person deleted, unless they have changed."""
         deleted = self.project.loaded[DELETED]
         for file in sorted(deleted):
             if wanted.get(file) == deleted[file]:
@@ -317,7 +326,7 @@ class _Loader:
             for key, task in self.plan.tasks.items()
         }
         stored = list(self.project.tasks.values_list("key", flat=True))
-        self._spare_done_tasks(wanted)
+        self._skip_done_tasks(wanted)
         tasks, changed, gone = self._sync(Task, "key", wanted, self._save_task)
         refuse_renames(self.plan, gone, stored)
         needs = {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
@@ -331,17 +340,17 @@ class _Loader:
             else:
                 self._forget(task, "No longer in the file, but begun and so left alone")
 
-    def _spare_done_tasks(self, wanted: Mapping[str, Values]) -> None:
-        """Note their changes as loaded without making them, since nothing would act on them."""
+    def _skip_done_tasks(self, wanted: Mapping[str, Values]) -> None:
+        """Record the file's changes to done tasks as loaded, without applying them."""
         for task in self.project.tasks.filter(status=Task.Status.DONE).order_by("pk"):
-            spared = {
+            skipped = {
                 name: value
                 for name, value in wanted.get(task.key, {}).items()
                 if name not in ("title", "depends_on")
                 and value not in (getattr(task, name), task.loaded.get(name, ABSENT))
             }
-            if spared:
-                task.loaded |= spared
+            if skipped:
+                task.loaded |= skipped
                 _save(task, [])
                 self.changes.keys["Done already, so not edited"].append(task.key)
 
@@ -351,7 +360,7 @@ class _Loader:
         _save(task, [])
 
     def _change_task(self, task: Task, blamed: str, **fields: Any) -> None:
-        """A refusal names the line of the field `blamed`."""
+        """Change a task, and report a refusal at the file's line for the field `blamed`."""
         try:
             change_task(lifecycle.lock_task(task), **fields)
         except Refused as error:

@@ -1,6 +1,7 @@
-"""Valid YAML that does not say what its author meant: unquoted text that is cut or joined.
+"""Detecting valid YAML that does not say what its author meant: unquoted text that is cut or
+joined.
 
-Each function takes the whole text and the parser's events, and returns the problem, if any.
+Most functions take the file's text and a parser event, and return a problem or an empty string.
 """
 
 import re
@@ -30,8 +31,8 @@ HASH_IN_A_SENTENCE = re.compile(r"(?:[ \t]+(?=#\d)| (?=#[^\s#]|# of ))(#.*)")
 UNFINISHED = re.compile(r" (?:the|an?|with|of) # .| (?i:issue|pr|bug|ticket) # \d")
 NUMBER_ON_THE_NEXT_LINE = re.compile(r"[ \t]*\r?\n( +)(#\d.*)")
 REST_OF_A_NUMBER = re.compile(r"(?<=\d),\d{3}\b")
-# The end of a line after which the same command may go on with the name of a program.
-GOES_ON = re.compile(
+# Line endings after which a program's name may be an argument of the same command.
+CONTINUES = re.compile(
     r"(?:[&|;\\({'\"]|(?<!\S)(?:run|exec|npx|env|xargs|time|then|else|do|--?|-m|\w+=\S*))$"
 )
 TAKES_PROGRAMS = re.compile(r"\b(?:install|add|docker|podman|timeout|xvfb-run|(?:uv|poetry) run)\b")
@@ -89,7 +90,7 @@ def _of_command(text: str, event: Any) -> str:
 
 
 def _joins_two_commands(value: str, line: str, following: str) -> bool:
-    if not line or f"{line} {following}" not in value or GOES_ON.search(line):
+    if not line or f"{line} {following}" not in value or CONTINUES.search(line):
         return False
     if TAKES_PROGRAMS.search(value.partition(f" {following}")[0]):
         return following.startswith(f"{line.split()[0]} ")
@@ -109,20 +110,20 @@ def _line_before(text: str, event: Any) -> str:
 
 
 def _margin(text: str, event: Any) -> int:
-    """The column to the right of which a line continues this text."""
+    """Return the indentation beyond which the next line would continue this scalar."""
     before = _line_before(text, event)
     rest = before.lstrip(" -")
     return len(before) - len(rest) if rest else len(before) - 1
 
 
 def lacks_colon(text: str, key: Any, value: Any) -> bool:
-    """Whether a key in {…} is only text that follows a comma."""
+    """Return whether a key in a {…} mapping has no colon, and so is only text after a comma."""
     is_empty = getattr(value, "value", None) == ""
     return is_empty and ":" not in text[key.end_mark.index : value.start_mark.index]
 
 
 def of_stray_text(text: str, before: Any, stray: Any) -> str:
-    """For text in {…} that has no colon, and the value before it, if there is one."""
+    """Describe text in a {…} mapping that has no colon. `before` is the preceding value, if any."""
     if before is None or re.fullmatch(r"\w+:\S+", stray.value):
         return (
             f"`{stray.value[:60]}` has no value. Write `name: value`, with a space after the colon."

@@ -1,4 +1,4 @@
-"""From devorch.yaml to a checked plan. Nothing is stored here."""
+"""Reading and checking devorch.yaml, which gives a `Plan`. Nothing is stored here."""
 
 import difflib
 import re
@@ -86,7 +86,7 @@ def _validate(document: Document) -> ProjectSpec:
         raise BadInput(document.complaint((), "it needs at least `project:` and `repo:`."))
     if misreadings := list(dict.fromkeys(document.misreadings)):
         raise BadInput(_first_complaints(misreadings, len(misreadings)))
-    # Fields named x-… are the user's own, to hold anchors.
+    # Fields named x-… are ignored. Users define anchors in them.
     data = {name: value for name, value in document.data.items() if not name.startswith("x-")}
     try:
         return ProjectSpec.model_validate(data)
@@ -110,7 +110,7 @@ def _explain(document: Document, error: Any) -> str:
             fields = _fields_at(at[:-1])
             problem = "no such field." + (hint(at[-1], fields) or f" Known: {', '.join(fields)}.")
             if " " in at[-1]:
-                problem += " Inside {…} or […], text that holds a comma needs quotes."
+                problem += " Inside {…} or […], text that contains a comma needs quotes."
         case "missing":
             problem = "this field is required."
         case "string_type" if error["input"] is NO_VALUE:
@@ -120,7 +120,7 @@ def _explain(document: Document, error: Any) -> str:
         case "list_type":
             problem = "this must be a list, with a `- ` before each entry."
         case "string_type":
-            problem = "this must be text. Put it in quotes if it holds `: ` or starts with [ or {."
+            problem = "this must be text. Put it in quotes if it has `: ` or starts with [ or {."
         case "model_type" | "dict_type":
             problem = f"this must be a mapping of fields, such as: {', '.join(_fields_at(at)[:3])}."
         case "enum" | "literal_error":
@@ -147,7 +147,7 @@ def _fields_at(location: Location) -> list[str]:
 
 
 def _check_stated_models(document: Document, spec: ProjectSpec) -> None:
-    """A price under a misspelt name would leave the model at its list price."""
+    """Refuse a misspelt name under `models`, which would leave that model at its list price."""
 
     def letters(name: str) -> str:
         return re.sub(r"[\W_]", "", name.casefold())
@@ -161,7 +161,7 @@ def _check_stated_models(document: Document, spec: ProjectSpec) -> None:
 
 
 def _check_paths(document: Document, spec: ProjectSpec, root: Path) -> None:
-    """A name may hold spaces and commas, so only the disk tells whether an entry is several."""
+    """Refuse an entry that is several paths. Names may contain spaces, so this checks the disk."""
     lists: dict[Location, list[str]] = {("copy",): spec.copy_}
     lists |= {("modules", i, "paths"): module.paths for i, module in enumerate(spec.modules)}
     for at, paths in lists.items():
@@ -188,7 +188,7 @@ Keyed = typing.TypeVar("Keyed", StorySpec, TaskSpec)
 def _by_key(
     document: Document, items: Sequence[tuple[Location, Keyed]]
 ) -> dict[str, tuple[Location, Keyed]]:
-    """In the file's order. Keys that were written are reserved before any is derived."""
+    """Index stories or tasks by key, in file order. A derived key avoids the explicit ones."""
     written: dict[str, Location] = {}
     at: Location
     for at, item in items:

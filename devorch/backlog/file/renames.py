@@ -1,4 +1,4 @@
-"""A task with no `key` gets one from its title, so an edit to the file can change its identity."""
+"""Detecting renamed tasks. A task with no `key` gets one from its title, which may change."""
 
 import re
 from collections.abc import Iterable
@@ -13,15 +13,15 @@ ALIKE = 0.8
 
 
 def refuse_renames(plan: Plan, gone: Iterable[Task], stored: Iterable[str]) -> None:
-    """Refuse a file in which begun work would be done again, or be taken for another task's.
+    """Refuse a file that would make a started task run again, or confuse it with another task.
 
-    `gone` are the tasks that have left the file, and `stored` the keys of all tasks.
+    `gone` are the tasks that have left the file, and `stored` the keys of all stored tasks.
     """
     new = [plan.tasks[key] for key in sorted(plan.tasks.keys() - set(stored))]
     for task in gone:
         stem = derive_key(task.loaded["title"])
         if not re.fullmatch(rf"{re.escape(stem)}(-\d+)?", task.key):
-            continue  # its key was written
+            continue  # it has an explicit key
         twin = plan.tasks.get(stem)
         first = task.project.tasks.filter(key=stem).first() if twin and not twin.spec.key else None
         if twin and first and (_has_begun(first) or _has_begun(task)):
@@ -60,7 +60,7 @@ def _seems_renamed(task: Task, planned: PlannedTask) -> bool:
 
 
 def _has_another_word(old: list[str], new: list[str]) -> bool:
-    """As in "Test the cart" and "Test the user". One with most of the same letters is a typo."""
+    """Return whether one title replaces a word of the other, rather than fixing a typo."""
     return any(
         SequenceMatcher(None, "".join(old[a:b]), "".join(new[c:d])).quick_ratio() < 0.5
         for change, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes()

@@ -1,4 +1,4 @@
-"""A first devorch.yaml."""
+"""The starter devorch.yaml that `devorch init` writes."""
 
 import textwrap
 from pathlib import Path
@@ -13,7 +13,7 @@ from devorch.backlog.detection.commands import ProjectCommands
 
 INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
-ENGINE_TASK_BUDGET = "2.00"  # another maker's agent has a longer prompt, and takes more turns
+ENGINE_TASK_BUDGET = "2.00"  # an outside engine has a longer prompt, and takes more turns
 TEMPLATE = """\
 # yaml-language-server: $schema={schema}
 {identity}
@@ -54,7 +54,7 @@ def starter_text(
         possible = dump(checks=guess.possible_checks)
         advice = "The repository uses these too. To run them, add their tools to setup.\n"
         commands += textwrap.indent(advice + possible, "# ")
-    # A token may be one to publish with, so only a person passes that on.
+    # Leave secrets out: a token may allow publishing, so only a person should pass it on.
     places = (each for each in variables.for_installs() if not SECRET_NAME.search(each))
     if passed := sorted(filter(str.isidentifier, places)):
         commands += f"sandbox: {{env: [{', '.join(passed)}]}}\n"

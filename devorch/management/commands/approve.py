@@ -14,4 +14,4 @@ class Command(base.Command):
     def handle(self, action_id: int, **options: base.Options) -> None:
         action = approve(self.operator, self.action(action_id))
         self.say(f"Approved the request to {action.description}.")
-        self.say(await_merge(action, action.pull) if action.pull else base.GOES_ON)
+        self.say(await_merge(action, action.pull) if action.pull else base.WORK_CONTINUES)

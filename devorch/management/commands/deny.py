@@ -5,7 +5,7 @@ from devorch.management import base
 
 
 class Command(base.Command):
-    help = "Denies a pending action. A command's agent goes on; a git action blocks its task."
+    help = "Denies a pending action. Denying a git action, unlike a command, blocks its task."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("action_id", type=int)

@@ -24,7 +24,7 @@ class Command(base.Command):
             self.say(f"{finding.level:<4}  {finding.subject:<8}  {text}")
             sys.stdout.flush()
         if doctor.failed:
-            raise BadInput(f"To mend: {', '.join(sorted(doctor.failed))}.")
+            raise BadInput(f"To fix: {', '.join(sorted(doctor.failed))}.")
 
 
 def _show_progress(text: str) -> None:

@@ -6,7 +6,7 @@ from devorch.review.hand_merges import mark_done
 
 
 class Command(base.Command):
-    help = "Says that a person finished a task. Its dependents go on."
+    help = "Marks a task as done by a person, so that the tasks that depend on it can start."
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)

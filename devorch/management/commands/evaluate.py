@@ -28,7 +28,7 @@ from devorch.runtime.database import release_connection
 from devorch.runtime.masking import masked, sanitize
 
 MOST_COMMITS, MOST_ENTRANTS = 200, 12
-AGAIN = "The same command goes on from here"
+AGAIN = "The same command continues from here"
 
 
 class Command(base.Command):
@@ -48,16 +48,16 @@ class Command(base.Command):
         plan, out = read_plan(file), display.console(stderr=options["json"])
         engines = dict.fromkeys(options["engine"] or [plan.spec.engine])
         models = dict.fromkeys(options["model"] or [plan.spec.model])
-        field = [Entrant(engine, model) for engine, model in product(engines, models)]
-        if not (1 <= commits <= MOST_COMMITS and len(field) <= MOST_ENTRANTS and budget):
+        entrants = [Entrant(engine, model) for engine, model in product(engines, models)]
+        if not (1 <= commits <= MOST_COMMITS and len(entrants) <= MOST_ENTRANTS and budget):
             raise BadInput(
                 f"Give 1 to {MOST_COMMITS} commits, at most {MOST_ENTRANTS} pairs of an engine and "
                 "a model, and a budget above $0."
             )
         check_broker()
-        session = Session(self.operator, plan, field, commits, budget)
+        session = Session(self.operator, plan, entrants, commits, budget)
         evaluation = session.evaluation
-        out.print(_outlook(session, commits))
+        out.print(_cost_summary(session, commits))
         try:
             stop = _evaluate(session, commits, out)
         except KeyboardInterrupt:
@@ -74,7 +74,7 @@ class Command(base.Command):
             sys.exit(stop.exit_status)
 
 
-def _outlook(session: Session, commits: int) -> str:
+def _cost_summary(session: Session, commits: int) -> str:
     evaluation, each = session.evaluation, session.projects[0].task_budget_micros
     most = min(evaluation.budget_micros, each * commits * len(session.projects))
     spent = evaluation.spent_micros
@@ -86,7 +86,7 @@ def _outlook(session: Session, commits: int) -> str:
 
 
 def _evaluate(session: Session, wanted: int, out: Console) -> OutOfMoney | BadInput | None:
-    """Returns what ended it early."""
+    """Run the evaluation, and return the error that ended it early, if any."""
     evaluation = session.evaluation
     columns = (
         TextColumn("{task.description}"),

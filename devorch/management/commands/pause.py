@@ -5,7 +5,7 @@ from devorch.management import base
 
 
 class Command(base.Command):
-    help = "Stops claims, and stops each run at its next turn."
+    help = "Pauses a project: no task starts, and each run stops at its next turn."
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)

@@ -17,13 +17,13 @@ class Command(base.Command):
     def handle(self, project: str | None, yes: bool, **options: base.Options) -> None:
         found = self.project(project)
         loss = (
-            f"This removes {found} for good, with its tasks ({display.tally(found)}), transcripts, "
-            "record of spending, and any work that was not pushed."
+            f"This permanently removes {found}, with its tasks ({display.tally(found)}), "
+            "transcripts, record of spending, and any work that was not pushed."
         )
         if not yes and not sys.stdin.isatty():
             raise BadInput(f"{loss} Confirm with --yes.")
         if not yes:
-            print(f"{loss}\nType its name to go on: ", end="", flush=True)
+            print(f"{loss}\nType its name to confirm: ", end="", flush=True)
             if sys.stdin.readline().strip() != found.slug:
                 raise Refused("Nothing was removed.")
         remove_project(self.operator, found)

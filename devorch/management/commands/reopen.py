@@ -20,4 +20,4 @@ class Command(base.Command):
             self.say(f"Reopened {pull}.\n{review_hint(pull)}")
         else:
             task = tasks.reopen(self.operator, tasks.find_task(found, task_key))
-            self.say(f"Reopened {task}. {base.GOES_ON}")
+            self.say(f"Reopened {task}. {base.WORK_CONTINUES}")

@@ -22,4 +22,4 @@ class Command(base.Command):
             self.say(f"A person has taken {pull.task}. Its agent is told once you `unblock` it.")
             return
         allowance = base.allowance(options["budget"])
-        self.say(f"{pull} goes back to its agent, with {allowance}. {base.GOES_ON}")
+        self.say(f"{pull} goes back to its agent, with {allowance}. {base.WORK_CONTINUES}")

@@ -12,4 +12,4 @@ class Command(base.Command):
 
     def handle(self, project: str | None, **options: base.Options) -> None:
         resume(self.operator, found := self.project(project))
-        self.say(f"Resumed {found}. {base.GOES_ON}")
+        self.say(f"Resumed {found}. {base.WORK_CONTINUES}")

@@ -31,8 +31,8 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         add_file(parser)
-        parser.add_argument("--impl", choices=Agent.Impl.values, help="Stays until given again.")
-        base.add_budget(parser, "What each task may cost. Stays until it is set again.")
+        parser.add_argument("--impl", choices=Agent.Impl.values, help="Saved for later runs.")
+        base.add_budget(parser, "What each task may cost. Saved for later runs.")
         parser.add_argument("--agents", type=int, default=1, metavar="N", help="For each module.")
         about = "Work only on this task. May be repeated."
         parser.add_argument("--task", action="append", default=[], metavar="KEY", help=about)
@@ -56,7 +56,7 @@ class Command(base.Command):
                 agents_per_module=options["agents"],
             )
             team = project.agents.exclude(status=Agent.Status.RETIRED)
-            if LONG not in running_roles():  # otherwise it is the workers' environment that counts
+            if LONG not in running_roles():  # running workers have their own environment
                 if team.filter(impl=Agent.Impl.REAL).exists():
                     readiness.check_machine(project)
                 readiness.check_forge(project)
@@ -91,14 +91,14 @@ def _work(project: Project, progress: display.Progress) -> None:
 
     def is_over() -> bool:
         nonlocal runs_at_last_look
-        at_rest = not can_move(project)
-        # For a push that came after the last claim. A catch-up earns no further look, or this
-        # would last for as long as someone keeps pushing.
-        if at_rest and (runs := own_runs.count()) != runs_at_last_look:
+        is_idle = not can_move(project)
+        # Fetch again, in case of a push since the last claim. A catch-up's run does not count,
+        # or this would continue for as long as someone keeps pushing.
+        if is_idle and (runs := own_runs.count()) != runs_at_last_look:
             look()
-            runs_at_last_look, at_rest = runs, not can_move(project)
+            runs_at_last_look, is_idle = runs, not can_move(project)
         progress.refresh()
-        return at_rest
+        return is_idle
 
     poll(project)
     look()

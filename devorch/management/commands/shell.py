@@ -63,7 +63,8 @@ class Command(base.Command):
 
 
 def _shell() -> str:
-    """The sandbox may not control our terminal, so Ctrl-C and jobs need one of its own."""
+    """Return the command for an interactive shell. `script` gives it a terminal for Ctrl-C and
+    jobs."""
     if sys.stdin.isatty() and sys.platform == "linux" and shutil.which("script"):
         term = shlex.quote(os.environ.get("TERM", "dumb"))
         return f"TERM={term} SHELL=$BASH exec script -qec 'exec bash' /dev/null"
@@ -72,7 +73,7 @@ def _shell() -> str:
 
 @contextmanager
 def _terminal_restored() -> Iterator[None]:
-    """A shell that is killed leaves the terminal raw."""
+    """Restore the terminal's modes on exit, since a killed shell leaves it in raw mode."""
     modes = termios.tcgetattr(sys.stdin) if sys.stdin.isatty() else None
     try:
         yield

@@ -60,7 +60,7 @@ def _pull(pull: PullRequest) -> list[str]:
         _timeline(timeline),
         _diff("Changes", Diff(pull)),
         _since_review(timeline),
-        _way_on(pull),
+        _next_step(pull),
     ]
 
 
@@ -82,7 +82,7 @@ def _diff(heading: str, diff: CommitDiff) -> str:
 
 
 def _since_review(timeline: Timeline) -> str:
-    """Last, since the end is what stays on the screen."""
+    """Return the diff since the last review, or "" if the head has not changed since."""
     if not (review := timeline.outdated_review):
         return ""
     heading = f"Changes since the last review, of {review.head_sha[:12]}"
@@ -92,7 +92,7 @@ def _since_review(timeline: Timeline) -> str:
         return f"## {heading}\n\n{error}"
 
 
-def _way_on(pull: PullRequest) -> str:
+def _next_step(pull: PullRequest) -> str:
     which = f"{pull.project} {pull.number}"
     if not why_not_reopen(pull):
         return f"→ devorch reopen {which}"
@@ -121,7 +121,7 @@ def _task(task: Task) -> list[str]:
     diff = diff_so_far(task)
     parts.append(diff.abridged() if diff else "It has no saved work.")
     for action in task.actions.pending().filter(pull=None):
-        wish = f"run:\n{action.command}" if action.command else f"{action.description}."
+        request = f"run:\n{action.command}" if action.command else f"{action.description}."
         decide = f"→ devorch approve {action.pk}, or devorch deny {action.pk}"
-        parts.append(f"{action.agent} asks to {wish}\nWhy it waits: {action.rule}.\n{decide}")
+        parts.append(f"{action.agent} asks to {request}\nWhy it waits: {action.rule}.\n{decide}")
     return parts

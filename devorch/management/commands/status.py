@@ -20,4 +20,4 @@ class Command(base.Command):
             return
         display.print_status(found, display.console())
         if can_move(found) and LONG not in running_roles():
-            self.say(f"\nNo worker is running. {base.GOES_ON}")
+            self.say(f"\nNo worker is running. {base.WORK_CONTINUES}")

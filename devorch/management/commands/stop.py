@@ -13,4 +13,4 @@ class Command(base.Command):
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
         task = stop(self.operator, find_task(self.project(project), task_key))
-        self.say(f"Stopped {task}. `devorch unblock {task.project} {task}` goes on from its work.")
+        self.say(f"Stopped {task}. `devorch unblock {task.project} {task}` resumes its work.")

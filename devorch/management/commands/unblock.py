@@ -19,4 +19,6 @@ class Command(base.Command):
         unblock(self.operator, task, options["note"], options["budget"])
         if warning:
             self.say(warning)
-        self.say(f"Unblocked {task}, with {base.allowance(options['budget'])}. {base.GOES_ON}")
+        self.say(
+            f"Unblocked {task}, with {base.allowance(options['budget'])}. {base.WORK_CONTINUES}"
+        )

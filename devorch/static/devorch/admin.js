@@ -1,11 +1,11 @@
-// The admin's forms keep what was typed until the server has it, and a double click sends them once.
+// Keeps drafts of the admin's forms until the server accepts them, and ignores a double click.
 import { forgetDraftsOf, restoreDrafts } from "./drafts.js";
 
 const DOUBLE_CLICK_MS = 2000; // the server recognises a later repeat
 const SENT_FROM = "sent from";
 let sentAt = -Infinity;
 
-// Or Back would tick boxes by their position, where another row may be by then.
+// Otherwise Back restores checkboxes by position, and a different row may be there by then.
 for (const form of document.forms) form.autocomplete = "off";
 
 document.addEventListener("submit", (event) => {
@@ -15,7 +15,7 @@ document.addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", () => (sentAt = -Infinity));
 
-// The admin answers with a message. There is none if the form met a sign-in page, or no server.
+// A message shows that the admin got the form. A sign-in page or a network error has none.
 const sentFrom = sessionStorage.getItem(SENT_FROM);
 sessionStorage.removeItem(SENT_FROM);
 if (sentFrom && document.querySelector(".messagelist")) forgetDraftsOf(sentFrom);

@@ -1,12 +1,12 @@
-// Comments on a PR's lines. They are kept in the tab's storage, through a reload or a new head,
-// until they go out with whichever button is pressed under the diff.
+// Comments on a PR's lines. They are kept in sessionStorage, so they survive a reload or a new head,
+// and are submitted with whichever button is pressed under the diff.
 const KEY = `comments ${location.pathname}`;
 const ROWS = ".lines > div:not(.note)";
 let comments = JSON.parse(sessionStorage.getItem(KEY) ?? "[]"); // as review.line_comments.Draft
 let sent = [];
 const editors = new WeakMap(); // by comment
 
-const verdict = () => document.querySelector("form[id^=verdict]");
+const reviewForm = () => document.querySelector("form[id^=verdict]");
 const written = () => comments.filter((comment) => comment.text.trim());
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const label = ({ path, line }) => `${path}:${line}`;
@@ -28,7 +28,7 @@ function store() {
   list.hidden = !list.children.length;
 }
 
-// In the list beside the buttons, where a comment stays when its line is no longer on the page.
+// Builds a comment's entry in the list beside the buttons, which shows it even if its line is gone.
 function entryOf(comment) {
   const isEarlier = comment.head !== document.querySelector("[data-shown]").dataset.shown;
   const place = label(comment) + (isEarlier ? ` at ${comment.head.slice(0, 12)}` : "");
@@ -36,7 +36,7 @@ function entryOf(comment) {
   entry.append(
     make("span", { className: "mono dim", textContent: place }),
     make("span", { className: "prose grow", textContent: comment.text }),
-    removeButton(comment, "link dim", () => verdict()?.elements.note.focus()),
+    removeButton(comment, "link dim", () => reviewForm()?.elements.note.focus()),
   );
   return entry;
 }
@@ -89,10 +89,10 @@ function focusRow(row) {
   row.focus();
 }
 
-// A file's lines are one stop for the Tab key, and only while the PR can be commented on.
+// Makes each file's lines one Tab stop, but only while the PR can be commented on.
 function offerComments() {
   for (const lines of document.querySelectorAll(".lines")) {
-    if (verdict()) lines.tabIndex = 0;
+    if (reviewForm()) lines.tabIndex = 0;
     else lines.removeAttribute("tabindex");
   }
 }
@@ -107,12 +107,12 @@ document.addEventListener("htmx:afterSettle", () => {
 document.addEventListener("refreshed", offerComments);
 
 document.addEventListener("click", ({ target }) => {
-  if (verdict() && target.matches(`${ROWS} > i`)) commentOn(target.parentElement);
+  if (reviewForm() && target.matches(`${ROWS} > i`)) commentOn(target.parentElement);
 });
 
 document.addEventListener("keydown", (event) => {
   const { target, key } = event, step = { ArrowDown: 1, ArrowUp: -1 }[key];
-  if (!verdict() || !target.matches(`.lines, ${ROWS}`) || !(step || key === "Enter")) return;
+  if (!reviewForm() || !target.matches(`.lines, ${ROWS}`) || !(step || key === "Enter")) return;
   event.preventDefault();
   const rows = [...target.closest(".lines").querySelectorAll(ROWS)];
   if (!rows.includes(target)) focusRow(rows.find((row) => row.matches(".added, .removed")) ?? rows[0]);
@@ -121,7 +121,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("formdata", ({ target, formData }) => {
-  if (target !== verdict()) return;
+  if (target !== reviewForm()) return;
   sent = written();
   formData.set("comments", JSON.stringify(sent));
 });

@@ -1,4 +1,4 @@
-// A diff that did not load says why in its own place, and can be asked for again.
+// Replaces a diff that failed to load with the reason and a retry button.
 function offerRetry(event) {
   const part = event.target, { xhr } = event.detail;
   if (!part.matches(".diff, .diff .lines")) return;
@@ -16,7 +16,7 @@ function offerRetry(event) {
 
 for (const failure of ["htmx:responseError", "htmx:sendError"]) document.addEventListener(failure, offerRetry, true);
 
-// A file that is picked from the list opens, and takes the focus.
+// Opens and focuses a file that is picked from the list.
 document.addEventListener("click", (event) => {
   const link = event.target.closest(".listing a");
   if (!link) return;

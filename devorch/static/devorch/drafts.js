@@ -1,6 +1,6 @@
-// What was typed or chosen is never lost. It is kept in the tab's storage until its form has been
-// accepted, and so outlasts Back, a reload or a new sign-in. If its field is gone or was changed by
-// someone else, it is shown in #unsent.
+// Keeps unsent form input in sessionStorage until its form is accepted, so that it survives Back,
+// a reload or a new sign-in. If a draft's field is gone, or someone else has changed its value,
+// the draft is shown in #unsent.
 const LEFT_OUT = "[type=hidden], [type=password], [type=search], .choices *, #action-toggle";
 const FIELDS = `main form[method=post] :is(textarea, select, input)[id]:not(${LEFT_OUT})`;
 const keyOf = (path) => `drafts ${path}`;
@@ -27,7 +27,7 @@ function setValue(field, text) {
   else for (const option of field.options) option.selected = text.split("\n").includes(option.value);
 }
 
-// In a table of the admin, a field's id is its position. This is the id of the row that is there.
+// Returns the primary key of a field's row. In an admin inline, the field's id is only a position.
 const rowOf = (field) => field.closest("tr")?.querySelector("[name$='-id']")?.value;
 
 function inWords(field) {
@@ -60,7 +60,7 @@ export function restoreDrafts() {
   for (const [id, { text, served, row }] of Object.entries(drafts)) {
     const field = document.getElementById(id);
     const isThere = field && rowOf(field) === row;
-    // A draft of an older value must not pass for an edit of the present one.
+    // Restore a draft only if the field still has the value that the draft was based on.
     if (isThere && !isEdited(field) && servedValueOf(field) === served) setValue(field, text);
     if (!isThere || valueOf(field) !== text) unsent.push(id);
   }

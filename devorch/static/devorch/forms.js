@@ -1,5 +1,5 @@
-// Posts the forms in #live without leaving the page, and each of them once. A button with
-// data-confirm asks first.
+// Submits the forms in #live without leaving the page, and prevents double submission. A button
+// with data-confirm asks for confirmation first.
 import { forgetDrafts } from "./drafts.js";
 import { here, live, request, show, withoutRefreshing } from "./live.js";
 
@@ -49,7 +49,7 @@ async function post(form, url, body) {
   return false;
 }
 
-// By the second click of a double click, something else may be under the pointer: Resume, say.
+// Ignores the second click of a double click, when another button, such as Resume, may be there.
 document.addEventListener("click", (event) => {
   if (event.detail < 2) hasClickSubmitted = Boolean(event.target.closest("button")?.form);
   else if (hasClickSubmitted) event.preventDefault();
@@ -59,5 +59,5 @@ document.addEventListener("keydown", (event) => {
   if (event.repeat && event.key === "Enter" && event.target.matches("button, summary")) event.preventDefault();
 });
 
-// A page that comes back from the browser's history may have been left in mid-post.
+// Reloads a page from the back/forward cache, since it may have been left during a submission.
 addEventListener("pageshow", ({ persisted }) => persisted && live && location.reload());

@@ -1,13 +1,13 @@
-// The inbox's ticks and keys.
+// The inbox's checkboxes and keyboard shortcuts.
 import { isEdited } from "./drafts.js";
 
 const WOULD_BE_DROPPED = "You typed in this row. Send that with the row's own button, or clear it.";
 const rows = () => [...document.querySelectorAll("#inbox > li")];
 const ticks = () => [...document.querySelectorAll("#inbox .tick:enabled")];
 const handleOf = (row) => row?.querySelector(".line");
-let usesKeys = false; // the page scrolls to the focus only then
+let usesKeys = false; // scroll to the focused row only for keyboard users
 
-// Each button for ticked rows says to how many it applies.
+// Shows on each bulk button how many ticked rows it applies to.
 function count() {
   const ticked = ticks().filter((tick) => tick.checked);
   for (const button of document.querySelectorAll("#ticked [data-for]")) {
@@ -34,7 +34,7 @@ document.addEventListener("change", ({ target }) => {
   count();
 });
 
-// A button for ticked rows sends no note and no budget, so the browser holds it back for either.
+// A bulk button sends no note or budget, so make the form invalid if a ticked row has either.
 document.addEventListener("click", ({ target }) => {
   const kind = target.closest("#ticked [data-for]")?.dataset.for;
   for (const tick of kind ? ticks() : []) {
@@ -44,12 +44,12 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-// Ticks outlast a button, since they may be of a kind that another button is for.
+// Keeps the ticks after a bulk action, since some may be meant for another button.
 document.addEventListener("reset", (event) => event.target.id === "ticked" && event.preventDefault());
 document.addEventListener("refreshed", count);
 document.addEventListener("pointerdown", () => (usesKeys = false));
 
-// A row that was dealt with closes, and the focus goes on to the next.
+// Closes a row that has been handled, and moves the focus to the next row.
 document.addEventListener("accepted", ({ detail: form }) => {
   const row = form.closest("#inbox > li");
   if (row && !("settled" in row.dataset)) return;

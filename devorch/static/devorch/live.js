@@ -1,4 +1,4 @@
-// Keeps #live current. It is asked for again and again if it has a digest.
+// Keeps #live up to date, by polling if it has a data-digest.
 import { restoreDrafts } from "./drafts.js";
 import { keepingPlace, morph } from "./morph.js";
 
@@ -6,8 +6,8 @@ const WATCHED_MS = 1500, HIDDEN_MS = 30000;
 export const live = document.getElementById("live");
 let timer, poll, posts = 0;
 
-// This page's address, with what it must keep in place: its list's rows, or its PR's head. A list
-// in a hidden tab tidies itself, unless someone left off in the middle of it.
+// Returns this page's URL, with the inbox rows or the PR head that a refresh must keep. A hidden
+// tab lets handled rows go, unless a row is open or ticked.
 export function here() {
   const url = new URL(location.pathname + location.search, location.origin);
   const list = live.querySelector("[data-steady]");
@@ -52,17 +52,17 @@ export function show({ response, page }) {
     const said = page.querySelectorAll("#flash p");
     if (said.length) document.getElementById("flash").replaceChildren(...said);
   } else if (!response.ok) {
-    complain(page, response.status);
+    showError(page, response.status);
   }
 }
 
-function complain(page, status) {
+function showError(page, status) {
   const message = Object.assign(document.createElement("p"), { className: "problem" });
   message.textContent = page.querySelector(".problem")?.textContent ?? `That failed (${status}). Try again.`;
   document.getElementById("flash").replaceChildren(message);
 }
 
-// An older refresh must not land after the answer to a form.
+// Runs `post` with polling suspended, so that an older refresh cannot overwrite its response.
 export async function withoutRefreshing(post) {
   posts += 1;
   poll?.abort();
@@ -99,5 +99,5 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (hasSignedOut(detail.xhr.responseURL)) detail.shouldSwap = false;
 });
 document.addEventListener("htmx:afterSettle", () => live && restoreDrafts());
-document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => complain(parse(xhr.responseText), xhr.status));
+document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => showError(parse(xhr.responseText), xhr.status));
 document.addEventListener("htmx:sendError", () => setOffline(true));

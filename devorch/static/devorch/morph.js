@@ -1,6 +1,6 @@
 // Brings the page up to date by changing only what differs, so that focus, selection, typed text,
-// ticks and open panels stay. An element is known again by its id. One that is marked hx-preserve
-// is left as it is for as long as its id stays.
+// ticks and open panels stay. Elements are matched by id. An element with hx-preserve is left
+// unchanged for as long as its id is the same.
 import { isEdited } from "./drafts.js";
 
 export function morph(old, fresh) {
@@ -34,7 +34,7 @@ function isLeftAlone(node, successor) {
   return node.name === successor.name && isEdited(node);
 }
 
-// A row that was dealt with keeps its place and its size, so that no other slides under the pointer.
+// Marks a row as handled. It keeps its place and size, so that no other row moves under the pointer.
 function settle(row, outcome) {
   row.dataset.settled = outcome;
   row.querySelector(".outcome").textContent = outcome;

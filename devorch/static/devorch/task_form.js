@@ -1,4 +1,4 @@
-// The tasks on offer change with each search, so the ticked ones are kept as one draft: their keys.
+// Saves the keys of the ticked dependencies as one draft, since each search replaces the checkboxes.
 import { isEdited } from "./drafts.js";
 
 const keys = () => document.getElementById("ticked-keys");
