@@ -59,7 +59,7 @@ def _typed_key(row: Model) -> str:
 
 
 def refused_input(request: Request, row: Model) -> dict[str, str]:
-    """Return the note and budget that were typed for this row's action, if that was just refused."""
+    """Return the note and budget typed for this row's action, if that was just refused."""
     return dict(request.session.pop(_typed_key(row), {}))
 
 

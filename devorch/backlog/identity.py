@@ -96,7 +96,7 @@ def _shares_a_commit(project: Project, repository: Repository, forge: ForgeSetti
     if repository.location.startswith("/"):
         return False
     with tempfile.TemporaryDirectory(dir=settings.HOME) as folder, suppress(GitError):
-        token = token_for(repository.location, forge) if forge else None
+        token = token_for(repository.location, forge)
         copy = Workspace(Path(folder), repository.location, token=token)
         copy.remote.fetch("+refs/heads/*:refs/heads/*")
         return bool(known & _local_commits(str(copy.git_dir)))

@@ -70,7 +70,7 @@ def check_new_base(project: Project, old_base: str) -> None:
         return
     if _is_auto_merged(project, project.base):
         was_automatic = not is_protected(old_base, project.protected_patterns)
-        keep = f" To go on merging only into {old_base}, allow GitMerge({old_base})."
+        keep = f" To keep merging only into {old_base}, allow GitMerge({old_base})."
         raise Refused(
             f"Agents would merge into {project.base} by themselves, since every merge is approved "
             "in advance: by `git_merge: auto_approve`, an agent's own autonomy or a GitMerge() "

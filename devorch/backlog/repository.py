@@ -22,7 +22,7 @@ class Repository:
 
 def find_repository(written: str, folder: Path, forge: ForgeSettings | None = None) -> Repository:
     location, checkout = address_of(written, folder, forge)
-    token = token_for(location, forge) if forge else None
+    token = token_for(location, forge)
     try:
         branches = Remote(location, token.equip(Git()) if token else Git()).branches()
     except GitError as error:
@@ -42,10 +42,10 @@ def address_of(written: str, folder: Path, forge: ForgeSettings | None) -> tuple
     return location, checkout
 
 
-def token_for(location: str, forge: ForgeSettings | None = None) -> Token | None:
+def token_for(location: str, forge: ForgeSettings | None) -> Token | None:
     """Return the forge's token for this location. With None, git uses the user's credentials."""
     try:
-        return access_to(forge or ForgeSettings("github", "")).for_git(location)
+        return access_to(forge).for_git(location) if forge else None
     except BadInput:
         return None
 
@@ -56,7 +56,7 @@ def _locate(written: str, folder: Path) -> str:
     if re.match(r"[\w+]+://|\w[\w.@-]*:(?!:)", written):
         if re.match(r"\w+://[^/]*:[^/]*@|https?://[^/]{20,}@", written):
             raise BadInput(
-                "a URL must not hold a password or token. Use a credential helper or SSH."
+                "a URL must not contain a password or token. Use a credential helper or SSH."
             )
         return written
     path = (folder / Path(written).expanduser()).resolve()

@@ -165,7 +165,7 @@ class ReviewSpec(Spec):
 
 
 class ModelSpec(Spec):
-    """Prices are in dollars per million tokens."""
+    """A model's API, context window and prices. Prices are in dollars per million tokens."""
 
     api: Api | None = Field(None, description="By default its vendor's, or else `anthropic`.")
     input: Price | None = None

@@ -152,6 +152,7 @@ class InForce:
 
 
 def shown(field: str, value: Any) -> str:
+    """Format the value of a model field as one short line, for a message or a page."""
     if value in (None, "", [], {}):
         return "none"
     if field.endswith("_micros"):

@@ -41,8 +41,12 @@ def agent_rows(project: Project) -> list[tuple[str, ...]]:
         row = [agent.name, agent.impl, agent.status]
         if run := runs.get(agent.pk):
             spend = f"{dollars(run.task.spent_micros)} of {dollars(run.task.budget_micros or 0)}"
-            turn = f"iteration {run.turns}/{agent.iterations or project.iterations}"
-            row += [run.task.key, run.step, *([turn, spend] if run.impl == Agent.Impl.REAL else [])]
+            count = f"iteration {run.turns}/{agent.iterations or project.iterations}"
+            row += [
+                run.task.key,
+                run.step,
+                *([count, spend] if run.impl == Agent.Impl.REAL else []),
+            ]
         rows.append(tuple(row))
     return rows
 

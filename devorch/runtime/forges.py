@@ -49,10 +49,12 @@ def access_to(forge: ForgeSettings) -> ForgeAccess:
         return ForgeAccess(url, _origin(url), _checked("DEVORCH_GITEA_TOKEN", token))
     url = str(env.github_url)
     origin = _origin(url).replace("://api.", "://")
-    return ForgeAccess(url, origin, _app_token(forge.repo) if env.github_app_id else github_token())
+    return ForgeAccess(
+        url, origin, _app_token(forge.repo) if env.github_app_id else _github_token()
+    )
 
 
-def github_token() -> str:
+def _github_token() -> str:
     if token := settings.ENV.github_token.get_secret_value().strip():
         return _checked("DEVORCH_GITHUB_TOKEN", token)
     raise BadInput(

@@ -7,7 +7,6 @@ are handled, and new rows are added at the end while there is room.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db.models import Count, OuterRef, Prefetch, Q, QuerySet, Subquery
@@ -49,28 +48,13 @@ class InboxRow:
 
 @dataclass
 class InboxPage:
-    actions: list[Action]
-    blocked: list[Task]
-    paused: list[Agent]
+    rows: list[InboxRow]
     suggestions: list[Module]
     count: str
-    holds: list[Hold]
-    order: list[RowKey]
     filters: list[tuple[str, str, int]]  # each filter's name, label and count
     start: int
     total: int  # of the rows that match the chosen filter
     has_unseen: bool
-
-    @cached_property
-    def rows(self) -> list[InboxRow]:
-        kinds: dict[str, Sequence[Any]] = {
-            "hold": self.holds,
-            "agent": self.paused,
-            "action": self.actions,
-            "task": self.blocked,
-        }
-        items = {RowKey(kind, item.pk): item for kind, found in kinds.items() for item in found}
-        return [InboxRow(key, items.get(key), _outcome(items.get(key))) for key in self.order]
 
     @property
     def shown(self) -> int:
@@ -78,7 +62,7 @@ class InboxPage:
 
     @property
     def handled(self) -> int:
-        return len(self.order) - self.shown
+        return len(self.rows) - self.shown
 
     @property
     def end(self) -> int:
@@ -149,23 +133,27 @@ def inbox_page(
     window = list(_window(chosen, start))
     order = list(dict.fromkeys([*kept, *window]))[:PAGE]
 
-    def load(kind: str, rows: QuerySet[Any]) -> list[Any]:
-        return list(rows.filter(pk__in=[key.pk for key in order if key.kind == kind]))
-
     team = Count("agents", filter=~Q(agents__status=Agent.Status.RETIRED))
     actions = project.actions.select_related("agent", "task", "pull__run", "pull__task__story")
     actions = actions.prefetch_related("pull__run__task__runs")
     open_pull = PullRequest.objects.filter(task=OuterRef("pk"), state=PullRequest.State.OPEN)
     tasks = project.tasks.annotate(open_pull=Subquery(open_pull.values("number")))
     cancelled = Prefetch("depends_on", project.tasks.filter(status=Task.Status.CANCELLED))
+    sources: dict[str, QuerySet[Any]] = {
+        "action": actions,
+        "task": tasks.select_related("module").prefetch_related(cancelled),
+        "agent": project.agents.all(),
+        "hold": project.holds.all(),
+    }
+    items = {
+        RowKey(kind, item.pk): item
+        for kind, source in sources.items()
+        for item in source.filter(pk__in=[key.pk for key in order if key.kind == kind])
+    }
     return InboxPage(
-        actions=load("action", actions),
-        blocked=load("task", tasks.select_related("module").prefetch_related(cancelled)),
-        paused=load("agent", project.agents.all()),
+        rows=[InboxRow(key, items.get(key), _outcome(items.get(key))) for key in order],
         suggestions=list(project.suggestions.annotate(team=team).filter(team__gt=0)),
         count=f"{everything:,}" if everything else "",
-        holds=load("hold", project.holds.all()),
-        order=order,
         filters=[("", "All", everything), *((n, label, counts[n]) for n, label in FILTERS.items())],
         start=start,
         total=total,

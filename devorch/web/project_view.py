@@ -99,6 +99,8 @@ class ProjectVisit:
 
 
 def project_view(view: View) -> View:
+    """Wrap a view: require a member, pass a ProjectVisit, ignore repeated POSTs, show errors."""
+
     @never_cache
     @login_required
     @functools.wraps(view)

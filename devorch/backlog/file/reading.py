@@ -43,6 +43,8 @@ class PlannedTask:
 
 @dataclass(frozen=True)
 class Plan:
+    """The validated contents of a devorch.yaml, ready to be loaded."""
+
     document: Document
     spec: ProjectSpec
     repository: Repository
@@ -77,6 +79,7 @@ def read_plan(path: Path) -> Plan:
 
 
 def hint(word: str, candidates: Collection[str]) -> str:
+    """Return " Did you mean …?" for the candidate closest to `word`, or an empty string."""
     near = difflib.get_close_matches(word.lower()[:100], list(candidates), n=1)
     return f" Did you mean `{near[0]}`?" if near else ""
 

@@ -43,7 +43,7 @@ class Command(base.Command):
         about = "The agent that does the work. Default: %(default)s."
         parser.add_argument("--engine", choices=ENGINES, default=BUILTIN, help=about)
 
-    def handle(self, overnight: bool, engine: str = BUILTIN, **options: base.Options) -> None:
+    def handle(self, overnight: bool, engine: str, **options: base.Options) -> None:
         root = Path.cwd()
         file = root / NAME
         if not (root / ".git").exists():

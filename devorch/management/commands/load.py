@@ -16,7 +16,7 @@ class Command(base.Command):
         about = "Confirm that the project's repository has moved to the one in the file."
         parser.add_argument("--moved", action="store_true", help=about)
 
-    def handle(self, file: Path, moved: bool = False, **options: base.Options) -> None:
+    def handle(self, file: Path, moved: bool, **options: base.Options) -> None:
         changes = load(self.operator, read_plan(file), moved=moved)
         self.say("\n".join(changes.lines) or f"Nothing has changed in {changes.project}.")
         unstaffed = changes.project.modules.filter(removed=False, agents=None)

@@ -16,7 +16,7 @@ class Command(base.Command):
         parser.add_argument("more", type=int, nargs="*", metavar="PR_NUMBER")
 
     def handle(self, project: str | None, number: int, **options: base.Options) -> None:
-        numbers, wanted = [number, *options.get("more", [])], []
+        numbers, wanted = [number, *options["more"]], []
         if project and project.isdecimal() and not Project.objects.filter(slug=project).exists():
             numbers.insert(0, int(project))
             project = None

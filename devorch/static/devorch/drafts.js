@@ -69,7 +69,7 @@ export function restoreDrafts() {
 
 function showUnsent(ids) {
   const box = document.getElementById("unsent");
-  const text = ids.map((id) => drafts[id].words ?? drafts[id].text).join("\n\n");
+  const text = ids.map((id) => drafts[id].words).join("\n\n");
   box.hidden = !text;
   if (box.querySelector("pre").textContent !== text) box.querySelector("pre").textContent = text;
   box.querySelector("button").onclick = () => {
