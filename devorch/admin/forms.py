@@ -30,7 +30,7 @@ class LinesField(forms.CharField):
 
     def __init__(self, kind: Any = Line, **options: Any) -> None:
         widget = forms.Textarea({"rows": 3, "class": "vLargeTextField"})
-        super().__init__(required=False, widget=widget, help_text="One a line.", **options)
+        super().__init__(required=False, widget=widget, help_text="One per line.", **options)
         self.kind = kind
 
     def prepare_value(self, value: Any) -> Any:

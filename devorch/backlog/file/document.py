@@ -70,7 +70,7 @@ def read_field(name: str, text: str) -> Any:
         raise BadInput(str(error).replace("Line:", "Line ", 1)) from None
     entries = document.data or {}
     if not isinstance(entries, dict):
-        raise BadInput("Write one `name: value` a line.")
+        raise BadInput("Write one `name: value` per line.")
     return {key: "" if value is NO_VALUE else value for key, value in entries.items()}
 
 
