@@ -28,7 +28,7 @@ class WorktreeFiles:
         No command runs during a file tool, so a link cannot change after this check.
         """
         if "\0" in name:
-            raise ToolError("A path cannot hold a NUL character.")
+            raise ToolError("A path cannot contain a NUL character.")
         root, path = Path(os.path.realpath(self.root)), Path(os.path.realpath(self.root / name))
         if not path.is_relative_to(root):
             raise ToolError(f"{name} is outside the repository.")

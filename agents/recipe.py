@@ -95,7 +95,7 @@ class Recipe:
     def is_setup_input(self, path: str) -> bool:
         own = self.setup_inputs
         is_listed = matches_path(path, own) if own else matches(path, USUAL_SETUP_INPUTS)
-        return is_listed or _names(self.setup, path)
+        return is_listed or _mentions(self.setup, path)
 
     def is_built(self, path: str) -> bool:
         """Return whether a file that `setup` wrote may have been built from the sources."""
@@ -122,7 +122,7 @@ class Recipe:
                 count, size = count + 1, size + file.stat().st_size
                 if count > MAX_COPIED_FILES or size > MAX_COPIED_MB * 1024**2:
                     raise SetupFailed(
-                        f"`copy` names {name}, but its folders may hold only "
+                        f"`copy` names {name}, but its folders may contain only "
                         f"{MAX_COPIED_FILES:,} files and {MAX_COPIED_MB} MB. Let `setup` make "
                         "it, or keep it outside the checkout and name it in `sandbox.read`."
                     )
@@ -213,5 +213,5 @@ def matches(path: str, patterns: tuple[str, ...]) -> bool:
     )
 
 
-def _names(command: str, path: str) -> bool:
+def _mentions(command: str, path: str) -> bool:
     return path in (word.removeprefix("./") for word in re.split(r"[\s;&|()'\"=]+", command))

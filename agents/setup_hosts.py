@@ -166,7 +166,7 @@ class SetupHosts:
         self._store(registries=sorted(proxy.reached))
 
     def _locked(self) -> AbstractContextManager[Callable[[], None]]:
-        return heartbeat_lock(self._file.with_suffix(".turn"), self.interrupt)
+        return heartbeat_lock(self._file.with_suffix(".learning"), self.interrupt)
 
     def _proxy(self, allowed: list[str] | None) -> Proxy:
         return Proxy(allowed, self.recipe.is_own_service)

@@ -22,7 +22,7 @@ SHARED = ("config", "objects", "refs", "packed-refs", "shallow", "lfs")
 RULE = re.compile(rb'\s*(?:"((?:\\.|[^"\\])*)"|([^\s#]\S*))(.*)')
 
 
-def rules_of(git: Git, commit: str) -> bytes:
+def read_rules(git: Git, commit: str) -> bytes:
     """Combine all of a commit's attribute files into one, with paths relative to the root."""
     found = git("grep", "-z", "--text", "-e", "", commit, "--", *FILES, allow=(0, 1)).stdout
     lines = re.findall(rb"[^:]*:([^\0]*)\.gitattributes\0(.*)\n", found)
@@ -68,7 +68,7 @@ def store(rules: bytes, stand_in: Path, git_dir: Path) -> None:
     (stand_in / "info" / "attributes").write_bytes(rules)
 
 
-def following(git: Git, stand_in: Path) -> Git:
+def git_using(git: Git, stand_in: Path) -> Git:
     if not stored(stand_in):
         return git
     return replace(git, env={**git.env, "GIT_COMMON_DIR": str(stand_in)})

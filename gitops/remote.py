@@ -161,7 +161,7 @@ class Remote:
             as_user=True,
         )
 
-    def fetch_what_a_partial_clone_lacks(self) -> bool:
+    def fetch_from_promisors(self) -> bool:
         """Fetch from a partial clone's own remotes. Return False if it is not a partial clone."""
         if not (self.local and Path(self.location).exists()):
             return False

@@ -108,7 +108,7 @@ class Git:
         )
         try:
             # Only these calls can hang: on a server, a hook, a filter or a key.
-            with _ended_with_us(process.pid) if as_user else nullcontext():
+            with _terminate_if_we_die(process.pid) if as_user else nullcontext():
                 stdout, stderr = process.communicate(stdin, timeout=seconds)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
@@ -132,7 +132,7 @@ class Git:
 
 
 @contextmanager
-def _ended_with_us(group: int) -> Iterator[None]:
+def _terminate_if_we_die(group: int) -> Iterator[None]:
     """Send SIGTERM to a process group if this process dies in the block, so git cleans up."""
     watcher = subprocess.Popen(
         ["/bin/sh", "-c", f"read _ || kill -TERM -{group}"],

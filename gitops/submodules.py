@@ -42,7 +42,7 @@ def populate(workspace: Workspace, tree: str, folder: Path, indexes: Path, origi
         populate(workspace, commit, place, indexes, url)
 
 
-def listed(
+def find_all(
     workspace: Workspace, tree: str, root: Path, indexes: Path, prefix: str = ""
 ) -> list[Submodule]:
     """Return the submodules of `tree`, which is checked out in `root`, including nested ones."""
@@ -51,7 +51,7 @@ def listed(
         path = prefix + name
         found.append(Submodule(path, root / path, _git_in(workspace, root / path, indexes)))
         if workspace.has_commit(commit):
-            found += listed(workspace, commit, root, indexes, f"{path}/")
+            found += find_all(workspace, commit, root, indexes, f"{path}/")
     return found
 
 

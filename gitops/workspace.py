@@ -104,7 +104,7 @@ class Workspace:
         try:
             self.remote.fetch(*refspecs, options=("--prune", *deepen))
         except GitError:
-            if not self.remote.fetch_what_a_partial_clone_lacks():
+            if not self.remote.fetch_from_promisors():
                 raise
             self.remote.fetch(*refspecs, options=("--prune",))
 
@@ -162,8 +162,8 @@ class Workspace:
         options = ("--write-tree", "--name-only", "--no-messages", "-z")
         with tempfile.TemporaryDirectory(dir=self.root) as scratch:
             stand_in = Path(scratch)
-            attributes.store(attributes.rules_of(self.git, base or ours), stand_in, self.git_dir)
-            git = attributes.following(self.git, stand_in)
+            attributes.store(attributes.read_rules(self.git, base or ours), stand_in, self.git_dir)
+            git = attributes.git_using(self.git, stand_in)
             result = git("merge-tree", *options, ours, theirs, allow=(0, 1))
         if not result.fields:  # a bad commit exits 1, as a conflict does
             raise GitError(f"git merge-tree failed: {result.stderr}")

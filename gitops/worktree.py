@@ -62,7 +62,7 @@ class Worktree:
         git = replace(
             self.workspace.git, git_dir=self.git_dir, work_tree=self.path, settings=settings
         )
-        return attributes.following(git, self._attributes)
+        return attributes.git_using(git, self._attributes)
 
     @property
     def base(self) -> str:
@@ -148,7 +148,7 @@ class Worktree:
         if source.exists() and source.read_text() == base:
             return
         source.unlink(missing_ok=True)
-        rules = attributes.rules_of(self.workspace.git, base)
+        rules = attributes.read_rules(self.workspace.git, base)
         if rules != attributes.stored(self._attributes):
             (self.git_dir / "index").unlink(missing_ok=True)  # so that every file is written anew
             attributes.store(rules, self._attributes, self.workspace.git_dir)
@@ -200,7 +200,7 @@ class Worktree:
         return self.git(*IGNORE_LEFTOVERS, *check, allow=(0, 1, 128)).status == 0
 
     def submodules(self) -> list[Submodule]:
-        return submodules.listed(self.workspace, self.notes.saved_tree, self.path, self.git_dir)
+        return submodules.find_all(self.workspace, self.notes.saved_tree, self.path, self.git_dir)
 
     def submodule_changes(self) -> list[str]:
         """Return the paths that were changed inside submodules, which snapshots cannot include."""

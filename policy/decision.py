@@ -53,7 +53,9 @@ def decide(request: Request, grants: Grants) -> Decision:
 
     if grants.role is None or not grants.role.covers(needed):
         has = f"is a {grants.role}" if grants.role else "is not a member"
-        return Decision(Verdict.DENY, f"it needs a {needed}, and the agent's activator {has}")
+        return Decision(
+            Verdict.DENY, f"it needs a {needed}, and the user who started the agent {has}"
+        )
     if grants.autonomy is Verdict.DENY:
         return Decision(Verdict.DENY, f"{request.action} autonomy is deny")
     if rule := rules.matching(Effect.DENY):

@@ -66,9 +66,9 @@ def _check_glob(text: str) -> None:
     if QUOTES_OR_BRACKETS.search(text):
         raise InvalidPattern(text, "is in quotes or brackets of its own. Remove them")
     if VARIABLE.search(text):
-        raise InvalidPattern(text, "holds a variable, and none is expanded. Write its value")
+        raise InvalidPattern(text, "has a variable, which is not expanded. Write its value")
     if INVISIBLE.search(text):
-        raise InvalidPattern(text, "holds an invisible character. Type it again")
+        raise InvalidPattern(text, "has an invisible character. Type it again")
     if any(text.count(opening) != text.count(closing) for opening, closing in ("{}", "()")):
         raise InvalidPattern(text, "has half a pair of brackets. Inside […] a comma needs quotes")
 

@@ -147,7 +147,7 @@ def _command_problem(typed: str, words: tuple[str, ...]) -> str:
     if wildcard := re.search(r"(:?\*)", typed) or WILDCARD.search(unquoted):
         return f"Terminal(…) matches leading words, so drop the `{wildcard[1] or wildcard[2]}`"
     if COMMA_BETWEEN_COMMANDS.search(unquoted):
-        return "give each command a rule of its own, or quote the word that holds the comma"
+        return "give each command a rule of its own, or quote the word that has the comma"
     line = analyse(typed)
     if line.malformed or line.has_side_effects or line.parts != (words,):
         return (

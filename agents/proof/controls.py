@@ -59,7 +59,7 @@ class Control:
         runs, command = candidate.runs, candidate.recipe.test
         if not whole and VARIABLE in command and self._can_run_alone():
             run = runs.run(command, self.tree, base.commit, env={VARIABLE: " ".join(self.files)})
-            if could_not_run(run) or self._was_understood(run):
+            if could_not_run(run) or self._ran_as_asked(run):
                 return run
         return runs.run(command, self.tree, base.commit)
 
@@ -77,7 +77,7 @@ class Control:
         users = _files_with(self.candidate, self.tree, statement)
         return any(is_test_file(path) and path not in self.files for path in users)
 
-    def _was_understood(self, run: SuiteRun) -> bool:
+    def _ran_as_asked(self, run: SuiteRun) -> bool:
         """Return whether the runner handled the file list, and ran no tests outside the suite."""
         if not run.tests:
             if self.candidate.suite.tests is None:

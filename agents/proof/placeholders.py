@@ -29,7 +29,7 @@ class Placeholders:
             failing=frozenset(title for marker, _, title in marked if marker != "todo"),
         )
 
-    def among(self, report: Element) -> set[Element]:
+    def find_in(self, report: Element) -> set[Element]:
         found = {case for case in report.iter("testcase") if _is_titled(case, self.failing)}
         for suite in report.iter("testsuite"):
             found.update(self._todos(suite))

@@ -76,7 +76,7 @@ def _cases(report: Path, placeholders: Placeholders) -> list[Case]:
         root = ElementTree.parse(report).getroot()
     except (ElementTree.ParseError, OSError, ValueError, LookupError):
         return [Case(f"{UNREADABLE}{report.name} is not readable XML)", "failed")]
-    not_real, cases = placeholders.among(root), []
+    not_real, cases = placeholders.find_in(root), []
     # At any depth: Node's runner puts cases outside suites, where junitparser does not look.
     for element in root.iter("testcase"):
         case = TestCase.fromelem(element)

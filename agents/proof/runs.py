@@ -89,7 +89,9 @@ class Runs:
     @contextmanager
     def exclusive(self, tree: str) -> Iterator["Runs"]:
         """Lock a tree, so that one agent tests it while the others wait for the cached result."""
-        with heartbeat_lock(self.workspace.root / ".turns" / tree[:2], self.interrupt) as interrupt:
+        with heartbeat_lock(
+            self.workspace.root / ".base-locks" / tree[:2], self.interrupt
+        ) as interrupt:
             yield replace(self, interrupt=interrupt)
 
     def _key(self, command: str, tree: str) -> str:

@@ -125,7 +125,7 @@ class Sandbox:
             if spare:
                 self._spare = _builder.submit(self._start)
             ran = shell.finish(seconds, self.interrupt, monitor.exceeded, self._on_output)
-        return self._explained(ran, monitor)
+        return self._explain_disk_errors(ran, monitor)
 
     def install(
         self, command: str, seconds: float, proxy: Proxy | None, writable: tuple[Path, ...] = ()
@@ -146,7 +146,7 @@ class Sandbox:
         report = proxy.report(ran.output if ran.status != 0 else "")
         self._on_output(report.encode())
         output = "\n".join(filter(None, [ran.output.rstrip("\n"), report]))
-        return self._explained(replace(ran, output=output), monitor)
+        return self._explain_disk_errors(replace(ran, output=output), monitor)
 
     def attach(
         self, command: str, *, services: str, env: Mapping[str, str], writable: tuple[Path, ...]
@@ -157,7 +157,7 @@ class Sandbox:
         with closing(Attached(argv, self.worktree.path, self._environment())) as child:
             monitor = self._monitor(child.pid, writable)
             ran = child.finish(monitor.exceeded)
-        return self._explained(ran, monitor)
+        return self._explain_disk_errors(ran, monitor)
 
     def path_with(self, folders: Iterable[str]) -> str:
         """Return PATH with these folders of the worktree put first."""
@@ -167,14 +167,14 @@ class Sandbox:
         folders = (self.worktree.path, self.worktree.home, *writable)
         return ResourceMonitor(self.options.limits, pid, self.options.enabled, folders)
 
-    def _explained(self, ran: Completed, monitor: ResourceMonitor) -> Completed:
+    def _explain_disk_errors(self, ran: Completed, monitor: ResourceMonitor) -> Completed:
         if filled := monitor.free_the_disk():
             return Completed(KILLED, ran.output, filled)
         if self.options.enabled and ran.status != 0 and NO_SPACE in ran.output.lower():
             limits = self.options.limits
             note = (
-                f"[/tmp holds {limits.tmp_mb:,} MB and /dev/shm {limits.shm_mb:,} MB, in memory "
-                "(limits.memory_mb). Larger files fit in the home folder.]"
+                f"[/tmp has room for {limits.tmp_mb:,} MB and /dev/shm for {limits.shm_mb:,} MB, "
+                "in memory (limits.memory_mb). Larger files fit in the home folder.]"
             )
             return replace(ran, output=f"{ran.output.rstrip()}\n{note}\n")
         return ran

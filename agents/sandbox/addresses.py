@@ -60,7 +60,7 @@ def host_pattern(text: str) -> str:
         address = None
     if address is None or (rest[0] == "*" and not wildcard) or re.search(r"\d/\d+$", rest):
         raise ValueError(
-            f"{text[:80]!r} is no host. Write one such as downloads.example.com, "
+            f"{text[:80]!r} names no host. Write one such as downloads.example.com, "
             "*.example.com or 10.0.0.5:8081"
         )
     return f"{wildcard}{address}"

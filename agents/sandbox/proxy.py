@@ -36,8 +36,8 @@ NO_NETWORK = re.compile(
     re.IGNORECASE,
 )
 IGNORED = (
-    "[A program seems to have ignored HTTPS_PROXY, which is `setup`'s only way out. If it cannot "
-    "use a proxy, as with SSH, a person can set `sandbox: {network: true}` in devorch.yaml.]"
+    "[A program seems to have ignored HTTPS_PROXY, the only network access of `setup`. If it "
+    "cannot use a proxy, as with SSH, a person can set `sandbox: {network: true}` in devorch.yaml.]"
 )
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]

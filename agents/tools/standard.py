@@ -31,7 +31,7 @@ class ReadFile(Arguments):
 
 
 class SearchWorkspace(Arguments):
-    """Find lines that hold this text, in any case, in files that git does not ignore."""
+    """Find lines that contain this text, in any case, in files that git does not ignore."""
 
     query: Text
     regex: bool = Field(False, description="The query is a Perl-style regular expression.")

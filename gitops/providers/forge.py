@@ -23,7 +23,7 @@ from gitops.providers import (
     Review,
     TryLater,
 )
-from gitops.providers.job_logs import up_to_the_failure
+from gitops.providers.job_logs import trim_log
 from gitops.providers.rest import ForgeError, ForgeForbidden, RestApi
 from gitops.workspace import Workspace
 
@@ -217,7 +217,7 @@ class Forge(ABC):
         """Return the end of a check's log, or "" if there is none that the token may read."""
         try:
             if job := self._job_of(check, commit):
-                return up_to_the_failure(self._api.tail(f"actions/jobs/{job}/logs"))
+                return trim_log(self._api.tail(f"actions/jobs/{job}/logs"))
         except GitError as error:  # the log may have expired, but the failure is still reported
             if not isinstance(error, ForgeForbidden):
                 return f"(The log could not be read. {error})"

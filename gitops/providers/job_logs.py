@@ -6,7 +6,7 @@ NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[0-9;]*[A-Za-z]", 
 ERROR_MARKS = ("##[error]", "::error", "❌  Failure")
 
 
-def up_to_the_failure(log: str) -> str:
+def trim_log(log: str) -> str:
     """Return the log up to its last error, without timestamps and colour codes."""
     lines = NOISE.sub("", log).splitlines()
     errors = [n for n, line in enumerate(lines, 1) if line.lstrip().startswith(ERROR_MARKS)]

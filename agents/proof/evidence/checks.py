@@ -47,7 +47,7 @@ def _tolerated(name: str, run: SuiteRun) -> Finding:
     return Finding(
         f"check:{name}",
         "unknown",
-        "it fails here and on the base, so a new fault would go unseen",
+        "it fails here and on the base, so a new problem would go unseen",
         listed(filter(str.strip, run.output.splitlines()[-5:])),
         caution=f"the check {name} fails, as on the base",
     )

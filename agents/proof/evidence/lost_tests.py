@@ -121,12 +121,14 @@ def _under_base_runner(candidate: Candidate) -> Comparison:
     if not (tests and (found.lost or found.unknown)):
         return found
     # A changed test may simply need a new fixture or marker. Then its old version still passes.
-    as_they_were = _with_base_files(candidate, files, tests)
-    if as_they_were.unknown:
+    with_old_tests = _with_base_files(candidate, files, tests)
+    if with_old_tests.unknown:
         return found
     if found.unknown:
-        return found if as_they_were.lost else Comparison()
-    return Comparison({test: how for test, how in found.lost.items() if test in as_they_were.lost})
+        return found if with_old_tests.lost else Comparison()
+    return Comparison(
+        {test: how for test, how in found.lost.items() if test in with_old_tests.lost}
+    )
 
 
 def _with_base_files(

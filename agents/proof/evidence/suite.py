@@ -16,7 +16,7 @@ from agents.text import bullets
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     run = candidate.suite
     if not run.green:
-        if refusal := _did_not_run(run, candidate.recipe):
+        if refusal := _refusal_if_not_run(run, candidate.recipe):
             return refusal
         if not candidate.fails_as_the_base(run):
             return _flaky(candidate) or Refusal("red", _report(candidate))
@@ -45,7 +45,7 @@ def _finding(run: SuiteRun, recipe: Recipe, headline: str) -> Finding:
         [f"{test}: fails on the base too" for test in tolerated]
         + [f"{test}: failed once, then passed" for test in run.flaky]
     )
-    if tolerated and (doubt := _doubt(run, recipe)):
+    if tolerated and (doubt := _why_inconclusive(run, recipe)):
         summary += f". It is red as on the base, and {doubt}, so a new failure would go unseen"
         return Finding("suite", "unknown", summary, items, "its suite is red, as on the base")
     if tolerated:
@@ -57,12 +57,12 @@ def _finding(run: SuiteRun, recipe: Recipe, headline: str) -> Finding:
     return Finding("suite", "note" if items or run.tests is None else "ok", summary, items)
 
 
-def _doubt(run: SuiteRun, recipe: Recipe) -> str:
+def _why_inconclusive(run: SuiteRun, recipe: Recipe) -> str:
     cause = why_incomplete(run, recipe, needs_report=True)
     return cause or ("" if run.having("passed") else "no test passed")
 
 
-def _did_not_run(run: SuiteRun, recipe: Recipe) -> Refusal | None:
+def _refusal_if_not_run(run: SuiteRun, recipe: Recipe) -> Refusal | None:
     command, tail = recipe.test, run.tail(6000)
     if run.killed_for:
         return Refusal("killed", f"The suite was killed: {run.killed_for}.{tail}")
