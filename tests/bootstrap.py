@@ -1,6 +1,7 @@
 """The pytest plugin that selects tests and sets each process's environment before Django starts."""
 
 import atexit
+import gc
 import os
 import shutil
 import signal
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config):
+    gc.set_threshold(50_000)  # as the `devorch` command does, since collections slow imports
     # A background job ignores SIGINT, and would pass that on to the commands under test.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Without bytecode files, each of the hundreds of processes that tests start compiles devorch.

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ from devorch.models import Project, Run
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import migrate_if_needed
 from devorch.runtime.locks import project_lock
+from gitops.files import try_lock
 from tests.support.bare import Bare
 from tests.support.cli import Cli
 from tests.support.gitea import Gitea, GiteaRepository
@@ -28,8 +30,29 @@ property_settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def database(django_db_blocker):
-    """Migrate the workers' database. Nothing is rolled back, so each test uses its own project."""
+def migrated_home(pytestconfig, tmp_path_factory):
+    """A data directory with only an empty SQLite database, for tests to copy.
+
+    Migrating takes several seconds, so pytest's cache keeps the result until a migration changes.
+    """
+    root = pytestconfig.rootpath
+    sources = [root / "requirements.txt", *sorted(root.glob("devorch/migrations/*.py"))]
+    digest = hashlib.sha256(b"".join(f.name.encode() + f.read_bytes() for f in sources))
+    home = pytestconfig.cache.mkdir("migrated") / digest.hexdigest()[:16]
+    with try_lock(home.with_name("lock"), patience=600):
+        if not home.exists():
+            scratch, draft = tmp_path_factory.mktemp("migrated"), home.with_name("draft")
+            Cli(scratch, scratch)("migrate")
+            draft.mkdir(mode=0o700, exist_ok=True)
+            shutil.copy(scratch / "devorch.sqlite3", draft)
+            draft.rename(home)
+    return home
+
+
+@pytest.fixture(scope="session")
+def database(django_db_blocker, migrated_home):
+    """The workers' database. Nothing is rolled back, so each test uses its own project."""
+    shutil.copy(migrated_home / "devorch.sqlite3", settings.HOME)
     stack = team_servers(os.environ) if settings.ENV.database_url else nullcontext()
     with stack as servers, django_db_blocker.unblock():
         migrate_if_needed()
@@ -89,13 +112,6 @@ def shop(repo, processes):
     # A command that is still running would keep its worker from stopping.
     Run.objects.live().filter(project__slug=shop.slug).update(lease_token=F("lease_token") + 1)
     print(processes.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
-
-
-@pytest.fixture(scope="session")
-def migrated_home(tmp_path_factory):
-    home = tmp_path_factory.mktemp("migrated")
-    Cli(home, home)("migrate")
-    return home
 
 
 @pytest.fixture

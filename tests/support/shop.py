@@ -76,7 +76,9 @@ class Shop:
     def settle(self, **pace):
         """Wait until nothing more can happen without a person."""
         project = self.project
-        self.wait(lambda: not can_move(project), **pace)
+        # Either implies `can_move`, whose query takes 15 times as long to build as both together.
+        runs, merges = project.runs.movable(), project.merge_queues.with_work()
+        self.wait(lambda: not (runs.exists() or merges.exists() or can_move(project)), **pace)
 
     def merge(self, key):
         action = approve(self.owner, open_merge(self.pull(key)))
