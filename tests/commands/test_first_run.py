@@ -133,7 +133,7 @@ def test_the_password_of_an_index_reaches_setup_and_nothing_else(devorch, repo, 
     model.script("a", sh("echo ${PIP_INDEX_URL-unset}") + sh("cp ~/index a") + done(), give_up())
     devorch("run", status=1)
     assert model.results("a")[0] == "exit 0\nunset"
-    assert "Your change holds secrets" in model.results("a")[2]
+    assert "Your change contains secrets" in model.results("a")[2]
 
     repo.commit({"bad": ""})
     devorch("add", "B")

@@ -63,7 +63,7 @@ def test_a_new_secret_is_refused_wherever_it_is_and_is_not_repeated(bare):
     assert refusal.message.splitlines()[1:-1] == [
         "- a.py:2: a value that devorch masks",
         "- b.bin:1: a GitHub token",
-        "- [masked secret].txt: its name holds a GitHub token",
+        "- [masked secret].txt: its name contains a GitHub token",
         "- k:1: a private key",
     ]
 

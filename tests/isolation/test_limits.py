@@ -19,7 +19,7 @@ TOO_MUCH = {
     "for n in $(seq 200); do sleep 9 & done; wait": "more than 30 processes",
     "for n in $(seq 40); do (sleep 9 &); done; sleep 9": "more than 30 processes",
     f"{PYTHON} '{THREADS}'": "more than 30 processes and threads",
-    "head -c 40M /dev/zero > /tmp/big": "/tmp holds 32 MB",
+    "head -c 40M /dev/zero > /tmp/big": "/tmp has room for 32 MB",
     "head -c 20M /dev/zero > /dev/shm/big": "/dev/shm 16 MB",
     "touch /dev/big": "Read-only file system",
     "echo kept > mine; head -c 200M /dev/zero > big; sleep 9": "Removed to make room: big",
