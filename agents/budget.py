@@ -64,7 +64,7 @@ class Bill:
 
 
 @dataclass(frozen=True)
-class Guess:
+class PriceGuess:
     """A quote's basis while its account has shown nothing about its model."""
 
     model: str
@@ -80,7 +80,7 @@ class Quote:
     prompt_micros: int
     micros_per_output_token: Decimal
     max_tokens: int
-    guess: Guess | None = None
+    guess: PriceGuess | None = None
     caveat: str = ""
     """Why it is far above the list price, as sentences."""
 

@@ -46,7 +46,7 @@ ENGINE_RULES = _RULES % (
 
 
 @dataclass(frozen=True)
-class Story:
+class Requirements:
     title: str
     functional: list[str] = field(default_factory=list)
     non_functional: list[str] = field(default_factory=list)
@@ -65,7 +65,7 @@ class Assignment:
     responsibility: str = ""
     paths: list[str] = field(default_factory=list)
     decisions: list[str] = field(default_factory=list)
-    story: Story | None = None
+    story: Requirements | None = None
     feedback: str = ""
     """What earlier runs found, and what people and the merge queue said of them."""
     is_correction: bool = False
@@ -82,7 +82,7 @@ def build_context(
     job: Assignment, worktree: Path, test: str, window: int, rules: str = GROUND_RULES
 ) -> tuple[str, str]:
     """The system prompt (the same for all of an agent's tasks, so cached) and first message."""
-    story = job.story or Story("")
+    story = job.story or Requirements("")
     rules = rules.format(agent=job.agent, module=job.module, test=test)
     task = f"# Task {job.task_key}: {job.title}\n{job.description}".strip()
     # Most important first: when the total is over its cap, the last sections are cut.
@@ -91,7 +91,7 @@ def build_context(
         "What people have said about this task": _earlier_notes(job),
         "The proof": job.proof,
         "Your instructions": job.instructions,
-        "Story": _story(story),
+        "Requirements": _story(story),
         "Business rules": bullets(story.business_rules, 200),
         "Module": "\n".join(filter(None, [job.responsibility, bullets(job.paths)])),
         "Finished work that this task builds on": "\n\n".join(job.done_before),
@@ -112,7 +112,7 @@ def build_context(
 
     system_sections = section("Your instructions", NOTES, "Module", "Architecture decisions")
     opening = [
-        *section("Business rules", "Story", "Finished work that this task builds on"),
+        *section("Business rules", "Requirements", "Finished work that this task builds on"),
         task,
         *section(
             "The proof", "What people have said about this task", "Feedback on earlier attempts"
@@ -130,7 +130,7 @@ def review_context(
     job: Assignment, instructions: str, read: Callable[[str], bytes], window: int
 ) -> tuple[str, str]:
     """The project's rules and the task, as a reviewer is told them."""
-    story = job.story or Story("")
+    story = job.story or Requirements("")
     rules = {
         "Your instructions": instructions,
         NOTES: _repository_notes(read, job.paths, window),
@@ -138,7 +138,7 @@ def review_context(
     }
     task = {
         f"Task {job.task_key}: {job.title}": job.description or "(No description.)",
-        "Story": _story(story),
+        "Requirements": _story(story),
         "Business rules": bullets(story.business_rules, 200),
         "What people have said about this task": "\n\n".join(job.notes),
     }
@@ -159,7 +159,7 @@ def _earlier_notes(job: Assignment) -> str:
     return "\n\n".join(clip(note, max(200, LAYER_CAP // len(notes) - 100)) for note in notes)
 
 
-def _story(story: Story) -> str:
+def _story(story: Requirements) -> str:
     lists = {
         "Functional requirements": story.functional,
         "Non-functional requirements": story.non_functional,

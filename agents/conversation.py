@@ -13,19 +13,10 @@ from agents.journal import (
     Result,
     Started,
     calls_of,
-    encode,
 )
+from agents.prompt_size import ConversationSize
 
-# Tokens that the API adds of its own: instructions on tool use, and markup around each block.
-PROMPT_OVERHEAD = 1000
-ENTRY_OVERHEAD = 30
 NO_REPLY = {"type": "text", "text": "(no reply)"}  # the APIs refuse an empty one
-
-
-def tokens_known_after(reply: Reply) -> int:
-    """Those of the next prompt that its new bytes do not account for."""
-    # We get a summary of the model's thinking, but the next prompt is billed for all of it.
-    return reply.prompt_tokens + max(0, reply.output_tokens - len(encode(reply)[1]))
 
 
 class Conversation:
@@ -43,8 +34,7 @@ class Conversation:
         self.summary_requested = False
         self.hand_over_requested = False
         self.cut_replies = 0
-        self._known_tokens = 0
-        self._new_bytes = 0
+        self.size = ConversationSize()
         for entry in entries:
             self.add(entry)
 
@@ -67,7 +57,7 @@ class Conversation:
                 self.hand_over_requested |= entry.purpose == "hand_over"
             case _:
                 assert_never(entry)
-        self._new_bytes += len(encode(entry)[1]) + ENTRY_OVERHEAD
+        self.size.add(entry)
 
     @property
     def models_turn(self) -> bool:
@@ -79,22 +69,14 @@ class Conversation:
         reports = (call for call, _ in reversed(self.steps) if call.name == "report_done")
         return next(filter(None, (str(call.arguments.get("summary", "")) for call in reports)), "")
 
-    @property
-    def token_bound(self) -> int:
-        """The most tokens that the next prompt can have, counting one for each new byte."""
-        return self._known_tokens + self._new_bytes
-
-    @property
-    def token_estimate(self) -> int:
-        return self._known_tokens + self._new_bytes // 3
-
     def _start(self, prompt: Prompt) -> None:
         self.prompt = prompt
         texts = [text for text in (prompt.task, *self.task_changes, prompt.summary) if text]
         self.messages = [{"role": "user", "content": [{"type": "text", "text": t} for t in texts]}]
         self.last_reply, self.unanswered, self.summary_requested = None, [], False
-        self._known_tokens = PROMPT_OVERHEAD
-        self._new_bytes = sum(len(text.encode()) + ENTRY_OVERHEAD for text in self.task_changes)
+        self.size = ConversationSize()
+        for text in self.task_changes:
+            self.size.add_text(text)
 
     def _add_reply(self, reply: Reply) -> None:
         self.turns += 1
@@ -103,7 +85,6 @@ class Conversation:
         self.unanswered = calls_of(reply, self.turns)
         self.reminded &= not self.unanswered
         self.messages.append({"role": "assistant", "content": reply.blocks or [NO_REPLY]})
-        self._known_tokens, self._new_bytes = tokens_known_after(reply), 0
 
     def _add_result(self, result: Result) -> None:
         call = self.unanswered.pop(0)

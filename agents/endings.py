@@ -27,6 +27,7 @@ class Blocked:
     code: BlockCode
     reason: str
     findings: str = ""
+    next_step: str = ""
 
 
 Ending = Done | Blocked
@@ -57,7 +58,7 @@ def recent_steps(conversation: Conversation, count: int) -> str:
     )
 
 
-def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = None) -> str:
+def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = None) -> Blocked:
     """What was tried, the last failure, and what a person can do next."""
     failures = [(call, result) for call, result in conversation.steps if result.is_error]
     # A refused report_done is devorch's own evidence, so it outranks the agent's later commands.
@@ -70,9 +71,9 @@ def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = No
         ending.findings,
         f"What was tried, in {turns or conversation.turns} turns:\n{steps}",
         f"Last failure:\n{clip(last, 3000)}",
-        f"Way on:\n{NEXT_STEPS[ending.code]} The next run starts from the work so far.",
     ]
-    return "\n\n".join(filter(None, sections))
+    next_step = f"{NEXT_STEPS[ending.code]} The next run starts from the work so far."
+    return Blocked(ending.code, ending.reason, "\n\n".join(filter(None, sections)), next_step)
 
 
 def _first_line(text: str) -> str:

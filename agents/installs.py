@@ -25,7 +25,9 @@ def install(recipe: Recipe, sandbox: Sandbox, tree: str) -> None:
         recipe.copy_into(worktree)
         return
     # Remove build output, and copied files too, since `copy` may no longer name them.
-    worktree.remember(setup_key="", private=[path for path in private if matches(path, NOT_BUILT)])
+    worktree.save_notes(
+        setup_key="", private=[path for path in private if matches(path, NOT_BUILT)]
+    )
     if worktree.notes.private != private:
         worktree.clean()
     try:
@@ -33,11 +35,11 @@ def install(recipe: Recipe, sandbox: Sandbox, tree: str) -> None:
         if recipe.setup:
             recipe.check(try_setup(recipe, sandbox))
     finally:
-        worktree.remember(private=worktree.untracked())
+        worktree.save_notes(private=worktree.untracked())
         worktree.check_out(tree)  # setup may have rewritten a lock file
     if tree == worktree.workspace.tree_of(worktree.base):  # no other task inherits an agent's hooks
         changed = list(map(_changed, _walk(worktree.home)))
-        worktree.remember(
+        worktree.save_notes(
             setup_key=_setup_key(recipe, worktree, tree),
             home_entries=len(changed),
             home_changed_ns=max(changed, default=0),

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from agents.budget import Bill, Quote
-from agents.journal import Call, Entry, Note, Reply, Result
+from agents.account import Account
+from agents.journal import Call, Entry, Note, Result
 from agents.proof.verdict import Proof, Refusal
 
 
@@ -26,24 +26,12 @@ class CutOff:
 Clearance = Approved | Denied | CutOff
 
 
-class OutOfMoney(Exception):
-    pass
+class AgentIO(Account, Protocol):
+    """A run's journal, money and checks. `settle` also records the reply in the journal."""
 
+    @property
+    def money_left(self) -> int: ...
 
-class MoneyInUse(Exception):
-    """There is enough, but other calls have reserved it for now."""
-
-
-@dataclass(frozen=True)
-class Grant:
-    """One call's reservation."""
-
-    id: int
-    micros: int
-    max_tokens: int
-
-
-class AgentIO(Protocol):
     def journal(self) -> list[Entry]: ...
 
     def record(self, entry: Entry) -> None: ...
@@ -52,15 +40,6 @@ class AgentIO(Protocol):
 
     def take_task_change(self) -> Note | None:
         """Record and return a note on what people have changed about the task, if anything."""
-
-    def reserve(self, quote: Quote) -> int:
-        """Reserve the most that a call can cost. Returns its `max_tokens`, or raises OutOfMoney."""
-
-    def settle(self, bill: Bill | None, reply: Reply | None = None) -> None:
-        """Replace the reservation with the bill, and record the reply with it.
-
-        With no bill, the usage is unknown and the whole reservation counts as spent.
-        """
 
     def propose(self, call: Call, command: str) -> Clearance:
         """Ask to run a command. Does not return while a person has yet to decide."""

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
+from agents.account import OutOfMoney, paid_call
 from agents.budget import HAND_OVER_REPLY, Bill, Quote
 from agents.conversation import Conversation
 from agents.endings import Blocked, Ending, work_so_far
-from agents.failures import ModelFailure, PromptTooLong
-from agents.io import AgentIO, OutOfMoney
+from agents.failures import PromptTooLong
+from agents.io import AgentIO
 from agents.journal import Call, Entry, Note, Reply, Result, Started
 from agents.masking import Masker
 from agents.text import clip
@@ -55,7 +57,7 @@ class Loop:
     io: AgentIO
     iterations: int
     mask: Masker
-    money_left: Callable[[], int] | None = None
+    hands_over: bool = True  # when its money is nearly spent
     reminder: Note = REMINDER
 
     def run(self) -> Ending:
@@ -82,23 +84,20 @@ class Loop:
             return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
         if change := self.io.take_task_change():
             conversation.add(change)
-        nearly_full = conversation.token_estimate > self.model.window * COMPACT_AT
+        nearly_full = conversation.size.estimate > self.model.window * COMPACT_AT
         if reply and nearly_full and not conversation.summary_requested:
             self._record(SUMMARIZE)
         return self._ask_model()
 
     def _ask_model(self) -> Ending | None:
         try:
-            max_tokens = self.io.reserve(self._quote())
-            reply, bill = self.model.ask(self.conversation, max_tokens)
+            reply = paid_call(self.io, self._quote(), partial(self.model.ask, self.conversation))
         except OutOfMoney as error:
             return Blocked("budget_exceeded", str(error))
-        except ModelFailure as failure:
-            self.io.settle(failure.bill)
-            if isinstance(failure, PromptTooLong) and self.conversation.last_reply:
+        except PromptTooLong:
+            if self.conversation.last_reply:
                 return self._restart_conversation()
             raise
-        self.io.settle(bill, reply)
         self.conversation.add(reply)
         return None
 
@@ -106,9 +105,9 @@ class Loop:
         """Keeps back the money for a last turn, and tells the model when that turn has come."""
         conversation = self.conversation
         quote = self.model.quote(conversation)
-        if self.money_left is None or conversation.hand_over_requested:
+        if not self.hands_over or conversation.hand_over_requested:
             return quote
-        tokens = quote.tokens_before_hand_over(self.money_left())
+        tokens = quote.tokens_before_hand_over(self.io.money_left)
         if tokens >= min(quote.max_tokens, HAND_OVER_REPLY):
             return replace(quote, max_tokens=tokens)
         if not conversation.last_reply or conversation.summary_requested:

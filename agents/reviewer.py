@@ -77,7 +77,15 @@ class Reviewer:
         conversation = Conversation(entries)
         hooks = [_halt_on_report]
         loop = Loop(
-            conversation, self.model, tools, hooks, io, ITERATIONS, self.mask, reminder=REMINDER
+            conversation,
+            self.model,
+            tools,
+            hooks,
+            io,
+            ITERATIONS,
+            self.mask,
+            hands_over=False,
+            reminder=REMINDER,
         )
         if isinstance(ending := loop.run(), Blocked):
             return ending

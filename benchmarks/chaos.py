@@ -106,13 +106,13 @@ class Chaos:
         heads = dict(waiting.values_list("pull__number", "sha"))
         if len(heads) >= 3 or not project.runs.live().exists():
             approve_merges(self.shop.owner, project, heads)
-        resume_agents(project.agents.filter(paused_for="breaker"))
+        resume_agents(project.agents.paused_by_blocks())
 
     def run(self, tasks: int, faults: int) -> None:
         from django.db import connection
 
         from devorch.backlog.tasks import add_task
-        from devorch.operations.watching import can_move
+        from devorch.operations.supervisor import can_move
         from devorch.runtime.database import retry_on_disconnect
 
         shop = self.shop
@@ -152,7 +152,9 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
     project, repo = shop.project, shop.repo
     for task in project.tasks.all():
         pulls, bill = list(task.pulls.all()), stack.model.bill(task.key)
-        if not (task.diagnosis if task.blocked else pulls and task.status in ("in_review", "done")):
+        if not (
+            task.full_diagnosis if task.blocked else pulls and task.status in ("in_review", "done")
+        ):
             yield f"{task} is stuck: {task.status}"
         if len(pulls) > 1 or task.runs.filter(outcome="delivered").count() > 1:
             yield f"{task} was delivered twice"

@@ -8,16 +8,17 @@ from django.conf import settings
 from django.db import connection
 
 from devorch.celery import app
-from devorch.execution import claims, cleanup, deliver, reconciler
-from devorch.execution.prepare import prepare_worktree
+from devorch.execution import claims, cleanup, reconciler
 from devorch.execution.run_context import RunContext
 from devorch.execution.step_runner import run_step
-from devorch.execution.work import run_agent
+from devorch.execution.steps import commit, push
+from devorch.execution.steps.prepare import prepare_worktree
+from devorch.execution.steps.work import run_agent
+from devorch.forges import polling
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
-from devorch.models.project import WITHOUT_FORGE
 from devorch.operations import hold_checks, notifications, summary
-from devorch.review import integration, merged_branches, polling, upkeep
+from devorch.review import integration, merged_branches, upkeep
 from devorch.review.opening import open_pull
 from devorch.runtime import dispatch
 from devorch.step_names import Step
@@ -31,8 +32,8 @@ def _prepare(ctx: RunContext) -> None:
 CHAIN: dict[Run.Step, Callable[[RunContext], None]] = {
     Run.Step.PREPARE: _prepare,
     Run.Step.WORK: run_agent,
-    Run.Step.COMMIT: deliver.commit_tree,
-    Run.Step.PUSH: deliver.push_commit,
+    Run.Step.COMMIT: commit.commit_tree,
+    Run.Step.PUSH: push.push_commit,
     Run.Step.OPEN_PR: open_pull,
 }
 
@@ -86,7 +87,7 @@ def clean_up_project(project_id: int) -> None:
 def poll() -> None:
     for project_id in upkeep.projects_to_look_at().values_list("pk", flat=True):
         dispatch.send(Step.LOOK_AT_REPOSITORY, project_id)
-    for project_id in Project.objects.exclude(**WITHOUT_FORGE).values_list("pk", flat=True):
+    for project_id in Project.objects.exclude(forge_repo="").values_list("pk", flat=True):
         dispatch.send(Step.POLL_PROJECT, project_id)
 
 

@@ -57,7 +57,7 @@ def update_checkout(
     """Update the files in `folder` from the commit `old` to `new`, then call `move_branch`."""
     assert workspace.git_dir
     root, name = workspace.git_dir.parent, f"devorch-update-{uuid.uuid4().hex[:12]}"
-    settle_updates(root)
+    recover_updates(root)
     git_dir = Path(Git(folder / ".git")("rev-parse", "--absolute-git-dir").text)
     # A rename cannot cross filesystems, and a linked git directory may be on another.
     scratch = git_dir / name if git_dir.parent == folder else folder / f".{name}"
@@ -87,7 +87,7 @@ def update_checkout(
             _settle(update, record)
 
 
-def settle_updates(workspace_root: Path) -> None:
+def recover_updates(workspace_root: Path) -> None:
     """Finish or undo each checkout update that a killed process left half done."""
     for record in workspace_root.glob(f"{RECORDS}/*.json"):
         with try_lock(record.with_suffix(".lock")) as is_locked:

@@ -55,7 +55,7 @@ def contains(workspace: Workspace, commit: str, text: bytes) -> bool:
     return text in nul_joined(list(workspace.blobs(commit)))
 
 
-def lines_holding(git: Git, commit: str, texts: Collection[str]) -> str:
+def lines_containing(git: Git, commit: str, texts: Collection[str]) -> str:
     """Return the lines in a commit's text files that contain any of `texts`."""
     lines = {line for text in texts for line in text.splitlines() if line.strip()}
     if not lines:

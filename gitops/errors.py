@@ -17,5 +17,5 @@ class ChangeTooLarge(GitError):
         """The largest files. Without them, the change would fit."""
 
 
-class Unobtainable(GitError):
+class ContentUnavailable(GitError):
     """A submodule or an LFS file that a checkout needs cannot be fetched."""

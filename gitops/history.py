@@ -19,7 +19,7 @@ def dropped_commits(
     return [commit for commit in shared if not workspace.contains(tip, commit)]
 
 
-def only_catches_up(workspace: Workspace, new: str, old: str, target: str) -> bool:
+def only_merges_target(workspace: Workspace, new: str, old: str, target: str) -> bool:
     """Return whether `new` is only a clean merge of `old` with a commit of `target`."""
     parents = workspace.git("rev-parse", f"{new}^@").text.split()
     if len(parents) != 2 or parents[0] != old or not workspace.contains(target, parents[1]):

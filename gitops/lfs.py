@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gitops.errors import GitError, Unobtainable
+from gitops.errors import ContentUnavailable, GitError
 from gitops.workspace import Workspace
 
 # The dead URL overrides any `.lfsconfig`, so an agent cannot make a checkout contact a server.
@@ -24,12 +24,16 @@ def fetch(workspace: Workspace, commit: str) -> None:
     if workspace.git("grep", "-q", "^[^#]*filter=lfs", commit, *attributes, allow=(0, 1)).status:
         return
     if not shutil.which("git-lfs"):
-        raise Unobtainable("The repository uses Git LFS. Install it: sudo apt-get install git-lfs")
+        raise ContentUnavailable(
+            "The repository uses Git LFS. Install it: sudo apt-get install git-lfs"
+        )
     (workspace.git_dir / "lfs").mkdir(exist_ok=True)
     try:
         _transfer(workspace, "fetch", commit)
     except GitError as error:
-        raise Unobtainable(f"The repository's LFS files cannot be fetched. {error}") from error
+        raise ContentUnavailable(
+            f"The repository's LFS files cannot be fetched. {error}"
+        ) from error
 
 
 def push(workspace: Workspace, base: str, commit: str) -> None:

@@ -61,7 +61,7 @@ class Token:
     value: str | Callable[[], str] = field(repr=False)
     """The token, or a function that is called for each git call, since a token can expire."""
 
-    def equip(self, git: Git) -> Git:
+    def authenticate(self, git: Git) -> Git:
         answer = '!f() { echo username=x-access-token; echo "password=$GIT_PASSWORD"; }; f'
         # The empty value drops the user's own helpers, which would store the token.
         helpers = tuple(f"credential.{self.origin}.helper={helper}" for helper in ("", answer))

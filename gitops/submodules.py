@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from gitops.errors import GitError, Unobtainable
+from gitops.errors import ContentUnavailable, GitError
 from gitops.remote import Remote
 from gitops.runner import Git
 from gitops.workspace import Workspace
@@ -93,4 +93,4 @@ def _fetch(workspace: Workspace, path: str, commit: str, sources: list[str]) -> 
             problem = f"{source}: {error}"
         else:
             return
-    raise Unobtainable(f"The submodule {path} cannot be fetched at {commit[:12]}: {problem}")
+    raise ContentUnavailable(f"The submodule {path} cannot be fetched at {commit[:12]}: {problem}")

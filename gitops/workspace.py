@@ -61,7 +61,7 @@ class Workspace:
         self.change_mb = change_mb
         self.git_dir = root / CLONE
         self.git = Git(self.git_dir, before_call=before_call)
-        self.remote = Remote(location, token.equip(self.git) if token else self.git)
+        self.remote = Remote(location, token.authenticate(self.git) if token else self.git)
         self._lock_patience = lock_patience
         if not self.git_dir.exists():
             self._create()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gitops import attributes, dot_git, lfs, sizes, submodules
-from gitops.errors import ChangeTooLarge, GitError, Unobtainable
+from gitops.errors import ChangeTooLarge, ContentUnavailable, GitError
 from gitops.files import remove_tree, try_lock
 from gitops.runner import Git, nul_joined
 from gitops.stored import Schema
@@ -78,7 +78,7 @@ class Worktree:
             (self.git_dir / name).is_file() for name in ("HEAD", "index")
         )
 
-    def is_sound(self) -> bool:
+    def is_readable(self) -> bool:
         """Return whether git can still read the worktree. This is slower than `exists`."""
         try:
             self.git("diff-index", "--cached", "--quiet", "HEAD", allow=(0, 1))
@@ -91,7 +91,7 @@ class Worktree:
         file = self.git_dir / "notes.json"
         return NOTES.from_file(file) if file.exists() else Notes()
 
-    def remember(self, **changes: Any) -> None:
+    def save_notes(self, **changes: Any) -> None:
         NOTES.to_file(replace(self.notes, **changes), self.git_dir / "notes.json")
 
     def reset(self, commit: str, tree: str, branch: str = "", base: str = "") -> None:
@@ -101,7 +101,7 @@ class Worktree:
         """
         try:
             self._reset(commit, tree, branch, base or commit)
-        except Unobtainable:
+        except ContentUnavailable:
             raise
         except GitError:  # damaged in some way: start from nothing
             self.remove()
@@ -112,7 +112,7 @@ class Worktree:
             self._create(commit)
         self.check_out(tree, base)
         self.point_at(commit, branch)
-        self.remember(saved_tree=tree)
+        self.save_notes(saved_tree=tree)
         self.clean()
 
     def clean(self) -> None:

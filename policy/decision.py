@@ -35,7 +35,7 @@ class Grants:
 
 
 @dataclass(frozen=True)
-class Decision:
+class Ruling:
     verdict: Verdict
     reason: str
 
@@ -45,7 +45,7 @@ def is_protected(branch: str, patterns: Iterable[str] = ()) -> bool:
     return always or any(may_mean_branch(pattern, branch) for pattern in patterns)
 
 
-def decide(request: Request, grants: Grants) -> Decision:
+def decide(request: Request, grants: Grants) -> Ruling:
     """Return the verdict on a request. A merge into a protected branch is never auto-approved."""
     rules = _ApplicableRules(request, grants.rules)
     protected = is_protected(request.branch, grants.protected)
@@ -53,32 +53,32 @@ def decide(request: Request, grants: Grants) -> Decision:
 
     if grants.role is None or not grants.role.covers(needed):
         has = f"is a {grants.role}" if grants.role else "is not a member"
-        return Decision(
+        return Ruling(
             Verdict.DENY, f"it needs a {needed}, and the user who started the agent {has}"
         )
     if grants.autonomy is Verdict.DENY:
-        return Decision(Verdict.DENY, f"{request.action} autonomy is deny")
+        return Ruling(Verdict.DENY, f"{request.action} autonomy is deny")
     if rule := rules.matching(Effect.DENY):
-        return Decision(Verdict.DENY, str(rule))
+        return Ruling(Verdict.DENY, str(rule))
     if request.action is ActionType.GIT_PUSH and protected:
-        return Decision(Verdict.DENY, f"{request.branch} is a protected branch")
+        return Ruling(Verdict.DENY, f"{request.branch} is a protected branch")
 
     if request.action is ActionType.GIT_MERGE and protected:
-        return Decision(Verdict.REQUIRE_APPROVAL, f"{request.branch} is a protected branch")
+        return Ruling(Verdict.REQUIRE_APPROVAL, f"{request.branch} is a protected branch")
     if rule := rules.unreadable:
-        return Decision(Verdict.REQUIRE_APPROVAL, f"a setting must be fixed: {rule.problem}")
+        return Ruling(Verdict.REQUIRE_APPROVAL, f"a setting must be fixed: {rule.problem}")
     if request.caution:
-        return Decision(Verdict.REQUIRE_APPROVAL, request.caution)
+        return Ruling(Verdict.REQUIRE_APPROVAL, request.caution)
     if rule := rules.matching(Effect.ASK) or _guard_of_target(request, grants.rules):
-        return Decision(Verdict.REQUIRE_APPROVAL, str(rule))
+        return Ruling(Verdict.REQUIRE_APPROVAL, str(rule))
     if rule := rules.undecidable():
-        return Decision(Verdict.REQUIRE_APPROVAL, f"it cannot be checked against the {rule}")
+        return Ruling(Verdict.REQUIRE_APPROVAL, f"it cannot be checked against the {rule}")
 
     if grants.autonomy is Verdict.AUTO_APPROVE:
-        return Decision(Verdict.AUTO_APPROVE, f"{request.action} autonomy")
+        return Ruling(Verdict.AUTO_APPROVE, f"{request.action} autonomy")
     if allowing := rules.allowing():
-        return Decision(Verdict.AUTO_APPROVE, ", ".join(map(str, allowing)))
-    return Decision(Verdict.REQUIRE_APPROVAL, "no autonomy or rule allows it")
+        return Ruling(Verdict.AUTO_APPROVE, ", ".join(map(str, allowing)))
+    return Ruling(Verdict.REQUIRE_APPROVAL, "no autonomy or rule allows it")
 
 
 def _guard_of_target(request: Request, rules: Iterable[Rule]) -> Rule | None:

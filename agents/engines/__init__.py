@@ -1,15 +1,6 @@
-"""What does a run's work: devorch's own loop, the noop, or another maker's program."""
+"""What does a run's work: the builtin loop, the noop, or another maker's program.
 
-from typing import TYPE_CHECKING, Protocol
+Each engine's `work(job, io)` is safe to call again after any stop: it goes on from the journal.
+"""
 
-if TYPE_CHECKING:
-    from agents.context import Assignment
-    from agents.endings import Ending
-    from agents.io import AgentIO
-
-BUILTIN = "builtin"
-
-
-class Engine(Protocol):
-    def work(self, job: "Assignment", io: "AgentIO") -> "Ending":
-        """Safe to call again after any stop: it goes on from the journal."""
+BUILTIN, NOOP = "builtin", "noop"

@@ -1,7 +1,6 @@
 """devorch's own engine: the loop, with a model, the standard tools and the hooks that end it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from agents.context import Assignment, build_context
 from agents.conversation import Conversation
@@ -10,27 +9,21 @@ from agents.io import AgentIO
 from agents.journal import Call, Prompt, Result
 from agents.loop import Loop, Model
 from agents.masking import Masker
-from agents.recipe import Recipe
-from agents.sandbox import Sandbox
 from agents.tools.standard import StandardTools
 
 
 @dataclass
-class RealAgent:
+class BuiltinEngine:
     model: Model
-    sandbox: Sandbox
-    recipe: Recipe
+    tools: StandardTools
     iterations: int
-    command_seconds: int
     mask: Masker
-    money_left: Callable[[], int] | None = None
 
     def work(self, job: Assignment, io: AgentIO) -> Ending:
-        tools = StandardTools(io, self.sandbox, self.recipe, self.command_seconds).registry()
+        tools, sandbox, test = self.tools.registry(), self.tools.sandbox, self.tools.recipe.test
         entries = io.journal()
         if not entries:
-            worktree = self.sandbox.worktree.path
-            system, task = build_context(job, worktree, self.recipe.test, self.model.window)
+            system, task = build_context(job, sandbox.worktree.path, test, self.model.window)
             entries = [
                 Prompt(self.model.name, self.mask(system), tools.declarations, self.mask(task))
             ]
@@ -42,11 +35,7 @@ class RealAgent:
 
         conversation = Conversation(entries)
         hooks = [halt_on_report, save_changes]
-        loop = Loop(
-            conversation, self.model, tools, hooks, io, self.iterations, self.mask, self.money_left
-        )
-        with self.sandbox.warm():
+        loop = Loop(conversation, self.model, tools, hooks, io, self.iterations, self.mask)
+        with sandbox.warm():
             ending = loop.run()
-        if isinstance(ending, Blocked):
-            return replace(ending, findings=diagnose(ending, conversation))
-        return ending
+        return diagnose(ending, conversation) if isinstance(ending, Blocked) else ending

@@ -9,15 +9,15 @@ TOOLS = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,Write"
 
 
 def launch(start: Start) -> Launch:
-    choices, instructions = start.choices, start.kit / "instructions.md"
+    settings, instructions = start.settings, start.readonly_dir / "instructions.md"
     server = {"command": start.tools[0], "args": start.tools[1:]}
-    arguments = ["--print", f"--model={choices.model}", "--permission-mode", "bypassPermissions"]
+    arguments = ["--print", f"--model={settings.model}", "--permission-mode", "bypassPermissions"]
     arguments += ["--setting-sources", ""]  # the repository's could switch the hook off
     arguments += ["--settings", json.dumps({"hooks": hooks_calling(start.hook)})]
     arguments += ["--strict-mcp-config", "--mcp-config"]
     arguments += [json.dumps({"mcpServers": {"devorch": server}})]
     arguments += ["--tools", TOOLS, "--append-system-prompt-file", str(instructions)]
-    arguments += ["--effort", choices.effort] if choices.effort else []
+    arguments += ["--effort", settings.effort] if settings.effort else []
     arguments += ["--continue"] if start.resume else []
     env = {
         "ANTHROPIC_BASE_URL": start.url,
@@ -26,9 +26,9 @@ def launch(start: Start) -> Launch:
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # where a command would outlive its timeout
-        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(choices.window),
-        "BASH_DEFAULT_TIMEOUT_MS": str(choices.command_seconds * 1000),
-        "BASH_MAX_TIMEOUT_MS": str(choices.command_seconds * 1000),
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(settings.window),
+        "BASH_DEFAULT_TIMEOUT_MS": str(settings.command_seconds * 1000),
+        "BASH_MAX_TIMEOUT_MS": str(settings.command_seconds * 1000),
         "API_TIMEOUT_MS": str(FOREVER_SECONDS * 1000),
         "MCP_TOOL_TIMEOUT": str(FOREVER_SECONDS * 1000),
         "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(FOREVER_SECONDS * 1000),

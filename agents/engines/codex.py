@@ -7,7 +7,7 @@ import tomli_w
 
 from agents.engines.program import (
     FOREVER_SECONDS,
-    Choices,
+    EngineSettings,
     Json,
     Launch,
     Program,
@@ -32,7 +32,7 @@ SWITCHED_OFF = (
 
 
 def launch(start: Start) -> Launch:
-    choices = start.choices
+    settings = start.settings
     provider: Json = {"name": "devorch", "base_url": f"{start.url}/v1", "env_key": "METER_TOKEN"}
     provider |= {"wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 0}
     provider |= {"stream_idle_timeout_ms": FOREVER_SECONDS * 1000}
@@ -44,10 +44,10 @@ def launch(start: Start) -> Launch:
         "omit_tools_from": ["deferred"],  # or the model would have to search for them
     }
     config = {
-        "model": choices.model,
+        "model": settings.model,
         "model_provider": "devorch",
         "model_providers": {"devorch": provider},
-        "model_context_window": choices.window,
+        "model_context_window": settings.window,
         "developer_instructions": start.instructions,
         "project_doc_max_bytes": 0,  # AGENTS.md is among the instructions
         "projects": {str(start.worktree): {"trust_level": "untrusted"}},  # so .codex is not read
@@ -58,7 +58,7 @@ def launch(start: Start) -> Launch:
         "hooks": hooks_calling(start.hook, "Stop"),  # it ends its turn with commands still running
         "agents": {"enabled": False},  # it would cut a sub-agent off at the end of its own turn
         "mcp_servers": {"devorch": server},
-    } | ({"model_reasoning_effort": choices.effort} if choices.effort else {})
+    } | ({"model_reasoning_effort": settings.effort} if settings.effort else {})
     arguments = ["exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
     arguments += ["--dangerously-bypass-approvals-and-sandbox"]  # it is in ours
     arguments += ["resume", "--last", "-"] if start.resume else ["-"]
@@ -66,9 +66,9 @@ def launch(start: Start) -> Launch:
     return Launch(arguments, env, {start.state / "config.toml": tomli_w.dumps(config)})
 
 
-def with_time_limit(watched: list[str], choices: Choices) -> Json:
+def with_time_limit(watched: list[str], settings: EngineSettings) -> Json:
     """Codex has none of its own."""
-    limit = ["timeout", "--verbose", "--kill-after=5", str(choices.command_seconds)]
+    limit = ["timeout", "--verbose", "--kill-after=5", str(settings.command_seconds)]
     change = {"updatedInput": {"command": shlex.join([*limit, *watched])}}
     allow = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
     return {"hookSpecificOutput": allow | change}

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agents.engines import inside
-from agents.engines.program import Choices, Json, Program, Start
+from agents.engines import sandbox_shim
+from agents.engines.program import EngineSettings, Json, Program, Start
 from agents.recipe import agent_environment
 from agents.sandbox import Completed, Sandbox, SandboxOptions
 from agents.sandbox.toolchains import PYTHON, needed_by
@@ -37,14 +37,14 @@ def locate(program: Program) -> str:
 @dataclass
 class Launcher:
     program: Program
-    choices: Choices
+    settings: EngineSettings
     worktree: Worktree
     options: SandboxOptions
     folder: Path
 
     def __post_init__(self) -> None:
-        self._kit, self._state = self.folder / "kit", self.folder / "state"
-        self._script = [str(PYTHON), "-IS", str(self._kit / "inside.py")]
+        self._readonly_dir, self._state = self.folder / "readonly", self.folder / "state"
+        self._script = [str(PYTHON), "-IS", str(self._readonly_dir / "sandbox_shim.py")]
 
     @property
     def has_session(self) -> bool:
@@ -56,14 +56,14 @@ class Launcher:
     @contextmanager
     def socket(self) -> Iterator[Path]:
         """Where to serve the meter, by a path that is short enough for a socket."""
-        remove_tree(self._kit)
-        self._kit.mkdir(parents=True)
-        shutil.copyfile(inside.__file__, self._kit / "inside.py")
-        kit = os.open(self._kit, os.O_PATH)
+        remove_tree(self._readonly_dir)
+        self._readonly_dir.mkdir(parents=True)
+        shutil.copyfile(sandbox_shim.__file__, self._readonly_dir / "sandbox_shim.py")
+        folder = os.open(self._readonly_dir, os.O_PATH)
         try:
-            yield Path(f"/proc/self/fd/{kit}", inside.SOCKET)
+            yield Path(f"/proc/self/fd/{folder}", sandbox_shim.SOCKET)
         finally:
-            os.close(kit)
+            os.close(folder)
 
     def run(
         self,
@@ -76,23 +76,23 @@ class Launcher:
         """Until the program ends its turn. It goes on with its session, if it has one."""
         script = self._script
         start = Start(
-            self.choices,
+            self.settings,
             instructions,
             resume=self.has_session,
             worktree=self.worktree.path,
             home=self.worktree.home,
             state=self._state,
-            kit=self._kit,
-            url=inside.METER_URL,
+            readonly_dir=self._readonly_dir,
+            url=sandbox_shim.METER_URL,
             token=token,
             # A program takes any other failure of its hook for a yes.
-            hook=f"{shlex.join([*script, 'hook'])} || exit {inside.REFUSED}",
+            hook=f"{shlex.join([*script, 'hook'])} || exit {sandbox_shim.REFUSED}",
             tools=[*script, "tools"],
         )
         launch = self.program.launch(start)
         in_state = {}
         for path, text in launch.files.items():
-            if path.is_relative_to(self._kit):
+            if path.is_relative_to(self._readonly_dir):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, "utf-8")
             else:
@@ -104,8 +104,8 @@ class Launcher:
             "token": token,
             "commands": str(self._state / "running-commands"),
         }
-        (self._kit / inside.LAUNCH).write_text(json.dumps(orders))
-        (self._kit / inside.MESSAGE).write_text(message, "utf-8")
+        (self._readonly_dir / sandbox_shim.LAUNCH).write_text(json.dumps(orders))
+        (self._readonly_dir / sandbox_shim.MESSAGE).write_text(message, "utf-8")
         self._state.mkdir(exist_ok=True)
         sandbox = self.sandbox(interrupt)
         return sandbox.run(
@@ -118,12 +118,12 @@ class Launcher:
 
     def allowing(self, command: str) -> Json:
         """What the hook prints for a command that may run."""
-        return self.program.allowing([*self._script, "command", command], self.choices)
+        return self.program.allowing([*self._script, "command", command], self.settings)
 
     def sandbox(self, interrupt: Callable[[], None]) -> Sandbox:
         programs = (Path(locate(self.program)), PYTHON)
         needed = (str(path) for program in programs for path in needed_by(program))
-        read = (*self.options.read, str(self._kit), *needed)
+        read = (*self.options.read, str(self._readonly_dir), *needed)
         return Sandbox(self.worktree, replace(self.options, read=read), interrupt)
 
     def failure(self, ran: Completed, mask: Callable[[str], str]) -> EngineFailed:

@@ -3,7 +3,7 @@
 import json
 
 from agents.budget import HIGHEST_OUTPUT_LIMIT
-from agents.engines.program import FOREVER_SECONDS, Choices, Json, Launch, Program, Start
+from agents.engines.program import FOREVER_SECONDS, EngineSettings, Json, Launch, Program, Start
 
 PROVIDERS = {
     "anthropic": ("anthropic", "@ai-sdk/anthropic"),
@@ -50,17 +50,17 @@ export default async ({ directory }) => ({
 
 
 def launch(start: Start) -> Launch:
-    choices, state = start.choices, start.state
-    provider, package = PROVIDERS[choices.api]
-    model = f"{provider}/{choices.model}"
-    plugin, instructions = start.kit / "devorch.js", start.kit / "instructions.md"
+    settings, state = start.settings, start.state
+    provider, package = PROVIDERS[settings.api]
+    model = f"{provider}/{settings.model}"
+    plugin, instructions = start.readonly_dir / "devorch.js", start.readonly_dir / "instructions.md"
     config = {
         "enabled_providers": [provider],
         "provider": {
             provider: {
                 "npm": package,
                 "options": {"baseURL": f"{start.url}/v1", "apiKey": start.token},
-                "models": {choices.model: _model(choices)},
+                "models": {settings.model: _model(settings)},
             }
         },
         "model": model,
@@ -77,23 +77,29 @@ def launch(start: Start) -> Launch:
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in switched_off.split()}
     env |= {f"XDG_{name}_HOME": str(state / name.lower()) for name in ("CACHE", "DATA", "STATE")}
     env |= {
-        "HOME": str(start.kit),  # it would load plugins from a home that commands can write to
-        "XDG_CONFIG_HOME": str(start.kit),  # where it cannot write, it installs nothing
+        "HOME": str(
+            start.readonly_dir
+        ),  # it would load plugins from a home that commands can write to
+        "XDG_CONFIG_HOME": str(start.readonly_dir),  # where it cannot write, it installs nothing
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
     }
-    given = {"hook": start.hook, "longest": choices.command_seconds * 1000, "home": str(start.home)}
+    given = {
+        "hook": start.hook,
+        "longest": settings.command_seconds * 1000,
+        "home": str(start.home),
+    }
     arguments = ["run", *(["--continue"] if start.resume else ["--title", "devorch"])]
     files = {plugin: PLUGIN % json.dumps(given), instructions: start.instructions}
-    files[start.kit / "opencode/.gitignore"] = ""
+    files[start.readonly_dir / "opencode/.gitignore"] = ""
     return Launch(arguments, env, files)
 
 
-def _model(choices: Choices) -> Json:
-    output = min(HIGHEST_OUTPUT_LIMIT, choices.window // 4)
-    effort = "effort" if choices.api == "anthropic" else "reasoningEffort"
+def _model(settings: EngineSettings) -> Json:
+    output = min(HIGHEST_OUTPUT_LIMIT, settings.window // 4)
+    effort = "effort" if settings.api == "anthropic" else "reasoningEffort"
     return {
-        "limit": {"context": choices.window, "output": output},
-        "options": {effort: choices.effort} if choices.effort else {},
+        "limit": {"context": settings.window, "output": output},
+        "options": {effort: settings.effort} if settings.effort else {},
     }
 
 

@@ -1,21 +1,20 @@
 """Runs another maker's program until it has reported, and starts it again where it stops short."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from pathlib import Path
 
+from agents.account import OutOfMoney
 from agents.context import ENGINE_RULES, Assignment, build_context
 from agents.endings import Blocked, Ending, diagnose, work_so_far
-from agents.engines.desk import LENT_TOOLS, Desk, Reported
+from agents.engines.callbacks import MCP_TOOLS, EngineCallbacks, Reported
 from agents.engines.launcher import Launcher
 from agents.failures import PromptTooLong
-from agents.io import EngineIO, OutOfMoney
+from agents.io import EngineIO
 from agents.journal import Entry, Note, Prompt
 from agents.masking import Masker
 from agents.meter.calls import Meter, TooManyTurns
+from agents.meter.server import serving_meter
 from agents.sandbox import SERVICES_FAILED, Completed
 from agents.sandbox.process import KILLED
 from agents.text import clip
@@ -36,34 +35,37 @@ class _Kill(Exception):
 class OutsideEngine:
     launcher: Launcher
     tools: StandardTools
-    metered: Callable[[Path, Desk], AbstractContextManager[Meter]]
+    meter: Meter
     iterations: int
     mask: Masker
-    interrupt: Callable[[], None]
 
     def work(self, job: Assignment, io: EngineIO) -> Ending:
         entries = io.journal() or [self._open(job, io)]
-        self._desk = desk = Desk(io, entries, self.launcher, self.tools.registry(), self.mask)
-        self._transcript, self._services = desk.transcript, self.tools.recipe.services
+        self._callbacks = callbacks = EngineCallbacks(
+            io, entries, self.launcher, self.tools.registry(), self.mask
+        )
+        self._transcript, self._services = callbacks.transcript, self.tools.recipe.services
         notes = takewhile(lambda entry: isinstance(entry, Note), reversed(entries))
         self._news = [note.text for note in notes if isinstance(note, Note)][::-1]
-        with self.launcher.socket() as socket, self.metered(socket, desk) as meter:
+        meter = self.meter
+        meter.on_request, meter.on_reply = callbacks.on_request, callbacks.on_reply
+        with self.launcher.socket() as socket, serving_meter(meter, socket, callbacks.routes):
             try:
                 self._drive(meter, io)
             except Exception as stop:
                 meter.close(stop)
-        ending = desk.ending or self._ending_of(meter.stop)
+        ending = callbacks.ending or self._ending_of(meter.stop)
         if isinstance(ending, Blocked):
             turns = self.iterations - meter.turns_left
-            return replace(ending, findings=diagnose(ending, self._transcript.conversation, turns))
+            return diagnose(ending, self._transcript.conversation, turns)
         return ending
 
     def _open(self, job: Assignment, io: EngineIO) -> Entry:
-        choices, worktree = self.launcher.choices, self.launcher.worktree.path
+        settings, worktree = self.launcher.settings, self.launcher.worktree.path
         test, declared = self.tools.recipe.test, self.tools.registry().declarations
-        system, task = build_context(job, worktree, test, choices.window, ENGINE_RULES)
-        lent = [tool for tool in declared if tool["name"] in LENT_TOOLS]
-        prompt = Prompt(choices.model, self.mask(system), lent, self.mask(task))
+        system, task = build_context(job, worktree, test, settings.window, ENGINE_RULES)
+        lent = [tool for tool in declared if tool["name"] in MCP_TOOLS]
+        prompt = Prompt(settings.model, self.mask(system), lent, self.mask(task))
         io.record(prompt)
         return prompt
 
@@ -83,24 +85,24 @@ class OutsideEngine:
 
     def _drive(self, meter: Meter, io: EngineIO) -> None:
         if call := self._transcript.unfinished:
-            result = self._desk.carry_out(call)
+            result = self._callbacks.carry_out(call)
             what = f"devorch has now dealt with your {call.name} call: {clip(call.subject, 500)}"
             self._news.append(f"{what}\nIts result:\n{result.text}")
-        if not self._desk.ending and (change := io.take_task_change()):
+        if not self._callbacks.ending and (change := io.take_task_change()):
             self._transcript.conversation.add(change)
             self._news.append(change.text)
         for _ in range(MOST_STARTS):
-            if meter.stop or self._desk.ending:
+            if meter.stop or self._callbacks.ending:
                 return
             self._start(meter)
 
     def _start(self, meter: Meter) -> None:
-        desk, replies = self._desk, self._desk.replies
+        callbacks, replies = self._callbacks, self._callbacks.replies
         is_resumed = self.launcher.has_session and bool(self._transcript.conversation.last_reply)
         message = "\n\n".join(self._news or [CARRY_ON]) if is_resumed else self._new_session()
         ran = self._run(meter, message)
-        desk.after_exit()
-        has_worked = desk.replies > replies
+        callbacks.after_exit()
+        has_worked = callbacks.replies > replies
         if has_worked:
             self._news.clear()
         if meter.stop:
@@ -128,22 +130,22 @@ class OutsideEngine:
         conversation = self._transcript.conversation
         if conversation.last_reply:
             summary = work_so_far("Your earlier conversation is lost.", "", conversation)
-            self._desk.record(replace(conversation.prompt, summary=summary))
+            self._callbacks.record(replace(conversation.prompt, summary=summary))
         prompt = conversation.prompt
         parts = [prompt.task, *conversation.task_changes, prompt.summary]
         parts += [news for news in self._news if news not in parts]
         return "\n\n".join(filter(None, parts))
 
     def _run(self, meter: Meter, message: str) -> Completed:
-        patience = self.launcher.choices.command_seconds + SPARE_SECONDS
+        patience = self.launcher.settings.command_seconds + SPARE_SECONDS
         meter.last_heard = open_until = time.monotonic()
 
         def watch() -> None:
             nonlocal open_until
-            self.interrupt()
+            meter.account.check()
             if not meter.stop:
                 open_until = time.monotonic()
-            if self._desk.ending or time.monotonic() - open_until > EXIT_SECONDS:
+            if self._callbacks.ending or time.monotonic() - open_until > EXIT_SECONDS:
                 raise _Kill("the run has stopped")
             if meter.silence > patience:
                 raise _Kill(f"it was silent for {patience} seconds")
@@ -163,7 +165,7 @@ class OutsideEngine:
             "summary": words or str(earlier.get("summary") or "It gave no summary."),
             "removed_tests_reason": str(earlier.get("removed_tests_reason") or ""),
         }
-        result = self._desk.use("report_done", report)
+        result = self._callbacks.use("report_done", report)
         if self.tools.last_refusal == "no_change":
             reason = f"{self.launcher.program.name} ended without a change."
             raise Reported(Blocked("stopped", reason, clip(words, 4000)))
@@ -171,4 +173,4 @@ class OutsideEngine:
 
     def _tell(self, text: str) -> None:
         self._news.append(self.mask(text))
-        self._desk.record(Note(self._news[-1]))
+        self._callbacks.record(Note(self._news[-1]))

@@ -12,7 +12,7 @@ FOREVER_SECONDS = 14 * 86_400  # for timeouts on devorch's own answers, which ha
 
 
 @dataclass(frozen=True)
-class Choices:
+class EngineSettings:
     """What the project has chosen."""
 
     model: str
@@ -26,7 +26,7 @@ class Choices:
 class Start:
     """One start of the program. Its message arrives on standard input."""
 
-    choices: Choices
+    settings: EngineSettings
     instructions: str
     """To add to its own system prompt."""
     resume: bool
@@ -36,7 +36,7 @@ class Start:
     """That of its commands, which they can write to."""
     state: Path
     """Its own folder, which no other run sees."""
-    kit: Path
+    readonly_dir: Path
     """A folder that it cannot write to."""
     url: str
     token: str
@@ -55,7 +55,7 @@ class Launch:
     arguments: list[str]
     env: dict[str, str]
     files: dict[Path, str] = field(default_factory=dict)
-    """To write first: in `kit`, unless it looks for them only in `state`."""
+    """To write first: in `readonly_dir`, unless it looks for them only in `state`."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Program:
     launch: Callable[[Start], Launch]
     helpers: tuple[str, ...] = ()
     """Programs that some of its tools need, and that it cannot download in the sandbox."""
-    allowing: Callable[[list[str], Choices], Json] = lambda watched, choices: {}
+    allowing: Callable[[list[str], EngineSettings], Json] = lambda watched, settings: {}
     """What the hook prints for a command that may run.
 
     `watched` runs that command so that `report_done`, and the hook's event `Stop`, wait for it.

@@ -18,7 +18,7 @@ from agents.tools import RESULT_CAP
 RESTATED = "restated"  # as a stop reason, which is stored
 
 
-class Transcript:
+class JournalWriter:
     def __init__(
         self, io: AgentIO, entries: list[Entry], own_tools: tuple[str, ...], program: Program
     ) -> None:

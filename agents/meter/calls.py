@@ -9,14 +9,15 @@ from typing import Protocol
 
 from pydantic_core import to_json
 
+from agents.account import Account, Grant, MoneyInUse
 from agents.budget import Bill, Quote, output_limit
 from agents.failures import ModelFailure, NoAccess, Outage, RequestRejected
-from agents.io import Grant, MoneyInUse
 from agents.journal import Reply
-from agents.meter.sizes import Measured, Sizes
+from agents.models.endpoints import Endpoint
 from agents.models.exchange import Exchange, Terms
 from agents.models.prices import CallSize, Price, UnpricedModel
 from agents.models.wire import Json, NotAllowed, Wire
+from agents.prompt_size import MeasuredPrompt, MeteredSizes
 
 POLL_SECONDS = 0.25  # for what other workers do: free their money, or cancel the run
 SPARE_CALLS = 10  # calls that are no turns, beyond one for each turn that the run has left
@@ -31,26 +32,20 @@ class Closed(Exception):
     """The meter passes nothing on any more."""
 
 
-class Account(Protocol):
-    """A run's money. Any call may raise to close the meter."""
+class MeterAccount(Account, Protocol):
+    """What the meter needs of a run's account. Whatever a method raises closes the meter."""
 
-    def check(self) -> None:
-        """Raises if the run is no longer ours."""
+    def check_without_waiting(self) -> None:
+        """Do as `check` does, but never wait, so that a reply in flight is read to its end."""
 
-    def check_known(self) -> None:
-        """As `check`, but never waits, so that a reply in flight is read to its end."""
+    def release_thread(self) -> None:
+        """Give back what this thread took to answer a request, such as a database connection."""
 
-    def reserve(self, quote: Quote) -> Grant:
-        """Raises MoneyInUse if the money may yet come free, and OutOfMoney if not."""
-
-    def settle(self, grant: Grant, bill: Bill | None, answered: bool, is_turn: bool) -> None:
-        """With no bill, the usage is unknown and the whole reservation counts as spent.
-
-        `answered` says that the conversation itself got a reply.
-        """
+    def forfeit(self) -> None:
+        """Charge in full each call that ended in neither a bill nor a model's failure."""
 
     def shortage(self) -> Exception:
-        """Why a reply could not be paid for in full."""
+        """Return the error that says why a reply could not be paid for in full."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +70,16 @@ class Answer:
 
 @dataclass
 class Meter:
-    account: Account
+    account: MeterAccount
     model: str
     """The run's own. An engine may call others, if they have a price."""
+    endpoint: Endpoint
     key: str = field(repr=False)
     price_of: Callable[[str], Price]
-    sizes: Sizes
+    sizes: MeteredSizes
     turns_left: int
-    on_reply: Callable[[SettledCall], None]
+    on_reply: Callable[[SettledCall], None] = lambda call: None
+    """Sees one call at a time, before the engine sees the end of its reply."""
     on_request: Callable[[Wire, Json], Json] = lambda wire, body: body
     """Sees each allowed request before it is measured, and returns what is to be sent."""
     token: str = field(default_factory=lambda: f"devorch-{secrets.token_hex(24)}", repr=False)
@@ -156,7 +153,7 @@ class Meter:
                 self._count_refusal(refusal)
             raise
         body = self.on_request(wire, body)
-        prompt = Measured(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
+        prompt = MeasuredPrompt(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
         long_cache = b'"ttl":"1h"' in to_json(body)  # the quotes in a text are escaped
         is_turn = wire.has_tools(body)
         with self._changed:
@@ -167,7 +164,9 @@ class Meter:
                     break
                 self._changed.wait(POLL_SECONDS)
         terms = Terms(price, quote, CallSize(bound, grant.max_tokens, long_cache))
-        exchange = Exchange(wire, self.key, body, terms, self.account.check_known, headers)
+        exchange = Exchange(
+            wire, self.key, body, terms, self.account.check_without_waiting, headers
+        )
         chunks = self._relay(exchange, grant, prompt, is_turn)
         first = next(chunks, None)
         if first is None:
@@ -233,7 +232,7 @@ class Meter:
         return grant
 
     def _relay(
-        self, exchange: Exchange, grant: Grant, prompt: Measured, is_turn: bool
+        self, exchange: Exchange, grant: Grant, prompt: MeasuredPrompt, is_turn: bool
     ) -> Iterator[bytes]:
         """Its last bytes follow the settlement, so the engine cannot act on an unrecorded reply."""
         has_failed = False  # an error may quote the key
@@ -259,7 +258,7 @@ class Meter:
     def _settle_failure(self, grant: Grant, failure: ModelFailure, is_turn: bool) -> None:
         """Raises what the run must wait out. The rest is for the engine to answer."""
         with self._changed:
-            self.account.settle(grant, failure.bill, answered=False, is_turn=False)
+            self.account.settle(grant, failure.bill)
             self.turns_left += is_turn
             is_own, was_free = failure.model == self.model, failure.bill == Bill()
             if isinstance(failure, Outage | NoAccess) and (is_own or not was_free):
@@ -268,11 +267,11 @@ class Meter:
             self._count_refusal(failure)
 
     def _settle_reply(
-        self, exchange: Exchange, grant: Grant, prompt: Measured, is_turn: bool
+        self, exchange: Exchange, grant: Grant, prompt: MeasuredPrompt, is_turn: bool
     ) -> None:
         reply, bill = exchange.outcome
         with self._changed:
-            self.account.settle(grant, bill, answered=is_turn, is_turn=is_turn)
+            self.account.settle(grant, bill, reply if is_turn else None)
             if not bill.assumed:
                 self.sizes.learn(prompt, reply)
             if prompt.model == self.model:

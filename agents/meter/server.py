@@ -4,9 +4,10 @@ import hmac
 import json
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from pydantic_core import from_json
 from werkzeug import Request, Response
 
 from agents.meter.calls import Closed, Meter
-from agents.models.wire import Json, NotAllowed, Wire
+from agents.models.client import WIRES
+from agents.models.sdks import client_of
+from agents.models.wire import Json, NotAllowed
 
 Route = Callable[[Json], Json]
 """Answers a POST of a JSON object. Whatever it raises closes the meter."""
@@ -24,14 +27,39 @@ THREADS = 12  # further requests wait their turn
 LARGEST_REQUEST = 32 * 2**20  # bytes, as the APIs have it
 
 
-class Gate:
+@contextmanager
+def serving_meter(meter: Meter, socket: Path, routes: Mapping[str, Route]) -> Iterator[None]:
+    """Serve the meter, and further `routes`, on a Unix socket whose path has at most 100 bytes.
+
+    The engine gets `meter.token` as its key. After this block, the caller must raise `meter.stop`
+    if there is one, whatever the engine says.
+    """
+    client_of(
+        meter.endpoint, meter.key
+    )  # so that the first call does not wait for the SDK's import
+    with serving(_Application(meter, routes).answer, socket):
+        try:
+            yield
+        finally:
+            meter.finish()
+    meter.account.forfeit()
+
+
+class _Application:
     """The WSGI application: only these routes, and only with the run's token."""
 
-    def __init__(self, meter: Meter, wires: Iterable[Wire], routes: Mapping[str, Route]) -> None:
+    def __init__(self, meter: Meter, routes: Mapping[str, Route]) -> None:
         self._meter, self._routes = meter, routes
-        self._wires = {wire.ROUTE: wire for wire in wires}
+        self._wires = {
+            wire.ROUTE: wire for wire in WIRES.values() if meter.endpoint == wire.ENDPOINT
+        }
 
     def answer(self, request: Request) -> Response:
+        response = self._answer(request)
+        response.call_on_close(self._meter.account.release_thread)
+        return response
+
+    def _answer(self, request: Request) -> Response:
         offered = request.headers.get("x-api-key") or request.headers.get("authorization", "")
         token = offered.removeprefix("Bearer ")
         content = request.get_data()  # a client that is still writing would miss a refusal
@@ -79,9 +107,9 @@ def _error(status: int, kind: str, message: str) -> Response:
 
 @contextmanager
 def serving(answer: Callable[[Request], Response], socket: Path) -> Iterator[None]:
-    server = wsgi.Server(
-        str(socket), Request.application(answer), numthreads=THREADS, request_queue_size=128
-    )
+    context = copy_context()  # so that its threads mask and log as the caller's does
+    application = Request.application(lambda request: context.copy().run(answer, request))
+    server = wsgi.Server(str(socket), application, numthreads=THREADS, request_queue_size=128)
     server.max_request_body_size, server.max_request_header_size = LARGEST_REQUEST, 2**16
     server.keep_alive_conn_limit = 0  # closing an idle one would race with its next request
     listening: Future[None] = Future()

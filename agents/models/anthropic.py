@@ -13,7 +13,8 @@ from agents.journal import ContentBlock
 from agents.models.endpoints import Endpoint
 from agents.models.prices import TokenUsage
 from agents.models.sdks import client_of
-from agents.models.wire import REMOVED, ErrorEvent, Json, Part, Response, only, text_of
+from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
+from agents.prompt_size import Part
 
 ENDPOINT = Endpoint.ANTHROPIC
 ROUTE = "/v1/messages"

@@ -10,8 +10,8 @@ from agents.failures import Outage
 from agents.journal import Reply
 from agents.models import anthropic, openai_chat, openai_responses
 from agents.models.endpoints import Api, Endpoint, api_of
-from agents.models.exchange import Exchange, Terms, refusal
-from agents.models.prices import CallSize, Price, StatedModel
+from agents.models.exchange import Exchange, Terms, failure_of
+from agents.models.prices import CallSize, Price
 from agents.models.sdks import client_of, sdk_of
 from agents.models.wire import Wire
 
@@ -41,7 +41,7 @@ def accepts_key(api_key: str, model: str, api: Api = "anthropic") -> bool:
     try:
         client_of(endpoint, api_key).models.retrieve(model, timeout=10)
     except (sdk.AuthenticationError, sdk.PermissionDeniedError) as error:
-        raise refusal(WIRES[api], error.response) from error
+        raise failure_of(WIRES[api], error.response) from error
     except sdk.APIConnectionError as error:
         advice = f"Check the network and {endpoint.url_variable}."
         raise Outage(f"{error.request.url.host} cannot be reached. {advice}", Bill()) from error
@@ -54,16 +54,14 @@ class ApiModel:
     def __init__(
         self,
         name: str,
-        stated: StatedModel,
+        price: Price,
         api_key: str,
-        long_cache: Callable[[], bool],
-        interrupt: Callable[[], None],
+        interrupt: Callable[[], None] = lambda: None,
         effort: str = "",
-        price: Price | None = None,
+        long_cache: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.name = name
+        self.name, self._price, stated = name, price, price.stated
         self._wire = WIRES[api_of(name, stated.api)]
-        self._price = price or Price(name, stated)
         self._key, self._effort, self._interrupt = api_key, effort, interrupt
         self._long_cache = long_cache if self._wire is anthropic else lambda: False
         window, longest_reply = _served_limits(self._wire.ENDPOINT, api_key, name)
@@ -72,14 +70,12 @@ class ApiModel:
 
     def quote(self, conversation: Conversation) -> Quote:
         max_tokens = min(output_limit(conversation.cut_replies), self._longest_reply)
-        return self._price.quote(CallSize(conversation.token_bound, max_tokens, self._long_cache()))
+        return self._price.quote(CallSize(conversation.size.bound, max_tokens, self._long_cache()))
 
     def ask(self, conversation: Conversation, max_tokens: int) -> tuple[Reply, Bill]:
         long_cache, quote = self._long_cache(), self.quote(conversation)
         body = {"model": self.name} | self._wire.request(conversation, self._effort, long_cache)
-        terms = Terms(
-            self._price, quote, CallSize(conversation.token_bound, max_tokens, long_cache)
-        )
+        terms = Terms(self._price, quote, CallSize(conversation.size.bound, max_tokens, long_cache))
         exchange = Exchange(self._wire, self._key, body, terms, self._interrupt)
         deque(exchange.stream(), maxlen=0)
         return exchange.outcome

@@ -113,7 +113,7 @@ class Exchange:
         sdk = sdk_of(endpoint)
         if isinstance(error, sdk.APIStatusError):
             self.status, self.unsent = error.status_code, bytearray(error.response.content)
-            return refusal(self.wire, error.response)
+            return failure_of(self.wire, error.response)
         if isinstance(error, ErrorEvent):
             failure = classify(endpoint, None, error.error)
             # A server that fails may have begun unseen. Other errors are free before any output.
@@ -145,7 +145,7 @@ class Exchange:
         return Bill() if was_first_event else Bill(terms.quote.worst_case(most), assumed=True)
 
 
-def refusal(wire: Wire, response: httpx2.Response) -> ModelFailure:
+def failure_of(wire: Wire, response: httpx2.Response) -> ModelFailure:
     try:
         error = dict(response.json()["error"])
     except (ValueError, LookupError, TypeError):  # a gateway's own page

@@ -11,7 +11,8 @@ from agents.models import openai_shared as shared
 from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint
 from agents.models.prices import TokenUsage
 from agents.models.sdks import client_of
-from agents.models.wire import REMOVED, ErrorEvent, Json, Part, Response, only, text_of
+from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
+from agents.prompt_size import Part
 
 ENDPOINT = Endpoint.OPENAI
 ROUTE = "/v1/chat/completions"

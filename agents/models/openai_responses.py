@@ -10,7 +10,8 @@ from agents.models import openai_shared as shared
 from agents.models.endpoints import Endpoint
 from agents.models.prices import TokenUsage
 from agents.models.sdks import client_of
-from agents.models.wire import REMOVED, ErrorEvent, Json, NotAllowed, Part, Response, only, text_of
+from agents.models.wire import REMOVED, ErrorEvent, Json, NotAllowed, Response, only, text_of
+from agents.prompt_size import Part
 
 ENDPOINT = Endpoint.OPENAI
 ROUTE = "/v1/responses"

@@ -10,7 +10,8 @@ from agents.journal import ContentBlock
 from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint
 from agents.models.prices import TokenUsage
 from agents.models.sdks import sdk_of
-from agents.models.wire import Json, NotAllowed, Part, Response
+from agents.models.wire import Json, NotAllowed, Response
+from agents.prompt_size import Part
 
 MOST_IMAGE_TOKENS = 50_000  # the small models count an image many times over
 BILLED_APART = re.compile(r"-(search|deep-research|audio|realtime)\b")

@@ -11,7 +11,7 @@ import genai_prices
 from genai_prices import Usage
 from genai_prices.types import ModelPrice, PriceCalculation, Tier, TieredPrices
 
-from agents.budget import DEFAULT_WINDOW, MICROS, Bill, Guess, Quote, Surcharges, dollars
+from agents.budget import DEFAULT_WINDOW, MICROS, Bill, PriceGuess, Quote, Surcharges, dollars
 from agents.models.endpoints import SERVED_BY_OPENAI, Api, api_of
 
 # The makers' documented multipliers. They stack.
@@ -90,6 +90,7 @@ class Price:
     ) -> None:
         """`recall` gives what is stored of the account. It is asked until something is known."""
         self._model, self._account, self._recall = model, account, recall
+        self.stated = stated
         self._listed = listed = _listing(model)
         self._is_anthropic = api_of(model, stated.api) == "anthropic"
         self._known: Surcharges | None = None
@@ -124,7 +125,7 @@ class Price:
             return self._quote(size, Surcharges(self._account))
         factor = max(factor, self._factor("fast" if self._is_anthropic else "priority"))
         doubts_limit = not (self._is_anthropic or self._listed)
-        guess = Guess(self._model, self._account, factor, doubts_limit)
+        guess = PriceGuess(self._model, self._account, factor, doubts_limit)
         return replace(self._quote(size, Surcharges(self._account, factor)), guess=guess)
 
     def bill(self, usage: TokenUsage, size: CallSize) -> Bill:

@@ -11,6 +11,7 @@ from agents.conversation import Conversation
 from agents.journal import ContentBlock
 from agents.models.endpoints import Endpoint
 from agents.models.prices import TokenUsage
+from agents.prompt_size import Part
 
 Json = dict[str, Any]
 
@@ -27,16 +28,6 @@ class ErrorEvent(Exception):
     """The server ended its stream with an error."""
 
     error: Json
-
-
-@dataclass(frozen=True)
-class Part:
-    """A piece of a prompt: a tool, a block of a message, a setting."""
-
-    content: object
-    images: int = 0
-    is_deferred: bool = False
-    """Left out of the count until the conversation asks for it, so no count vouches for it."""
 
 
 class Reader(Protocol):

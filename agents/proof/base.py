@@ -6,13 +6,13 @@ from functools import cached_property
 
 from agents.proof.completeness import is_meaningful, why_incomplete
 from agents.proof.known_failures import is_known
-from agents.proof.runs import Runs
+from agents.proof.runs import SuiteRunner
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.recipe import SetupFailed
 
 
 class Base:
-    def __init__(self, runs: Runs, commit: str) -> None:
+    def __init__(self, runs: SuiteRunner, commit: str) -> None:
         self.runs, self.recipe, self.commit = runs, runs.recipe, commit
         self.tree = runs.workspace.tree_of(commit)
         self.setup_failure: SuiteRun | None = None
@@ -52,7 +52,7 @@ class Base:
     def is_known(self, failure: str) -> bool:
         return is_known(self.recipe, failure)
 
-    def obstacles(self) -> list[str]:
+    def blocking_failures(self) -> list[str]:
         return [failure for failure in self.failures() if not self.is_known(failure)]
 
     def test_again(self) -> bool:
@@ -74,7 +74,7 @@ class Base:
         fewer = set(failures_of(run)) < set(failures_of(earlier))
         return run.green or (fewer and not why_incomplete(run, self.recipe, needs_report=True))
 
-    def _result(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
+    def _result(self, command: str, run_with: Callable[[SuiteRunner], SuiteRun]) -> SuiteRun:
         if command not in self._results:
             self._results[command] = (
                 self.setup_failure
@@ -83,7 +83,7 @@ class Base:
             )
         return self._results[command]
 
-    def _run_once(self, command: str, run_with: Callable[[Runs], SuiteRun]) -> SuiteRun:
+    def _run_once(self, command: str, run_with: Callable[[SuiteRunner], SuiteRun]) -> SuiteRun:
         with self.runs.exclusive(self.tree) as runs:
             try:
                 return runs.recall(command, self.tree) or run_with(runs)
@@ -91,16 +91,16 @@ class Base:
                 self.setup_failure = SuiteRun(1, error.output, 0, None)
                 return self.setup_failure
 
-    def _run_check(self, runs: Runs, command: str) -> SuiteRun:
+    def _run_check(self, runs: SuiteRunner, command: str) -> SuiteRun:
         run = runs.check(command, self.tree, self.commit)
         if is_meaningful(run, self.recipe, needs_report=False):
             runs.remember(command, self.tree, run)
         return run
 
-    def _run_suite(self, runs: Runs) -> SuiteRun:
+    def _run_suite(self, runs: SuiteRunner) -> SuiteRun:
         run = runs.suite(self.tree, self.commit)
         # Do not cache a failure that only the last attempt had, since it may be flaky.
-        is_confirmed = set(run.having("failed")) <= set(run.failed_before)
+        is_confirmed = set(run.with_outcome("failed")) <= set(run.failed_before)
         if run.green or (is_confirmed and is_meaningful(run, self.recipe)):
             runs.remember(self.recipe.test, self.tree, replace(run, failed_before=[]))
         return run
@@ -108,4 +108,4 @@ class Base:
 
 def failures_of(run: SuiteRun) -> list[str]:
     """Return the failed tests of a red run, or WHOLE_SUITE if it wrote no report."""
-    return run.having("failed") or ([WHOLE_SUITE] if run.tests is None else [])
+    return run.with_outcome("failed") or ([WHOLE_SUITE] if run.tests is None else [])

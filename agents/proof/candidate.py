@@ -9,7 +9,7 @@ from agents.proof.base import Base, failures_of
 from agents.proof.completeness import is_meaningful
 from agents.proof.incoming import Incoming
 from agents.proof.paths import is_test_file
-from agents.proof.runs import Runs
+from agents.proof.runs import SuiteRunner
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe
 from gitops.contents import added_lines
@@ -18,7 +18,7 @@ from gitops.workspace import Change, Workspace
 
 @dataclass
 class Candidate:
-    runs: Runs
+    runs: SuiteRunner
     tree: str
     base: Base
     reason: str = ""

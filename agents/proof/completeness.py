@@ -35,7 +35,7 @@ def why_incomplete(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
         if run.lacked_services(recipe.services):
             return "the project's services did not start"
         return "the suite wrote no test report" if needs_report else ""
-    if run.status == 0 and not run.having("failed"):
+    if run.status == 0 and not run.with_outcome("failed"):
         return ""
     if run.status == PYTEST_FOUND_NO_TESTS and not run.tests:
         return ""
@@ -43,7 +43,7 @@ def why_incomplete(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
 
 
 def _why_red_is_incomplete(run: SuiteRun, recipe: Recipe) -> str:
-    failed = run.having("failed")
+    failed = run.with_outcome("failed")
     if not failed:
         return f"the suite ended with status {run.status}, and its report names no failure"
     if any(test.startswith(UNREADABLE) for test in failed):

@@ -84,7 +84,7 @@ class Control:
                 return run.status != PYTEST_FOUND_NO_TESTS
             return run.status != 0 and cause_in(run.output) == "missing name"
         known = set(map(family_of, self.original_run.tests or {}))
-        return all(family_of(t) in known or self._is_file(t) for t in run.having("failed"))
+        return all(family_of(t) in known or self._is_file(t) for t in run.with_outcome("failed"))
 
     def _is_file(self, test: str) -> bool:
         """Return whether a test id names a file, which is how a failure to load is reported."""
@@ -96,12 +96,12 @@ class Control:
         unknown = why_incomplete(run, recipe, needs_report=suite.tests is not None)
         if could_not_run(run) or run.lacked_services(recipe.services):
             return ControlResult(unknown=unknown)
-        named = [test for test in run.having("failed") if not test.startswith(UNREADABLE)]
-        failing_anyway, in_output = set(suite.having("failed")), cause_in(run.output)
+        named = [test for test in run.with_outcome("failed") if not test.startswith(UNREADABLE)]
+        failing_anyway, in_output = set(suite.with_outcome("failed")), cause_in(run.output)
         failed = {test: run.causes.get(test, "other") for test in named}
         failed |= {t: in_output for t in named if failed[t] == "other" and self._is_file(t)}
         failed = {test: cause for test, cause in failed.items() if test not in failing_anyway}
-        if run.status != 0 and not run.having("failed"):
+        if run.status != 0 and not run.with_outcome("failed"):
             is_unloadable = NOT_LOADED in run.output or (
                 not run.tests and in_output == "missing name"
             )
@@ -110,10 +110,12 @@ class Control:
             elif is_unloadable or (run.tests is None and not unknown):
                 failed = {WHOLE_SUITE: in_output}
             elif (
-                run.status == 1 and run.having("passed") and TOO_LITTLE_COVERAGE.search(run.output)
+                run.status == 1
+                and run.with_outcome("passed")
+                and TOO_LITTLE_COVERAGE.search(run.output)
             ):
                 unknown = ""  # a subset of the tests is bound to miss the coverage threshold
-        return ControlResult(failed, run.having("passed"), unknown, run.tail(4000))
+        return ControlResult(failed, run.with_outcome("passed"), unknown, run.tail(4000))
 
 
 def with_inline_tests(candidate: Candidate) -> list[str]:

@@ -33,11 +33,11 @@ class Finding:
         return self.verdict in ("attention", "unknown")
 
     @property
-    def why_a_person(self) -> str:
+    def approval_reason(self) -> str:
         return self.caution or f"the finding {self.name} is `{self.verdict}`"
 
 
-def listed(items: Iterable[str]) -> list[str]:
+def as_items(items: Iterable[str]) -> list[str]:
     """Prepare texts as a finding's items: one line each, keys masked, and at most MAX_ITEMS."""
     everything = list(items)
     kept = map(without_keys, everything[:MAX_ITEMS])

@@ -29,5 +29,5 @@ class Incoming:
         tip = Base(runs, self.commit)
         if not forks or tip.why_incomplete(needs_report=True):
             return set()
-        before = Base(runs, forks[0]).suite.having("passed", "failed")
-        return set(map(family_of, set(before) - set(tip.suite.having("passed", "failed"))))
+        before = Base(runs, forks[0]).suite.with_outcome("passed", "failed")
+        return set(map(family_of, set(before) - set(tip.suite.with_outcome("passed", "failed"))))

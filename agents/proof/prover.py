@@ -23,7 +23,7 @@ from agents.proof.evidence import (
     suite,
 )
 from agents.proof.incoming import Incoming
-from agents.proof.runs import GreenCache, Runs
+from agents.proof.runs import GreenCache, SuiteRunner
 from agents.proof.verdict import BaseRed, Proof, Refusal
 from agents.recipe import Recipe, SetupFailed
 from gitops import lfs
@@ -119,8 +119,8 @@ class Prover:
         )
 
     @property
-    def runs(self) -> Runs:
-        return Runs(self.workspace, self.recipe, self.cache, self.suite_slot, self.interrupt)
+    def runs(self) -> SuiteRunner:
+        return SuiteRunner(self.workspace, self.recipe, self.cache, self.suite_slot, self.interrupt)
 
 
 def _examine(candidate: Candidate, evidence: Sequence[Evidence]) -> Proof | Refusal:

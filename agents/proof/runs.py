@@ -24,7 +24,7 @@ class GreenCache(Protocol):
 
 
 @dataclass(frozen=True)
-class Runs:
+class SuiteRunner:
     workspace: Workspace
     recipe: Recipe
     cache: GreenCache
@@ -63,12 +63,12 @@ class Runs:
             run = self.run(self.recipe.test, tree, base, installed_for=installed_for, env=env)
             if run.green or could_not_run(run) or expected(run):
                 break
-            failed = run.having("failed") or [WHOLE_SUITE]
+            failed = run.with_outcome("failed") or [WHOLE_SUITE]
             again = [test for test in failed if test in before]
             if again == failed or not all(map(fails_anyway, again)) or not tries_left:
                 break
             before += [test for test in failed if test not in again]
-        failing = run.having("failed") or ([] if run.green else [WHOLE_SUITE])
+        failing = run.with_outcome("failed") or ([] if run.green else [WHOLE_SUITE])
         flaky = [test for test in before if test not in failing]
         return replace(run, flaky=[*flaky, *run.flaky], failed_before=before)
 
@@ -87,7 +87,7 @@ class Runs:
         self.cache.put(self._key(command, tree), run)
 
     @contextmanager
-    def exclusive(self, tree: str) -> Iterator["Runs"]:
+    def exclusive(self, tree: str) -> Iterator["SuiteRunner"]:
         """Lock a tree, so that one agent tests it while the others wait for the cached result."""
         with heartbeat_lock(
             self.workspace.root / ".base-locks" / tree[:2], self.interrupt

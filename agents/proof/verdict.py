@@ -43,7 +43,7 @@ class SuiteRun:
     refused: list[str] = field(default_factory=list)
     """Hosts that the proxy refused during `setup`."""
 
-    def having(self, *outcomes: Outcome) -> list[str]:
+    def with_outcome(self, *outcomes: Outcome) -> list[str]:
         return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]
 
     def lacked_services(self, services: str) -> bool:
@@ -60,8 +60,8 @@ class SuiteRun:
 
     @property
     def green(self) -> bool:
-        ran_something = self.tests is None or bool(self.having("passed"))
-        return self.status == 0 and ran_something and not self.having("failed")
+        ran_something = self.tests is None or bool(self.with_outcome("passed"))
+        return self.status == 0 and ran_something and not self.with_outcome("failed")
 
     @property
     def counts(self) -> dict[str, int] | None:
@@ -93,13 +93,13 @@ class Proof:
     uncovered: dict[str, list[int]] = field(default_factory=dict)
     """The changed lines that no test ran, by path."""
 
-    def adding(self, *findings: Finding) -> "Proof":
+    def with_findings(self, *findings: Finding) -> "Proof":
         return replace(self, findings=urgent_first([*self.findings, *findings]))
 
     @property
     def caution(self) -> str:
         """Return why only a person may approve the merge, or "" if a rule may approve it."""
-        return ", and ".join(f.why_a_person for f in self.findings if f.needs_person)
+        return ", and ".join(f.approval_reason for f in self.findings if f.needs_person)
 
     @property
     def status_line(self) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agents.proof.findings import Finding, listed
+from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof
 from agents.recipe import Recipe, as_ci_step
 from agents.sandbox import Sandbox
@@ -22,7 +22,7 @@ def format_changes(sandbox: Sandbox, recipe: Recipe, base: str, tree: str) -> li
     # Only a note, since the cause may be a file that the agent never touched.
     summary = f"it failed with exit status {ran.status}, so the files may not be formatted"
     output = filter(str.strip, ran.output.splitlines()[-5:])
-    return [Finding("format", "note", summary, listed([recipe.format, *output]))]
+    return [Finding("format", "note", summary, as_items([recipe.format, *output]))]
 
 
 def with_undelivered(proof: Proof, paths: list[str]) -> Proof:
@@ -31,5 +31,5 @@ def with_undelivered(proof: Proof, paths: list[str]) -> Proof:
         return proof
     summary = "the agent's changes in them were left out"
     caution = "changes in submodules were left out"
-    finding = Finding("submodules", "attention", summary, listed(paths), caution)
-    return replace(proof, undelivered=paths).adding(finding)
+    finding = Finding("submodules", "attention", summary, as_items(paths), caution)
+    return replace(proof, undelivered=paths).with_findings(finding)

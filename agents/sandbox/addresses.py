@@ -41,7 +41,7 @@ class Address(NamedTuple):
                 return True
         return False
 
-    def leads_to(self, other: "Address") -> bool:
+    def is_same_server(self, other: "Address") -> bool:
         """Return whether both addresses reach the same server. This may query DNS."""
         return self.port == other.port and bool(_machines(self.host) & _machines(other.host))
 

@@ -80,9 +80,9 @@ def approve_as_shown(user: User, action: Action, note: str = "", warning: str = 
 def _check_not_forbidden(user: User, action: Action) -> None:
     """A rule may have been added while the request waited. The queue checks merges itself."""
     request = Request(ActionType(action.type), action.command, action.branch)
-    decision = judge(action.project, action.agent, request, approver=user)
-    if decision.verdict is Verdict.DENY:
-        raise Refused(f"Policy now forbids it: {decision.reason}. Change that, or deny it.")
+    ruling = judge(action.project, action.agent, request, approver=user)
+    if ruling.verdict is Verdict.DENY:
+        raise Refused(f"Policy now forbids it: {ruling.reason}. Change that, or deny it.")
 
 
 def deny(user: User, action: Action, reason: str = "") -> Action:

@@ -9,12 +9,12 @@ from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, Autonomy, Project, Task
 from devorch.runtime.masking import sanitize
-from policy import ActionType, Decision, Grants, Request, Role, Verdict, decide
+from policy import ActionType, Grants, Request, Role, Ruling, Verdict, decide
 
 
 def judge(
     project: Project, agent: Agent | None, request: Request, approver: User | None = None
-) -> Decision:
+) -> Ruling:
     """By the rows as they are now. Without an agent, it is a maintainer's own request.
 
     A request that a person approved rests on their role, in place of the activator's.
@@ -60,25 +60,24 @@ def propose(
     agent: Agent | None,
     request: Request,
     start: bool = False,
-    command: str = "",
     **fields: object,
 ) -> Action:
-    """With `start`, one that policy allows begins at once. `command` is the request's, masked."""
-    decision = judge(project, agent, request)
+    """With `start`, one that policy allows begins at once."""
+    ruling = judge(project, agent, request)
     action = lifecycle.create_action(
-        decision,
+        ruling,
         start,
         project=project,
         agent=agent,
         type=request.action,
-        command=sanitize(command),
+        command=sanitize(request.command),
         branch=request.branch,
         **fields,
     )
     # What was simply allowed is on record in the action itself, and would drown the feed.
-    if decision.verdict is not Verdict.AUTO_APPROVE:
-        verb = "may not" if decision.verdict is Verdict.DENY else "needs approval to"
-        sentence = f"{agent or 'devorch'} {verb} {action.description}: {decision.reason}."
+    if ruling.verdict is not Verdict.AUTO_APPROVE:
+        verb = "may not" if ruling.verdict is Verdict.DENY else "needs approval to"
+        sentence = f"{agent or 'devorch'} {verb} {action.description}: {ruling.reason}."
         emit(project, f"action.{action.status}", sentence, task=action.task, agent=agent)
     return action
 
@@ -95,6 +94,6 @@ def block_for(action: Action) -> TaskBlocked:
         "denied",
         Task.Origin.POLICY,
         f"The agent may not {action.description}: {denial(action)}",
-        "The work is saved.\n\nWay on:\nChange the role, autonomy or rule that stands in "
-        "the way, then unblock the task. Or cancel it.",
+        "Change the role, autonomy or rule that forbids it, then unblock the task. Or cancel it.",
+        "The work is saved.",
     )

@@ -69,6 +69,7 @@ class TaskAdmin(ReadOnlyAdmin):
         "state",
         "blocked_reason",
         "diagnosis",
+        "next_step",
         "spent",
     )
     list_display = ("key", "title", "project", "state", "blocked_reason", "spent", "evidence")

@@ -16,6 +16,7 @@ from django.utils.html import format_html, format_html_join
 from agents.budget import dollars
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.adapters.model import check_price
 from devorch.admin import structures
 from devorch.admin.buttons import Request, domain_action
 from devorch.admin.forms import LinesField, SchemaField, SchemaForm, kinds_of
@@ -25,7 +26,6 @@ from devorch.backlog import schema, values
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.file.reading import hint
 from devorch.backlog.limits import allowance_changed, budget_problem
-from devorch.backlog.pairings import check_pairing, check_pairings, pairing_of
 from devorch.backlog.project_edits import approves_every_merge, check_new_base, settings_changed
 from devorch.backlog.repository import find_repository
 from devorch.backlog.settings import (
@@ -38,9 +38,16 @@ from devorch.backlog.settings import (
     note_author,
 )
 from devorch.errors import BadInput, Refused
-from devorch.execution import activation, readiness
+from devorch.execution import activation
 from devorch.forms import MoneyField
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
+from devorch.run_settings import (
+    check_engine,
+    check_engines,
+    models_in_use,
+    settings_of,
+    with_reviewer,
+)
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
 from policy import Role
@@ -133,9 +140,9 @@ class ProjectForm(ModelChoicesForm):
         return data
 
     def check(self, edited: Project) -> None:
-        check_pairings(edited)
-        for model in readiness.with_reviewer(edited, [edited.model, *readiness.models_of(edited)]):
-            readiness.check_price(edited, model)
+        check_engines(edited)
+        for model in with_reviewer(edited, [edited.model, *models_in_use(edited)]):
+            check_price(edited, model)
 
 
 class PermissionForm(SchemaForm):
@@ -228,9 +235,9 @@ class ModuleForm(ModelChoicesForm):
     paths = LinesField(str)
 
     def check(self, edited: Module) -> None:
-        check_pairing(edited.project, pairing_of(edited.project, edited), edited)
+        check_engine(edited.project, settings_of(edited.project, edited), edited)
         if edited.model:
-            readiness.check_price(edited.project, edited.model)
+            check_price(edited.project, edited.model)
 
 
 class ModuleAdmin(ScopedAdmin):

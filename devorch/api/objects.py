@@ -33,7 +33,7 @@ class AgentObject(fields.Serializer[Any]):
     @staticmethod
     def rows(project: Project) -> QuerySet[Agent]:
         current = Run.objects.live().filter(agent=OuterRef("pk")).values("task__key")
-        return project.agents.select_related("module").annotate(task_key=Subquery(current))
+        return project.agents.select_related("module", "hold").annotate(task_key=Subquery(current))
 
 
 class TaskObject(fields.Serializer[Any]):
@@ -50,7 +50,8 @@ class TaskObject(fields.Serializer[Any]):
     blockedCode = NullIfEmpty(source="blocked_code")
     blockedReason = NullIfEmpty(source="blocked_reason")
     blockedOrigin = NullIfEmpty(source="blocked_origin")
-    diagnosis = NullIfEmpty()
+    diagnosis = NullIfEmpty(source="full_diagnosis")
+    nextStep = NullIfEmpty(source="next_step", help_text="It also ends `diagnosis`.")
     spentMicros = fields.IntegerField(source="spent_micros")
     budgetMicros = fields.IntegerField(source="budget_micros", allow_null=True)
     waitsFor = fields.SerializerMethodField(help_text="Null if it is running or finished.")

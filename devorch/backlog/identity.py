@@ -10,10 +10,11 @@ from django.conf import settings
 from slugify import slugify
 
 from devorch.backlog.keys import first_free
-from devorch.backlog.repository import Repository, token_for
+from devorch.backlog.repository import Repository
 from devorch.errors import Refused
 from devorch.models import Hold, Project
 from devorch.models.project import ForgeSettings
+from devorch.runtime.forges import token_for
 from gitops.errors import GitError
 from gitops.files import remove_tree
 from gitops.remote import Remote
@@ -126,7 +127,7 @@ def name_for(checkout: Path) -> str:
     return free_name(slugify(checkout.name, max_length=60) or "project")
 
 
-def reserve(name: str, location: str) -> bool:
+def reserve_workspace(name: str, location: str) -> bool:
     """Claim the workspace of a project name for a repository. Return False if another has it."""
     if stored := Project.objects.filter(slug=name).first():
         return is_at(stored, location)

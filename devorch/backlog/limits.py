@@ -16,6 +16,7 @@ from devorch.backlog.values import MAX_DOLLARS
 from devorch.errors import BadInput
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, Task
+from devorch.run_settings import models_in_use
 
 NAMED = 8  # tasks or PRs that a message lists by name
 
@@ -91,6 +92,5 @@ def _lower_budgets(tasks: QuerySet[Task], micros: int) -> list[str]:
 
 
 def _is_free(project: Project) -> bool:
-    own = project.modules.filter(removed=False).values_list("model", flat=True)
-    stated = [project.stated_models.get(model or project.model, {}) for model in own or [""]]
+    stated = [project.stated_models.get(m, {}) for m in models_in_use(project) or [project.model]]
     return all(Decimal(price.get(side, 1)) == 0 for price in stated for side in ("input", "output"))

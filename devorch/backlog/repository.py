@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 from devorch.errors import BadInput
 from devorch.models.project import ForgeSettings
-from devorch.runtime.forges import access_to
+from devorch.runtime.forges import access_to, token_for
 from gitops.errors import GitError
-from gitops.remote import Branches, Remote, Token
+from gitops.remote import Branches, Remote
 from gitops.runner import Git
 
 
@@ -24,7 +24,7 @@ def find_repository(written: str, folder: Path, forge: ForgeSettings | None = No
     location, checkout = address_of(written, folder, forge)
     token = token_for(location, forge)
     try:
-        branches = Remote(location, token.equip(Git()) if token else Git()).branches()
+        branches = Remote(location, token.authenticate(Git()) if token else Git()).branches()
     except GitError as error:
         if forge:
             access_to(forge)  # a missing token is the likelier cause, and this names it
@@ -40,14 +40,6 @@ def address_of(written: str, folder: Path, forge: ForgeSettings | None) -> tuple
     if checkout and forge:
         location = _locate(_remote_for(checkout, forge.repo), checkout)
     return location, checkout
-
-
-def token_for(location: str, forge: ForgeSettings | None) -> Token | None:
-    """Return the forge's token for this location. With None, git uses the user's credentials."""
-    try:
-        return access_to(forge).for_git(location) if forge else None
-    except BadInput:
-        return None
 
 
 def _locate(written: str, folder: Path) -> str:

@@ -100,7 +100,7 @@ def _checked_budget(task: Task, micros: int | None) -> int | None:
             raise BadInput(f"{task} has begun, and so needs a budget.")
         return None
     check_budget(task.project, micros)
-    reserved = task.runs.live().values_list("held_micros", flat=True)
+    reserved = task.runs.live().values_list("reserved_micros", flat=True)
     if micros < (least := task.spent_micros + sum(reserved)):
         raise Refused(f"{task} has spent or reserved {dollars(least)} already.")
     return micros

@@ -13,7 +13,7 @@ from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Hold, Module, Project, Story, Task
+from devorch.models import Hold, Module, Project, Story, Task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
@@ -147,7 +147,7 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
             feedback = ""  # nothing more is asked, so the finished work is only proved again
         lifecycle.hand_back(task)
         lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))
-        lifecycle.resume_agents(task.module.agents.filter(paused_for=Agent.Pause.BREAKER))
+        lifecycle.resume_agents(task.module.agents.paused_by_blocks())
         more = "" if budget_micros is None else f", with {dollars(budget_micros)} more"
         without = f" It no longer depends on {', '.join(map(str, dropped))}." if dropped else ""
         sentence = f"{user} unblocked {task}{more}.{without} {note}"
@@ -200,9 +200,9 @@ def stop(user: User, task: Task) -> Task:
         task = lifecycle.lock_task(task)
         if task.status != Task.Status.IN_PROGRESS:
             raise Refused(f"{task} has no run to stop. It is {task.state_in_words}.")
-        way_on = "Way on:\nUnblock it, with a note if it should go another way, or cancel it."
+        next_step = "Unblock it, with a note if it should go another way, or cancel it."
         why = lifecycle.TaskBlocked(
-            "interrupted", Task.Origin.POLICY, f"{user} stopped it.", way_on
+            "interrupted", Task.Origin.POLICY, f"{user} stopped it.", next_step
         )
         lifecycle.block(task, why, by=user)
     return task

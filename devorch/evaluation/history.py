@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents.proof.paths import is_test_file
-from agents.proof.runs import Runs
+from agents.proof.runs import SuiteRunner
 from agents.proof.verdict import SuiteRun
-from devorch.execution.recipes import recipe_of
-from devorch.execution.suite_slots import suite_slot
-from devorch.execution.workspaces import workspace_of
+from devorch.adapters.recipe import recipe_of
+from devorch.adapters.repository import workspace_of
+from devorch.execution.proofs.prover import suite_slot
 from devorch.models import Evaluation, Project
 from gitops import lfs
 from gitops.remote import Remote
@@ -33,7 +33,7 @@ class History:
     def __init__(self, evaluation: Evaluation, source: Project, tick: Callable[[], None]) -> None:
         self.workspace = workspace_of(source, lambda: None, evaluation.folder / "history")
         self.recipe = recipe = recipe_of(source)
-        self._runs = Runs(
+        self._runs = SuiteRunner(
             self.workspace, recipe, _InMemory(), lambda: suite_slot(recipe, tick), tick
         )
         if not self.workspace.has_commit(evaluation.tip):

@@ -70,14 +70,14 @@ def _check_shape(history: History, sha: str) -> None:
 def _passing_only_after(history: History, sha: str) -> list[str] | None:
     """All that pass at the commit, provided that some of them need it."""
     after = history.suite(sha, tests_from=sha)
-    passing = set(after.having("passed")) - set(after.flaky)
+    passing = set(after.with_outcome("passed")) - set(after.flaky)
     if not (after.green if after.tests is None else passing):
         raise Unfit("its tests do not pass today")
     before = history.suite(history.parent_of(sha), tests_from=sha)
     if could_not_run(before):
         raise Unfit("its tests cannot be run on its parent")
-    passing -= _in_changed_sources(history, sha, passing - set(before.having("passed")))
-    if before.green or (after.tests is not None and passing <= set(before.having("passed"))):
+    passing -= _in_changed_sources(history, sha, passing - set(before.with_outcome("passed")))
+    if before.green or (after.tests is not None and passing <= set(before.with_outcome("passed"))):
         raise Unfit("its tests pass without its code")
     return None if after.tests is None else sorted(passing)
 

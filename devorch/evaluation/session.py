@@ -14,7 +14,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
-from devorch.backlog.file.loading import trial_load
+from devorch.backlog.file.loading import dry_run_load
 from devorch.backlog.file.reading import Plan
 from devorch.errors import BadInput, Refused
 from devorch.evaluation import entrants, trials
@@ -22,11 +22,11 @@ from devorch.evaluation.entrants import Entrant
 from devorch.evaluation.history import History
 from devorch.execution import activation
 from devorch.models import Agent, Evaluation, MinedCommit, Project, Trial
-from devorch.operations.watching import Watch, can_move
+from devorch.operations.supervisor import Supervisor, can_move
 from gitops.files import remove_tree, try_lock
 
 
-class OutOfMoney(Exception):
+class BudgetSpent(Exception):
     pass
 
 
@@ -39,7 +39,7 @@ class Session:
             raise BadInput("Without the sandbox, an agent could read the answers in your history.")
         for entrant in field:
             entrants.check(user, plan, entrant)
-        with trial_load(user, plan) as changes:
+        with dry_run_load(user, plan) as changes:
             self._source = changes.project
         self.user, key = user, _key(plan, field, commits)
         unfinished = Evaluation.objects.filter(key=key, finished_at=None)
@@ -72,7 +72,7 @@ class Session:
                 for project in self.evaluation.projects.filter(state=Project.State.ACTIVE):
                     activation.pause(self.user, project)
 
-    def try_commit(self, history: History, commit: MinedCommit, watch: Watch) -> None:
+    def try_commit(self, history: History, commit: MinedCommit, watch: Supervisor) -> None:
         """Raises OutOfMoney, or BadInput for a hold. What was begun is then kept for a resume."""
         judged = commit.trials.exclude(result="").values_list("task__project", flat=True)
         due = [project for project in self.projects if project.pk not in judged]
@@ -82,7 +82,7 @@ class Session:
         spent = dict(self.evaluation.projects.values_list("pk", "spent_micros"))
         share = (self.evaluation.budget_micros - sum(spent.values())) // len(due)
         if share <= 0:
-            raise OutOfMoney
+            raise BudgetSpent
         begun = [trials.begin(self.user, history, commit, p, spent[p.pk] + share) for p in due]
 
         def is_over() -> bool:
@@ -102,7 +102,7 @@ class Session:
                 hold = task.project.holds.first()
                 raise BadInput(hold.reason if hold else f"{task.project} was paused.")
         if unfinished:
-            raise OutOfMoney
+            raise BudgetSpent
 
     def finish(self) -> None:
         for project in self.projects:

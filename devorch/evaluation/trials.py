@@ -105,6 +105,6 @@ def _result(history: History, commit: MinedCommit, task: Task) -> tuple[str, str
     if commit.passing is None:
         failure = "" if run.green else "The hidden suite is red."
     else:
-        missing = sorted(set(commit.passing) - set(run.having("passed")))
+        missing = sorted(set(commit.passing) - set(run.with_outcome("passed")))
         failure = f"These do not pass:\n{bullets(missing, 10)}" if missing else ""
     return Trial.Result.WRONG if failure else Trial.Result.SOLVED, failure

@@ -3,15 +3,16 @@
 from django.contrib.auth.models import User
 from django.db.models import Min
 
-from devorch import lifecycle
+from devorch import holds, lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog import limits
 from devorch.backlog.keys import first_free
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import NotFound, Refused
-from devorch.execution import holds, readiness
+from devorch.execution import readiness
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Autonomy, Hold, Module, Project
+from devorch.run_settings import check_engines
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.step_names import Step
@@ -41,10 +42,10 @@ def activate(
             raise Refused(f"{project} has no module map. Add a module first.")
         for module in modules:
             if not _team(module):
-                _hire(user, module)
+                _add_agent(user, module)
         team = project.agents.exclude(status=Agent.Status.RETIRED)
         if impl:
-            for run in project.runs.live().exclude(impl=impl):
+            for run in project.runs.live().exclude(agent__impl=impl):
                 lifecycle.requeue(lifecycle.lock_task(run.task))
             team.update(impl=impl)
         if task_budget_micros is not None:
@@ -52,7 +53,7 @@ def activate(
         team.update(activated_by=user)
         for module in modules:
             for _ in range(agents_per_module - len(_team(module))):
-                _hire(user, module)
+                _add_agent(user, module)
         if paying := list(team.filter(impl=Agent.Impl.REAL)):
             readiness.check_project(project)
             limits.check_budget(project, max(agent.allowance_micros for agent in paying))
@@ -81,7 +82,7 @@ def resume(user: User, project: Project) -> None:
         holds.try_again_now(project)
         if lifecycle.resume_agents(project.agents.filter(hold=None)) or was_paused or was_held:
             emit(project, "execution.resumed", f"{user} resumed execution.", actor=user)
-        _go_on(project)
+        _wake(project)
 
 
 def lift_pause(user: User, project: Project) -> None:
@@ -90,7 +91,7 @@ def lift_pause(user: User, project: Project) -> None:
     with project_lock(project):
         if lifecycle.resume_project(project):
             emit(project, "execution.resumed", f"{user} resumed execution.", actor=user)
-        _go_on(project)
+        _wake(project)
 
 
 def resume_agent(user: User, agent: Agent) -> None:
@@ -101,10 +102,10 @@ def resume_agent(user: User, agent: Agent) -> None:
         if not lifecycle.resume_agents(project.agents.filter(pk=agent.pk, hold=None)):
             raise Refused(f"{agent} has not paused itself, or was resumed already.")
         emit(project, "execution.resumed", f"{user} resumed {agent}.", agent=agent, actor=user)
-        _go_on(project)
+        _wake(project)
 
 
-def _go_on(project: Project) -> None:
+def _wake(project: Project) -> None:
     for run in project.runs.movable():
         dispatch.continue_run(run)
     dispatch.wake(project)
@@ -140,7 +141,7 @@ def parallelize(user: User, module: Module) -> Agent:
             raise Refused(f"The module {module} was removed. Restore it under Manage first.")
         if not project.agents.exists():
             raise Refused(f"{module} has no agent to copy. Activate execution first.")
-        agent = _hire(user, module)
+        agent = _add_agent(user, module)
         for hold in project.holds.filter(cause=Hold.Cause.NO_AGENT, subject=module.name):
             holds.lift(hold)
         Module.objects.filter(pk=module.pk).update(suggestion=Module.Suggestion.ACCEPTED)
@@ -174,7 +175,7 @@ def _team(module: Module) -> list[Agent]:
     return list(module.agents.exclude(status=Agent.Status.RETIRED).order_by("pk"))
 
 
-def _hire(user: User, module: Module) -> Agent:
+def _add_agent(user: User, module: Module) -> Agent:
     """The module's next agent: a copy of its first, or one with the seeded defaults."""
     project, team = module.project, _team(module)
     # A retired agent returns as it was, so that a noop does not come back as a paying agent.
@@ -205,3 +206,22 @@ def _hire(user: User, module: Module) -> Agent:
     agent.activated_by = user
     agent.save()
     return agent
+
+
+def restore(user: User, project: Project, name: str) -> None:
+    """With an agent, and with the tasks that its removal blocked."""
+    require(user, project, Role.MAINTAINER)
+    with project_lock(project):
+        module = project.modules.filter(removed=True, name=name).first()
+        if module is None:
+            raise Refused(f"{project} has no removed module {name}.")
+        module.removed = False
+        module.save(update_fields=["removed"])
+        check_engines(project)
+        emit(project, "execution.edited", f"{user} restored the module {module}.", actor=user)
+        for task in module.tasks.filter(blocked_code="module_removed"):
+            lifecycle.prove_again(lifecycle.lock_task(task))
+        is_staffed = module.agents.exclude(status=Agent.Status.RETIRED).exists()
+        if project.agents.exists() and not is_staffed:
+            parallelize(user, module)
+        dispatch.wake(project)

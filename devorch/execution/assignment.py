@@ -2,7 +2,7 @@
 
 from django.db.models import Q
 
-from agents.context import Assignment, Story
+from agents.context import Assignment, Requirements
 from agents.text import bullets, clip
 from devorch.execution.run_context import RunContext
 from devorch.models import PullRequest, Run, Task
@@ -43,9 +43,9 @@ def _summary(task: Task) -> str:
     return f"## {task}: {task.title}\n{clip(summaries, SUMMARY_CAP)}".strip()
 
 
-def _story(task: Task) -> Story | None:
+def _story(task: Task) -> Requirements | None:
     if not (row := task.story):
         return None
-    return Story(
+    return Requirements(
         row.title, row.functional, row.non_functional, row.business_rules, row.definition_of_done
     )

@@ -1,16 +1,14 @@
 """An idle agent takes its next task."""
 
-import shutil
-from pathlib import Path
-
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from devorch import lifecycle
+from devorch import holds, lifecycle
 from devorch.backlog.suggestions import suggest_parallelism
-from devorch.execution import holds
+from devorch.holds.causes import is_low_on_disk, low_disk
 from devorch.models import Agent, Attendance, Hold, Project, Run, Task
+from devorch.run_settings import settings_of
 from devorch.runtime.locks import project_lock
 
 
@@ -30,7 +28,10 @@ def watched_holds() -> QuerySet[Hold]:
 def claim(agent_id: int) -> Run | None:
     idle = Agent.objects.filter(pk=agent_id, status=Agent.Status.IDLE)
     agent = idle.filter(served()).select_related("project", "module", "activated_by").first()
-    if agent is None or not _has_room(agent.project) or _is_held(agent):
+    if agent is None:
+        return None
+    present = list(agent.project.holds.all())
+    if _hold_if_low_on_disk(agent.project, present) or _pause_if_held(agent, present):
         return None
     suggest_parallelism(agent.module)
     with transaction.atomic():
@@ -50,40 +51,23 @@ def _lock_next_task(agent: Agent) -> Task | None:
     return tasks.first()
 
 
-def is_low_on_disk() -> bool:
-    return bool(shutil.disk_usage(_fullest_folder()).free < settings.ENV.min_free_mb * 1024**2)
-
-
-def _fullest_folder() -> Path:
-    """The workspaces may be on a volume of their own."""
-    folders = filter(Path.exists, [settings.HOME, settings.HOME / "workspaces"])
-    return min(folders, key=lambda folder: shutil.disk_usage(folder).free // 1024**2)
-
-
-def low_disk(needs_person: bool) -> holds.Trouble:
-    """It needs no person until the cleanup has tried to make room."""
-    reason = (
-        f"Less than {settings.ENV.min_free_mb:,} MB is free in {_fullest_folder()}, so no new task "
-        "starts. Free some space, or lower DEVORCH_MIN_FREE_MB."
-    )
-    return holds.Trouble(Hold.Cause.DISK, reason, needs_person=needs_person)
-
-
-def _has_room(project: Project) -> bool:
+def _hold_if_low_on_disk(project: Project, present: list[Hold]) -> bool:
+    """Return whether the disk is low, and start or lift the hold that says so."""
     is_low = is_low_on_disk()
-    if is_low != bool(project.claims_held_for):
+    hold = next((hold for hold in present if hold.cause == Hold.Cause.DISK), None)
+    if is_low != bool(hold):
         with project_lock(project):
-            if is_low:
-                holds.start(project, low_disk(needs_person=False))
-            for hold in () if is_low else project.holds.filter(cause=Hold.Cause.DISK):
+            if hold:
                 holds.lift(hold)
-    return not is_low
+            else:
+                holds.start(project, low_disk(needs_person=False))
+    return is_low
 
 
-def _is_held(agent: Agent) -> bool:
-    """If so, an agent that has a task to take is paused."""
+def _pause_if_held(agent: Agent, present: list[Hold]) -> bool:
+    """Return whether the agent must wait for a hold, and pause it if it has a task to take."""
     project = agent.project
-    hold = holds.covering(project.holds.all(), agent, agent.module.model or project.model, None)
+    hold = holds.covering(present, agent, settings_of(project, agent.module).model, None)
     trouble = None if hold else holds.lost_role(agent)
     if (hold or trouble) and agent.module.tasks.claimable().exists():
         with project_lock(project):

@@ -6,9 +6,9 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from devorch.execution.provers import forget_runs
+from devorch.adapters.repository import workspace_of
+from devorch.execution.proofs.prover import forget_runs
 from devorch.execution.rescue import rescue
-from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, JournalEntry, Project, Rescue, Run, Task
 from devorch.runtime.database import release_connection

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from devorch.execution.claims import served, watched_holds
-from devorch.execution.troubles import hold_unstaffed_modules
+from devorch.holds.causes import hold_unstaffed_modules
 from devorch.models import Agent, MergeQueue, Module, Notification, Run, Task
 from devorch.models.base import Leased
 from devorch.runtime import dispatch

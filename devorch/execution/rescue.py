@@ -43,7 +43,7 @@ def _add_to_saved_work(run: Run, worktree: Worktree, tree: str) -> None:
     workspace.set_ref(ref, commit)
     Run.objects.filter(pk=run.pk).update(snapshot=commit)
     Rescue.objects.get_or_create(project_id=run.project_id, ref=ref, defaults={"run": run})
-    worktree.remember(saved_tree=tree)
+    worktree.save_notes(saved_tree=tree)
 
 
 def ref_of(run: Run) -> str:

@@ -8,20 +8,18 @@ from functools import cached_property
 from django.conf import settings
 from django.db import transaction
 
-from agents.installs import install
 from agents.masking import Masker
-from agents.recipe import Recipe, SetupFailed
-from agents.sandbox import Sandbox
+from agents.recipe import Recipe
 from devorch import lifecycle
 from devorch.actions.proposals import block_for, propose
-from devorch.execution.recipes import masker_of, recipe_of
-from devorch.execution.rescue import ref_of, rescue
-from devorch.execution.workspaces import workspace_of
+from devorch.adapters.recipe import recipe_of
+from devorch.adapters.repository import workspace_of
+from devorch.execution.rescue import ref_of
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Agent, Rescue, Run
+from devorch.models import Action, Rescue, Run
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import project_lock
-from gitops import lfs
+from devorch.runtime.masking import masker_of
 from gitops.errors import ChangeTooLarge, GitError
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
@@ -37,7 +35,7 @@ class RunContext:
         self.lease = lease
         self.run = lease.row
         self.project, self.task, self.agent = self.run.project, self.run.task, self.run.agent
-        self.is_real = self.run.impl == Agent.Impl.REAL
+        self.agent.project = self.project  # which saves a query
         self.money_lock = threading.Lock()  # an engine makes calls side by side
 
     @cached_property
@@ -81,16 +79,13 @@ class RunContext:
 
     def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
         """Propose an action, once, and start it if allowed. Says too if it had begun before."""
-        shown = request.command and self.mask(request.command)
         with transaction.atomic():
             self.lease.write()
             action = self._unfinished_actions.pop(key, None)
             began_before = action is not None and action.status == Action.Status.RUNNING
             if action is None:
                 owners = {"run": self.run, "task": self.task, "key": key, "sha": sha}
-                action = propose(
-                    self.project, self.agent, request, start=True, command=shown, **owners
-                )
+                action = propose(self.project, self.agent, request, start=True, **owners)
             elif action.status == Action.Status.APPROVED:
                 lifecycle.start_action(action.pk)
         if action.status == Action.Status.PENDING:
@@ -125,24 +120,6 @@ class RunContext:
         with self.worktree() as replacement:
             yield replacement
 
-    def restore(self, worktree: Worktree) -> None:
-        """Make the worktree this run's, with its files as last saved and its dependencies."""
-        run = self.run
-        rescue(self.project, worktree)
-        tree = self.workspace.tree_of(run.snapshot or run.base_commit)
-        if self.is_real:
-            for commit in run.parents:
-                lfs.fetch(self.workspace, commit)
-        worktree.reset(run.parents[0], tree, run.branch, run.base_commit)
-        if self.is_real:
-            sandbox = Sandbox(worktree, self.recipe.sandbox, self.lease.check_or_hand_off)
-            try:
-                install(self.recipe, sandbox, tree)
-            except SetupFailed:
-                if not run.snapshot:  # otherwise the saved work may be the cause: let the agent see
-                    raise
-        worktree.remember(owner=run.pk)
-
     def save(self, worktree: Worktree) -> str:
         """Store the files as they are, and return their tree. Of too much, store what fits."""
         try:
@@ -154,7 +131,7 @@ class RunContext:
     def _save_tree(self, worktree: Worktree, tree: str) -> str:
         if tree != worktree.notes.saved_tree:
             self.keep(tree)
-            worktree.remember(saved_tree=tree)
+            worktree.save_notes(saved_tree=tree)
         return tree
 
     def keep(self, tree: str) -> None:

@@ -1,34 +1,47 @@
 """Running one step of a run under its lease, and what follows from each way that it can stop."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import replace
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from django.db.models import F
+
+from agents.account import MoneyInUse
 from agents.failures import ModelFailure, NoAccess, Outage
 from agents.recipe import SetupFailed
-from devorch import lifecycle
+from devorch import holds, lifecycle
+from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput
-from devorch.execution import base_red, failed_calls, holds, ledger
-from devorch.execution.claims import is_low_on_disk, low_disk, served
-from devorch.execution.holds import Held, Trouble
+from devorch.execution import model_probe
+from devorch.execution.claims import served
+from devorch.execution.proofs import base_red
 from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
-from devorch.execution.step_timing import timed_step
-from devorch.execution.troubles import model_trouble, rate_limit, repository_trouble
-from devorch.execution.workspaces import workspace_of
-from devorch.lifecycle import TaskBlocked, charges
+from devorch.holds import Held, Trouble
+from devorch.holds.causes import (
+    is_low_on_disk,
+    low_disk,
+    model_trouble,
+    rate_limit,
+    repository_trouble,
+)
+from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Hold, Project, Run, Task
-from devorch.runtime import dispatch
+from devorch.money import ledger
+from devorch.run_settings import settings_of
+from devorch.runtime import dispatch, logs
 from devorch.runtime.database import release_connection, retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
-from devorch.runtime.masking import sanitize
+from devorch.runtime.masking import masking_for, sanitize
 from gitops.errors import GitError
 from gitops.providers import RateLimited, TryLater
 
 logger = logging.getLogger(__name__)
 
-MEND_AND_UNBLOCK = "Way on:\nMend the cause, then unblock the task. Any work so far is saved."
+FIX_AND_UNBLOCK = "Fix the cause, then unblock the task. Any work so far is saved."
+logger = logging.getLogger(__name__)
 
 
 def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) -> bool:
@@ -40,33 +53,35 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) ->
     ctx = RunContext(lease)
     with lease, timed_step(ctx.project, step, agent=ctx.agent, run=run_id):
         try:
-            _attempt(ctx, body)
+            with masking_for(ctx.project, ctx.run.base_commit):
+                _attempt(ctx, body)
         except LeaseLost:
             logger.info("The run was ended or taken over. This worker's late write is refused.")
             if Run.objects.filter(pk=run_id, step=Run.Step.WORK).exclude(ended_at=None).exists():
                 save_last_writes(ctx.task, workspace_of(ctx.project, release_connection))
         except Exception as stop:
-            _settle(ctx, stop)
+            with masking_for(ctx.project, ctx.run.base_commit):  # which `prepare` may have set
+                _settle(ctx, stop)
         else:
             return True
     return False
 
 
 def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
-    if ctx.run.held_micros:  # its worker died in mid-call
+    if ctx.run.reserved_micros:  # its worker died in mid-call
         with ctx.fenced():
-            charges.forfeit(ctx.run)
+            ledger.forfeit(ctx.run)
     if ctx.run.attempts > MAX_ATTEMPTS:
         reason = f"Its worker died {MAX_ATTEMPTS} times in a row at the step `{ctx.run.step}`."
         advice = "Look in the worker's log, and in the kernel's for a lack of memory."
-        raise TaskBlocked("crashed", Task.Origin.INFRA, reason, f"{advice}\n\n{MEND_AND_UNBLOCK}")
-    holds.stop_if_held(ctx.run)
+        raise TaskBlocked("crashed", Task.Origin.INFRA, reason, FIX_AND_UNBLOCK, advice)
+    holds.raise_if_held(ctx.run)
     try:
         body(ctx)
     except RateLimited as limit:
         raise rate_limit(limit) from limit
     except ModelFailure as failure:
-        raise failed_calls.sort_out(ctx, failure) from None
+        raise model_probe.classify_failure(ctx, failure) from None
     except SetupFailed as error:
         if is_low_on_disk():
             raise low_disk(needs_person=False) from error
@@ -85,11 +100,9 @@ def _wider_trouble(ctx: RunContext) -> Trouble | None:
 
 
 def _settle(ctx: RunContext, stop: Exception) -> None:
-    _ = ctx.mask  # made before the transaction, since that may call git
-
     def write() -> None:
         with ctx.fenced():
-            charges.forfeit(ctx.run)
+            ledger.forfeit(ctx.run)
             _follow_up(ctx, stop)
 
     try:
@@ -108,13 +121,15 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             _again(ctx, 0, attempts=0)
         case HandOff():
             _again(ctx, stop.delay, attempts=max(0, run.attempts - 1))
+        case MoneyInUse():
+            _again(ctx, back_off(2), attempts=max(0, run.attempts - 1))
         case base_red.BaseIsRed():
             base_red.block(ctx, stop)
         case TaskBlocked():
             _block(ctx, stop)
         case SetupFailed():
-            diagnosis = f"{stop.output}\n\n{MEND_AND_UNBLOCK} `devorch doctor` tries the set-up."
-            why = TaskBlocked("setup_failed", Task.Origin.INFRA, str(stop), diagnosis.strip())
+            next_step = f"{FIX_AND_UNBLOCK} `devorch doctor` tries the set-up."
+            why = TaskBlocked("setup_failed", Task.Origin.INFRA, str(stop), next_step, stop.output)
             _block(ctx, why)
         case Held():
             _wait_for(ctx, stop.hold)
@@ -133,7 +148,7 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             ctx.lease.write(outages=run.outages + 1)
             _hold(ctx, model_trouble(stop, ctx.project, run.model))
         case ModelFailure():
-            _block(ctx, TaskBlocked("model_error", Task.Origin.MODEL, str(stop), MEND_AND_UNBLOCK))
+            _block(ctx, TaskBlocked("model_error", Task.Origin.MODEL, str(stop), FIX_AND_UNBLOCK))
         case _:
             _retry_or_block(ctx, stop)
 
@@ -143,12 +158,15 @@ def _retry_or_block(ctx: RunContext, error: Exception) -> None:
     logger.warning("Attempt %s failed.", run.attempts, exc_info=error)
     if run.attempts < MAX_ATTEMPTS:
         wait = error.seconds if isinstance(error, TryLater) else 0
-        _again(ctx, max(wait, back_off(run.attempts)), last_error=sanitize(ctx.mask(str(error))))
+        _again(ctx, max(wait, back_off(run.attempts)), last_error=sanitize(str(error)))
         return
     first_line = str(error).partition("\n")[0]
     reason = f"The step `{run.step}` failed {MAX_ATTEMPTS} times: {first_line}"
-    diagnosis = f"Last failure:\n{type(error).__name__}: {error}\n\n{MEND_AND_UNBLOCK}"
-    _block(ctx, TaskBlocked(f"{run.step}_failed", Task.Origin.INFRA, reason, diagnosis))
+    diagnosis = f"Last failure:\n{type(error).__name__}: {error}"
+    _block(
+        ctx,
+        TaskBlocked(f"{run.step}_failed", Task.Origin.INFRA, reason, FIX_AND_UNBLOCK, diagnosis),
+    )
 
 
 def _again(ctx: RunContext, delay: float, **fields: object) -> None:
@@ -159,7 +177,6 @@ def _again(ctx: RunContext, delay: float, **fields: object) -> None:
 def _block(ctx: RunContext, why: TaskBlocked) -> None:
     # Money that an outage ate is no sign of a bad task.
     is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
-    why = replace(why, reason=ctx.mask(why.reason), diagnosis=ctx.mask(why.diagnosis))
     lifecycle.block(lifecycle.lock_task(ctx.task), why, trips_breaker=not is_outage)
 
 
@@ -186,4 +203,16 @@ def _is_worth_keeping(run: Run, hold: Hold) -> bool:
         return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK, Hold.Cause.OVERRUN)
     # An account that takes only small calls would have the first turns paid for again and again.
     has_begun_anew = run.task.runs.filter(outcome=Run.Outcome.RELEASED, turns__gt=0).exists()
-    return has_begun_anew and run.model == (run.task.module.model or run.project.model)
+    return has_begun_anew and run.model == settings_of(run.project, run.task.module).model
+
+
+@contextmanager
+def timed_step(project: Project, step: str, **facts: object) -> Iterator[None]:
+    started = time.monotonic()
+    with logs.about(project=project, **facts, step=step):
+        yield
+        seconds = time.monotonic() - started
+        logger.info("Took %.2f s.", seconds)
+        totals = project.step_times.filter(step=step)
+        while not totals.update(count=F("count") + 1, seconds=F("seconds") + seconds):
+            project.step_times.get_or_create(step=step)

@@ -8,15 +8,15 @@ from agents.proof.evidence.secrets import places_of_secrets
 from agents.text import bullets
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.adapters.repository import workspace_of
 from devorch.errors import Refused
-from devorch.execution.guard import guarded_paths
-from devorch.execution.recipes import masker_of
+from devorch.execution.guarded_paths import guarded_paths
 from devorch.execution.rescue import latest_work
-from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import Project, Task
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import masker_of
 from gitops import lfs
 from gitops.errors import GitError
 from gitops.names import free_branch
@@ -52,8 +52,7 @@ def _earlier_block(task: Task) -> str:
     """Why it was blocked still matters, to the person and to an agent that gets it back."""
     if not task.blocked:
         return ""
-    findings = task.diagnosis.rsplit("Way on:\n", 1)[0].strip()
-    return "\n\n".join(filter(None, [f"It was blocked: {task.blocked_reason}", findings]))
+    return f"It was blocked: {task.blocked_reason}\n\n{task.diagnosis}".strip()
 
 
 def _hand_over(task: Task, workspace: Workspace) -> str:

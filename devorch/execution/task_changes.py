@@ -7,6 +7,7 @@ from django.db.models import Max
 from agents.journal import Note
 from devorch.execution.run_context import RunContext
 from devorch.models import Run, Task
+from devorch.runtime.masking import masked
 
 EDITED = "A person has edited your task. This replaces the earlier wording."
 NOTED = "A person has added to your task."
@@ -40,7 +41,7 @@ def unseen_change(ctx: RunContext) -> TaskChange | None:
     if not parts:
         return None
     seen = {"task_digest": task.digest, "last_note": last_note}
-    return TaskChange(Note(ctx.mask("\n\n".join(parts)), "task_change"), seen)
+    return TaskChange(Note(masked("\n\n".join(parts)), "task_change"), seen)
 
 
 def _present_wording(task: Task) -> str:

@@ -9,11 +9,9 @@ from django.db.models import QuerySet
 
 from agents import journal
 from agents.journal import Call, Note, Prompt, Reply, Result
-from agents.masking import Masker
 from agents.text import clip
-from devorch.execution.recipes import masker_of
 from devorch.models import JournalEntry, Run, Task
-from devorch.runtime.masking import sanitize
+from devorch.runtime.masking import masked, masking_for, sanitize
 
 WINDOW = 100  # entries
 
@@ -50,12 +48,12 @@ def latest(task: Task, before: int | None = None) -> Transcript:
     newest = list(entries.order_by("-pk")[: WINDOW + 1])
     rows = newest[:WINDOW][::-1]
     last = None if before else rows[-1].pk if rows else 0
-    return Transcript(list(_lines(task, rows)), rows[0].pk if newest[WINDOW:] else None, last)
+    return Transcript(_masked_lines(task, rows), rows[0].pk if newest[WINDOW:] else None, last)
 
 
 def since(task: Task, after: int) -> Transcript:
     rows = list(_entries(task).filter(pk__gt=after).order_by("pk")[:WINDOW])
-    return Transcript(list(_lines(task, rows)), last=rows[-1].pk if rows else None)
+    return Transcript(_masked_lines(task, rows), last=rows[-1].pk if rows else None)
 
 
 def call_in_flight(task: Task) -> Call | None:
@@ -65,7 +63,8 @@ def call_in_flight(task: Task) -> Call | None:
         return None
     answered = run.journal.filter(kind="result", review=None, position__gt=row.position).count()
     call = next(iter(_calls(row)[answered:]), None)
-    return call and replace(call, arguments=masker_of(task.project).within(call.arguments))
+    with masking_for(task.project):
+        return call and replace(call, arguments=masked(call.arguments))
 
 
 def _calls(row: JournalEntry | None) -> list[Call]:
@@ -78,9 +77,15 @@ def _reply_before(row: JournalEntry) -> JournalEntry | None:
     return replies.filter(position__lt=row.position).order_by("position").last()
 
 
-def _lines(task: Task, rows: list[JournalEntry]) -> Iterator[Line]:
-    # The journal has the model's own words as they came, since they go back to it.
-    mask = masker_of(task.project) if rows else Masker()
+def _masked_lines(task: Task, rows: list[JournalEntry]) -> list[Line]:
+    """The journal has the model's words unmasked, because they are sent back to it."""
+    if not rows:
+        return []
+    with masking_for(task.project):
+        return list(_lines(rows))
+
+
+def _lines(rows: list[JournalEntry]) -> Iterator[Line]:
     calls: dict[int | None, list[Call]] = {}  # of the author's last reply, and of each reviewer's
     for row in rows:
         match entry := journal.decode(row.kind, row.content):
@@ -92,18 +97,18 @@ def _lines(task: Task, rows: list[JournalEntry]) -> Iterator[Line]:
             case Reply():
                 calls[row.review_id] = journal.calls_of(entry, 0)
                 if entry.text:
-                    yield Line("prose", sanitize(mask(entry.text)))
+                    yield Line("prose", sanitize(entry.text))
             case Result():
                 position = entry.call.partition(".")[2]
                 if row.review_id not in calls:  # the window opens on this result
                     calls[row.review_id] = _calls(_reply_before(row))
                 call = next(call for call in calls[row.review_id] if call.key == f"0.{position}")
-                subject = sanitize(mask(call.subject))[:200]
+                subject = sanitize(call.subject)[:200]
                 yield Line(
                     "call",
                     subject,
                     sanitize(call.name),
-                    _arguments(mask.within(call.arguments)),
+                    _arguments(masked(call.arguments)),
                     sanitize(entry.text),
                     entry.is_error,
                 )

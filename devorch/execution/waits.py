@@ -5,8 +5,9 @@ from collections import defaultdict
 from functools import cached_property
 
 from agents.text import first_few
-from devorch.execution import holds
+from devorch import holds
 from devorch.models import Action, Agent, Hold, Project, Run, Story, Task
+from devorch.run_settings import settings_of
 
 
 class Waits:
@@ -45,11 +46,11 @@ class Waits:
         team = [agent for agent in self._agents if agent.module_id == task.module_id]
         if not team:
             return f"an agent: its module, {task.module}, has none"
-        if self._project.claims_held_for:
+        if any(hold.cause == Hold.Cause.DISK for hold in self._holds):
             return "free disk space"
         if all(agent.status == Agent.Status.PAUSED for agent in team):
             return _pause_of(team[0])
-        model = task.module.model or self._project.model
+        model = settings_of(self._project, task.module).model
         if hold := holds.covering(self._holds, team[0], model, None):
             return _hold(hold)
         if self._chosen is not None and task.pk not in self._chosen:

@@ -11,18 +11,19 @@ from devorch.lifecycle.actions import (
     start_action,
     supersede,
 )
-from devorch.lifecycle.agents import (
+from devorch.lifecycle.projects import activate_project, pause_project, resume_project
+from devorch.lifecycle.pulls import close_pull, reopen_pull
+from devorch.lifecycle.runs import (
     await_approval,
+    end_run,
     hold_agent,
     pause_agent,
     rehire_agent,
     resume_agents,
     retire_agents,
+    start_run,
     stop_waiting,
 )
-from devorch.lifecycle.projects import activate_project, pause_project, resume_project
-from devorch.lifecycle.pulls import close_pull, reopen_pull
-from devorch.lifecycle.runs import end_run, start_run
 from devorch.lifecycle.tasks import (
     TaskBlocked,
     block,

@@ -8,7 +8,7 @@ from devorch.errors import Refused
 from devorch.lifecycle.moves import ActionMoves
 from devorch.models import Action
 from devorch.runtime.masking import sanitize
-from policy import Decision, Verdict
+from policy import Ruling, Verdict
 
 FIRST_STATUSES = {
     Verdict.DENY: Action.Status.DENIED,
@@ -17,13 +17,13 @@ FIRST_STATUSES = {
 }
 
 
-def create_action(decision: Decision, start: bool = False, **fields: object) -> Action:
+def create_action(ruling: Ruling, start: bool = False, **fields: object) -> Action:
     """With `start`, one that policy allows is stored as running, which saves a write."""
-    starts_now = start and decision.verdict is Verdict.AUTO_APPROVE
+    starts_now = start and ruling.verdict is Verdict.AUTO_APPROVE
     return Action.objects.create(
-        status=Action.Status.RUNNING if starts_now else FIRST_STATUSES[decision.verdict],
-        rule=sanitize(decision.reason),
-        decided_at=None if decision.verdict is Verdict.REQUIRE_APPROVAL else timezone.now(),
+        status=Action.Status.RUNNING if starts_now else FIRST_STATUSES[ruling.verdict],
+        rule=sanitize(ruling.reason),
+        decided_at=None if ruling.verdict is Verdict.REQUIRE_APPROVAL else timezone.now(),
         **fields,
     )
 
@@ -54,7 +54,7 @@ def propose_again(merge: Action, reason: str) -> None:
     supersede(Action.objects.filter(pk=merge.pk))
     kept = ("project_id", "type", "agent_id", "task_id", "pull_id", "queue_id", "branch", "sha")
     fields = {name: getattr(merge, name) for name in (*kept, "needs_proof")}
-    create_action(Decision(Verdict.REQUIRE_APPROVAL, reason), False, **fields)
+    create_action(Ruling(Verdict.REQUIRE_APPROVAL, reason), False, **fields)
 
 
 def supersede(actions: QuerySet[Action]) -> None:

@@ -1,14 +1,14 @@
 """The start and the end of a run, with its agent's."""
 
-from django.db.models import F
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
-from devorch.lifecycle import charges
 from devorch.lifecycle.actions import supersede
-from devorch.lifecycle.agents import NOT_PAUSED
 from devorch.lifecycle.events import emit
 from devorch.lifecycle.moves import AgentMoves, RunMoves, TaskMoves
-from devorch.models import Agent, Run, Task
+from devorch.models import Agent, Hold, Run, Task
+from devorch.money import ledger
+from devorch.run_settings import settings_for_claim
 from devorch.runtime import dispatch
 from devorch.step_names import Step
 
@@ -25,12 +25,9 @@ def start_run(agent: Agent, task: Task) -> Run:
         project=project,
         task=task,
         agent=agent,
-        impl=agent.impl,
-        engine=agent.module.engine or project.engine,
-        model=agent.module.model or project.model,
-        effort=agent.module.effort or project.effort,
         worktree=agent.name,
         target=project.base,
+        **settings_for_claim(agent)._asdict(),
     )
     emit(project, "task.claimed", f"{agent} took {task}: {task.title}", task=task, agent=agent)
     dispatch.continue_run(run)
@@ -48,10 +45,56 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
         lease_token=F("lease_token") + 1,
         lease_until=None,
     )
-    charges.forfeit(run)
+    ledger.forfeit(run)
     supersede(run.actions.all())
     move = AgentMoves.RETIRE if run.agent.module.removed else AgentMoves.FINISH
     breaker = {"blocks_in_a_row": 0} if outcome == Run.Outcome.DELIVERED else {}
-    move.apply(Agent.objects.filter(pk=run.agent_id), **NOT_PAUSED, **breaker)
+    move.apply(Agent.objects.filter(pk=run.agent_id), hold=None, **breaker)
     dispatch.send(Step.CLAIM, run.agent_id)
     return run
+
+
+def _row(agent_id: int) -> QuerySet[Agent]:
+    return Agent.objects.filter(pk=agent_id)
+
+
+def await_approval(run: Run) -> None:
+    AgentMoves.AWAIT_APPROVAL.apply(_row(run.agent_id), hold=None)
+
+
+def stop_waiting(run: Run) -> None:
+    AgentMoves.GO_ON.apply(_row(run.agent_id))
+
+
+def pause_agent(agent: Agent) -> None:
+    """Pause an idle agent whose tasks keep blocking, before it spends on more of them."""
+    if AgentMoves.PAUSE.apply(_row(agent.pk)):
+        agent.refresh_from_db(fields=["status", "hold"])
+        emit(agent.project, "dev.paused", f"{agent} paused. {agent.pause_reason}", agent=agent)
+
+
+def hold_agent(agent: Agent, hold: Hold) -> None:
+    """Pause an agent under a hold, even in mid-run. The hold's own event tells of it."""
+    AgentMoves.HOLD.apply(_row(agent.pk), hold=hold)
+
+
+def count_block(agent: Agent) -> None:
+    blocks = agent.blocks_in_a_row + 1
+    _row(agent.pk).update(blocks_in_a_row=blocks)
+    if blocks >= Agent.BLOCKS_BEFORE_PAUSE:
+        pause_agent(agent)
+
+
+def resume_agents(agents: QuerySet[Agent]) -> int:
+    agents.filter(status=Agent.Status.PAUSED, hold=None).update(blocks_in_a_row=0)
+    in_mid_run = agents.filter(Exists(Run.objects.live().filter(agent=OuterRef("pk"))))
+    resumed = AgentMoves.RESUME_RUN.apply(in_mid_run, hold=None)
+    return resumed + AgentMoves.RESUME.apply(agents, hold=None)
+
+
+def retire_agents(agents: QuerySet[Agent]) -> None:
+    AgentMoves.RETIRE.apply(agents, hold=None)
+
+
+def rehire_agent(agent: Agent) -> None:
+    AgentMoves.REHIRE.require(agent)

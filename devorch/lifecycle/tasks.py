@@ -8,20 +8,21 @@ from django.utils import timezone
 
 from agents.text import clip
 from devorch.lifecycle.actions import propose_again, supersede
-from devorch.lifecycle.agents import count_block
 from devorch.lifecycle.events import emit, emit_on
 from devorch.lifecycle.moves import PullMoves, TaskMoves
 from devorch.lifecycle.pulls import close_pull, mark_merged
-from devorch.lifecycle.runs import end_run
+from devorch.lifecycle.runs import count_block, end_run
 from devorch.models import PullRequest, Run, Task
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 
 MAX_CORRECTIONS = 3
 FEEDBACK_CAP = 12_000
-NOT_BLOCKED = {"blocked_code": "", "blocked_reason": "", "blocked_origin": "", "diagnosis": ""}
+NOT_BLOCKED = dict.fromkeys(
+    ["blocked_code", "blocked_reason", "blocked_origin", "diagnosis", "next_step"], ""
+)
 WHILE_TAKEN = (
-    "Way on:\nFinish and merge it yourself, then say so with `devorch done`. Or commit on its "
+    "Finish and merge it yourself, then say so with `devorch done`. Or commit on its "
     "branch, push that if the project is on a forge, and unblock it: its agent goes on from there."
 )
 
@@ -33,7 +34,8 @@ class TaskBlocked(Exception):
     code: str
     origin: Task.Origin
     reason: str
-    diagnosis: str
+    next_step: str
+    diagnosis: str = ""
 
 
 def lock_task(task: Task) -> Task:
@@ -74,6 +76,7 @@ def block(
         blocked_origin=why.origin,
         blocked_reason=clip(sanitize(why.reason), 1000),
         diagnosis=clip(sanitize(why.diagnosis), FEEDBACK_CAP),
+        next_step=clip(sanitize(why.next_step), FEEDBACK_CAP),
     )
     agent = run.agent if run else None
     sentence = f"Task {task} is blocked: {why.reason}"
@@ -95,7 +98,7 @@ def hand_back(task: Task) -> None:
 
 
 def _taken(reason: str, diagnosis: str) -> TaskBlocked:
-    return TaskBlocked("taken", Task.Origin.POLICY, reason, f"{diagnosis}\n\n{WHILE_TAKEN}".strip())
+    return TaskBlocked("taken", Task.Origin.POLICY, reason, WHILE_TAKEN, diagnosis.strip())
 
 
 def note_edit(task: Task, what: str) -> None:
@@ -145,11 +148,9 @@ def prove_again(task: Task) -> None:
 def send_back(task: Task, reason: str, evidence: str) -> None:
     """The merge queue could not take the PR. The agent gets a few tries, on the same budget."""
     if task.corrections >= MAX_CORRECTIONS:
-        way_on = "Way on:\nUnblock it for another try, or mend the branch and `devorch merge` it."
+        next_step = "Unblock it for another try, or fix the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
-        block(
-            task, TaskBlocked("merge_failed", Task.Origin.CODE, reason, f"{evidence}\n\n{way_on}")
-        )
+        block(task, TaskBlocked("merge_failed", Task.Origin.CODE, reason, next_step, evidence))
         return
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + 1)
     if not task.is_taken:
@@ -164,11 +165,10 @@ def _open_pull(task: Task) -> PullRequest | None:
 def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = None) -> None:
     close_pull(pull, reason, actor)
     if pull.task:
-        diagnosis = (
-            f"{pull} was closed without a merge. Its work is still on {pull.branch}.\n\n"
-            "Way on:\nUnblock the task with a note on what to do differently, or cancel it."
-        )
-        block(lock_task(pull.task), TaskBlocked(code, Task.Origin.POLICY, reason, diagnosis))
+        diagnosis = f"{pull} was closed without a merge. Its work is still on {pull.branch}."
+        next_step = "Unblock the task with a note on what to do differently, or cancel it."
+        why = TaskBlocked(code, Task.Origin.POLICY, reason, next_step, diagnosis)
+        block(lock_task(pull.task), why)
 
 
 def finish_pull(pull: PullRequest, merge_sha: str) -> None:
@@ -234,11 +234,11 @@ def block_stranded(tasks: QuerySet[Task]) -> None:
     for task in waiting.filter(depends_on__status=Task.Status.CANCELLED).distinct():
         names = ", ".join(map(str, task.depends_on.filter(status=Task.Status.CANCELLED)))
         reason = f"It depends on {names}, which was cancelled."
-        way_on = "Way on:\nUnblock it to go ahead without that dependency, or cancel it too."
+        next_step = "Unblock it to go ahead without that dependency, or cancel it too."
         if (task := lock_task(task)).status == Task.Status.TODO:
-            block(task, TaskBlocked("dependency_cancelled", Task.Origin.POLICY, reason, way_on))
+            block(task, TaskBlocked("dependency_cancelled", Task.Origin.POLICY, reason, next_step))
     for task in waiting.filter(module__removed=True):
         reason = f"Its module, {task.module}, was removed."
-        way_on = "Way on:\nGive it another module and unblock it, or cancel it."
+        next_step = "Give it another module and unblock it, or cancel it."
         if (task := lock_task(task)).status == Task.Status.TODO:
-            block(task, TaskBlocked("module_removed", Task.Origin.POLICY, reason, way_on))
+            block(task, TaskBlocked("module_removed", Task.Origin.POLICY, reason, next_step))

@@ -11,7 +11,7 @@ from django.core.management import CommandParser
 from git import GitCommandNotFound
 
 from devorch.backlog.file.document import read_document
-from devorch.backlog.file.loading import trial_load
+from devorch.backlog.file.loading import dry_run_load
 from devorch.backlog.file.reading import read_plan
 from devorch.backlog.identity import is_at, is_gone, name_is_taken, projects_at
 from devorch.backlog.repository import address_of
@@ -86,7 +86,7 @@ def warn_if_not_loaded(user: User) -> None:
     if not (file := nearest_file()).exists():
         return
     try:
-        with trial_load(user, read_plan(file)) as changes:
+        with dry_run_load(user, read_plan(file)) as changes:
             waiting = "; ".join(changes.lines)
         warning = waiting and f"`devorch load` has yet to apply {file}. {waiting}."
     except DevorchError as error:

@@ -20,7 +20,7 @@ from devorch.management.backlog_file import project_in_file, refuse_namesake
 from devorch.models import Action, Project
 from devorch.operations.services import stop_with_parent
 from devorch.runtime.masking import sanitize
-from gitops.checkout_update import RECORDS, settle_updates
+from gitops.checkout_update import RECORDS, recover_updates
 from gitops.errors import GitError
 
 Options = Any
@@ -96,7 +96,7 @@ def _settle_checkouts() -> None:
     """Finish or undo any update of a user's checkout that was interrupted."""
     for records in settings.HOME.glob(f"workspaces/*/{RECORDS}"):
         try:
-            settle_updates(records.parent)
+            recover_updates(records.parent)
         except (GitError, OSError) as error:
             warning = f"A merge was interrupted, and its checkout cannot be repaired yet: {error}"
             print(sanitize(warning), file=sys.stderr)

@@ -41,12 +41,8 @@ def agent_rows(project: Project) -> list[tuple[str, ...]]:
         row = [agent.name, agent.impl, agent.status]
         if run := runs.get(agent.pk):
             spend = f"{dollars(run.task.spent_micros)} of {dollars(run.task.budget_micros or 0)}"
-            count = f"iteration {run.turns}/{agent.iterations or project.iterations}"
-            row += [
-                run.task.key,
-                run.step,
-                *([count, spend] if run.impl == Agent.Impl.REAL else []),
-            ]
+            turn = f"iteration {run.turns}/{agent.turn_limit}"
+            row += [run.task.key, run.step, *([turn, spend] if run.needs_proof else [])]
         rows.append(tuple(row))
     return rows
 
@@ -117,7 +113,7 @@ def print_status(project: Project, out: Console) -> None:
 
 def _blocked(project: Project) -> Iterator[str]:
     for task in project.tasks.blocked().order_by("pk"):
-        yield f"{task} ({task.blocked_code}): {task.blocked_reason}\n{task.diagnosis}"
+        yield f"{task} ({task.blocked_code}): {task.blocked_reason}\n{task.full_diagnosis}"
         yield f"→ devorch unblock {project} {task} --note '…'"
 
 

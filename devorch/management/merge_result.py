@@ -1,10 +1,10 @@
 """Waiting for approved merges to land, for the commands that approve them."""
 
+from devorch import holds
 from devorch.errors import Refused
-from devorch.execution import holds
 from devorch.management.display import console
 from devorch.models import Action, Hold, PullRequest, Task
-from devorch.operations.watching import watching
+from devorch.operations.supervisor import supervising
 from devorch.review.merged_branches import delete_merged_branches
 from devorch.runtime.locks import project_lock
 
@@ -39,7 +39,7 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
         told.update(reasons)
         return not ours.open().exists() or lasting.exists()
 
-    with watching(project) as watch:
+    with supervising(project) as watch:
         watch.wait_until(is_over)
     delete_merged_branches(project)
     held, merged, failures = lasting.first(), [], []

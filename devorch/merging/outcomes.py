@@ -1,10 +1,25 @@
 """The ways in which a turn in the queue can end. `records.py` says what follows from each."""
 
 from dataclasses import dataclass
+from typing import assert_never
 
-from agents.proof.verdict import Proof, Refusal
-from devorch.execution.holds import Trouble
-from devorch.review.checks import Report
+from django.db.models import F
+from django.utils import timezone
+
+from agents.proof.verdict import PROOF, Proof, Refusal
+from agents.text import bullets
+from devorch import holds, lifecycle
+from devorch.forges import checks
+from devorch.forges.checks import FailedChecks
+from devorch.holds import Trouble
+from devorch.lifecycle.events import emit_on
+from devorch.merging.attempt import Attempt
+from devorch.review.integration import hand_to_agent
+from devorch.review.opening import body_of_head, propose_merge
+from devorch.review.promotion import rebase_advice
+from devorch.runtime.masking import sanitize
+
+NOT_AN_ATTEMPT = {"attempts": F("attempts") - 1}
 
 
 @dataclass(frozen=True)
@@ -44,11 +59,11 @@ class ChecksRed:
     """A check that the forge requires has failed."""
 
     reason: str
-    report: Report
+    report: FailedChecks
 
 
 @dataclass(frozen=True)
-class Unknown:
+class Inconclusive:
     """Green, but a lost test would go unseen, and no person has accepted that."""
 
     caution: str
@@ -56,7 +71,7 @@ class Unknown:
 
 
 @dataclass(frozen=True)
-class Waiting:
+class ForgeNotReady:
     """The forge may take it later."""
 
     reason: str
@@ -95,7 +110,7 @@ class Suspect:
 
 
 @dataclass(frozen=True)
-class Held:
+class RepositoryUnreachable:
     """The repository is out of reach. The approval stands until it is back."""
 
     trouble: Trouble
@@ -117,13 +132,130 @@ Outcome = (
     | NeedsSuite
     | Red
     | ChecksRed
-    | Unknown
-    | Waiting
+    | Inconclusive
+    | ForgeNotReady
     | Retry
     | Failed
     | TargetRed
     | Interrupted
     | Suspect
-    | Held
+    | RepositoryUnreachable
     | HeadTested
 )
+
+
+def record(attempt: Attempt, outcome: Outcome) -> None:
+    with attempt.fenced():
+        if attempt.action_row.exists():
+            _follow_up(attempt, outcome)
+
+
+def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
+    pull, action = attempt.pull, attempt.action_row
+    match outcome:
+        case Landed(commit):
+            action.update(result="")
+            lifecycle.finish_pull(pull, commit)
+        case Withdrawn() | Suspect():
+            action.update(landing="", **NOT_AN_ATTEMPT)
+        case NeedsSuite() | Interrupted():
+            action.update(**NOT_AN_ATTEMPT)
+        case RepositoryUnreachable(trouble, may_have_landed):
+            action.update(landing=F("landing") if may_have_landed else "", **NOT_AN_ATTEMPT)
+            holds.start(attempt.project, trouble)
+        case ForgeNotReady(reason):
+            if attempt.action.result != sanitize(reason):
+                emit_on(pull, "pr.waiting", f"{pull}: {reason}")
+            _put_off(attempt, reason, landing="", **NOT_AN_ATTEMPT)
+        case Retry(error, may_have_landed):
+            _put_off(attempt, error, landing=F("landing") if may_have_landed else "")
+        case TargetRed(reason):
+            _fail(attempt, reason)
+        case Failed(reason) if attempt.is_approved:
+            _fail(attempt, reason)
+        case Failed(reason):
+            _store_head_verdict(attempt, Refusal("not_run", reason))
+        case HeadTested(verdict):
+            _store_head_verdict(attempt, verdict)
+        case Conflict(files):
+            evidence = f"Conflicting files:\n{bullets(files)}"
+            _send_back(attempt, f"{pull} conflicts with {pull.target}.", evidence)
+        case Red(evidence):
+            _send_back(attempt, f"{pull} is not green once merged with {pull.target}.", evidence)
+        case ChecksRed(reason, report):
+            action.update(result=sanitize(reason), landing="")
+            if not checks.apply(pull, report):
+                _fail(attempt, reason)
+        case Inconclusive(caution, reason):
+            pull.add_caution(caution)
+            _explain(attempt, f"Once merged with {pull.target}, {caution}. {reason}")
+            propose_merge(pull)
+        case TargetRewritten(dropped):
+            _start_over(attempt, dropped)
+        case _:
+            assert_never(outcome)
+
+
+def _put_off(attempt: Attempt, reason: str, **fields: object) -> None:
+    """Others may go first. It is built and tested again when its turn comes round."""
+    attempt.action_row.update(
+        put_off_at=timezone.now(), is_suspect=False, result=sanitize(reason), **fields
+    )
+
+
+def _explain(attempt: Attempt, notice: str) -> None:
+    attempt.pull.notice = sanitize(notice)
+    attempt.pull.save(update_fields=["notice", "caution"])
+    attempt.action_row.update(result=attempt.pull.notice, landing="")
+
+
+def _fail(attempt: Attempt, reason: str) -> None:
+    pull = attempt.pull
+    _explain(attempt, reason)
+    lifecycle.finish_action(attempt.action.pk, failed=True)
+    emit_on(pull, "action.failed", f"{pull} was not merged.", reason)
+    propose_merge(pull, caution="the last attempt to merge it failed")
+
+
+def _send_back(attempt: Attempt, reason: str, evidence: str) -> None:
+    if task := attempt.pull.task:
+        _explain(attempt, f"{reason}\n{evidence}")
+        lifecycle.send_back(lifecycle.lock_task(task), reason, evidence)
+    elif attempt.pull.is_catch_up:
+        _explain(attempt, f"{reason}\n{evidence}")
+        hand_to_agent(attempt.pull, reason, evidence)
+    else:
+        _fail(attempt, f"{reason}\n{evidence}")
+
+
+def _start_over(attempt: Attempt, dropped: list[str]) -> None:
+    pull = attempt.pull
+    if pull.is_catch_up:
+        _explain(attempt, f"{pull.target} was rewritten.")
+        lifecycle.close_pull(pull, pull.notice)
+        return
+    if pull.task is None:
+        _fail(attempt, rebase_advice(pull.branch, pull.target, dropped))
+        return
+    reason = (
+        f"{pull.target} was rewritten, and the merge would bring back {dropped[0][:12]}. The "
+        f"task's own change is carried onto the new {pull.target}, to be proved and approved again."
+    )
+    _explain(attempt, reason)
+    lifecycle.requeue(lifecycle.lock_task(pull.task))
+    emit_on(pull, "task.returned", f"{pull}: {reason}")
+
+
+def _store_head_verdict(attempt: Attempt, verdict: Proof | Refusal) -> None:
+    pull = attempt.pull
+    head = f"Its new head, {pull.head_sha[:12]},"
+    if isinstance(verdict, Proof):
+        pull.head_proof, pull.body = PROOF.to_data(verdict), body_of_head(pull, verdict)
+        pull.add_caution(verdict.caution)
+        pull.notice = f"{head} was pushed outside devorch, and is green: {verdict.headline}."
+    else:
+        pull.add_caution("its new head is not green")
+        pull.notice = sanitize(f"{head} is not green.\n{verdict.message}")
+    pull.save(update_fields=["head_proof", "body", "caution", "notice"])
+    attempt.action_row.update(needs_proof=False, attempts=0, put_off_at=None, result="")
+    emit_on(pull, "pr.head_tested", f"{pull}: {pull.notice.splitlines()[0]}")

@@ -9,33 +9,31 @@ from typing import TypeVar, assert_never
 
 from django.utils import timezone
 
-from devorch.execution.step_timing import timed_step
-from devorch.execution.troubles import rate_limit, repository_trouble
-from devorch.merging.batch import next_batch, suspect
-from devorch.merging.build import Built, build
-from devorch.merging.land import land
+from devorch.execution.step_runner import timed_step
+from devorch.holds.causes import rate_limit, repository_trouble
+from devorch.merging.attempt import Attempt
 from devorch.merging.outcomes import (
     Conflict,
     Failed,
-    Held,
+    ForgeNotReady,
+    Inconclusive,
     Interrupted,
     Landed,
     NeedsSuite,
     Outcome,
     Red,
+    RepositoryUnreachable,
     Retry,
     Suspect,
     TargetRed,
-    Unknown,
-    Waiting,
+    record,
 )
-from devorch.merging.records import record
-from devorch.merging.test import Green, test, test_head
-from devorch.merging.turn import Turn
+from devorch.merging.stages import Built, Green, build, land, test, test_head
 from devorch.models import Action, MergeQueue
 from devorch.runtime import dispatch
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
+from devorch.runtime.masking import masking_for
 from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.providers import RateLimited, TryLater
@@ -43,6 +41,8 @@ from gitops.providers import RateLimited, TryLater
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 LONGEST_WAIT = timedelta(hours=2)  # for the provider's required checks
+# Each attempt that fails for no known reason counts against every PR in its batch.
+ATTEMPTS_BEFORE_GOING_ALONE = 2
 
 
 def merge_next(queue_id: int, may_run_suite: bool) -> None:
@@ -54,7 +54,8 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
     with lease, timed_step(queue.project, Step.MERGE, target=queue.target), suppress(LeaseLost):
         step, delay = Step.MERGE, 0.0
         if batch := next_batch(queue):
-            outcome = Merge(lease, *batch).attempt(may_run_suite)
+            with masking_for(queue.project):
+                outcome = Batch(lease, *batch).run(may_run_suite)
             step = Step.MERGE_WITH_SUITE if isinstance(outcome, NeedsSuite) else Step.MERGE
             delay = _pause_after(outcome, batch[0], queue)
         retry_on_disconnect(lambda: lease.release(delay, attempts=0))
@@ -69,61 +70,65 @@ def _next_in(queue: MergeQueue) -> Action | None:
 
 def _pause_after(outcome: Outcome, action: Action, queue: MergeQueue) -> float:
     """One PR's trouble does not delay those that have had none."""
-    following = _next_in(queue) if isinstance(outcome, Waiting | Retry) else None
+    following = _next_in(queue) if isinstance(outcome, ForgeNotReady | Retry) else None
     if following is None or following.put_off_at is None:
         return 0
     return back_off(action.attempts if isinstance(outcome, Retry) else MAX_ATTEMPTS)
 
 
-class Merge:
+class Batch:
     """One attempt at a batch. Each of its PRs gets an outcome of its own."""
 
     def __init__(self, lease: Lease[MergeQueue], action: Action, *others: Action) -> None:
-        self._turns = [Turn(lease, each) for each in (action, *others)]
+        self._attempts = [Attempt(lease, each) for each in (action, *others)]
 
-    def attempt(self, may_run_suite: bool) -> Outcome:
+    def run(self, may_run_suite: bool) -> Outcome:
         """Returns the outcome of those that were tested together, or else of the last PR."""
-        turns = self._turns
-        if turns[1:] and not may_run_suite and any(turn.pull.needs_suite for turn in turns):
+        attempts = self._attempts
+        if (
+            attempts[1:]
+            and not may_run_suite
+            and any(attempt.pull.needs_suite for attempt in attempts)
+        ):
             return NeedsSuite()
         stack: list[Built] = []
         outcome: Outcome = Interrupted()
-        for turn in turns:
-            match started := self._start(turn, stack, may_run_suite):
+        for attempt in attempts:
+            match started := self._start(attempt, stack, may_run_suite):
                 case Built():
                     stack.append(started)
                 case _:
                     outcome = started
-                    retry_on_disconnect(partial(record, turn, outcome))
+                    retry_on_disconnect(partial(record, attempt, outcome))
         return _finish(stack, may_run_suite) if stack else outcome
 
-    def _start(self, turn: Turn, stack: list[Built], may_run_suite: bool) -> Built | Outcome:
-        action = turn.action
+    def _start(self, attempt: Attempt, stack: list[Built], may_run_suite: bool) -> Built | Outcome:
+        action = attempt.action
         action.attempts += 1  # counted first, so that one that kills its worker counts too
-        turn.action_row.update(attempts=action.attempts)
+        attempt.action_row.update(attempts=action.attempts)
         if action.attempts > MAX_ATTEMPTS:
             last = action.result or "Its worker died each time."
             return Failed(f"{MAX_ATTEMPTS} attempts failed. {last}")
-        if not turn.is_approved:
-            return _guarded(turn, lambda: test_head(turn, may_run_suite))
-        built = _guarded(turn, lambda: build(turn, stack[-1] if stack else None))
+        if not attempt.is_approved:
+            return _catching_errors(attempt, lambda: test_head(attempt, may_run_suite))
+        built = _catching_errors(attempt, lambda: build(attempt, stack[-1] if stack else None))
         # What it conflicts with may never land, so that is for the next batch to find out.
         return Interrupted() if stack and isinstance(built, Conflict) else built
 
 
 def _finish(stack: list[Built], may_run_suite: bool) -> Outcome:
     top = stack[-1]
-    outcome = _guarded(top.turn, lambda: _test_and_land(stack, may_run_suite))
-    if stack[1:] and isinstance(outcome, Red | Unknown | Failed):
+    outcome = _catching_errors(top.attempt, lambda: _test_and_land(stack, may_run_suite))
+    if stack[1:] and isinstance(outcome, Red | Inconclusive | Failed):
         outcome = Suspect()
 
     def store() -> None:
-        with top.turn.fenced():
+        with top.attempt.fenced():
             if isinstance(outcome, Suspect):
-                suspect([built.turn.action for built in stack])
+                mark_suspects([built.attempt.action for built in stack])
             for built in stack:
                 is_below_top = isinstance(outcome, Landed) and built is not top
-                record(built.turn, Landed(built.commit) if is_below_top else outcome)
+                record(built.attempt, Landed(built.commit) if is_below_top else outcome)
 
     retry_on_disconnect(store)
     return outcome
@@ -131,7 +136,7 @@ def _finish(stack: list[Built], may_run_suite: bool) -> Outcome:
 
 def _test_and_land(stack: list[Built], may_run_suite: bool) -> Outcome:
     match tested := test(stack, may_run_suite):
-        case Red() | TargetRed() | Unknown() | NeedsSuite() | Retry():
+        case Red() | TargetRed() | Inconclusive() | NeedsSuite() | Retry():
             return tested
         case Green():
             return land(stack, tested)
@@ -139,25 +144,50 @@ def _test_and_land(stack: list[Built], may_run_suite: bool) -> Outcome:
             assert_never(tested)
 
 
-def _guarded(turn: Turn, part: Callable[[], T]) -> T | Outcome:
+def _catching_errors(attempt: Attempt, part: Callable[[], T]) -> T | Outcome:
     """The one place where errors from outside become outcomes."""
-    action = turn.action
+    action = attempt.action
     try:
         return part()
     except RateLimited as limit:
-        return Held(rate_limit(limit), may_have_landed=bool(action.landing))
+        return RepositoryUnreachable(rate_limit(limit), may_have_landed=bool(action.landing))
     except TryLater as reason:
         if timezone.now() - (action.decided_at or action.created_at) > LONGEST_WAIT:
             return Failed(f"It still could not be merged after {LONGEST_WAIT}. {reason}")
-        return Waiting(str(reason))
+        return ForgeNotReady(str(reason))
     except HandOff:
         return Interrupted()
     except LeaseLost:
         raise
     except Exception as error:
         if isinstance(error, GitError) and (
-            trouble := repository_trouble(turn.project, turn.lease.check)
+            trouble := repository_trouble(attempt.project, attempt.lease.check)
         ):
-            return Held(trouble)
-        logger.warning("Attempt %s at %s failed.", action.attempts, turn.pull, exc_info=error)
+            return RepositoryUnreachable(trouble)
+        logger.warning("Attempt %s at %s failed.", action.attempts, attempt.pull, exc_info=error)
         return Retry(str(error), may_have_landed=True)
+
+
+def next_batch(queue: MergeQueue) -> list[Action]:
+    """Whatever is there now, so nothing waits for company. After a red batch, half of it."""
+    size = queue.project.batch_size
+    queued = list(queue.actions.queued().in_queue_order().select_related("pull")[:size])
+    if not queued or _goes_alone(queued[0]):
+        return queued[:1]
+    company = [action for action in queued if not _goes_alone(action)]
+    if suspects := [action for action in company if action.is_suspect]:
+        return suspects[: max(1, len(suspects) // 2)]
+    return company
+
+
+def mark_suspects(batch: list[Action]) -> None:
+    """The culprit is among these, which clears all others."""
+    ids = [action.pk for action in batch]
+    Action.objects.filter(queue=batch[0].queue_id, is_suspect=True).update(is_suspect=False)
+    Action.objects.filter(pk__in=ids).update(is_suspect=True)
+
+
+def _goes_alone(action: Action) -> bool:
+    is_approved = action.status != Action.Status.PENDING
+    has_no_task = action.task_id is None  # a promotion or a catch-up, which has rules of its own
+    return not is_approved or has_no_task or action.attempts >= ATTEMPTS_BEFORE_GOING_ALONE

@@ -110,6 +110,7 @@ class Task(Loaded):
     blocked_reason = models.TextField(blank=True, editable=False)
     blocked_origin = models.CharField(choices=Origin, blank=True, editable=False)
     diagnosis = models.TextField(blank=True, editable=False)
+    next_step = models.TextField(blank=True, editable=False)  # for a person, while it is blocked
 
     # A person works on it, and no agent gets it until they hand it back.
     is_taken = models.BooleanField(default=False, editable=False)
@@ -151,6 +152,12 @@ class Task(Loaded):
     @property
     def blocked(self) -> bool:
         return bool(self.blocked_code)
+
+    @property
+    def full_diagnosis(self) -> str:
+        """The diagnosis followed by the next step, as people read them."""
+        next_step = self.next_step and f"Next step:\n{self.next_step}"
+        return f"{self.diagnosis}\n\n{next_step}".strip()
 
     @property
     def state_in_words(self) -> str:

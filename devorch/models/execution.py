@@ -3,7 +3,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from agents.engines import BUILTIN
+from agents.engines import BUILTIN, NOOP
 from devorch import step_names
 from devorch.models.backlog import Task
 from devorch.models.base import Leased, choices
@@ -12,7 +12,15 @@ from devorch.models.surcharge import Guessed
 from policy import ActionType, Verdict
 
 
+class AgentQuerySet(models.QuerySet["Agent"]):
+    def paused_by_blocks(self) -> "AgentQuerySet":
+        """Return the agents that paused because their tasks blocked, or their base is red."""
+        return self.filter(Q(hold=None) | Q(hold__cause="base_red"), status=Agent.Status.PAUSED)
+
+
 class Agent(models.Model):
+    BLOCKS_BEFORE_PAUSE = 3
+
     class Impl(models.TextChoices):
         REAL = "real"
         NOOP = "noop"
@@ -23,12 +31,6 @@ class Agent(models.Model):
         WAITING = "waiting"
         PAUSED = "paused"
         RETIRED = "retired"
-
-    class Pause(models.TextChoices):
-        BREAKER = "breaker"
-        SETUP = "setup"
-        OUTAGE = "outage"
-        BUDGET = "budget"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="agents")
     module = models.ForeignKey(Module, models.CASCADE, related_name="agents")
@@ -46,12 +48,13 @@ class Agent(models.Model):
     )
 
     status = models.CharField(choices=Status, default=Status.IDLE, editable=False)
-    paused_for = models.CharField(choices=Pause, blank=True, editable=False)
-    pause_reason = models.TextField(blank=True, editable=False)
+    # Why it is paused. A paused agent with no hold had too many of its tasks block in a row.
     hold = models.ForeignKey(
         "Hold", models.SET_NULL, null=True, related_name="agents", editable=False
     )
     blocks_in_a_row = models.IntegerField(default=0, editable=False)
+
+    objects = AgentQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_agent_a_name")]
@@ -63,6 +66,17 @@ class Agent(models.Model):
     def allowance_micros(self) -> int:
         own = self.task_budget_micros
         return self.project.task_budget_micros if own is None else own
+
+    @property
+    def turn_limit(self) -> int:
+        return self.iterations or self.project.iterations
+
+    @property
+    def pause_reason(self) -> str:
+        if self.hold:
+            return self.hold.reason
+        reason = f"{self.BLOCKS_BEFORE_PAUSE} tasks in a row were blocked. Look for a common cause."
+        return reason if self.status == self.Status.PAUSED else ""
 
 
 class Autonomy(models.Model):
@@ -112,7 +126,6 @@ class Run(Leased):
     project = models.ForeignKey(Project, models.CASCADE, related_name="runs")
     task = models.ForeignKey(Task, models.CASCADE, related_name="runs")
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="runs")
-    impl = models.CharField(choices=Agent.Impl)
     engine = models.CharField(max_length=30, default=BUILTIN)
     model = models.CharField(max_length=200)
     effort = models.CharField(max_length=10, blank=True)
@@ -143,7 +156,7 @@ class Run(Leased):
     cached_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
     spent_micros = models.BigIntegerField(default=0)
-    held_micros = models.BigIntegerField(default=0)  # the sum of its reservations
+    reserved_micros = models.BigIntegerField(default=0)  # the sum of its reservations
 
     objects = RunQuerySet.as_manager()
 
@@ -158,6 +171,10 @@ class Run(Leased):
 
     def __str__(self) -> str:
         return f"run {self.pk}"
+
+    @property
+    def needs_proof(self) -> bool:
+        return self.engine != NOOP
 
 
 class Review(models.Model):

@@ -14,6 +14,13 @@ class HoldQuerySet(models.QuerySet["Hold"]):
         oldest = timezone.now() - timedelta(seconds=settings.ENV.outage_seconds)
         return self.filter(needs_person=False, since__gt=oldest)
 
+    def of_bad_setup(self) -> "HoldQuerySet":
+        """Return the holds that stop work until a person fixes a setting, a key or a role."""
+        cause = Hold.Cause
+        others = (cause.BUDGET, cause.OVERRUN, cause.BASE_RED, cause.DISK)
+        stops_work = models.Q(agents__isnull=False) | models.Q(cause=cause.REPOSITORY)
+        return self.filter(stops_work, needs_person=True).exclude(cause__in=others)
+
 
 class Hold(Leased):
     """Trouble that is not a task's. The row lasts as long as the trouble does."""
@@ -44,8 +51,8 @@ class Hold(Leased):
     # A model's trouble ends in two stages: a tiny call, unless a real one would fail for free, and
     # then a trial, in which one run's real call goes first.
     failures_cost_money = models.BooleanField(default=False)
-    on_trial = models.BooleanField(default=False)
-    trial_run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")
+    awaits_first_call = models.BooleanField(default=False)
+    first_run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")
 
     objects = HoldQuerySet.as_manager()
 

@@ -91,7 +91,6 @@ class Project(Loaded):
     set_by = models.JSONField(default=dict, editable=False)
 
     state = models.CharField(choices=State, default=State.INACTIVE, editable=False)
-    claims_held_for = models.TextField(blank=True, editable=False)
     summarised_at = models.DateTimeField(default=timezone.now, editable=False)
     spent_micros = models.BigIntegerField(default=0, editable=False)
 
@@ -131,7 +130,7 @@ class Project(Loaded):
                 problems.append(str(error))
         return patterns, problems
 
-    def note_default_branch(self, branches: Branches) -> None:
+    def update_default_branch(self, branches: Branches) -> None:
         self.default_branch = branches.default_after(self.default_branch)
         self.save(update_fields=["default_branch"])
 
@@ -141,10 +140,16 @@ class Project(Loaded):
         return ForgeSettings(*values) if self.forge_repo else None
 
     @property
-    def rests_until(self) -> datetime | None:
+    def repository_retry_at(self) -> datetime | None:
         """When the repository or forge is next tried, or None if there is no hold on it."""
         held = self.holds.filter(cause=self.holds.model.Cause.REPOSITORY)
         return held.values_list("not_before", flat=True).first()
+
+    @property
+    def claims_held_for(self) -> str:
+        """Why no task can start while the disk is low, or "" if it is not."""
+        low_disk = self.holds.filter(cause=self.holds.model.Cause.DISK)
+        return low_disk.values_list("reason", flat=True).first() or ""
 
     @property
     def batch_size(self) -> int:

@@ -8,9 +8,9 @@ from pathlib import Path
 from django.conf import settings
 
 from agents.proof.checkout import ProofCheckout, free_checkout
-from devorch.backlog.identity import reserve
-from devorch.execution.recipes import recipe_of
-from devorch.execution.workspaces import workspace_of
+from devorch.adapters.recipe import recipe_of
+from devorch.adapters.repository import workspace_of
+from devorch.backlog.identity import reserve_workspace
 from devorch.models import Project
 from gitops import lfs
 from gitops.files import remove_tree
@@ -23,7 +23,7 @@ def base_checkout(
     on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Iterator[tuple[ProofCheckout, str]]:
     """With the base's commit. The project may be unsaved, and its first proof finds the install."""
-    is_ours = reserve(project.slug, project.repo)
+    is_ours = reserve_workspace(project.slug, project.repo)
     with nullcontext(project.workspace_root) if is_ours else scratch_folder() as root:
         workspace = workspace_of(project, lambda: None, root)
         base = workspace.fetch(project.base, workspace.remote.branches().tip(project.base))

@@ -11,8 +11,8 @@ from django.conf import settings
 from agents.masking import Masker
 from agents.sandbox.process import ANSI_CODE
 from agents.text import printable
-from devorch.execution.recipes import masker_of
 from devorch.models import Project
+from devorch.runtime.masking import masker_of
 
 PROGRESS_SECONDS = 5
 

@@ -26,20 +26,28 @@ from agents.sandbox import bubblewrap, toolchains
 from agents.sandbox.proxy import REMEDY
 from agents.text import bullets, clip
 from devorch.accounts.roles import operator
-from devorch.backlog.file.loading import trial_load
+from devorch.adapters.model import api_key, check_price, endpoint_of, model_of
+from devorch.adapters.recipe import recipe_of
+from devorch.adapters.repository import forge_of, workspace_of
+from devorch.backlog.file.loading import dry_run_load
 from devorch.backlog.file.reading import read_plan
-from devorch.backlog.pairings import Pairing, api_for, outside_pairings
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
-from devorch.execution.provers import prover_of
-from devorch.execution.providers import forge_of
-from devorch.execution.recipes import masker_of, recipe_of
-from devorch.execution.workspaces import workspace_of
+from devorch.execution.proofs.prover import prover_of
 from devorch.models.project import DEFAULT_MODEL, Module, Project
 from devorch.operations.base_checkout import base_checkout, scratch_folder
 from devorch.operations.command_log import command_log, log_path
-from devorch.operations.watching import check_broker
+from devorch.operations.supervisor import check_broker
+from devorch.run_settings import (
+    RunSettings,
+    api_for,
+    models_in_use,
+    outside_settings,
+    settings_of,
+    with_reviewer,
+)
 from devorch.runtime.database import UNREACHABLE, migrate_if_needed
+from devorch.runtime.masking import masking_for, sanitize
 from gitops.errors import GitError
 from gitops.providers import TryLater
 from gitops.runner import Git
@@ -62,7 +70,7 @@ class Caution(Exception):
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     subject: str
     level: Literal["ok", "note", "FAIL"]
     text: str
@@ -75,7 +83,7 @@ class Doctor:
         self.log: Path | None = None
         self.project = Project()
         self.models = [DEFAULT_MODEL]
-        self.pairings: list[Pairing] = []  # with outside engines
+        self.outside: list[RunSettings] = []  # the settings that name an outside engine
         self.modules: list[Module] = []
         self.cut_notes: list[str] = []
         self.failed: set[str] = set()
@@ -84,7 +92,7 @@ class Doctor:
         self.hosts: list[str] | None = None  # that `setup` may reach, where it has a limit
         self.refused: list[str] = []
 
-    def examine(self) -> Iterator[Finding]:
+    def examine(self) -> Iterator[CheckResult]:
         yield self._try("git", self._git)
         yield self._try("database", self._database)
         yield self._try("broker", self._broker)
@@ -94,11 +102,11 @@ class Doctor:
         if self.project.slug and (
             lag := lag_warning(self.project.repo, self.project.default_branch)
         ):
-            yield Finding("checkout", "note", lag)
+            yield CheckResult("checkout", "note", lag)
         yield self._try("key", self._key)
         yield self._try("price", self._price)
-        for pairing in () if "sandbox" in self.failed else self.pairings:
-            yield self._try("engine", partial(self._engine, pairing))
+        for chosen in () if "sandbox" in self.failed else self.outside:
+            yield self._try("engine", partial(self._engine, chosen))
         if forge := self.project.forge:
             yield self._try(forge.kind, self._forge)
         if "sandbox" not in self.failed and settings.ENV.sandbox != "none":
@@ -106,7 +114,7 @@ class Doctor:
         if self.project.slug and "sandbox" not in self.failed:
             yield self._try("suite", self._suite)
         if self.cut_notes:
-            yield Finding("notes", "note", f"{CUT_NOTES}\n{bullets(self.cut_notes)}")
+            yield CheckResult("notes", "note", f"{CUT_NOTES}\n{bullets(self.cut_notes)}")
         if self.hosts is not None:
             yield self._try("hosts", self._hosts)
         if self.check_runs:
@@ -114,16 +122,19 @@ class Doctor:
         if self.failures:
             yield self._try("base", self._red_base)
         if self.log and self.log.exists():
-            yield Finding("log", "ok", str(self.log))
+            yield CheckResult("log", "ok", str(self.log))
 
-    def _try(self, subject: str, check: Callable[[], str]) -> Finding:
+    def _try(self, subject: str, check: Callable[[], str]) -> CheckResult:
+        level: Literal["ok", "note", "FAIL"]
         try:
-            return Finding(subject, "ok", check())
+            level, text = "ok", check()
         except Caution as caution:
-            return Finding(subject, "note", str(caution))
+            level, text = "note", str(caution)
         except (DevorchError, GitError, ModelFailure, TryLater) as error:
             self.failed.add(subject)
-            return Finding(subject, "FAIL", str(error))
+            level, text = "FAIL", str(error)
+        with masking_for(self.project):
+            return CheckResult(subject, level, sanitize(text))
 
     def _git(self) -> str:
         version = Git()("version").text if shutil.which("git") else "No git"
@@ -152,10 +163,10 @@ class Doctor:
 
     def _read_project(self) -> str:
         assert self.file
-        with trial_load(operator(), read_plan(self.file)) as changes:
+        with dry_run_load(operator(), read_plan(self.file)) as changes:
             self.project = project = changes.project
-            self.models = readiness.with_reviewer(project, readiness.models_of(project))
-            self.pairings = sorted(outside_pairings(project))
+            self.models = with_reviewer(project, models_in_use(project))
+            self.outside = sorted(outside_settings(project))
             self.modules = list(project.modules.filter(removed=False).order_by("name"))
             tasks = project.tasks.count()
         return f"{project}, on {project.base}, with {counted(tasks, 'task')}"
@@ -164,10 +175,10 @@ class Doctor:
         from agents.models.client import accepts_key
 
         project, unchecked = self.project, []
-        first_of_each = {readiness.endpoint_of(project, m): m for m in reversed(self.models)}
+        first_of_each = {endpoint_of(project, m): m for m in reversed(self.models)}
         for endpoint, model in sorted(first_of_each.items()):
             api = api_for(project, model)
-            if not accepts_key(readiness.api_key(endpoint), model, api):
+            if not accepts_key(api_key(endpoint), model, api):
                 unchecked.append(f"{endpoint.key_variable} is set")
         if unchecked:
             problem = "but the server has no route by which to check it for free."
@@ -176,14 +187,14 @@ class Doctor:
 
     def _price(self) -> str:
         for model in self.models:
-            readiness.check_price(self.project, model)
+            check_price(self.project, model)
         return f"known for {', '.join(self.models)}"
 
-    def _engine(self, pairing: Pairing) -> str:
-        from devorch.execution.outside import try_pairing
+    def _engine(self, chosen: RunSettings) -> str:
+        from devorch.execution.engines.outside import probe_outside_engine
 
-        program, version = PROGRAMS[pairing.engine], try_pairing(self.project, pairing)
-        found = f"{program.name} {version} starts in the sandbox, and asks for {pairing.model}"
+        program, version = PROGRAMS[chosen.engine], probe_outside_engine(self.project, chosen)
+        found = f"{program.name} {version} starts in the sandbox, and asks for {chosen.model}"
         missing = (name for name in program.helpers if not shutil.which(name))
         notes = [f"Some of its tools fail until `{name}` is on PATH." for name in missing]
         if version != program.tested_version:
@@ -198,7 +209,7 @@ class Doctor:
         with scratch_folder() as root:
             forge = forge_of(self.project, workspace_of(self.project, lambda: None, root))
             forge.check_access()
-            lacks = list(forge.lacks(with_issues=bool(chosen.label)))
+            lacks = list(forge.missing_permissions(with_issues=bool(chosen.label)))
         if lacks:
             problem = BadInput if any(lack.is_essential for lack in lacks) else Caution
             raise problem(f"The token lacks:\n{bullets(lack.text for lack in lacks)}")
@@ -227,11 +238,10 @@ class Doctor:
                 self._correct_memory(checkout.workspace, tree, run)
                 self._find_cut_notes(WorktreeFiles(checkout.worktree.path))
         except SetupFailed as error:
-            output = masker_of(self.project)(error.output) if error.output else ""
-            raise BadInput(f"{error}\n{output}\n{SANDBOX_ADVICE}") from None
-        tail = masker_of(self.project)(clip(run.output, 1500, head=0))
+            raise BadInput(f"{error}\n{error.output}\n{SANDBOX_ADVICE}") from None
+        tail = clip(run.output, 1500, head=0)
         has_status_only = run.tests is None and "DEVORCH_JUNIT" not in recipe.test
-        if could_not_run(run) or not (run.green or run.having("failed") or has_status_only):
+        if could_not_run(run) or not (run.green or run.with_outcome("failed") or has_status_only):
             raise BadInput(
                 f"No test ran ({run.killed_for or f'exit {run.status}'}):\n{tail}\n{SANDBOX_ADVICE}"
             )
@@ -242,11 +252,11 @@ class Doctor:
             raise Caution(
                 "Green, but with no report in $DEVORCH_JUNIT, lost tests would go unseen."
             )
-        return f"{len(run.having('passed')):,} passed in the sandbox, in {run.seconds:g} s"
+        return f"{len(run.with_outcome('passed')):,} passed in the sandbox, in {run.seconds:g} s"
 
     def _correct_memory(self, workspace: Workspace, tree: str, suite: SuiteRun) -> None:
         """Runs may remember a failure of this base that was only chance."""
-        runs = prover_of(self.project, workspace, lambda: None, masker_of(self.project)).runs
+        runs = prover_of(self.project, workspace, lambda: None).runs
         passed = {runs.recipe.test: suite} if suite.green else {}
         for name, command in runs.recipe.checks:
             if self.check_runs[name].status == 0:
@@ -258,10 +268,10 @@ class Doctor:
     def _find_cut_notes(self, files: WorktreeFiles) -> None:
         @cache
         def window_of(model: str) -> int:
-            return readiness.model_of(self.project, model, lambda: False, lambda: None).window
+            return model_of(self.project, model).window
 
         for module in () if self.failed & {"key", "price"} else self.modules:
-            model = module.model or self.project.model
+            model = settings_of(self.project, module).model
             if names := notes_that_are_cut(files.content, module.paths, window_of(model)):
                 self.cut_notes.append(f"{module}, on {model}: {', '.join(names)}")
 
@@ -286,7 +296,7 @@ class Doctor:
     def _checks(self) -> str:
         red = {name: run for name, run in self.check_runs.items() if run.status != 0}
         reports = (f"{name} fails ({run.ending}).{run.tail(600)}" for name, run in red.items())
-        report = masker_of(self.project)("\n".join(reports))
+        report = "\n".join(reports)
         self.failures += [name for name, run in red.items() if not could_not_run(run)]
         if any(map(could_not_run, red.values())):
             raise BadInput(f"{report}\nMend the check, or have `setup` install its program.")
@@ -297,5 +307,5 @@ class Doctor:
     def _red_base(self) -> str:
         recipe = recipe_of(self.project)
         if obstacles := [name for name in self.failures if not is_known(recipe, name)]:
-            raise Caution(masker_of(self.project)(warning(recipe, self.project.base, obstacles)))
-        return masker_of(self.project)(f"`known_failures` tolerates:\n{bullets(self.failures, 5)}")
+            raise Caution(warning(recipe, self.project.base, obstacles))
+        return f"`known_failures` tolerates:\n{bullets(self.failures, 5)}"

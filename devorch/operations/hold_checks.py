@@ -3,14 +3,17 @@
 from contextlib import suppress
 from typing import assert_never
 
-from devorch.backlog.pairings import outside_pairings
+from devorch import holds
+from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput
-from devorch.execution import base_red, cleanup, holds, readiness, signatures, troubles
-from devorch.execution.claims import is_low_on_disk, low_disk, watched_holds
-from devorch.execution.holds import Cause, Trouble
-from devorch.execution.probe import probe
-from devorch.execution.workspaces import workspace_of
+from devorch.execution import cleanup, readiness, signing
+from devorch.execution.claims import watched_holds
+from devorch.execution.model_probe import probe_model
+from devorch.execution.proofs import base_red
+from devorch.holds import Cause, Trouble, causes
+from devorch.holds.causes import is_low_on_disk, low_disk
 from devorch.models import Agent, Hold, Project, Run
+from devorch.run_settings import models_in_use, outside_settings, settings_of, with_reviewer
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
@@ -24,14 +27,14 @@ def check(hold_id: int) -> None:
         return
     hold = lease.row
     with lease, suppress(LeaseLost):
-        trouble = None if hold.on_trial else _trouble_now(lease)
+        trouble = None if hold.awaits_first_call else _trouble_now(lease)
         with project_lock(hold.project):
             lease.write()
             hold.refresh_from_db()
             if trouble and trouble.cause == hold.cause:
                 holds.prolong(hold, trouble, hold.failures + 1)
             elif hold.cause in OF_THE_MODEL and not trouble and _has_calls_to_make(hold):
-                _run_trial(hold)
+                _allow_first_call(hold)
             else:  # if there is other trouble now, the agents meet it and start its own hold
                 holds.lift(hold)
 
@@ -49,17 +52,17 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
             is_unchanged = hold.subject == str(project.project_budget_micros)
             return Trouble(cause, hold.reason) if is_unchanged else None
         case Cause.OVERRUN:  # it waits for a person's word, or for another model
-            is_in_use = _held_models(hold, readiness.models_of(project))
+            is_in_use = _held_models(hold, models_in_use(project))
             return Trouble(cause, hold.reason) if is_in_use else None
         case Cause.REPOSITORY:
-            return troubles.repository_trouble(project, lease.check)
+            return causes.repository_trouble(project, lease.check)
         case Cause.DISK:
             return _try_to_make_room()
         case Cause.ROLE:
             return next(filter(None, map(holds.lost_role, hold.agents.all())), None)
         case Cause.NO_AGENT:
-            module = troubles.unstaffed(project.modules.filter(name=hold.subject)).first()
-            return troubles.no_agent(module) if module else None
+            module = causes.unstaffed(project.modules.filter(name=hold.subject)).first()
+            return causes.no_agent(module) if module else None
         case Cause.DELIVERY:
             return _try_delivery(lease)
         case Cause.BASE_RED:
@@ -72,36 +75,38 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
 def _held_models(hold: Hold, authors: list[str]) -> list[str]:
     """Those that the hold is about, of these and their reviewer."""
     project = hold.project
-    models = readiness.with_reviewer(project, authors)
+    models = with_reviewer(project, authors)
     return [m for m in models if hold.subject in (m, holds.endpoint_subject(project, m))]
 
 
 def _has_calls_to_make(hold: Hold) -> bool:
     project = hold.project
-    modules = [m for m in project.modules.all() if _held_models(hold, [m.model or project.model])]
+    modules = [
+        m for m in project.modules.all() if _held_models(hold, [settings_of(project, m).model])
+    ]
     real = project.agents.filter(impl=Agent.Impl.REAL, module__in=modules)
     real = real.exclude(status=Agent.Status.RETIRED)
     runs = project.runs.live().filter(agent__in=real.exclude(status=Agent.Status.WAITING))
     claimable = project.tasks.claimable().filter(
-        module__agents__in=real.exclude(paused_for=Agent.Pause.BREAKER)
+        module__agents__in=real.exclude(pk__in=real.paused_by_blocks())
     )
     return runs.filter(step__in=Run.BEFORE_DELIVERY).exists() or claimable.exists()
 
 
-def _run_trial(outage: Hold) -> None:
+def _allow_first_call(outage: Hold) -> None:
     """Let one real call go first. Its success lifts the hold, and its failure prolongs it."""
-    calling = Run.objects.movable().filter(held_micros__gt=0)
-    if not (outage.trial_run_id and calling.filter(pk=outage.trial_run_id).exists()):
-        outage.on_trial, outage.trial_run = True, None
-        outage.save(update_fields=["on_trial", "trial_run"])
-        holds.let_agents_go(outage)
+    calling = Run.objects.movable().filter(reserved_micros__gt=0)
+    if not (outage.first_run_id and calling.filter(pk=outage.first_run_id).exists()):
+        outage.awaits_first_call, outage.first_run = True, None
+        outage.save(update_fields=["awaits_first_call", "first_run"])
+        holds.resume_agents(outage)
     holds.check_after(outage, back_off(5))  # in case the run that goes first never reports
 
 
 def _try_model(lease: Lease[Hold]) -> Trouble | None:
     hold, project = lease.row, lease.row.project
-    in_use = _held_models(hold, readiness.models_of(project) or [project.model])
-    return probe(project, in_use[0], lease, hold.reason) if in_use else None
+    in_use = _held_models(hold, models_in_use(project) or [project.model])
+    return probe_model(project, in_use[0], lease, hold.reason) if in_use else None
 
 
 def _try_setup(hold: Hold) -> Trouble | None:
@@ -110,10 +115,10 @@ def _try_setup(hold: Hold) -> Trouble | None:
         if hold.agents.filter(impl=Agent.Impl.REAL).exists():
             readiness.check_machine(hold.project)
             readiness.check_project(hold.project)
-            for pairing in outside_pairings(hold.project):
-                from devorch.execution.outside import try_pairing
+            for chosen in outside_settings(hold.project):
+                from devorch.execution.engines.outside import probe_outside_engine
 
-                try_pairing(hold.project, pairing)
+                probe_outside_engine(hold.project, chosen)
     except BadInput as error:
         return Trouble(Cause.SETUP, str(error))
     return None
@@ -124,8 +129,8 @@ def _try_delivery(lease: Lease[Hold]) -> Trouble | None:
     workspace = workspace_of(project, lease.check)
     try:
         if branch:
-            return troubles.branch_in_use(workspace, branch)
-        return signatures.trouble(project, workspace)
+            return causes.branch_in_use(workspace, branch)
+        return signing.trouble(project, workspace)
     except GitError as error:
         return Trouble(Cause.REPOSITORY, str(error))
 

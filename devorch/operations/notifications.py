@@ -10,10 +10,10 @@ from contextlib import suppress
 import httpx2
 from django.conf import settings
 
-from devorch.execution.recipes import masker_of
 from devorch.models import Event, Notification
 from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease, LeaseLost, back_off
+from devorch.runtime.masking import masking_for, sanitize
 from devorch.step_names import Step
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,8 @@ def _post(event: Event) -> str:
         return "this worker has no DEVORCH_WEBHOOK_URL"
     origin = str(env.public_url or "").rstrip("/")
     link = f" {origin}/projects/{event.project}/" if origin else ""
-    text = masker_of(event.project)(event.text)
+    with masking_for(event.project):
+        text = sanitize(event.text)
     payload = {
         # Slack takes <…> for a mention or a link, and unescapes exactly these three.
         "text": html.escape(f"[{event.project}] {text}", quote=False) + link,

@@ -13,7 +13,7 @@ from devorch.accounts.roles import require
 from devorch.errors import Refused
 from devorch.models import Hold, Project
 from devorch.runtime.locks import project_lock
-from gitops.checkout_update import settle_updates
+from gitops.checkout_update import recover_updates
 from gitops.files import remove_tree, try_lock
 from policy import Role
 
@@ -31,7 +31,7 @@ def remove_project(user: User, project: Project) -> None:
     for lock in root.glob(".locks/*"):
         with try_lock(lock, PATIENCE_SECONDS):  # its worker has ended its command
             pass
-    settle_updates(root)
+    recover_updates(root)
     is_ours = is_entrant and Path(project.repo).is_relative_to(settings.HOME / "evaluations")
     folders = [root, Path(project.repo)] if is_ours else [root]
     transaction.on_commit(lambda: remove_tree(*folders))

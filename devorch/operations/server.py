@@ -12,7 +12,7 @@ from gunicorn.app.base import BaseApplication
 from devorch.accounts.roles import operator
 
 
-class Server(BaseApplication):
+class WebServer(BaseApplication):
     def __init__(self, bind: str) -> None:
         self._bind = bind
         super().__init__()

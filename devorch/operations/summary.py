@@ -11,7 +11,7 @@ from agents.proof.findings import counted
 from agents.text import first_few
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, PullRequest, Run, Task
-from devorch.operations.watching import can_move
+from devorch.operations.supervisor import can_move
 from devorch.runtime.locks import project_lock
 from policy import ActionType
 

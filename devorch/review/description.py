@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import groupby
 
 from agents.budget import dollars
@@ -11,6 +11,7 @@ from agents.proof.findings import LONGEST_ITEM, Finding, counted
 from agents.proof.verdict import Proof, read_proof
 from agents.text import clip, printable
 from devorch.models import Run, Task
+from devorch.runtime.masking import masked
 from gitops.inert import inert
 
 NOOP_PROOF = "Not tested: the noop agent runs no model, no setup and no suite."
@@ -18,13 +19,13 @@ LONGEST_QUOTE = 8000
 ALL_SUMMARIES = 24_000  # a forge takes about 65,000 characters
 
 
-def title_of(task: Task, mask: Callable[[str], str]) -> str:
+def title_of(task: Task) -> str:
     title = f"{task.story.title[:100]}: {task.title}" if task.story else task.title
-    title = inert(mask(without_keys(title)))
+    title = inert(masked(without_keys(title)))
     return textwrap.shorten(title, 250, placeholder="…") if " " in title[:200] else title[:250]
 
 
-def body_of(run: Run, mask: Callable[[str], str] = str) -> str:
+def body_of(run: Run) -> str:
     task, proof = run.task, read_proof(run.proof)
     checklist = task.story.definition_of_done if task.story else []
     sections = {
@@ -36,7 +37,7 @@ def body_of(run: Run, mask: Callable[[str], str] = str) -> str:
         f"{counted(run.turns, 'turn')}.",
     }
     body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
-    return f"{inert(mask(body))}\n\n{closing(task)}".strip()
+    return f"{inert(masked(body))}\n\n{closing(task)}".strip()
 
 
 def summaries_of(run: Run) -> list[Run]:

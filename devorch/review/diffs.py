@@ -8,13 +8,13 @@ from functools import cached_property
 from agents.proof.findings import counted
 from agents.proof.verdict import read_proof
 from agents.text import clip
+from devorch.adapters.repository import workspace_of
 from devorch.errors import Refused
-from devorch.execution.recipes import masker_of
 from devorch.execution.rescue import latest_work
-from devorch.execution.workspaces import workspace_of
 from devorch.models import Action, Project, PullRequest, Run, Task
 from devorch.review.timeline import as_of
 from devorch.runtime.database import release_connection
+from devorch.runtime.masking import masker_of
 from gitops.errors import GitError
 from gitops.history import carry, merge_bases
 from gitops.runner import Output

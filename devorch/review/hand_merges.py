@@ -4,8 +4,8 @@ from django.contrib.auth.models import User
 
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.adapters.repository import workspace_of
 from devorch.errors import Refused
-from devorch.execution.workspaces import workspace_of
 from devorch.models import Project, PullRequest, Task
 from devorch.review.outside_changes import if_unchanged
 from devorch.runtime.database import release_connection

@@ -6,10 +6,10 @@ from django.db.models import Q, QuerySet
 
 from devorch import lifecycle
 from devorch.actions.proposals import following_agent
+from devorch.adapters.repository import workspace_of
 from devorch.backlog.own_tasks import add_urgent_task
 from devorch.errors import Refused
 from devorch.execution.run_context import RunContext
-from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, Project, PullRequest, Task
 from devorch.review.opening import propose_merge, store
@@ -40,7 +40,7 @@ def follow_default(project: Project, workspace: Workspace | None = None) -> None
         return
     with project_lock(project):
         project.refresh_from_db()
-        project.note_default_branch(branches)
+        project.update_default_branch(branches)
         for task in map(lifecycle.lock_task, needless):
             if task.status == Task.Status.TODO:
                 lifecycle.finish_task(task, f"{target} has {source} now, so {task} is done.")

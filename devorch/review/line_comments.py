@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput, Refused
-from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.tasks import FEEDBACK_CAP
 from devorch.models import PullRequest
 from devorch.review.diffs import diff_of

@@ -2,12 +2,12 @@
 
 import logging
 
+from devorch.adapters.repository import workspace_of
 from devorch.execution.cleanup import drop_needless_refs
-from devorch.execution.workspaces import workspace_of
 from devorch.models import Project, PullRequest
 from devorch.runtime.database import release_connection
 from gitops.errors import BranchMoved, GitError, PushRejected
-from gitops.history import only_catches_up
+from gitops.history import only_merges_target
 from gitops.remote import Branches
 from gitops.workspace import Workspace
 from policy import is_protected
@@ -53,7 +53,7 @@ def _without_updates(pull: PullRequest, workspace: Workspace) -> str:
     head = pull.head_sha
     while head != pull.run.commit:
         parent = workspace.resolve(f"{head}^1")
-        if not only_catches_up(workspace, head, parent, pull.base_sha):
+        if not only_merges_target(workspace, head, parent, pull.base_sha):
             break
         head = parent
     return head

@@ -1,23 +1,27 @@
 """Step 5: open the pull request, or update the open one, and propose its merge."""
 
 from copy import copy
+from typing import TYPE_CHECKING
 
 from django.db.models import Max
 
 from agents.proof.verdict import PROOF, Proof, read_proof
 from devorch import lifecycle
 from devorch.actions.proposals import denial, following_agent, propose
-from devorch.execution.providers import as_pull, forge_of, provider_of
+from devorch.adapters.repository import as_pull, forge_of, provider_of
 from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import has_missed_a_change, redo_if_edited
 from devorch.lifecycle.events import emit
-from devorch.models import Action, Project, PullRequest
-from devorch.review.answers import post_answer
-from devorch.review.description import body_of, title_of
+from devorch.models import Action, Project, PullRequest, Run
+from devorch.review.description import body_of, code, quoted, title_of
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
+from gitops.errors import GitError
 from policy import ActionType, Request
+
+if TYPE_CHECKING:
+    from gitops.providers.forge import Forge
 
 
 def open_pull(ctx: RunContext) -> None:
@@ -29,10 +33,10 @@ def open_pull(ctx: RunContext) -> None:
     pull = task.pulls.filter(state=PullRequest.State.OPEN).first() or PullRequest(
         project=project, task=task
     )
-    pull.run, pull.title, pull.body = run, title_of(task, ctx.mask), body_of(run, ctx.mask)
+    pull.run, pull.title, pull.body = run, title_of(task), body_of(run)
     pull.branch, pull.target = run.branch, run.target
     pull.base_sha, pull.head_sha = run.base_commit, run.commit
-    pull.needs_suite = ctx.is_real
+    pull.needs_suite = run.needs_proof
     pull.caution = proof.caution if proof else ""
 
     ctx.lease.check()
@@ -94,3 +98,13 @@ def propose_merge(pull: PullRequest, caution: str = "") -> None:
         dispatch.send(Step.MERGE, queue.pk)
     elif action.status == Action.Status.DENIED:
         lifecycle.reject_pull(pull, "merge_denied", f"The merge was denied: {denial(action)}")
+
+
+def post_answer(pull: PullRequest, run: Run, forge: "Forge") -> str:
+    """Returns a warning if it could not be posted, which is no reason to hold the work back."""
+    text = f"{code(run.agent.name)} answers, at {run.commit}:\n\n{quoted(run.summary)}"
+    try:
+        forge.comment(as_pull(pull), text, f"answer {run.pk} {run.commit}")
+    except GitError as error:
+        return f"The agent's answer could not be posted. {error}"
+    return ""

@@ -1,9 +1,8 @@
 """Catching up with what happened to a pull request outside devorch."""
 
 from devorch import lifecycle
+from devorch.adapters.repository import as_pull, provider_for, workspace_of
 from devorch.errors import BadInput
-from devorch.execution.providers import as_pull, provider_for
-from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit_on
 from devorch.models import PullRequest, Task
 from devorch.review.opening import propose_merge
@@ -29,7 +28,7 @@ def refresh(pull: PullRequest) -> str:
         return f"{pull.branch} could not be checked, and may have moved since. {error}"
     with project_lock(pull.project):
         if current := if_unchanged(pull):
-            catch_up(current, status, base)
+            sync_pull(current, status, base)
     pull.refresh_from_db()
     if status.state == "open" and status.head != pull.head_sha:
         return f"{pull.branch} has moved on to {status.head[:12]}, which is not shown here."
@@ -54,7 +53,7 @@ def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
     return next(iter(merge_bases(workspace, status.head, [tip])), pull.base_sha)
 
 
-def catch_up(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
+def sync_pull(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
     """Call under the project's lock. Returns whether the PR was other than we thought."""
     if status.state == "merged":
         lifecycle.finish_pull(pull, status.merge_commit)

@@ -9,11 +9,10 @@ from agents.proof.verdict import read_proof
 from agents.text import bullets
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.adapters.repository import as_pull, provider_of, workspace_of
 from devorch.backlog.own_tasks import add_urgent_task
 from devorch.backlog.tasks import new_allowance
 from devorch.errors import Refused
-from devorch.execution.providers import as_pull, provider_of
-from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit_on
 from devorch.models import Project, PullRequest, Task
 from devorch.review.description import closing, code
@@ -73,7 +72,7 @@ def _check_caught_up(project: Project) -> None:
 
 def _draft(project: Project, workspace: Workspace) -> PullRequest:
     branches = workspace.remote.branches()
-    project.note_default_branch(branches)
+    project.update_default_branch(branches)
     source, target = project.base, project.default_branch
     if source == target:
         raise Refused(f"{source} is the default branch: tasks are merged into it one by one.")

@@ -9,10 +9,9 @@ from django.contrib.auth.models import User
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.actions.approvals import approve
+from devorch.adapters.repository import as_pull, provider_of, workspace_of
 from devorch.backlog.tasks import new_allowance
 from devorch.errors import BadInput, NotFound, Refused
-from devorch.execution.providers import as_pull, provider_of
-from devorch.execution.workspaces import workspace_of
 from devorch.lifecycle.events import emit_on
 from devorch.models import Action, Project, PullRequest, Task
 from devorch.review.line_comments import Draft, whole_review

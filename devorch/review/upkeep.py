@@ -4,9 +4,9 @@ import logging
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
+from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput
 from devorch.execution.claims import served
-from devorch.execution.workspaces import workspace_of
 from devorch.models import Project, PullRequest
 from devorch.review.hand_merges import notice_hand_merges
 from devorch.review.integration import follow_default

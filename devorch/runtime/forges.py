@@ -80,3 +80,11 @@ def _checked(variable: str, token: str) -> str:
     if not (token.isascii() and token.isprintable()):
         raise BadInput(f"{variable} contains a character that no token has. Copy it again.")
     return token
+
+
+def token_for(location: str, forge: ForgeSettings | None) -> Token | None:
+    """Return the forge's token for this location. With None, git uses the user's credentials."""
+    try:
+        return access_to(forge).for_git(location) if forge else None
+    except BadInput:
+        return None

@@ -110,9 +110,9 @@ class Lease(Generic[Row]):
         """Call before touching anything outside the database."""
         if not self._lost and self._age > settings.ENV.lease_seconds:
             retry_on_disconnect(self._renew)  # this process was frozen, and may have been replaced
-        self.check_known()
+        self.check_without_waiting()
 
-    def check_known(self) -> None:
+    def check_without_waiting(self) -> None:
         """The interrupt for reading a reply, which must go on while the database is away."""
         release_connection()
         if self._lost:

@@ -18,7 +18,7 @@ def is_own_service(address: Address) -> bool:
     # By name alone, since a package index may be behind the same reverse proxy.
     if public and Address.parse(str(public)) == address:
         return True
-    return any(map(address.leads_to, _addresses()))
+    return any(map(address.is_same_server, _addresses()))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from devorch.actions import approvals
 from devorch.backlog import suggestions, tasks
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import Refused
-from devorch.execution import activation, modules
+from devorch.execution import activation
 from devorch.models import Agent, Project
 from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, control
@@ -84,7 +84,7 @@ def dismiss_suggestion(visit: ProjectVisit, name: str) -> str:
 
 @control
 def restore_module(visit: ProjectVisit, name: str) -> str:
-    modules.restore(visit.user, visit.project, name)
+    activation.restore(visit.user, visit.project, name)
     return f"Restored {name}."
 
 

@@ -59,7 +59,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Review:
+class ForgeReview:
     id: int
     author: str
     text: str

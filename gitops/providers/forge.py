@@ -9,18 +9,18 @@ from urllib.parse import quote
 
 from gitops.comments import LineComment, with_comments
 from gitops.errors import BranchMoved, GitError, PushRejected
-from gitops.history import only_catches_up
+from gitops.history import only_merges_target
 from gitops.inert import inert
 from gitops.providers import (
     AccessDenied,
     Check,
     ChecksFailed,
     CheckState,
+    ForgeReview,
     Issue,
     Published,
     Pull,
     PullStatus,
-    Review,
     TryLater,
 )
 from gitops.providers.job_logs import trim_log
@@ -64,7 +64,7 @@ class Forge(ABC):
             raise AccessDenied(f"The token cannot write to the repository. {self._advice}")
 
     @abstractmethod
-    def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
+    def missing_permissions(self, with_issues: bool) -> Iterator[MissingPermission]:
         """Yield the permissions that the token lacks, probing with requests that change nothing."""
 
     @property
@@ -131,7 +131,7 @@ class Forge(ABC):
         # From git, because the API can show the old head for a while after a push.
         workspace, branches = self._workspace, self._workspace.remote.branches()
         head = workspace.fetch(pull.branch, branches.tip(pull.branch))
-        is_update = head != pull.head and only_catches_up(
+        is_update = head != pull.head and only_merges_target(
             workspace, head, pull.head, workspace.fetch(target, branches.tip(target))
         )
         return PullStatus("open", head, target, is_update=is_update)
@@ -226,7 +226,7 @@ class Forge(ABC):
     @abstractmethod
     def _job_of(self, check: Check, commit: str) -> int | None: ...
 
-    def vouch(self, pull: Pull, proof: str) -> str:
+    def post_proof_status(self, pull: Pull, proof: str) -> str:
         """Post the proof as a commit status, unless it is there. Return a warning on failure."""
         is_there = any(check.name == STATUS_CONTEXT for check in self.checks(pull.head))
         return "" if is_there else self._post_status(pull.head, proof)
@@ -248,7 +248,7 @@ class Forge(ABC):
 
     # Reviews and issues
 
-    def change_requests(self, pull: Pull, seen: list[int]) -> list[Review]:
+    def change_requests(self, pull: Pull, seen: list[int]) -> list[ForgeReview]:
         """Return unseen reviews that request changes, if they are their author's latest verdict."""
         verdicts = (self.ASKS_FOR_CHANGES, "APPROVED", "DISMISSED")
         reviews = [r for r in self._reviews(pull) if r["user"] and r["state"] in verdicts]
@@ -256,7 +256,7 @@ class Forge(ABC):
         latest = {review["user"]["login"]: review for review in reviews}
         sent = {review["user"]["login"] for review in reviews if review["id"] in seen}
         return [
-            Review(review["id"], author, self._text_of(pull, review), replaces=author in sent)
+            ForgeReview(review["id"], author, self._text_of(pull, review), replaces=author in sent)
             for author, review in latest.items()
             if review["state"] == self.ASKS_FOR_CHANGES
             and not (review["id"] in seen or review.get("dismissed"))

@@ -47,7 +47,7 @@ class GiteaProvider(Forge):
         super().__init__(workspace, api, merge_method)
         self._official_reviewers: set[str] = set()
 
-    def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
+    def missing_permissions(self, with_issues: bool) -> Iterator[MissingPermission]:
         if self._is_denied("POST", "pulls", {}):
             yield MissingPermission("the scope write:repository")
         if self._is_denied("POST", "issues", {}):

@@ -57,7 +57,7 @@ class GitHubProvider(Forge):
         else:
             super().check_access()
 
-    def lacks(self, with_issues: bool) -> Iterator[MissingPermission]:
+    def missing_permissions(self, with_issues: bool) -> Iterator[MissingPermission]:
         """Probe each permission, since the repository shows only the account's role."""
         branch = self._api.get("").get("default_branch", "main")
         if self._is_denied("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": NO_COMMIT}):

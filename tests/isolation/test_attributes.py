@@ -77,7 +77,7 @@ def test_an_oversized_change_is_refused_before_git_takes_it_in_and_a_move_is_fre
     bare.check_out().change("mv old.dat moved.dat; truncate -s 9M a.log; echo a > a.txt")
     small = bare.worktree.snapshot()
     bare.change("truncate -s 700K one")
-    bare.worktree.remember(saved_tree=bare.worktree.snapshot())
+    bare.worktree.save_notes(saved_tree=bare.worktree.snapshot())
     objects = bare.workspace.git("count-objects", "-v").text
     bare.change("truncate -s 800K two")
     with pytest.raises(ChangeTooLarge, match=r"1\.5 MB.*allows 1\. The largest: 'two'"):

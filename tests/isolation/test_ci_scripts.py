@@ -2,7 +2,7 @@
 
 import pytest
 
-from devorch.execution.ci_scripts import scripts_of_ci
+from devorch.execution.guarded_paths import scripts_of_ci
 from gitops.workspace import Workspace
 
 WORKFLOW = """\

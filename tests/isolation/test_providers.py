@@ -127,7 +127,10 @@ def test_gitea_tells_its_writers_from_teams_that_only_read(gitea, tmp_path):
         return [name for name in teams if provider.can_write(name)]
 
     assert writers(proposal.connect()) == []
-    assert any("colleagues" in lack.text for lack in proposal.provider.lacks(with_issues=True))
+    assert any(
+        "colleagues" in lack.text
+        for lack in proposal.provider.missing_permissions(with_issues=True)
+    )
     pull, provider = proposal.publish(), proposal.connect()
     for member in teams:
         gitea.review(pull.number, member, "Change it.")
@@ -136,7 +139,7 @@ def test_gitea_tells_its_writers_from_teams_that_only_read(gitea, tmp_path):
     assert writers(proposal.connect()) == ["colleague"]
 
     narrow = proposal.connect(server.token("bot", "read:repository"))
-    assert [lack.text[:21] for lack in narrow.lacks(True) if lack.is_essential] == [
+    assert [lack.text[:21] for lack in narrow.missing_permissions(True) if lack.is_essential] == [
         "the scope write:repos",
         "the scope write:issue",
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gitops import lfs
-from gitops.errors import GitError, Unobtainable
+from gitops.errors import ContentUnavailable, GitError
 from gitops.remote import Token
 from gitops.workspace import Workspace
 from tests.support.servers import GITHUB_TOKEN, require
@@ -105,5 +105,5 @@ def test_a_missing_git_lfs_is_named_with_its_remedy(bare, tmp_path, monkeypatch)
     for program in ("git", "env"):
         (tmp_path / "bin" / program).symlink_to(require(program, program))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    with pytest.raises(Unobtainable, match="apt-get install git-lfs"):
+    with pytest.raises(ContentUnavailable, match="apt-get install git-lfs"):
         lfs.fetch(bare.workspace, bare.base)

@@ -6,7 +6,7 @@ import pytest
 from django.conf import settings
 
 from agents.masking import Masker
-from devorch.execution.provers import prover_of
+from devorch.execution.proofs.prover import prover_of
 from devorch.models import Project
 
 

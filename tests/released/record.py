@@ -119,7 +119,15 @@ def store(root, fixture):
     with closing(sqlite3.connect(root / "home/devorch.sqlite3")) as connection:
         (fixture / "database.sql").write_text(general("\n".join(connection.iterdump())) + "\n")
     litter = ["devorch.sqlite3*", "secret-key", "workers.log", "broker", "forge-cache"]
-    made_anew = ["logs", "hooks", "suite-slots", ".accounts", "kit", "shell-snapshots", ".claude.*"]
+    made_anew = [
+        "logs",
+        "hooks",
+        "suite-slots",
+        ".accounts",
+        "readonly",
+        "shell-snapshots",
+        ".claude.*",
+    ]
     for pattern in [f"home/{name}" for name in litter] + [f"**/{name}" for name in made_anew]:
         for path in list(root.glob(pattern)):
             shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -21,9 +21,9 @@ def test_a_reported_block_keeps_the_work_and_nobody_claims_it_until_it_is_unbloc
         "Two fit.",
         "write_file half.txt",
         "Last failure:\nterminal exit 3\nexit 3",
-        "Way on:",
+        "Next step:",
     ):
-        assert part in task.diagnosis
+        assert part in task.full_diagnosis
 
     shop.run("a")
     assert task.runs.count() == 1

@@ -107,7 +107,7 @@ def overspend_in_the_next_task(shop, model, dialect):
         body = {"model": dialect.model, field: [{"role": "user", "content": "Write a lot."}]}
         calls = shlex.join(["python", "-Bc", SIDE_BY_SIDE, route, json.dumps(body)])
         model.script("", *[dear(say("A lot.", seconds=0.2))] * 4)
-        burst = dialect.sh(f"cd {shop.project.sessions_root}/*/kit && {calls}")
+        burst = dialect.sh(f"cd {shop.project.sessions_root}/*/readonly && {calls}")
         model.script("b", dialect.sh(work), burst)
     else:
         model.script("b", dialect.sh(work))

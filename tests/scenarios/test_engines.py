@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from agents.engines.program import Choices
+from agents.engines.probe import probe_engine
+from agents.engines.program import EngineSettings
 from agents.engines.programs import PROGRAMS
-from agents.engines.trial import try_engine
 from agents.proof.verdict import read_proof
 from agents.sandbox import SandboxOptions
 from devorch.actions.approvals import approve, deny
@@ -197,8 +197,13 @@ def test_codex_starts_where_path_reaches_it_through_a_link(sandbox, tmp_path, mo
     link.parent.mkdir(parents=True, exist_ok=True)
     link.symlink_to(ENGINES.parents[1] / linked)
     monkeypatch.setenv("PATH", f"{tmp_path}/tools/node_modules/.bin:{os.environ['PATH']}")
-    codex, choices = PROGRAMS["codex"], Choices(CODEX.model, "openai-responses", "", 128_000, 60)
-    assert try_engine(codex, choices, SandboxOptions(), tmp_path / "trial") == codex.tested_version
+    codex, choices = (
+        PROGRAMS["codex"],
+        EngineSettings(CODEX.model, "openai-responses", "", 128_000, 60),
+    )
+    assert (
+        probe_engine(codex, choices, SandboxOptions(), tmp_path / "trial") == codex.tested_version
+    )
 
 
 def test_a_plugin_that_is_left_in_the_home_never_runs(shop, model):

@@ -8,9 +8,9 @@ from devorch.backlog.task_edits import edit_task
 from devorch.backlog.tasks import cancel, unblock
 from devorch.errors import BadInput
 from devorch.execution.taking import take
+from devorch.forges.polling import poll
 from devorch.lifecycle.tasks import MAX_CORRECTIONS
 from devorch.management.display import print_status
-from devorch.review.polling import poll
 from tests.support.replies import done, sh, write
 from tests.support.servers import GITEA_TOKEN, GITHUB_TOKEN
 

@@ -4,8 +4,8 @@ import pytest
 
 from devorch.actions.approvals import approve
 from devorch.backlog.tasks import cancel
+from devorch.forges.polling import poll
 from devorch.models import PullRequest
-from devorch.review.polling import poll
 from devorch.review.pulls import request_changes
 from tests.support.github_access import Refusal, timestamp
 from tests.support.replies import done, write

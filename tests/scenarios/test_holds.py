@@ -58,7 +58,7 @@ def test_one_real_call_goes_first_and_its_failure_does_not_reset_the_back_off(sh
     shop.start(*KEYS, agents=4)
     shop.wait(lambda: shop.project.agents.filter(status="paused").count() == 4)
     before, model.trouble = len(model.requests), None
-    shop.wait(lambda: shop.project.holds.exclude(trial_run=None))
+    shop.wait(lambda: shop.project.holds.exclude(first_run=None))
     shop.wait(lambda: shop.project.agents.filter(status="paused").count() == 3)
     hold = shop.project.holds.get()
     shop.wait(lambda: any(request.task for request in model.requests[before:]))

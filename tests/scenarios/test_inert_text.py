@@ -2,7 +2,7 @@
 
 import re
 
-from devorch.review.polling import poll
+from devorch.forges.polling import poll
 from tests.support.replies import done, write
 
 WORDS = """\

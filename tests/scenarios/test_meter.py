@@ -7,9 +7,9 @@ from decimal import Decimal
 
 import pytest
 
+from agents.account import MoneyInUse, OutOfMoney
 from agents.budget import Bill, Quote
 from agents.failures import NoAccess, Outage, PromptTooLong, RequestRejected
-from agents.io import MoneyInUse, OutOfMoney
 from agents.meter.calls import TooManyTurns
 from devorch.backlog.tasks import cancel
 from devorch.execution.activation import pause
@@ -47,7 +47,7 @@ def test_replies_pass_through_and_the_ledger_equals_the_bill(shop, model, route)
     for call in calls:
         assert (call.reply.text, call.reply.blocks[-1]["input"]) == ("Well.", {"command": "ls"})
     run = shop.project.runs.get()
-    assert (len(calls), run.turns, run.held_micros, engine.meter.stop) == (2, 2, 0, None)
+    assert (len(calls), run.turns, run.reserved_micros, engine.meter.stop) == (2, 2, 0, None)
 
 
 @every_format
@@ -202,7 +202,7 @@ def test_only_calls_with_tools_count_as_turns(shop, model):
 
 def test_a_long_prompt_is_bounded_by_its_last_count_and_not_by_its_bytes(shop, model):
     def reply(request):
-        held.append(shop.project.runs.get().held_micros)
+        held.append(shop.project.runs.get().reserved_micros)
         return say("Go on.")
 
     held, model.default = [], reply

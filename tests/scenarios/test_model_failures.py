@@ -55,7 +55,7 @@ def test_a_long_outage_pauses_the_agent_without_blaming_the_task(shop, model):
     agent = shop.wait(lambda: shop.events("dev.paused") and shop.project.agents.exclude(hold=None))[
         0
     ]
-    assert (agent.paused_for, agent.blocks_in_a_row, shop.task("a").blocked) == ("outage", 0, False)
+    assert (agent.hold.cause, agent.blocks_in_a_row, shop.task("a").blocked) == ("outage", 0, False)
 
 
 def test_a_budget_that_cut_streams_ate_does_not_trip_the_breaker(shop, model):

@@ -4,7 +4,7 @@ import pytest
 
 from devorch.backlog import tasks
 from devorch.errors import BadInput, Refused
-from devorch.execution import activation, focus
+from devorch.execution import activation, attendances
 from devorch.execution.taking import take
 from devorch.execution.waits import Waits
 from devorch.models import Project
@@ -99,9 +99,9 @@ def test_only_the_chosen_tasks_start_while_their_command_runs(shop):
     shop.load(tasks=[*BACKLOG, {"title": "c"}])
     assert waits(shop)["a"] == "execution to be activated"
     with pytest.raises(BadInput, match="Add `--task a`"):
-        focus.choose(shop.project, ["b"])
+        attendances.attend(shop.project, ["b"])
     mark_done(shop.owner, shop.task("b"))
-    with focus.until_the_end(focus.choose(shop.project, ["b", "c"])):
+    with attendances.renewing(attendances.attend(shop.project, ["b", "c"])):
         shop.activate(impl="noop")
         shop.settle()
         assert shop.statuses() == {"a": "todo", "b": "done", "c": "in_review"}

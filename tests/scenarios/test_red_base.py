@@ -23,7 +23,7 @@ def run_into_red_base(shop, model):
 def test_the_line_to_paste_delivers_the_work_with_no_model_call(shop, model):
     run_into_red_base(shop, model)
     assert "already fail, before any change of yours:\\n- net" in str(model.requests[0].body)
-    [line] = [line for line in shop.task("a").diagnosis.splitlines() if "known_failures" in line]
+    [line] = [line for line in shop.task("a").next_step.splitlines() if "known_failures" in line]
     assert line in shop.events("execution.base_red")[0]
     spent = shop.task("a").spent_micros
 

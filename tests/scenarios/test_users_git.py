@@ -5,8 +5,9 @@ import tempfile
 
 import pytest
 
+from devorch import holds
 from devorch.backlog.tasks import unblock
-from devorch.execution import holds, signatures
+from devorch.execution import signing
 from devorch.models import Project
 from devorch.review.diffs import Diff
 from devorch.review.pulls import request_changes
@@ -91,7 +92,7 @@ def test_gpg_signs_too(bare, monkeypatch):
         try:
             subprocess.run([gpg, *make, "ed25519"], check=True, capture_output=True)
             bare.repo.git("config", "commit.gpgSign", "yes")
-            signer = signatures.signer_of(Project(checkout=str(bare.repo.path)))
+            signer = signing.signer_of(Project(checkout=str(bare.repo.path)))
             commit = bare.workspace.commit(bare.worktree.snapshot(), [], "Work", signer=signer)
             assert bare.workspace.git("log", "--format=%G?", commit).text == "G"
         finally:

@@ -10,7 +10,7 @@ from agents.failures import Outage, PromptTooLong
 from agents.journal import Note, Prompt, Result, decode, encode
 from agents.models import openai_chat, openai_responses
 from agents.models.client import WIRES, ApiModel
-from agents.models.prices import StatedModel
+from agents.models.prices import Price, StatedModel
 from devorch.operations.doctor import Doctor
 from tests.support.replies import say, sh
 from tests.support.servers import API_KEY, OPENAI_KEY
@@ -27,7 +27,7 @@ def take_turn(api, conversation, max_tokens=1000, name="house-coder"):
     """The reply goes through the journal's stored form, as after a crash."""
     stated = StatedModel(Decimal(2), Decimal(10), Decimal("0.5"), api=api)
     key = API_KEY if api == "anthropic" else OPENAI_KEY
-    model = ApiModel(name, stated, key, lambda: False, lambda: None)
+    model = ApiModel(name, Price(name, stated), key)
     reply, bill = model.ask(conversation, max_tokens)
     conversation.add(decode(*encode(reply)))
     for call in list(conversation.unanswered):

@@ -7,7 +7,7 @@ import subprocess
 import threading
 from urllib.parse import urlsplit
 
-from agents.engines.inside import pump
+from agents.engines.sandbox_shim import pump
 from tests.support.git_http import serve_git
 from tests.support.http import StandIn
 from tests.support.servers import require

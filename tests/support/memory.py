@@ -3,10 +3,10 @@
 from decimal import Decimal
 
 from agents import journal
+from agents.account import Grant, OutOfMoney
 from agents.budget import Bill, Quote
 from agents.conversation import Conversation
 from agents.endings import halt_on_report
-from agents.io import OutOfMoney
 from agents.journal import Note, Prompt, Reply
 from agents.loop import Loop
 from agents.masking import Masker
@@ -61,14 +61,21 @@ class MemoryIO:
         self.record(note := Note(self.task_changes.pop(0), "task_change"))
         return note
 
+    @property
+    def money_left(self):
+        return self.budget - self.spent
+
     def reserve(self, quote):
-        tokens = quote.affordable_tokens(self.budget - self.spent)
+        tokens = quote.affordable_tokens(self.money_left)
         if tokens is None:
             raise OutOfMoney("The budget is spent.")
         self.reserved = quote.worst_case(tokens)
-        return tokens
+        return Grant(0, self.reserved, tokens)
 
-    def settle(self, bill, reply=None):
+    def check(self):
+        pass
+
+    def settle(self, grant, bill, reply=None):
         self.spent += bill.micros if bill else self.reserved
         self.reserved = 0
         if reply:
@@ -130,7 +137,6 @@ class MemoryAgent:
             io=self.io,
             iterations=self.iterations,
             mask=Masker([SECRET]),
-            money_left=lambda: self.io.budget - self.io.spent,
         ).run()
 
     def run_through_crashes(self):

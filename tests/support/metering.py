@@ -2,14 +2,15 @@
 
 import tempfile
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import httpx2
 
 from agents.meter.calls import Meter
+from agents.meter.server import serving_meter
 from devorch.execution.claims import claim
-from devorch.execution.metering import metered
+from devorch.execution.engines.outside import meter_of
 from devorch.execution.run_context import RunContext
 from devorch.runtime.leases import Lease
 
@@ -56,7 +57,8 @@ def engine_of(shop, route=MESSAGES, budget=5, iterations=1000, **options):
     claim(shop.agent().pk)
     with Lease.acquire(shop.project.runs.all()) as lease, tempfile.TemporaryDirectory() as folder:
         socket = Path(folder, "meter")
-        with metered(RunContext(lease), socket, iterations=iterations, **options) as meter:
+        meter = replace(meter_of(RunContext(lease)), turns_left=iterations, **options)
+        with serving_meter(meter, socket, {}):
             transport = httpx2.HTTPTransport(uds=str(socket))
             key = {"authorization": f"Bearer {meter.token}"}
             with httpx2.Client(

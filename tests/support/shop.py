@@ -16,7 +16,7 @@ from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
 from devorch.execution.activation import activate
 from devorch.models import Attendance, Project
-from devorch.operations.watching import can_move
+from devorch.operations.supervisor import can_move
 from devorch.review.pulls import open_merge
 from devorch.runtime.leases import from_now
 from gitops.runner import Git

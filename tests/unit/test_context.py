@@ -1,4 +1,4 @@
-from agents.context import Assignment, Story, build_context
+from agents.context import Assignment, Requirements, build_context
 from agents.files import WorktreeFiles
 
 
@@ -9,7 +9,7 @@ def test_when_over_the_cap_decisions_go_first_and_the_task_never(tmp_path):
         "Compute the total",
         description="d" * 5_000,
         decisions=["DECISION " * 1_000],
-        story=Story("Cart", business_rules=["RULE " * 500]),
+        story=Requirements("Cart", business_rules=["RULE " * 500]),
         feedback="FEEDBACK",
     )
     assert "DECISION" in build_context(job, tmp_path, "make test", 48_000)[0]

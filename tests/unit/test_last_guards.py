@@ -8,12 +8,11 @@ from django.utils import timezone
 
 from agents.proof.verdict import PROOF, Proof
 from agents.text import MASK
+from devorch.adapters.repository import workspace_of
 from devorch.execution.claims import claim
-from devorch.execution.deliver import commit_tree
 from devorch.execution.run_context import RunContext
-from devorch.execution.workspaces import workspace_of
-from devorch.merging.approval import confirm, look_at
-from devorch.merging.turn import Turn
+from devorch.execution.steps.commit import commit_tree
+from devorch.merging.attempt import Attempt, recheck_approval, snapshot_of
 from devorch.models import MergeQueue, Run
 from devorch.runtime.leases import Lease, LeaseLost
 from devorch.runtime.masking import sanitize
@@ -55,8 +54,11 @@ def test_a_merge_into_main_lands_only_on_a_maintainers_word(shop, decider, statu
         person = decider and shop.member(decider)
         shop.project.actions.filter(pk=action.pk).update(status=status, decided_by=person)
         action.refresh_from_db()
-        turn = Turn(lease, action)
-        assert confirm(look_at(turn), turn.workspace.remote.branches()) is is_allowed
+        attempt = Attempt(lease, action)
+        assert (
+            recheck_approval(snapshot_of(attempt), attempt.workspace.remote.branches())
+            is is_allowed
+        )
 
 
 def test_a_worker_that_was_replaced_stores_nothing(shop):

@@ -14,7 +14,7 @@ from devorch.errors import Refused
 from devorch.lifecycle.moves import IllegalMove
 from devorch.models import Agent, Project, PullRequest, Task
 from devorch.review.opening import propose_merge, store
-from policy import Decision, Verdict
+from policy import Ruling, Verdict
 
 WHY = lifecycle.TaskBlocked("stuck", Task.Origin.MODEL, "No way.", "")
 
@@ -36,7 +36,7 @@ class World:
 
     def ask(self, task, agent):
         if run := task.runs.live().filter(agent__status=Agent.Status.WORKING).first():
-            decision = Decision(Verdict.REQUIRE_APPROVAL, "a rule")
+            decision = Ruling(Verdict.REQUIRE_APPROVAL, "a rule")
             owners = {"project": self.project, "task": task, "run": run, "key": uuid4().hex}
             lifecycle.create_action(decision, type="terminal", **owners)
             lifecycle.await_approval(run)
@@ -84,7 +84,7 @@ class World:
         lifecycle.restore(task)
 
     def pause(self, task, agent):
-        lifecycle.pause_agent(agent, Agent.Pause.BREAKER, "Enough.")
+        lifecycle.pause_agent(agent)
 
     def resume(self, task, agent):
         lifecycle.resume_agents(self.project.agents.all())
@@ -109,7 +109,7 @@ def check_invariants(project):
         assert agent.runs.live().exists() == (agent.status in ("working", "waiting"))
         waits = project.actions.pending().filter(run__agent=agent).exists()
         assert waits == (agent.status == "waiting")
-        assert bool(agent.paused_for) == (agent.status == "paused")
+        assert bool(agent.pause_reason) == (agent.status == "paused")
     assert not project.actions.open().filter(run__ended_at__isnull=False).exists()
     assert not project.runs.filter(outcome="").exclude(ended_at=None).exists()
 

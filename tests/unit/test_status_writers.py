@@ -8,7 +8,7 @@ import pytest
 import devorch
 
 PACKAGE = Path(devorch.__file__).parent
-FIELDS = {"status", "state", "outcome", "ended_at", "blocked_code", "paused_for"}
+FIELDS = {"status", "state", "outcome", "ended_at", "blocked_code", "hold"}
 WRITERS = {
     "update",
     "update_task",

@@ -125,10 +125,10 @@ def test_idle_tasks_say_what_they_wait_for_and_resume_does_only_what_it_says(sho
             assert f"aits for {cause}" in html
     assert "waits for the merge of a" in client.get(f"{root}/tasks/b/").text
 
-    shop.project.agents.update(status="paused", paused_for="breaker")
+    shop.project.agents.update(status="paused")
     client.post(f"{root}/agents/dev-app/resume")
     assert (shop.agent().status, shop.project.state) == ("idle", "paused")
-    shop.project.agents.update(status="paused", paused_for="breaker")
+    shop.project.agents.update(status="paused")
     client.post(f"{root}/resume", {"only": "pause"})
     assert (shop.agent().status, shop.project.state) == ("paused", "active")
 

@@ -31,5 +31,5 @@ def _examine(
             is_machine = run.lacked_services(candidate.recipe.services)
             return Refusal("not_run" if is_machine else "acceptance_failed", report)
         runs.remember(command, tree, run)
-        proof = proof.adding(passed("acceptance", run, command))
+        proof = proof.with_findings(passed("acceptance", run, command))
     return proof

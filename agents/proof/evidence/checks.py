@@ -1,7 +1,7 @@
 """Run the project's `checks`, such as a linter. A check that fails is retried once."""
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, listed
+from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 
 
@@ -12,13 +12,13 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         run = _run(candidate, command)
         report = f"The check {name} fails ({run.ending}): {command}{run.tail(3000)}"
         if run.status == 0:
-            proof = proof.adding(passed(f"check:{name}", run))
+            proof = proof.with_findings(passed(f"check:{name}", run))
         elif run.lacked_services(candidate.recipe.services):
             not_run.append(report)
         elif not base.fails_check(name):
             broken.append(report)
         elif base.is_known(name):
-            proof = proof.adding(_tolerated(name, run))
+            proof = proof.with_findings(_tolerated(name, run))
         else:
             candidate.obstacles[name] = report
     if broken or not_run:
@@ -29,8 +29,8 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 def passed(name: str, run: SuiteRun, *items: str) -> Finding:
     if run.flaky:
         summary = f"failed once, then passed, in {run.seconds:g} s"
-        return Finding(name, "note", summary, listed(items))
-    return Finding(name, "ok", f"passed, in {run.seconds:g} s", listed(items))
+        return Finding(name, "note", summary, as_items(items))
+    return Finding(name, "ok", f"passed, in {run.seconds:g} s", as_items(items))
 
 
 def _run(candidate: Candidate, command: str) -> SuiteRun:
@@ -48,6 +48,6 @@ def _tolerated(name: str, run: SuiteRun) -> Finding:
         f"check:{name}",
         "unknown",
         "it fails here and on the base, so a new problem would go unseen",
-        listed(filter(str.strip, run.output.splitlines()[-5:])),
+        as_items(filter(str.strip, run.output.splitlines()[-5:])),
         caution=f"the check {name} fails, as on the base",
     )

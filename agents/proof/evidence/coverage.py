@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, counted, listed
+from agents.proof.findings import Finding, as_items, counted
 from agents.proof.paths import is_runner_file, is_test_file
 from agents.proof.verdict import Proof
 
@@ -17,7 +17,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
     if report is None or report.problem:
         problem = report.problem if report else "was not written"
         summary = f"not measured: the report in $DEVORCH_COVERAGE {problem}"
-        return proof.adding(Finding("coverage", "note", summary))
+        return proof.with_findings(Finding("coverage", "note", summary))
 
     added = candidate.added_lines
     measured = {
@@ -45,10 +45,10 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
     if parts:
         items = [f"{path}: {_ranges(numbers)}" for path, numbers in uncovered.items()]
         items += [f"{path}: not in the report" for path in absent]
-        finding = Finding("coverage", "note", ", and ".join(parts), listed(items))
-        return replace(proof, uncovered=uncovered).adding(finding)
+        finding = Finding("coverage", "note", ", and ".join(parts), as_items(items))
+        return replace(proof, uncovered=uncovered).with_findings(finding)
     if measured:
-        return proof.adding(
+        return proof.with_findings(
             Finding("coverage", "ok", "tests ran each changed line that is measured")
         )
     return proof

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import NOT_FOUND, why_incomplete
-from agents.proof.findings import Finding, counted, listed
+from agents.proof.findings import Finding, as_items, counted
 from agents.proof.paths import is_runner_file
 from agents.proof.reports import UNREADABLE, family_of
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal, SuiteRun
@@ -35,22 +35,22 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
             "read.",
         )
     reason, added = candidate.reason if lost else "", [] if plain.unknown else plain.added
-    proof = replace(proof, lost=lost, reason=reason, added=listed(added))
+    proof = replace(proof, lost=lost, reason=reason, added=as_items(added))
     items = [f"The reason given: {reason}", *losses] if reason else losses
     tally = f"{counted(len(lost), 'test')} lost" if lost else "none lost"
     if unknown:
         summary = "not compared with the base, so tests may have been lost unseen"
         summary += f". At least {tally}" if lost else ""
         caution = "its tests could not be compared with the base's"
-        finding = Finding("lost_tests", "unknown", summary, listed([unknown, *items]), caution)
+        finding = Finding("lost_tests", "unknown", summary, as_items([unknown, *items]), caution)
     elif lost:
         summary = f"{tally}, {len(added):,} added"
-        finding = Finding("lost_tests", "attention", summary, listed(items), "it lost tests")
+        finding = Finding("lost_tests", "attention", summary, as_items(items), "it lost tests")
     elif candidate.suite.tests is None:
         return proof
     else:
-        finding = Finding("lost_tests", "ok", f"{tally}, {len(added):,} added", listed(added))
-    return proof.adding(finding)
+        finding = Finding("lost_tests", "ok", f"{tally}, {len(added):,} added", as_items(added))
+    return proof.with_findings(finding)
 
 
 def _compare(candidate: Candidate) -> Comparison:
@@ -75,7 +75,7 @@ def _compare(candidate: Candidate) -> Comparison:
         if (more := len(cases) - len(before.get(family, []))) > 0:
             added += _without(cases, before.get(family, []))[:more]
     # A file that the base could not import is reported as one failed test, named after it.
-    for file in baseline.having("failed"):
+    for file in baseline.with_outcome("failed"):
         if file in lost and any(test.startswith((f"{file}::", f"{file}.")) for test in added):
             del lost[file]
             cause = cause or f"the tests of {file} could not be loaded"
@@ -88,7 +88,7 @@ def _compare(candidate: Candidate) -> Comparison:
 def _families(run: SuiteRun) -> dict[str, list[str]]:
     """Group the tests that passed or failed by their id without its parameters."""
     families = defaultdict(list)
-    for test in run.having("passed", "failed"):
+    for test in run.with_outcome("passed", "failed"):
         if not test.startswith(UNREADABLE):
             families[family_of(test)].append(test)
     return families
@@ -142,7 +142,7 @@ def _with_base_files(
         is_no_worse = control.green or control.status in NOT_FOUND or not run.green
         failing = [] if is_no_worse else [WHOLE_SUITE]
     else:
-        worse = _without(control.having("failed"), run.having("failed"))
+        worse = _without(control.with_outcome("failed"), run.with_outcome("failed"))
         failing = [test for test in worse if test in before]
     cause = why_incomplete(control, recipe, needs_report=before is not None)
     return Comparison(

@@ -5,7 +5,7 @@ from collections import Counter
 from agents.proof.candidate import Candidate
 from agents.proof.causes import Cause
 from agents.proof.controls import Control, ControlResult, with_inline_tests
-from agents.proof.findings import Finding, FindingVerdict, counted, listed
+from agents.proof.findings import Finding, FindingVerdict, as_items, counted
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
 from agents.text import bullets
 
@@ -31,22 +31,22 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     added = set(proof.added)
     ineffective = [f"{test}: passes without the change" for test in result.passed if test in added]
     if effective:
-        items = listed(
+        items = as_items(
             [*(f"{test}: fails {HOW[cause]}" for test, cause in effective.items()), *ineffective]
         )
-        return proof.adding(Finding(NAME, "ok", _summary(effective, added), items))
+        return proof.with_findings(Finding(NAME, "ok", _summary(effective, added), items))
     if result.unknown or WHOLE_SUITE in result.failed:
         unknown = result.unknown or "the suite is red even without them"
         summary = "they were not all run on the base's code, so they may prove nothing"
-        items = listed([f"On the base's code, {unknown}.", *files])
+        items = as_items([f"On the base's code, {unknown}.", *files])
         caution = "its new tests could not be run on the base's code"
-        return proof.adding(Finding(NAME, "unknown", summary, items, caution))
+        return proof.with_findings(Finding(NAME, "unknown", summary, items, caution))
     if inline:
         summary = "does not apply to tests inside source files, which cannot run on the base's code"
         verdict: FindingVerdict = "unknown" if is_required else "note"
         caution = "`require_test` could not be checked" if is_required else ""
-        return proof.adding(
-            Finding(NAME, verdict, summary, listed([*inline, *ineffective]), caution)
+        return proof.with_findings(
+            Finding(NAME, verdict, summary, as_items([*inline, *ineffective]), caution)
         )
     if is_required:
         found = f"None in these files does:\n{bullets(files)}" if files else "You wrote none."
@@ -54,7 +54,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     if not files:
         return proof
     summary = "no new or changed test fails without the change"
-    return proof.adding(Finding(NAME, "note", summary, listed(ineffective or files)))
+    return proof.with_findings(Finding(NAME, "note", summary, as_items(ineffective or files)))
 
 
 def _run(candidate: Candidate, files: list[str]) -> ControlResult:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from agents.proof.candidate import Candidate
 from agents.proof.controls import Control, ControlResult, with_inline_tests
-from agents.proof.findings import Finding, counted, listed
+from agents.proof.findings import Finding, as_items, counted
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
 from agents.text import bullets
 
@@ -16,7 +16,11 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     inline = [f"{path}: its own tests were not tried" for path in with_inline_tests(candidate)]
     if not files:
         summary = "does not apply to tests inside source files, so read their changes"
-        return proof.adding(Finding(NAME, "note", summary, listed(inline))) if inline else proof
+        return (
+            proof.with_findings(Finding(NAME, "note", summary, as_items(inline)))
+            if inline
+            else proof
+        )
     result = _confirmed(candidate, files)
     if result.failed and not candidate.reason:
         return Refusal(
@@ -29,16 +33,16 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     if result.failed:
         what = "the suite" if WHOLE_SUITE in result.failed else counted(len(result.failed), "test")
         summary = f"{what} had to change to pass on the new code"
-        items = listed([f"The reason given: {candidate.reason}", *result.failed, *inline])
+        items = as_items([f"The reason given: {candidate.reason}", *result.failed, *inline])
         finding = Finding(NAME, "attention", summary, items, "it changed what tests expect")
-        return replace(proof, reason=candidate.reason).adding(finding)
+        return replace(proof, reason=candidate.reason).with_findings(finding)
     if result.unknown:
         summary = "the base's tests were not all run on the new code, so one may have been weakened"
-        items = listed([f"With the base's test files, {result.unknown}.", *files, *inline])
+        items = as_items([f"With the base's test files, {result.unknown}.", *files, *inline])
         caution = "the base's tests could not be run on its code"
-        return proof.adding(Finding(NAME, "unknown", summary, items, caution))
+        return proof.with_findings(Finding(NAME, "unknown", summary, items, caution))
     summary = f"the new code also meets the base's version of {counted(len(files), 'test file')}"
-    return proof.adding(Finding(NAME, "note" if inline else "ok", summary, listed(inline)))
+    return proof.with_findings(Finding(NAME, "note" if inline else "ok", summary, as_items(inline)))
 
 
 def _confirmed(candidate: Candidate, files: list[str]) -> ControlResult:

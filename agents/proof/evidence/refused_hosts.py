@@ -1,7 +1,7 @@
 """Report hosts that the proxy refused during `setup`. After a merge, they would be allowed."""
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, counted, listed
+from agents.proof.findings import Finding, as_items, counted
 from agents.proof.verdict import Proof
 
 REMEDY = "If the project needs one, add it to sandbox.hosts"
@@ -14,7 +14,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
     summary = f"the install was refused {counted(len(refused), 'host')}"
     if set(refused) <= set(candidate.base.suite.refused):
         summary += f", as on the base. {REMEDY}"
-        return proof.adding(Finding("hosts", "note", summary, listed(refused)))
+        return proof.with_findings(Finding("hosts", "note", summary, as_items(refused)))
     summary += f". After a merge it may reach any, so read what it runs. {REMEDY}"
     caution = "its install asked for a host that it is not known to need"
-    return proof.adding(Finding("hosts", "attention", summary, listed(refused), caution))
+    return proof.with_findings(Finding("hosts", "attention", summary, as_items(refused), caution))

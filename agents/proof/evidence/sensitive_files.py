@@ -1,7 +1,7 @@
 """List changed test and configuration files, since the other evidence depends on them."""
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, counted, listed
+from agents.proof.findings import Finding, as_items, counted
 from agents.proof.paths import CI_FILES, is_runner_file, is_test_file
 from agents.proof.verdict import Proof
 from agents.recipe import matches
@@ -16,8 +16,10 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
     tests = [c.path for c in changes if c.status != "A" and is_test_file(c.path)]
     if configuration:
         summary = "how tests, checks or CI run has changed, so read it closely"
-        proof = proof.adding(Finding("configuration", "note", summary, listed(configuration)))
+        proof = proof.with_findings(
+            Finding("configuration", "note", summary, as_items(configuration))
+        )
     if tests:
         summary = f"{counted(len(tests), 'existing test file')} changed"
-        proof = proof.adding(Finding("changed_tests", "note", summary, listed(tests)))
+        proof = proof.with_findings(Finding("changed_tests", "note", summary, as_items(tests)))
     return proof

@@ -1,7 +1,7 @@
 """Tracked files that `setup` writes, such as lock files, must be up to date with the change."""
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, listed
+from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof, Refusal
 from agents.text import bullets, printable
 
@@ -22,5 +22,5 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     stale = [path for path in rewritten if path not in changed]
     if stale and any(map(candidate.recipe.is_setup_input, changed)):
         summary = "`setup` rewrites these files, and they may be out of date with the change"
-        return proof.adding(Finding("setup", "note", summary, listed(stale)))
+        return proof.with_findings(Finding("setup", "note", summary, as_items(stale)))
     return proof

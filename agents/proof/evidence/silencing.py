@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, counted, listed
+from agents.proof.findings import Finding, as_items, counted
 from agents.proof.verdict import Proof
 from agents.recipe import matches
 
@@ -65,8 +65,8 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
         parts.append(f"{counted(len(settings), 'change')} to the configuration of checks")
     if not parts:
         return proof
-    items = listed([*settings, *directives])
-    return proof.adding(Finding("silencing", "note", ", and ".join(parts), items))
+    items = as_items([*settings, *directives])
+    return proof.with_findings(Finding("silencing", "note", ", and ".join(parts), items))
 
 
 def _changed_settings(candidate: Candidate) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from agents.proof.base import failures_of
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import NOT_FOUND, why_incomplete
-from agents.proof.findings import Finding, counted, listed
+from agents.proof.findings import Finding, as_items, counted
 from agents.proof.runs import MAX_TRIES
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import Recipe
@@ -23,13 +23,13 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
         obstacles = [test for test in failures_of(run) if not candidate.base.is_known(test)]
         candidate.obstacles |= dict.fromkeys(obstacles, _report(candidate))
     proof = replace(proof, counts=run.counts)
-    return proof.adding(_finding(run, candidate.recipe, proof.headline))
+    return proof.with_findings(_finding(run, candidate.recipe, proof.headline))
 
 
 def _flaky(candidate: Candidate) -> Refusal | None:
     """Return a refusal if the suite was never green, but no new failure happened twice."""
     run = candidate.suite
-    own = [test for test in run.having("failed") if test not in candidate.base.failing_tests]
+    own = [test for test in run.with_outcome("failed") if test not in candidate.base.failing_tests]
     if not own or not run.failed_before or set(own) & set(run.failed_before):
         return None
     problem = f"The suite was red {MAX_TRIES} times, but each of these tests failed only once"
@@ -41,7 +41,7 @@ def _finding(run: SuiteRun, recipe: Recipe, headline: str) -> Finding:
         headline = run.ending
     summary = f"{headline}, in {run.seconds:g} s"
     tolerated = [] if run.green else failures_of(run)
-    items = listed(
+    items = as_items(
         [f"{test}: fails on the base too" for test in tolerated]
         + [f"{test}: failed once, then passed" for test in run.flaky]
     )
@@ -59,7 +59,7 @@ def _finding(run: SuiteRun, recipe: Recipe, headline: str) -> Finding:
 
 def _why_inconclusive(run: SuiteRun, recipe: Recipe) -> str:
     cause = why_incomplete(run, recipe, needs_report=True)
-    return cause or ("" if run.having("passed") else "no test passed")
+    return cause or ("" if run.with_outcome("passed") else "no test passed")
 
 
 def _refusal_if_not_run(run: SuiteRun, recipe: Recipe) -> Refusal | None:
@@ -74,14 +74,14 @@ def _refusal_if_not_run(run: SuiteRun, recipe: Recipe) -> Refusal | None:
         )
     if run.lacked_services(recipe.services):
         return Refusal("not_run", f"The project's services did not start.{tail}")
-    if run.tests is not None and not run.having("passed", "failed"):
+    if run.tests is not None and not run.with_outcome("passed", "failed"):
         return Refusal("no_tests", f"No test ran: the report of `{command}` has none.{tail}")
     return None
 
 
 def _report(candidate: Candidate) -> str:
     run, base = candidate.suite, candidate.base
-    failed, old = run.having("failed"), set(base.suite.having("failed"))
+    failed, old = run.with_outcome("failed"), set(base.suite.with_outcome("failed"))
     cause = base.why_incomplete(needs_report=run.tests is not None)
     lines = [f"The suite is red on a clean checkout of your files (exit status {run.status})."]
     if new_failures := [test for test in failed if test not in old]:

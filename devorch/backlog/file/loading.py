@@ -17,7 +17,6 @@ from devorch.backlog.edits import ABSENT, Replaced, carry_over
 from devorch.backlog.file.reading import Plan, hint
 from devorch.backlog.file.renames import refuse_renames
 from devorch.backlog.identity import is_gone, place_of, take_workspace
-from devorch.backlog.pairings import check_pairings
 from devorch.backlog.project_edits import (
     DELETED,
     approves_every_merge,
@@ -30,6 +29,7 @@ from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Decision, Module, Project, PullRequest, Run, Story, Task
 from devorch.models.base import Loaded
+from devorch.run_settings import check_engines
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
@@ -82,7 +82,7 @@ def load(user: User, plan: Plan, *, moved: bool = False) -> Changes:
 
 
 @contextmanager
-def trial_load(user: User, plan: Plan) -> Iterator[Changes]:
+def dry_run_load(user: User, plan: Plan) -> Iterator[Changes]:
     """Load the plan as a dry run, which is rolled back when the `with` block ends."""
     with transaction.atomic():
         yield load(user, plan)
@@ -123,7 +123,7 @@ class _Loader:
         if approved_every_merge:
             check_new_base(self.project, old_base)
         modules = self._modules()
-        check_pairings(self.project)
+        check_engines(self.project)
         if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
             self.changes.notes.append(problem)  # activation refuses it
         self._decisions(modules)

@@ -1,7 +1,7 @@
+from devorch.demo.proof import show_the_proof
+from devorch.demo.smoke_test import Demo
 from devorch.management import base
 from devorch.management.commands.demo_noop import NEXT_STEPS
-from devorch.operations.demo import Demo
-from devorch.operations.proof_demo import show_the_proof
 
 
 class Command(base.Command):

@@ -1,5 +1,5 @@
+from devorch.demo.smoke_test import Demo
 from devorch.management import base
-from devorch.operations.demo import Demo
 
 NEXT_STEPS = """
 Everything checked out. To run devorch on your own repository:

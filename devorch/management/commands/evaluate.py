@@ -18,12 +18,12 @@ from devorch.evaluation.entrants import Entrant
 from devorch.evaluation.history import History
 from devorch.evaluation.mining import mine
 from devorch.evaluation.scores import scores_of
-from devorch.evaluation.session import OutOfMoney, Session
-from devorch.execution import focus
+from devorch.evaluation.session import BudgetSpent, Session
+from devorch.execution import attendances
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
 from devorch.models import Evaluation, Trial
-from devorch.operations.watching import check_broker, watching
+from devorch.operations.supervisor import check_broker, supervising
 from devorch.runtime.database import release_connection
 from devorch.runtime.masking import masked, sanitize
 
@@ -67,7 +67,7 @@ class Command(base.Command):
         out.print(f"\n`devorch up` shows the plot and transcripts at /evaluations/{evaluation.pk}/")
         if options["json"]:
             print(json.dumps(masked(_document(evaluation)), indent=2))
-        if isinstance(stop, OutOfMoney):
+        if isinstance(stop, BudgetSpent):
             out.print(f"The budget ended before the last task. {AGAIN}, given a larger one.")
         elif stop:
             print(sanitize(f"{stop}\n{AGAIN}."), file=sys.stderr)
@@ -85,7 +85,7 @@ def _cost_summary(session: Session, commits: int) -> str:
     )
 
 
-def _evaluate(session: Session, wanted: int, out: Console) -> OutOfMoney | BadInput | None:
+def _evaluate(session: Session, wanted: int, out: Console) -> BudgetSpent | BadInput | None:
     """Run the evaluation, and return the error that ended it early, if any."""
     evaluation = session.evaluation
     columns = (
@@ -103,12 +103,12 @@ def _evaluate(session: Session, wanted: int, out: Console) -> OutOfMoney | BadIn
         if not commits:
             session.finish()
             raise Refused("No commit makes a task. `devorch doctor` tries `setup` and `test`.")
-        attending = focus.until_the_end(*map(focus.choose, session.projects))
-        with attending, watching(session.projects[0]) as watch:
+        attending = attendances.renewing(*map(attendances.attend, session.projects))
+        with attending, supervising(session.projects[0]) as watch:
             for commit in progress.track(commits, description="Working"):
                 try:
                     session.try_commit(history, commit, watch)
-                except (OutOfMoney, BadInput) as stop:
+                except (BudgetSpent, BadInput) as stop:
                     return stop
                 trials = commit.trials.order_by("task__project")
                 results = "; ".join(map(_in_words, trials))

@@ -7,7 +7,7 @@ from agents.engines import BUILTIN
 from agents.engines.programs import ENGINES
 from devorch.backlog.detection import guess_commands
 from devorch.backlog.file import starter
-from devorch.backlog.identity import name_for, reserve
+from devorch.backlog.identity import name_for, reserve_workspace
 from devorch.backlog.schema import json_schema
 from devorch.errors import BadInput, Refused
 from devorch.management import base
@@ -55,7 +55,7 @@ class Command(base.Command):
             _create_integration_branch(root)
         schema = settings.HOME / "devorch.schema.json"
         schema.write_text(json_schema())
-        reserve(name := name_for(root), str(root))
+        reserve_workspace(name := name_for(root), str(root))
         file.write_text(starter.starter_text(name, guess, overnight, schema, engine), "utf-8")
         self.say(
             SUMMARY.format(

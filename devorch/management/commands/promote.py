@@ -3,7 +3,7 @@ from django.core.management import CommandParser
 from devorch.management import base, display
 from devorch.management.backlog_file import warn_if_not_loaded
 from devorch.models import Hold, Project
-from devorch.operations.watching import watching
+from devorch.operations.supervisor import supervising
 from devorch.review.integration import catch_ups_in_queue
 from devorch.review.promotion import promote
 from devorch.runtime.masking import sanitize
@@ -30,5 +30,5 @@ def _await_catch_up(project: Project) -> None:
     source, target = project.default_branch, project.base
     display.console(stderr=True).print(f"Bringing {source} into {target} first…")
     unreachable = project.holds.filter(cause=Hold.Cause.REPOSITORY)
-    with watching(project) as watch:
+    with supervising(project) as watch:
         watch.wait_until(lambda: not catch_ups_in_queue(project).exists() or unreachable.exists())

@@ -10,16 +10,16 @@ from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
 from devorch.celery import LONG
 from devorch.errors import BadInput
-from devorch.execution import focus, readiness
+from devorch.execution import attendances, readiness
 from devorch.execution.activation import activate
+from devorch.forges.polling import poll
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
-from devorch.models import Agent, Attendance, Hold, Project
+from devorch.models import Agent, Attendance, Project
 from devorch.operations import summary
 from devorch.operations.removal import unless_removed
 from devorch.operations.services import running_roles
-from devorch.operations.watching import can_move, check_broker, watching
-from devorch.review.polling import poll
+from devorch.operations.supervisor import can_move, check_broker, supervising
 from devorch.review.upkeep import look_at_repository
 from devorch.runtime.masking import sanitize
 
@@ -47,7 +47,7 @@ class Command(base.Command):
         with transaction.atomic():  # a missing key must leave nothing behind
             changes = load(self.operator, plan)
             project = changes.project
-            attendance = focus.choose(project, options["task"])
+            attendance = attendances.attend(project, options["task"])
             activate(
                 self.operator,
                 project,
@@ -64,7 +64,7 @@ class Command(base.Command):
 
         for line in changes.lines:
             out.print(line)
-        with unless_removed(project), focus.until_the_end(attendance):
+        with unless_removed(project), attendances.renewing(attendance):
             try:
                 _work(project, progress)
             except KeyboardInterrupt:
@@ -102,15 +102,14 @@ def _work(project: Project, progress: display.Progress) -> None:
 
     poll(project)
     look()
-    with watching(project) as watch, progress.live:
+    with supervising(project) as watch, progress.live:
         watch.wait_until(is_over)
 
 
 def _exit_status(attendance: Attendance) -> int:
     project = attendance.project
     paused = project.agents.filter(status=Agent.Status.PAUSED)
-    lost = project.holds.filter(cause=Hold.Cause.REPOSITORY, needs_person=True)
-    if paused.filter(paused_for=Agent.Pause.SETUP).exists() or lost.exists():
+    if project.holds.of_bad_setup().exists():
         return 2
     stuck = [project.tasks.blocked().filter(is_taken=False), summary.stranded(project)]
     if attendance.names_tasks:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from django.core.management import CommandParser
 
 from agents.recipe import SetupFailed
-from devorch.backlog.file.loading import trial_load
+from devorch.backlog.file.loading import dry_run_load
 from devorch.backlog.file.reading import read_plan
 from devorch.errors import BadInput
 from devorch.execution import readiness
@@ -58,7 +58,7 @@ class Command(base.Command):
         sys.exit(ran.status)
 
     def _from_file(self) -> Project:
-        with trial_load(self.operator, read_plan(nearest_file())) as changes:
+        with dry_run_load(self.operator, read_plan(nearest_file())) as changes:
             return changes.project
 
 

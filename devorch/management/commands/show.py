@@ -14,7 +14,7 @@ from devorch.management import base
 from devorch.management.display import console
 from devorch.models import Hold, PullRequest, Task
 from devorch.operations.services import running_roles
-from devorch.operations.watching import watching
+from devorch.operations.supervisor import supervising
 from devorch.review.diffs import CommitDiff, Diff, DiffSince, diff_so_far, totals
 from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull, why_not_reopen
@@ -46,7 +46,7 @@ def _pull(pull: PullRequest) -> list[str]:
     held = pull.project.holds.filter(cause=Hold.Cause.REPOSITORY)
     if untested.exists():
         console(stderr=True).print(f"{pull} has a new head. Testing it…")
-        with watching(pull.project) as watch:
+        with supervising(pull.project) as watch:
             watch.wait_until(lambda: not untested.exists() or held.exists())
         pull.refresh_from_db()
     heading = f"{pull} ({pull.state}): {pull.title}\n{pull.branch} into {pull.target}"
@@ -116,7 +116,7 @@ def _task(task: Task) -> list[str]:
         f"{counted(run.turns, 'turn')}, {dollars(run.spent_micros)}"
         for run in task.runs.select_related("agent").order_by("pk")
     )
-    blocked = task.blocked and f"{task.blocked_code}: {task.blocked_reason}\n{task.diagnosis}"
+    blocked = task.blocked and f"{task.blocked_code}: {task.blocked_reason}\n{task.full_diagnosis}"
     parts = ["\n".join(facts), task.description, "\n".join(runs), blocked or ""]
     diff = diff_so_far(task)
     parts.append(diff.abridged() if diff else "It has no saved work.")

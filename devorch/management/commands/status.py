@@ -3,7 +3,7 @@ from django.core.management import CommandParser
 from devorch.celery import LONG
 from devorch.management import base, display
 from devorch.operations.services import running_roles
-from devorch.operations.watching import can_move
+from devorch.operations.supervisor import can_move
 
 
 class Command(base.Command):

@@ -10,7 +10,7 @@ from devorch.management.backlog_file import warn_if_not_loaded
 from devorch.models import Project
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.operations.server import how_to_sign_in
-from devorch.operations.watching import check_broker
+from devorch.operations.supervisor import check_broker
 
 LOOPBACK = "127.0.0.1"
 

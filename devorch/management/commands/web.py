@@ -2,7 +2,7 @@ from django.conf import settings
 from django.core.management import CommandParser
 
 from devorch.management import base
-from devorch.operations.server import Server, how_to_sign_in
+from devorch.operations.server import WebServer, how_to_sign_in
 from devorch.runtime.own_services import serving_pages
 
 
@@ -18,4 +18,4 @@ class Command(base.Service):
         if not options["child"]:
             print(how_to_sign_in(origin), flush=True)
         with serving_pages(options["bind"]):
-            Server(options["bind"]).run()
+            WebServer(options["bind"]).run()

@@ -1,0 +1,61 @@
+"""How a model call is paid for: reserve its worst case, make it, and settle its bill."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from agents.budget import Bill, Quote
+from agents.failures import ModelFailure
+from agents.journal import Reply
+
+
+class OutOfMoney(Exception):
+    pass
+
+
+class MoneyInUse(Exception):
+    """There is enough, but other calls have reserved it for now."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    """One call's reservation."""
+
+    id: int
+    micros: int
+    max_tokens: int
+
+
+class Account(Protocol):
+    """The money that model calls are paid from. Any method may raise to stop the run."""
+
+    def reserve(self, quote: Quote) -> Grant:
+        """Set aside the most that a call can cost.
+
+        Raises MoneyInUse if the money may yet come free, and OutOfMoney if not.
+        """
+
+    def check(self) -> None:
+        """Raise if this worker may no longer spend from the account."""
+
+    def settle(self, grant: Grant, bill: Bill | None, reply: Reply | None = None) -> None:
+        """Replace the reservation with the bill. With no bill, all of it counts as spent.
+
+        `reply` is given if the call was a turn, and was answered.
+        """
+
+
+def paid_call(account: Account, quote: Quote, ask: Callable[[int], tuple[Reply, Bill]]) -> Reply:
+    """Reserve, call `ask` with the output limit that was granted, and settle.
+
+    The meter takes the same steps on the same account, but streams the reply in between.
+    """
+    grant = account.reserve(quote)
+    account.check()
+    try:
+        reply, bill = ask(grant.max_tokens)
+    except ModelFailure as failure:
+        account.settle(grant, failure.bill)
+        raise
+    account.settle(grant, bill, reply)
+    return reply

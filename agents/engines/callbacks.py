@@ -1,0 +1,207 @@
+"""Answers what an outside engine asks of devorch: its hook, and the tools that devorch lends it.
+
+These are called on the meter's threads. What they raise closes the meter, and so stops the run.
+"""
+
+import os
+import shlex
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agents.endings import Ending, halt_on_report
+from agents.engines import sandbox_shim
+from agents.engines.launcher import EngineFailed, Launcher
+from agents.engines.transcript import JournalWriter
+from agents.io import Denied, EngineIO
+from agents.journal import Call, Entry, Result
+from agents.masking import Masker
+from agents.meter.calls import SettledCall
+from agents.meter.server import Route
+from agents.models.wire import Json, Wire
+from agents.tools import Registry
+from agents.tools.standard import command_problem
+
+MCP_TOOLS = ("run_setup", "report_done", "report_blocked")
+# Fields of a request: those that hold the conversation, and those in it that the API interprets.
+CONVERSATION = {"system", "instructions", "messages", "input"}
+IDS = {"id", "call_id", "tool_use_id", "tool_call_id"}
+FORMAT = {"type", "role", "name", "media_type", "ttl", *IDS}
+WRITTEN_BY_MODEL = (
+    "assistant",
+    "reasoning",
+    "function_call",
+    "custom_tool_call",
+)  # roles and types
+
+
+@dataclass
+class Reported(Exception):
+    """The work has ended, so the engine gets no further call."""
+
+    ending: Ending
+
+
+def mcp_answer(request: Json, tools: list[Json]) -> Json:
+    """To what an MCP client asks before it calls a tool."""
+    match request:
+        case {"method": "initialize", "params": {"protocolVersion": version}}:
+            about = {"serverInfo": {"name": "devorch", "version": "1"}}
+            return {"result": about | {"protocolVersion": version, "capabilities": {"tools": {}}}}
+        case {"method": "tools/list"}:
+            listed = [
+                {
+                    "name": t["name"],
+                    "description": t["description"],
+                    "inputSchema": t["input_schema"],
+                }
+                for t in tools
+            ]
+            return {"result": {"tools": listed}}
+        case {"method": "ping"}:
+            return {"result": {}}
+    return _refusal("Method not found")
+
+
+def hook_not_called(name: str) -> EngineFailed:
+    return EngineFailed(
+        f"The engine {name} did not call devorch's hook, so its commands would go unchecked. Its "
+        "version, or a policy that is installed for it here, may have switched hooks off."
+    )
+
+
+def _refusal(reason: str) -> Json:
+    return {"error": {"message": reason}}
+
+
+def _masked(part: Any, mask: Masker) -> Any:
+    """Mask what the model is told. The API refuses a change to the model's words or the format."""
+    match part:
+        case str():
+            return mask(part)
+        case list():
+            return [_masked(item, mask) for item in part]
+        case dict() if part.get("role", part.get("type")) not in WRITTEN_BY_MODEL:
+            return {name: v if name in FORMAT else _masked(v, mask) for name, v in part.items()}
+    return part
+
+
+class EngineCallbacks:
+    def __init__(
+        self, io: EngineIO, entries: list[Entry], launcher: Launcher, tools: Registry, mask: Masker
+    ) -> None:
+        self._io, self._launcher, self._tools, self._mask = io, launcher, tools, mask
+        self.transcript = JournalWriter(io, entries, MCP_TOOLS, launcher.program)
+        reports = (halt_on_report(*step) for step in self.transcript.conversation.steps)
+        self.ending = next(filter(None, reports), None)
+        self._has_heard_hook = False
+        self.replies = 0
+        self._lock = threading.RLock()
+        self._stop: Exception | None = None
+        self._commands: dict[str, str] = {}  # the key of each running one's action, by call id
+
+    @property
+    def routes(self) -> dict[str, Route]:
+        return {sandbox_shim.HOOK_ROUTE: self._hook, sandbox_shim.TOOLS_ROUTE: self._mcp}
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """After a stop nothing is recorded, so the call that it interrupted stays the last."""
+        with self._lock:
+            if self._stop:
+                raise self._stop
+            try:
+                yield
+            except Exception as stop:
+                self._stop = stop
+                raise
+
+    def record(self, entry: Entry) -> None:
+        with self._alone():
+            self.transcript.record(entry)
+
+    def on_request(self, wire: Wire, body: Json) -> Json:
+        if not self._has_heard_hook:
+            raise hook_not_called(self._launcher.program.name)
+        masked = body | {
+            name: _masked(body[name], self._mask) for name in body.keys() & CONVERSATION
+        }
+        with self._alone():
+            if new := self.transcript.add_results(wire.results(masked)):
+                for call_id in new.keys() & self._commands.keys():
+                    self._io.finish_command(self._commands.pop(call_id), new[call_id])
+                self._io.checkpoint(urgent=False)
+            self._io.restart_for_task_change()
+        return masked
+
+    def on_reply(self, call: SettledCall) -> None:
+        with self._lock:
+            self.replies += 1
+            if call.is_turn and not self._stop:
+                self.transcript.add_reply(call.reply)
+
+    def after_exit(self) -> None:
+        """Commands that a script ran have no result of their own."""
+        with self._lock:
+            self._has_heard_hook = False
+            while self._commands:
+                key = self._commands.popitem()[1]
+                self._io.finish_command(key, Result(key, ""))
+
+    def use(self, name: str, arguments: Json) -> Result:
+        with self._alone():
+            return self.carry_out(self.transcript.restate(_new_call(name, arguments)))
+
+    def carry_out(self, call: Call) -> Result:
+        result = self._tools.use(replace(call, key=call.id))  # the key of its action, if it has one
+        result = replace(result, call=call.key, text=self._mask(result.text))
+        self.transcript.record(result)
+        self._io.finish_command(call.id, result)
+        if ending := halt_on_report(call, result):
+            self.ending = ending
+            raise Reported(ending)
+        return result
+
+    def _mcp(self, request: Json) -> Json:
+        match request:
+            case {"method": "tools/call", "params": {"name": name} as call} if name in MCP_TOOLS:
+                arguments = call.get("arguments")
+                result = self.use(name, arguments if isinstance(arguments, dict) else {})
+                content = [{"type": "text", "text": result.text}]
+                return {"result": {"content": content, "isError": result.is_error}}
+        return mcp_answer(request, self.transcript.conversation.prompt.tools)
+
+    def _hook(self, event: Json) -> Json:
+        match event:
+            case {"hook_event_name": "UserPromptSubmit"}:
+                self._has_heard_hook = True
+                return {}
+            case {"tool_input": {"command": str(command)}, "tool_use_id": str(call_id)}:
+                if problem := command_problem(command):
+                    return _refusal(problem)
+                with self._alone():
+                    return self._judge(command, call_id, str(event.get("cwd", "")))
+        return _refusal("devorch cannot tell which command this is.")
+
+    def _judge(self, command: str, call_id: str, cwd: str) -> Json:
+        root = self._launcher.worktree.path
+        folder = os.path.relpath(root / cwd, root)
+        whole = command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
+        call = _new_call("terminal", {"command": whole})
+        try:
+            clearance = self._io.propose(call, whole)
+        except Exception:  # it awaits a person, and devorch runs it once they have agreed
+            self.transcript.restate(call)
+            raise
+        if isinstance(clearance, Denied):
+            return _refusal(f"Denied, and not run: {clearance.reason}")
+        self._commands[call_id] = call.key
+        return self._launcher.allowing(command)
+
+
+def _new_call(name: str, arguments: Json) -> Call:
+    key = uuid.uuid4().hex
+    return Call(key, key, name, arguments)

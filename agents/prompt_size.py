@@ -1,0 +1,131 @@
+"""The most tokens that an engine's prompt can have.
+
+No token is shorter than a byte, but counting so would strand most of a budget. So a prompt is
+measured against one that the API has counted: that count, and a token for each byte that is new.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from agents.journal import (
+    Entry,
+    Reply,
+    encode,
+)
+from gitops.stored import Schema, UnreadableData
+
+REMEMBERED = 8  # conversations: the main one, and those of sub-agents
+# Tokens that the API adds of its own: instructions on tool use, and markup around each block.
+PROMPT_OVERHEAD = 1000
+ENTRY_OVERHEAD = 30
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a prompt: a tool, a block of a message, a setting."""
+
+    content: object
+    images: int = 0
+    is_deferred: bool = False
+    """Left out of the count until the conversation asks for it, so no count vouches for it."""
+
+
+def carried_tokens(reply: Reply) -> int:
+    """Return the tokens carried into the next prompt, hidden thinking included."""
+    # We get a summary of the model's thinking, but the next prompt is billed for all of it.
+    return reply.prompt_tokens + max(0, reply.output_tokens - len(encode(reply)[1]))
+
+
+class ConversationSize:
+    """The size of the builtin loop's next prompt, which only grows at its end."""
+
+    def __init__(self) -> None:
+        self._counted, self._new_bytes = PROMPT_OVERHEAD, 0
+
+    def add(self, entry: Entry) -> None:
+        if isinstance(entry, Reply):
+            self._counted, self._new_bytes = carried_tokens(entry), 0
+        self.add_text(encode(entry)[1])
+
+    def add_text(self, text: str) -> None:
+        self._new_bytes += len(text.encode()) + ENTRY_OVERHEAD
+
+    @property
+    def bound(self) -> int:
+        return self._counted + self._new_bytes
+
+    @property
+    def estimate(self) -> int:
+        return self._counted + self._new_bytes // 3
+
+
+@dataclass(frozen=True)
+class CountedPrompt:
+    """A prompt that the API has counted."""
+
+    model: str
+    parts: dict[str, int]
+    """How often it held each part, by digest."""
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Counts:
+    prompts: list[CountedPrompt]
+
+
+COUNTS = Schema("sizes of prompts", Counts)
+
+
+class MeasuredPrompt:
+    """A prompt that is yet to be sent."""
+
+    def __init__(self, model: str, parts: Iterable[Part], image_tokens: int) -> None:
+        self.model = model
+        self.parts: Counter[str] = Counter()
+        self._most: dict[str, int] = {}  # tokens, by digest
+        self._deferred = 0
+        for part in parts:
+            text = to_json(part.content)
+            most = (part.images * image_tokens or len(text)) + ENTRY_OVERHEAD
+            if part.is_deferred:
+                self._deferred += most
+            else:
+                digest = hashlib.blake2b(text, digest_size=10).hexdigest()
+                self.parts[digest] += 1
+                self._most[digest] = most
+
+    def bound_from(self, known: CountedPrompt) -> int:
+        new = (
+            max(0, count - known.parts.get(digest, 0)) * self._most[digest]
+            for digest, count in self.parts.items()
+        )
+        return known.tokens + self._deferred + sum(new)
+
+
+class MeteredSizes:
+    def __init__(self, file: Path) -> None:
+        """The file carries the counts over a crash or an approval. No agent may write to it."""
+        self._file = file
+        self._known: list[CountedPrompt] = []
+        with suppress(OSError, UnreadableData):
+            self._known = COUNTS.from_file(file).prompts
+
+    def bound(self, prompt: MeasuredPrompt) -> int:
+        nothing = CountedPrompt(prompt.model, {}, PROMPT_OVERHEAD)
+        alike = [known for known in self._known if known.model == prompt.model]
+        return min(map(prompt.bound_from, [nothing, *alike]))
+
+    def learn(self, prompt: MeasuredPrompt, reply: Reply) -> None:
+        counted = CountedPrompt(prompt.model, dict(prompt.parts), carried_tokens(reply))
+        others = [known for known in self._known if not known.parts.keys() <= prompt.parts.keys()]
+        self._known = [*others, counted][-REMEMBERED:]
+        with suppress(OSError):  # without the file, a bound is only looser
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            COUNTS.to_file(Counts(self._known), self._file)

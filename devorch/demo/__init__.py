@@ -1,0 +1,1 @@
+"""`devorch demo`: a smoke test with noop agents, then a proof on a scripted model."""

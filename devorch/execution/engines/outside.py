@@ -1,0 +1,82 @@
+"""Setting up an outside engine with its meter, for a run or for a probe."""
+
+import tempfile
+from pathlib import Path
+
+from django.conf import settings
+
+from agents.budget import DEFAULT_WINDOW
+from agents.context import Assignment
+from agents.endings import Ending
+from agents.engines.launcher import EngineFailed, Launcher
+from agents.engines.outside import OutsideEngine
+from agents.engines.probe import probe_engine
+from agents.engines.program import EngineSettings
+from agents.engines.programs import PROGRAMS
+from agents.meter.calls import Meter
+from agents.prompt_size import MeteredSizes
+from agents.sandbox import Sandbox
+from agents.tools.standard import StandardTools
+from devorch.adapters.model import api_key, endpoint_of, price_of
+from devorch.adapters.recipe import recipe_of
+from devorch.errors import BadInput
+from devorch.execution.engines.account import RunAccount
+from devorch.execution.engines.run_io import RunIO
+from devorch.execution.run_context import RunContext
+from devorch.models import Project
+from devorch.run_settings import RunSettings, api_for, settings_of_run
+from gitops.files import remove_tree
+from gitops.worktree import Worktree
+
+
+def run_outside_engine(
+    ctx: RunContext, worktree: Worktree, io: RunIO, job: Assignment, window: int
+) -> Ending:
+    project, run, options = ctx.project, ctx.run, ctx.recipe.sandbox
+    chosen = settings_of_run(run)
+    # A run that moves to another worktree leaves this folder to the frozen worker, too.
+    folder = project.sessions_root / f"{run.pk}.{worktree.name}"
+    engine_settings = _engine_settings(project, chosen, window)
+    launcher = Launcher(PROGRAMS[run.engine], engine_settings, worktree, options, folder)
+    sandbox = Sandbox(worktree, options, ctx.lease.check)
+    tools = StandardTools(io, sandbox, ctx.recipe, project.command_seconds)
+    engine = OutsideEngine(launcher, tools, meter_of(ctx), ctx.agent.turn_limit, ctx.mask)
+    try:
+        ending = engine.work(job, io)
+    except EngineFailed:
+        probe_outside_engine(project, chosen)  # if this fails too, the fault is not the task's
+        raise
+    remove_tree(folder)
+    return ending
+
+
+def meter_of(ctx: RunContext) -> Meter:
+    project, run = ctx.project, ctx.run
+    endpoint = endpoint_of(project, run.model)
+    return Meter(
+        RunAccount(ctx, run.model),
+        run.model,
+        endpoint,
+        api_key(endpoint),
+        price_of=lambda model: price_of(project, model, endpoint),
+        sizes=MeteredSizes(project.workspace_root / "prompt-sizes" / f"{ctx.agent}.json"),
+        turns_left=ctx.agent.turn_limit - run.turns,
+    )
+
+
+def probe_outside_engine(project: Project, chosen: RunSettings) -> str:
+    """Start the engine at no cost, and return its version. Raises BadInput if it cannot work."""
+    program, options = PROGRAMS[chosen.engine], recipe_of(project).sandbox
+    engine_settings = _engine_settings(project, chosen, DEFAULT_WINDOW)
+    scratch = Path(tempfile.mkdtemp(prefix="probe-", dir=settings.HOME))
+    try:
+        return probe_engine(program, engine_settings, options, scratch)
+    except EngineFailed as error:
+        raise BadInput(str(error)) from None
+    finally:
+        remove_tree(scratch)
+
+
+def _engine_settings(project: Project, chosen: RunSettings, window: int) -> EngineSettings:
+    api = api_for(project, chosen.model)
+    return EngineSettings(chosen.model, api, chosen.effort, window, project.command_seconds)

@@ -1,0 +1,216 @@
+"""Which changes a person must see before they are pushed, since a push can run them."""
+
+import fnmatch
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import yaml
+
+from agents.proof.paths import is_test_file
+from agents.recipe import USUAL_SETUP_INPUTS, matches
+from agents.text import first_few
+from devorch.models import Project, Run
+from gitops.runner import Git
+from gitops.workspace import Workspace
+from policy.patterns import InvalidPattern, check_path_pattern, matches_path
+from policy.shell import LAUNCHERS, Words, analyse
+
+CI_DEFINITIONS = (
+    ".github/workflows",
+    ".github/actions",
+    ".gitea/workflows",
+    ".gitea/actions",
+    ".forgejo/workflows",
+    ".forgejo/actions",
+    "*.gitlab-ci.yml",
+    ".gitlab/ci",
+    ".ci",
+    ".circleci",
+    ".buildkite",
+    ".semaphore",
+    ".teamcity",
+    ".tekton",
+    ".woodpecker*",
+    ".cirrus.*",
+    ".drone.*",
+    ".travis.yml",
+    "*appveyor.yml",
+    "*azure-pipelines*",
+    "bitbucket-pipelines.yml",
+    "buildspec.y*ml",
+    "cloudbuild.*",
+    "Jenkinsfile*",
+)
+# Keys whose values are commands, on the common services.
+COMMAND_KEY = re.compile(
+    r"run|(\w*_)?(scripts?|install|success|failure|deploy)|commands?|cmd|entrypoint|args"
+    r"|(ba)?sh|ps|pwsh|powershell|main|pre|post|(file|script)(Path|_path)"
+)
+FOLDER_KEY = re.compile(r"working[-_]?directory|cwd|dir", re.IGNORECASE)
+INCLUDE_KEYS = ("uses", "local", "include", "template")
+INTERPRETER = re.compile(
+    r"(ba|da|z|k)?sh|source|\.|python[\d.]*|node|tsx|ts-node|zx|deno|bun|ruby|perl|php|pwsh"
+    r"|powershell|Rscript|groovy|lua|elixir"
+)
+RUNNERS = ("uv", "poetry", "pdm", "hatch", "pipenv", "pipx", "go", "coverage")  # before `run FILE`
+BEFORE_A_PROGRAM = re.compile(r"xvfb-run|-.*|\w+=.*|\d+[smh]?")
+TAKES_A_VALUE = re.compile(r"-[WXpC]|-\w*[oO]|--(with|python|group|extra|package|project|spec)")
+# Whatever starts these, as in `bundle exec ./bin/deploy` or `ssh host <deploy.sh`.
+OWN_PROGRAM = re.compile(r"\./([\w.-]+/)*[a-z][\w-]*")
+SHELL_SCRIPT = re.compile(r"(?<![\w.*/-])[\w.*/-]+\.(?:sh|bash|ps1)\b")
+ONLY_READS = re.compile(r"\b(shellcheck|shfmt)\b.*")
+LOADS_A_FILE = ("-r", "--require", "--import", "--loader")
+# What stands for the checkout's folder before a path, such as `${{ github.workspace }}/`.
+ROOT = re.compile(r"""(\$\{\{[^}]*\}\}|\$\{?\w+\}?|\$\([^)]*\))(?="?/)""")
+EXPRESSION = re.compile(r"\$\{\{.*?\}\}")
+GROOVY_STEP = re.compile(
+    r"""\b(?:sh|bat|pwsh|load)\b[\s(]*(?:script:\s*)?('{3}|"{3}|['"])(.*?)\1""", re.S
+)
+GROOVY_FOLDER = re.compile(r"""\bdir\(\s*['"](.*?)['"]""")
+
+
+def guarded_paths(project: Project, workspace: Workspace, base: str, commit: str) -> set[str]:
+    changed = {change.path for change in workspace.changes(base, commit)}
+    guarded = {p for p in changed if matches(p, CI_DEFINITIONS) or matches_path(p, project.guarded)}
+    # The commit's own definitions count too: one may have been approved in an earlier push.
+    commits = [base, commit] if guarded else [base]
+    scripts = {path for each in commits for path in scripts_of_ci(workspace, each)}
+    by_glob = (fnmatch.filter(changed, script) for script in scripts if "*" in script)
+    return guarded.union(changed & scripts, *by_glob)
+
+
+def caution_about_push(run: Run, workspace: Workspace) -> str:
+    """Empty where the commit has no guarded change that the repository lacks so far."""
+    paths = guarded_paths(run.project, workspace, run.base_commit, run.commit)
+    for pushed in filter(None, (run.branch_tip, run.task.brings_in) if paths else ()):
+        paths &= {change.path for change in workspace.changes(pushed, run.commit)}
+    if not paths:
+        return ""
+    if problem := _problem_with_guarded(run.project):
+        return f"a setting must be fixed: in `guarded`, {problem}"
+    return f"it changes guarded paths, CI definitions or their scripts: {first_few(sorted(paths))}"
+
+
+def _problem_with_guarded(project: Project) -> str:
+    """An earlier release may have stored an invalid pattern, which guards every path."""
+    try:
+        for pattern in project.guarded:
+            check_path_pattern(pattern)
+    except InvalidPattern as error:
+        return str(error)
+    return ""
+
+
+def scripts_of_ci(workspace: Workspace, commit: str) -> frozenset[str]:
+    """Paths that its definitions give as a command or to an interpreter. Some may be globs."""
+    return _scripts(workspace.git_dir, commit)
+
+
+@lru_cache(maxsize=32)
+def _scripts(git_dir: Path, commit: str) -> frozenset[str]:
+    wanted, read = {*CI_DEFINITIONS, "*/Jenkinsfile*"}, set[str]()
+    scripts: set[str] = set()
+    included: set[str] = set()
+    while wanted:
+        for path, text in _texts(Git(git_dir), commit, wanted).items():
+            definition = _Definition(path, text)
+            scripts.update(definition.scripts())
+            included.update(definition.included())
+        read |= wanted
+        wanted = {f":(literal){path}" for path in included} - read
+    return frozenset({path for path in scripts if not _is_ordinary_work(path)} | included)
+
+
+def _is_ordinary_work(path: str) -> bool:
+    """Manifests and tests, which most tasks change. A shell script is neither, wherever it lies."""
+    is_script = posixpath.splitext(path)[1] in ("", ".sh", ".bash", ".ps1")
+    return not is_script and (is_test_file(path) or matches(path, USUAL_SETUP_INPUTS))
+
+
+def _texts(git: Git, commit: str, pathspecs: set[str]) -> dict[str, str]:
+    rows = git("grep", "-Iz", "-e", "", commit, "--", *pathspecs, allow=(0, 1)).stdout
+    lines = defaultdict(list)
+    for row in rows.decode(errors="replace").split("\n"):
+        name, _, line = row.partition("\0")
+        lines[name.removeprefix(f"{commit}:")].append(line)
+    return {path: "\n".join(text) for path, text in lines.items()}
+
+
+class _Definition:
+    def __init__(self, path: str, text: str) -> None:
+        self.folder = posixpath.dirname(path)
+        self.values: list[tuple[str, str]] = []  # each with its key
+        if posixpath.basename(path).startswith("Jenkinsfile"):
+            self.values += [("run", step[1]) for step in GROOVY_STEP.findall(text)]
+            self.values += [("dir", folder) for folder in GROOVY_FOLDER.findall(text)]
+        elif path.endswith((".yml", ".yaml", ".json")):
+            with suppress(yaml.YAMLError, RecursionError):  # which its service cannot run either
+                self.values += _values(list(yaml.load_all(text, yaml.BaseLoader)))
+
+    def scripts(self) -> Iterator[str]:
+        commands = [ROOT.sub(".", text) for key, text in self.values if COMMAND_KEY.fullmatch(key)]
+        parts = [part for text in commands for part in analyse(EXPRESSION.sub("x", text)).parts]
+        names = [name for part in parts for name in _files_run_by(part)]
+        for text in commands:
+            with_globs = EXPRESSION.sub("*", ONLY_READS.sub("", text))
+            names += SHELL_SCRIPT.findall(with_globs.replace("\\", "/"))
+        # Which step runs where is not followed. A path counts from any folder that one enters.
+        folders = {"", self.folder}
+        folders |= {ROOT.sub(".", text) for key, text in self.values if FOLDER_KEY.fullmatch(key)}
+        folders |= {part[1] or "" for part in parts if part[1:] and part[0] in ("cd", "pushd")}
+        for name in names:
+            yield from (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
+
+    def included(self) -> Iterator[str]:
+        """Other definitions in the repository, such as a local action."""
+        for key, text in self.values:
+            path = posixpath.normpath(text.lstrip("/"))
+            if key not in INCLUDE_KEYS or path.startswith("..") or "\0" in path:
+                continue
+            if path.endswith((".yml", ".yaml")):
+                yield path
+            elif text.startswith("./"):
+                yield from (posixpath.normpath(f"{path}/action.{end}") for end in ("yml", "yaml"))
+
+
+def _values(data: object) -> Iterator[tuple[str, str]]:
+    pending, seen = [("", data)], set()
+    while pending:
+        key, node = pending.pop()
+        if isinstance(node, str):
+            yield key, node
+        elif isinstance(node, dict | list) and (key, id(node)) not in seen:
+            seen.add((key, id(node)))
+            pending += node.items() if isinstance(node, dict) else ((key, item) for item in node)
+
+
+def _files_run_by(command: Words) -> Iterator[str]:
+    words = [word or "" for word in command]
+    if words and not words[0].startswith("-"):  # as the arguments of an action may
+        programs = (w for w in words if w not in LAUNCHERS and not BEFORE_A_PROGRAM.fullmatch(w))
+        yield next(filter(None, programs), "")
+    yield from filter(OWN_PROGRAM.fullmatch, words)
+    for index, word in enumerate(words):
+        runs_a_file = word == "run" and index == 1 and words[0] in RUNNERS
+        if runs_a_file or (
+            INTERPRETER.fullmatch(posixpath.basename(word)) and (word != "." or not index)
+        ):
+            yield from _arguments_run(words[index + 1 :])
+
+
+def _arguments_run(arguments: list[str]) -> Iterator[str]:
+    """Of an interpreter: its script, and the files that it loads first."""
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        if word in ("-m", "--test", "--check"):
+            return
+        if re.fullmatch(r"-\w*c", before):
+            yield from (name for part in analyse(word).parts for name in _files_run_by(part))
+        elif not word.startswith("-"):
+            yield word
+            if not (TAKES_A_VALUE.fullmatch(before) or before in LOADS_A_FILE or word == "run"):
+                return

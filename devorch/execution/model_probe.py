@@ -1,0 +1,106 @@
+"""A tiny streamed call, which the project pays for, to see whether a model answers."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from agents.account import Grant, paid_call
+from agents.budget import Bill, Quote
+from agents.conversation import Conversation
+from agents.failures import ModelFailure, NoAccess, Outage, OutOfCredit, RequestRejected, Throttled
+from agents.journal import Prompt, Reply
+from devorch.adapters.model import model_of
+from devorch.errors import BadInput
+from devorch.execution.run_context import RunContext
+from devorch.holds import Cause, Trouble, causes
+from devorch.models import Project
+from devorch.money import ledger
+from devorch.run_settings import effort_for
+from devorch.runtime.database import retry_on_disconnect
+from devorch.runtime.leases import HandOff, Lease, back_off
+from devorch.runtime.locks import project_lock
+
+TINY_REPLY = 16  # tokens
+UNQUESTIONED = 4  # outages in a row that are waited out with no tiny call
+MOST_FAILURES = 7  # so the tiny call has succeeded after each of the last three
+
+
+@dataclass
+class _ProbeAccount:
+    """Pays for a probe from the project's money, since it belongs to no task."""
+
+    project: Project
+    model: str
+    lease: Lease[Any]
+
+    def reserve(self, quote: Quote) -> Grant:
+        with project_lock(self.project):
+            self.lease.write()
+            charge = ledger.prepay(self.project, quote.worst_case(TINY_REPLY), quote.guess)
+        return Grant(charge.pk, charge.micros, TINY_REPLY)
+
+    def check(self) -> None:
+        self.lease.check()
+
+    def settle(self, grant: Grant, bill: Bill | None, reply: Reply | None = None) -> None:
+        def write(bill: Bill) -> None:
+            with project_lock(self.project):
+                ledger.settle_prepaid(self.project, grant.id, bill)
+                causes.hold_if_overrun(self.project, self.model, grant.micros, bill)
+
+        if bill:
+            retry_on_disconnect(partial(write, bill))
+
+
+def probe_model(
+    project: Project, name: str, lease: Lease[Any], suspected: str = ""
+) -> Trouble | None:
+    """Make a tiny call, and return the trouble that it meets, if any.
+
+    A rejection counts only if its message is `suspected`: a server may reject all tiny calls.
+    """
+    try:
+        model = model_of(project, name, lease.check_without_waiting, effort_for(project, name))
+    except BadInput as error:
+        return Trouble(Cause.SETUP, str(error))
+    conversation = Conversation([Prompt(name, "Answer in one word.", [], "Are you there?")])
+    account = _ProbeAccount(project, name, lease)
+    try:
+        paid_call(account, model.quote(conversation), partial(model.ask, conversation))
+    except ledger.CapSpent:
+        return Trouble(Cause.BUDGET, "The project's cap is spent.")
+    except ModelFailure as failure:
+        if isinstance(failure, Outage | NoAccess) or str(failure) == suspected:
+            return causes.model_trouble(failure, project, name)
+    return None
+
+
+def classify_failure(ctx: RunContext, failure: ModelFailure) -> Exception:
+    """Returns what the step is to stop with: this failure, or what it has turned out to be."""
+    model = failure.model or ctx.run.model
+    if isinstance(failure, RequestRejected):
+        trouble = probe_model(ctx.project, model, ctx.lease, suspected=str(failure))
+        return trouble if trouble and trouble.cause == Cause.ACCOUNT else failure
+    if isinstance(failure, OutOfCredit) or not isinstance(failure, Outage | NoAccess):
+        return failure
+    # A hold on the account calls for a person, so that is questioned at once.
+    earlier = ctx.run.outages if isinstance(failure, Outage) else max(ctx.run.outages, UNQUESTIONED)
+    if earlier < UNQUESTIONED:
+        return failure
+    if _was_crowded_out(ctx, failure) or probe_model(ctx.project, model, ctx.lease):
+        ctx.lease.write(outages=min(ctx.run.outages, UNQUESTIONED - 1))  # the three begin again
+        return failure
+    if earlier + 1 >= MOST_FAILURES:
+        reason = f"The model answers a tiny call, but keeps failing on this conversation. {failure}"
+        return RequestRejected(reason, failure.bill)
+    if isinstance(failure, Outage):
+        return failure
+    ctx.lease.write(outages=earlier + 1)
+    return HandOff(delay=back_off(1))
+
+
+def _was_crowded_out(ctx: RunContext, failure: ModelFailure) -> bool:
+    """A rate limit counts against a conversation only if its call went first, and alone."""
+    return (
+        isinstance(failure, Throttled) and not ctx.project.holds.filter(first_run=ctx.run).exists()
+    )

@@ -1,0 +1,1 @@
+"""Running the prover and the reviewing agent for a run."""

@@ -1,0 +1,104 @@
+"""A project's prover, and the suite runs that it remembers."""
+
+import gzip
+import json
+import os
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from django.conf import settings
+
+from agents.masking import Masker
+from agents.proof.prover import Prover
+from agents.proof.verdict import SUITE_RUN, SuiteRun
+from agents.recipe import Recipe
+from devorch.adapters.recipe import recipe_of
+from devorch.adapters.repository import Interrupt
+from devorch.models import GreenSuite, Project
+from devorch.runtime.database import retry_on_disconnect
+from devorch.runtime.masking import masker_of
+from gitops.files import break_if_stale, try_lock
+from gitops.workspace import Workspace
+
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+SLOT_GRACE_SECONDS = 1  # for a new holder to stamp its slot
+
+
+def prover_of(
+    project: Project, workspace: Workspace, interrupt: Interrupt, base: str = ""
+) -> Prover:
+    """Build the project's prover. Nothing that the commit `base` contains is a secret to it."""
+    recipe, mask = recipe_of(project), masker_of(project, base)
+    cache = StoredGreens(project, mask)
+    return Prover(
+        workspace, recipe, cache, lambda: suite_slot(recipe, interrupt), interrupt, mask=mask
+    )
+
+
+def forget_runs(project: Project, before: datetime) -> None:
+    project.green_suites.filter(created_at__lt=before).delete()
+    for file in _folder_of_runs(project).glob("*"):
+        with suppress(FileNotFoundError):
+            if file.stat().st_mtime < before.timestamp():
+                file.unlink()
+
+
+def _folder_of_runs(project: Project) -> Path:
+    return project.workspace_root / ".suite-runs"
+
+
+@dataclass
+class StoredGreens:
+    """A row says that a run counts. The run is in a file, since its test ids can take megabytes."""
+
+    project: Project
+    mask: Masker
+
+    def get(self, key: str) -> SuiteRun | None:
+        file = self._file(key)
+        if not (self.project.green_suites.filter(key=key).exists() and file.exists()):
+            return None
+        return SUITE_RUN.from_text(gzip.decompress(file.read_bytes()))
+
+    def put(self, key: str, run: SuiteRun) -> None:
+        # The output of a red run tells whether the suite stopped early.
+        kept = replace(run, output="") if run.green else run
+        text = json.dumps(self.mask.within(SUITE_RUN.to_data(kept)))
+        draft = self._file(f"draft-{uuid.uuid4().hex}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(gzip.compress(text.encode(), compresslevel=3))
+        draft.replace(self._file(key))
+        counts = json.dumps(run.counts)
+        row = GreenSuite(project=self.project, key=key, seconds=run.seconds, result=counts)
+        retry_on_disconnect(lambda: GreenSuite.objects.bulk_create([row], ignore_conflicts=True))
+
+    def _file(self, key: str) -> Path:
+        return _folder_of_runs(self.project) / f"{key}.json.gz"
+
+
+@contextmanager
+def suite_slot(recipe: Recipe, interrupt: Interrupt) -> Iterator[None]:
+    """Shared by all workers on this machine."""
+    # Containers on one machine have their own host names, but one boot id.
+    machine = BOOT_ID.read_text().strip() if BOOT_ID.exists() else socket.gethostname()
+    folder = settings.HOME / "suite-slots" / machine
+    while True:
+        for slot in (folder / str(number) for number in range(settings.ENV.parallel_suites)):
+            with try_lock(slot) as held:
+                if held:
+                    # Its time stamp says when its holder must be done: two installs and a suite.
+                    due = time.time() + 3 * recipe.seconds
+                    slot.touch()
+                    os.utime(slot, (due, due))
+                    yield
+                    return
+            break_if_stale(slot, SLOT_GRACE_SECONDS)  # its holder froze
+        interrupt()
+        time.sleep(0.05)

@@ -1,0 +1,45 @@
+"""Steps 3 and 4: commit the tree that the agent ended with, and push that commit."""
+
+from django.contrib.auth.models import User
+
+from agents.keys import without_keys
+from agents.proof.verdict import read_proof
+from devorch.execution import signing
+from devorch.execution.run_context import RunContext
+from devorch.runtime.masking import masked
+from gitops.inert import inert
+from gitops.workspace import Identity
+from policy import ActionType, Request
+
+
+def commit_tree(ctx: RunContext) -> None:
+    run, workspace = ctx.run, ctx.workspace
+    proof = read_proof(run.proof)
+    if run.needs_proof and not (proof and proof.tree == run.tree):
+        raise RuntimeError("A real agent's tree is committed only with its proof.")
+    action = ctx.begin_git(Request(ActionType.GIT_COMMIT, branch=run.branch), run.tree)
+    if run.parents == [run.branch_tip] and workspace.tree_of(run.branch_tip) == run.tree:
+        head = run.branch_tip  # an earlier run pushed this very work
+    else:
+        if trouble := signing.trouble(ctx.project, workspace):  # a key may have locked since
+            raise trouble
+        author = Identity.bot(ctx.agent.name)
+        head = signing.commit(
+            ctx.project, workspace, run.tree, run.parents, _message(ctx), author, task=ctx.task
+        )
+    ctx.keep_commit(head)
+    ctx.advance(action, commit=head)
+
+
+def _message(ctx: RunContext) -> str:
+    trailers = f"Task: {ctx.task}"
+    if person := ctx.agent.activated_by:
+        trailers += f"\nCo-authored-by: {_signature(person)}"
+    title, summary = without_keys(masked(ctx.task.title)), without_keys(ctx.run.summary)
+    words = inert(f"{title[:200]}\n\n{summary[:5000]}")
+    return f"{words}\n\n{trailers}\n"
+
+
+def _signature(person: User) -> str:
+    name = person.get_full_name() or person.username
+    return " ".join(f"{name} <{person.email or f'{person.username}@devorch.invalid'}>".split())

@@ -1,0 +1,46 @@
+"""Step 4: push the run's commit to its branch."""
+
+from devorch import lifecycle
+from devorch.execution import signing
+from devorch.execution.guarded_paths import caution_about_push
+from devorch.execution.run_context import RunContext
+from devorch.execution.task_changes import redo_if_edited
+from devorch.holds import causes
+from devorch.lifecycle import TaskBlocked
+from devorch.models import Task
+from gitops import lfs
+from gitops.errors import PushRejected
+from policy import ActionType, Request
+
+
+def push_commit(ctx: RunContext) -> None:
+    run, workspace = ctx.run, ctx.workspace
+    if redo_if_edited(ctx):
+        return
+    branches = workspace.remote.listing()
+    tip = branches.tip(run.target)
+    base = tip if tip == run.base_commit else workspace.fetch(run.target, tip)
+    if not workspace.contains(base, run.base_commit):
+        # The push would publish what the base dropped.
+        ctx.start_over(
+            f"{run.target} was rewritten, so {ctx.task} is carried onto it before a push."
+        )
+        return
+    if run.branch in branches.heads and (trouble := causes.branch_in_use(workspace, run.branch)):
+        raise trouble
+    caution = caution_about_push(run, workspace)
+    request = Request(ActionType.GIT_PUSH, branch=run.branch, caution=caution)
+    action = ctx.begin_git(request, run.commit)
+    lfs.push(workspace, run.base_commit, run.commit)
+    try:
+        workspace.remote.push(run.commit, run.branch, expected=run.branch_tip)
+    except PushRejected as error:
+        signing.note_refusal(workspace, error)
+        next_step = "Unblock the task. It starts again from its saved work and the branch."
+        reason = f"{run.branch} could not be pushed."
+        raise TaskBlocked(
+            "push_rejected", Task.Origin.INFRA, reason, next_step, str(error)
+        ) from error
+    with ctx.fenced():
+        lifecycle.update_task(ctx.task, branch=run.branch)
+        ctx.advance(action)

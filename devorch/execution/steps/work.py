@@ -1,0 +1,88 @@
+"""Step 2: the agent works."""
+
+from agents.budget import dollars
+from agents.conversation import Conversation
+from agents.endings import Blocked, Done
+from agents.journal import Note, Reply
+from agents.proof.verdict import read_proof
+from devorch.execution.assignment import assignment_of
+from devorch.execution.engines.choice import engine_of
+from devorch.execution.engines.run_io import RunIO
+from devorch.execution.proofs import base_red
+from devorch.execution.proofs.finished_work import reuse_finished_work
+from devorch.execution.run_context import RunContext
+from devorch.execution.steps.prepare import restore_worktree
+from devorch.execution.task_changes import as_seen
+from devorch.lifecycle import TaskBlocked
+from devorch.models import Task
+from devorch.runtime.masking import sanitize
+from gitops.worktree import Worktree
+
+REBUILT = Note(
+    "Your working directory was rebuilt from its last snapshot. Your latest changes, and files "
+    "that git ignores, may be missing: check with git status before you go on."
+)
+
+
+def run_agent(ctx: RunContext) -> None:
+    if reuse_finished_work(ctx):
+        return
+    with ctx.worktree() as worktree:
+        io = RunIO(ctx, worktree)
+        is_resumed = ctx.run.turns > 0 or ctx.run.attempts > 1
+        is_whole = worktree.is_readable() if is_resumed else worktree.exists
+        if not is_whole or worktree.notes.owner != ctx.run.pk:
+            restore_worktree(ctx, worktree)
+            if ctx.run.turns:
+                io.record(REBUILT)
+        if not ctx.run.journal.exists():  # otherwise its first message is written already
+            ctx.lease.write(**as_seen(ctx.task))
+        try:
+            ending = engine_of(ctx).work(worktree, io, assignment_of(ctx))
+        except Exception:
+            io.checkpoint(urgent=True)
+            raise
+        if isinstance(ending, Blocked):
+            io.checkpoint(urgent=True)
+            if not (ctx.run.tree and ending.code in ("budget_exceeded", "iteration_limit")):
+                raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
+            # It ran out while mending what a reviewer found. What was proven goes to a person.
+            ending = Done(_summary_of_proven_tree(ctx, io))
+        # The tree that was proven is delivered, whatever the files contain by now.
+        tree = ctx.run.tree if ctx.run.needs_proof else worktree.snapshot()
+        worktree.save_notes(saved_tree=tree)
+    ctx.advance(tree=tree, summary=sanitize(ending.summary))
+
+
+def _summary_of_proven_tree(ctx: RunContext, io: RunIO) -> str:
+    """A later report tells of work that was refused, and is not delivered."""
+    review = ctx.run.reviews.filter(tree=ctx.run.tree).first()
+    conversation = Conversation([])
+    for entry in io.journal():
+        if review and isinstance(entry, Reply) and conversation.turns >= review.author_turn:
+            break
+        conversation.add(entry)
+    return conversation.reported_summary or ctx.task.title
+
+
+def _block_on_red_base(
+    ctx: RunContext, worktree: Worktree, io: RunIO, ending: Blocked
+) -> TaskBlocked | None:
+    """If its last report was refused only for what fails on the base too."""
+    held_back = read_proof(ctx.run.proof)
+    if held_back is None or ctx.run.tree or not io.proving.base.blocking_failures():
+        return None
+    base_red.keep_reported_work(ctx, held_back.tree, io.journal())
+    worktree.save_notes(saved_tree=held_back.tree)  # so that any later edit is rescued
+    return base_red.stop(ctx, io.proving.base, ending.reason)
+
+
+def _block(ctx: RunContext, ending: Blocked) -> TaskBlocked:
+    origin, reason = Task.Origin.MODEL, ending.reason
+    if ending.code == "budget_exceeded":
+        origin = Task.Origin.POLICY
+        unanswered = sum(ctx.run.charges.filter(assumed=True).values_list("micros", flat=True))
+        if unanswered:
+            origin = Task.Origin.INFRA
+            reason += f" {dollars(unanswered)} of it is the worst case of calls that were cut off."
+    return TaskBlocked(ending.code, origin, reason, ending.next_step, ending.findings)

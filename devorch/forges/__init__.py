@@ -1,0 +1,1 @@
+"""What devorch reads from a forge, and the replies that it posts there."""

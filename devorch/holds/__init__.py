@@ -1,0 +1,229 @@
+"""Holds: trouble that is not a task's pauses the agents that it affects, and blocks no task.
+
+An agent learns of a hold when it next claims, starts a step or calls the model. This module
+touches rows only; `operations/hold_checks.py` finds out when the trouble is over.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import F
+from django.utils import timezone
+
+from agents.models.endpoints import Endpoint
+from devorch import lifecycle
+from devorch.accounts.roles import has_role
+from devorch.adapters.model import endpoint_of
+from devorch.lifecycle.events import emit
+from devorch.models import Agent, Hold, Project, Run
+from devorch.run_settings import with_reviewer
+from devorch.runtime import dispatch
+from devorch.runtime.leases import back_off, from_now
+from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import sanitize
+from devorch.step_names import Step
+from policy import Role
+
+Cause = Hold.Cause
+
+LONGEST_RETRY_AFTER = 900
+
+
+@dataclass
+class Trouble(Exception):
+    """What starts a hold. A step raises it to wait."""
+
+    cause: Hold.Cause
+    reason: str
+    subject: str = ""
+    needs_person: bool = True
+    costs_money: bool = False
+    retry_after: float = 0
+
+
+@dataclass
+class Held(Exception):
+    """A hold that exists already covers this run."""
+
+    hold: Hold
+
+
+def start(project: Project, trouble: Trouble, run: Run | None = None) -> Hold:
+    """Or join the hold that has this cause. Call inside `project_lock(project)`."""
+    facts = {"reason": sanitize(trouble.reason), "needs_person": trouble.needs_person}
+    hold, is_new = project.holds.get_or_create(
+        cause=trouble.cause, subject=trouble.subject[:200], defaults=facts
+    )
+    if trouble.costs_money:
+        hold.failures_cost_money = True
+        hold.save(update_fields=["failures_cost_money"])
+    first_call_failed = run is not None and hold.first_run_id == run.pk
+    if is_new or first_call_failed:
+        prolong(hold, trouble, failures=hold.failures + first_call_failed)
+    return hold
+
+
+def prolong(hold: Hold, trouble: Trouble, failures: int) -> None:
+    """The trouble is still there: look again later. Call inside `project_lock(project)`."""
+    delay = max(back_off(min(failures, 20)), min(trouble.retry_after, LONGEST_RETRY_AFTER))
+    hold.reason, hold.needs_person = sanitize(trouble.reason), trouble.needs_person
+    hold.failures, hold.awaits_first_call, hold.first_run = failures, False, None
+    hold.save(
+        update_fields=["reason", "needs_person", "failures", "awaits_first_call", "first_run"]
+    )
+    check_after(hold, delay)
+    _announce(hold)
+
+
+def check_after(hold: Hold, delay: float) -> None:
+    """The new token refuses the writes of a check that is still under way."""
+    due = from_now(delay)
+    Hold.objects.filter(pk=hold.pk).update(
+        not_before=due, nudged_at=due, nudges=0, lease_until=None, lease_token=F("lease_token") + 1
+    )
+    dispatch.send(Step.CHECK_HOLD, hold.pk, delay=delay or None)
+
+
+def _announce(hold: Hold) -> None:
+    """Once. Trouble that is over within a lease period is worth nobody's sleep."""
+    is_young = timezone.now() - hold.since < timedelta(seconds=settings.ENV.lease_seconds)
+    if hold.announced or (is_young and not hold.needs_person):
+        return
+    hold.announced = True
+    hold.save(update_fields=["announced"])
+    kind = "execution.low_disk" if hold.cause == Cause.DISK else "dev.paused"
+    emit(hold.project, kind, f"Work is held. {hold.reason}")
+
+
+def pause(agent: Agent, hold: Hold) -> None:
+    """Call inside `project_lock(project)`. If the hold was lifted meanwhile, the agent goes on."""
+    if not (current := Hold.objects.filter(pk=hold.pk).first()):
+        dispatch.send(Step.CLAIM, agent.pk)
+        return
+    if current.awaits_first_call and not current.first_run_id:
+        return
+    lifecycle.hold_agent(agent, current)
+
+
+def resume_agents(hold: Hold) -> None:
+    runs = list(Run.objects.live().filter(agent__hold=hold))
+    lifecycle.resume_agents(hold.agents.all())
+    for run in runs:
+        dispatch.continue_run(run)
+    dispatch.wake(hold.project)
+
+
+def lift(hold: Hold) -> None:
+    """Call inside `project_lock(project)`."""
+    if not (current := Hold.objects.filter(pk=hold.pk).first()):
+        return
+    project = current.project
+    if current.cause == Cause.BASE_RED:
+        for task in project.tasks.filter(blocked_code=Cause.BASE_RED):
+            lifecycle.prove_again(lifecycle.lock_task(task))
+    resume_agents(current)
+    if current.cause == Cause.DISK:
+        emit(project, "execution.disk_recovered", "There is disk space again, and tasks start.")
+    elif current.announced:
+        emit(project, "execution.hold_lifted", f"Work goes on. It was held: {current.reason}")
+    for queue in project.merge_queues.with_work():
+        dispatch.send(Step.MERGE, queue.pk)
+    current.delete()
+
+
+def try_again_now(project: Project) -> None:
+    """On a person's word. Agents find out at no cost whether what a person mends is mended."""
+    for hold in project.holds.all():
+        if hold.needs_person:
+            lift(hold)
+        else:
+            project.holds.filter(pk=hold.pk).update(since=timezone.now(), failures=1)
+            check_after(hold, 0)
+
+
+def endpoint_subject(project: Project, model: str) -> str:
+    """The subject of a hold on all that shares this model's address and key."""
+    endpoint = endpoint_of(project, model)
+    return "" if endpoint == Endpoint.ANTHROPIC else endpoint.url_variable
+
+
+def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -> Hold | None:
+    """Of the holds that others have met, the one that this agent must wait for too."""
+    calls_model = agent.impl == Agent.Impl.REAL and (run is None or run.step in Run.BEFORE_DELIVERY)
+
+    def project() -> Project:
+        return run.project if run else agent.project
+
+    def models() -> list[str]:
+        return with_reviewer(project(), [model])
+
+    def is_on_its_way(hold: Hold) -> bool:
+        return calls_model and hold.subject in [endpoint_subject(project(), m) for m in models()]
+
+    def covers(hold: Hold) -> bool:
+        may_go_first = hold.first_run_id is None or (run and hold.first_run_id == run.pk)
+        if hold.awaits_first_call and may_go_first:
+            return False
+        if hold.cause == Cause.OUTAGE:
+            return is_on_its_way(hold)
+        if hold.cause == Cause.ACCOUNT:
+            return is_on_its_way(hold) or (calls_model and hold.subject == model)
+        if hold.cause == Cause.OVERRUN:
+            return calls_model and hold.subject in models()
+        return hold.cause == Cause.REPOSITORY
+
+    return next(filter(covers, holds), None)
+
+
+def lost_role(agent: Agent) -> Trouble | None:
+    """An agent acts with its activator's role, and only a maintainer's can deliver."""
+    user = agent.activated_by
+    if has_role(user, agent.project, Role.MAINTAINER):
+        return None
+    reason = (
+        f"The agents' activator, {user or 'a deleted account'}, is no longer a maintainer, so "
+        "nothing could be delivered. Give the role back, or have a maintainer activate them again."
+    )
+    return Trouble(Cause.ROLE, reason)
+
+
+def _is_all_clear(run: Run) -> bool:
+    """The usual answer in one query, since it is asked before every step and model call."""
+    facts = ("activated_by__is_active", "activated_by__is_superuser", "project__holds")
+    return list(Agent.objects.filter(pk=run.agent_id).values_list(*facts)) == [(True, True, None)]
+
+
+def _role_trouble(run: Run) -> Trouble | None:
+    agent = Agent.objects.select_related("activated_by").get(pk=run.agent_id)
+    agent.project = run.project
+    return lost_role(agent)
+
+
+def raise_if_held(run: Run, model: str = "") -> Hold | None:
+    """Raises Held or Trouble. Returns the outage whose trial a call of `model` may be, if any."""
+    if _is_all_clear(run):
+        return None
+    holds = list(Hold.objects.filter(project=run.project_id))
+    if hold := covering(holds, run.agent, run.model, run):
+        raise Held(hold)
+    if trouble := _role_trouble(run):
+        raise trouble
+    subjects = (model or run.model, endpoint_subject(run.project, model or run.model))
+    return next(
+        (hold for hold in holds if hold.awaits_first_call and hold.subject in subjects), None
+    )
+
+
+def claim_first_call(outage: Hold, run: Run) -> None:
+    """Make this run's call the trial, or raise Held if another run was quicker."""
+    waiting = Hold.objects.filter(pk=outage.pk, awaits_first_call=True)
+    free = waiting.filter(first_run=None) | waiting.filter(first_run=run)
+    if not free.update(first_run=run):
+        raise Held(outage)
+
+
+def first_call_succeeded(outage: Hold) -> None:
+    with project_lock(outage.project):
+        lift(outage)

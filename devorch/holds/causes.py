@@ -1,0 +1,135 @@
+"""Recognising trouble that is not a task's."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
+
+from agents.budget import Bill, dollars
+from agents.failures import ModelFailure, NoAccess, Outage, UnknownModel
+from devorch import holds
+from devorch.adapters.repository import forge_of, workspace_of
+from devorch.errors import BadInput
+from devorch.holds import Cause, Trouble
+from devorch.models import Agent, Hold, Module, Project, Task
+from devorch.money import surcharges
+from devorch.runtime.locks import project_lock
+from gitops.errors import GitError
+from gitops.providers import AccessDenied, RateLimited
+from gitops.workspace import Workspace
+
+
+def model_trouble(failure: ModelFailure, project: Project, model: str) -> Trouble:
+    endpoint = holds.endpoint_subject(project, failure.model or model)
+    if not isinstance(failure, Outage):
+        is_of_account = isinstance(failure, NoAccess) and not isinstance(failure, UnknownModel)
+        subject = endpoint if is_of_account else model
+        return Trouble(Cause.ACCOUNT, str(failure), subject)
+    return Trouble(
+        Cause.OUTAGE,
+        str(failure),
+        endpoint,
+        needs_person=False,
+        costs_money=failure.bill is None or failure.bill.micros > 0,
+        retry_after=failure.retry_after,
+    )
+
+
+def hold_if_overrun(project: Project, model: str, reserved: int, bill: Bill) -> None:
+    """Remember what a bill shows, and hold the work if no reservation could vouch for it.
+
+    Needs the project's lock.
+    """
+    ignores_limit = bill.surcharges and surcharges.remember(project, bill.surcharges)
+    if bill.micros > reserved:
+        what = f"cost {dollars(bill.micros)}, and only {dollars(reserved)} was reserved for it"
+    elif ignores_limit:
+        what = "passed its output limit, so its cost had no bound"
+    else:
+        return
+    advice = (
+        "Later calls will reserve for that, and need more of the budget. This hold waits for "
+        "you: check the server or choose another model, and then try again."
+    )
+    reason = " ".join(
+        filter(None, [f"A call of {bill.model or model} {what}.", bill.surprises, advice])
+    )
+    holds.start(project, Trouble(Cause.OVERRUN, reason, model))
+
+
+def rate_limit(limit: RateLimited) -> Trouble:
+    return Trouble(Cause.REPOSITORY, str(limit), needs_person=False, retry_after=limit.seconds)
+
+
+def repository_trouble(project: Project, before_call: Callable[[], None]) -> Trouble | None:
+    """Whether the repository, its base branch or its forge is out of reach."""
+    workspace = workspace_of(project, before_call)
+    try:
+        if project.forge:
+            forge_of(project, workspace).check_access()
+        branches = workspace.remote.branches()
+    except RateLimited as limit:
+        return rate_limit(limit)
+    except (BadInput, AccessDenied) as error:
+        return Trouble(Cause.REPOSITORY, str(error))
+    except GitError as error:
+        is_local = Path(project.repo).is_absolute()
+        advice = " If it has moved, run `devorch load` there." if is_local else ""
+        reason = f"The repository {project.repo} cannot be reached.{advice}\n{error}"
+        return Trouble(Cause.REPOSITORY, reason, needs_person=is_local)
+    try:
+        branches.tip(project.base)
+    except GitError as error:
+        return Trouble(Cause.REPOSITORY, str(error))
+    return None
+
+
+def branch_in_use(workspace: Workspace, branch: str) -> Trouble | None:
+    """git refuses to move a checked-out branch, and unreviewed files must not appear there."""
+    if not (branch and (folder := workspace.remote.checked_out_in(branch))):
+        return None
+    reason = (
+        f"{branch} is checked out in {folder}, so it cannot be pushed to. Switch to another "
+        "branch there, or keep the files with: git switch --detach"
+    )
+    return Trouble(Cause.DELIVERY, reason, branch)
+
+
+def unstaffed(modules: QuerySet[Module]) -> QuerySet[Module]:
+    """Those with a task to take, and no agent to take it."""
+    own = {"module": OuterRef("pk")}
+    team = Agent.objects.filter(**own).exclude(status=Agent.Status.RETIRED)
+    return modules.filter(~Exists(team), Exists(Task.objects.claimable().filter(**own)))
+
+
+def no_agent(module: Module) -> Trouble:
+    reason = f"The module {module} has tasks and no agent. Add one, or let `devorch run` do it."
+    return Trouble(Cause.NO_AGENT, reason, module.name)
+
+
+def hold_unstaffed_modules(modules: QuerySet[Module]) -> None:
+    for module in unstaffed(modules).select_related("project"):
+        with project_lock(module.project):
+            if unstaffed(modules).filter(pk=module.pk).exists():
+                holds.start(module.project, no_agent(module))
+
+
+def is_low_on_disk() -> bool:
+    return bool(shutil.disk_usage(_fullest_folder()).free < settings.ENV.min_free_mb * 1024**2)
+
+
+def _fullest_folder() -> Path:
+    """The workspaces may be on a volume of their own."""
+    folders = filter(Path.exists, [settings.HOME, settings.HOME / "workspaces"])
+    return min(folders, key=lambda folder: shutil.disk_usage(folder).free // 1024**2)
+
+
+def low_disk(needs_person: bool) -> holds.Trouble:
+    """It needs no person until the cleanup has tried to make room."""
+    reason = (
+        f"Less than {settings.ENV.min_free_mb:,} MB is free in {_fullest_folder()}, so no new task "
+        "starts. Free some space, or lower DEVORCH_MIN_FREE_MB."
+    )
+    return holds.Trouble(Hold.Cause.DISK, reason, needs_person=needs_person)

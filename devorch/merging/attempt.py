@@ -1,0 +1,119 @@
+"""One PR's turn in the queue."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from django.db.models import QuerySet
+
+from agents.proof.prover import Prover
+from devorch import lifecycle
+from devorch.actions.proposals import judge
+from devorch.adapters.repository import as_pull, forge_of, provider_for, workspace_of
+from devorch.execution.proofs.prover import prover_of
+from devorch.models import Action, MergeQueue
+from devorch.review.integration import brings_in_dropped_commit, drop_catch_up
+from devorch.review.opening import merge_request, propose_merge
+from devorch.review.outside_changes import base_of, sync_pull
+from devorch.runtime.leases import Lease
+from devorch.runtime.locks import project_lock
+from gitops.providers import Provider, PullStatus
+from gitops.remote import Branches
+from gitops.workspace import Workspace
+from policy import Verdict
+
+if TYPE_CHECKING:
+    from gitops.providers.forge import Forge
+
+
+class Attempt:
+    def __init__(self, lease: Lease[MergeQueue], action: Action) -> None:
+        assert action.pull
+        self.lease, self.action, self.pull = lease, action, action.pull
+        self.project = self.pull.project = lease.row.project
+        # A merge that waits for a person has a turn only to get its new head tested.
+        self.is_approved = action.status != Action.Status.PENDING
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return workspace_of(self.project, self.lease.check)
+
+    @cached_property
+    def provider(self) -> Provider:
+        return provider_for(self.pull, self.workspace)
+
+    @property
+    def is_on_forge(self) -> bool:
+        return bool(self.project.forge) and not self.pull.is_catch_up
+
+    @cached_property
+    def forge(self) -> "Forge":
+        return forge_of(self.project, self.workspace)
+
+    @cached_property
+    def prover(self) -> Prover:
+        return prover_of(self.project, self.workspace, self.lease.check_or_hand_off)
+
+    @property
+    def action_row(self) -> QuerySet[Action]:
+        """Empty once the merge was withdrawn or decided anew."""
+        actions = Action.objects.cleared() if self.is_approved else Action.objects.pending()
+        return actions.filter(pk=self.action.pk)
+
+    @contextmanager
+    def fenced(self) -> Iterator[None]:
+        """Under the project's lock and the queue's lease, with the project and the PR read anew."""
+        with project_lock(self.project):
+            self.lease.write()
+            self.project.refresh_from_db()
+            self.pull.refresh_from_db()
+            yield
+
+
+@dataclass(frozen=True)
+class PullSnapshot:
+    """A PR as its provider has it now."""
+
+    attempt: Attempt
+    status: PullStatus
+    base: str
+    brings_in_dropped_commit: bool
+
+
+def snapshot_of(attempt: Attempt) -> PullSnapshot:
+    status, ours = attempt.provider.inspect(as_pull(attempt.pull)), attempt.action.landing
+    workspace = attempt.workspace
+    # After a crash, it may have landed already, under the merges of others in its batch.
+    may_be_ours = status.state == "merged" and ours and workspace.has_commit(status.merge_commit)
+    if may_be_ours and workspace.contains(status.merge_commit, ours):
+        status = replace(status, merge_commit=ours)
+    base = base_of(attempt.pull, status, workspace)
+    return PullSnapshot(attempt, status, base, brings_in_dropped_commit(attempt.pull, workspace))
+
+
+def recheck_approval(seen: PullSnapshot, branches: Branches) -> bool:
+    """If it is no longer allowed, it is proposed anew."""
+    attempt = seen.attempt
+    with attempt.fenced():
+        if not lifecycle.start_action(attempt.action.pk, landing=""):
+            return False
+        attempt.project.update_default_branch(branches)
+        if sync_pull(attempt.pull, seen.status, seen.base):
+            return False
+        if seen.brings_in_dropped_commit and attempt.pull.task:
+            drop_catch_up(attempt.pull.task)
+            return False
+        if not _is_allowed(attempt):
+            propose_merge(attempt.pull)
+            return False
+        return True
+
+
+def _is_allowed(attempt: Attempt) -> bool:
+    action, pull = attempt.action_row.get(), attempt.pull
+    if (action.sha, action.branch) != (pull.head_sha, pull.target):
+        return False
+    verdict = judge(attempt.project, action.agent, merge_request(pull), action.decided_by).verdict
+    return verdict is not Verdict.DENY if action.decided_by else verdict is Verdict.AUTO_APPROVE

@@ -1,0 +1,205 @@
+"""First: make a PR's merge commit, in the workspace only."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agents.proof.findings import Finding
+from agents.proof.known_failures import line_to_paste
+from agents.proof.prover import FOR_A_MERGE
+from agents.proof.reports import family_of
+from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
+from agents.recipe import Recipe
+from agents.text import bullets
+from devorch.adapters.recipe import recipe_of
+from devorch.adapters.repository import as_pull
+from devorch.execution import readiness, signing
+from devorch.merging import on_forge
+from devorch.merging.attempt import Attempt, recheck_approval, snapshot_of
+from devorch.merging.outcomes import (
+    ChecksRed,
+    Conflict,
+    Failed,
+    HeadTested,
+    Inconclusive,
+    Landed,
+    NeedsSuite,
+    Red,
+    Retry,
+    TargetRed,
+    TargetRewritten,
+    Withdrawn,
+)
+from devorch.models import PullRequest
+from devorch.review.opening import body_of_head
+from devorch.runtime.masking import masked
+from gitops.checkout_update import recover_updates
+from gitops.errors import BranchMoved, PushRejected
+from gitops.history import dropped_commits
+from gitops.inert import inert
+
+
+@dataclass(frozen=True)
+class Built:
+    attempt: Attempt
+    commit: str
+    tree: str
+    onto: str
+    """The commit's first parent: the target's tip, or the merge before it in its batch."""
+
+
+def build(
+    attempt: Attempt, below: Built | None
+) -> Built | Conflict | Failed | TargetRewritten | Withdrawn:
+    pull, workspace = attempt.pull, attempt.workspace
+    recover_updates(workspace.root)  # an earlier attempt may have been killed
+    # Asked first, or one that merges in between would seem to have been dropped.
+    is_enqueued = on_forge.is_enqueued(attempt)
+    seen = snapshot_of(attempt)
+    branches = workspace.remote.branches()
+    if not recheck_approval(seen, branches):
+        return Withdrawn()
+    if on_forge.was_enqueued(attempt):
+        return on_forge.wait_in_queue(attempt, is_enqueued)
+    workspace.fetch(pull.branch, branches.tip(pull.branch))
+    onto = below.commit if below else workspace.fetch(pull.target, branches.tip(pull.target))
+    return _merge_onto(attempt, onto)
+
+
+def _merge_onto(attempt: Attempt, onto: str) -> Built | Conflict | TargetRewritten:
+    pull, action, workspace = attempt.pull, attempt.action, attempt.workspace
+    if dropped := dropped_commits(workspace, action.sha, [pull.base_sha], onto):
+        return TargetRewritten(dropped)
+    merged = workspace.merge(onto, action.sha)
+    if merged.conflicts:
+        return Conflict(merged.conflicts)
+    approver = str(action.decided_by or action.rule)
+    message = f"Merge {pull}: {inert(pull.title)}\n\nApproved-by: {inert(approver)}\n"
+    parents = [onto, action.sha]
+    if attempt.is_approved and pull.provider_number is None:
+        commit = signing.commit(
+            attempt.project, workspace, merged.tree, parents, message, task=pull.task
+        )
+    else:  # it is only tested: the forge makes and signs its own
+        commit = workspace.commit(merged.tree, parents, message)
+    return Built(attempt, commit, merged.tree, onto)
+
+
+@dataclass(frozen=True)
+class Green:
+    recipe: Recipe | None
+    """What it was tested with. None for work that needs no suite."""
+
+
+def test(
+    stack: list[Built], may_run_suite: bool
+) -> Green | Red | TargetRed | Inconclusive | NeedsSuite | Retry:
+    """Only the top is tested, against the target."""
+    built, pulls = stack[-1], [each.attempt.pull for each in stack]
+    attempt, pull = built.attempt, pulls[-1]
+    if not any(each.needs_suite for each in pulls):
+        return Green(None)
+    proof = read_proof(pull.proof)
+    commands = [each.task.acceptance for each in pulls if each.task]
+    is_same_tree = not stack[1:] and proof and proof.tree == built.tree
+    if is_same_tree and attempt.prover.is_proven(built.tree, *commands):
+        return Green(attempt.prover.recipe)
+    if not may_run_suite:
+        return NeedsSuite()
+
+    reason = "Compared below with what the PR declared."
+    brings_in = next(filter(None, (each.brings_in for each in pulls)), "")
+    onto = stack[0].onto
+    verdict = _prove(
+        attempt,
+        built.tree,
+        onto,
+        reason,
+        acceptance=commands,
+        evidence=FOR_A_MERGE,
+        brings_in=brings_in,
+    )
+    if isinstance(verdict, BaseRed):  # no agent is paid to look at what it did not break
+        return TargetRed(_target_is_red(attempt, verdict))
+    if isinstance(verdict, Refusal):
+        return Retry(verdict.message) if _blames_nobody(verdict) else Red(verdict.message)
+    if pull.run is None and not pull.is_catch_up:
+        # A promotion lists what its own PRs lost, and a person approves it.
+        return Green(attempt.prover.recipe)
+    proofs = (read_proof(each.proof or (each.run and each.run.proof)) for each in pulls)
+    declared = {family_of(name) for each in proofs if each for name in each.lost}
+    if undeclared := [name for name in verdict.lost if family_of(name) not in declared]:
+        return Red(f"These tests run on the target and not after the merge:\n{bullets(undeclared)}")
+    unknown = [finding for finding in verdict.findings if finding.verdict == "unknown"]
+    if news := [finding for finding in unknown if not _was_accepted(finding, pulls)]:
+        caution = ", and ".join(finding.approval_reason for finding in news)
+        return Inconclusive(caution, "\n".join(item for finding in news for item in finding.items))
+    return Green(attempt.prover.recipe)
+
+
+def _was_accepted(finding: Finding, pulls: list[PullRequest]) -> bool:
+    return all(finding.approval_reason in pull.caution for pull in pulls)
+
+
+def test_head(attempt: Attempt, may_run_suite: bool) -> HeadTested | NeedsSuite:
+    """Prove a head that a person pushed, so that its reviewer has a proof of what they see."""
+    if not may_run_suite:
+        return NeedsSuite()
+    pull = attempt.pull
+    tree = attempt.workspace.tree_of(pull.head_sha)
+    earlier = read_proof(pull.run.proof) if pull.run else None
+    reason = earlier.reason if earlier else ""
+    reason = reason or "None: a person changed the branch."
+    acceptance = pull.task.acceptance if pull.task else ""
+    verdict = _prove(
+        attempt, tree, pull.base_sha, reason, acceptance=acceptance, brings_in=pull.brings_in
+    )
+    if isinstance(verdict, Proof):
+        described = replace(as_pull(pull), body=body_of_head(pull, verdict))
+        attempt.provider.publish(described, verdict.status_line)
+    return HeadTested(verdict)
+
+
+def _target_is_red(attempt: Attempt, refusal: BaseRed) -> str:
+    line = line_to_paste(attempt.prover.recipe, refusal.failures)
+    return (
+        f"{attempt.pull.target} is red with or without the merge:\n{bullets(refusal.failures)}\n"
+        f"Mend it, or load this line in devorch.yaml. Then approve the merge again.\n{line}"
+    )
+
+
+def _blames_nobody(refusal: Refusal) -> bool:
+    """As when a package index is down, or tests fail at random. A suite that hung is red."""
+    return refusal.code in ("setup_failed", "not_run", "flaky")
+
+
+def _prove(attempt: Attempt, tree: str, base: str, reason: str, **options: Any) -> Proof | Refusal:
+    readiness.check_test_command(attempt.project)
+    readiness.check_sandbox()
+    verdict = attempt.prover.prove(tree, base, reason, **options)
+    if isinstance(verdict, Refusal):
+        return replace(verdict, message=masked(verdict.message))
+    return PROOF.from_data(masked(PROOF.to_data(verdict)))
+
+
+def land(stack: list[Built], green: Green) -> Landed | Withdrawn | Retry | Failed | ChecksRed:
+    """If one of them was withdrawn, none lands: the others were tested only with it."""
+    top, attempt = stack[-1], stack[-1].attempt
+    snapshots = [snapshot_of(built.attempt) for built in stack]
+    branches = attempt.workspace.remote.branches()
+    with attempt.fenced():
+        confirmed = [recheck_approval(seen, branches) for seen in snapshots]
+        if not all(confirmed):
+            return Withdrawn()
+        for built in stack:  # from here on, nobody can withdraw it
+            built.attempt.action_row.update(landing=built.commit)
+    if green.recipe and green.recipe != recipe_of(attempt.project):
+        return Retry("The project's set-up or test command changed while the merge was tested.")
+    attempt.lease.check()
+    try:
+        if attempt.is_on_forge:
+            return on_forge.merge(attempt, top.commit, was_tested=bool(green.recipe))
+        return Landed(attempt.provider.merge(as_pull(attempt.pull), top.commit, stack[0].onto))
+    except BranchMoved as error:
+        return Retry(str(error))
+    except PushRejected as error:
+        return Failed(str(error))

@@ -1,0 +1,1 @@
+"""Reservations and the ledger. This code raises, and its callers start holds."""

@@ -1,0 +1,160 @@
+"""The hard budget: a call's worst case is reserved before it is made, and settled afterwards."""
+
+import threading
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from django.db.models import F, QuerySet, Sum
+
+from agents.account import Grant, MoneyInUse, OutOfMoney
+from agents.budget import Bill, PriceGuess, Quote, dollars
+from devorch.models import Charge, Project, Reservation, Run, Task
+from devorch.runtime.leases import Lease
+from devorch.runtime.locks import lock_project_row
+
+_charge_locks: dict[int, threading.Lock] = {}
+
+
+class QuoteOutdated(MoneyInUse):
+    """The account has just shown what it bills, so the call must be quoted again."""
+
+
+class CapSpent(Exception):
+    """The project has spent its `project_budget`."""
+
+    def __init__(self, cap: int) -> None:
+        advice = "Raise limits.project_budget to go on."
+        super().__init__(f"The project's cap of {dollars(cap)} is spent. {advice}")
+        self.cap = cap
+
+
+class Funds(NamedTuple):
+    budget: int | None
+    spent: int
+    project_cap: int | None
+
+    @property
+    def left(self) -> int:
+        return (self.budget or 0) - self.spent
+
+
+def funds_of(task: QuerySet[Task]) -> Funds | None:
+    rows = task.values_list("budget_micros", "spent_micros", "project__project_budget_micros")
+    return next((Funds(*row) for row in rows), None)
+
+
+def reserve(lease: Lease[Run], funds: Funds, quote: Quote) -> Grant:
+    """Reserve the worst case of the longest reply that the funds cover. Call in a transaction."""
+    tokens = _affordable_tokens(lease.row, funds, quote)
+    micros = quote.worst_case(tokens)
+    lease.add(reserved_micros=micros)
+    reservation = lease.row.reservations.create(micros=micros, **_guess_fields(quote.guess))
+    return Grant(reservation.pk, micros, tokens)
+
+
+def _affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
+    tokens = quote.affordable_tokens(funds.left)
+    if tokens is None:
+        raise _out_of_money(funds, quote.caveat)
+    if (cap := funds.project_cap) is not None:
+        project = Project.objects.select_for_update(no_key=True).only("spent_micros")
+        cap_left = cap - project.get(pk=run.project_id).spent_micros
+        tokens = quote.affordable_tokens(min(funds.left, cap_left))
+        if tokens is None:
+            raise CapSpent(cap)
+        if quote.worst_case(tokens) > cap_left - _reserved_in(run.project_id):
+            raise MoneyInUse
+    # A shorter reply would fit now, but it could be cut for lack of money that is only reserved.
+    own = Run.objects.values_list("reserved_micros", flat=True).get(pk=run.pk)
+    if quote.worst_case(tokens) > funds.left - own:
+        raise MoneyInUse
+    return tokens
+
+
+def settle(run: Run, reservation_id: int, reserved: int, bill: Bill | None) -> None:
+    """Turn a reservation into a charge, once. With no bill, all of it counts as spent."""
+    lock_project_row(run.project_id)
+    reservation = Reservation.objects.filter(pk=reservation_id)
+    guess: Mapping[str, object] = {}
+    if bill is None or bill.is_worst_case:
+        guess = reservation.values("guessed_account", "guessed_factor").first() or {}
+    was_open, _ = reservation.delete()
+    if not was_open:  # this is a repeat, after a commit whose answer was lost
+        return
+    used = bill or Bill(reserved, assumed=True)
+    spent = F("spent_micros") + used.micros
+    Run.objects.filter(pk=run.pk).update(
+        reserved_micros=F("reserved_micros") - reserved,
+        spent_micros=spent,
+        prompt_tokens=F("prompt_tokens") + used.prompt_tokens,
+        cached_tokens=F("cached_tokens") + used.cached_tokens,
+        output_tokens=F("output_tokens") + used.output_tokens,
+    )
+    if used.micros:
+        Project.objects.filter(pk=run.project_id).update(spent_micros=spent)
+        Task.objects.filter(pk=run.task_id).update(spent_micros=spent)
+        Charge.objects.create(
+            project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed, **guess
+        )
+
+
+def forfeit(run: Run) -> None:
+    """Charge each open reservation in full, since its call's real cost will never be known.
+
+    The caller has written to the run's row in this transaction, so no new reservation can appear.
+    """
+    for reservation in Reservation.objects.filter(run=run):
+        settle(run, reservation.pk, reservation.micros, None)
+
+
+def shortage(run: Run) -> OutOfMoney | CapSpent:
+    """Return the error for whichever has less left: the task's budget or the project's cap."""
+    task = Task.objects.select_related("project").get(pk=run.task_id)
+    cap = task.project.project_budget_micros
+    if cap is not None and cap - task.project.spent_micros < task.money_left:
+        return CapSpent(cap)
+    return _out_of_money(Funds(task.budget_micros, task.spent_micros, cap))
+
+
+def prepay(project: Project, worst_case: int, guess: PriceGuess | None) -> Charge:
+    """Charge the worst case of a call that belongs to no run. Needs the project's lock.
+
+    It is charged and not reserved, because after a crash no run would settle the reservation.
+    """
+    row = Project.objects.filter(pk=project.pk)
+    cap, spent = row.values_list("project_budget_micros", "spent_micros").get()
+    if cap is not None and spent + _reserved_in(project.pk) + worst_case > cap:
+        raise CapSpent(cap)
+    row.update(spent_micros=F("spent_micros") + worst_case)
+    return project.charges.create(micros=worst_case, assumed=True, **_guess_fields(guess))
+
+
+def settle_prepaid(project: Project, charge_id: int, bill: Bill) -> None:
+    """Change a prepaid charge to its bill, once. Needs the project's lock."""
+    row = Charge.objects.filter(pk=charge_id)
+    if (charged := row.values_list("micros", flat=True).first()) is not None:
+        known = {} if bill.is_worst_case else {"guessed_account": ""}
+        row.update(micros=bill.micros, assumed=bill.assumed, **known)
+        refund = charged - bill.micros
+        Project.objects.filter(pk=project.pk).update(spent_micros=F("spent_micros") - refund)
+    row.filter(micros=0).delete()
+
+
+def charge_lock(project_id: int) -> threading.Lock:
+    """Return the lock at which a project's charges queue, so that they wait with no connection."""
+    return _charge_locks.setdefault(project_id, threading.Lock())
+
+
+def _out_of_money(funds: Funds, caveat: str = "") -> OutOfMoney:
+    spent = f"{dollars(funds.spent)} of {dollars(funds.budget or 0)} is spent"
+    return OutOfMoney(f"{spent}, and the rest may not cover another turn. {caveat}".strip())
+
+
+def _reserved_in(project_id: int) -> int:
+    runs = Run.objects.live().filter(project=project_id)
+    return runs.aggregate(n=Sum("reserved_micros"))["n"] or 0
+
+
+def _guess_fields(guess: PriceGuess | None) -> dict[str, object]:
+    """Return the fields by which an amount is found again once the real price is known."""
+    return {"guessed_account": guess.account, "guessed_factor": guess.factor} if guess else {}

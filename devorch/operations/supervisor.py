@@ -1,0 +1,69 @@
+"""Keeping workers running for a project while a command waits for its work."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.db.models import Exists, OuterRef
+from kombu.exceptions import OperationalError
+
+from devorch.celery import app
+from devorch.errors import BadInput
+from devorch.execution.reconciler import agents_with_work, reconcile
+from devorch.models import Hold, MergeQueue, Notification, Project, Run
+from devorch.operations.child_processes import SERVICES, ChildProcesses
+from devorch.operations.removal import unless_removed
+from devorch.runtime.database import retry_on_disconnect
+
+POLL_SECONDS = 0.25
+
+
+def check_broker() -> None:
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=1, interval_start=0.2)
+    except OperationalError as error:
+        raise BadInput(f"The broker cannot be reached: {error} Check DEVORCH_BROKER_URL.") from None
+
+
+def can_move(project: Project) -> bool:
+    """Whether anything will still happen without a person. One query, so one moment in time."""
+    here, active = {"project": OuterRef("pk")}, Project.State.ACTIVE
+    claims = agents_with_work().filter(**here, project__state=active)
+    claims = claims.exclude(project__holds__cause=Hold.Cause.DISK)
+    moving = (
+        Exists(Run.objects.movable().filter(**here))
+        | Exists(MergeQueue.objects.with_work().filter(**here))
+        | Exists(claims)
+        | Exists(Hold.objects.worth_waiting_for().filter(**here, project__state=active))
+        | Exists(Notification.objects.filter(event__project=OuterRef("pk"), attempts=0))
+    )
+    return Project.objects.filter(moving, pk=project.pk).exists()
+
+
+class Supervisor:
+    def __init__(self, processes: ChildProcesses) -> None:
+        self._processes = processes
+        self._next_round = 0.0
+
+    def keep_up(self) -> None:
+        if time.monotonic() > self._next_round:
+            self._processes.start_missing()
+            self._next_round = time.monotonic() + 1
+
+    def wait_until(self, is_over: Callable[[], object]) -> None:
+        def look() -> object:
+            self.keep_up()
+            return is_over()
+
+        while not retry_on_disconnect(look):
+            time.sleep(POLL_SECONDS)
+
+
+@contextmanager
+def supervising(project: Project) -> Iterator[Supervisor]:
+    """Workers that start here carry out merges, and spend only where a command attends."""
+    check_broker()
+    with unless_removed(project), ChildProcesses(SERVICES, on_demand=True) as processes:
+        reconcile(at_start=True)
+        yield Supervisor(processes)
