@@ -18,7 +18,8 @@ def site(database):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = require("chromium", "chromium")
+    """Chromium's headless build, Playwright's default. The desktop build needs far more CPU."""
+    chromium = require("chromium-headless-shell", "chromium-headless-shell")
     expect.set_options(timeout=40_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)

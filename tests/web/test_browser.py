@@ -1,16 +1,20 @@
 """A maintainer's morning, in Chromium, against gunicorn and real workers."""
 
+import functools
 import threading
 
 import pytest
+from django.contrib.auth.hashers import make_password
 from playwright.sync_api import expect
 
 from tests.support.replies import done, give_up, sh, write
 
+hashed = functools.cache(make_password)  # hashing is slow by design
+
 
 def sign_in(page, shop, path):
     user = shop.member("maintainer")
-    user.set_password("correct horse")
+    user.password = hashed("correct horse")
     user.save()
     page.goto(path)
     page.get_by_label("Username").fill(user.username)
