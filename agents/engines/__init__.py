@@ -1,6 +1,6 @@
-"""What does a run's work: the builtin loop, the noop, or another maker's program.
+"""The engines that do a run's work: the builtin loop, the noop agent and outside programs.
 
-Each engine's `work(job, io)` is safe to call again after any stop: it goes on from the journal.
+Each has a method `work(job, io)`, which resumes from the journal and so is safe to call again.
 """
 
 BUILTIN, NOOP = "builtin", "noop"

@@ -1,4 +1,4 @@
-"""Prints the npm package of each engine that is named, or of all, at the tested version."""
+"""Print the npm package and tested version of each engine that is named, or of all engines."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""devorch's own engine: the loop, with a model, the standard tools and the hooks that end it."""
+"""devorch's own engine, which runs the tool loop with a model and the standard tools."""
 
 from dataclasses import dataclass
 

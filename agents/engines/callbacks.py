@@ -1,6 +1,6 @@
-"""Answers what an outside engine asks of devorch: its hook, and the tools that devorch lends it.
+"""Handle an outside engine's hook events, MCP tool calls, and requests to the model.
 
-These are called on the meter's threads. What they raise closes the meter, and so stops the run.
+The callbacks run on the meter's threads. An exception closes the meter, which stops the run.
 """
 
 import os
@@ -26,27 +26,22 @@ from agents.tools import Registry
 from agents.tools.standard import command_problem
 
 MCP_TOOLS = ("run_setup", "report_done", "report_blocked")
-# Fields of a request: those that hold the conversation, and those in it that the API interprets.
+# Masking covers the CONVERSATION fields of a request, except the FORMAT fields inside them.
 CONVERSATION = {"system", "instructions", "messages", "input"}
 IDS = {"id", "call_id", "tool_use_id", "tool_call_id"}
 FORMAT = {"type", "role", "name", "media_type", "ttl", *IDS}
-WRITTEN_BY_MODEL = (
-    "assistant",
-    "reasoning",
-    "function_call",
-    "custom_tool_call",
-)  # roles and types
+MODEL_ROLES_AND_TYPES = ("assistant", "reasoning", "function_call", "custom_tool_call")
 
 
 @dataclass
 class Reported(Exception):
-    """The work has ended, so the engine gets no further call."""
+    """Raised when the work has ended, so that the meter refuses any further call."""
 
     ending: Ending
 
 
 def mcp_answer(request: Json, tools: list[Json]) -> Json:
-    """To what an MCP client asks before it calls a tool."""
+    """Answer an MCP request other than a tool call: `initialize`, `tools/list` or `ping`."""
     match request:
         case {"method": "initialize", "params": {"protocolVersion": version}}:
             about = {"serverInfo": {"name": "devorch", "version": "1"}}
@@ -78,13 +73,13 @@ def _refusal(reason: str) -> Json:
 
 
 def _masked(part: Any, mask: Masker) -> Any:
-    """Mask what the model is told. The API refuses a change to the model's words or the format."""
+    """Mask secrets in a request, except in the model's own output, which must stay unchanged."""
     match part:
         case str():
             return mask(part)
         case list():
             return [_masked(item, mask) for item in part]
-        case dict() if part.get("role", part.get("type")) not in WRITTEN_BY_MODEL:
+        case dict() if part.get("role", part.get("type")) not in MODEL_ROLES_AND_TYPES:
             return {name: v if name in FORMAT else _masked(v, mask) for name, v in part.items()}
     return part
 
@@ -97,19 +92,19 @@ class EngineCallbacks:
         self.transcript = JournalWriter(io, entries, MCP_TOOLS, launcher.program)
         reports = (halt_on_report(*step) for step in self.transcript.conversation.steps)
         self.ending = next(filter(None, reports), None)
-        self._has_heard_hook = False
+        self._hook_was_called = False
         self.replies = 0
         self._lock = threading.RLock()
         self._stop: Exception | None = None
-        self._commands: dict[str, str] = {}  # the key of each running one's action, by call id
+        self._commands: dict[str, str] = {}  # each running command's action key, by call id
 
     @property
     def routes(self) -> dict[str, Route]:
         return {sandbox_shim.HOOK_ROUTE: self._hook, sandbox_shim.TOOLS_ROUTE: self._mcp}
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """After a stop nothing is recorded, so the call that it interrupted stays the last."""
+    def _locked(self) -> Iterator[None]:
+        """Lock, and refuse all work after an exception, so the interrupted call stays the last."""
         with self._lock:
             if self._stop:
                 raise self._stop
@@ -120,16 +115,17 @@ class EngineCallbacks:
                 raise
 
     def record(self, entry: Entry) -> None:
-        with self._alone():
+        with self._locked():
             self.transcript.record(entry)
 
     def on_request(self, wire: Wire, body: Json) -> Json:
-        if not self._has_heard_hook:
+        """Record the tool results in a model request, and return it with secrets masked."""
+        if not self._hook_was_called:
             raise hook_not_called(self._launcher.program.name)
         masked = body | {
             name: _masked(body[name], self._mask) for name in body.keys() & CONVERSATION
         }
-        with self._alone():
+        with self._locked():
             if new := self.transcript.add_results(wire.results(masked)):
                 for call_id in new.keys() & self._commands.keys():
                     self._io.finish_command(self._commands.pop(call_id), new[call_id])
@@ -144,19 +140,20 @@ class EngineCallbacks:
                 self.transcript.add_reply(call.reply)
 
     def after_exit(self) -> None:
-        """Commands that a script ran have no result of their own."""
+        """Finish the commands that got no result of their own, such as those that a script ran."""
         with self._lock:
-            self._has_heard_hook = False
+            self._hook_was_called = False
             while self._commands:
                 key = self._commands.popitem()[1]
                 self._io.finish_command(key, Result(key, ""))
 
-    def use(self, name: str, arguments: Json) -> Result:
-        with self._alone():
-            return self.carry_out(self.transcript.restate(_new_call(name, arguments)))
+    def call_tool(self, name: str, arguments: Json) -> Result:
+        with self._locked():
+            return self.execute(self.transcript.restate(_new_call(name, arguments)))
 
-    def carry_out(self, call: Call) -> Result:
-        result = self._tools.use(replace(call, key=call.id))  # the key of its action, if it has one
+    def execute(self, call: Call) -> Result:
+        """Run one of devorch's tools and record its result. Raises Reported if the work ends."""
+        result = self._tools.use(replace(call, key=call.id))  # an action is stored under the id
         result = replace(result, call=call.key, text=self._mask(result.text))
         self.transcript.record(result)
         self._io.finish_command(call.id, result)
@@ -169,7 +166,7 @@ class EngineCallbacks:
         match request:
             case {"method": "tools/call", "params": {"name": name} as call} if name in MCP_TOOLS:
                 arguments = call.get("arguments")
-                result = self.use(name, arguments if isinstance(arguments, dict) else {})
+                result = self.call_tool(name, arguments if isinstance(arguments, dict) else {})
                 content = [{"type": "text", "text": result.text}]
                 return {"result": {"content": content, "isError": result.is_error}}
         return mcp_answer(request, self.transcript.conversation.prompt.tools)
@@ -177,29 +174,30 @@ class EngineCallbacks:
     def _hook(self, event: Json) -> Json:
         match event:
             case {"hook_event_name": "UserPromptSubmit"}:
-                self._has_heard_hook = True
+                self._hook_was_called = True
                 return {}
             case {"tool_input": {"command": str(command)}, "tool_use_id": str(call_id)}:
                 if problem := command_problem(command):
                     return _refusal(problem)
-                with self._alone():
-                    return self._judge(command, call_id, str(event.get("cwd", "")))
+                with self._locked():
+                    return self._apply_policy(command, call_id, str(event.get("cwd", "")))
         return _refusal("devorch cannot tell which command this is.")
 
-    def _judge(self, command: str, call_id: str, cwd: str) -> Json:
+    def _apply_policy(self, command: str, call_id: str, cwd: str) -> Json:
+        """Ask policy about a command, and return the hook's answer."""
         root = self._launcher.worktree.path
         folder = os.path.relpath(root / cwd, root)
-        whole = command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
-        call = _new_call("terminal", {"command": whole})
+        with_cd = command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
+        call = _new_call("terminal", {"command": with_cd})
         try:
-            clearance = self._io.propose(call, whole)
-        except Exception:  # it awaits a person, and devorch runs it once they have agreed
+            clearance = self._io.propose(call, with_cd)
+        except Exception:  # it may await approval: record it, so devorch can run it on resuming
             self.transcript.restate(call)
             raise
         if isinstance(clearance, Denied):
             return _refusal(f"Denied, and not run: {clearance.reason}")
         self._commands[call_id] = call.key
-        return self._launcher.allowing(command)
+        return self._launcher.allow_output(command)
 
 
 def _new_call(name: str, arguments: Json) -> Call:

@@ -1,10 +1,10 @@
-"""Anthropic's Claude Code."""
+"""How to start Anthropic's Claude Code."""
 
 import json
 
 from agents.engines.program import FOREVER_SECONDS, Launch, Program, Start, hooks_calling
 
-# Not those that need the network or a person, or that run commands past the hook.
+# Tools that need the network or a person, or that would bypass the hook, are left out.
 TOOLS = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,Write"
 
 
@@ -12,7 +12,7 @@ def launch(start: Start) -> Launch:
     settings, instructions = start.settings, start.readonly_dir / "instructions.md"
     server = {"command": start.tools[0], "args": start.tools[1:]}
     arguments = ["--print", f"--model={settings.model}", "--permission-mode", "bypassPermissions"]
-    arguments += ["--setting-sources", ""]  # the repository's could switch the hook off
+    arguments += ["--setting-sources", ""]  # a repository's settings could disable the hook
     arguments += ["--settings", json.dumps({"hooks": hooks_calling(start.hook)})]
     arguments += ["--strict-mcp-config", "--mcp-config"]
     arguments += [json.dumps({"mcpServers": {"devorch": server}})]
@@ -25,7 +25,7 @@ def launch(start: Start) -> Launch:
         "CLAUDE_CONFIG_DIR": str(start.state),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # where a command would outlive its timeout
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # they would outlive the command timeout
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(settings.window),
         "BASH_DEFAULT_TIMEOUT_MS": str(settings.command_seconds * 1000),
         "BASH_MAX_TIMEOUT_MS": str(settings.command_seconds * 1000),

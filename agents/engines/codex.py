@@ -1,4 +1,4 @@
-"""OpenAI's Codex."""
+"""How to start OpenAI's Codex, and how to read its tool results."""
 
 import re
 import shlex
@@ -20,7 +20,7 @@ COMMAND_HEAD = re.compile(r"Chunk ID: .*\n.*\nProcess exited with code (-?\d+)\n
 SCRIPT_HEAD = re.compile(r"Script (completed|failed)\n.*\nOutput:\n")
 FAILURE_IN_SCRIPT = re.compile(r'"exit_code":-?[1-9]|"isError":true')
 SWITCHED_OFF = (
-    "unified_exec_tty",  # what is typed into a terminal would pass no hook
+    "unified_exec_tty",  # input typed into a terminal would bypass the hook
     "enable_request_compression",
     "unbounded_connection_retries",
     "apps",
@@ -41,7 +41,7 @@ def launch(start: Start) -> Launch:
         "args": start.tools[1:],
         "required": True,
         "tool_timeout_sec": FOREVER_SECONDS,
-        "omit_tools_from": ["deferred"],  # or the model would have to search for them
+        "omit_tools_from": ["deferred"],  # otherwise the model must search for our tools
     }
     config = {
         "model": settings.model,
@@ -49,27 +49,27 @@ def launch(start: Start) -> Launch:
         "model_providers": {"devorch": provider},
         "model_context_window": settings.window,
         "developer_instructions": start.instructions,
-        "project_doc_max_bytes": 0,  # AGENTS.md is among the instructions
+        "project_doc_max_bytes": 0,  # the instructions already include AGENTS.md
         "projects": {str(start.worktree): {"trust_level": "untrusted"}},  # so .codex is not read
-        "allow_login_shell": False,  # which would reset PATH
+        "allow_login_shell": False,  # a login shell would reset PATH
         "web_search": "disabled",
         "analytics": {"enabled": False},
         "features": dict.fromkeys(SWITCHED_OFF, False),
-        "hooks": hooks_calling(start.hook, "Stop"),  # it ends its turn with commands still running
-        "agents": {"enabled": False},  # it would cut a sub-agent off at the end of its own turn
+        "hooks": hooks_calling(start.hook, "Stop"),  # it can finish while commands still run
+        "agents": {"enabled": False},  # it would exit while its sub-agents are still working
         "mcp_servers": {"devorch": server},
     } | ({"model_reasoning_effort": settings.effort} if settings.effort else {})
     arguments = ["exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
-    arguments += ["--dangerously-bypass-approvals-and-sandbox"]  # it is in ours
+    arguments += ["--dangerously-bypass-approvals-and-sandbox"]  # devorch's sandbox applies
     arguments += ["resume", "--last", "-"] if start.resume else ["-"]
     env = {"CODEX_HOME": str(start.state), "METER_TOKEN": start.token}
     return Launch(arguments, env, {start.state / "config.toml": tomli_w.dumps(config)})
 
 
-def with_time_limit(watched: list[str], settings: EngineSettings) -> Json:
-    """Codex has none of its own."""
+def with_time_limit(wrapped: list[str], settings: EngineSettings) -> Json:
+    """Return the hook output that runs a command under `timeout`. Codex has no time limit."""
     limit = ["timeout", "--verbose", "--kill-after=5", str(settings.command_seconds)]
-    change = {"updatedInput": {"command": shlex.join([*limit, *watched])}}
+    change = {"updatedInput": {"command": shlex.join([*limit, *wrapped])}}
     allow = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
     return {"hookSpecificOutput": allow | change}
 
@@ -92,6 +92,6 @@ CODEX = Program(
     apis=("openai-responses",),
     efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     launch=launch,
-    allowing=with_time_limit,
+    allow_output=with_time_limit,
     read_result=read_result,
 )

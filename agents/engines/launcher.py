@@ -1,4 +1,4 @@
-"""Starting an engine's program in the sandbox, with a folder that only its run can see."""
+"""Start an engine's program in the sandbox, with a folder that only its run can see."""
 
 import json
 import math
@@ -21,11 +21,11 @@ from gitops.worktree import Worktree
 
 
 class EngineFailed(Exception):
-    """Its program does not get as far as the model."""
+    """The engine's program is missing, or failed before it could make a model call."""
 
 
 def locate(program: Program) -> str:
-    """On our own PATH, since the sandbox's begins with folders of the worktree."""
+    """Find the program on the worker's PATH. The sandbox's PATH starts with worktree folders."""
     if path := shutil.which(program.executable):
         return str(Path(path).absolute())
     raise EngineFailed(
@@ -55,7 +55,7 @@ class Launcher:
 
     @contextmanager
     def socket(self) -> Iterator[Path]:
-        """Where to serve the meter, by a path that is short enough for a socket."""
+        """Prepare the read-only folder, and yield a path in it short enough for a Unix socket."""
         remove_tree(self._readonly_dir)
         self._readonly_dir.mkdir(parents=True)
         shutil.copyfile(sandbox_shim.__file__, self._readonly_dir / "sandbox_shim.py")
@@ -73,7 +73,7 @@ class Launcher:
         interrupt: Callable[[], None],
         services: str = "",
     ) -> Completed:
-        """Until the program ends its turn. It goes on with its session, if it has one."""
+        """Run the program until it exits, resuming its session if it has one."""
         script = self._script
         start = Start(
             self.settings,
@@ -85,26 +85,26 @@ class Launcher:
             readonly_dir=self._readonly_dir,
             url=sandbox_shim.METER_URL,
             token=token,
-            # A program takes any other failure of its hook for a yes.
+            # Programs treat any other exit status as permission, so a crash must refuse too.
             hook=f"{shlex.join([*script, 'hook'])} || exit {sandbox_shim.REFUSED}",
             tools=[*script, "tools"],
         )
         launch = self.program.launch(start)
-        in_state = {}
+        state_files = {}
         for path, text in launch.files.items():
             if path.is_relative_to(self._readonly_dir):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, "utf-8")
             else:
-                in_state[str(path)] = text
-        orders = {
+                state_files[str(path)] = text
+        launch_spec = {
             "argv": [locate(self.program), *launch.arguments],
             "env": launch.env,
-            "files": in_state,
+            "files": state_files,
             "token": token,
             "commands": str(self._state / "running-commands"),
         }
-        (self._readonly_dir / sandbox_shim.LAUNCH).write_text(json.dumps(orders))
+        (self._readonly_dir / sandbox_shim.LAUNCH).write_text(json.dumps(launch_spec))
         (self._readonly_dir / sandbox_shim.MESSAGE).write_text(message, "utf-8")
         self._state.mkdir(exist_ok=True)
         sandbox = self.sandbox(interrupt)
@@ -116,9 +116,9 @@ class Launcher:
             writable=(self._state,),
         )
 
-    def allowing(self, command: str) -> Json:
-        """What the hook prints for a command that may run."""
-        return self.program.allowing([*self._script, "command", command], self.settings)
+    def allow_output(self, command: str) -> Json:
+        """Return the JSON that the hook prints to let this command run."""
+        return self.program.allow_output([*self._script, "command", command], self.settings)
 
     def sandbox(self, interrupt: Callable[[], None]) -> Sandbox:
         programs = (Path(locate(self.program)), PYTHON)

@@ -1,4 +1,4 @@
-"""The noop agent: a smoke test of everything around the model, which costs nothing."""
+"""The noop agent, a free smoke test of everything except the model."""
 
 from dataclasses import dataclass
 from pathlib import Path

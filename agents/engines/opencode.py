@@ -1,4 +1,4 @@
-"""OpenCode, which speaks all three wire formats."""
+"""How to start OpenCode, which supports all three wire formats."""
 
 import json
 
@@ -77,19 +77,18 @@ def launch(start: Start) -> Launch:
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in switched_off.split()}
     env |= {f"XDG_{name}_HOME": str(state / name.lower()) for name in ("CACHE", "DATA", "STATE")}
     env |= {
-        "HOME": str(
-            start.readonly_dir
-        ),  # it would load plugins from a home that commands can write to
-        "XDG_CONFIG_HOME": str(start.readonly_dir),  # where it cannot write, it installs nothing
+        # It loads plugins from its home, so commands must not be able to write there.
+        "HOME": str(start.readonly_dir),
+        "XDG_CONFIG_HOME": str(start.readonly_dir),  # read-only, so that it installs nothing
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
     }
-    given = {
+    plugin_settings = {
         "hook": start.hook,
         "longest": settings.command_seconds * 1000,
         "home": str(start.home),
     }
     arguments = ["run", *(["--continue"] if start.resume else ["--title", "devorch"])]
-    files = {plugin: PLUGIN % json.dumps(given), instructions: start.instructions}
+    files = {plugin: PLUGIN % json.dumps(plugin_settings), instructions: start.instructions}
     files[start.readonly_dir / "opencode/.gitignore"] = ""
     return Launch(arguments, env, files)
 

@@ -1,4 +1,4 @@
-"""Runs another maker's program until it has reported, and starts it again where it stops short."""
+"""Run an outside engine's program until it reports, and restart it if it stops early."""
 
 import time
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ from agents.text import clip
 from agents.tools.standard import StandardTools
 
 MOST_STARTS = 6
-EXIT_SECONDS = 5  # to end by itself once the meter has closed, which leaves its session whole
-SPARE_SECONDS = 120  # of silence, beyond those that a command may take
+EXIT_SECONDS = 5  # time to exit cleanly after the meter closes, which keeps the session intact
+IDLE_SECONDS = 120  # how long a program may be silent, on top of the command time limit
 CARRY_ON = "You were interrupted. Check what your last step did, and carry on with the task."
 
 
@@ -40,18 +40,18 @@ class OutsideEngine:
     mask: Masker
 
     def work(self, job: Assignment, io: EngineIO) -> Ending:
-        entries = io.journal() or [self._open(job, io)]
+        entries = io.journal() or [self._record_prompt(job, io)]
         self._callbacks = callbacks = EngineCallbacks(
             io, entries, self.launcher, self.tools.registry(), self.mask
         )
         self._transcript, self._services = callbacks.transcript, self.tools.recipe.services
         notes = takewhile(lambda entry: isinstance(entry, Note), reversed(entries))
-        self._news = [note.text for note in notes if isinstance(note, Note)][::-1]
+        self._unsent = [note.text for note in notes if isinstance(note, Note)][::-1]
         meter = self.meter
         meter.on_request, meter.on_reply = callbacks.on_request, callbacks.on_reply
         with self.launcher.socket() as socket, serving_meter(meter, socket, callbacks.routes):
             try:
-                self._drive(meter, io)
+                self._run_until_ended(meter, io)
             except Exception as stop:
                 meter.close(stop)
         ending = callbacks.ending or self._ending_of(meter.stop)
@@ -60,12 +60,12 @@ class OutsideEngine:
             return diagnose(ending, self._transcript.conversation, turns)
         return ending
 
-    def _open(self, job: Assignment, io: EngineIO) -> Entry:
+    def _record_prompt(self, job: Assignment, io: EngineIO) -> Entry:
         settings, worktree = self.launcher.settings, self.launcher.worktree.path
         test, declared = self.tools.recipe.test, self.tools.registry().declarations
         system, task = build_context(job, worktree, test, settings.window, ENGINE_RULES)
-        lent = [tool for tool in declared if tool["name"] in MCP_TOOLS]
-        prompt = Prompt(settings.model, self.mask(system), lent, self.mask(task))
+        mcp_tools = [tool for tool in declared if tool["name"] in MCP_TOOLS]
+        prompt = Prompt(settings.model, self.mask(system), mcp_tools, self.mask(task))
         io.record(prompt)
         return prompt
 
@@ -83,28 +83,29 @@ class OutsideEngine:
         reason = f"{self.launcher.program.name} stopped {MOST_STARTS} times without finishing."
         return Blocked("stopped", reason, clip(self._transcript.last_words, 2000))
 
-    def _drive(self, meter: Meter, io: EngineIO) -> None:
+    def _run_until_ended(self, meter: Meter, io: EngineIO) -> None:
         if call := self._transcript.unfinished:
-            result = self._callbacks.carry_out(call)
+            result = self._callbacks.execute(call)
             what = f"devorch has now dealt with your {call.name} call: {clip(call.subject, 500)}"
-            self._news.append(f"{what}\nIts result:\n{result.text}")
+            self._unsent.append(f"{what}\nIts result:\n{result.text}")
         if not self._callbacks.ending and (change := io.take_task_change()):
             self._transcript.conversation.add(change)
-            self._news.append(change.text)
+            self._unsent.append(change.text)
         for _ in range(MOST_STARTS):
             if meter.stop or self._callbacks.ending:
                 return
-            self._start(meter)
+            self._run_once(meter)
 
-    def _start(self, meter: Meter) -> None:
+    def _run_once(self, meter: Meter) -> None:
+        """Run the program once, and prepare its next start according to how it exited."""
         callbacks, replies = self._callbacks, self._callbacks.replies
         is_resumed = self.launcher.has_session and bool(self._transcript.conversation.last_reply)
-        message = "\n\n".join(self._news or [CARRY_ON]) if is_resumed else self._new_session()
-        ran = self._run(meter, message)
+        message = "\n\n".join(self._unsent or [CARRY_ON]) if is_resumed else self._new_session()
+        ran = self._run_program(meter, message)
         callbacks.after_exit()
         has_worked = callbacks.replies > replies
         if has_worked:
-            self._news.clear()
+            self._unsent.clear()
         if meter.stop:
             return
         if isinstance(meter.rejection, PromptTooLong) and (has_worked or is_resumed):
@@ -113,7 +114,7 @@ class OutsideEngine:
         elif meter.rejection:
             raise meter.rejection
         elif has_worked and ran.status == 0:
-            self._report_for_it()
+            self._report_on_exit()
         elif has_worked:
             self._tell(f"Your program ended: {clip(ran.report, 2000, head=0.1)}\n\n{CARRY_ON}")
         elif ran.status == SERVICES_FAILED and self._services:  # the work so far may be the cause
@@ -125,7 +126,7 @@ class OutsideEngine:
             raise self.launcher.failure(ran, self.mask)
 
     def _new_session(self) -> str:
-        """Returns its first message."""
+        """Discard the program's session, and return the first message for a new one."""
         self.launcher.forget_session()
         conversation = self._transcript.conversation
         if conversation.last_reply:
@@ -133,11 +134,11 @@ class OutsideEngine:
             self._callbacks.record(replace(conversation.prompt, summary=summary))
         prompt = conversation.prompt
         parts = [prompt.task, *conversation.task_changes, prompt.summary]
-        parts += [news for news in self._news if news not in parts]
+        parts += [text for text in self._unsent if text not in parts]
         return "\n\n".join(filter(None, parts))
 
-    def _run(self, meter: Meter, message: str) -> Completed:
-        patience = self.launcher.settings.command_seconds + SPARE_SECONDS
+    def _run_program(self, meter: Meter, message: str) -> Completed:
+        idle_limit = self.launcher.settings.command_seconds + IDLE_SECONDS
         meter.last_heard = open_until = time.monotonic()
 
         def watch() -> None:
@@ -147,8 +148,8 @@ class OutsideEngine:
                 open_until = time.monotonic()
             if self._callbacks.ending or time.monotonic() - open_until > EXIT_SECONDS:
                 raise _Kill("the run has stopped")
-            if meter.silence > patience:
-                raise _Kill(f"it was silent for {patience} seconds")
+            if meter.silence > idle_limit:
+                raise _Kill(f"it was silent for {idle_limit} seconds")
 
         system = self._transcript.conversation.prompt.system
         try:
@@ -156,8 +157,8 @@ class OutsideEngine:
         except _Kill as kill:
             return Completed(KILLED, "", kill.reason)
 
-    def _report_for_it(self) -> None:
-        """To end its turn is to report done, with its last message as the summary."""
+    def _report_on_exit(self) -> None:
+        """Treat a clean exit as `report_done`, with the last message as the summary."""
         words = self._transcript.last_words.strip()
         steps = reversed(self._transcript.conversation.steps)
         earlier = next((call.arguments for call, _ in steps if call.name == "report_done"), {})
@@ -165,12 +166,12 @@ class OutsideEngine:
             "summary": words or str(earlier.get("summary") or "It gave no summary."),
             "removed_tests_reason": str(earlier.get("removed_tests_reason") or ""),
         }
-        result = self._callbacks.use("report_done", report)
+        result = self._callbacks.call_tool("report_done", report)
         if self.tools.last_refusal == "no_change":
             reason = f"{self.launcher.program.name} ended without a change."
             raise Reported(Blocked("stopped", reason, clip(words, 4000)))
-        self._news.append(result.text)
+        self._unsent.append(result.text)
 
     def _tell(self, text: str) -> None:
-        self._news.append(self.mask(text))
-        self._callbacks.record(Note(self._news[-1]))
+        self._unsent.append(self.mask(text))
+        self._callbacks.record(Note(self._unsent[-1]))

@@ -1,4 +1,4 @@
-"""What devorch must know of another maker's agent. Each has one module that fills this in."""
+"""The description of an outside engine. Each engine's module defines one `Program`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ from typing import Any
 from agents.models.endpoints import Api
 
 Json = dict[str, Any]
-FOREVER_SECONDS = 14 * 86_400  # for timeouts on devorch's own answers, which have their own limits
+FOREVER_SECONDS = 14 * 86_400  # disables a program's timeouts; devorch enforces its own
 
 
 @dataclass(frozen=True)
 class EngineSettings:
-    """What the project has chosen."""
+    """The project's settings that an engine needs."""
 
     model: str
     api: Api
@@ -24,30 +24,30 @@ class EngineSettings:
 
 @dataclass(frozen=True)
 class Start:
-    """One start of the program. Its message arrives on standard input."""
+    """The inputs for one start of a program. Its message arrives on standard input."""
 
     settings: EngineSettings
     instructions: str
-    """To add to its own system prompt."""
+    """Text to append to the program's own system prompt."""
     resume: bool
-    """Whether to go on with the latest session in `state`."""
+    """Whether to resume the latest session in `state`."""
     worktree: Path
     home: Path
-    """That of its commands, which they can write to."""
+    """The home folder of the agent's commands, which they can write to."""
     state: Path
-    """Its own folder, which no other run sees."""
+    """A writable folder for the program's sessions, which no other run sees."""
     readonly_dir: Path
-    """A folder that it cannot write to."""
+    """A folder for configuration, which nothing in the sandbox can write to."""
     url: str
     token: str
     hook: str
-    """A shell command, which takes an event in the form of Claude Code's hooks.
+    """A shell command that reads an event, in Claude Code's hook format, from standard input.
 
-    It must get `UserPromptSubmit` before the first model call, and `PreToolUse` before each
-    command, with its folder as `cwd`. Exit status 2 stops that command.
+    The program must send `UserPromptSubmit` before its first model call, and `PreToolUse` before
+    each command, with the command's folder as `cwd`. Exit status 2 refuses the command.
     """
     tools: list[str]
-    """The command line of an MCP server."""
+    """The command line of the MCP server that provides devorch's tools."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Launch:
     arguments: list[str]
     env: dict[str, str]
     files: dict[Path, str] = field(default_factory=dict)
-    """To write first: in `readonly_dir`, unless it looks for them only in `state`."""
+    """Files to write before the start. Use `state` only if `readonly_dir` will not do."""
 
 
 @dataclass(frozen=True)
@@ -63,21 +63,21 @@ class Program:
     name: str
     executable: str
     package: str
-    """On npm."""
+    """The name of its npm package."""
     tested_version: str
     usual_model: str
     apis: tuple[Api, ...]
     efforts: tuple[str, ...]
     launch: Callable[[Start], Launch]
     helpers: tuple[str, ...] = ()
-    """Programs that some of its tools need, and that it cannot download in the sandbox."""
-    allowing: Callable[[list[str], EngineSettings], Json] = lambda watched, settings: {}
-    """What the hook prints for a command that may run.
+    """Other executables that its tools need, and that it cannot download in the sandbox."""
+    allow_output: Callable[[list[str], EngineSettings], Json] = lambda wrapped, settings: {}
+    """Returns the JSON that the hook prints to let a command run.
 
-    `watched` runs that command so that `report_done`, and the hook's event `Stop`, wait for it.
+    `wrapped` is an argument list that runs the command and makes `report_done` and `Stop` wait.
     """
     read_result: Callable[[str, bool], tuple[str, bool]] = lambda text, is_error: (text, is_error)
-    """A tool's result as the transcript shows it, and whether it is an error."""
+    """Converts a tool result's text and error flag to those that the transcript shows."""
 
     @property
     def tested_package(self) -> str:
@@ -89,7 +89,7 @@ class Program:
 
 
 def hooks_calling(command: str, *events: str) -> Json:
-    """Claude Code's form, which Codex shares. `events` are further ones for the hook to get."""
+    """Return hook settings for Claude Code or Codex that run `command`, also on extra `events`."""
     hooks = [{"type": "command", "command": command, "timeout": FOREVER_SECONDS}]
     return {
         **{event: [{"hooks": hooks}] for event in ("UserPromptSubmit", *events)},

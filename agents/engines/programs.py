@@ -1,4 +1,4 @@
-"""The outside engines, by the names that devorch.yaml knows them by."""
+"""The outside engines, by their names in devorch.yaml."""
 
 from agents.engines import BUILTIN
 from agents.engines.claude_code import CLAUDE_CODE

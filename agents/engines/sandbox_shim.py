@@ -1,8 +1,8 @@
-"""Runs inside the sandbox, beside an engine's program, with the standard library alone.
+"""A script that connects a sandboxed engine to devorch. It may use only the standard library.
 
-A copy lies next to the meter's socket and `launch.json`. As `start`, it forwards a port on the
-loopback to that socket and runs the program. The program runs it as its `hook`, and as the MCP
-server of devorch's `tools`. A program that may go on while a `command` runs starts each through it.
+A copy sits next to the meter's socket and `launch.json`. Its first argument selects a role: `start`
+forwards a loopback port to the socket and runs the program, `hook` is the program's hook, `tools`
+is the MCP server, and `command` runs a command so that the end of the work can wait for it.
 """
 
 import fcntl
@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any
 
 SOCKET, LAUNCH, MESSAGE = "meter", "launch.json", "message"
-METER_URL = "http://meter.invalid"  # stands for the forwarder's address, until it has one
+METER_URL = "http://meter.invalid"  # replaced by the forwarder's address once its port is known
 HOOK_ROUTE, TOOLS_ROUTE = "/devorch/hook", "/devorch/tools"
-REFUSED = 2  # the exit status by which a hook stops a command
-BETWEEN_COMMANDS = 1  # seconds in which a script starts its next command
+REFUSED = 2  # the exit status with which a hook refuses a command
+BETWEEN_COMMANDS = 1  # seconds to wait in case a script starts another command
 
 
-def launched(name: str) -> str:
+def launch_value(name: str) -> str:
     return str(json.loads(Path(LAUNCH).read_bytes())[name])
 
 
@@ -57,17 +57,17 @@ def forward(listener: socket.socket) -> None:
 
 
 def start(worktree: Path) -> int:
-    import subprocess  # the hook runs before each command, and starts sooner without it
+    import subprocess  # imported here to speed up the hook, which runs before each command
 
     listener = socket.create_server(("127.0.0.1", 0))
     threading.Thread(target=forward, args=(listener,), daemon=True).start()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     launch = json.loads(Path(LAUNCH).read_text("utf-8").replace(METER_URL, url))
-    # Written from in here, since the agent may have left a link in a file's place.
+    # Written inside the sandbox, since the agent may have replaced a file with a symlink.
     for name, text in launch["files"].items():
         Path(name).write_text(text, "utf-8")
     env = os.environ | launch["env"]
-    for name in ("NO_PROXY", "no_proxy"):  # `sandbox.env` may have passed a proxy on
+    for name in ("NO_PROXY", "no_proxy"):  # `sandbox.env` may have set a proxy
         env[name] = ",".join(filter(None, [env.get(name), "127.0.0.1"]))
     message = "\n\n".join([Path(MESSAGE).read_text("utf-8"), *take_cut_off_commands()]).encode()
     ran = subprocess.run(launch["argv"], cwd=worktree, env=env, input=message, check=False)
@@ -79,12 +79,12 @@ def as_shell_status(status: int) -> int:
 
 
 def command(folder: Path) -> int:
-    """Run a command. Meanwhile it has a record, which is locked, and ends with its exit status."""
+    """Run a command. A record file stays locked while it runs, and then gets its exit status."""
     import subprocess
 
-    for name in (signal.SIGINT, signal.SIGTERM):  # the command gets them too, and decides
+    for name in (signal.SIGINT, signal.SIGTERM):  # the command gets these too, and handles them
         signal.signal(name, lambda *_: None)
-    path = Path(launched("commands"), str(os.getpid()))
+    path = Path(launch_value("commands"), str(os.getpid()))
     path.parent.mkdir(exist_ok=True)
     with path.open("w", encoding="utf-8") as record:
         fcntl.flock(record, fcntl.LOCK_EX)
@@ -96,8 +96,8 @@ def command(folder: Path) -> int:
 
 
 def take_cut_off_commands() -> list[str]:
-    """Returns a sentence for each command that was running when the program last ended."""
-    records = list(Path(launched("commands")).glob("*"))
+    """Remove the records of commands cut off by the last exit, and return a warning for each."""
+    records = list(Path(launch_value("commands")).glob("*"))
     commands = [record.read_text("utf-8").strip() for record in records]
     for record in records:
         record.unlink()
@@ -107,9 +107,9 @@ def take_cut_off_commands() -> list[str]:
 
 
 def await_commands() -> str:
-    """Wait for the commands that still run. Returns what the agent must hear before it finishes."""
+    """Wait for running commands, and return a warning for the agent if any of them failed."""
     failures = []
-    while path := next(Path(launched("commands")).glob("*"), None):
+    while path := next(Path(launch_value("commands")).glob("*"), None):
         with suppress(FileNotFoundError), path.open(encoding="utf-8") as record:
             fcntl.flock(record, fcntl.LOCK_SH)
             text, _, status = record.read().strip().partition("\n")
@@ -123,7 +123,7 @@ def await_commands() -> str:
 
 
 def post(route: str, content: bytes) -> bytes:
-    token = launched("token")
+    token = launch_value("token")
     head = f"POST {route} HTTP/1.0\r\nx-api-key: {token}\r\ncontent-length: {len(content)}\r\n\r\n"
     with connect() as meter:
         meter.sendall(head.encode() + content)
@@ -133,7 +133,7 @@ def post(route: str, content: bytes) -> bytes:
 def hook() -> int:
     event = sys.stdin.buffer.read()
     if json.loads(event).get("hook_event_name") == "Stop":
-        answer = {"decision": "block", "reason": news} if (news := await_commands()) else {}
+        answer = {"decision": "block", "reason": warning} if (warning := await_commands()) else {}
     elif "error" in (answer := json.loads(post(HOOK_ROUTE, event))):
         print(answer["error"]["message"], file=sys.stderr)
         return REFUSED
@@ -143,8 +143,8 @@ def hook() -> int:
 
 
 def tool_answer(request: dict[str, Any]) -> dict[str, Any]:
-    if (request.get("params") or {}).get("name") == "report_done" and (news := await_commands()):
-        return {"result": {"content": [{"type": "text", "text": news}], "isError": True}}
+    if (request.get("params") or {}).get("name") == "report_done" and (warning := await_commands()):
+        return {"result": {"content": [{"type": "text", "text": warning}], "isError": True}}
     answer = json.loads(post(TOOLS_ROUTE, json.dumps(request).encode()))
     if "result" in answer:
         return {"result": answer["result"]}
@@ -153,7 +153,7 @@ def tool_answer(request: dict[str, Any]) -> dict[str, Any]:
 
 def tools() -> int:
     for line in sys.stdin.buffer:
-        if "id" in (request := json.loads(line)):  # the rest are notifications
+        if "id" in (request := json.loads(line)):  # one with no id is a notification
             answer = tool_answer(request)
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
     return 0

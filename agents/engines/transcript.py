@@ -1,8 +1,8 @@
-"""An outside engine's journal, made from what passes the meter.
+"""Write an outside engine's journal from the requests and replies that pass through the meter.
 
-It has the loop's form, so the same pages show it. There, a result answers the next call of the
-latest reply. An engine runs tools side by side and has sub-agents, so a call that is out of turn
-is restated, as a reply of its own, just before its result.
+The journal has the builtin loop's format, so the same pages show it. In that format, a result
+answers the next call of the latest reply. Engines run tools in parallel and have sub-agents, so a
+call that finishes out of order is restated as a reply of its own, just before its result.
 """
 
 from collections.abc import Mapping
@@ -15,24 +15,24 @@ from agents.journal import Call, Entry, Reply, Result
 from agents.text import clip
 from agents.tools import RESULT_CAP
 
-RESTATED = "restated"  # as a stop reason, which is stored
+RESTATED = "restated"  # the stop reason of a restated call; it is stored in journals
 
 
 class JournalWriter:
     def __init__(
         self, io: AgentIO, entries: list[Entry], own_tools: tuple[str, ...], program: Program
     ) -> None:
-        """Calls of `own_tools` are recorded when they reach devorch, which is sooner."""
+        """`own_tools` are devorch's. Their results are recorded as they run, not from requests."""
         self._io, self._own_tools, self._program = io, own_tools, program
         self.conversation = Conversation(entries)
         self.last_words = ""
-        self._open: dict[str, Call] = {}  # by id
+        self._pending: dict[str, Call] = {}  # calls that await a result, by id
         if not self.unfinished:
             self._await_results()
 
     @property
     def unfinished(self) -> Call | None:
-        """What devorch itself was to carry out when the run last stopped."""
+        """The call that devorch itself was about to execute when the run last stopped, if any."""
         reply = self.conversation.last_reply
         is_own = reply is not None and reply.stop_reason == RESTATED
         return next(iter(self.conversation.unanswered), None) if is_own else None
@@ -49,13 +49,13 @@ class JournalWriter:
 
     def _await_results(self) -> None:
         calls = self.conversation.unanswered
-        self._open |= {c.id: c for c in calls if not c.name.endswith(self._own_tools)}
+        self._pending |= {c.id: c for c in calls if not c.name.endswith(self._own_tools)}
 
     def add_results(self, results: Mapping[str, tuple[str, bool]]) -> dict[str, Result]:
-        """Takes each text and whether it is an error, by call id. Returns those that are new."""
+        """Record the new ones among these (text, is_error) results, and return them by call id."""
         new = {}
-        for call in [call for call in self._open.values() if call.id in results]:
-            del self._open[call.id]
+        for call in [call for call in self._pending.values() if call.id in results]:
+            del self._pending[call.id]
             text, is_error = self._program.read_result(*results[call.id])
             is_next = self.conversation.unanswered[:1] == [call]
             key = call.key if is_next else self.restate(call).key
@@ -64,6 +64,7 @@ class JournalWriter:
         return new
 
     def restate(self, call: Call) -> Call:
+        """Record a call as a reply of its own, and return it with its new key."""
         block = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         self.record(Reply([block], RESTATED, 0, 0))
         return self.conversation.unanswered[0]

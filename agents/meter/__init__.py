@@ -1,1 +1,1 @@
-"""The proxy through which an outside engine reaches the model, and pays for each call first."""
+"""The meter: a proxy between an outside engine and the model that enforces the budget."""

@@ -1,4 +1,4 @@
-"""What the meter does with each call: allow it, bound it, reserve, pass it on, and settle."""
+"""Meter each model call: validate it, reserve its worst-case cost, forward it, and settle."""
 
 import secrets
 import threading
@@ -19,30 +19,30 @@ from agents.models.prices import CallSize, Price, UnpricedModel
 from agents.models.wire import Json, NotAllowed, Wire
 from agents.prompt_size import MeasuredPrompt, MeteredSizes
 
-POLL_SECONDS = 0.25  # for what other workers do: free their money, or cancel the run
-SPARE_CALLS = 10  # calls that are no turns, beyond one for each turn that the run has left
-MOST_REJECTIONS = 5  # in a row. An engine may first try again without some feature
+POLL_SECONDS = 0.25  # how often a waiting call checks for freed money or a cancelled run
+SPARE_CALLS = 10  # refused or tool-less calls allowed, on top of one for each turn left
+MOST_REJECTIONS = 5  # in a row; more than one, since an engine may retry without some feature
 
 
 class TooManyTurns(Exception):
-    """It has a message only where other calls than turns were too many."""
+    """The engine made too many calls. It has a message only if those calls were not turns."""
 
 
 class Closed(Exception):
-    """The meter passes nothing on any more."""
+    """The meter has closed, and forwards no more calls."""
 
 
 class MeterAccount(Account, Protocol):
-    """What the meter needs of a run's account. Whatever a method raises closes the meter."""
+    """The account as the meter needs it. An exception from any method closes the meter."""
 
     def check_without_waiting(self) -> None:
-        """Do as `check` does, but never wait, so that a reply in flight is read to its end."""
+        """Check like `check`, but never block, so that a reply in flight is read to its end."""
 
     def release_thread(self) -> None:
-        """Give back what this thread took to answer a request, such as a database connection."""
+        """Release what this thread acquired for a request, such as a database connection."""
 
     def forfeit(self) -> None:
-        """Charge in full each call that ended in neither a bill nor a model's failure."""
+        """Charge in full each reservation that was never settled."""
 
     def shortage(self) -> Exception:
         """Return the error that says why a reply could not be paid for in full."""
@@ -52,11 +52,11 @@ class MeterAccount(Account, Protocol):
 class SettledCall:
     wire: Wire
     request: Json
-    """As it was passed on, in the wire's own format."""
+    """The request as it was forwarded, in the wire's own format."""
     reply: Reply
     bill: Bill
     is_turn: bool
-    """False for a call with no tools, such as the one that makes up a session's title."""
+    """False for a call that offers no tools, such as one that generates a session's title."""
 
 
 @dataclass(frozen=True)
@@ -65,28 +65,28 @@ class Answer:
     content_type: str
     first: bytes
     rest: Iterator[bytes]
-    """Must be read to its end even if the engine hangs up: only the end tells the bill."""
+    """The remaining chunks. Read them all even if the engine disconnects: the usage comes last."""
 
 
 @dataclass
 class Meter:
     account: MeterAccount
     model: str
-    """The run's own. An engine may call others, if they have a price."""
+    """The run's model. An engine may also call any other model that has a price."""
     endpoint: Endpoint
     key: str = field(repr=False)
     price_of: Callable[[str], Price]
     sizes: MeteredSizes
     turns_left: int
     on_reply: Callable[[SettledCall], None] = lambda call: None
-    """Sees one call at a time, before the engine sees the end of its reply."""
+    """Called with each answered call, one at a time, before the engine gets the reply's end."""
     on_request: Callable[[Wire, Json], Json] = lambda wire, body: body
-    """Sees each allowed request before it is measured, and returns what is to be sent."""
+    """Called with each allowed request before it is measured. Returns the body to send."""
     token: str = field(default_factory=lambda: f"devorch-{secrets.token_hex(24)}", repr=False)
     stop: Exception | None = None
-    """What closed it, for the caller to raise once the engine has ended."""
+    """The exception that closed the meter, for the caller to raise once the engine has exited."""
     rejection: ModelFailure | None = None
-    """Why a call of the run's model was last refused, unless one has been answered since."""
+    """The latest refusal of a call to the run's model. A later reply clears it."""
 
     def __post_init__(self) -> None:
         self._changed = threading.Condition()
@@ -99,14 +99,14 @@ class Meter:
         self._prices: dict[str, Price] = {}
 
     def close(self, why: Exception | None = None) -> None:
-        """Refuse further calls. The first reason stands."""
+        """Refuse further calls. Only the first reason is kept."""
         with self._changed:
             self._is_open, self.stop = False, self.stop or why
             self._changed.notify_all()
 
     @property
     def silence(self) -> float:
-        """Seconds for which the engine has neither asked for anything nor awaited an answer."""
+        """The seconds since the engine's last request ended, or 0 while one is in flight."""
         return 0 if self._in_flight else time.monotonic() - self.last_heard
 
     def _check_open(self) -> None:
@@ -115,15 +115,15 @@ class Meter:
             raise Closed
 
     def finish(self) -> None:
-        """Close, and wait for the bills of calls in flight for as long as the run is ours."""
+        """Close the meter, and wait for calls in flight to settle. Raises if the run is lost."""
         self.close()
         with self._changed:
             while self._in_flight:
                 self.account.check()
                 self._changed.wait(POLL_SECONDS)
 
-    def attend(self, route: Callable[[Json], Json], body: Json) -> Json:
-        """Answer a request that is not for the model. `finish` waits for this too."""
+    def call_route(self, route: Callable[[Json], Json], body: Json) -> Json:
+        """Answer a request that is not a model call. It counts as in flight, so `finish` waits."""
         with self._changed:
             self._check_open()
             self._in_flight += 1
@@ -133,19 +133,19 @@ class Meter:
             self.close(stop)
             raise Closed from stop
         finally:
-            self._landed()
+            self._end_request()
 
-    def _landed(self) -> None:
+    def _end_request(self) -> None:
         with self._changed:
             self.last_heard = time.monotonic()
             self._in_flight -= 1
             self._changed.notify_all()
 
     def call(self, wire: Wire, asked: Json, headers: Mapping[str, str]) -> Answer:
-        """Raises NotAllowed for this request alone, and anything else to close the meter."""
+        """Forward a model call. NotAllowed refuses only this call; other errors close the meter."""
         self._check_open()
         try:
-            body, price, limit = self._check(wire, asked)
+            body, price, limit = self._validate(wire, asked)
         except NotAllowed as error:
             refusal = RequestRejected(f"devorch refused a call of the engine's. {error}", Bill())
             refusal.model = str(asked.get("model"))
@@ -154,11 +154,11 @@ class Meter:
             raise
         body = self.on_request(wire, body)
         prompt = MeasuredPrompt(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
-        long_cache = b'"ttl":"1h"' in to_json(body)  # the quotes in a text are escaped
+        long_cache = b'"ttl":"1h"' in to_json(body)  # cannot match in text: quotes are escaped
         is_turn = wire.has_tools(body)
         with self._changed:
             while True:
-                bound = self.sizes.bound(prompt)  # which the call that we wait for may tighten
+                bound = self.sizes.bound(prompt)  # a call that ends meanwhile may tighten this
                 quote = price.quote(CallSize(bound, limit, long_cache))
                 if grant := self._reserve(quote, is_turn):
                     break
@@ -173,11 +173,11 @@ class Meter:
             raise Closed
         return Answer(exchange.status, exchange.content_type, first, chunks)
 
-    def _check(self, wire: Wire, asked: Json) -> tuple[Json, Price, int]:
-        """Returns what is allowed of a request, its model's price, and its limit on output."""
+    def _validate(self, wire: Wire, asked: Json) -> tuple[Json, Price, int]:
+        """Return the allowed part of a request, its model's price, and its output limit."""
         try:
             body, limit = wire.allowed(asked), self._limit(wire.limit_asked(asked))
-            # To find a malformed request here, and not take a later fault of ours for one.
+            # Parse it all now, so that a later bug of ours is not blamed on a malformed request.
             list(wire.parts(body)), wire.results(body), wire.limited(body, limit)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None
@@ -189,7 +189,7 @@ class Meter:
             raise NotAllowed(str(error)) from None
 
     def _count_refusal(self, failure: ModelFailure) -> None:
-        """Call under the lock. The engine may try again, but not for ever."""
+        """Count a refused call, and close the meter after too many. Call with the lock acquired."""
         if failure.model == self.model:
             self.rejection = failure
             self._rejections += isinstance(failure, RequestRejected)
@@ -198,7 +198,7 @@ class Meter:
         self._count_other_call()
 
     def _count_other_call(self) -> None:
-        """Call under the lock, for a call that was refused or offered no tools."""
+        """Count a call that was refused or offered no tools. Call with the lock acquired."""
         self._other_calls_left -= 1
         if self._other_calls_left <= 0:
             reason = (
@@ -234,8 +234,8 @@ class Meter:
     def _relay(
         self, exchange: Exchange, grant: Grant, prompt: MeasuredPrompt, is_turn: bool
     ) -> Iterator[bytes]:
-        """Its last bytes follow the settlement, so the engine cannot act on an unrecorded reply."""
-        has_failed = False  # an error may quote the key
+        """Stream the reply. Its end follows settlement, so no engine acts on an unrecorded one."""
+        has_failed = False  # an error's body may quote the key, which must then be masked
         try:
             try:
                 self.account.check()
@@ -244,19 +244,19 @@ class Meter:
                 has_failed = True
                 self._settle_failure(grant, failure, is_turn)
                 if failure is self.rejection and exchange.status not in (200, 413):
-                    exchange.status = 400  # the engine would send it again after a 429 or a 500
+                    exchange.status = 400  # the engine would retry after a 429 or a 500
             else:
                 self._settle_reply(exchange, grant, prompt, is_turn)
         except Exception as stop:
             self.close(stop)
             return
         finally:
-            self._landed()
+            self._end_request()
         end = bytes(exchange.unsent)
         yield end.replace(self.key.encode(), b"[key]") if has_failed else end
 
     def _settle_failure(self, grant: Grant, failure: ModelFailure, is_turn: bool) -> None:
-        """Raises what the run must wait out. The rest is for the engine to answer."""
+        """Settle a failed call. Raise outages and access errors; the engine handles the rest."""
         with self._changed:
             self.account.settle(grant, failure.bill)
             self.turns_left += is_turn
@@ -283,7 +283,7 @@ class Meter:
                 return
             quote = exchange.terms.quote
             if grant.max_tokens < quote.max_tokens:
-                if not quote.guess:  # or the money may have been short only at the dearest tier
+                if not quote.guess:  # a guess assumes the dearest tier, so money may be left
                     self.close(self.account.shortage())
             elif grant.max_tokens == output_limit(self._cut_replies):
                 self._cut_replies += 1

@@ -1,4 +1,4 @@
-"""The meter's HTTP side, on a Unix socket."""
+"""The meter's HTTP server, which listens on a Unix socket."""
 
 import hmac
 import json
@@ -21,10 +21,10 @@ from agents.models.sdks import client_of
 from agents.models.wire import Json, NotAllowed
 
 Route = Callable[[Json], Json]
-"""Answers a POST of a JSON object. Whatever it raises closes the meter."""
+"""A handler for a POST of a JSON object. Any exception from it closes the meter."""
 
-THREADS = 12  # further requests wait their turn
-LARGEST_REQUEST = 32 * 2**20  # bytes, as the APIs have it
+THREADS = 12  # further requests are queued
+LARGEST_REQUEST = 32 * 2**20  # bytes; the APIs have the same limit
 
 
 @contextmanager
@@ -34,9 +34,7 @@ def serving_meter(meter: Meter, socket: Path, routes: Mapping[str, Route]) -> It
     The engine gets `meter.token` as its key. After this block, the caller must raise `meter.stop`
     if there is one, whatever the engine says.
     """
-    client_of(
-        meter.endpoint, meter.key
-    )  # so that the first call does not wait for the SDK's import
+    client_of(meter.endpoint, meter.key)  # import the SDK now, so the first call does not wait
     with serving(_Application(meter, routes).answer, socket):
         try:
             yield
@@ -46,7 +44,7 @@ def serving_meter(meter: Meter, socket: Path, routes: Mapping[str, Route]) -> It
 
 
 class _Application:
-    """The WSGI application: only these routes, and only with the run's token."""
+    """The WSGI application. It serves only known routes, and only with the run's token."""
 
     def __init__(self, meter: Meter, routes: Mapping[str, Route]) -> None:
         self._meter, self._routes = meter, routes
@@ -79,7 +77,7 @@ class _Application:
 
     def _dispatch(self, request: Request, body: Json) -> Response:
         if route := self._routes.get(request.path):
-            reply = self._meter.attend(route, body)
+            reply = self._meter.call_route(route, body)
             return Response(json.dumps(reply), content_type="application/json")
         headers = {name.lower(): value for name, value in request.headers}
         answer = self._meter.call(self._wires[request.path], body, headers)
@@ -100,7 +98,7 @@ def _parse(content: bytes) -> Json:
 
 
 def _error(status: int, kind: str, message: str) -> Response:
-    """In a shape that the clients of all three formats read."""
+    """Return an error response that the clients of all three wire formats can parse."""
     body = {"type": "error", "error": {"type": kind, "message": message}}
     return Response(json.dumps(body), status, content_type="application/json")
 
@@ -111,12 +109,12 @@ def serving(answer: Callable[[Request], Response], socket: Path) -> Iterator[Non
     application = Request.application(lambda request: context.copy().run(answer, request))
     server = wsgi.Server(str(socket), application, numthreads=THREADS, request_queue_size=128)
     server.max_request_body_size, server.max_request_header_size = LARGEST_REQUEST, 2**16
-    server.keep_alive_conn_limit = 0  # closing an idle one would race with its next request
+    server.keep_alive_conn_limit = 0  # closing an idle connection would race with a new request
     listening: Future[None] = Future()
 
     def serve() -> None:
         try:
-            server.prepare()  # here, so that its threads are daemons too
+            server.prepare()  # called in this thread, so that its workers are daemons too
         except Exception as error:
             listening.set_exception(error)
         else:
@@ -129,5 +127,5 @@ def serving(answer: Callable[[Request], Response], socket: Path) -> Iterator[Non
         yield
     finally:
         socket.unlink(missing_ok=True)
-        # This waits for every thread, and one may be stuck on a silent model after a cancel.
+        # Stop in the background: `stop` joins every thread, and one may be stuck on a silent model.
         threading.Thread(target=server.stop, name="meter-stop", daemon=True).start()
