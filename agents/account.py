@@ -1,4 +1,4 @@
-"""How a model call is paid for: reserve its worst case, make it, and settle its bill."""
+"""Pay for a model call: reserve its worst-case cost, make the call, and settle its bill."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ class OutOfMoney(Exception):
 
 
 class MoneyInUse(Exception):
-    """There is enough, but other calls have reserved it for now."""
+    """The budget covers this call, but other calls have reserved the money for now."""
 
 
 @dataclass(frozen=True)
 class Grant:
-    """One call's reservation."""
+    """The money reserved for one call, and the output limit that it pays for."""
 
     id: int
     micros: int
@@ -30,18 +30,18 @@ class Account(Protocol):
     """The money that model calls are paid from. Any method may raise to stop the run."""
 
     def reserve(self, quote: Quote) -> Grant:
-        """Set aside the most that a call can cost.
+        """Reserve the most that a call can cost.
 
-        Raises MoneyInUse if the money may yet come free, and OutOfMoney if not.
+        If too little is left, raises MoneyInUse if other calls may free enough, or else OutOfMoney.
         """
 
     def check(self) -> None:
         """Raise if this worker may no longer spend from the account."""
 
     def settle(self, grant: Grant, bill: Bill | None, reply: Reply | None = None) -> None:
-        """Replace the reservation with the bill. With no bill, all of it counts as spent.
+        """Replace the reservation with the bill. With no bill, the whole reservation is spent.
 
-        `reply` is given if the call was a turn, and was answered.
+        `reply` is given only if the call was a turn and the model answered it.
         """
 
 

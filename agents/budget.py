@@ -1,4 +1,4 @@
-"""Prices, and the most that a model call can cost. Money is in integer micro-dollars."""
+"""Quotes, bills and output limits for model calls. Money is in integer micro-dollars."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from decimal import Decimal
 MICROS = 1_000_000
 SHORTEST_USEFUL_REPLY = 256  # tokens, here and below
 HAND_OVER_REPLY = 1500
-FIRST_OUTPUT_LIMIT = 16_000  # room to think; more would be money at risk in a cut stream
+FIRST_OUTPUT_LIMIT = 16_000  # leaves room to think, but limits what a cut stream can cost
 HIGHEST_OUTPUT_LIMIT = 64_000
 DEFAULT_WINDOW = 128_000
 
@@ -17,22 +17,22 @@ def dollars(micros: int) -> str:
 
 
 def output_limit(cut_replies: int) -> int:
-    """It doubles each time that it has cut a reply short."""
+    """Return the output limit, which doubles with each reply that it has cut short."""
     return min(FIRST_OUTPUT_LIMIT << cut_replies, HIGHEST_OUTPUT_LIMIT)
 
 
 @dataclass(frozen=True)
 class Surcharges:
-    """The most that one account's calls of one model have cost beyond the list price."""
+    """The highest charges beyond the list price that were seen for one model on one account."""
 
     account: str
     """A digest of the address, the key and the model."""
     factor: Decimal = Decimal(1)
     """The dearest tier's rates, as a multiple of the standard ones."""
     ignores_limit: bool = False
-    """The server wrote more than the output limit, as one does that leaves reasoning out of it."""
+    """Whether the server has exceeded an output limit, as when it does not count reasoning."""
     extra_micros: int = 0
-    """What else one call cost, such as for a prompt that a gateway adds."""
+    """The highest other extra cost of one call, such as for a prompt that a gateway adds."""
 
     def __or__(self, other: "Surcharges") -> "Surcharges":
         return Surcharges(
@@ -50,29 +50,29 @@ class Bill:
     cached_tokens: int = 0
     output_tokens: int = 0
     assumed: bool = False
-    """The API did not report the usage, so this bill is an upper bound."""
+    """Whether this bill is an upper bound, because the API did not report the usage."""
     surcharges: Surcharges | None = None
-    """Set if this call showed something new about its account."""
+    """The account's updated surcharges, if this call changed what is known of them."""
     surprises: str = ""
-    """What the reply reported that devorch had not asked for, as sentences."""
+    """Sentences that describe any usage in the reply that devorch had not asked for."""
     model: str = ""
 
     @property
     def is_worst_case(self) -> bool:
-        """It follows from the quote alone."""
+        """Whether this bill comes from the quote alone, with no reported usage."""
         return self.assumed and not self.prompt_tokens
 
 
 @dataclass(frozen=True)
 class PriceGuess:
-    """A quote's basis while its account has shown nothing about its model."""
+    """The assumptions behind a quote while no reply has shown the account's surcharges."""
 
     model: str
     account: str
     factor: Decimal
-    """The dearest tier that is possible, which the quote includes."""
+    """The multiplier of the dearest possible tier, which the quote includes."""
     doubts_limit: bool
-    """Nothing says that the server keeps to an output limit."""
+    """Whether the server might ignore an output limit."""
 
 
 @dataclass(frozen=True)
@@ -82,13 +82,13 @@ class Quote:
     max_tokens: int
     guess: PriceGuess | None = None
     caveat: str = ""
-    """Why it is far above the list price, as sentences."""
+    """Sentences that explain why the quote is far above the list price, if it is."""
 
     def worst_case(self, max_tokens: int) -> int:
         return self.prompt_micros + math.ceil(self.micros_per_output_token * max_tokens)
 
     def affordable_tokens(self, available: int) -> int | None:
-        """The longest reply that `available` pays for, or None if it is too short for use."""
+        """Return the longest reply that `available` pays for, or None if too short to be useful."""
         if self.worst_case(self.max_tokens) <= available:
             return self.max_tokens
         if self.worst_case(SHORTEST_USEFUL_REPLY) > available:
@@ -96,7 +96,7 @@ class Quote:
         return int((available - self.prompt_micros) / self.micros_per_output_token)
 
     def tokens_before_hand_over(self, available: int) -> int:
-        """The longest reply that still leaves money for one more turn, with a longer prompt."""
+        """Return the longest reply that leaves money for one more turn, with a longer prompt."""
         spare = available - self.worst_case(HAND_OVER_REPLY) - self.prompt_micros // 4
         if not self.micros_per_output_token:
             return self.max_tokens if spare >= 0 else 0

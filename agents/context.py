@@ -1,4 +1,4 @@
-"""Builds the model's prompt from sections. Each but the task has a cap, and a cut is marked."""
+"""Build the prompts for agents and reviewers. Every section but the task has a size limit."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,9 +10,9 @@ from agents.files import ToolError, WorktreeFiles
 from agents.text import bullets, clip
 
 TOTAL_CAP = 48_000  # characters, here and below
-LAYER_CAP = 12_000
-SHORTEST_LAYER = 200
-# For each token of the window, beside TOTAL_CAP. That is about a fifth of the window.
+SECTION_CAP = 12_000
+SHORTEST_SECTION = 200
+# Characters of repository notes per token of the window (about a fifth of it), on top of TOTAL_CAP.
 NOTES_PER_TOKEN = 0.75
 NOTES = "The repository's notes for agents"
 NOTES_IN_A_FOLDER = ("AGENTS.md", "CLAUDE.md")
@@ -67,21 +67,21 @@ class Assignment:
     decisions: list[str] = field(default_factory=list)
     story: Requirements | None = None
     feedback: str = ""
-    """What earlier runs found, and what people and the merge queue said of them."""
+    """The findings of earlier runs, and the feedback on them from people and the merge queue."""
     is_correction: bool = False
     proof: str = ""
-    """What must pass beside the suite, and what already fails."""
+    """A briefing on what must pass besides the suite, and on what already fails."""
     notes: list[str] = field(default_factory=list)
-    """All that people have said about the task, oldest first."""
+    """Everything that people have said about the task, oldest first."""
     done_before: list[str] = field(default_factory=list)
-    """Summaries of the tasks that it depends on."""
+    """Summaries of the finished tasks that this task depends on."""
     budget_micros: int | None = None
 
 
 def build_context(
     job: Assignment, worktree: Path, test: str, window: int, rules: str = GROUND_RULES
 ) -> tuple[str, str]:
-    """The system prompt (the same for all of an agent's tasks, so cached) and first message."""
+    """Return the system prompt, which an agent's tasks share for caching, and the first message."""
     story = job.story or Requirements("")
     rules = rules.format(agent=job.agent, module=job.module, test=test)
     task = f"# Task {job.task_key}: {job.title}\n{job.description}".strip()
@@ -101,7 +101,7 @@ def build_context(
     layers = {}
     for heading, body in bodies.items():
         if body:
-            limit = min(LAYER_CAP, max(room, SHORTEST_LAYER))
+            limit = min(SECTION_CAP, max(room, SHORTEST_SECTION))
             layers[heading] = f"# {heading}\n{clip(body, limit)}"
             room -= len(layers[heading])
     if notes := _repository_notes(WorktreeFiles(worktree).content, job.paths, window):
@@ -129,7 +129,7 @@ def build_context(
 def review_context(
     job: Assignment, instructions: str, read: Callable[[str], bytes], window: int
 ) -> tuple[str, str]:
-    """The project's rules and the task, as a reviewer is told them."""
+    """Return the project's rules and the task, as the two texts for a reviewer's prompt."""
     story = job.story or Requirements("")
     rules = {
         "Your instructions": instructions,
@@ -147,16 +147,16 @@ def review_context(
 
 def _sections(bodies: dict[str, str]) -> str:
     return "\n\n".join(
-        f"# {head}\n{body if head == NOTES else clip(body, LAYER_CAP)}"
+        f"# {head}\n{body if head == NOTES else clip(body, SECTION_CAP)}"
         for head, body in bodies.items()
         if body
     )
 
 
 def _earlier_notes(job: Assignment) -> str:
-    """Each is cut to an equal share, so that a long one pushes no other out."""
+    """Join the notes that are not in the feedback, each clipped to an equal share of the space."""
     notes = [note for note in job.notes if note not in job.feedback]
-    return "\n\n".join(clip(note, max(200, LAYER_CAP // len(notes) - 100)) for note in notes)
+    return "\n\n".join(clip(note, max(200, SECTION_CAP // len(notes) - 100)) for note in notes)
 
 
 def _story(story: Requirements) -> str:
@@ -173,18 +173,18 @@ def notes_that_are_cut(
     read: Callable[[str], bytes], module_paths: list[str], window: int
 ) -> list[str]:
     notes = _read_notes(read, module_paths)
-    share = _share(notes, window)
-    return [name for name, text in notes.items() if len(text) > share]
+    limit = _limit_per_file(notes, window)
+    return [name for name, text in notes.items() if len(text) > limit]
 
 
 def _repository_notes(read: Callable[[str], bytes], module_paths: list[str], window: int) -> str:
     notes = _read_notes(read, module_paths)
-    share = _share(notes, window)
-    return "\n\n".join(f"## {name}\n{_start_of(name, text, share)}" for name, text in notes.items())
+    limit = _limit_per_file(notes, window)
+    return "\n\n".join(f"## {name}\n{_start_of(name, text, limit)}" for name, text in notes.items())
 
 
-def _share(notes: dict[str, str], window: int) -> int:
-    """The most of one file that fits. Short files arrive whole, and long ones share the rest."""
+def _limit_per_file(notes: dict[str, str], window: int) -> int:
+    """Return the length limit for each file. Short files fit whole; long ones share the rest."""
     room, lengths = int(window * NOTES_PER_TOKEN), sorted(map(len, notes.values()), reverse=True)
     while lengths and lengths[-1] * len(lengths) <= room:
         room -= lengths.pop()
@@ -200,7 +200,7 @@ def _start_of(name: str, text: str, limit: int) -> str:
 
 
 def _read_notes(read: Callable[[str], bytes], module_paths: list[str]) -> dict[str, str]:
-    """From the root and each folder on the way down to the module. A copy or link counts once."""
+    """Read the notes files from the root down to the module's folders, skipping duplicates."""
     folders = {PurePosixPath()}
     for path in map(PurePosixPath, module_paths):
         folders.update([path, *path.parents])

@@ -1,22 +1,12 @@
-"""Turns journal entries into the messages that the model sees. Messages are only appended."""
+"""Turn journal entries into the messages that the model sees. Messages are only ever appended."""
 
 from collections.abc import Iterable
 from typing import assert_never
 
-from agents.journal import (
-    Call,
-    ContentBlock,
-    Entry,
-    Note,
-    Prompt,
-    Reply,
-    Result,
-    Started,
-    calls_of,
-)
+from agents.journal import Call, ContentBlock, Entry, Note, Prompt, Reply, Result, Started, calls_of
 from agents.prompt_size import ConversationSize
 
-NO_REPLY = {"type": "text", "text": "(no reply)"}  # the APIs refuse an empty one
+NO_REPLY = {"type": "text", "text": "(no reply)"}  # the APIs refuse an empty reply
 
 
 class Conversation:
@@ -60,12 +50,12 @@ class Conversation:
         self.size.add(entry)
 
     @property
-    def models_turn(self) -> bool:
+    def awaits_reply(self) -> bool:
         return bool(self.messages[-1]["role"] == "user")
 
     @property
     def reported_summary(self) -> str:
-        """From the agent's last report_done, whether or not that was accepted."""
+        """The summary from the agent's last report_done, whether or not that was accepted."""
         reports = (call for call, _ in reversed(self.steps) if call.name == "report_done")
         return next(filter(None, (str(call.arguments.get("summary", "")) for call in reports)), "")
 
@@ -101,7 +91,7 @@ class Conversation:
         blocks.insert(sum(other["type"] == "tool_result" for other in blocks), block)
 
     def _user_blocks(self) -> list[ContentBlock]:
-        if not self.models_turn:
+        if not self.awaits_reply:
             self.messages.append({"role": "user", "content": []})
         blocks: list[ContentBlock] = self.messages[-1]["content"]
         return blocks

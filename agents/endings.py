@@ -42,7 +42,7 @@ def halt_on_report(call: Call, result: Result) -> Ending | None:
 
 
 def work_so_far(why: str, notes: str, conversation: Conversation) -> str:
-    """For the start of a conversation that replaces this one."""
+    """Return a summary of the work, to open a conversation that replaces this one."""
     steps = f"Your last steps:\n{recent_steps(conversation, 15)}"
     head = f"# Your work so far\n{why} The files keep your changes."
     return "\n\n".join(filter(None, [head, notes, steps]))
@@ -59,7 +59,7 @@ def recent_steps(conversation: Conversation, count: int) -> str:
 
 
 def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = None) -> Blocked:
-    """What was tried, the last failure, and what a person can do next."""
+    """Return the ending with a diagnosis: what was tried, the last failure, and the next step."""
     failures = [(call, result) for call, result in conversation.steps if result.is_error]
     # A refused report_done is devorch's own evidence, so it outranks the agent's later commands.
     refusals = [step for step in failures if step[0].name == "report_done"]

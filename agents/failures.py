@@ -1,4 +1,4 @@
-"""How a model call fails, sorted by what can be done about it."""
+"""The ways in which a model call can fail, grouped by what can be done about them."""
 
 from agents.budget import Bill
 
@@ -7,26 +7,26 @@ class ModelFailure(Exception):
     def __init__(self, message: str, bill: Bill | None, retry_after: float = 0) -> None:
         super().__init__(message)
         self.bill = bill
-        """None where the call may have been billed, and nobody knows for how much."""
+        """What the failed call cost, or None if it may have been billed for an unknown amount."""
         self.retry_after = retry_after
         self.model = ""
-        """The one that was called, which need not be the run's own."""
+        """The model that was called, which need not be the run's model."""
 
 
 class Outage(ModelFailure):
-    """Overload, a rate limit, a cut stream: try again later."""
+    """A temporary failure that is worth retrying later, such as overload or a cut stream."""
 
 
 class Throttled(Outage):
-    """A rate limit or overload, by which the server turns a call away."""
+    """The server declined the call because of a rate limit or overload."""
 
 
 class NoAccess(ModelFailure):
-    """A bad key, spent credit, an account on hold: no retry and no other task would fare better."""
+    """The key, credit or account is unusable, so retries and other tasks would fail too."""
 
 
 class OutOfCredit(NoAccess):
-    """The API says so outright. What is left may still pay for a tiny call."""
+    """The API says explicitly that credit has run out, though a tiny call may still succeed."""
 
 
 class UnknownModel(NoAccess):
@@ -38,4 +38,4 @@ class PromptTooLong(ModelFailure):
 
 
 class RequestRejected(ModelFailure):
-    """The API will not take this conversation, though it may take another."""
+    """The API rejects this conversation, though it may accept others."""

@@ -20,8 +20,8 @@ def install(recipe: Recipe, sandbox: Sandbox, tree: str) -> None:
     """Run `setup` in a freshly reset worktree, unless its install is up to date."""
     worktree = sandbox.worktree
     private = worktree.notes.private
-    is_whole = _clean_home(worktree) and all((worktree.path / path).exists() for path in private)
-    if is_whole and worktree.notes.setup_key == _setup_key(recipe, worktree, tree):
+    is_intact = _clean_home(worktree) and all((worktree.path / path).exists() for path in private)
+    if is_intact and worktree.notes.setup_key == _setup_key(recipe, worktree, tree):
         recipe.copy_into(worktree)
         return
     # Remove build output, and copied files too, since `copy` may no longer name them.
@@ -37,7 +37,7 @@ def install(recipe: Recipe, sandbox: Sandbox, tree: str) -> None:
     finally:
         worktree.save_notes(private=worktree.untracked())
         worktree.check_out(tree)  # setup may have rewritten a lock file
-    if tree == worktree.workspace.tree_of(worktree.base):  # no other task inherits an agent's hooks
+    if tree == worktree.workspace.tree_of(worktree.base):  # never reuse an install of agent code
         changed = list(map(_changed, _walk(worktree.home)))
         worktree.save_notes(
             setup_key=_setup_key(recipe, worktree, tree),

@@ -1,4 +1,4 @@
-"""All that an agent may ask of the world. Any call may raise to stop the run where it stands."""
+"""The interface through which an agent acts on its run. Any method may raise to stop the run."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -42,20 +42,20 @@ class AgentIO(Account, Protocol):
         """Record and return a note on what people have changed about the task, if anything."""
 
     def propose(self, call: Call, command: str) -> Clearance:
-        """Ask to run a command. Does not return while a person has yet to decide."""
+        """Ask policy whether a command may run. Raises to suspend the run if it needs approval."""
 
     def checkpoint(self, urgent: bool) -> None:
-        """The files may have changed: save them, at once if `urgent`."""
+        """Save the files, which may have changed. Unless `urgent`, a recent save is enough."""
 
     def prove(self, removed_tests_reason: str) -> Proof | Refusal:
         """Run the suite on the files as they are. A proven tree is the one that gets committed."""
 
 
 class EngineIO(AgentIO, Protocol):
-    """For an outside engine, which runs the commands that it proposes."""
+    """The interface for an outside engine, which runs approved commands itself."""
 
     def restart_for_task_change(self) -> None:
-        """Stop the run if people have changed the task. It resumes at once, to tell the engine."""
+        """Stop the run if people have changed the task. It resumes at once and tells the engine."""
 
     def finish_command(self, key: str, result: Result) -> None:
-        """The call with this key is over. Does nothing unless it was proposed and approved."""
+        """Record that a command has ended. Does nothing unless it was proposed and approved."""

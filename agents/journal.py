@@ -1,16 +1,16 @@
-"""What is stored of a run, entry by entry, before the next thing happens."""
+"""The entries of a run's journal. Each is stored before the run goes on, so it can resume."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from gitops.stored import NewerData, Schema
 
-ContentBlock = dict[str, Any]  # a content block, exactly as the Messages API has it
+ContentBlock = dict[str, Any]  # in the exact format of the Messages API
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """Starts a conversation. Stored whole: the API rejects earlier thinking if it changes."""
+    """The start of a conversation. Stored whole, as the API rejects old thinking if it changes."""
 
     model: str
     system: str
@@ -48,7 +48,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Note:
-    """devorch's own words to the model."""
+    """A message from devorch itself to the model."""
 
     text: str
     purpose: Literal["notice", "reminder", "summarize", "hand_over", "task_change"] = "notice"
@@ -70,16 +70,17 @@ _KIND_OF = {shape: kind for kind, shape in KINDS.items()}
 @dataclass(frozen=True)
 class Call:
     key: str
-    """Unique in the run. `id` may not be, since a local model server can repeat ids."""
+    """An identifier that is unique in the run. `id` may not be: local servers can repeat ids."""
     id: str
     name: str
     arguments: dict[str, Any]
 
     @property
     def subject(self) -> str:
-        """The argument that says most about the call."""
+        """The argument that best describes the call, such as its command or path."""
         names: tuple[str, ...] = ("command", "path", "query", "summary", "reason")
-        names += ("cmd", "file_path", "filePath", "pattern", "description", "input")  # of engines
+        # The tools of outside engines use these names.
+        names += ("cmd", "file_path", "filePath", "pattern", "description", "input")
         return next((str(self.arguments[name]) for name in names if name in self.arguments), "")
 
 
@@ -92,7 +93,7 @@ def calls_of(reply: Reply, turn: int) -> list[Call]:
 
 
 def encode(entry: Entry) -> tuple[str, str]:
-    """Kind and JSON text. Text, because `jsonb` reorders keys and the prompt cache would miss."""
+    """Return an entry's kind and JSON text. `jsonb` would reorder keys and break prompt caching."""
     kind = _KIND_OF[type(entry)]
     return kind, SCHEMAS[kind].to_text(entry)
 

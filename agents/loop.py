@@ -1,4 +1,4 @@
-"""The tool loop. Each step follows from the journal alone, so it can resume anywhere."""
+"""The agent's tool loop. Each step depends only on the journal, so it can resume at any point."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from agents.text import clip
 from agents.tools import Registry, cut_off
 
 PostToolUse = Callable[[Call, Result], Ending | None]
-"""Sees each stored result, and halts the loop by returning an ending. May see one twice."""
+"""A hook that gets each stored result, possibly twice, and returns an ending to halt the loop."""
 
 COMPACT_AT = 0.7  # of the context window, which leaves room for one more result and the summary
 REMINDER = Note(
@@ -57,7 +57,7 @@ class Loop:
     io: AgentIO
     iterations: int
     mask: Masker
-    hands_over: bool = True  # when its money is nearly spent
+    hands_over: bool = True  # whether to ask for a hand-over when the budget is nearly spent
     reminder: Note = REMINDER
 
     def run(self) -> Ending:
@@ -73,12 +73,12 @@ class Loop:
 
     def _step(self) -> Ending | None:
         conversation, reply = self.conversation, self.conversation.last_reply
-        if reply and conversation.summary_requested and not conversation.models_turn:
+        if reply and conversation.summary_requested and not conversation.awaits_reply:
             return self._restart_conversation(reply.text)
         if reply and conversation.unanswered:
             self._record(self._use_tool(conversation.unanswered[0], reply))
             return self._run_hooks()
-        if reply and not conversation.models_turn:
+        if reply and not conversation.awaits_reply:
             return self._after_no_tool_call(reply)
         if conversation.turns >= self.iterations:
             return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
@@ -102,7 +102,7 @@ class Loop:
         return None
 
     def _quote(self) -> Quote:
-        """Keeps back the money for a last turn, and tells the model when that turn has come."""
+        """Quote the next call, saving money for a last turn, in which a hand-over is requested."""
         conversation = self.conversation
         quote = self.model.quote(conversation)
         if not self.hands_over or conversation.hand_over_requested:

@@ -1,4 +1,4 @@
-"""Which values are secrets, and replacing them in text.
+"""Decide which values are secrets, and mask them in text.
 
 A value is a secret because of where it comes from: a variable that a project passes into the
 sandbox, or a settings file that it copies there. Its name only decides how widely it is masked.
@@ -16,13 +16,13 @@ from urllib.parse import unquote
 from agents.sandbox.variables import is_for_installs
 from agents.text import MASK, printable
 
-SHORTEST_SECRET = 8  # masking "test" wherever it stands would garble the code that the model reads
+SHORTEST_SECRET = 8  # masking a value like "test" everywhere would garble the code the model reads
 STRONG_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
 SECRET_NAME = re.compile(
     rf"{STRONG_NAME.pattern}|PASSPHRASE|AUTH$|(PASS|PWD|SALT|(?<![A-Z])(PW|PIN))(?![A-Z])",
     re.IGNORECASE,
 )
-# In a package manager's own settings file.
+# The names of registry and proxy settings in a package manager's own settings file.
 INDEX_NAME = re.compile(
     r"(.*:)?registry|npmRegistryServer|(extra-)?index(-url)?|repository|find-links|(https?-)?proxy"
 )
@@ -36,7 +36,7 @@ PLACE = re.compile(
 STOCK_PASSWORDS = ("postgres", "password", "changeme")
 # Any project may write NODE_ENV=development, so a change is not refused for one of these.
 MODES = ("development", "production", "staging", "local", "localhost", "debug", "info")
-REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z]+(_[A-Z]+)+")  # to another variable
+REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z]+(_[A-Z]+)+")  # a reference to another variable
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 BOOLEAN = re.compile("true|false|yes|no|on|off|null|none", re.IGNORECASE)
 LOCAL_HOST = r"([\w.-]+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\]|host\.docker\.internal"
@@ -45,7 +45,7 @@ LOCAL_ADDRESS = re.compile(
     rf"|[\w+:]+://({LOCAL_HOST}|[\w-]+)(:\d+)?(/\w{{0,20}})?(/[a-z]{{0,12}}\d?){{0,4}}"
 )
 CREDENTIALS = re.compile(r"(\w{1,20})://([^\s/:]*?)(?::([^\s/]*))?@(?=[^\s/@]*(?:[\s/]|$))")
-# In a URL's query or a connection string, and in a URL's path, as of a webhook.
+# A parameter of a URL or connection string, and a token in a URL's path, as webhooks have.
 PARAMETER = re.compile(r"[?&;] ?([\w-]{1,40})=([^&;\s]+)")
 PATH_TOKEN = re.compile(r"(?<=[^/]/)(?=[\w-]*[\dA-Z])[\w-]{16,}(?![\w.:-])")
 PEM_MARK = re.compile("-----[A-Z0-9 ]+-----")
@@ -58,11 +58,11 @@ class Setting(NamedTuple):
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = (), beside_name: Iterable[Setting] = ()) -> None:
-        """`secrets` are masked wherever they stand, and the others only after their names."""
+        """Mask `secrets` everywhere, and each value in `beside_name` only after its name."""
         whole = set(secrets)
         words = set(filter(LOWERCASE_WORD.fullmatch, whole))  # "postgres" is not in "postgresql"
         whole -= words
-        # A command may print one inside JSON, and its output has been through `printable`.
+        # Also match each secret as JSON escapes it, and as `printable` rewrites command output.
         in_json = {json.dumps(s, ensure_ascii=a)[1:-1] for s in whole for a in (True, False)}
         self._secrets = sorted({*whole, *in_json, *map(printable, whole)}, key=len, reverse=True)
         self._patterns = [(word, re.compile(f"(){word}(?![a-z])")) for word in sorted(words)]
@@ -77,7 +77,7 @@ class Masker:
         return text
 
     def found_in(self, text: str) -> Iterator[str]:
-        """Each secret as it is written there, with its name if it counts only beside that."""
+        """Yield each secret as written in `text`, with its name if it is masked only after that."""
         yield from (secret for secret in self._secrets if secret in text)
         for value, pattern in self._patterns:
             if value in text and value not in MODES:
@@ -104,12 +104,12 @@ def _after_name(setting: Setting) -> re.Pattern[str]:
 
 
 def is_distinctive(secret: str) -> bool:
-    """Whether it could be masked everywhere without hiding an ordinary word."""
+    """Return whether a secret can be masked everywhere without hiding an ordinary word."""
     return len(secret) >= SHORTEST_SECRET and not LOWERCASE_WORD.fullmatch(secret)
 
 
 def credentials_in(setting: Setting) -> Iterator[Setting]:
-    """The users and passwords of the URLs in its value, in each form that a tool may print."""
+    """Yield the users and passwords of the URLs in a value, in each form that a tool may print."""
     for scheme, user, password in CREDENTIALS.findall(setting.value):
         if not password:
             yield from (Setting("token", text) for text in (user, unquote(user)) if user != "git")
@@ -129,9 +129,10 @@ def masker_for(
     root: Path,
     public_lines: Callable[[Collection[str]], str],
 ) -> Masker:
-    """For devorch's `own` secrets and a project's `settings`, whose paths may start at `root`.
+    """Build a masker for devorch's `own` secrets and the secrets among a project's `settings`.
 
-    `public_lines` gives the lines of the base commit that hold any of some texts.
+    Relative paths in values start at `root`. `public_lines` returns the lines of the base commit
+    that contain any of the given texts.
     """
     found = {each for setting in settings for each in _secrets_of(setting, root)}
     found = {setting for setting in found if not REFERENCE.fullmatch(setting.value)}
@@ -153,10 +154,10 @@ def _secrets_of(setting: Setting, root: Path) -> Iterator[Setting]:
     if not SECRET_NAME.search(name) and (is_index or _is_harmless(value, root)):
         return
     yield Setting(name, value)
-    # An error shows these without the rest.
+    # An error message may show these parts without the rest of the value.
     yield from (Setting(*pair) for pair in PARAMETER.findall(value) if SECRET_NAME.search(pair[0]))
     yield from (Setting(name, token) for token in PATH_TOKEN.findall(value) if "://" in value)
-    if "\n" in value:  # a file is read line by line, with numbers between
+    if "\n" in value:  # read_file numbers the lines, so each must be masked by itself
         lines = (
             line.strip() for line in value.splitlines() if not PEM_MARK.fullmatch(line.strip())
         )
@@ -172,7 +173,7 @@ def _is_short_secret(setting: Setting) -> bool:
 
 
 def _is_public(setting: Setting, public: str) -> bool:
-    if _is_short_secret(setting):  # any repository holds "test" somewhere
+    if _is_short_secret(setting):  # a value like "test" occurs in any repository
         return bool(_after_name(setting).search(public))
     if len(setting.value) < SHORTEST_SECRET:
         return bool(re.search(rf"(?<![^\W_]){re.escape(setting.value)}(?![^\W_])", public))

@@ -1,7 +1,7 @@
-"""The most tokens that an engine's prompt can have.
+"""Compute an upper bound on a prompt's tokens, for the builtin loop and for the meter.
 
-No token is shorter than a byte, but counting so would strand most of a budget. So a prompt is
-measured against one that the API has counted: that count, and a token for each byte that is new.
+One token for each byte is a safe bound, but so loose that most of a budget could not be spent. So
+the bound is the API's count for an earlier prompt, plus one token for each new byte.
 """
 
 import hashlib
@@ -13,27 +13,23 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from agents.journal import (
-    Entry,
-    Reply,
-    encode,
-)
+from agents.journal import Entry, Reply, encode
 from gitops.stored import Schema, UnreadableData
 
-REMEMBERED = 8  # conversations: the main one, and those of sub-agents
-# Tokens that the API adds of its own: instructions on tool use, and markup around each block.
+REMEMBERED = 8  # counted prompts to keep, for the main conversation and those of sub-agents
+# Tokens that the API itself adds: instructions on tool use, and markup around each block.
 PROMPT_OVERHEAD = 1000
 ENTRY_OVERHEAD = 30
 
 
 @dataclass(frozen=True)
 class Part:
-    """A piece of a prompt: a tool, a block of a message, a setting."""
+    """A piece of a prompt, such as a tool, a block of a message, or the settings."""
 
     content: object
     images: int = 0
     is_deferred: bool = False
-    """Left out of the count until the conversation asks for it, so no count vouches for it."""
+    """Whether the API loads this part only on demand, so that no earlier count covers it."""
 
 
 def carried_tokens(reply: Reply) -> int:
@@ -71,7 +67,7 @@ class CountedPrompt:
 
     model: str
     parts: dict[str, int]
-    """How often it held each part, by digest."""
+    """How many times each part occurs, by its digest."""
     tokens: int
 
 
@@ -84,12 +80,12 @@ COUNTS = Schema("sizes of prompts", Counts)
 
 
 class MeasuredPrompt:
-    """A prompt that is yet to be sent."""
+    """A prompt that has not been sent yet, with a token bound for each of its parts."""
 
     def __init__(self, model: str, parts: Iterable[Part], image_tokens: int) -> None:
         self.model = model
         self.parts: Counter[str] = Counter()
-        self._most: dict[str, int] = {}  # tokens, by digest
+        self._bounds: dict[str, int] = {}  # each part's most tokens, by digest
         self._deferred = 0
         for part in parts:
             text = to_json(part.content)
@@ -99,19 +95,21 @@ class MeasuredPrompt:
             else:
                 digest = hashlib.blake2b(text, digest_size=10).hexdigest()
                 self.parts[digest] += 1
-                self._most[digest] = most
+                self._bounds[digest] = most
 
     def bound_from(self, known: CountedPrompt) -> int:
         new = (
-            max(0, count - known.parts.get(digest, 0)) * self._most[digest]
+            max(0, count - known.parts.get(digest, 0)) * self._bounds[digest]
             for digest, count in self.parts.items()
         )
         return known.tokens + self._deferred + sum(new)
 
 
 class MeteredSizes:
+    """The API's counts of an outside engine's recent prompts, which bound its next ones."""
+
     def __init__(self, file: Path) -> None:
-        """The file carries the counts over a crash or an approval. No agent may write to it."""
+        """`file` keeps the counts across a crash or an approval. No agent may write to it."""
         self._file = file
         self._known: list[CountedPrompt] = []
         with suppress(OSError, UnreadableData):

@@ -157,5 +157,5 @@ READERS: dict[tuple[str, ...], Reader] = {
     (".npmrc",): lambda text: _ini(text, delimiters="="),
     ("?netrc",): _netrc,
     (".pgpass",): _pgpass,
-    SOURCE_CODE: lambda text: iter(()),  # its quoted assignments are all that counts
+    SOURCE_CODE: lambda text: iter(()),  # `_assignments` already covers source code
 }

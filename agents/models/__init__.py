@@ -1,1 +1,1 @@
-"""The model APIs: one module for each wire format, shared by the loop and the meter."""
+"""Clients and prices for the model APIs, shared by the builtin loop and the meter."""

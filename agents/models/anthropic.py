@@ -1,4 +1,4 @@
-"""Anthropic's Messages API, whose blocks are also the journal's."""
+"""The wire format of Anthropic's Messages API. The journal stores blocks in this format too."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,7 +25,7 @@ FIELDS = SETTINGS | {"model", "system", "tools", "messages", "stream", "cache_co
 FIELDS |= {"metadata", "stop_sequences", "temperature", "top_k", "top_p"}
 PLAIN_BLOCKS = {"text", "thinking", "redacted_thinking", "tool_use", "tool_reference"}
 SMALLEST_THINKING_BUDGET = 1024
-# The field of a delta that holds its text, which is also the field of the block that it adds to.
+# For each type of delta, the field that contains its text. The block uses the same field name.
 FRAGMENTS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -52,12 +52,12 @@ def request(conversation: Conversation, effort: str, long_cache: bool) -> Json:
 
 
 def _without_other_formats(message: Json) -> Json:
-    """A model's `api` can change in mid-run, and this one refuses what the others store."""
+    """Drop what other formats stored in a message, since a model's `api` can change in mid-run."""
     if message["role"] == "user":
         return message
     blocks = [
         only({"type", "text"}, block) if "phase" in block else block
-        for block in filter(_is_whole, message["content"])
+        for block in filter(_can_be_resent, message["content"])
     ]
     return message | {"content": blocks or [NO_REPLY]}
 
@@ -69,7 +69,7 @@ def allowed(body: Json) -> Json:
         kept["system"] = _allowed_content(kept["system"])
     if "tools" in kept:
         kept["tools"] = [_with_priced_cache(t) for t in kept["tools"] if _runs_locally(t)]
-    # Compaction on the server is a second call, and cleared tool results could come back.
+    # Keep only thinking edits: compaction is a second call, and cleared tool results could return.
     edits = kept.pop("context_management", {}).get("edits", [])
     if edits := [edit for edit in edits if edit["type"].startswith("clear_thinking")]:
         kept["context_management"] = {"edits": edits}
@@ -85,7 +85,7 @@ def _allowed_content(content: str | list[Json]) -> str | list[Json]:
 
 
 def _with_priced_cache(part: Json) -> Json:
-    """A cache lifetime with no known price becomes the default one."""
+    """Replace a cache lifetime that has no known price with the default lifetime."""
     if (part.get("cache_control") or {}).get("ttl") in (None, "5m", "1h"):
         return part
     return part | {"cache_control": {"type": "ephemeral"}}
@@ -128,7 +128,7 @@ def _parts_of(content: str | list[Json]) -> Iterator[Part]:
 
 
 def _unmarked(block: Json) -> Json:
-    """Cache markers move from one request to the next."""
+    """Return a block without its cache marker, which moves from one request to the next."""
     return {name: block[name] for name in sorted(block) if name != "cache_control"}
 
 
@@ -158,7 +158,7 @@ def limited(body: Json, max_tokens: int) -> Json:
         if thinking["budget_tokens"] >= SMALLEST_THINKING_BUDGET:
             body["thinking"] = thinking
         else:
-            body.pop("context_management", None)  # which is refused with no thinking to clear
+            body.pop("context_management", None)  # the API refuses it when thinking is off
     return body
 
 
@@ -190,7 +190,7 @@ class StreamedMessage:
     def add(self, event: Json) -> None:
         match event.get("type", "error"):
             case "message_start":
-                # Its count of the output is not the last word, and must not pass for it.
+                # This event's output count is provisional, so it must never be billed.
                 self.usage = (event["message"].get("usage") or {}) | {"output_tokens": None}
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
@@ -211,7 +211,7 @@ class StreamedMessage:
         self.is_complete = self.stop_reason is not None
 
     def blocks(self) -> list[ContentBlock]:
-        """The reply's blocks, without those that the API would refuse in a later request."""
+        """Return the reply's blocks, except those that the API would refuse in a later request."""
         blocks = {i: {k: v for k, v in b.items() if v is not None} for i, b in self._blocks.items()}
         for (index, name), fragments in self._fragments.items():
             text = "".join(fragments)
@@ -220,7 +220,7 @@ class StreamedMessage:
             elif text:  # a cut-off input is stored too, but the loop never runs it
                 is_cut = self.stop_reason != "tool_use"
                 blocks[index]["input"] = dict(from_json(text, allow_partial=is_cut))
-        return list(filter(_is_whole, blocks.values()))
+        return list(filter(_can_be_resent, blocks.values()))
 
     def tokens(self, long_cache: bool, output: int | None = None) -> TokenUsage | None:
         usage = self.usage
@@ -230,8 +230,8 @@ class StreamedMessage:
         if output is None or not plain + read + written:
             return None
         written_long = written if long_cache else 0
-        if by_life := usage.get("cache_creation"):
-            written_long = min(written, by_life["ephemeral_1h_input_tokens"])
+        if by_lifetime := usage.get("cache_creation"):
+            written_long = min(written, by_lifetime["ephemeral_1h_input_tokens"])
         return TokenUsage(
             plain=plain,
             read=read,
@@ -244,7 +244,7 @@ class StreamedMessage:
         )
 
 
-def _is_whole(block: ContentBlock) -> bool:
+def _can_be_resent(block: ContentBlock) -> bool:
     if block["type"] == "text":
         return bool(block["text"].strip())
     return block["type"] != "thinking" or bool(block.get("signature"))

@@ -1,4 +1,4 @@
-"""The loop's model, in whichever wire format serves it."""
+"""The model client of the builtin loop, for any wire format, and a free check of an API key."""
 
 import functools
 from collections import deque
@@ -24,7 +24,7 @@ WIRES: dict[Api, Wire] = {
 
 @functools.cache
 def _served_limits(endpoint: Endpoint, api_key: str, model: str) -> tuple[int | None, int | None]:
-    """The context window and the longest reply, where the server tells them."""
+    """Return the model's context window and output limit, if the server reports them."""
     if endpoint != Endpoint.ANTHROPIC:
         return None, None
     try:
@@ -35,7 +35,7 @@ def _served_limits(endpoint: Endpoint, api_key: str, model: str) -> tuple[int | 
 
 
 def accepts_key(api_key: str, model: str, api: Api = "anthropic") -> bool:
-    """Check the API key at no cost. False if the server cannot tell; raises if it refuses."""
+    """Check the API key at no cost. Return False if the server cannot tell; raise if it refuses."""
     endpoint = Endpoint.of(api)
     sdk = sdk_of(endpoint)
     try:

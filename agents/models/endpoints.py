@@ -1,4 +1,4 @@
-"""Which API a model is reached through, and the variables that give its address and key."""
+"""Choose the API for a model, and name the environment variables for its address and key."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from typing import Literal
 
 Api = Literal["anthropic", "openai-chat", "openai-responses"]
 
-# gpt-oss is served only by others, each at its own price.
+# gpt-oss is served only by other providers, each at its own price.
 SERVED_BY_OPENAI = re.compile(r"gpt-(?!oss)|o\d|codex-")
 REGIONAL_URL = re.compile(r"https://(\w+)\.api\.openai\.com\b", re.IGNORECASE)
 
@@ -34,7 +34,7 @@ class Endpoint(StrEnum):
 
     @property
     def region(self) -> str | None:
-        """The one that the address names, as OpenAI's do. Its replies do not say."""
+        """The region in an OpenAI regional address, if any. Replies do not report it."""
         return found[1] if (found := REGIONAL_URL.match(self.url or "")) else None
 
 

@@ -1,4 +1,4 @@
-"""Sorting an API's errors by what can be done about them. All three formats have one shape."""
+"""Classify an API's errors by what can be done about them, for all three wire formats."""
 
 import re
 
@@ -16,7 +16,7 @@ from agents.failures import (
 from agents.models.endpoints import Endpoint
 from agents.models.wire import Json
 
-# Servers send these with many a status, so they are known by their code or their message.
+# Servers send these with various statuses, so they are recognised by their code or message.
 NO_CREDIT = re.compile(
     r"spend_limit|insufficient_quota|billing_(error|hard_limit|not_active)|credit.balance"
     r"|(more|insufficient) (credits|balance)"
@@ -34,7 +34,7 @@ ACCOUNT_PROBLEM = re.compile(
     r"workspace[-_]id|usage limit|organization_on_hold|organization .*(on hold|disabled)"
     r"|inference_geo|data_residency|must be verified"
 )
-# An error inside a stream has no status. The first of these that matches its code gives it one.
+# An error inside a stream has no status, so it gets that of the first pattern matching its code.
 STATUS_OF_CODE = {
     r"rate_limit|slow_down": 429,
     r"overloaded": 529,
@@ -50,7 +50,7 @@ SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 def classify(
     endpoint: Endpoint, status: int | None, error: Json, retry_after: str = ""
 ) -> ModelFailure:
-    """The failure comes with an empty bill: an error before any output costs nothing."""
+    """Return the failure for an API error. Its bill is empty: an error before output is free."""
     bill, said = Bill(), str(error.get("message") or error)[:500]
     details = error.get("details")
     code = details.get("error_code") if isinstance(details, dict) else None
@@ -79,19 +79,19 @@ def classify(
         return UnknownModel(f"The API does not know this model. {advice} It said: {said}", bill)
     if status in (408, 409, 429) or status >= 500:
         kind = Throttled if status in (429, 529) else Outage
-        return kind(f"The model is unavailable: {said}", bill, _wait(retry_after, words))
+        return kind(f"The model is unavailable: {said}", bill, _retry_seconds(retry_after, words))
     return RequestRejected(f"The API rejected the request: {said}", bill)
 
 
 def _status_of(code: str) -> int:
-    """Some servers give the status as the code. An unknown code is taken for an outage."""
+    """Return the HTTP status for an error code. An unknown code counts as an outage."""
     if number := re.match(r"[45]\d\d\b", code):
         return int(number[0])
     return next((status for name, status in STATUS_OF_CODE.items() if re.search(name, code)), 503)
 
 
-def _wait(header: str, words: str) -> float:
-    """The seconds that the server asks for, in its header or else in its message."""
+def _retry_seconds(header: str, words: str) -> float:
+    """Return the wait that the server asks for, in its header or else in its message."""
     if re.fullmatch(r"\d+(\.\d+)?", header):
         return float(header)
     asked = found[1] if (found := WAIT.search(words)) else ""

@@ -1,7 +1,7 @@
-"""One call to a model, in any wire format, with every retry left to the caller.
+"""Make one call to a model, in any wire format. Retries are left to the caller.
 
-The SDKs' own stream helpers hide pings, so no deadline or cancellation could be checked while the
-model is silent, and they raise nothing when a stream ends early.
+The SDKs' stream helpers are not used. They hide pings, so no deadline or cancellation could be
+checked while the model is silent, and they raise nothing when a stream ends early.
 """
 
 import json
@@ -28,7 +28,7 @@ OUTPUT_MARKS = ('"delta":', "response.output_item.added")  # reasoning may have 
 
 @dataclass(frozen=True)
 class Terms:
-    """What a call was reserved on."""
+    """The price, quote and size on which a call's reservation was based."""
 
     price: Price
     quote: Quote
@@ -47,14 +47,14 @@ class Exchange:
     def __post_init__(self) -> None:
         self.status, self.content_type = 200, "application/json"
         self.unsent = bytearray()
-        """What `stream` has read and not yielded: the end of the reply, or an error's body."""
+        """The bytes that `stream` read but did not yield: the reply's end, or an error's body."""
         self._reader = self.wire.reader()
         self._started = time.monotonic()
         self._bytes = 0
         self._has_output = False
 
     def stream(self) -> Iterator[bytes]:
-        """Yields the reply's bytes up to its end, which waits until the call has been settled."""
+        """Yield the reply's bytes. Its end stays in `unsent`, to be sent after settlement."""
         try:
             yield from self._receive()
             self.outcome = self._outcome()
@@ -101,7 +101,7 @@ class Exchange:
             bill = terms.price.bill(usage, size)
         else:
             bill = Bill(terms.quote.worst_case(size.max_tokens), assumed=True)
-        # llama.cpp calls a reply complete even when the limit cut it.
+        # llama.cpp reports a reply as complete even when the limit cut it short.
         if 0 <= bill.output_tokens - size.max_tokens <= LIMIT_SLACK:
             reader.stop_reason = "max_tokens"
         prompt_tokens = bill.prompt_tokens or size.prompt_tokens
@@ -116,7 +116,7 @@ class Exchange:
             return failure_of(self.wire, error.response)
         if isinstance(error, ErrorEvent):
             failure = classify(endpoint, None, error.error)
-            # A server that fails may have begun unseen. Other errors are free before any output.
+            # A failing server may have generated unseen output. Other errors are free until output.
             has_failed = isinstance(failure, Outage) and not isinstance(failure, Throttled)
             if has_failed or self._has_output or self._reader.tokens(self.terms.size.long_cache):
                 failure.bill = self._bill_so_far()
@@ -132,12 +132,12 @@ class Exchange:
         return None
 
     def _bill_so_far(self) -> Bill:
-        """The bill for a reply that ended in an error event, after which nothing is generated."""
+        """Return an upper bound on the bill for a reply that an error event ended."""
         terms = self.terms
         most = math.ceil(time.monotonic() - self._started) * FASTEST_OUTPUT
         most = min(max(most, self._bytes), terms.size.max_tokens)
         if usage := self._reader.tokens(terms.size.long_cache, output=most):
-            # It may not have told its tier yet, so it shows nothing about the account.
+            # Not `price.bill`: the tier may not be reported yet, so no surcharge can be learned.
             return Bill(
                 terms.price.cost(usage), usage.prompt, usage.read, usage.output, assumed=True
             )
@@ -148,7 +148,7 @@ class Exchange:
 def failure_of(wire: Wire, response: httpx2.Response) -> ModelFailure:
     try:
         error = dict(response.json()["error"])
-    except (ValueError, LookupError, TypeError):  # a gateway's own page
+    except (ValueError, LookupError, TypeError):  # such as a gateway's HTML error page
         error = {"message": f"{response.status_code} {response.text}"}
     wait = response.headers.get("retry-after", "")
     return classify(wire.ENDPOINT, response.status_code, error, wait)

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, which most other servers speak too."""
+"""The wire format of OpenAI's Chat Completions, which most other servers support too."""
 
 import json
 from collections import defaultdict
@@ -106,7 +106,7 @@ def limit_asked(body: Json) -> int | None:
 
 
 def limited(body: Json, max_tokens: int) -> Json:
-    # OpenAI refuses the older name. Many other servers ignore the newer, and would write on.
+    # OpenAI refuses the older name. Many other servers ignore the newer one, and so have no limit.
     name = "max_completion_tokens" if SERVED_BY_OPENAI.match(body["model"]) else "max_tokens"
     return body | {name: max_tokens}
 

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API, with nothing stored on the server: each request is whole."""
+"""The wire format of OpenAI's Responses API, used with nothing stored on the server."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,7 +23,7 @@ FIELDS |= {"temperature", "top_p"}
 CALLS = {"function_call", "custom_tool_call", "tool_search_call"}
 ITEMS = CALLS | {"function_call_output", "custom_tool_call_output", "tool_search_output"}
 ITEMS |= {"message", "reasoning", "additional_tools"}
-# By which Codex says that its tools and instructions are items of the input.
+# Codex sends this header when its tools and instructions are items of the input.
 LITE_HEADER = "x-openai-internal-codex-responses-lite"
 REASONING_FIELDS = {"type", "id", "summary", "content", "encrypted_content"}
 # With nothing stored, reasoning reaches the next turn only in this encrypted form.
@@ -36,7 +36,7 @@ def request(conversation: Conversation, effort: str, long_cache: bool) -> Json:
     for message in conversation.messages:
         convert = _from_user if message["role"] == "user" else _from_assistant
         items += convert(message["content"])
-    # A strict tool could have no optional argument.
+    # Strict mode would forbid optional arguments.
     tools = [{"type": "function", "strict": False} | shared.function_of(t) for t in prompt.tools]
     optional = {"tools": tools, "reasoning": effort and {"effort": effort}}
     given = {name: value for name, value in optional.items() if value}
@@ -64,14 +64,14 @@ def _from_assistant(blocks: list[ContentBlock]) -> list[Json]:
         elif block["type"] == "tool_use":
             call = {"type": "function_call", "call_id": block["id"], "name": block["name"]}
             items.append(call | {"arguments": json.dumps(block["input"])})
-    while items and items[-1]["type"] == "reasoning":  # refused unless something came of it
+    while items and items[-1]["type"] == "reasoning":  # the API refuses trailing reasoning
         items.pop()
     return items or _from_assistant([NO_REPLY])
 
 
 def allowed(body: Json) -> Json:
     shared.check_model(body)
-    # Dropping one of these would silently take away what the engine thinks the model knows.
+    # Refuse these: dropping one would silently remove context that the engine relies on.
     if stored := only({"previous_response_id", "conversation", "prompt"}, body):
         raise NotAllowed(f"{', '.join(stored)} would add to the prompt what cannot be counted.")
     kept = only(FIELDS, body) | STATELESS
@@ -87,7 +87,7 @@ def allowed(body: Json) -> Json:
 
 
 def _allowed_tools(tools: list[Json]) -> list[Json]:
-    """Those that the engine runs itself."""
+    """Return only the tools that the engine runs itself, and not those that the provider runs."""
     kept = []
     for tool in tools:
         match tool:
@@ -105,7 +105,7 @@ def _allowed_item(item: Json) -> Json:
     kept = shared.unmarked(item)
     if kind == "reasoning":
         if not item.get("encrypted_content"):
-            kept.pop("id", None)  # by which the server would look it up
+            kept.pop("id", None)  # the server would use it to look up stored reasoning
         return kept
     for name in ("content", "output"):
         if isinstance(item.get(name), list):
@@ -135,8 +135,8 @@ def parts(body: Json) -> Iterable[Part]:
 
 
 def has_tools(body: Json) -> bool:
-    """Newer models take them as an item of the input."""
-    return any(holder.get("tools") for holder in (body, *body["input"]))
+    """Return whether a request offers tools. Newer models take them as an item of the input."""
+    return any(part.get("tools") for part in (body, *body["input"]))
 
 
 def results(body: Json) -> dict[str, tuple[str, bool]]:
@@ -207,8 +207,8 @@ class StreamedResponse:
 def _block_of(item: Json) -> ContentBlock | None:
     match item["type"]:
         case "reasoning":
-            told = item.get("summary") or item.get("content") or []
-            block: Json = {"type": "thinking", "thinking": "\n".join(p["text"] for p in told)}
+            pieces = item.get("summary") or item.get("content") or []
+            block: Json = {"type": "thinking", "thinking": "\n".join(p["text"] for p in pieces)}
             if item.get("encrypted_content") or item.get("content"):
                 block["item"] = only(REASONING_FIELDS, item)
             return block

@@ -1,4 +1,4 @@
-"""What OpenAI's two formats have in common."""
+"""Helpers shared by OpenAI's two wire formats, Chat Completions and Responses."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,18 +13,18 @@ from agents.models.sdks import sdk_of
 from agents.models.wire import Json, NotAllowed, Response
 from agents.prompt_size import Part
 
-MOST_IMAGE_TOKENS = 50_000  # the small models count an image many times over
-BILLED_APART = re.compile(r"-(search|deep-research|audio|realtime)\b")
-CACHE_MARKERS = ("prompt_cache_breakpoint", "cache_control")  # either can name a dearer lifetime
+MOST_IMAGE_TOKENS = 50_000  # small models count an image as far more tokens than large ones
+BILLED_BEYOND_TEXT = re.compile(r"-(search|deep-research|audio|realtime)\b")
+CACHE_MARKERS = ("prompt_cache_breakpoint", "cache_control")  # either can ask for a dearer cache
 
-_without_tiers: set[tuple[str | None, str]] = set()  # addresses and models that refuse the field
+_without_tiers: set[tuple[str | None, str]] = set()  # (URL, model) that refuse `service_tier`
 
 
 @contextmanager
 def at_standard_tier(
     send: Callable[[Json], AbstractContextManager[Response]], body: Json
 ) -> Iterator[Response]:
-    """Send a request that overrides the account's default tier, unless the server has no tiers."""
+    """Send a request at the standard tier. If the server refuses that field, resend without it."""
     served = (Endpoint.OPENAI.url, body["model"])
     with ExitStack() as stack:
         response = None
@@ -43,7 +43,7 @@ def unmarked(part: Json) -> Json:
 
 
 def check_model(body: Json) -> None:
-    if BILLED_APART.search(body["model"]):
+    if BILLED_BEYOND_TEXT.search(body["model"]):
         raise NotAllowed(f"{body['model']} is billed for more than text.")
 
 
@@ -56,7 +56,7 @@ def function_of(tool: ContentBlock) -> Json:
 
 
 def tool_use(call_id: str, name: str, arguments: str) -> ContentBlock:
-    """Nothing makes a model write valid JSON. What is not, the tool refuses as a wrong argument."""
+    """Return a tool call's block. Invalid JSON becomes an argument that the tool will refuse."""
     try:
         parsed = from_json(arguments or "{}", allow_inf_nan=False)
     except ValueError:
@@ -66,27 +66,27 @@ def tool_use(call_id: str, name: str, arguments: str) -> ContentBlock:
 
 
 def result_text(block: ContentBlock) -> str:
-    """These formats have no flag for an error."""
+    """Return a tool result's text, prefixed if it is an error: these formats have no error flag."""
     return f"Error: {block['content']}" if block.get("is_error") else str(block["content"])
 
 
 def token_usage(
     usage: Json, prompt_name: str, output: int | None, tier: str | None
 ) -> TokenUsage | None:
-    """Cached tokens are a part of the prompt's count, as reasoning is of the output's."""
+    """Convert OpenAI's usage. Its prompt includes cached tokens, and its output reasoning."""
     prompt, details = usage.get(prompt_name), usage.get(f"{prompt_name}_details") or {}
     if not prompt or output is None:
         return None
-    # Some servers count reasoning in the total alone.
+    # Some servers count reasoning only in the total.
     output = max(output, (usage.get("total_tokens") or 0) - prompt)
     read = min(prompt, details.get("cached_tokens") or 0)
     written = min(prompt - read, details.get("cache_write_tokens") or 0)
-    by_life = details.get("cache_write_tokens_details") or {}
+    by_lifetime = details.get("cache_write_tokens_details") or {}
     return TokenUsage(
         plain=prompt - read - written,
         read=read,
         written=written,
-        written_long=min(written, by_life.get("ttl_12h_tokens") or 0),
+        written_long=min(written, by_lifetime.get("ttl_12h_tokens") or 0),
         output=output,
         region=Endpoint.OPENAI.region,
         tier="priority" if tier == "fast" else tier,  # OpenAI has two names for it
@@ -94,7 +94,7 @@ def token_usage(
 
 
 def parts_of(item: Json, *fields: str) -> Iterator[Part]:
-    """An item, with each piece of its content apart."""
+    """Split an item into parts: one for each piece in its list `fields`, and one for the rest."""
     lists = [name for name in fields if isinstance(item.get(name), list)]
     yield Part({name: value for name, value in item.items() if name not in lists})
     for name in lists:

@@ -1,4 +1,4 @@
-"""What a model costs: as its user stated, or from genai-prices' offline table."""
+"""Quote and bill model calls, at the user's stated prices or those in genai-prices' table."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,16 +14,16 @@ from genai_prices.types import ModelPrice, PriceCalculation, Tier, TieredPrices
 from agents.budget import DEFAULT_WINDOW, MICROS, Bill, PriceGuess, Quote, Surcharges, dollars
 from agents.models.endpoints import SERVED_BY_OPENAI, Api, api_of
 
-# The makers' documented multipliers. They stack.
+# The providers' documented price multipliers. They stack.
 ONE_REGION = Decimal("1.1")
 CACHE_READ = Decimal("0.1")  # some models give a larger discount
 CACHE_WRITE = Decimal("1.25")
 LONG_CACHE_WRITE = Decimal(2)  # for Anthropic's one hour, and OpenAI's twelve
-# For a model with no listed rate in that tier: the highest that any has.
+# The highest multiplier that any model has in each tier, used for a model that lists none.
 TIERS = {"fast": Decimal(2), "priority": Decimal("2.5"), "ultrafast": Decimal(6)}
 WEB_SEARCH_MICROS = 10_000
 
-LIMIT_SLACK = 16  # tokens by which a server that keeps to an output limit may still pass it
+LIMIT_SLACK = 16  # tokens by which even a well-behaved server may exceed an output limit
 ANY_REGION = (None, "", "global", "not_available")  # as `usage.inference_geo` reports it
 # Models that genai-prices lacks, each with a model that is documented to cost the same.
 PRICED_LIKE = {"claude-mythos-5": "claude-fable-5", "claude-mythos-5-1": "claude-fable-5-1"}
@@ -40,7 +40,7 @@ class UnpricedModel(Exception):
 
 @dataclass(frozen=True)
 class StatedModel:
-    """Dollars per million tokens."""
+    """A model's entry under `models` in devorch.yaml. Prices are in dollars per million tokens."""
 
     input: Decimal | None = None
     output: Decimal | None = None
@@ -52,13 +52,13 @@ class StatedModel:
 
 @dataclass(frozen=True)
 class TokenUsage:
-    """What a reply says that it used. The prompt is `plain + read + written`."""
+    """The usage that a reply reports. The prompt's tokens are `plain + read + written`."""
 
     plain: int = 0
     read: int = 0
     written: int = 0
     written_long: int = 0
-    """Those of `written` that are cached for longer, at a higher rate."""
+    """The part of `written` that is cached for longer, at a higher rate."""
     output: int = 0
     region: str | None = None
     tier: str | None = None
@@ -71,7 +71,7 @@ class TokenUsage:
 
 @dataclass(frozen=True)
 class CallSize:
-    """The most that a call is expected to use."""
+    """The most tokens that a call is expected to use, and whether it asks for the long cache."""
 
     prompt_tokens: int
     max_tokens: int
@@ -79,7 +79,7 @@ class CallSize:
 
 
 class Price:
-    """One model's rates, with the surcharges that its account has shown."""
+    """One model's rates, with the surcharges seen so far on its account."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Price:
         account: str = "",
         recall: Callable[[str], Surcharges | None] = lambda account: None,
     ) -> None:
-        """`recall` gives what is stored of the account. It is asked until something is known."""
+        """`recall` loads the account's stored surcharges. Each quote calls it until it has some."""
         self._model, self._account, self._recall = model, account, recall
         self.stated = stated
         self._listed = listed = _listing(model)
@@ -114,7 +114,7 @@ class Price:
         return tokens + usage.web_searches * WEB_SEARCH_MICROS
 
     def quote(self, size: CallSize) -> Quote:
-        """The worst case: at the dearest tier, until the account has shown which one it bills."""
+        """Quote a call's worst case. Assume the dearest tier until a reply has shown the tier."""
         if not any(self._list_price(size)):
             return Quote(0, Decimal(0), size.max_tokens)
         self._known = known = self._known or self._recall(self._account)
@@ -129,7 +129,7 @@ class Price:
         return replace(self._quote(size, Surcharges(self._account, factor)), guess=guess)
 
     def bill(self, usage: TokenUsage, size: CallSize) -> Bill:
-        """Also notes each surcharge that the reply shows, so that later quotes include it."""
+        """Return a reply's bill, and remember any surcharge in it for later quotes."""
         bill = Bill(self.cost(usage), usage.prompt, usage.read, usage.output, model=self._model)
         if not bill.micros:
             return bill
@@ -143,7 +143,7 @@ class Price:
         return replace(bill, surcharges=news, surprises=" ".join(_surprises(usage, size)))
 
     def _quote(self, size: CallSize, surcharges: Surcharges) -> Quote:
-        """Always for one region: an account can make that its default at any time."""
+        """Quote with `surcharges` and the regional one, which an account may enable any time."""
         scale = MICROS * ONE_REGION * surcharges.factor
         prompt, per_token = (price * scale for price in self._list_price(size))
         if surcharges.ignores_limit:
@@ -151,8 +151,8 @@ class Price:
         return Quote(math.ceil(prompt) + surcharges.extra_micros, per_token, size.max_tokens)
 
     def _list_price(self, size: CallSize) -> tuple[Decimal, Decimal]:
-        """Dollars for the whole prompt at its dearest rate, and for each token of output."""
-        if (last := self._last_list_price) and last[0] == size:  # each call asks several times
+        """Return the dollars for the whole prompt at its dearest rate, and per output token."""
+        if (last := self._last_list_price) and last[0] == size:  # one call needs it many times
             return last[1]
         tokens = size.prompt_tokens
         usage = Usage(
@@ -184,7 +184,7 @@ class Price:
 
     @cached_property
     def _listed_factors(self) -> dict[str, Decimal]:
-        """Each tier's rates as a multiple of the standard ones, or 1 where it is not listed."""
+        """Each tier's rates as a multiple of the standard rates, or 1 if the tier is not listed."""
         if not (listed := self._listed):
             return dict.fromkeys(TIERS, Decimal(1))
         standard = {name: _base(rate) for name, rate in vars(listed.model_price).items() if rate}
@@ -193,7 +193,7 @@ class Price:
             context = {"speed": tier, "service_tier": tier}
             rates = vars(listed.model.get_prices(datetime.now(UTC), context))
             most = max((_base(rates[n]) / rate for n, rate in standard.items()), default=Decimal(1))
-            return most.quantize(Decimal("0.0001"), ROUND_UP)  # as it is stored
+            return most.quantize(Decimal("0.0001"), ROUND_UP)  # the database's precision
 
         return {tier: factor(tier) for tier in TIERS}
 
@@ -213,7 +213,7 @@ def _surprises(usage: TokenUsage, size: CallSize) -> Iterator[str]:
 
 
 def _rates(model: str, stated: StatedModel, listed: PriceCalculation | None) -> ModelPrice:
-    """A stated price takes the place of the listed one, and rises with the prompt as that does."""
+    """Return a model's rates. Stated ones replace listed ones, but rise with long prompts too."""
     rates = {name: r for name, r in vars(listed.model_price).items() if r} if listed else {}
     if stated.input is not None and stated.output is not None:
         read, write = stated.cache_read, stated.cache_write
@@ -243,7 +243,7 @@ def _base(rate: Decimal | TieredPrices) -> Decimal:
 
 
 def _rising(base: Decimal, like: Decimal | TieredPrices | None) -> Decimal | TieredPrices:
-    """A rate that starts at `base`, and rises for long prompts in the steps of `like`."""
+    """Return a rate that starts at `base`, and rises for long prompts in proportion to `like`."""
     if not isinstance(like, TieredPrices):
         return base
     return TieredPrices(base, [Tier(t.start, t.price * base / like.base) for t in like.tiers])
@@ -259,7 +259,7 @@ def _listing(model: str) -> PriceCalculation | None:
 
 
 def _cache_read_share(model: str, listed: PriceCalculation | None) -> Decimal:
-    """What a cached token costs, as a share of a plain one. Other makers may give no discount."""
+    """Return a cached token's cost as a share of a plain one's, or 1 if no discount is known."""
     if listed is None:
         return CACHE_READ if model.startswith("claude-") else Decimal(1)
     plain = listed.model_price.calc_price(Usage(input_tokens=1))

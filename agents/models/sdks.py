@@ -1,4 +1,4 @@
-"""The makers' own clients. Each takes a second to import, so it is imported on need."""
+"""The providers' SDKs and clients. Each SDK takes a second to import, so imports are lazy."""
 
 import functools
 import importlib

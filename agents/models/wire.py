@@ -1,4 +1,4 @@
-"""What each wire format knows. Its module satisfies `Wire` with plain functions."""
+"""The interface of a wire format. Each format's module implements `Wire` with plain functions."""
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -15,12 +15,12 @@ from agents.prompt_size import Part
 
 Json = dict[str, Any]
 
-# Stands in for an attachment. A refusal would end the conversation, which repeats it every turn.
+# Replaces an attachment. Refusing it would end the conversation, since every request repeats it.
 REMOVED = "[An attachment was removed here, because its cost cannot be known beforehand.]"
 
 
 class NotAllowed(Exception):
-    """A request that could cost more than was reserved for it."""
+    """The meter refuses this request: it is malformed, or its cost cannot be bounded."""
 
 
 @dataclass
@@ -31,7 +31,7 @@ class ErrorEvent(Exception):
 
 
 class Reader(Protocol):
-    """Folds a reply, streamed or plain, into the journal's form."""
+    """Collects a reply, streamed or not, into the journal's format."""
 
     is_complete: bool
     stop_reason: str | None
@@ -43,7 +43,7 @@ class Reader(Protocol):
     def blocks(self) -> list[ContentBlock]: ...
 
     def tokens(self, long_cache: bool, output: int | None = None) -> TokenUsage | None:
-        """None if the server did not tell. `output` stands in for a count that is yet to come."""
+        """Return the reported usage, if any. `output` stands in for a count not yet reported."""
 
 
 class Response(Protocol):
@@ -54,21 +54,21 @@ class Wire(Protocol):
     ENDPOINT: Endpoint
     ROUTE: str
     IMAGE_TOKENS: int
-    """The most that one image counts for, whatever its size in bytes."""
+    """The most tokens that one image can count for, whatever its size in bytes."""
 
     def request(self, conversation: Conversation, effort: str, long_cache: bool) -> Json:
-        """The loop's streamed request, without the model or an output limit."""
+        """Build the builtin loop's streaming request, without the model or an output limit."""
 
     def allowed(self, body: Json) -> Json:
-        """An engine's request, less all that is billed apart from tokens or escapes the bound."""
+        """Return an engine's request without anything whose cost cannot be bounded in tokens."""
 
     def parts(self, body: Json) -> Iterable[Part]:
-        """All of an allowed request that counts towards its prompt."""
+        """Yield every part of an allowed request that counts towards its prompt."""
 
     def has_tools(self, body: Json) -> bool: ...
 
     def results(self, body: Json) -> dict[str, tuple[str, bool]]:
-        """The text of each tool result in a request, and whether it is an error, by call id."""
+        """Return (text, is_error) for each tool result in a request, by call id."""
 
     def limit_asked(self, body: Json) -> int | None: ...
 
@@ -77,7 +77,7 @@ class Wire(Protocol):
     def send(
         self, key: str, body: Json, headers: Mapping[str, str]
     ) -> AbstractContextManager[Response]:
-        """Through the maker's SDK, with those of an engine's `headers` that the API needs."""
+        """Send a request through the provider's SDK, with only the `headers` that the API needs."""
 
     def reader(self) -> Reader: ...
 

@@ -26,7 +26,7 @@ class Tool:
     run: Callable[[Call, Any], str | Result]
     repeatable: bool = True
     """Whether a call may be repeated after a crash. True for commands too, since `AgentIO.propose`
-    stops one that has already started."""
+    refuses one that has already started."""
 
     @property
     def declaration(self) -> ContentBlock:

@@ -149,9 +149,7 @@ class StandardTools:
             raise ToolError("This project has no setup command, so nothing can be installed.")
         if refusal := self._refusal(call, self.recipe.setup):
             return refusal
-        self.sandbox.worktree.save_notes(
-            setup_key=""
-        )  # the next task must not inherit this install
+        self.sandbox.worktree.save_notes(setup_key="")  # no later task may reuse this install
         ran = try_setup(self.recipe, self.sandbox)
         return Result(call.key, ran.report, is_error=ran.status != 0)
 

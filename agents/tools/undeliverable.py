@@ -21,9 +21,9 @@ NOTICEABLE_BYTES = 512 * 1024
 @dataclass
 class Undeliverable:
     worktree: Worktree
-    _told: set[str] = field(default_factory=set)
+    _warned_paths: set[str] = field(default_factory=set)
     _free_before: int = 0
-    _unseen_bytes: int = NOTICEABLE_BYTES
+    _unchecked_bytes: int = NOTICEABLE_BYTES
 
     @cached_property
     def _submodules(self) -> list[Submodule]:
@@ -55,16 +55,16 @@ class Undeliverable:
 
     def _too_large(self) -> str:
         """Return a warning if the change is too large. Checks only once disk use has changed."""
-        self._unseen_bytes += abs(self._free_before - shutil.disk_usage(self.worktree.path).free)
-        if self._unseen_bytes < NOTICEABLE_BYTES:
+        self._unchecked_bytes += abs(self._free_before - shutil.disk_usage(self.worktree.path).free)
+        if self._unchecked_bytes < NOTICEABLE_BYTES:
             return ""
         try:
             self.worktree.check_size()
         except ChangeTooLarge as error:
             return f"\n\nYour change is too large. {error} {SIZE_ADVICE}"
         except GitError:
-            return ""  # report_done says so, if git still cannot read the files by then
-        self._unseen_bytes = 0
+            return ""  # report_done reports this if git still cannot read the files then
+        self._unchecked_bytes = 0
         return ""
 
     def _in_submodules(self) -> str:
@@ -75,8 +75,8 @@ class Undeliverable:
             changed = self.worktree.submodule_changes()
         except GitError as error:
             return f"\n\ngit cannot read a submodule as it now is. {printable(str(error))}"
-        new = [printable(path) for path in changed if path not in self._told]
-        self._told = set(changed)
+        new = [printable(path) for path in changed if path not in self._warned_paths]
+        self._warned_paths = set(changed)
         if not new:
             return ""
         return f"\n\nThese changes cannot be delivered:\n{bullets(new, 10)}\n{SUBMODULE_ADVICE}"

@@ -32,7 +32,7 @@ def take_turn(api, conversation, max_tokens=1000, name="house-coder"):
     conversation.add(decode(*encode(reply)))
     for call in list(conversation.unanswered):
         conversation.add(Result(call.key, "Fine. " * 1000))
-    if not conversation.models_turn:
+    if not conversation.awaits_reply:
         conversation.add(Note("Go on."))
     return reply, bill
 

@@ -103,7 +103,7 @@ class ScriptedModel:
 
     def ask(self, conversation, max_tokens):
         assert self.io.reserved, "The model was called with no money reserved."
-        assert conversation.models_turn
+        assert conversation.awaits_reply
         assert not conversation.unanswered
         self.requests.append(repr(conversation.messages))
         answer = self.script.pop(0)
