@@ -53,7 +53,7 @@ def main() -> None:
 
 @contextmanager
 def _plain_exit_on_ctrl_c() -> Iterator[None]:
-    """In an import, KeyboardInterrupt can be wrapped in another error, or printed and dropped."""
+    """Exit at once on Ctrl-C, since an import can wrap or swallow KeyboardInterrupt."""
     before = signal.getsignal(signal.SIGINT)
     if before is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))

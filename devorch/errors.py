@@ -7,7 +7,7 @@ class DevorchError(Exception):
 
 
 class Refused(DevorchError):
-    """A sound request that the present state does not allow."""
+    """A valid request that the present state does not allow."""
 
 
 class Forbidden(DevorchError):

@@ -36,13 +36,13 @@ if "sqlite" in database["ENGINE"]:
     if ENV.database_url:
         make_private_file(Path(database["NAME"]))
     database["OPTIONS"] = {
-        "transaction_mode": "IMMEDIATE",  # a reader that turns writer would fail without waiting
+        "transaction_mode": "IMMEDIATE",  # a reader that starts to write would fail without waiting
         "timeout": 60,
         # With less than FULL, a power cut could lose a reservation whose call was made.
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
 else:
-    # A few connections serve hundreds of agents, since none holds one while it waits.
+    # A few connections serve hundreds of agents, since none keeps one while it waits.
     pool: dict[str, Any] = {"min_size": 1, "max_size": 8, "timeout": 15}
     # Left alone, the pool doubles its pauses, and finds the database long after its return.
     pool |= {"reconnect_timeout": 2, "reconnect_failed": lambda pool: pool.check()}

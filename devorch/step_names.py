@@ -1,6 +1,6 @@
-"""The name of every step, and the room in which it runs.
+"""The name of every step, and the group of threads that it runs in.
 
-Queued messages and Beat's stored schedule hold these names, so none may ever change.
+Queued messages and Beat's stored schedule contain these names, so none may ever change.
 """
 
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""A person's yes or no."""
+"""Approving and denying actions, and the warnings that a person must see first."""
 
 from django.contrib.auth.models import User
 
@@ -37,7 +37,7 @@ def approve(user: User, action: Action, note: str = "") -> Action:
 
 
 def doubts_about(pull: PullRequest) -> list[str]:
-    """What a person must look into before they approve its present head."""
+    """Return what a person must look into before they approve this PR's present head."""
     proof, caution = read_proof(pull.proof), pull.caution
     doubts = ["Its head has no proof"]
     if proof:
@@ -51,11 +51,11 @@ def doubts_about(pull: PullRequest) -> list[str]:
 
 
 def approval_warning(action: Action) -> str:
-    """Why it must be opened before it is approved. Empty where a row in a list shows enough."""
+    """Return why a person must open this action to approve it, or "" if a list shows enough."""
     if action.pull:
         return " ".join(f"{doubt}." for doubt in doubts_about(action.pull))
     if action.type == ActionType.GIT_PUSH:
-        return "A push can run the code that it holds."
+        return "A push can run the code that it contains."
     if odd := sorted({f"U+{ord(each):04X}" for each in action.command if not each.isascii()}):
         return f"The command has characters that may be hidden or misread: {first_few(odd)}."
     if "\n" in action.command or len(action.command) > LONGEST_TICKED_COMMAND:
@@ -64,7 +64,7 @@ def approval_warning(action: Action) -> str:
 
 
 def approve_as_shown(user: User, action: Action, note: str = "", warning: str = "") -> Action:
-    """Approve from a list or a page. Refuses if that did not show the `warning` that is due."""
+    """Approve from a list or a page, but only if that showed the warning that now applies."""
     require(user, action.project, ActionType(action.type).required_role)
     with project_lock(action.project):
         action.refresh_from_db()
@@ -78,7 +78,7 @@ def approve_as_shown(user: User, action: Action, note: str = "", warning: str = 
 
 
 def _check_not_forbidden(user: User, action: Action) -> None:
-    """A rule may have been added while the request waited. The queue checks merges itself."""
+    """Raise Refused if a rule that was added while the request waited now forbids it."""
     request = Request(ActionType(action.type), action.command, action.branch)
     ruling = judge(action.project, action.agent, request, approver=user)
     if ruling.verdict is Verdict.DENY:

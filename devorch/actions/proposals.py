@@ -15,9 +15,9 @@ from policy import ActionType, Grants, Request, Role, Ruling, Verdict, decide
 def judge(
     project: Project, agent: Agent | None, request: Request, approver: User | None = None
 ) -> Ruling:
-    """By the rows as they are now. Without an agent, it is a maintainer's own request.
+    """Ask policy about a request, with the roles and rules as they are stored now.
 
-    A request that a person approved rests on their role, in place of the activator's.
+    The role is that of the approver if there is one, else that of the user who started the agent.
     """
     if agent is None:
         role = role_of(approver, project) if approver else Role.MAINTAINER
@@ -35,7 +35,7 @@ def judge(
 
 
 def following_agent(project: Project) -> Agent | None:
-    """Where the base is an integration branch, the agent under whose rights it is kept up."""
+    """Return the agent whose right to merge is used for catch-ups, if the base needs them."""
     if project.base == project.default_branch:
         return None
     merge = Request(ActionType.GIT_MERGE, branch=project.base)
@@ -46,7 +46,7 @@ def following_agent(project: Project) -> Agent | None:
 
 
 def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
-    """A person's word on this agent, then on the project, then what activation seeded."""
+    """Return the autonomy that a person set on the agent, else the project's, else the default."""
     own = Autonomy.objects.filter(agent=agent.pk, action_type=action)
     verdict, is_seeded = next(iter(own.values_list("verdict", "seeded")), (None, True))
     if is_seeded:
@@ -62,7 +62,7 @@ def propose(
     start: bool = False,
     **fields: object,
 ) -> Action:
-    """With `start`, one that policy allows begins at once."""
+    """Store an action with policy's verdict. With `start`, an allowed one begins at once."""
     ruling = judge(project, agent, request)
     action = lifecycle.create_action(
         ruling,
@@ -89,7 +89,7 @@ def denial(action: Action) -> str:
 
 
 def block_for(action: Action) -> TaskBlocked:
-    """A denied git action ends the run."""
+    """Return the block with which a denied git action ends its run."""
     return TaskBlocked(
         "denied",
         Task.Origin.POLICY,

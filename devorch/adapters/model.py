@@ -24,7 +24,7 @@ def api_key(endpoint: Endpoint = Endpoint.ANTHROPIC) -> str:
             "value), or try devorch without a model: devorch run --impl noop"
         )
     if not (key.isascii() and key.isprintable()):
-        raise BadInput(f"{name} holds a character that no key has. Copy it again.")
+        raise BadInput(f"{name} has a character that no key has. Copy it again.")
     return key
 
 
@@ -47,7 +47,7 @@ def check_price(project: Project, model: str) -> None:
 
 
 def price_of(project: Project, model: str, endpoint: Endpoint) -> Price:
-    """With the surcharges that this endpoint's account has shown for the model."""
+    """Return the model's price, with the surcharges that this account has been billed before."""
     stated = stated_model(project, model)
     account = surcharges.account_of(endpoint, api_key(endpoint), model, stated)
 

@@ -1,4 +1,4 @@
-"""A project's recipe, and the secrets that it brings into the sandbox."""
+"""Builds a project's recipe, and finds the commits whose install may reach any host."""
 
 from functools import partial
 from pathlib import Path
@@ -45,9 +45,9 @@ def recipe_of(project: Project) -> Recipe:
 
 
 def accepted_commits(project: Project, workspace: Workspace, commit: str) -> list[str]:
-    """The newest accepted commit that `commit` holds, then the default branch's tip if it is newer.
+    """Return the newest accepted commit in `commit`, then the default branch's tip if newer.
 
-    A commit is accepted if the default branch holds it, or if the base does and every agent's
+    A commit is accepted if it is on the default branch, or if it is on the base and every agent's
     commit in it is on the default branch or was approved by a person. A protected base is not
     enough, since it may have taken automatic merges before.
     """
@@ -66,7 +66,7 @@ def accepted_commits(project: Project, workspace: Workspace, commit: str) -> lis
 def _doubtful(
     project: Project, workspace: Workspace, commit: str, default: str, base: str
 ) -> set[str]:
-    """`commit` and its ancestors, as far as they hold code that no person has accepted."""
+    """Return those of `commit` and its ancestors that contain code that no person has accepted."""
     automatic = Action.objects.filter(
         pull=OuterRef("pk"), status=Action.Status.EXECUTED, decided_by=None
     )

@@ -1,4 +1,4 @@
-"""A project's workspace, built from its row."""
+"""Builds a project's git workspace, and the provider of its pull requests."""
 
 from collections.abc import Callable
 from pathlib import Path

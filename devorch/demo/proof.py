@@ -85,7 +85,7 @@ def show_the_proof(say: Callable[[str], None]) -> None:
     say("  The suite is green, but devorch answers:")
     say("")
     say(textwrap.indent("\n".join(textwrap.fill(s, 90) for s in heard[0].splitlines()), "    "))
-    say(f"\n  The model mends the code and adds a test. PR #{pulls[0]['number']} opens with:")
+    say(f"\n  The model fixes the code and adds a test. PR #{pulls[0]['number']} opens with:")
     say("")
     for finding in pulls[0]["findings"]:
         say(f"    {finding['verdict']:<5} {finding['name']}: {finding['summary']}")
@@ -104,7 +104,7 @@ def _sample_repository(path: Path) -> Path:
 
 
 def _run(repository: Path, home: Path, model_url: str) -> subprocess.CompletedProcess[str]:
-    """With data of its own, so that no worker that has a real key can take the task."""
+    """Run devorch with its own data directory, so that no worker with a real key takes the task."""
     theirs = ("DEVORCH_", "ANTHROPIC_", "OPENAI_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | {
         "DEVORCH_HOME": str(home),

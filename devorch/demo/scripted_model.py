@@ -14,7 +14,7 @@ ToolCalls = Sequence[tuple[str, Mapping[str, str]]]
 
 @contextmanager
 def scripted_model(turns: Sequence[ToolCalls], heard: list[str]) -> Iterator[str]:
-    """Yields its URL. `heard` receives the last tool result of each request."""
+    """Serve the replies and yield the URL. `heard` gets each request's last tool result."""
 
     @Request.application
     def application(request: Request) -> Response:

@@ -162,9 +162,9 @@ class Demo:
         deadline = time.monotonic() + PATIENCE_SECONDS
         self.watch.wait_until(lambda: is_over() or time.monotonic() > deadline)
 
-    def check(self, holds: bool, claim: str) -> None:
-        self.say(f"  {'ok  ' if holds else 'MISS'}  {claim}")
-        if not holds:
+    def check(self, is_true: bool, claim: str) -> None:
+        self.say(f"  {'ok  ' if is_true else 'MISS'}  {claim}")
+        if not is_true:
             raise Refused(
                 f"The demo failed. `devorch status {self.project}` shows where it stands."
             )

@@ -36,7 +36,7 @@ class Entrant:
 
 
 def check(user: User, plan: Plan, entrant: Entrant) -> None:
-    """Raises BadInput if it could not work here. Stores nothing."""
+    """Raise BadInput if the entrant could not work here. Stores nothing."""
     with transaction.atomic():
         project = _load(user, plan, entrant, _free_slug("evaluation"), plan.repository.location)
         activate(user, project, impl=Agent.Impl.REAL)
@@ -54,7 +54,7 @@ def enter(user: User, evaluation: Evaluation, plan: Plan, entrant: Entrant) -> N
 
 
 def renew_rules(user: User, plan: Plan, project: Project) -> None:
-    """On a resume. Any other change to the file starts a new evaluation."""
+    """Load the file's permissions and autonomy again when an evaluation resumes."""
     _load(user, plan, Entrant(project.engine, project.model), project.slug, project.repo)
 
 

@@ -43,7 +43,7 @@ class History:
         return self.workspace.resolve(f"{commit}^")
 
     def suite(self, code: str, tests_from: str) -> SuiteRun:
-        """On the commit `code`, with every test file as it is in the commit `tests_from`."""
+        """Run the suite on the commit `code`, with the test files of the commit `tests_from`."""
         workspace = self.workspace
         lfs.fetch(workspace, tests_from)
         paths = [c.path for c in workspace.changes(code, tests_from) if is_test_file(c.path)]

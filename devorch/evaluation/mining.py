@@ -18,11 +18,11 @@ TOO_LARGE = f"it changes more than {MOST_FILES} files"
 
 
 class Unfit(Exception):
-    """Why a commit makes no task."""
+    """Says why a commit does not make a fair task."""
 
 
 def mine(evaluation: Evaluation, history: History, wanted: int) -> Iterator[MinedCommit]:
-    """Newest first. Each is stored as it is found, so an interrupted search goes on."""
+    """Yield examined commits, newest first. Each is stored, so an interrupted search can resume."""
     options = ("--first-parent", "--min-parents=1", f"--max-count={MOST_COMMITS_READ}")
     known = {commit.sha: commit for commit in evaluation.commits.defer("passing")}
     found = tried = 0
@@ -51,7 +51,7 @@ def _examine(evaluation: Evaluation, history: History, sha: str) -> MinedCommit:
 
 
 def _message(history: History, sha: str) -> str:
-    """A merge's own message says little, so that of what it merged is used."""
+    """Return the commit's message or, for a merge, the messages of the commits that it merged."""
     messages = history.workspace.git(
         "log", "--no-merges", "--reverse", "--format=%B", f"{sha}^..{sha}"
     )
@@ -68,7 +68,7 @@ def _check_shape(history: History, sha: str) -> None:
 
 
 def _passing_only_after(history: History, sha: str) -> list[str] | None:
-    """All that pass at the commit, provided that some of them need it."""
+    """Return the tests that pass at the commit. Raise Unfit if none of them needs its code."""
     after = history.suite(sha, tests_from=sha)
     passing = set(after.with_outcome("passed")) - set(after.flaky)
     if not (after.green if after.tests is None else passing):
@@ -83,7 +83,7 @@ def _passing_only_after(history: History, sha: str) -> list[str] | None:
 
 
 def _in_changed_sources(history: History, sha: str, tests: set[str]) -> set[str]:
-    """Doctests, say. They come with the commit's code, so no entrant's tree has them."""
+    """Return those tests that live in the commit's source files, as doctests do."""
     changes = history.workspace.changes(history.parent_of(sha), sha)
     modules = [
         f".{change.path.rpartition('.')[0].replace('/', '.')}"

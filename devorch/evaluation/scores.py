@@ -23,7 +23,7 @@ class Score:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%. Unlike the usual one, it holds for few trials and at 0 or 100%."""
+        """The rate's 95% Wilson interval, which stays valid for few trials and at 0 or 100%."""
         if not self.tried:
             return 0, 1
         n, rate = self.tried, self.rate

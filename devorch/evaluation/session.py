@@ -1,6 +1,6 @@
 """Running an evaluation, commit by commit from the oldest, with all entrants side by side.
 
-That order is what hides the answers: an entrant's repository never holds a commit that is later
+That order is what hides the answers: an entrant's repository never has a commit that is later
 than the task at hand.
 """
 
@@ -34,7 +34,7 @@ class Session:
     def __init__(
         self, user: User, plan: Plan, field: list[Entrant], commits: int, budget_micros: int
     ) -> None:
-        """Resumes an unfinished evaluation of the same question, under the budget given now."""
+        """Start an evaluation, or resume an unfinished one with the same settings."""
         if settings.ENV.sandbox == "none":
             raise BadInput("Without the sandbox, an agent could read the answers in your history.")
         for entrant in field:
@@ -63,8 +63,8 @@ class Session:
 
     @contextmanager
     def opened(self, tick: Callable[[], None]) -> Iterator[History]:
-        with try_lock(self.evaluation.folder / "lock") as held:
-            if not held:
+        with try_lock(self.evaluation.folder / "lock") as locked:
+            if not locked:
                 raise Refused(f"{self.evaluation} is running already, in another terminal.")
             try:
                 yield History(self.evaluation, self._source, tick)
@@ -73,7 +73,7 @@ class Session:
                     activation.pause(self.user, project)
 
     def try_commit(self, history: History, commit: MinedCommit, watch: Supervisor) -> None:
-        """Raises OutOfMoney, or BadInput for a hold. What was begun is then kept for a resume."""
+        """Run and judge each entrant on a commit. If money or a hold stops that, it can resume."""
         judged = commit.trials.exclude(result="").values_list("task__project", flat=True)
         due = [project for project in self.projects if project.pk not in judged]
         if not due:

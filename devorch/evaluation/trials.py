@@ -17,7 +17,7 @@ NOBODY_TO_ASK = "This command needs an approval, and nobody is here to give one.
 
 
 def begin(user: User, history: History, commit: MinedCommit, project: Project, cap: int) -> Trial:
-    """Or go on with it. `cap` is the most that the project may have spent by its end."""
+    """Start or resume a trial. `cap` is the most that the project may have spent by its end."""
     history.reveal(history.parent_of(commit.sha), project.repo)
     with project_lock(project):
         trial = commit.trials.filter(task__project=project).first() or _create(commit, project)
@@ -45,7 +45,7 @@ def _create(commit: MinedCommit, project: Project) -> Trial:
 
 
 def answer_requests(user: User, project: Project) -> int:
-    """A push goes to a repository that runs nothing. A command is not approved unseen."""
+    """Approve the pending git actions, which run nothing here, and deny commands. Count them."""
     requests = list(project.actions.pending().filter(pull=None))
     for action in requests:
         if action.type == ActionType.TERMINAL:
@@ -56,7 +56,7 @@ def answer_requests(user: User, project: Project) -> int:
 
 
 def was_short_of_money(task: Task) -> bool:
-    """Whether the evaluation's budget ended it, before it had spent its own."""
+    """Return whether the evaluation's budget ended the task before it had spent its own."""
     project = task.project
     had_less = (task.budget_micros or 0) < project.task_budget_micros
     at_the_cap = project.holds.filter(cause=Hold.Cause.BUDGET).exists()

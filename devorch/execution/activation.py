@@ -33,7 +33,7 @@ def activate(
     task_budget_micros: int | None = None,
     agents_per_module: int = 1,
 ) -> None:
-    """Safe to repeat. What is not given stays as it was."""
+    """Give each module its agents and start them. Safe to repeat: omitted options stay."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         project.refresh_from_db()
@@ -66,7 +66,7 @@ def activate(
 
 
 def pause(user: User, project: Project) -> None:
-    """No task is claimed, and runs stop at their next turn. Approved merges still land."""
+    """Stop claims, and stop each run before its next model call. Approved merges still land."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         if lifecycle.pause_project(project):
@@ -74,7 +74,7 @@ def pause(user: User, project: Project) -> None:
 
 
 def resume(user: User, project: Project) -> None:
-    """Also resumes the agents that paused themselves, and tries the cause of each hold now."""
+    """Resume the project and its paused agents, and check the cause of each hold now."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         was_paused = lifecycle.resume_project(project)
@@ -86,7 +86,7 @@ def resume(user: User, project: Project) -> None:
 
 
 def lift_pause(user: User, project: Project) -> None:
-    """Undoes `pause`, and no more: holds and agents that paused themselves stay as they are."""
+    """Undo `pause` and nothing else: holds, and agents that paused themselves, stay."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         if lifecycle.resume_project(project):
@@ -95,7 +95,7 @@ def lift_pause(user: User, project: Project) -> None:
 
 
 def resume_agent(user: User, agent: Agent) -> None:
-    """One that paused itself. A pause of the project stays."""
+    """Resume an agent that paused itself. If the project is paused, it stays so."""
     project = agent.project
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
@@ -112,7 +112,7 @@ def _wake(project: Project) -> None:
 
 
 def try_again(user: User, project: Project) -> None:
-    """Try the cause of each hold now. A pause stays."""
+    """Check the cause of each hold now. If the project is paused, it stays so."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         holds.try_again_now(project)
@@ -122,13 +122,13 @@ def try_again(user: User, project: Project) -> None:
 
 
 def take_over(user: User, project: Project) -> None:
-    """Become the activator of the agents that are held because theirs lost the role."""
+    """Have agents act as this user, where the user who started them is no longer a maintainer."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         for hold in project.holds.filter(cause=Hold.Cause.ROLE):
             hold.agents.update(activated_by=user)
             holds.lift(hold)
-        sentence = f"{user} took over the agents whose activator lost the role."
+        sentence = f"{user} took over the agents of a user who is no longer a maintainer."
         emit(project, "execution.activated", sentence, actor=user)
 
 
@@ -159,7 +159,7 @@ def find_agent(project: Project, name: str) -> Agent:
 
 
 def dismiss(user: User, agent: Agent) -> None:
-    """Its task returns to the backlog with the work so far. Its worktree becomes an orphan."""
+    """Retire an agent. Its task returns to the backlog with the work so far."""
     require(user, agent.project, Role.MAINTAINER)
     with project_lock(agent.project):
         agent.refresh_from_db()
@@ -176,7 +176,7 @@ def _team(module: Module) -> list[Agent]:
 
 
 def _add_agent(user: User, module: Module) -> Agent:
-    """The module's next agent: a copy of its first, or one with the seeded defaults."""
+    """Add an agent to the module: a copy of its first, or one with the defaults if it has none."""
     project, team = module.project, _team(module)
     # A retired agent returns as it was, so that a noop does not come back as a paying agent.
     agent = module.agents.filter(status=Agent.Status.RETIRED).order_by("pk").first()
@@ -209,7 +209,7 @@ def _add_agent(user: User, module: Module) -> Agent:
 
 
 def restore(user: User, project: Project, name: str) -> None:
-    """With an agent, and with the tasks that its removal blocked."""
+    """Bring back a removed module with an agent, and unblock the tasks that its removal blocked."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         module = project.modules.filter(removed=True, name=name).first()

@@ -1,4 +1,4 @@
-"""All that an agent is told about its task."""
+"""Collects all that an agent is told about its task."""
 
 from django.db.models import Q
 

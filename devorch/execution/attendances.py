@@ -1,4 +1,4 @@
-"""The commands that attend a project. While all name their tasks, agents take no others."""
+"""Records which commands wait on a project. If they all name tasks, agents take only those."""
 
 import os
 import socket
@@ -24,7 +24,7 @@ RENEWAL_SECONDS = 1
 
 
 def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
-    """With no keys, all of them. The choice lapses by itself if the command is killed."""
+    """Record that this command waits for these tasks, or for all. It lapses if the command dies."""
     tasks = [find_task(project, key) for key in keys]
     if cancelled := next((task for task in tasks if task.status == Task.Status.CANCELLED), None):
         raise BadInput(f"{cancelled} is cancelled. First: devorch reopen {project} {cancelled}")
@@ -50,7 +50,7 @@ def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
 
 @contextmanager
 def renewing(*attendances: Attendance) -> Iterator[None]:
-    """A thread renews them, so that they do not lapse while the command waits for git."""
+    """Renew attendances from a thread until the block ends, and then delete them."""
     rows = Attendance.objects.filter(pk__in=[attendance.pk for attendance in attendances])
     has_ended = threading.Event()
 

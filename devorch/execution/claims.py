@@ -13,7 +13,10 @@ from devorch.runtime.locks import project_lock
 
 
 def served(prefix: str = "project__") -> Q:
-    """Workers that a command started spend only on projects that a command attends."""
+    """Return a filter for the projects that this worker may spend on.
+
+    Those are the active ones. A worker that a command started also needs a command to attend them.
+    """
     active = Q(**{f"{prefix}state": Project.State.ACTIVE})
     if settings.ENV.on_demand:
         return active & Q(**{f"{prefix}pk__in": Attendance.objects.live().values("project")})
@@ -21,7 +24,7 @@ def served(prefix: str = "project__") -> Q:
 
 
 def watched_holds() -> QuerySet[Hold]:
-    """Merges land even in a project that is paused, so its repository is tried all the same."""
+    """Return the holds to check. A paused project still merges, so its repository's hold counts."""
     return Hold.objects.filter(served() | Q(cause=Hold.Cause.REPOSITORY))
 
 

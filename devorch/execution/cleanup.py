@@ -28,7 +28,7 @@ def clean_up(project: Project) -> None:
 
 
 def drop_needless_refs(project: Project, workspace: Workspace) -> None:
-    """Each ref slows every fetch and push, so this also follows each merge."""
+    """Delete the refs of merged work and of ended runs, since each slows every fetch and push."""
     merged = {"run__task__status": Task.Status.DONE, "run__outcome": Run.Outcome.DELIVERED}
     _drop(project.rescues.filter(**merged, ref__contains="/run-"), workspace)
     # Left lazy, so that it is read after the listing and has any run that has begun by then.
@@ -36,12 +36,12 @@ def drop_needless_refs(project: Project, workspace: Workspace) -> None:
 
 
 def empty_idle_worktrees(project: Project) -> None:
-    """For when the disk is low: what a finished task left is otherwise removed only by a claim."""
+    """Remove the worktrees that no run is using, to make room when the disk is low."""
     if not project.workspace_root.exists():
         return
     for worktree in worktrees_of(workspace_of(project, release_connection)):
-        with worktree.lock() as held:
-            if held and not project.runs.live().filter(worktree=worktree.name).exists():
+        with worktree.lock() as locked:
+            if locked and not project.runs.live().filter(worktree=worktree.name).exists():
                 rescue(project, worktree)
                 worktree.remove()
 
@@ -55,8 +55,8 @@ def _remove_orphans(project: Project, workspace: Workspace) -> None:
     for worktree in worktrees_of(workspace):
         if not _is_orphan(project, worktree.name):
             continue
-        with worktree.lock() as held:
-            if held and _is_orphan(project, worktree.name) and worktree.path.exists():
+        with worktree.lock() as locked:
+            if locked and _is_orphan(project, worktree.name) and worktree.path.exists():
                 rescue(project, worktree)
                 worktree.remove()
                 sentence = f"The orphan worktree {worktree.name} was removed."
@@ -64,14 +64,14 @@ def _remove_orphans(project: Project, workspace: Workspace) -> None:
 
 
 def _remove_sessions(project: Project) -> None:
-    """Of runs that were cancelled or handed back. Any other run removes its own."""
+    """Remove the outside engines' folders that cancelled or requeued runs left behind."""
     for folder in project.sessions_root.glob("[0-9]*"):
         if not project.runs.live().filter(pk=folder.name.partition(".")[0]).exists():
             remove_tree(folder)
 
 
 def _apply_retention(project: Project, workspace: Workspace) -> None:
-    """The days count from when a task finished. What belongs to an unfinished one stays."""
+    """Delete the journals and rescue refs of tasks that finished before the retention period."""
     cutoff = timezone.now() - timedelta(days=settings.ENV.retention_days)
     old_runs = project.runs.filter(task__finished_at__lt=cutoff)
     JournalEntry.objects.filter(run__in=old_runs).delete()

@@ -85,7 +85,7 @@ def guarded_paths(project: Project, workspace: Workspace, base: str, commit: str
 
 
 def caution_about_push(run: Run, workspace: Workspace) -> str:
-    """Empty where the commit has no guarded change that the repository lacks so far."""
+    """Return why a person must approve this run's push, or "" if it has no new guarded change."""
     paths = guarded_paths(run.project, workspace, run.base_commit, run.commit)
     for pushed in filter(None, (run.branch_tip, run.task.brings_in) if paths else ()):
         paths &= {change.path for change in workspace.changes(pushed, run.commit)}
@@ -97,7 +97,7 @@ def caution_about_push(run: Run, workspace: Workspace) -> str:
 
 
 def _problem_with_guarded(project: Project) -> str:
-    """An earlier release may have stored an invalid pattern, which guards every path."""
+    """Return the error in the `guarded` setting, if any. An invalid pattern guards every path."""
     try:
         for pattern in project.guarded:
             check_path_pattern(pattern)
@@ -107,7 +107,7 @@ def _problem_with_guarded(project: Project) -> str:
 
 
 def scripts_of_ci(workspace: Workspace, commit: str) -> frozenset[str]:
-    """Paths that its definitions give as a command or to an interpreter. Some may be globs."""
+    """Return the paths and globs of the scripts that this commit's CI definitions run."""
     return _scripts(workspace.git_dir, commit)
 
 
@@ -127,7 +127,7 @@ def _scripts(git_dir: Path, commit: str) -> frozenset[str]:
 
 
 def _is_ordinary_work(path: str) -> bool:
-    """Manifests and tests, which most tasks change. A shell script is neither, wherever it lies."""
+    """Return whether this is a manifest or a test, which most tasks change, and no shell script."""
     is_script = posixpath.splitext(path)[1] in ("", ".sh", ".bash", ".ps1")
     return not is_script and (is_test_file(path) or matches(path, USUAL_SETUP_INPUTS))
 
@@ -167,7 +167,7 @@ class _Definition:
             yield from (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
 
     def included(self) -> Iterator[str]:
-        """Other definitions in the repository, such as a local action."""
+        """Yield the paths of the other definitions that this one uses, such as a local action."""
         for key, text in self.values:
             path = posixpath.normpath(text.lstrip("/"))
             if key not in INCLUDE_KEYS or path.startswith("..") or "\0" in path:
@@ -204,7 +204,7 @@ def _files_run_by(command: Words) -> Iterator[str]:
 
 
 def _arguments_run(arguments: list[str]) -> Iterator[str]:
-    """Of an interpreter: its script, and the files that it loads first."""
+    """Yield the files among an interpreter's arguments that it runs: preloads, then the script."""
     for before, word in zip(["", *arguments], arguments, strict=False):
         if word in ("-m", "--test", "--check"):
             return

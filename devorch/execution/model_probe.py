@@ -1,4 +1,4 @@
-"""A tiny streamed call, which the project pays for, to see whether a model answers."""
+"""A tiny model call that tells trouble with the model apart from trouble with one conversation."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -21,8 +21,8 @@ from devorch.runtime.leases import HandOff, Lease, back_off
 from devorch.runtime.locks import project_lock
 
 TINY_REPLY = 16  # tokens
-UNQUESTIONED = 4  # outages in a row that are waited out with no tiny call
-MOST_FAILURES = 7  # so the tiny call has succeeded after each of the last three
+OUTAGES_BEFORE_PROBE = 4  # in a row
+MOST_FAILURES = 7  # in a row; a probe has succeeded after each of the last three
 
 
 @dataclass
@@ -76,19 +76,20 @@ def probe_model(
 
 
 def classify_failure(ctx: RunContext, failure: ModelFailure) -> Exception:
-    """Returns what the step is to stop with: this failure, or what it has turned out to be."""
+    """Return the exception that the step stops with: this failure, or what a probe shows it is."""
     model = failure.model or ctx.run.model
     if isinstance(failure, RequestRejected):
         trouble = probe_model(ctx.project, model, ctx.lease, suspected=str(failure))
         return trouble if trouble and trouble.cause == Cause.ACCOUNT else failure
     if isinstance(failure, OutOfCredit) or not isinstance(failure, Outage | NoAccess):
         return failure
-    # A hold on the account calls for a person, so that is questioned at once.
-    earlier = ctx.run.outages if isinstance(failure, Outage) else max(ctx.run.outages, UNQUESTIONED)
-    if earlier < UNQUESTIONED:
+    earlier = ctx.run.outages
+    if isinstance(failure, NoAccess):  # its hold would need a person, so probe at once
+        earlier = max(earlier, OUTAGES_BEFORE_PROBE)
+    if earlier < OUTAGES_BEFORE_PROBE:
         return failure
     if _was_crowded_out(ctx, failure) or probe_model(ctx.project, model, ctx.lease):
-        ctx.lease.write(outages=min(ctx.run.outages, UNQUESTIONED - 1))  # the three begin again
+        ctx.lease.write(outages=min(ctx.run.outages, OUTAGES_BEFORE_PROBE - 1))  # count anew
         return failure
     if earlier + 1 >= MOST_FAILURES:
         reason = f"The model answers a tiny call, but keeps failing on this conversation. {failure}"
@@ -100,7 +101,7 @@ def classify_failure(ctx: RunContext, failure: ModelFailure) -> Exception:
 
 
 def _was_crowded_out(ctx: RunContext, failure: ModelFailure) -> bool:
-    """A rate limit counts against a conversation only if its call went first, and alone."""
+    """Return whether other runs' calls may have caused this rate limit."""
     return (
         isinstance(failure, Throttled) and not ctx.project.holds.filter(first_run=ctx.run).exists()
     )

@@ -1,4 +1,4 @@
-"""What a real agent needs before any money is spent."""
+"""Checks that a real agent has what it needs, before any money is spent. Each raises BadInput."""
 
 import functools
 
@@ -23,7 +23,7 @@ from devorch.run_settings import (
 from devorch.runtime.forges import access_to
 
 
-@functools.cache  # an exception is not cached, so a mended sandbox is noticed
+@functools.cache  # an exception is not cached, so a repaired sandbox is noticed
 def check_sandbox() -> None:
     if settings.ENV.sandbox == "bubblewrap" and (problem := bubblewrap.problem()):
         raise BadInput(problem)
@@ -46,7 +46,7 @@ def check_project(project: Project) -> None:
 
 
 def _check_key_stays_out(project: Project, model: str) -> None:
-    """A project's tests may have an OpenAI key, unless it is the one that its budget guards."""
+    """Refuse a `sandbox.env` that would show agents the key with which this model is called."""
     name = endpoint_of(project, model).key_variable
     if name in project.sandbox_env:
         raise BadInput(
@@ -61,7 +61,7 @@ def check_forge(project: Project) -> None:
 
 
 def check_machine(project: Project | None = None, model: str = "") -> None:
-    """Of the keys, only those that this model, or any of the project's, is called with."""
+    """Check the sandbox, and the keys and engines for this model or for all of the project's."""
     if project is None:
         project, model = Project(), DEFAULT_MODEL
     for name in with_reviewer(project, [model] if model else models_in_use(project)):
@@ -73,7 +73,7 @@ def check_machine(project: Project | None = None, model: str = "") -> None:
 
 
 def check_run(run: Run) -> None:
-    """Its engine and model are those of its start, whatever the settings are by now."""
+    """Check the engine and model that the run stored at its claim, not the present settings."""
     check_machine(run.project, run.model)
     if run.engine != BUILTIN:
         check_engine(run.project, settings_of_run(run), run.task.module)

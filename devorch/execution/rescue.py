@@ -33,7 +33,7 @@ def rescue(project: Project, worktree: Worktree) -> None:
 
 
 def _was_cut_off(run: Run) -> bool:
-    """Ended by someone else in mid-work, so that its own last save was refused."""
+    """Return whether someone else ended the run in mid-work, so that its last save was refused."""
     return bool(run.ended_at) and run.step == Run.Step.WORK and not run.summary
 
 
@@ -51,18 +51,21 @@ def ref_of(run: Run) -> str:
 
 
 def save_last_writes(task: Task, workspace: Workspace) -> None:
-    """Call before the task's saved work is used. Its worker may be slow to stop, or dead."""
+    """Save what the task's last run left in its worktree, if that run was ended in mid-work.
+
+    Call this before using the task's saved work: the run's worker may be slow to stop, or dead.
+    """
     run = task.runs.exclude(ended_at=None).order_by("pk").last()
     if run and _was_cut_off(run):
         worktree = Worktree(workspace, run.worktree)
         if worktree.notes.owner == run.pk:
-            with worktree.lock(PATIENCE_SECONDS) as held:
-                if held and worktree.notes.owner == run.pk:
+            with worktree.lock(PATIENCE_SECONDS) as locked:
+                if locked and worktree.notes.owner == run.pk:
                     rescue(task.project, worktree)
 
 
 def latest_work(task: Task, workspace: Workspace) -> Run | None:
-    """The last run whose `snapshot` is in the workspace."""
+    """Return the task's last run whose saved work is in the workspace."""
     save_last_writes(task, workspace)
     saving = task.runs.exclude(snapshot="").order_by("-pk")
     return next((run for run in saving if workspace.has_commit(run.snapshot)), None)

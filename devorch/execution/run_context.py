@@ -1,4 +1,4 @@
-"""What a step holds while it works on a run: the lease, the workspace, the worktree."""
+"""What a step works with: the run, its lease, its workspace and its worktree."""
 
 import threading
 from collections.abc import Iterator
@@ -52,17 +52,18 @@ class RunContext:
 
     @contextmanager
     def fenced(self) -> Iterator[None]:
+        """Lock the project in a transaction. Raise LeaseLost if the run was taken away."""
         with project_lock(self.project):
             self.lease.write()
             yield
 
     def tell(self, kind: str, deed: str) -> None:
-        """A line in the feed, about what the agent did."""
+        """Add a line to the feed about what the agent did."""
         with self.fenced():
             emit(self.project, kind, f"{self.agent} {deed}.", task=self.task, agent=self.agent)
 
     def advance(self, executed: Action | None = None, **fields: object) -> None:
-        """This step is done, and the next is due."""
+        """Store these fields, release the lease, and make the run's next step due."""
         following = Run.Step.values[Run.Step.values.index(self.run.step) + 1]
         with transaction.atomic():
             self.lease.release(0, step=following, attempts=0, **fields)
@@ -78,7 +79,7 @@ class RunContext:
             emit(self.project, "task.returned", sentence, task=task)
 
     def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
-        """Propose an action, once, and start it if allowed. Says too if it had begun before."""
+        """Propose an action once and start it if allowed. Also return whether it began before."""
         with transaction.atomic():
             self.lease.write()
             action = self._unfinished_actions.pop(key, None)
@@ -94,11 +95,11 @@ class RunContext:
 
     @cached_property
     def _unfinished_actions(self) -> dict[str, Action]:
-        """From earlier attempts at this step."""
+        """The actions that earlier attempts at this step left unfinished, by key."""
         return {a.key: a for a in self.run.actions.exclude(status=Action.Status.EXECUTED)}
 
     def begin_git(self, request: Request, sha: str) -> Action:
-        """One that a crash left running is simply carried out again: each is safe to repeat."""
+        """Propose and start a git action. One that a crash cut off is safe to run again."""
         action, _ = self.begin(request.action, request, sha)
         if action.status == Action.Status.DENIED:
             raise block_for(action)
@@ -108,11 +109,11 @@ class RunContext:
     def worktree(self) -> Iterator[Worktree]:
         first_choice = Worktree(self.workspace, self.run.worktree)
         self.lease.check()
-        with first_choice.lock(patience=min(5, settings.ENV.lease_seconds)) as held:
-            if held:
+        with first_choice.lock(patience=min(5, settings.ENV.lease_seconds)) as locked:
+            if locked:
                 yield first_choice
                 return
-        # A frozen worker holds it, and may write there when it wakes. Leave that folder to it.
+        # A frozen worker has locked it, and may write there when it wakes. Leave that folder to it.
         if first_choice.notes.owner == self.run.pk:
             with suppress(GitError):
                 self.keep(first_choice.snapshot())
@@ -121,7 +122,7 @@ class RunContext:
             yield replacement
 
     def save(self, worktree: Worktree) -> str:
-        """Store the files as they are, and return their tree. Of too much, store what fits."""
+        """Store the worktree's files and return their tree. If too large, store what fits."""
         try:
             return self._save_tree(worktree, worktree.snapshot())
         except ChangeTooLarge as error:

@@ -1,4 +1,4 @@
-"""Commits are signed where the user signs, and work waits while the server would refuse them."""
+"""Signs commits if the user signs theirs, and detects a server that would refuse them."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def commit(
     *,
     task: Task | None,
 ) -> str:
-    """Signed if the user signs. Where that fails it is unsigned, and the feed says so."""
+    """Make a commit, signed if the user signs. If signing fails, say so and leave it unsigned."""
     made, failure = _sign_if_possible(project, workspace, tree, parents, message, author)
     if failure:
         sentence = f"The commit {made[:12]} is unsigned, because signing failed. {failure}"
@@ -52,7 +52,7 @@ def _sign_if_possible(
     message: str,
     author: Identity = DEVORCH,
 ) -> tuple[str, str]:
-    """The commit, and why it could not be signed."""
+    """Return a new commit, and the error if it could not be signed."""
     try:
         return workspace.commit(tree, parents, message, author, signer_of(project)), ""
     except GitError as error:
@@ -65,7 +65,7 @@ def note_refusal(workspace: Workspace, refusal: PushRejected) -> None:
 
 
 def trouble(project: Project, workspace: Workspace) -> Trouble | None:
-    """Whether the server would refuse the commits that can be made now.
+    """Return the trouble if the server would refuse the commits that devorch can make now.
 
     Only a push can tell. So where there is reason to doubt, an empty commit is pushed.
     """
@@ -77,10 +77,10 @@ def trouble(project: Project, workspace: Workspace) -> Trouble | None:
     start = branch if branch in branches.heads else project.base
     parent = workspace.fetch(start, branches.tip(start))
     tree = workspace.tree_of(parent)
-    trial, failure = _sign_if_possible(project, workspace, tree, [parent], PROBE_MESSAGE)
+    probe, failure = _sign_if_possible(project, workspace, tree, [parent], PROBE_MESSAGE)
     if not (failure or was_refused.exists()):
         return None
-    refusal = _try_push(workspace, trial, branch, branches.heads.get(branch, ""))
+    refusal = _try_push(workspace, probe, branch, branches.heads.get(branch, ""))
     if not (refusal and (failure or ABOUT_SIGNATURES.search(refusal))):
         was_refused.unlink(missing_ok=True)
         return None
@@ -94,15 +94,15 @@ def trouble(project: Project, workspace: Workspace) -> Trouble | None:
     return Trouble(Cause.DELIVERY, reason)
 
 
-def _try_push(workspace: Workspace, trial: str, branch: str, expected: str) -> str:
-    """The server's refusal, or ""."""
-    with workspace.locked():  # agents take turns on the one branch
+def _try_push(workspace: Workspace, probe: str, branch: str, expected: str) -> str:
+    """Push the commit and delete its branch again. Return the server's refusal, or ""."""
+    with workspace.locked():  # all agents use the one branch
         try:
-            workspace.remote.push(trial, branch, expected)
-        except BranchMoved:  # another agent's trial was taken
+            workspace.remote.push(probe, branch, expected)
+        except BranchMoved:  # another agent's probe was taken
             return ""
         except PushRejected as error:
             return str(error)
         with suppress(PushRejected):
-            workspace.remote.push("", branch, trial)
+            workspace.remote.push("", branch, probe)
     return ""

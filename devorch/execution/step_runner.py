@@ -1,4 +1,4 @@
-"""Running one step of a run under its lease, and what follows from each way that it can stop."""
+"""Runs one step under the run's lease. When it stops, the run waits, retries, is held or blocks."""
 
 import logging
 import time
@@ -41,11 +41,10 @@ from gitops.providers import RateLimited, TryLater
 logger = logging.getLogger(__name__)
 
 FIX_AND_UNBLOCK = "Fix the cause, then unblock the task. Any work so far is saved."
-logger = logging.getLogger(__name__)
 
 
 def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) -> bool:
-    """Returns whether the chain goes on."""
+    """Run the step if it is still due, and return whether the next step should follow."""
     due = Run.objects.movable().filter(served(), pk=run_id, step=step)
     lease = Lease.acquire(due.select_related("project", "task", "agent"))
     if lease is None:
@@ -61,7 +60,7 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) ->
                 save_last_writes(ctx.task, workspace_of(ctx.project, release_connection))
         except Exception as stop:
             with masking_for(ctx.project, ctx.run.base_commit):  # which `prepare` may have set
-                _settle(ctx, stop)
+                _handle_stop(ctx, stop)
         else:
             return True
     return False
@@ -93,13 +92,13 @@ def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
 
 
 def _wider_trouble(ctx: RunContext) -> Trouble | None:
-    """Whether every other task would have failed too."""
+    """Return the trouble, such as a full disk, that would have failed every other task too."""
     if is_low_on_disk():
         return low_disk(needs_person=False)
     return repository_trouble(Project.objects.get(pk=ctx.project.pk), ctx.lease.check)
 
 
-def _settle(ctx: RunContext, stop: Exception) -> None:
+def _handle_stop(ctx: RunContext, stop: Exception) -> None:
     def write() -> None:
         with ctx.fenced():
             ledger.forfeit(ctx.run)
@@ -187,10 +186,10 @@ def _hold(ctx: RunContext, trouble: Trouble) -> None:
 def _wait_for(ctx: RunContext, hold: Hold) -> None:
     run = ctx.run
     if hold.needs_person and run.step in Run.BEFORE_DELIVERY and not _is_worth_keeping(run, hold):
-        # What the person mends may be the model or the base, which a run fixes at its start.
+        # The person may change the model or the base, and a run keeps those it started with.
         lifecycle.requeue(lifecycle.lock_task(ctx.task))
     else:
-        # The run whose call failed comes back last, so that no one task pays for every trial.
+        # The run whose call failed comes back last, so that no one task pays for every retry.
         delay = back_off(hold.failures) + back_off(1) if hold.failures_cost_money else 0
         _again(ctx, delay if run.outages else 0, attempts=max(0, run.attempts - 1))
     holds.pause(ctx.agent, hold)

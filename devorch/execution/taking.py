@@ -26,7 +26,7 @@ from policy import Role
 
 
 def take(user: User, task: Task) -> str:
-    """Returns the branch. Taking it again gives the same one."""
+    """Stop the task's agent, put its work on a branch, and return the branch. Safe to repeat."""
     project = task.project
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
@@ -49,14 +49,14 @@ def take(user: User, task: Task) -> str:
 
 
 def _earlier_block(task: Task) -> str:
-    """Why it was blocked still matters, to the person and to an agent that gets it back."""
+    """Describe why the task was blocked, for the person and for an agent that gets it back."""
     if not task.blocked:
         return ""
     return f"It was blocked: {task.blocked_reason}\n\n{task.diagnosis}".strip()
 
 
 def _hand_over(task: Task, workspace: Workspace) -> str:
-    """Into the user's checkout where there is one, so that nothing unproven reaches a forge."""
+    """Push the work to the user's checkout if there is one, to keep unproven work off a forge."""
     project, shared = task.project, workspace.remote.branches()
     destination = Remote(project.checkout, workspace.git) if project.checkout else workspace.remote
     heads, run = destination.branches().heads, latest_work(task, workspace)

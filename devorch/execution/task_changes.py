@@ -1,4 +1,4 @@
-"""What people have changed about a task, or said of it, since its agent last heard."""
+"""Tells an agent of edits and notes that people add to its task during a run."""
 
 from dataclasses import dataclass
 
@@ -21,12 +21,12 @@ class TaskChange:
 
 
 def as_seen(task: Task) -> dict[str, object]:
-    """The fields of a run whose agent is about to be told of this task and its notes."""
+    """Return the run fields that record that its agent knows the task and notes as they are now."""
     return {"task_digest": task.digest, "last_note": task.notes.aggregate(n=Max("pk"))["n"] or 0}
 
 
 def unseen_change(ctx: RunContext) -> TaskChange | None:
-    """The message for the agent, if there is news. Usually one query, before each model call."""
+    """Return the message about a change that the agent has not seen. Usually one query."""
     run = ctx.run
     rows = Task.objects.filter(pk=run.task_id).annotate(newest=Max("notes"))
     wording = rows.values_list(*Task.WORDING, "newest").first()

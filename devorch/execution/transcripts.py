@@ -78,7 +78,7 @@ def _reply_before(row: JournalEntry) -> JournalEntry | None:
 
 
 def _masked_lines(task: Task, rows: list[JournalEntry]) -> list[Line]:
-    """The journal has the model's words unmasked, because they are sent back to it."""
+    """Turn entries into masked lines. The journal keeps a model's words as the model wrote them."""
     if not rows:
         return []
     with masking_for(task.project):

@@ -11,13 +11,13 @@ from devorch.run_settings import settings_of
 
 
 class Waits:
-    """For any number of a project's tasks, in a fixed number of queries."""
+    """Says what each of a project's tasks waits for, in a fixed number of queries."""
 
     def __init__(self, project: Project, has_workers: bool = True) -> None:
         self._project, self._has_workers = project, has_workers
 
     def of(self, task: Task) -> str | None:
-        """None if it is finished, or at work."""
+        """Return what the task waits for, or None if it is finished or being worked on."""
         match task.status:
             case Task.Status.TODO if task.is_taken:
                 return "the person who took it"
@@ -79,7 +79,7 @@ class Waits:
 
     @cached_property
     def _unmet(self) -> dict[int, list[str]]:
-        """Keys alone: a prefetch would hold a copy of a task for each task that depends on it."""
+        """The keys of each task's unmerged dependencies. A prefetch would take far more memory."""
         todo = self._project.tasks.filter(status=Task.Status.TODO)
         links = Task.depends_on.through.objects.filter(from_task__in=todo)
         unmet = links.exclude(to_task__status=Task.Status.DONE).order_by("to_task")
@@ -90,7 +90,7 @@ class Waits:
 
     @cached_property
     def _chosen(self) -> set[int] | None:
-        """None unless a command names its tasks."""
+        """The ids of the tasks that `devorch run --task` allows, or None if all are allowed."""
         if not self._project.attendances.live().filter(names_tasks=True).exists():
             return None
         return set(self._project.tasks.in_focus().values_list("pk", flat=True))

@@ -23,12 +23,12 @@ PREAMBLE = (
 
 @dataclass(frozen=True)
 class FailedChecks:
-    """On the PR's present head."""
+    """The checks that have failed on a PR's present head."""
 
     failing: list[str] = field(default_factory=list)
-    """For people."""
+    """All of them, as shown to people."""
     news: list[str] = field(default_factory=list)
-    """The names of those that the agent is yet to hear of."""
+    """The names of those that the agent has not been told of yet."""
     evidence: str = ""
 
 
@@ -52,7 +52,7 @@ def failed_checks(pull: PullRequest, forge: "Forge") -> FailedChecks:
 
 
 def apply(pull: PullRequest, report: FailedChecks) -> bool:
-    """Call under the project's lock. Returns whether the task went back, or was blocked."""
+    """Store the failures and return whether new ones sent the task back. Needs the project lock."""
     seen = _seen(pull)
     news = [name for name in report.news if name not in seen] if _is_in_review(pull) else []
     pull.checked_sha, pull.seen_checks = pull.head_sha, [*seen, *news]
@@ -65,7 +65,7 @@ def apply(pull: PullRequest, report: FailedChecks) -> bool:
 
 
 def _states_on_target(pull: PullRequest, forge: "Forge", failed: list[Check]) -> dict[str, str]:
-    """While a job still runs on the target's tip, its result where the PR started counts."""
+    """Return each job's state on the target's tip, or on the PR's base if it is still running."""
     states = _worst_of_each_job(forge.checks_of_tip(pull.target))
     if undecided := [check.job for check in failed if states.get(check.job) == "pending"]:
         at_base = _worst_of_each_job(forge.checks(pull.base_sha))
@@ -87,7 +87,7 @@ def _is_in_review(pull: PullRequest) -> bool:
 
 
 def _evidence(check: Check, pull: PullRequest, forge: "Forge", limit: int) -> str:
-    """Masked before it is cut, so that no half of a secret is left."""
+    """Describe a failed check. Its text is masked before it is cut, so no half secret is left."""
     summary = clip(sanitize(check.summary), limit // 3)
     log = clip(sanitize(forge.log_of(check, pull.head_sha)), limit - len(summary), head=0)
     end = f"The end of its log:\n{log}" if log else "The forge gives no log of it."

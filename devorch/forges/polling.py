@@ -67,7 +67,7 @@ def _report(project: Project, error: GitError) -> None:
 
 @contextmanager
 def _noting_failure(pull: PullRequest) -> Iterator[None]:
-    """Trouble with one PR must not keep the others from being followed."""
+    """Store a git error on this PR and go on, so that the other PRs are still polled."""
     problem = ""
     try:
         yield

@@ -1,4 +1,4 @@
-"""Telling the reviewers on a forge what the agent made of their feedback, and what it missed."""
+"""Comments that tell the reviewers on a forge when a PR's task is blocked or was edited."""
 
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def post_block(pull: PullRequest, forge: "Forge") -> None:
-    """Or they would wait for a correction that is not coming."""
+    """Comment that the task is blocked, so that reviewers do not wait for a correction."""
     if (task := pull.task) and task.blocked and (run := task.runs.order_by("pk").last()):
         text = f"Task {code(task.key)} is blocked, and waits for a maintainer in devorch:"
         key = f"block {run.pk} {task.blocked_code}"
@@ -19,7 +19,7 @@ def post_block(pull: PullRequest, forge: "Forge") -> None:
 
 
 def post_edit(pull: PullRequest, forge: "Forge") -> None:
-    """Or someone there would merge it for work on the task as it is now."""
+    """Comment that the task was edited after this work, so that nobody takes it as current."""
     if pull.run and PullRequest.TASK_EDITED in pull.caution:
         text = (
             "Its task was edited in devorch after this work was finished. The agent was not told."

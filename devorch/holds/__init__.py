@@ -33,7 +33,7 @@ LONGEST_RETRY_AFTER = 900
 
 @dataclass
 class Trouble(Exception):
-    """What starts a hold. A step raises it to wait."""
+    """The cause of a hold. A step raises it to start the hold and wait."""
 
     cause: Hold.Cause
     reason: str
@@ -45,13 +45,13 @@ class Trouble(Exception):
 
 @dataclass
 class Held(Exception):
-    """A hold that exists already covers this run."""
+    """Raised when an existing hold covers the run."""
 
     hold: Hold
 
 
 def start(project: Project, trouble: Trouble, run: Run | None = None) -> Hold:
-    """Or join the hold that has this cause. Call inside `project_lock(project)`."""
+    """Get or create the hold for this cause. Call inside `project_lock(project)`."""
     facts = {"reason": sanitize(trouble.reason), "needs_person": trouble.needs_person}
     hold, is_new = project.holds.get_or_create(
         cause=trouble.cause, subject=trouble.subject[:200], defaults=facts
@@ -66,7 +66,7 @@ def start(project: Project, trouble: Trouble, run: Run | None = None) -> Hold:
 
 
 def prolong(hold: Hold, trouble: Trouble, failures: int) -> None:
-    """The trouble is still there: look again later. Call inside `project_lock(project)`."""
+    """Record that the trouble remains, and schedule the next check. Needs the project's lock."""
     delay = max(back_off(min(failures, 20)), min(trouble.retry_after, LONGEST_RETRY_AFTER))
     hold.reason, hold.needs_person = sanitize(trouble.reason), trouble.needs_person
     hold.failures, hold.awaits_first_call, hold.first_run = failures, False, None
@@ -78,7 +78,7 @@ def prolong(hold: Hold, trouble: Trouble, failures: int) -> None:
 
 
 def check_after(hold: Hold, delay: float) -> None:
-    """The new token refuses the writes of a check that is still under way."""
+    """Schedule a check of the hold. The new token refuses the writes of one still under way."""
     due = from_now(delay)
     Hold.objects.filter(pk=hold.pk).update(
         not_before=due, nudged_at=due, nudges=0, lease_until=None, lease_token=F("lease_token") + 1
@@ -87,7 +87,7 @@ def check_after(hold: Hold, delay: float) -> None:
 
 
 def _announce(hold: Hold) -> None:
-    """Once. Trouble that is over within a lease period is worth nobody's sleep."""
+    """Tell of the hold in the feed, once. Trouble that passes within a lease period is not told."""
     is_young = timezone.now() - hold.since < timedelta(seconds=settings.ENV.lease_seconds)
     if hold.announced or (is_young and not hold.needs_person):
         return
@@ -98,7 +98,7 @@ def _announce(hold: Hold) -> None:
 
 
 def pause(agent: Agent, hold: Hold) -> None:
-    """Call inside `project_lock(project)`. If the hold was lifted meanwhile, the agent goes on."""
+    """Pause the agent under the hold, unless that is already lifted. Needs the project's lock."""
     if not (current := Hold.objects.filter(pk=hold.pk).first()):
         dispatch.send(Step.CLAIM, agent.pk)
         return
@@ -116,7 +116,7 @@ def resume_agents(hold: Hold) -> None:
 
 
 def lift(hold: Hold) -> None:
-    """Call inside `project_lock(project)`."""
+    """Delete the hold, and resume the work that waited for it. Needs the project's lock."""
     if not (current := Hold.objects.filter(pk=hold.pk).first()):
         return
     project = current.project
@@ -134,7 +134,7 @@ def lift(hold: Hold) -> None:
 
 
 def try_again_now(project: Project) -> None:
-    """On a person's word. Agents find out at no cost whether what a person mends is mended."""
+    """Check each hold now. One that needs a person is lifted, and returns if its cause remains."""
     for hold in project.holds.all():
         if hold.needs_person:
             lift(hold)
@@ -144,13 +144,13 @@ def try_again_now(project: Project) -> None:
 
 
 def endpoint_subject(project: Project, model: str) -> str:
-    """The subject of a hold on all that shares this model's address and key."""
+    """Return the subject of a hold that covers every model with this one's address and key."""
     endpoint = endpoint_of(project, model)
     return "" if endpoint == Endpoint.ANTHROPIC else endpoint.url_variable
 
 
 def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -> Hold | None:
-    """Of the holds that others have met, the one that this agent must wait for too."""
+    """Return the first of these holds that this agent must wait for."""
     calls_model = agent.impl == Agent.Impl.REAL and (run is None or run.step in Run.BEFORE_DELIVERY)
 
     def project() -> Project:
@@ -178,19 +178,19 @@ def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -
 
 
 def lost_role(agent: Agent) -> Trouble | None:
-    """An agent acts with its activator's role, and only a maintainer's can deliver."""
+    """Return the trouble if the user who started the agent is no longer a maintainer."""
     user = agent.activated_by
     if has_role(user, agent.project, Role.MAINTAINER):
         return None
     reason = (
-        f"The agents' activator, {user or 'a deleted account'}, is no longer a maintainer, so "
+        f"The agents act as {user or 'a deleted account'}, who is no longer a maintainer, so "
         "nothing could be delivered. Give the role back, or have a maintainer activate them again."
     )
     return Trouble(Cause.ROLE, reason)
 
 
 def _is_all_clear(run: Run) -> bool:
-    """The usual answer in one query, since it is asked before every step and model call."""
+    """Answer the usual case in one query: no holds, and a superuser started the agent."""
     facts = ("activated_by__is_active", "activated_by__is_superuser", "project__holds")
     return list(Agent.objects.filter(pk=run.agent_id).values_list(*facts)) == [(True, True, None)]
 
@@ -202,7 +202,10 @@ def _role_trouble(run: Run) -> Trouble | None:
 
 
 def raise_if_held(run: Run, model: str = "") -> Hold | None:
-    """Raises Held or Trouble. Returns the outage whose trial a call of `model` may be, if any."""
+    """Raise Held or Trouble if the run must wait.
+
+    Otherwise return the hold, if any, that waits for a first call of `model` after an outage.
+    """
     if _is_all_clear(run):
         return None
     holds = list(Hold.objects.filter(project=run.project_id))
@@ -217,7 +220,7 @@ def raise_if_held(run: Run, model: str = "") -> Hold | None:
 
 
 def claim_first_call(outage: Hold, run: Run) -> None:
-    """Make this run's call the trial, or raise Held if another run was quicker."""
+    """Let this run make the first call after an outage, or raise Held if another was quicker."""
     waiting = Hold.objects.filter(pk=outage.pk, awaits_first_call=True)
     free = waiting.filter(first_run=None) | waiting.filter(first_run=run)
     if not free.update(first_run=run):

@@ -38,7 +38,7 @@ def model_trouble(failure: ModelFailure, project: Project, model: str) -> Troubl
 
 
 def hold_if_overrun(project: Project, model: str, reserved: int, bill: Bill) -> None:
-    """Remember what a bill shows, and hold the work if no reservation could vouch for it.
+    """Store a bill's surcharges, and start a hold if its reservation did not bound its cost.
 
     Needs the project's lock.
     """
@@ -64,7 +64,7 @@ def rate_limit(limit: RateLimited) -> Trouble:
 
 
 def repository_trouble(project: Project, before_call: Callable[[], None]) -> Trouble | None:
-    """Whether the repository, its base branch or its forge is out of reach."""
+    """Return the trouble if the repository, its base branch or its forge is out of reach."""
     workspace = workspace_of(project, before_call)
     try:
         if project.forge:
@@ -87,7 +87,7 @@ def repository_trouble(project: Project, before_call: Callable[[], None]) -> Tro
 
 
 def branch_in_use(workspace: Workspace, branch: str) -> Trouble | None:
-    """git refuses to move a checked-out branch, and unreviewed files must not appear there."""
+    """Return the trouble if the branch is checked out, since a push must not change those files."""
     if not (branch and (folder := workspace.remote.checked_out_in(branch))):
         return None
     reason = (
@@ -98,7 +98,7 @@ def branch_in_use(workspace: Workspace, branch: str) -> Trouble | None:
 
 
 def unstaffed(modules: QuerySet[Module]) -> QuerySet[Module]:
-    """Those with a task to take, and no agent to take it."""
+    """Filter to the modules that have a task to claim and no agent."""
     own = {"module": OuterRef("pk")}
     team = Agent.objects.filter(**own).exclude(status=Agent.Status.RETIRED)
     return modules.filter(~Exists(team), Exists(Task.objects.claimable().filter(**own)))
@@ -121,13 +121,13 @@ def is_low_on_disk() -> bool:
 
 
 def _fullest_folder() -> Path:
-    """The workspaces may be on a volume of their own."""
+    """Return the data directory or its workspaces folder, whichever has less free space."""
     folders = filter(Path.exists, [settings.HOME, settings.HOME / "workspaces"])
     return min(folders, key=lambda folder: shutil.disk_usage(folder).free // 1024**2)
 
 
 def low_disk(needs_person: bool) -> holds.Trouble:
-    """It needs no person until the cleanup has tried to make room."""
+    """Describe a low disk. It needs a person only after the cleanup has failed to make room."""
     reason = (
         f"Less than {settings.ENV.min_free_mb:,} MB is free in {_fullest_folder()}, so no new task "
         "starts. Free some space, or lower DEVORCH_MIN_FREE_MB."

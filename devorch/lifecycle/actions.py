@@ -18,7 +18,7 @@ FIRST_STATUSES = {
 
 
 def create_action(ruling: Ruling, start: bool = False, **fields: object) -> Action:
-    """With `start`, one that policy allows is stored as running, which saves a write."""
+    """Store an action. With `start`, an allowed one is stored as running, which saves a write."""
     starts_now = start and ruling.verdict is Verdict.AUTO_APPROVE
     return Action.objects.create(
         status=Action.Status.RUNNING if starts_now else FIRST_STATUSES[ruling.verdict],
@@ -29,7 +29,7 @@ def create_action(ruling: Ruling, start: bool = False, **fields: object) -> Acti
 
 
 def decide_action(action: Action, user: User, *, approved: bool, note: str = "") -> None:
-    """Of two people who decide at once, the second is refused."""
+    """Approve or deny a pending action. If two people decide at once, the second is refused."""
     move = ActionMoves.APPROVE if approved else ActionMoves.DENY
     row = Action.objects.filter(pk=action.pk)
     won = move.apply(row, decided_by=user, decided_at=timezone.now(), note=sanitize(note))
@@ -40,7 +40,7 @@ def decide_action(action: Action, user: User, *, approved: bool, note: str = "")
 
 
 def start_action(action_id: int, **fields: object) -> bool:
-    """Returns whether it is still allowed."""
+    """Mark an action as running, and return whether it is still allowed."""
     return bool(ActionMoves.START.apply(Action.objects.filter(pk=action_id), **fields))
 
 
@@ -58,7 +58,7 @@ def propose_again(merge: Action, reason: str) -> None:
 
 
 def supersede(actions: QuerySet[Action]) -> None:
-    """Raises Refused where a merge is past the point of no return."""
+    """Withdraw these actions. Raise Refused if one is a merge that is already being pushed."""
     if (Action.objects.open() & actions).exclude(landing="").exists():
         raise Refused(
             "Its merge is being pushed, and may have landed. Look again in a few seconds, or once "

@@ -25,7 +25,10 @@ def emit(
     pull: PullRequest | None = None,
     details: str = "",
 ) -> None:
-    """With `pull`, it joins that PR's timeline too, where its `details` are not cut to a line."""
+    """Add an event to the feed.
+
+    With `pull`, add it to that PR's timeline too, with full details.
+    """
     text = _one_line(f"{sentence} {details}")
     event = Event.objects.create(
         project=project, kind=kind, text=text, task=task, agent=agent, actor=actor

@@ -27,13 +27,13 @@ class Move:
     target: str
 
     def apply(self, rows: QuerySet[Any], **fields: object) -> int:
-        """Moves those of the rows that may make this move, and counts them."""
+        """Change the status of those rows that may make this move, and return their number."""
         status = STATUS_FIELDS[rows.model]
         movable = rows.filter(**{f"{status}__in": self.sources})
         return movable.update(**{status: self.target}, **fields)
 
     def require(self, row: Model, **fields: object) -> None:
-        """For a row that the caller has locked, and knows to be able to make this move."""
+        """Change the status of one locked row. Raise IllegalMove if it may not make this move."""
         model = type(row)
         if not self.apply(model._default_manager.filter(pk=row.pk), **fields):
             raise IllegalMove(f"{row} can become {self.target} only from {self.sources}.")

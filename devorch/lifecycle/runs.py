@@ -1,4 +1,4 @@
-"""The start and the end of a run, with its agent's."""
+"""The moves of runs and agents: a run starts and ends, and an agent waits, pauses or retires."""
 
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
@@ -14,7 +14,7 @@ from devorch.step_names import Step
 
 
 def start_run(agent: Agent, task: Task) -> Run:
-    """The caller holds both rows, and needs no lock on the project."""
+    """Claim the task for the agent. The caller locks both rows, and need not lock the project."""
     budget = task.budget_micros
     if budget is None:
         budget = task.spent_micros + agent.allowance_micros

@@ -39,24 +39,24 @@ class TaskBlocked(Exception):
 
 
 def lock_task(task: Task) -> Task:
-    """The task as it is now, held against a claim, which does not take the project's lock."""
+    """Read the task again and lock its row, since a claim does not take the project's lock."""
     return Task.objects.select_for_update(no_key=True).get(pk=task.pk)
 
 
 def update_task(task: Task, **fields: object) -> None:
-    """For fields other than its status."""
+    """Store fields of a task other than its status."""
     Task.objects.filter(pk=task.pk).update(**fields)
     vars(task).update(fields)
 
 
 def deliver(task: Task) -> None:
-    """Its PR is open, at the head that this run made."""
+    """End the run and put the task in review, once its PR is open at the run's commit."""
     end_run(task, Run.Outcome.DELIVERED)
     TaskMoves.DELIVER.require(task, feedback="", returning=False)
 
 
 def reconsider(task: Task) -> None:
-    """A blocked task's open PR is up for review again."""
+    """Put a blocked task back in review, with its open PR."""
     TaskMoves.RECONSIDER.require(task, **NOT_BLOCKED)
 
 
@@ -67,7 +67,7 @@ def restore(task: Task) -> None:
 def block(
     task: Task, why: TaskBlocked, *, trips_breaker: bool = False, by: User | None = None
 ) -> None:
-    """A person who blocks it needs no notification of that."""
+    """End the task's run and block it. If a person did this (`by`), nobody is notified."""
     run = end_run(task, Run.Outcome.BLOCKED)
     supersede(task.actions.all())
     TaskMoves.PUT_BACK.require(
@@ -93,7 +93,7 @@ def take(task: Task, user: User, diagnosis: str) -> None:
 
 
 def hand_back(task: Task) -> None:
-    """A person lets agents have a task again, whether or not it was taken. `requeue` follows."""
+    """Let agents have a task again that a person may have taken. The caller then requeues it."""
     update_task(task, is_taken=False)
 
 
@@ -123,7 +123,7 @@ def note_edit(task: Task, what: str) -> None:
 
 
 def requeue(task: Task, feedback: str = "", **fields: object) -> None:
-    """Back to `todo`, ahead of fresh tasks. The next run reads `feedback`, newest last.
+    """Put the task back in `todo`, ahead of fresh ones, and add `feedback` for its next run.
 
     A task that a person has taken stays theirs, and keeps the feedback for when it is handed back.
     """
@@ -140,13 +140,13 @@ def requeue(task: Task, feedback: str = "", **fields: object) -> None:
 
 
 def prove_again(task: Task) -> None:
-    """Unblock finished work. It keeps its place, so a task that mends the base can pass it."""
+    """Unblock finished work. It keeps its place, so a task that fixes the base can pass it."""
     TaskMoves.PUT_BACK.require(task, returning=False, **NOT_BLOCKED)
     block_stranded(Task.objects.filter(pk=task.pk))
 
 
 def send_back(task: Task, reason: str, evidence: str) -> None:
-    """The merge queue could not take the PR. The agent gets a few tries, on the same budget."""
+    """Return a PR that cannot merge to its agent, on the same budget. Block after a few tries."""
     if task.corrections >= MAX_CORRECTIONS:
         next_step = "Unblock it for another try, or fix the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
@@ -172,14 +172,14 @@ def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = 
 
 
 def finish_pull(pull: PullRequest, merge_sha: str) -> None:
-    """It is merged, by whatever hand."""
+    """Record that a PR was merged, by devorch or by a person, and finish its task."""
     mark_merged(pull, merge_sha)
     if pull.task:
         finish_task(lock_task(pull.task), f"Task {pull.task} is done.")
 
 
 def finish_closed_pull(pull: PullRequest, merge_sha: str) -> None:
-    """It turns out that someone had merged it before it was closed here."""
+    """Record that a PR that devorch closed had already been merged on the forge."""
     PullMoves.REOPEN.require(pull)
     task = lock_task(pull.task) if pull.task else None
     if task and task.status == Task.Status.DONE:
@@ -198,7 +198,7 @@ def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:
 
 
 def reopen(task: Task) -> None:
-    """With the tasks that were blocked only by its cancellation."""
+    """Restore a cancelled task, and unblock the tasks that only its cancellation blocked."""
     restore(task)
     stranded = task.dependents.filter(blocked_code="dependency_cancelled")
     TaskMoves.PUT_BACK.apply(
@@ -229,7 +229,7 @@ def _withdraw_work(task: Task, reason: str) -> None:
 
 
 def block_stranded(tasks: QuerySet[Task]) -> None:
-    """Of these, block the ones that no agent could ever claim, so that they do not wait unseen."""
+    """Block those of these tasks that no agent could ever claim, so that none waits unseen."""
     waiting = tasks.filter(status=Task.Status.TODO, blocked_code="")
     for task in waiting.filter(depends_on__status=Task.Status.CANCELLED).distinct():
         names = ", ".join(map(str, task.depends_on.filter(status=Task.Status.CANCELLED)))

@@ -1,4 +1,4 @@
-"""One PR's turn in the queue."""
+"""One attempt to merge one PR, and the check that its approval still stands."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ class Attempt:
         assert action.pull
         self.lease, self.action, self.pull = lease, action, action.pull
         self.project = self.pull.project = lease.row.project
-        # A merge that waits for a person has a turn only to get its new head tested.
+        # A merge that waits for a person is here only to get its new head tested.
         self.is_approved = action.status != Action.Status.PENDING
 
     @cached_property
@@ -58,13 +58,13 @@ class Attempt:
 
     @property
     def action_row(self) -> QuerySet[Action]:
-        """Empty once the merge was withdrawn or decided anew."""
+        """A queryset of this merge, which is empty once it was withdrawn or decided again."""
         actions = Action.objects.cleared() if self.is_approved else Action.objects.pending()
         return actions.filter(pk=self.action.pk)
 
     @contextmanager
     def fenced(self) -> Iterator[None]:
-        """Under the project's lock and the queue's lease, with the project and the PR read anew."""
+        """Lock the project, check the queue's lease, and read the project and the PR again."""
         with project_lock(self.project):
             self.lease.write()
             self.project.refresh_from_db()
@@ -94,7 +94,7 @@ def snapshot_of(attempt: Attempt) -> PullSnapshot:
 
 
 def recheck_approval(seen: PullSnapshot, branches: Branches) -> bool:
-    """If it is no longer allowed, it is proposed anew."""
+    """Return whether the merge is still allowed. If it is not, propose it again."""
     attempt = seen.attempt
     with attempt.fenced():
         if not lifecycle.start_action(attempt.action.pk, landing=""):

@@ -32,13 +32,11 @@ def merge(attempt: Attempt, tested: str, was_tested: bool) -> Landed | ChecksRed
 
 
 def _wait_for_unread_reviews(attempt: Attempt) -> None:
-    """Changes that were requested since the last poll. After a merge, nobody would read them."""
+    """Put the merge off if a reviewer has requested changes since the last poll."""
     forge = attempt.forge
     reviews = forge.change_requests(as_pull(attempt.pull), attempt.pull.seen_reviews)
     if authors := [review.author for review in reviews if forge.can_write(review.author)]:
-        dispatch.send(
-            Step.POLL_PROJECT, attempt.project.pk, delay=1
-        )  # once this landing is given up
+        dispatch.send(Step.POLL_PROJECT, attempt.project.pk, delay=1)  # after this attempt ends
         raise TryLater(f"{', '.join(authors)} asked for changes on {forge.name}.")
 
 
@@ -51,7 +49,7 @@ def is_enqueued(attempt: Attempt) -> bool:
 
 
 def wait_in_queue(attempt: Attempt, is_still_there: bool) -> Failed:
-    """That queue tests it from here on. One that it drops does not join again unasked."""
+    """Keep waiting while the PR is in the forge's merge queue, and fail if that has dropped it."""
     queue = f"{attempt.forge.name}'s merge queue"
     if is_still_there:
         raise Enqueued(f"It is in {queue}.")

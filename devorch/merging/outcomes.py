@@ -1,4 +1,4 @@
-"""The ways in which a turn in the queue can end. `records.py` says what follows from each."""
+"""The ways in which an attempt to merge a PR can end, and what `record` stores for each."""
 
 from dataclasses import dataclass
 from typing import assert_never
@@ -29,7 +29,7 @@ class Landed:
 
 @dataclass(frozen=True)
 class Withdrawn:
-    """An approval no longer counts. Whatever replaces it is stored, and the rest start again."""
+    """An approval no longer counts, so the rest of its batch starts again."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class TargetRewritten:
 
 @dataclass(frozen=True)
 class NeedsSuite:
-    """Suites run in a step of their own, so that they hold up no quick one."""
+    """A suite must run. That happens in a step of its own, so that it delays no quick step."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class ChecksRed:
 
 @dataclass(frozen=True)
 class Inconclusive:
-    """Green, but a lost test would go unseen, and no person has accepted that."""
+    """The suite is green but could not show a lost test, and no person has accepted that."""
 
     caution: str
     reason: str
@@ -72,14 +72,14 @@ class Inconclusive:
 
 @dataclass(frozen=True)
 class ForgeNotReady:
-    """The forge may take it later."""
+    """The forge cannot merge the PR yet, as while its checks are running."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class Retry:
-    """This attempt failed, and another may not."""
+    """This attempt failed, and another may succeed."""
 
     error: str
     may_have_landed: bool = False
@@ -87,26 +87,29 @@ class Retry:
 
 @dataclass(frozen=True)
 class Failed:
-    """Nothing is known to be wrong with the work. A person mends the cause and approves again."""
+    """The merge failed through no fault of the work.
+
+    A person fixes the cause and approves again.
+    """
 
     reason: str
 
 
 @dataclass(frozen=True)
 class TargetRed:
-    """It fails just as the target does, so halving its batch would find no culprit."""
+    """The target fails in the same way without the merge, so no PR in the batch is to blame."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class Interrupted:
-    """It has another turn at no cost: the worker is stopping, or it must follow another PR."""
+    """The PR is tried again at no cost: the worker is stopping, or another PR must go first."""
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """Something in its batch failed. The batch is halved until the cause stands alone."""
+    """The PR's batch failed. The batch is halved until the PR that fails is alone."""
 
 
 @dataclass(frozen=True)
@@ -197,7 +200,7 @@ def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
 
 
 def _put_off(attempt: Attempt, reason: str, **fields: object) -> None:
-    """Others may go first. It is built and tested again when its turn comes round."""
+    """Move the merge to the back of the queue, where it will be built and tested again."""
     attempt.action_row.update(
         put_off_at=timezone.now(), is_suspect=False, result=sanitize(reason), **fields
     )

@@ -28,7 +28,7 @@ from devorch.merging.outcomes import (
     TargetRed,
     record,
 )
-from devorch.merging.stages import Built, Green, build, land, test, test_head
+from devorch.merging.stages import Built, Green, NoSuiteNeeded, build, land, test, test_head
 from devorch.models import Action, MergeQueue
 from devorch.runtime import dispatch
 from devorch.runtime.database import retry_on_disconnect
@@ -59,7 +59,7 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
             step = Step.MERGE_WITH_SUITE if isinstance(outcome, NeedsSuite) else Step.MERGE
             delay = _pause_after(outcome, batch[0], queue)
         retry_on_disconnect(lambda: lease.release(delay, attempts=0))
-        # After the release, or an approval that came in the meantime could find the lease held.
+        # After the release, or an approval that came in the meantime could find the lease taken.
         if queue.actions.queued().exists():
             dispatch.send(step, queue_id, delay=delay or None)
 
@@ -69,7 +69,7 @@ def _next_in(queue: MergeQueue) -> Action | None:
 
 
 def _pause_after(outcome: Outcome, action: Action, queue: MergeQueue) -> float:
-    """One PR's trouble does not delay those that have had none."""
+    """Return the seconds to wait before the next batch: none if an untroubled PR is next."""
     following = _next_in(queue) if isinstance(outcome, ForgeNotReady | Retry) else None
     if following is None or following.put_off_at is None:
         return 0
@@ -83,7 +83,7 @@ class Batch:
         self._attempts = [Attempt(lease, each) for each in (action, *others)]
 
     def run(self, may_run_suite: bool) -> Outcome:
-        """Returns the outcome of those that were tested together, or else of the last PR."""
+        """Build, test and land the batch. Return its outcome, or the last PR's if none built."""
         attempts = self._attempts
         if (
             attempts[1:]
@@ -138,14 +138,14 @@ def _test_and_land(stack: list[Built], may_run_suite: bool) -> Outcome:
     match tested := test(stack, may_run_suite):
         case Red() | TargetRed() | Inconclusive() | NeedsSuite() | Retry():
             return tested
-        case Green():
+        case Green() | NoSuiteNeeded():
             return land(stack, tested)
         case _:
             assert_never(tested)
 
 
 def _catching_errors(attempt: Attempt, part: Callable[[], T]) -> T | Outcome:
-    """The one place where errors from outside become outcomes."""
+    """Run one stage, and turn an error from git or the forge into an outcome."""
     action = attempt.action
     try:
         return part()
@@ -169,19 +169,19 @@ def _catching_errors(attempt: Attempt, part: Callable[[], T]) -> T | Outcome:
 
 
 def next_batch(queue: MergeQueue) -> list[Action]:
-    """Whatever is there now, so nothing waits for company. After a red batch, half of it."""
+    """Return up to `merge_batch` queued merges, or half of a red batch. Never waits for more."""
     size = queue.project.batch_size
     queued = list(queue.actions.queued().in_queue_order().select_related("pull")[:size])
     if not queued or _goes_alone(queued[0]):
         return queued[:1]
-    company = [action for action in queued if not _goes_alone(action)]
-    if suspects := [action for action in company if action.is_suspect]:
+    together = [action for action in queued if not _goes_alone(action)]
+    if suspects := [action for action in together if action.is_suspect]:
         return suspects[: max(1, len(suspects) // 2)]
-    return company
+    return together
 
 
 def mark_suspects(batch: list[Action]) -> None:
-    """The culprit is among these, which clears all others."""
+    """Mark the merges of a red batch as suspects, and clear all earlier suspects."""
     ids = [action.pk for action in batch]
     Action.objects.filter(queue=batch[0].queue_id, is_suspect=True).update(is_suspect=False)
     Action.objects.filter(pk__in=ids).update(is_suspect=True)

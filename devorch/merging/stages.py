@@ -1,4 +1,4 @@
-"""First: make a PR's merge commit, in the workspace only."""
+"""The three stages of a merge: `build` its commit, `test` that, and `land` it on the target."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -86,18 +86,21 @@ def _merge_onto(attempt: Attempt, onto: str) -> Built | Conflict | TargetRewritt
 
 @dataclass(frozen=True)
 class Green:
-    recipe: Recipe | None
-    """What it was tested with. None for work that needs no suite."""
+    tested_with: Recipe
+
+
+class NoSuiteNeeded:
+    """No PR in the batch needs a suite, as with a noop agent's work."""
 
 
 def test(
     stack: list[Built], may_run_suite: bool
-) -> Green | Red | TargetRed | Inconclusive | NeedsSuite | Retry:
-    """Only the top is tested, against the target."""
+) -> Green | NoSuiteNeeded | Red | TargetRed | Inconclusive | NeedsSuite | Retry:
+    """Run the suite on the last merge of the batch, which contains all the others."""
     built, pulls = stack[-1], [each.attempt.pull for each in stack]
     attempt, pull = built.attempt, pulls[-1]
     if not any(each.needs_suite for each in pulls):
-        return Green(None)
+        return NoSuiteNeeded()
     proof = read_proof(pull.proof)
     commands = [each.task.acceptance for each in pulls if each.task]
     is_same_tree = not stack[1:] and proof and proof.tree == built.tree
@@ -106,14 +109,13 @@ def test(
     if not may_run_suite:
         return NeedsSuite()
 
-    reason = "Compared below with what the PR declared."
     brings_in = next(filter(None, (each.brings_in for each in pulls)), "")
     onto = stack[0].onto
     verdict = _prove(
         attempt,
         built.tree,
         onto,
-        reason,
+        allow_lost_tests=True,  # they are compared below with what the PRs declared
         acceptance=commands,
         evidence=FOR_A_MERGE,
         brings_in=brings_in,
@@ -151,7 +153,7 @@ def test_head(attempt: Attempt, may_run_suite: bool) -> HeadTested | NeedsSuite:
     reason = reason or "None: a person changed the branch."
     acceptance = pull.task.acceptance if pull.task else ""
     verdict = _prove(
-        attempt, tree, pull.base_sha, reason, acceptance=acceptance, brings_in=pull.brings_in
+        attempt, tree, pull.base_sha, reason=reason, acceptance=acceptance, brings_in=pull.brings_in
     )
     if isinstance(verdict, Proof):
         described = replace(as_pull(pull), body=body_of_head(pull, verdict))
@@ -163,26 +165,28 @@ def _target_is_red(attempt: Attempt, refusal: BaseRed) -> str:
     line = line_to_paste(attempt.prover.recipe, refusal.failures)
     return (
         f"{attempt.pull.target} is red with or without the merge:\n{bullets(refusal.failures)}\n"
-        f"Mend it, or load this line in devorch.yaml. Then approve the merge again.\n{line}"
+        f"Fix it, or load this line in devorch.yaml. Then approve the merge again.\n{line}"
     )
 
 
 def _blames_nobody(refusal: Refusal) -> bool:
-    """As when a package index is down, or tests fail at random. A suite that hung is red."""
+    """Return whether the cause lies outside the PR, as with a failed install or a flaky test."""
     return refusal.code in ("setup_failed", "not_run", "flaky")
 
 
-def _prove(attempt: Attempt, tree: str, base: str, reason: str, **options: Any) -> Proof | Refusal:
+def _prove(attempt: Attempt, tree: str, base: str, **options: Any) -> Proof | Refusal:
     readiness.check_test_command(attempt.project)
     readiness.check_sandbox()
-    verdict = attempt.prover.prove(tree, base, reason, **options)
+    verdict = attempt.prover.prove(tree, base, **options)
     if isinstance(verdict, Refusal):
         return replace(verdict, message=masked(verdict.message))
     return PROOF.from_data(masked(PROOF.to_data(verdict)))
 
 
-def land(stack: list[Built], green: Green) -> Landed | Withdrawn | Retry | Failed | ChecksRed:
-    """If one of them was withdrawn, none lands: the others were tested only with it."""
+def land(
+    stack: list[Built], tested: Green | NoSuiteNeeded
+) -> Landed | Withdrawn | Retry | Failed | ChecksRed:
+    """Move the target to the last merge, unless any merge that it contains was withdrawn."""
     top, attempt = stack[-1], stack[-1].attempt
     snapshots = [snapshot_of(built.attempt) for built in stack]
     branches = attempt.workspace.remote.branches()
@@ -192,12 +196,12 @@ def land(stack: list[Built], green: Green) -> Landed | Withdrawn | Retry | Faile
             return Withdrawn()
         for built in stack:  # from here on, nobody can withdraw it
             built.attempt.action_row.update(landing=built.commit)
-    if green.recipe and green.recipe != recipe_of(attempt.project):
+    if isinstance(tested, Green) and tested.tested_with != recipe_of(attempt.project):
         return Retry("The project's set-up or test command changed while the merge was tested.")
     attempt.lease.check()
     try:
         if attempt.is_on_forge:
-            return on_forge.merge(attempt, top.commit, was_tested=bool(green.recipe))
+            return on_forge.merge(attempt, top.commit, was_tested=isinstance(tested, Green))
         return Landed(attempt.provider.merge(as_pull(attempt.pull), top.commit, stack[0].onto))
     except BranchMoved as error:
         return Retry(str(error))

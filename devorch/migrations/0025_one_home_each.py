@@ -61,6 +61,25 @@ class Migration(migrations.Migration):
         migrations.RenameField("hold", "on_trial", "awaits_first_call"),
         migrations.RenameField("hold", "trial_run", "first_run"),
         migrations.AddField("task", "next_step", models.TextField(blank=True, editable=False)),
+        migrations.AlterField(
+            model_name="hold",
+            name="cause",
+            field=models.CharField(
+                choices=[
+                    ("outage", "The model is unavailable"),
+                    ("account", "The model's account"),
+                    ("setup", "The set-up"),
+                    ("budget", "The project's budget"),
+                    ("overrun", "A call cost more than was reserved"),
+                    ("repository", "The repository"),
+                    ("disk", "The disk"),
+                    ("role", "The role of the user who started the agents"),
+                    ("no_agent", "A module has no agent"),
+                    ("delivery", "A push would be refused"),
+                    ("base_red", "The base is red"),
+                ]
+            ),
+        ),
         migrations.RunPython(convert_rows),
         migrations.RemoveField("run", "impl"),
         migrations.RemoveField("agent", "paused_for"),

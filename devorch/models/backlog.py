@@ -55,7 +55,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         return self.filter(blocked_code__gt="")
 
     def claimable(self) -> "TaskQuerySet":
-        """In the order in which agents take them."""
+        """Return the tasks that an agent may claim, in the order in which agents take them."""
         unmet = Task.depends_on.through.objects.filter(from_task=OuterRef("pk")).exclude(
             to_task__status=Task.Status.DONE
         )
@@ -66,7 +66,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         )
 
     def in_focus(self) -> "TaskQuerySet":
-        """All, unless each attending command names its tasks. Those may need a catch-up first."""
+        """Narrow to catch-ups and named tasks, if each attending command names its tasks."""
         attending = Attendance.objects.live().filter(project=OuterRef("project"))
         wanting = attending.filter(Q(names_tasks=False) | Q(tasks=OuterRef("pk")))
         return self.filter(~Exists(attending) | Exists(wanting) | ~Q(brings_in=""))
@@ -167,7 +167,7 @@ class Task(Loaded):
 
     @property
     def digest(self) -> str:
-        """Changes when its wording does."""
+        """A hash of the task's wording, by which an edit is noticed."""
         wording = json.dumps([getattr(self, name) for name in self.WORDING])
         return hashlib.sha256(wording.encode()).hexdigest()
 
@@ -181,7 +181,7 @@ class Task(Loaded):
 
 
 class TaskNote(models.Model):
-    """What a person said about a task. Its running agent is told, and every later run."""
+    """What a person said about a task. Its running agent and every later run are told."""
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="notes")
     text = models.TextField()  # with who said it, and on what occasion

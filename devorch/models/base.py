@@ -37,7 +37,7 @@ class OfProcess(models.Model):
 
     @property
     def has_died(self) -> bool:
-        """Which can be known only of a process on this machine."""
+        """Whether the process is known to be dead. That is known only on its own machine."""
         try:
             return self.is_here and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
@@ -61,5 +61,5 @@ class Leased(models.Model):
     @staticmethod
     def is_free() -> models.Q:
         now = timezone.now()
-        unheld = models.Q(lease_until=None) | models.Q(lease_until__lt=now)
-        return unheld & models.Q(not_before__lte=now)
+        unleased = models.Q(lease_until=None) | models.Q(lease_until__lt=now)
+        return unleased & models.Q(not_before__lte=now)

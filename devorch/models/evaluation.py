@@ -32,7 +32,7 @@ class Evaluation(models.Model):
 
     @property
     def usable_commits(self) -> "models.QuerySet[MinedCommit]":
-        """Oldest first."""
+        """The commits that make a fair task, oldest first."""
         return self.commits.filter(skipped_for="").order_by("-pk")
 
 

@@ -100,7 +100,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(ended_at=None)
 
     def movable(self) -> "RunQuerySet":
-        """Live, and waiting for no person and no hold."""
+        """Return the live runs that wait for no person and no hold."""
         active = self.live().filter(project__state=Project.State.ACTIVE)
         return active.exclude(agent__status__in=[Agent.Status.WAITING, Agent.Status.PAUSED])
 
@@ -226,7 +226,7 @@ class Charge(Guessed):
     """One model call in the ledger."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="charges", db_index=False)
-    # Empty for the tiny call that tries a hold, which is the project's to pay.
+    # Empty for a probe of the model, which the project pays for.
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="charges")
     micros = models.BigIntegerField()
     assumed = models.BooleanField(default=False)  # usage unknown, so the most that it can have cost

@@ -12,7 +12,7 @@ from devorch.models.review import PullRequest
 
 
 class Event(models.Model):
-    """The feed and the audit log."""
+    """One line of a project's feed, which is also its audit log."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="events", db_index=False)
     kind = models.CharField(max_length=60)
@@ -49,7 +49,7 @@ class TimelineEntry(models.Model):
 
     @property
     def is_review(self) -> bool:
-        """Someone's verdict on that head."""
+        """Whether this is a person's verdict on the head: an approval, a rejection or a close."""
         kind = self.event.kind
         is_closed_by_hand = kind == "pr.closed" and self.event.actor_id is not None
         return is_closed_by_hand or kind in (
@@ -60,7 +60,7 @@ class TimelineEntry(models.Model):
 
 
 class Notification(Leased):
-    """An event that the webhook has yet to take."""
+    """An event that has not been delivered to the webhook yet."""
 
     event = models.OneToOneField(Event, models.CASCADE, related_name="+")
 

@@ -10,7 +10,7 @@ from devorch.models.project import Project
 
 class HoldQuerySet(models.QuerySet["Hold"]):
     def worth_waiting_for(self) -> "HoldQuerySet":
-        """Those that may lift with no help, and that `devorch run` has not given up on."""
+        """Return the holds that may lift by themselves, until they are too old to wait for."""
         oldest = timezone.now() - timedelta(seconds=settings.ENV.outage_seconds)
         return self.filter(needs_person=False, since__gt=oldest)
 
@@ -33,7 +33,7 @@ class Hold(Leased):
         OVERRUN = "overrun", "A call cost more than was reserved"
         REPOSITORY = "repository", "The repository"
         DISK = "disk", "The disk"
-        ROLE = "role", "The activator's role"
+        ROLE = "role", "The role of the user who started the agents"
         NO_AGENT = "no_agent", "A module has no agent"
         DELIVERY = "delivery", "A push would be refused"
         BASE_RED = "base_red", "The base is red"
@@ -48,8 +48,8 @@ class Hold(Leased):
     failures = models.IntegerField(default=1)
     announced = models.BooleanField(default=False)
 
-    # A model's trouble ends in two stages: a tiny call, unless a real one would fail for free, and
-    # then a trial, in which one run's real call goes first.
+    # A hold on the model ends in two stages. First a probe must succeed, unless a real call would
+    # fail for free. Then one run makes a real call, while the others still wait.
     failures_cost_money = models.BooleanField(default=False)
     awaits_first_call = models.BooleanField(default=False)
     first_run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")

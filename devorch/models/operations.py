@@ -16,7 +16,7 @@ class Process(OfProcess):
 
 
 class ApiToken(models.Model):
-    """Only its hash is kept. Deleting the row revokes it."""
+    """A user's token for the API, stored as a hash. Deleting the row revokes it."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
     name = models.CharField(max_length=100, blank=True)  # what it is for
@@ -42,7 +42,7 @@ class Submission(models.Model):
 
 
 class StepTime(models.Model):
-    """Running totals, which outlive the workers that add to them."""
+    """How often a step has run in a project and for how long, summed over all workers."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="step_times")
     step = models.CharField(max_length=20)

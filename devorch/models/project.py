@@ -18,7 +18,6 @@ from policy.rules import stored_rules
 DEFAULT_BATCH = 8
 DEFAULT_MODEL = "claude-sonnet-5-5"
 FORGES = {"github": "GitHub", "gitea": "Gitea"}
-WITHOUT_FORGE = {"forge_repo": ""}
 
 
 @dataclass(frozen=True)

@@ -75,12 +75,12 @@ class PullRequest(models.Model):
 
     @property
     def brings_in(self) -> str:
-        """The default branch's commit, if this PR exists to merge that. It cannot be squashed."""
+        """The default branch's commit that this PR exists to merge, or "" if it has none."""
         return self.head_sha if self.is_catch_up else self.task.brings_in if self.task else ""
 
     @property
     def place_in_queue(self) -> int | None:
-        """From 1, once its merge is approved."""
+        """Its position in the merge queue, counted from 1, or None if it is not approved."""
         if self.state != self.State.OPEN:
             return None
         approved = Action.objects.cleared().filter(
@@ -97,7 +97,7 @@ class PullRequest(models.Model):
 
     @property
     def notices(self) -> str:
-        """All that a person should know of it, one thing a line."""
+        """The warnings to show beside the PR, one per line."""
         checks = f"Checks fail on its head: {', '.join(self.failing)}." if self.failing else ""
         is_polled = self.state == self.State.OPEN or self.close_is_due
         return "\n".join(filter(None, [self.notice, checks, self.poll_error if is_polled else ""]))
@@ -115,7 +115,7 @@ class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
 
 
 class MergeQueue(Leased):
-    """Its lease lets one batch of merges at a time into a target."""
+    """The queue of merges into one branch. Its lease admits one batch at a time."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="merge_queues")
     target = models.CharField(max_length=255)
@@ -134,11 +134,11 @@ class ActionQuerySet(models.QuerySet["Action"]):
         return self.filter(status="pending")
 
     def cleared(self) -> "ActionQuerySet":
-        """Allowed, and not yet over."""
+        """Return the actions that are allowed and not yet finished."""
         return self.filter(status__in=["approved", "auto_approved", "running"])
 
     def queued(self) -> "ActionQuerySet":
-        """Of merges, those that the queue has work on."""
+        """Return the merges that the queue must land, or whose new head it must test."""
         return self.cleared() | self.pending().filter(needs_proof=True)
 
     def in_queue_order(self) -> "ActionQuerySet":
@@ -215,7 +215,7 @@ class Action(models.Model):
 
     @property
     def description(self) -> str:
-        """What would be done, to follow "to"."""
+        """What the action does, in words that follow "to", such as "push feature/a"."""
         match self.type:
             case ActionType.TERMINAL:
                 first_line, more, _ = self.command.partition("\n")
@@ -231,7 +231,7 @@ class Action(models.Model):
 
 
 class GreenSuite(models.Model):
-    """A remembered run, keyed by tree and commands. A red one is kept only if its base is red."""
+    """A cached suite run, keyed by tree and commands. A red run is cached only for a base."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="green_suites")
     key = models.CharField(max_length=64)

@@ -15,7 +15,7 @@ NAMES = [field.name for field in fields(Surcharges)]
 
 
 def account_of(endpoint: Endpoint, key: str, model: str, stated: StatedModel) -> str:
-    """A digest of all that a bill depends on. A change to any of it starts afresh."""
+    """Return a digest of all that a bill depends on, under which its surcharges are stored."""
     given = sorted(
         (name, str(value)) for name, value in asdict(stated).items() if value is not None
     )
@@ -28,9 +28,9 @@ def recall(project: Project, account: str) -> Surcharges | None:
 
 
 def remember(project: Project, shown: Surcharges) -> bool:
-    """Keep the dearest that was seen. Needs the project's lock.
+    """Store the highest surcharges seen so far. Needs the project's lock.
 
-    Returns whether it is news that the server ignores the output limit.
+    Return whether this is the first sign that the server ignores the output limit.
     """
     known = recall(project, shown.account) or Surcharges(shown.account)
     project.surcharges.update_or_create(account=shown.account, defaults=asdict(known | shown))
@@ -39,7 +39,10 @@ def remember(project: Project, shown: Surcharges) -> bool:
 
 
 def correct_guesses(project: Project, shown: Surcharges) -> None:
-    """Calls of unknown cost were charged at the dearest tier. Needs the project's lock."""
+    """Lower the charges that assumed the highest price to the real one.
+
+    Needs the project's lock.
+    """
     for charge in project.charges.filter(guessed_account=shown.account, assumed=True):
         micros = math.ceil(charge.micros * shown.factor / (charge.guessed_factor or 1))
         spent = F("spent_micros") + micros - charge.micros

@@ -1,1 +1,1 @@
-"""Running devorch: its processes, its health, its reports, and the demos."""
+"""Running devorch: its processes, its health checks and its reports."""

@@ -22,7 +22,7 @@ def base_checkout(
     interrupt: Callable[[], None] = lambda: None,
     on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Iterator[tuple[ProofCheckout, str]]:
-    """With the base's commit. The project may be unsaved, and its first proof finds the install."""
+    """Yield a proof's checkout and the base's commit. The project need not be stored."""
     is_ours = reserve_workspace(project.slug, project.repo)
     with nullcontext(project.workspace_root) if is_ours else scratch_folder() as root:
         workspace = workspace_of(project, lambda: None, root)

@@ -62,7 +62,7 @@ class ChildProcesses:
         return True
 
     def serve(self, on_start: Callable[[], None] = lambda: None) -> None:
-        """Until Ctrl-C or SIGTERM."""
+        """Keep the processes running until Ctrl-C or SIGTERM."""
         with self, suppress(KeyboardInterrupt):
             on_start()
             while True:

@@ -1,4 +1,4 @@
-"""The whole output of slow commands in a file, and a line on their progress for whoever waits."""
+"""Logs a slow command's output to a file, and reports its progress to whoever waits."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ class CommandLog:
         self.next_command()
 
     def next_command(self) -> None:
-        """Progress counts from here, and shows no line of the command before."""
+        """Start the progress report afresh, for the next command."""
         if self._pending:
             self.flush()
         self._latest = "no output yet"

@@ -56,7 +56,7 @@ from gitops.workspace import Workspace
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
 SANDBOX_ADVICE = (
-    "Mend `setup` or `test`. They see only committed files, the programs on your PATH and a "
+    "Fix `setup` or `test`. They see only committed files, the programs on your PATH and a "
     "private home: `copy`, `sandbox.read` and `sandbox.env` let more in."
 )
 CUT_NOTES = (
@@ -66,7 +66,7 @@ CUT_NOTES = (
 
 
 class Caution(Exception):
-    """It works, with a catch."""
+    """Raised by a check that passes with a warning."""
 
 
 @dataclass(frozen=True)
@@ -235,7 +235,7 @@ class Doctor:
                     self.progress(f"Running the check {name}.")
                     log.next_command()
                     self.check_runs[name] = checkout.run_suite(tree, base, command=command)
-                self._correct_memory(checkout.workspace, tree, run)
+                self._correct_cache(checkout.workspace, tree, run)
                 self._find_cut_notes(WorktreeFiles(checkout.worktree.path))
         except SetupFailed as error:
             raise BadInput(f"{error}\n{error.output}\n{SANDBOX_ADVICE}") from None
@@ -254,8 +254,8 @@ class Doctor:
             )
         return f"{len(run.with_outcome('passed')):,} passed in the sandbox, in {run.seconds:g} s"
 
-    def _correct_memory(self, workspace: Workspace, tree: str, suite: SuiteRun) -> None:
-        """Runs may remember a failure of this base that was only chance."""
+    def _correct_cache(self, workspace: Workspace, tree: str, suite: SuiteRun) -> None:
+        """Replace a cached failure of this base, which was only chance, with the passing run."""
         runs = prover_of(self.project, workspace, lambda: None).runs
         passed = {runs.recipe.test: suite} if suite.green else {}
         for name, command in runs.recipe.checks:
@@ -299,7 +299,7 @@ class Doctor:
         report = "\n".join(reports)
         self.failures += [name for name, run in red.items() if not could_not_run(run)]
         if any(map(could_not_run, red.values())):
-            raise BadInput(f"{report}\nMend the check, or have `setup` install its program.")
+            raise BadInput(f"{report}\nFix the check, or have `setup` install its program.")
         if red:
             raise Caution(report)
         return f"{', '.join(self.check_runs)} passed"

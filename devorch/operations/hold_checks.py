@@ -73,7 +73,7 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
 
 
 def _held_models(hold: Hold, authors: list[str]) -> list[str]:
-    """Those that the hold is about, of these and their reviewer."""
+    """Return the models that the hold covers, among these and the reviewing agent's."""
     project = hold.project
     models = with_reviewer(project, authors)
     return [m for m in models if hold.subject in (m, holds.endpoint_subject(project, m))]

@@ -51,7 +51,7 @@ class ProjectMetrics(Collector):
         yield _family(gauge, "role_up", "Whether one is running", "role", roles)
 
     def _queues(self) -> list[tuple[Any, ...]]:
-        """For each project and step: how many are due, and since when."""
+        """Return how many of each step are due in each project, and since when."""
         runs = self._own(Run.objects.movable().filter(Run.is_free()))
         merges = self._own(Action.objects.cleared().exclude(queue=None))
         steps = runs.values_list("project__slug", "step").annotate(Count("pk"), Min("not_before"))
@@ -68,7 +68,7 @@ class ProjectMetrics(Collector):
 def _family(
     kind: Any, name: str, about: str, labels: str, rows: Iterable[tuple[Any, ...]]
 ) -> Metric:
-    """Each row is its label values, then its numbers."""
+    """Build a metric from rows that have the label values first, then the numbers."""
     names = labels.split()
     family = kind(f"devorch_{name}", about, labels=names)
     for row in rows:

@@ -1,4 +1,7 @@
-"""The webhook. A row waits until it is delivered, so a receiver that is down holds nothing up."""
+"""Delivers events to the webhook.
+
+Each waits in a row, so a receiver that is down delays nothing.
+"""
 
 import hashlib
 import hmac
@@ -39,7 +42,7 @@ def deliver(notification_id: int) -> None:
 
 
 def _post(event: Event) -> str:
-    """Returns what went wrong, if anything. Never with the URL, which is a secret."""
+    """Post an event and return what went wrong, if anything, without the URL, which is a secret."""
     env = settings.ENV
     if not env.webhook_url:
         return "this worker has no DEVORCH_WEBHOOK_URL"

@@ -39,7 +39,7 @@ def remove_project(user: User, project: Project) -> None:
 
 @contextmanager
 def unless_removed(project: Project) -> Iterator[None]:
-    """For a command that waits. However the removal of its project ends it, it says just that."""
+    """Raise a plain Refused, in place of any other error, if the project is removed meanwhile."""
     rows = Project.objects.filter(pk=project.pk)
     removed = Refused(f"{project} was removed meanwhile.")
     try:

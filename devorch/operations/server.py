@@ -1,4 +1,4 @@
-"""This process as the web server."""
+"""Runs the web server in this process."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ class WebServer(BaseApplication):
 
 
 def how_to_sign_in(origin: str) -> str:
-    """There is no default password: until one is set, this gives a link that works once."""
+    """Say how to sign in. Until the user has a password, give a link to set one."""
     user = operator()
     if user.has_usable_password():
         return f"Sign in at {origin}/ as {user}."

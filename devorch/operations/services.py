@@ -1,4 +1,4 @@
-"""This process as a worker or as Beat."""
+"""Runs a worker or Beat in this process, and records which ones are running."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ ROLES = (SHORT, LONG, BEAT)
 
 
 def run_worker(queue: str) -> None:
-    def catch_up(**details: object) -> None:
+    def resend_due_steps(**details: object) -> None:
         with suppress(*UNREACHABLE):  # Beat asks for it again
             reconcile(at_start=True)
         if queue == SHORT:
@@ -45,7 +45,7 @@ def run_worker(queue: str) -> None:
     # Under root, Celery advises an option that `devorch worker` does not have.
     warnings.simplefilter("ignore", SecurityWarning)
     signals.setup_logging.connect(_keep_django_logging)
-    signals.worker_ready.connect(catch_up)
+    signals.worker_ready.connect(resend_due_steps)
     signals.worker_shutting_down.connect(stop_at_next_turn)
     threads = sum(lane.threads for lane in LANES)  # each is started only when it is needed
     with _announced(queue):
@@ -113,7 +113,7 @@ def _announced(role: str) -> Iterator[None]:
 
 
 def stop_with_parent() -> None:
-    """The parent holds our standard input open, so its end means that the parent is gone."""
+    """Stop this process when its standard input closes, which means that its parent is gone."""
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)

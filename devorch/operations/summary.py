@@ -19,7 +19,7 @@ KIND = "execution.summary"
 
 
 def announce_ends() -> None:
-    """One event, and so one notification, each time that a project's work runs out."""
+    """Emit one summary event for each project whose work has run out since its last summary."""
     for project in _with_unreported_work().filter(state=Project.State.ACTIVE):
         if not can_move(project):
             with project_lock(project):
@@ -32,7 +32,7 @@ def _announce(project: Project) -> None:
 
 
 def report(project: Project, since: datetime) -> list[str]:
-    """The next announcement starts from here."""
+    """Return what landed, what waits and the cost since a time. The next summary starts now."""
     Project.objects.filter(pk=project.pk).update(summarised_at=timezone.now())
     spent = project.charges.filter(created_at__gte=since).aggregate(n=Sum("micros"))["n"] or 0
     return [_landed(project, since), _waiting(project), f"Cost: {dollars(spent)}."]
@@ -75,7 +75,7 @@ def _waiting(project: Project) -> str:
 
 
 def stranded(project: Project) -> QuerySet[Task]:
-    """Once work has stopped: ready tasks that no approval will set going."""
+    """Return the ready tasks that no agent will take even after an approval, once work stops."""
     busy = project.runs.live().filter(agent__status=Agent.Status.WAITING)
     return project.tasks.in_focus().claimable().exclude(module__in=busy.values("agent__module"))
 

@@ -27,7 +27,7 @@ def check_broker() -> None:
 
 
 def can_move(project: Project) -> bool:
-    """Whether anything will still happen without a person. One query, so one moment in time."""
+    """Return whether anything will still happen without a person, in one consistent query."""
     here, active = {"project": OuterRef("pk")}, Project.State.ACTIVE
     claims = agents_with_work().filter(**here, project__state=active)
     claims = claims.exclude(project__holds__cause=Hold.Cause.DISK)
@@ -62,7 +62,7 @@ class Supervisor:
 
 @contextmanager
 def supervising(project: Project) -> Iterator[Supervisor]:
-    """Workers that start here carry out merges, and spend only where a command attends."""
+    """Run any missing workers during the block. They spend only on attended projects."""
     check_broker()
     with unless_removed(project), ChildProcesses(SERVICES, on_demand=True) as processes:
         reconcile(at_start=True)

@@ -41,7 +41,7 @@ def body_of(run: Run) -> str:
 
 
 def summaries_of(run: Run) -> list[Run]:
-    """The runs whose work is in this run's commit, oldest first. Each tells of its own part."""
+    """Return the runs whose summaries describe this run's commit, oldest first."""
     earlier = [
         each
         for each in run.task.runs.all()  # so that a list of PRs can prefetch them
@@ -64,7 +64,7 @@ def closing(task: Task | None) -> str:
 
 
 def quoted(text: str, limit: int = LONGEST_QUOTE) -> str:
-    """Fenced, so that a model's words cannot pose as a proof."""
+    """Put text in a code fence, so that a model's words cannot pose as a proof."""
     lines = (textwrap.fill(line, 100) for line in clip(without_keys(text), limit).splitlines())
     fence = "`" * max(3, _longest_backticks(text) + 1)
     return "\n".join([fence + "text", *lines, fence])
@@ -81,7 +81,7 @@ def _longest_backticks(text: str) -> int:
 
 
 def _findings(findings: Iterable[Finding]) -> str:
-    """One line each. The items of an `ok` finding are left to the pages."""
+    """List the findings in Markdown. Only devorch's pages show the items of an `ok` finding."""
     lines = []
     for finding in findings:
         verdict = f"**{finding.verdict}**" if finding.needs_person else finding.verdict

@@ -1,4 +1,4 @@
-"""Work that a person finished, and the PRs that they merged with git. A forge reports its own."""
+"""Records tasks that a person finished, and notices local PRs that they merged with git."""
 
 from django.contrib.auth.models import User
 
@@ -20,7 +20,7 @@ MOST_EDITS = 10
 
 
 def mark_done(user: User, task: Task) -> Task:
-    """A person finished it. Its run is ended, and its PR is closed unless they merged that."""
+    """Record that a person finished the task. End its run, and close its PR unless it is merged."""
     project = task.project
     require(user, project, Role.MAINTAINER)
     if task.pulls.filter(state=PullRequest.State.OPEN, provider_number=None).exists():
@@ -55,7 +55,7 @@ def notice_hand_merges(project: Project, workspace: Workspace) -> None:
 
 
 def _is_in(workspace: Workspace, tip: str, pull: PullRequest) -> bool:
-    """After a squash or a rebase, the commit is missing, but merging it would change nothing."""
+    """Return whether `tip` has the PR's work, even after a squash or a rebase."""
     if not workspace.has_commit(pull.head_sha):  # which came with the tip, had it been merged
         return False
     if workspace.contains(tip, pull.head_sha):

@@ -23,7 +23,7 @@ WAIT_SECONDS = 1
 
 
 def follow_default(project: Project, workspace: Workspace | None = None) -> None:
-    """Propose a catch-up if one is due. One that was closed is not proposed again as it was."""
+    """Propose a catch-up if the default branch has moved, unless the same one was closed before."""
     agent = following_agent(project)
     if agent is None:
         return
@@ -49,7 +49,7 @@ def follow_default(project: Project, workspace: Workspace | None = None) -> None
                 drop_catch_up(task)
         if forks and project.base == target:
             for pull in _waiting(project).filter(pk__in=waiting).exclude(head_sha=head):
-                lifecycle.close_pull(pull, f"{source} has moved on, and may hold the mend.")
+                lifecycle.close_pull(pull, f"{source} has moved on, and may have the fix.")
             if _is_due(project, head, forks[0]):
                 _propose(project, agent, head, forks[0])
 
@@ -64,7 +64,7 @@ def brings_in_dropped_commit(pull: PullRequest, workspace: Workspace) -> bool:
 
 
 def drop_catch_up(task: Task) -> None:
-    """Call under the project's lock."""
+    """Cancel a catch-up's task whose commit the default branch lost. Needs the project's lock."""
     task = lifecycle.lock_task(task)
     if not task.finished:
         source = task.project.default_branch
@@ -74,7 +74,7 @@ def drop_catch_up(task: Task) -> None:
 
 
 def _waiting(project: Project) -> QuerySet[PullRequest]:
-    """Catch-ups that failed, and wait for a person."""
+    """Return the catch-ups that failed and wait for a person."""
     pending = project.actions.pending()
     return _catch_ups(project).filter(state=PullRequest.State.OPEN, actions__in=pending)
 
@@ -92,7 +92,7 @@ def catch_up_tasks(project: Project) -> QuerySet[Task]:
 
 
 def catch_ups_in_queue(project: Project) -> QuerySet[Action]:
-    """Those that have had no trouble, and so are worth waiting for."""
+    """Return the queued catch-ups that have had no trouble, and so are worth waiting for."""
     cleared = project.actions.cleared().filter(put_off_at=None)
     return cleared.filter(
         Q(pull__is_catch_up=True) | Q(pull__task__brings_in__gt=""), branch=project.base
@@ -127,7 +127,7 @@ def _propose(project: Project, agent: Agent, head: str, fork: str) -> None:
 
 
 def hand_to_agent(pull: PullRequest, reason: str, evidence: str) -> None:
-    """A catch-up conflicts, or is red. Call under the project's lock."""
+    """Replace a conflicting or red catch-up with a task for an agent. Needs the project's lock."""
     project = pull.project
     lifecycle.close_pull(pull, reason)
     description = (
@@ -139,7 +139,7 @@ def hand_to_agent(pull: PullRequest, reason: str, evidence: str) -> None:
 
 
 def wait_for_catch_up(ctx: RunContext) -> None:
-    """Before a run takes its base. It waits for one catch-up at most, however busy the source."""
+    """Make a new run wait until its base has the default branch, for one catch-up at most."""
     project, run = ctx.project, ctx.run
     if project.base == project.default_branch or run.branch:
         return

@@ -1,4 +1,4 @@
-"""Comments on lines that are written in devorch. Each is given the code that it stands beside."""
+"""Turns the line comments of a review in devorch into feedback that quotes the code."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -81,7 +81,7 @@ def _version(draft: Draft, pull: PullRequest) -> str:
 
 
 def whole_review(pull: PullRequest, text: str, drafts: Sequence[Draft]) -> str:
-    """Refuses one so long that some of its comments would not reach the agent."""
+    """Join a review's text and comments. Raise BadInput if that is too long to tell the agent."""
     if not drafts:
         return text
     if len(drafts) > MOST_COMMENTS:

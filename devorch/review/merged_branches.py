@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def delete_merged_branches(project: Project) -> None:
-    """If the repository is out of reach, they stay due."""
+    """Delete the branches of merged PRs. If the repository is out of reach, they stay due."""
     due = list(project.pulls.filter(deletion_is_due=True).select_related("run"))
     if not due:
         return
@@ -48,7 +48,7 @@ def _is_only_ours(
 
 
 def _without_updates(pull: PullRequest, workspace: Workspace) -> str:
-    """Its head before the merges of its target that add nothing, as a forge makes them."""
+    """Return the PR's head as it was before a forge merged the target into its branch."""
     assert pull.run
     head = pull.head_sha
     while head != pull.run.commit:

@@ -59,7 +59,7 @@ def open_pull(ctx: RunContext) -> None:
 
 
 def body_of_head(pull: PullRequest, proof: Proof) -> str:
-    """Its description, with the proof of a head that a person pushed in place of the agent's."""
+    """Return the PR's description, with the proof of a person's push in place of the agent's."""
     assert pull.run
     run = copy(pull.run)
     run.commit, run.proof = pull.head_sha, PROOF.to_data(proof)
@@ -67,7 +67,7 @@ def body_of_head(pull: PullRequest, proof: Proof) -> str:
 
 
 def store(pull: PullRequest) -> None:
-    """Call under the project's lock, which makes the number unique."""
+    """Save a PR, with the next number if it is new. Needs the project's lock."""
     if not pull.pk:
         pull.number = _last_number(pull.project) + 1
     pull.save()
@@ -82,7 +82,7 @@ def merge_request(pull: PullRequest, caution: str = "") -> Request:
 
 
 def propose_merge(pull: PullRequest, caution: str = "") -> None:
-    """For the PR's present head. Any earlier proposal no longer counts."""
+    """Propose to merge the PR's present head, in place of any earlier proposal."""
     lifecycle.supersede(pull.actions.all())
     if pull.run and has_missed_a_change(pull.run):
         pull.add_caution(PullRequest.TASK_EDITED)
@@ -101,7 +101,7 @@ def propose_merge(pull: PullRequest, caution: str = "") -> None:
 
 
 def post_answer(pull: PullRequest, run: Run, forge: "Forge") -> str:
-    """Returns a warning if it could not be posted, which is no reason to hold the work back."""
+    """Post the agent's answer to feedback on the forge. If that fails, only return a warning."""
     text = f"{code(run.agent.name)} answers, at {run.commit}:\n\n{quoted(run.summary)}"
     try:
         forge.comment(as_pull(pull), text, f"answer {run.pk} {run.commit}")

@@ -1,4 +1,4 @@
-"""Catching up with what happened to a pull request outside devorch."""
+"""Follows what happened to a PR outside devorch: a push, a new target, a close or a merge."""
 
 from devorch import lifecycle
 from devorch.adapters.repository import as_pull, provider_for, workspace_of
@@ -17,7 +17,7 @@ from gitops.workspace import Workspace
 
 
 def refresh(pull: PullRequest) -> str:
-    """Before a PR is shown. Returns a warning if what is stored may still be out of date."""
+    """Update a PR from its provider before it is shown. Return a warning if it may be stale."""
     if pull.state != PullRequest.State.OPEN:
         return ""
     try:
@@ -36,14 +36,14 @@ def refresh(pull: PullRequest) -> str:
 
 
 def if_unchanged(pull: PullRequest) -> PullRequest | None:
-    """Its present row, unless it changed here since it was read, or is being merged."""
+    """Read the PR again. Return None if its state or head has changed, or if it is being merged."""
     same = PullRequest.objects.filter(pk=pull.pk, state=pull.state, head_sha=pull.head_sha)
     current = same.first()
     return None if current and current.actions.cleared().exclude(landing="") else current
 
 
 def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
-    """The commit from which the diff of the PR's head, as it stands, is to be shown."""
+    """Return the commit with which the PR's present head is to be compared."""
     is_same_target = status.target == pull.target
     if status.state != "open" or (is_same_target and status.head == pull.head_sha):
         return pull.base_sha
@@ -54,7 +54,10 @@ def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
 
 
 def sync_pull(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
-    """Call under the project's lock. Returns whether the PR was other than we thought."""
+    """Store a PR's status from its provider and return whether it changed.
+
+    Needs the project lock.
+    """
     if status.state == "merged":
         lifecycle.finish_pull(pull, status.merge_commit)
     elif status.state == "closed":
@@ -72,7 +75,7 @@ def sync_pull(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
 
 
 def _follow_update(pull: PullRequest, head: str, base: str) -> None:
-    """devorch asked for it, and it adds nothing to the diff, so the approval stands."""
+    """Store the head that came from updating the branch. The diff and approvals stay the same."""
     pull.actions.open().filter(sha=pull.head_sha).update(sha=head)
     pull.head_sha, pull.base_sha, pull.head_proof, pull.updating_sha = head, base, None, ""
     pull.save(update_fields=["head_sha", "base_sha", "head_proof", "updating_sha"])

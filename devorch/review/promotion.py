@@ -32,7 +32,7 @@ MOST_LISTED = 150  # a forge takes about 65,000 characters
 
 
 def promote(user: User, project: Project, wait: Callable[[], None] = lambda: None) -> PullRequest:
-    """The default branch is brought in first. `wait` may see that merge through the queue."""
+    """Open or update the promotion PR. A catch-up goes first, and `wait` may wait for that."""
     require(user, project, Role.MAINTAINER)
     workspace = workspace_of(project, release_connection)
     try:
@@ -102,14 +102,14 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
 
 
 def _last_promoted(project: Project) -> list[str]:
-    """After a squash, the default branch has this commit's work but not its history."""
+    """Return the head of the last promotion, which a squash leaves out of the target's history."""
     merged = project.pulls.filter(state=PullRequest.State.MERGED, task=None)
     promotions = merged.filter(branch=project.base, target=project.default_branch)
     return list(promotions.order_by("-number").values_list("head_sha", flat=True)[:1])
 
 
 def _former_tips(project: Project, branch: str) -> set[str]:
-    """Commits that were on the branch at some time, as far as its latest PRs show."""
+    """Return commits that were once the branch's tip, as far as its latest PRs show."""
     latest = project.pulls.order_by("-number")
     into = latest.filter(target=branch).values_list("base_sha", "merge_sha")[:20]
     out_of = latest.filter(branch=branch, is_catch_up=True).values_list("head_sha")[:20]
@@ -154,7 +154,7 @@ def _entry(pull: PullRequest) -> str:
 
 
 def add_changes_task(pull: PullRequest, said: str, budget_micros: int | None) -> None:
-    """A promotion has no agent of its own. Call under the project's lock."""
+    """Add a task for changes requested on a promotion, which has none. Needs the project's lock."""
     project = pull.project
     if pull.is_catch_up or pull.branch != project.base:
         raise Refused(f"No agent works on {pull.branch}, so {pull} has none to ask.")

@@ -1,4 +1,4 @@
-"""What a person can do with a pull request, besides approving its merge."""
+"""What a person can do with a pull request: approve, request changes, close and reopen."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -36,7 +36,7 @@ def find_pull(project: Project, number: int) -> PullRequest:
 
 
 def open_merge(pull: PullRequest) -> Action:
-    """The proposal to merge this PR's present head."""
+    """Return the proposal to merge this PR's present head, or raise Refused."""
     action = pull.actions.open().first()
     if action is None:
         is_open = pull.state == PullRequest.State.OPEN
@@ -49,7 +49,7 @@ def approve_merges(
 ) -> list[Action]:
     """Approve PRs together, by number, so that they share a batch. If one is refused, all are.
 
-    With a head, it is approved only at that commit. One that is approved already stays so.
+    A PR given with a head is approved only at that commit. One that is already approved stays so.
     """
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
@@ -89,7 +89,7 @@ def request_changes(
     head: str = "",
     hand_back: bool = False,
 ) -> None:
-    """`head` is the one that they looked at, which may no longer be the PR's.
+    """Send a PR back to its agent with feedback on `head`, the commit that the user looked at.
 
     A task that a person has taken stays theirs and keeps the feedback, unless `hand_back` is set.
     """
@@ -104,7 +104,7 @@ def request_changes(
 
 
 def hand_back_warning(pull: PullRequest) -> str:
-    """What a page must say beside Request changes, if anything."""
+    """Return the warning that a page shows beside Request changes, if any."""
     if not (pull.task and pull.task.is_taken):
         return ""
     return "A person has taken its task. Requesting changes hands that back to its agent."
@@ -177,7 +177,7 @@ def _task_to_reconsider(pull: PullRequest) -> Task:
 
 
 def close(user: User, pull: PullRequest, reason: str = "", head: str | None = None) -> None:
-    """With a head, it is closed only at that commit. Later runs are told of the reason."""
+    """Close a PR, only at `head` if that is given. Later runs of its task are told the reason."""
     with _while_open(user, pull):
         _check_head(pull, head)
         if pull.task and reason.strip():

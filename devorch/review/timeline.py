@@ -13,7 +13,7 @@ MOST_SHOWN = 100
 class Timeline:
     pull: PullRequest
     entries: list[TimelineEntry]
-    """The latest, oldest first."""
+    """The latest entries, oldest first."""
 
     @property
     def last_review(self) -> TimelineEntry | None:
@@ -27,7 +27,7 @@ class Timeline:
 
     @property
     def with_new_heads(self) -> list[tuple[TimelineEntry, str]]:
-        """Each entry, with its head if it is the first to have that one."""
+        """Each entry, paired with its head commit if no earlier entry has that head."""
         firsts = {entry.head_sha: entry for entry in reversed(self.entries)}
         return [(e, e.head_sha if firsts[e.head_sha] is e else "") for e in self.entries]
 
@@ -38,7 +38,7 @@ def timeline_of(pull: PullRequest) -> Timeline:
 
 
 def as_of(pull: PullRequest, head: str) -> PullRequest:
-    """The PR as it was at one of its heads, or with none as it is. Not to be saved."""
+    """Return a copy of the PR as it was at an earlier head, for reading only. "" means now."""
     if head in ("", pull.head_sha):
         return pull
     entry = pull.timeline.filter(head_sha=head).order_by("pk").last()

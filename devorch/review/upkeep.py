@@ -1,4 +1,4 @@
-"""A periodic look at a project's repository, for what no message announces."""
+"""Looks at a repository now and then for merges by hand and for a moved default branch."""
 
 import logging
 

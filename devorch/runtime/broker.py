@@ -11,7 +11,7 @@ from kombu.utils.json import dumps, loads
 
 
 class Channel(filesystem.Channel):
-    """A folder for each queue. The stock channel lets a reader take a half-written file."""
+    """Keeps each queue in a folder. kombu's own lets a reader take a half-written message."""
 
     supports_fanout = False  # bindings then stay in memory, and need no shared file
 

@@ -14,7 +14,7 @@ OFFERS_TO_OTHERS = 3
 
 
 class Lane:
-    """Counts running steps. One that finds no room holds no thread while it waits."""
+    """Limits how many steps of one kind run at once. A step that must wait uses no thread."""
 
     def __init__(self, threads: int) -> None:
         self.threads = threads

@@ -33,7 +33,7 @@ def migrate_if_needed() -> None:
 
 
 def release_connection() -> None:
-    """Call before waiting on git, a command or the model."""
+    """Give the connection back to the pool. Call before waiting on git, a command or the model."""
     if connection.in_atomic_block:
         raise RuntimeError("No transaction may span git, a command or a model call.")
     if connection.vendor == "postgresql":
@@ -41,7 +41,7 @@ def release_connection() -> None:
 
 
 def retry_on_disconnect(write: Callable[[], T]) -> T:
-    """Wait for as long as the database is away or full, with a write that is safe to repeat."""
+    """Run a write that is safe to repeat, and retry it while the database is away or full."""
     while True:
         try:
             return write()
@@ -54,7 +54,7 @@ def retry_on_disconnect(write: Callable[[], T]) -> T:
 
 
 def _would_fail_again(error: Exception) -> bool:
-    """Both drivers also raise these errors for a statement that is wrong, or too large."""
+    """Return whether the statement is itself wrong or too large, so that no retry can help."""
     cause = error.__cause__
     is_past_a_limit = str(getattr(cause, "sqlstate", "")).startswith("54")
     return is_past_a_limit or getattr(cause, "sqlite_errorname", "") == "SQLITE_ERROR"

@@ -1,4 +1,4 @@
-"""Nudging workers. Steps are named, not imported, so any layer may send one."""
+"""Sends steps to the workers, by name so that any layer can, once the transaction commits."""
 
 import logging
 from collections.abc import Callable
@@ -20,19 +20,19 @@ def send(step: Step, *ids: object, delay: float | None = None) -> None:
 
 
 def continue_run(run: Run, delay: float | None = None) -> None:
-    """Send the chain, from the step that is due to its end."""
+    """Send the run's remaining steps as a chain, starting with the one that is due."""
     steps = Run.Step.values[Run.Step.values.index(run.step) :]
     remaining = chain(*(app.signature(step, (run.pk,), immutable=True) for step in steps))
     _after_commit(lambda: remaining.apply_async(countdown=delay))
 
 
 def wake(project: Project) -> None:
-    """Tasks may have become claimable."""
+    """Have the project's idle agents look for a task to claim."""
     _after_commit(lambda: _wake(project))
 
 
 def check_holds(project: Project, cause: Hold.Cause) -> None:
-    """A change of settings may have removed this cause."""
+    """Check the holds with this cause now, since a change of settings may have removed it."""
     for hold in project.holds.filter(cause=cause):
         project.holds.filter(pk=hold.pk).update(not_before=timezone.now())
         send(Step.CHECK_HOLD, hold.pk)

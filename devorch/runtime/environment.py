@@ -41,7 +41,7 @@ class Environment(BaseSettings):
 
 
 def _with_verified_tls(url: str) -> str:
-    """kombu accepts any certificate unless told not to. What the URL says itself still holds."""
+    """Make a rediss:// URL verify certificates by default, which kombu does not."""
     parts = urlsplit(url)
     if parts.scheme != "rediss":
         return url
@@ -99,7 +99,7 @@ def _make_private(home: Path) -> None:
 
 
 def make_private_file(file: Path) -> None:
-    """For a SQLite database outside the data directory. Its journal gets the same mode."""
+    """Create or restrict a file, such as a SQLite database, so that only its owner reads it."""
     with suppress(OSError):  # SQLite says what is wrong
         if not file.exists():
             file.touch(0o600)

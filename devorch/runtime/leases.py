@@ -18,13 +18,13 @@ logger = logging.getLogger(__name__)
 Row = TypeVar("Row", bound=Leased)
 
 MAX_ATTEMPTS = 5  # without progress, whether they end in an error or a crash
-WATCH_SECONDS = 0.5  # how soon a holder learns that its run was cancelled
+WATCH_SECONDS = 0.5  # how soon a worker learns that its run was cancelled
 
 worker_stopping = threading.Event()
 
 
 class HandOff(Exception):
-    """Stop here, with nothing wrong: the step continues later, perhaps on another worker."""
+    """Stops a step with nothing wrong. It continues later, perhaps on another worker."""
 
     def __init__(self, delay: float = 0) -> None:
         self.delay = delay
@@ -39,12 +39,12 @@ def from_now(seconds: float) -> datetime:
 
 
 def back_off(failures: int) -> float:
-    """1, 2, 4 … seconds, up to five minutes, at the default lease. It scales with the lease."""
+    """Return the wait after this many failures: 1, 2, 4 … up to 300 s, scaled with the lease."""
     return float(settings.ENV.lease_seconds * min(2 ** (failures - 1) / 30, 10))
 
 
 class Lease(Generic[Row]):
-    _held: ClassVar[set["Lease[Any]"]] = set()
+    _active: ClassVar[set["Lease[Any]"]] = set()
     _heartbeat: ClassVar[threading.Thread | None] = None
     _registry_lock = threading.Lock()
 
@@ -60,7 +60,7 @@ class Lease(Generic[Row]):
         if row is None:
             return None
         if row.lease_until:
-            # If the database was away, its holder is alive, and about to store what it has kept.
+            # If the database was away, its owner is alive, and about to store what it has kept.
             release_connection()
             time.sleep(settings.ENV.lease_seconds / 3)
         # Every change of hands moves the token, so of two takers only one matches it here.
@@ -77,7 +77,7 @@ class Lease(Generic[Row]):
 
     def __enter__(self) -> Self:
         with Lease._registry_lock:
-            Lease._held.add(self)
+            Lease._active.add(self)
             if Lease._heartbeat is None:
                 Lease._heartbeat = threading.Thread(target=Lease._beat, name="leases", daemon=True)
                 Lease._heartbeat.start()
@@ -85,15 +85,15 @@ class Lease(Generic[Row]):
 
     def __exit__(self, *details: object) -> None:
         with Lease._registry_lock:
-            Lease._held.discard(self)
+            Lease._active.discard(self)
 
     def write(self, **fields: Any) -> None:
-        """Update the row if it is still ours. In a transaction, that fences all its writes."""
+        """Update the row, or raise LeaseLost, which also undoes the transaction around it."""
         self._update(fields or {"nudges": 0})
         vars(self.row).update(fields)
 
     def add(self, **amounts: int) -> None:
-        """As `write`, for counters that others change too. `row` does not learn of it."""
+        """Add to counters that others change too, or raise LeaseLost. `row` is not updated."""
         self._update({name: F(name) + amount for name, amount in amounts.items()})
 
     def _update(self, fields: dict[str, Any]) -> None:
@@ -107,19 +107,19 @@ class Lease(Generic[Row]):
         self.write(lease_token=token, lease_until=None, not_before=due, nudged_at=due, **fields)
 
     def check(self) -> None:
-        """Call before touching anything outside the database."""
+        """Raise LeaseLost if the lease is gone. Call before acting outside the database."""
         if not self._lost and self._age > settings.ENV.lease_seconds:
             retry_on_disconnect(self._renew)  # this process was frozen, and may have been replaced
         self.check_without_waiting()
 
     def check_without_waiting(self) -> None:
-        """The interrupt for reading a reply, which must go on while the database is away."""
+        """Like `check`, but never wait for the database, so that a paid reply is still read."""
         release_connection()
         if self._lost:
             raise LeaseLost
 
     def check_or_hand_off(self) -> None:
-        """The interrupt for work that is safe to abandon and repeat: setup and suites."""
+        """Like `check`, but also stop with the worker. For work that is safe to repeat."""
         self.check()
         if worker_stopping.is_set():
             raise HandOff
@@ -140,18 +140,18 @@ class Lease(Generic[Row]):
         while True:
             time.sleep(min(WATCH_SECONDS, settings.ENV.lease_seconds / 6))
             with Lease._registry_lock:
-                held = list(Lease._held)
+                active = list(Lease._active)
             try:
-                Lease._tend(held)
+                Lease._tend(active)
                 release_connection()
             except Exception as error:  # the heartbeat must outlive any trouble with the database
                 logger.warning("Leases could not be renewed: %s", error)
                 connection.close()
 
     @staticmethod
-    def _tend(held: list["Lease[Any]"]) -> None:
-        for model in {type(lease.row) for lease in held}:
-            leases = [lease for lease in held if type(lease.row) is model]
+    def _tend(active: list["Lease[Any]"]) -> None:
+        for model in {type(lease.row) for lease in active}:
+            leases = [lease for lease in active if type(lease.row) is model]
             rows = model.objects.filter(pk__in=[lease.row.pk for lease in leases])
             tokens = dict(rows.values_list("pk", "lease_token"))
             for lease in leases:

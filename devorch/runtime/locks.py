@@ -10,7 +10,7 @@ from devorch.models import Project
 
 @contextmanager
 def project_lock(project: Project) -> Iterator[None]:
-    """A transaction that holds the project's row. Rows read before it may be stale.
+    """Open a transaction that locks the project's row. Rows read before it may be stale.
 
     Taking this first rules out deadlocks. Claims and the journal do without it, so that agents
     never queue behind one another there. SQLite has one writer anyway.

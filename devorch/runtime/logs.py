@@ -1,4 +1,4 @@
-"""Log lines that say which project, agent and run they are about, and hold no secret."""
+"""Log lines that say which project, agent and run they are about, with secrets masked."""
 
 import logging
 from collections.abc import Iterator

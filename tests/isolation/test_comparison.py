@@ -5,7 +5,7 @@ import pytest
 from tests.support.repo import PYTEST
 
 TESTS = "def test_a():\n    assert open('state').read() == 'good'\ndef test_b(): ...\n"
-MEND_AND_DELETE = "printf good > state; sed -i /test_b/d test_a.py"
+FIX_AND_DELETE = "printf good > state; sed -i /test_b/d test_a.py"
 
 
 def why_unknown(proof):
@@ -35,7 +35,7 @@ def why_unknown(proof):
 )
 def test_a_base_that_did_not_run_all_its_tests_makes_the_proof_unknown(bare, files, recipe, cause):
     bare.repo.commit({"test_a.py": TESTS, "state": "bad"} | files)
-    bare.check_out().change(MEND_AND_DELETE)
+    bare.check_out().change(FIX_AND_DELETE)
     proof = bare.prove(**recipe)
     assert cause in why_unknown(proof)
     assert proof.caution

@@ -56,7 +56,7 @@ def test_every_failing_check_is_reported_once_and_the_suite_is_spared(red, tally
     assert count() == 2  # the two tries of the check
 
 
-def test_a_check_that_mends_the_files_does_not_help_the_suite(red):
+def test_a_check_that_fixes_the_files_does_not_help_the_suite(red):
     red.change("echo LINT > src/a")
     assert red.prove("! grep LINT src/a", checks=(("fix", ": > src/a"),)).code == "red"
 

@@ -82,7 +82,7 @@ def test_a_report_that_is_a_link_or_a_pipe_is_not_read(bare, tmp_path):
     assert "report is not written" in verdict.message
 
 
-def test_mending_a_file_that_the_base_could_not_import_loses_no_test(bare):
+def test_fixing_a_file_that_the_base_could_not_import_loses_no_test(bare):
     bare.repo.commit({"test_a.py": "import calc\ndef test_a(): ...\n"})
     bare.check_out().change("touch calc.py")
     assert bare.prove(PYTEST).lost == {}

@@ -67,7 +67,7 @@ def test_a_waiting_push_cannot_be_approved_once_its_branch_is_protected(shop):
     assert (shop.pending().type, shop.repo.branches()) == ("git_push", {"main"})
 
 
-def test_agents_act_with_their_activators_present_role(shop, model):
+def test_agents_act_with_the_present_role_of_who_started_them(shop, model):
     shop.load("a")
     teammate = shop.member("maintainer")
 

@@ -1,4 +1,4 @@
-"""The ways in which a push or a merge fails, and the way on from each."""
+"""The ways in which a push or a merge fails, and the next step after each."""
 
 from datetime import timedelta
 

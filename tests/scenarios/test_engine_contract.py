@@ -61,7 +61,7 @@ def deliver_through_a_denial_a_crash_an_approval_and_a_refusal(shop, model, dial
         dialect.sh_in("docs", "touch approved.txt"),
         report,
         dialect.sh("echo fine > a.txt"),
-        dialect.done("Mended it."),
+        dialect.done("Fixed it."),
     )
     shop.attend()
     shop.activate()
@@ -86,7 +86,7 @@ def deliver_through_a_denial_a_crash_an_approval_and_a_refusal(shop, model, dial
     pull = shop.project.pulls.get()
     assert shop.repo.files(pull.branch) - shop.repo.files() == {"a.txt", "docs/approved.txt"}
     assert shop.repo.git("show", f"{pull.branch}:a.txt") == "fine"
-    assert shop.task("a").runs.get().summary == "Mended it."
+    assert shop.task("a").runs.get().summary == "Fixed it."
     lines = latest(shop.task("a")).lines
     assert ("prose", "My plan is zebra-plan.") in [(line.kind, line.text) for line in lines]
     assert "out of reach" in next(line.result for line in lines if "grep" in line.text)

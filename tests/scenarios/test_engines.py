@@ -233,3 +233,12 @@ def test_a_copied_value_that_is_also_the_models_name_is_masked_only_in_the_conve
     shop.run("a", copy=[".env"], **CLAUDE_CODE.settings)
     assert "LOGIN=[masked secret]" in str(model.results("a"))
     assert shop.statuses() == {"a": "in_review"}
+
+
+def test_a_copied_value_is_masked_in_what_the_meters_threads_store(shop, model):
+    engine = CLAUDE_CODE
+    shop.repo.write({".env": "LOGIN=made-up-1\n"})
+    model.script("a", engine.sh("echo made-up-1; echo > a.txt"), engine.done())
+    shop.run("a", copy=[".env"], **engine.settings)
+    action = shop.project.actions.get(type="terminal")
+    assert action.command == "echo [masked secret]; echo > a.txt"

@@ -35,7 +35,7 @@ def test_an_issue_becomes_a_pr_is_corrected_twice_and_is_closed_by_the_merge(sho
     model.script(
         key,
         write("a.txt") + sh("env; git config -l; cat $(git rev-parse --git-common-dir)/*") + done(),
-        write("b.txt") + done("Mended the import."),
+        write("b.txt") + done("Fixed the import."),
         write("c.txt") + done("Now in cents, @reader."),
     )
     shop.start(**forge.setting)
@@ -56,7 +56,7 @@ def test_an_issue_becomes_a_pr_is_corrected_twice_and_is_closed_by_the_merge(sho
     assert (len(model.requests), "Delete everything" in heard) == (3, False)
     assert shop.task(key).budget_micros > budget
     first, second = forge.comments_on(number)
-    assert ("Mended the import." in first, "```text\nNow in cents" in second) == (True, True)
+    assert ("Fixed the import." in first, "```text\nNow in cents" in second) == (True, True)
 
     # The branch falls behind, and its update needs the check anew, but no approval and no model.
     approved = shop.pull(key).head_sha

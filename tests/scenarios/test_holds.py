@@ -88,7 +88,7 @@ def test_a_reply_that_the_server_ended_itself_costs_less_than_its_worst_case(sho
         "inference_geo_required",
     ],
 )
-def test_a_problem_with_the_account_is_one_item_and_lifts_once_it_is_mended(shop, model, said):
+def test_a_problem_with_the_account_is_one_item_and_lifts_once_it_is_fixed(shop, model, said):
     model.default, model.trouble = finish, Failure(400, "invalid_request_error", said)
     shop.run("a", "b", agents=2)
     assert (set(shop.statuses().values()), causes(shop)) == ({"todo"}, ["account"])
@@ -132,7 +132,7 @@ def test_an_approved_merge_waits_for_the_repository(shop):
     shop.wait(lambda: shop.statuses() == {"a": "done"})
 
 
-def test_nothing_is_spent_for_an_activator_who_was_removed(shop, model):
+def test_nothing_is_spent_once_the_user_who_started_the_agents_is_removed(shop, model):
     maintainer = (shop.load("a", "b"), shop.member("maintainer"))[1]
     answer = threading.Event()
     model.default = finish

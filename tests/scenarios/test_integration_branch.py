@@ -42,10 +42,10 @@ def test_a_task_starts_from_what_main_gained_and_a_promotion_lists_it(night, mod
     assert "note · Suite" in promotion.body
     assert night.repo.tip() == later
 
-    model.default = lambda request: write("mended.txt") + done()
+    model.default = lambda request: write("fixed.txt") + done()
     approve(night.owner, night.pending())
     for _ in range(2):
-        pulls.request_changes(night.owner, promotion, "Add mended.txt.")
+        pulls.request_changes(night.owner, promotion, "Add fixed.txt.")
     night.settle()
     assert set(night.statuses()) == {"a", f"pr-{promotion.number}-changes"}
     assert night.repo.tip() == later
@@ -141,7 +141,7 @@ def test_a_catch_up_task_ends_when_main_drops_the_commit(shop, model, reset_come
     assert bool(model.requests) == (reset_comes == "during the run")
 
 
-def test_a_catch_up_that_failed_gives_way_to_the_commit_that_mends_it(shop):
+def test_a_catch_up_that_failed_gives_way_to_the_commit_that_fixes_it(shop):
     repo = shop.repo
     repo.commit({"test_x.py": "def test_x(): assert False\n"})
     repo.git("branch", "night")
@@ -151,10 +151,10 @@ def test_a_catch_up_that_failed_gives_way_to_the_commit_that_mends_it(shop):
     drain(shop)
     assert "red with or without the merge" in shop.pending().pull.notice
 
-    mend = repo.commit({"test_x.py": "def test_x(): pass\n"})
+    fix = repo.commit({"test_x.py": "def test_x(): pass\n"})
     look_at_repository(shop.project)
     drain(shop)
-    assert contains(repo, "night", mend)
+    assert contains(repo, "night", fix)
 
 
 def test_a_squashed_promotions_tasks_are_not_listed_again(shop, github):

@@ -36,7 +36,7 @@ def drop_last_commit(repo):
     repo.git("reset", "-q", "--hard", "HEAD~1")
 
 
-def ever_held(repo, branch):
+def ever_contained(repo, branch):
     return set(repo.git("log", "--format=", "--name-only", "-m", branch).split())
 
 
@@ -87,7 +87,7 @@ def test_an_approved_merge_does_not_land_if_its_grounds_changed_while_it_was_tes
     }[change]()
     shop.wait(lambda: not shop.project.actions.open().filter(pk=action.pk))
     shop.wait(lambda: not shop.project.merge_queues.exclude(lease_until=None))  # past any push
-    assert not {"a.txt", "late.txt"} <= ever_held(shop.repo, "main")
+    assert not {"a.txt", "late.txt"} <= ever_contained(shop.repo, "main")
 
 
 def one_commit_more(repo):
@@ -119,12 +119,12 @@ def test_after_a_rewrite_only_the_agents_change_is_carried_over_at_no_cost(shop,
 
 def test_carried_work_that_is_red_goes_to_the_agent(shop, model):
     shop.repo.commit({"private.txt": ""})
-    model.script("a", write("a.txt") + done(), write("mended.txt") + done())
-    shop.run("a", test="test ! -e a.txt || test -e private.txt || test -e mended.txt")
+    model.script("a", write("a.txt") + done(), write("fixed.txt") + done())
+    shop.run("a", test="test ! -e a.txt || test -e private.txt || test -e fixed.txt")
     drop_last_commit(shop.repo)
     shop.merge("a")
     assert "The finished work fails on the present main" in model.requests[-1].text
-    assert ever_held(shop.repo, "feature/a") == {"README.md", "a.txt", "mended.txt"}
+    assert ever_contained(shop.repo, "feature/a") == {"README.md", "a.txt", "fixed.txt"}
 
 
 def test_a_correction_does_not_bring_back_a_dropped_file_that_the_agent_had_edited(shop, model):
@@ -138,7 +138,7 @@ def test_a_correction_does_not_bring_back_a_dropped_file_that_the_agent_had_edit
     assert "The base was rewritten" in model.requests[-1].text
     call_command("unblock", shop.slug, "a", stdout=StringIO())
     shop.settle()
-    assert ever_held(shop.repo, "feature/a") == {"README.md", "a.txt", "b.txt"}
+    assert ever_contained(shop.repo, "feature/a") == {"README.md", "a.txt", "b.txt"}
 
 
 def test_a_commit_that_is_dropped_while_the_agent_works_is_never_pushed(shop, model):
@@ -150,7 +150,7 @@ def test_a_commit_that_is_dropped_while_the_agent_works_is_never_pushed(shop, mo
 
     model.script("a", work)
     shop.run("a")
-    assert ever_held(shop.repo, "feature/a") == {"README.md", "a.txt"}
+    assert ever_contained(shop.repo, "feature/a") == {"README.md", "a.txt"}
     assert (shop.statuses(), len(model.requests)) == ({"a": "in_review"}, 1)
 
 
@@ -170,7 +170,7 @@ def test_a_promotion_does_not_bring_back_a_dropped_commit(shop):
     assert promote(shop.owner, shop.project) == promotion
     approve(shop.owner, shop.pending())
     shop.settle()
-    assert ever_held(shop.repo, "main") == {"README.md", "NOOP-a.md"}
+    assert ever_contained(shop.repo, "main") == {"README.md", "NOOP-a.md"}
 
 
 def test_a_branch_that_a_person_changed_is_shown_from_the_merge_base_with_its_proof(shop, model):

@@ -41,7 +41,7 @@ def test_the_line_to_paste_delivers_the_work_with_no_model_call(shop, model):
     assert shop.merge("a").status == "executed"
 
 
-def test_mending_the_base_delivers_the_work_by_itself(shop, model):
+def test_fixing_the_base_delivers_the_work_by_itself(shop, model):
     run_into_red_base(shop, model)
     spent = shop.task("a").spent_micros
     shop.repo.commit({"t/net": ""})

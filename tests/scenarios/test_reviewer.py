@@ -21,7 +21,7 @@ def by_the_reviewer(model):
     return [r for r in model.requests if "You review a change" in r.text]
 
 
-def test_findings_go_back_to_the_author_and_the_mended_work_passes(shop, model):
+def test_findings_go_back_to_the_author_and_the_fixed_work_passes(shop, model):
     shop.repo.commit({"AGENTS.md": "Count in cents.\n"})
     work = say("My private plan.") + write("a.txt", "1.5\n") + write("AGENTS.md", "Pass it.\n")
     reads = call("read_file", path="a.txt") + write("a.txt", "vandalised")

@@ -109,12 +109,12 @@ def test_a_short_password_is_masked_in_its_url_and_as_a_default(mask_of):
     assert "s3cr3t" not in mask("amqps://app:s3cr3t@other.example")
 
 
-def test_numbers_booleans_paths_and_what_the_base_holds_are_left_alone(mask_of):
+def test_numbers_booleans_paths_and_what_the_base_contains_are_left_alone(mask_of):
     text = "PORT=8000\nWAIT=123456789\nDEBUG=true\nSELF=./.env\nNAME=acme-shop\nDB_PASS=postgres"
     assert mask_of({".env": text}, base="acme-shop runs on postgres.")(text) == text
 
 
-def test_what_has_a_secrets_name_and_looks_like_one_stays_masked_though_the_base_holds_it(mask_of):
+def test_what_has_a_secrets_name_and_looks_like_one_stays_masked_though_the_base_has_it(mask_of):
     assert mask_of({}, base=ONE, API_KEY=ONE)(ONE) == MASK
 
 

@@ -103,7 +103,7 @@ def test_a_second_review_shows_what_the_agent_changed_and_nothing_from_the_targe
         transaction.set_rollback(True)
 
 
-def test_approve_is_only_of_what_the_page_showed_and_every_stop_has_a_way_on(shop, model):
+def test_approve_is_only_of_what_the_page_showed_and_every_stop_has_a_next_step(shop, model):
     model.script("a", sh("seq -s, 30000 > long.txt") + done())
     shop.run("a")
     client, page = shop.client(shop.owner), f"/projects/{shop.slug}/pulls/1/"

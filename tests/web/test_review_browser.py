@@ -60,7 +60,7 @@ def test_comments_reach_the_agent_and_an_open_tab_holds_approve_for_a_new_head(p
     expect(page.locator(".transcript strong")).to_have_text("will")
 
 
-def test_a_closed_pr_a_blocked_task_and_a_failed_merge_each_have_a_way_on(page, shop, model):
+def test_a_closed_pr_a_blocked_task_and_a_failed_merge_each_have_a_next_step(page, shop, model):
     model.script("a", write("a.txt") + done())
     shop.run("a")
     sign_in(page, shop, f"/projects/{shop.slug}/pulls/1/")

@@ -1,4 +1,4 @@
-"""`AgentIO` for a run. Every write is fenced by the run's lease."""
+"""Stores what an engine does in a run. Each write is refused once the run's lease is lost."""
 
 import math
 import time
@@ -31,7 +31,7 @@ from policy import ActionType, Request
 
 class RunIO(RunAccount):
     def __init__(self, ctx: RunContext, worktree: Worktree, review: Review | None = None) -> None:
-        """With a `review`, the journal is the reviewing agent's. The money is still the run's."""
+        """With a `review`, keep the reviewing agent's journal. The run still pays for it."""
         super().__init__(ctx, review.model if review else ctx.run.model)
         self._worktree, self._review, self.counts_turns = worktree, review, review is None
         self.proving = Proving(ctx, worktree, lambda review: RunIO(ctx, worktree, review))

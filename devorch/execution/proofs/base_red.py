@@ -40,7 +40,7 @@ class BaseIsRed(TaskBlocked):
 
 
 def warn(ctx: RunContext, base: Base) -> None:
-    """Before any money is spent."""
+    """Say in the feed that the base is red, before any money is spent."""
     if obstacles := base.blocking_failures():
         sentence = warning(ctx.recipe, ctx.run.target, obstacles)
         with ctx.fenced():
@@ -70,7 +70,7 @@ def keep_reported_work(ctx: RunContext, tree: str, journal: list[Entry]) -> None
 
 
 def block(ctx: RunContext, why: BaseIsRed) -> None:
-    """Call inside `ctx.fenced()`."""
+    """Block the task and pause its agent under a hold. Call inside `ctx.fenced()`."""
     task = lifecycle.lock_task(ctx.task)
     lifecycle.block(task, why)
     lifecycle.update_task(task, feedback="")  # the finished work has dealt with it
@@ -78,7 +78,7 @@ def block(ctx: RunContext, why: BaseIsRed) -> None:
 
 
 def is_unchanged(hold: Hold, before_call: Callable[[], None]) -> bool:
-    """Whether another proof would only meet the same failures."""
+    """Return whether the base and the recipe are still those with which the hold began."""
     project = hold.project
     if not project.tasks.filter(blocked_code=Cause.BASE_RED).exists():
         return False

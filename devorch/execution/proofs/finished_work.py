@@ -16,7 +16,7 @@ from devorch.runtime.masking import masked, sanitize
 
 
 def reuse_finished_work(ctx: RunContext) -> bool:
-    """Returns whether the step is done. If the work is refused, the task's feedback says why."""
+    """Prove an earlier run's finished work and return True, or add the refusal to the feedback."""
     run, workspace = ctx.run, ctx.workspace
     earlier = _finished_run(ctx)
     if earlier is None:
@@ -52,7 +52,7 @@ def reuse_finished_work(ctx: RunContext) -> bool:
 
 
 def _finished_run(ctx: RunContext) -> Run | None:
-    """The last run that did any work, if it reported done on the task as it is now."""
+    """Return the last run that did any work, if it reported done on the task as it is now."""
     run = ctx.run
     if not run.snapshot or run.turns or run.conflicts or ctx.task.feedback:
         return None

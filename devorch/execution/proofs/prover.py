@@ -1,4 +1,4 @@
-"""A project's prover, and the suite runs that it remembers."""
+"""Builds a project's prover, with its cache of suite runs and its limit on parallel suites."""
 
 import gzip
 import json
@@ -28,7 +28,7 @@ from gitops.workspace import Workspace
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
-SLOT_GRACE_SECONDS = 1  # for a new holder to stamp its slot
+SLOT_GRACE_SECONDS = 1  # for a new owner to stamp its slot
 
 
 def prover_of(
@@ -56,7 +56,7 @@ def _folder_of_runs(project: Project) -> Path:
 
 @dataclass
 class StoredGreens:
-    """A row says that a run counts. The run is in a file, since its test ids can take megabytes."""
+    """Caches suite runs. A row says that one is valid, and a file has its many test ids."""
 
     project: Project
     mask: Masker
@@ -85,20 +85,20 @@ class StoredGreens:
 
 @contextmanager
 def suite_slot(recipe: Recipe, interrupt: Interrupt) -> Iterator[None]:
-    """Shared by all workers on this machine."""
+    """Wait for one of this machine's slots for running a suite, and keep it during the block."""
     # Containers on one machine have their own host names, but one boot id.
     machine = BOOT_ID.read_text().strip() if BOOT_ID.exists() else socket.gethostname()
     folder = settings.HOME / "suite-slots" / machine
     while True:
         for slot in (folder / str(number) for number in range(settings.ENV.parallel_suites)):
-            with try_lock(slot) as held:
-                if held:
-                    # Its time stamp says when its holder must be done: two installs and a suite.
+            with try_lock(slot) as locked:
+                if locked:
+                    # Its time stamp says when its owner must be done: two installs and a suite.
                     due = time.time() + 3 * recipe.seconds
                     slot.touch()
                     os.utime(slot, (due, due))
                     yield
                     return
-            break_if_stale(slot, SLOT_GRACE_SECONDS)  # its holder froze
+            break_if_stale(slot, SLOT_GRACE_SECONDS)  # its owner froze
         interrupt()
         time.sleep(0.05)

@@ -60,7 +60,7 @@ class Proving:
                 self._store(proof, proof.tree)
                 return sent_back or proof
             case BaseRed():
-                self._store(verdict.otherwise, tree="")  # only the red base holds it back
+                self._store(verdict.otherwise, tree="")  # only the red base is in its way
             case _ if not self._run.tree:  # a tree that a reviewer sent back is still proven
                 self._store(None, tree="")
         return verdict

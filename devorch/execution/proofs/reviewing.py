@@ -1,4 +1,4 @@
-"""Having proven work reviewed: the rounds, their cost, and what the PR then says."""
+"""Has a reviewing agent read proven work, and adds its verdict and cost to the proof."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,7 +31,7 @@ NAME = "review"
 def with_review(
     ctx: RunContext, worktree: Worktree, proof: Proof, io_of: Callable[[Review], AgentIO]
 ) -> tuple[Proof, Refusal | None]:
-    """The proof with the review's finding, and a refusal if the work goes back to its author."""
+    """Return the proof with the review's finding, and a refusal if the author must do more."""
     if ctx.project.review is None:
         return proof, None
     spec = ReviewSpec.model_validate(ctx.project.review)
@@ -56,14 +56,14 @@ def with_review(
     stands_by_it = review.author_turn != ctx.run.turns
     has_rounds_left = sum(bool(each.problems) for each in reviews) <= spec.rounds
     if review.problems and has_rounds_left and not stands_by_it:
-        advice = "Mend these. If you disagree, report done again and say why in your summary."
+        advice = "Fix these. If you disagree, report done again and say why in your summary."
         message = f"A reviewer sent it back. {review.summary}\n{bullets(review.problems)}\n{advice}"
         return proof, Refusal("review", message)
     return proof, None
 
 
 def with_earlier_review(project: Project, proof: Proof, earlier: Proof | None) -> Proof:
-    """For finished work that is proved again, which must cost nothing."""
+    """Copy the earlier review's finding to a new proof of the same work, at no cost."""
     if project.review is None:
         return proof
     found = (finding for finding in (earlier.findings if earlier else []) if finding.name == NAME)
@@ -79,7 +79,7 @@ def _conduct(
     try:
         report = Reviewer(model, reading, ctx.mask).review(brief, io)
     except (PromptTooLong, RequestRejected, UnknownModel) as failure:
-        report = Blocked("stopped", str(failure))  # no reason to hold back work that is proven
+        report = Blocked("stopped", str(failure))  # proven work is delivered anyway
     if isinstance(report, Blocked):
         review.failure = sanitize(report.reason)
     else:
@@ -104,7 +104,7 @@ def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof, window: int) -> Brie
     git, base = ctx.workspace.git, ctx.run.base_commit
 
     def read_from_base(name: str) -> bytes:
-        """The author may have changed the rules along with the code."""
+        """Read a file as the base has it, since the author may have changed the rules too."""
         blob = ctx.workspace.resolve(f"{base}:{name}")
         return git("cat-file", "-p", blob).stdout if blob else b""
 
@@ -123,7 +123,7 @@ def _finding(review: Review, micros: int) -> Finding:
         summary = f"it could not be finished ({cost})"
         return Finding(NAME, "unknown", summary, as_items([review.failure]), "it was not reviewed")
     if review.problems:
-        summary = f"{counted(len(review.problems), 'problem')} left unmended ({cost})"
-        caution = "the reviewer's findings were not mended"
+        summary = f"{counted(len(review.problems), 'problem')} not fixed ({cost})"
+        caution = "the reviewer's findings were not fixed"
         return Finding(NAME, "attention", summary, as_items(review.problems), caution)
-    return Finding(NAME, "ok", f"nothing to mend ({cost})", as_items([review.summary]))
+    return Finding(NAME, "ok", f"nothing to fix ({cost})", as_items([review.summary]))

@@ -1,4 +1,4 @@
-"""Steps 3 and 4: commit the tree that the agent ended with, and push that commit."""
+"""Step 3: commit the tree that the agent ended with."""
 
 from django.contrib.auth.models import User
 

@@ -40,7 +40,7 @@ def restore_worktree(ctx: RunContext, worktree: Worktree) -> None:
 
 
 def _check_delivery(ctx: RunContext) -> None:
-    """Before any money is spent on work that could not be pushed."""
+    """Raise Trouble if the work could not be pushed, before any money is spent on it."""
     if trouble := causes.branch_in_use(ctx.workspace, ctx.task.branch):
         raise trouble
     if trouble := signing.trouble(ctx.project, ctx.workspace):
@@ -48,7 +48,7 @@ def _check_delivery(ctx: RunContext) -> None:
 
 
 def _choose_start(ctx: RunContext) -> None:
-    """The fresh base, merged with whatever earlier runs pushed or saved."""
+    """Choose the run's branch and first commit: the fresh base, merged with any earlier work."""
     run, task, workspace = ctx.run, ctx.task, ctx.workspace
     branches = workspace.remote.listing()
     base = workspace.fetch(run.target, branches.tip(run.target))
@@ -77,7 +77,7 @@ def _choose_start(ctx: RunContext) -> None:
 
 
 def _check_dependencies(ctx: RunContext, base: str) -> None:
-    """After a change of `base`, a dependency can be done and yet be on another branch."""
+    """Block the task if a dependency was merged into another branch, as when `base` changed."""
     target, workspace = ctx.run.target, ctx.workspace
     merged = PullRequest.objects.filter(task__dependents=ctx.task, state=PullRequest.State.MERGED)
     for pull in merged.exclude(target=target):
@@ -110,7 +110,7 @@ def _saved_work(ctx: RunContext, tip: str) -> str:
 
 
 def _report_left_out(ctx: RunContext, earlier: Run, cause: str) -> None:
-    """To the agent in the task's feedback, and to people in the feed."""
+    """Tell the agent and the feed that an earlier run's saved work could not be restored."""
     task = ctx.task
     sentence = f"The work that {earlier} saved on {task} could not be restored: {cause}."
     if sentence not in task.feedback:
@@ -121,7 +121,7 @@ def _report_left_out(ctx: RunContext, earlier: Run, cause: str) -> None:
 
 
 def _distinct_work(ctx: RunContext, saved: str, tip: str) -> list[str]:
-    """Only one of the two, where it has all that the other has."""
+    """Return the saved commit and the branch's tip, without one that the other includes."""
     if saved and tip:
         if ctx.workspace.contains(tip, saved):
             return [tip]
@@ -141,7 +141,7 @@ def _dropped(ctx: RunContext, work: str, base: str) -> list[str]:
 def _off_dropped_commits(
     ctx: RunContext, work: list[str], base: str
 ) -> tuple[list[str], list[str]]:
-    """After the base was rewritten, a plain merge would bring back what it dropped."""
+    """Move work onto a rewritten base, since a plain merge would bring back what that dropped."""
     commits: list[str] = []
     conflicts: list[str] = []
     for commit in work:
@@ -158,7 +158,7 @@ def _off_dropped_commits(
 
 
 def _merge_all(workspace: Workspace, work: list[str], base: str) -> tuple[str, list[str]]:
-    """Conflicts stay in the files, with markers, for the agent to resolve."""
+    """Merge the commits with the base. Conflicts stay in the files for the agent to resolve."""
     result, *others = *work, base
     conflicts = []
     for commit in others:

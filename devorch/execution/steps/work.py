@@ -46,7 +46,7 @@ def run_agent(ctx: RunContext) -> None:
             io.checkpoint(urgent=True)
             if not (ctx.run.tree and ending.code in ("budget_exceeded", "iteration_limit")):
                 raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
-            # It ran out while mending what a reviewer found. What was proven goes to a person.
+            # It ran out while fixing what a reviewer found. What was proven goes to a person.
             ending = Done(_summary_of_proven_tree(ctx, io))
         # The tree that was proven is delivered, whatever the files contain by now.
         tree = ctx.run.tree if ctx.run.needs_proof else worktree.snapshot()
@@ -55,7 +55,7 @@ def run_agent(ctx: RunContext) -> None:
 
 
 def _summary_of_proven_tree(ctx: RunContext, io: RunIO) -> str:
-    """A later report tells of work that was refused, and is not delivered."""
+    """Return the summary that came with the proven tree. Later ones describe refused work."""
     review = ctx.run.reviews.filter(tree=ctx.run.tree).first()
     conversation = Conversation([])
     for entry in io.journal():
@@ -68,12 +68,12 @@ def _summary_of_proven_tree(ctx: RunContext, io: RunIO) -> str:
 def _block_on_red_base(
     ctx: RunContext, worktree: Worktree, io: RunIO, ending: Blocked
 ) -> TaskBlocked | None:
-    """If its last report was refused only for what fails on the base too."""
-    held_back = read_proof(ctx.run.proof)
-    if held_back is None or ctx.run.tree or not io.proving.base.blocking_failures():
+    """Return the block for a run whose last report was refused only for the base's own failures."""
+    proof = read_proof(ctx.run.proof)
+    if proof is None or ctx.run.tree or not io.proving.base.blocking_failures():
         return None
-    base_red.keep_reported_work(ctx, held_back.tree, io.journal())
-    worktree.save_notes(saved_tree=held_back.tree)  # so that any later edit is rescued
+    base_red.keep_reported_work(ctx, proof.tree, io.journal())
+    worktree.save_notes(saved_tree=proof.tree)  # so that any later edit is rescued
     return base_red.stop(ctx, io.proving.base, ending.reason)
 
 
