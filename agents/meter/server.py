@@ -17,7 +17,7 @@ from werkzeug import Request, Response
 
 from agents.meter.calls import Closed, Meter
 from agents.models.client import WIRES
-from agents.models.sdks import client_of
+from agents.models.endpoints import client_of
 from agents.models.wire import Json, NotAllowed
 
 Route = Callable[[Json], Json]

@@ -10,9 +10,8 @@ from pydantic_core import from_json
 
 from agents.conversation import NO_REPLY, Conversation
 from agents.journal import ContentBlock
-from agents.models.endpoints import Endpoint
+from agents.models.endpoints import Endpoint, client_of
 from agents.models.prices import TokenUsage
-from agents.models.sdks import client_of
 from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
 from agents.prompt_size import Part
 

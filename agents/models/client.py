@@ -9,10 +9,9 @@ from agents.conversation import Conversation
 from agents.failures import Outage
 from agents.journal import Reply
 from agents.models import anthropic, openai_chat, openai_responses
-from agents.models.endpoints import Api, Endpoint, api_of
+from agents.models.endpoints import Api, Endpoint, api_of, client_of, sdk_of
 from agents.models.exchange import Exchange, Terms, failure_of
 from agents.models.prices import CallSize, Price
-from agents.models.sdks import client_of, sdk_of
 from agents.models.wire import Wire
 
 WIRES: dict[Api, Wire] = {

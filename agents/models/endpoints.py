@@ -1,15 +1,19 @@
-"""Choose the API for a model, and name the environment variables for its address and key."""
+"""The endpoints that serve models: the address, key and SDK client of each."""
 
+import functools
+import importlib
 import os
 import re
 from enum import StrEnum
-from typing import Literal
+from types import ModuleType
+from typing import Any, Literal
 
 Api = Literal["anthropic", "openai-chat", "openai-responses"]
 
 # gpt-oss is served only by other providers, each at its own price.
 SERVED_BY_OPENAI = re.compile(r"gpt-(?!oss)|o\d|codex-")
 REGIONAL_URL = re.compile(r"https://(\w+)\.api\.openai\.com\b", re.IGNORECASE)
+SILENCE_SECONDS = 300
 
 
 class Endpoint(StrEnum):
@@ -40,3 +44,20 @@ class Endpoint(StrEnum):
 
 def api_of(model: str, stated: Api | None) -> Api:
     return stated or ("openai-responses" if SERVED_BY_OPENAI.match(model) else "anthropic")
+
+
+def sdk_of(endpoint: Endpoint) -> ModuleType:
+    """Import an SDK when it is first needed, since that takes a second."""
+    return importlib.import_module(endpoint.value)
+
+
+def client_of(endpoint: Endpoint, key: str) -> Any:
+    return _client(endpoint, key, endpoint.url)
+
+
+@functools.cache
+def _client(endpoint: Endpoint, key: str, url: str | None) -> Any:
+    sdk = sdk_of(endpoint)
+    timeout = sdk.Timeout(SILENCE_SECONDS, connect=10)
+    # The SDK's own retries would hide attempts, each of which can be billed.
+    return sdk.Client(api_key=key, base_url=url, max_retries=0, timeout=timeout)

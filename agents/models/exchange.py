@@ -15,9 +15,9 @@ import httpx2
 from agents.budget import Bill, Quote
 from agents.failures import ModelFailure, Outage, Throttled
 from agents.journal import Reply
+from agents.models.endpoints import sdk_of
 from agents.models.errors import classify
 from agents.models.prices import LIMIT_SLACK, CallSize, Price
-from agents.models.sdks import sdk_of
 from agents.models.wire import ErrorEvent, Json, Wire
 
 DEADLINE_SECONDS = 900  # a stream that keeps sending pings never trips the read timeout

@@ -8,9 +8,8 @@ from contextlib import AbstractContextManager
 from agents.conversation import Conversation
 from agents.journal import ContentBlock
 from agents.models import openai_shared as shared
-from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint
+from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint, client_of
 from agents.models.prices import TokenUsage
-from agents.models.sdks import client_of
 from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
 from agents.prompt_size import Part
 

@@ -7,9 +7,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pydantic_core import from_json
 
 from agents.journal import ContentBlock
-from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint
+from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint, sdk_of
 from agents.models.prices import TokenUsage
-from agents.models.sdks import sdk_of
 from agents.models.wire import Json, NotAllowed, Response
 from agents.prompt_size import Part
 

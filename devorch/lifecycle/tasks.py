@@ -1,4 +1,4 @@
-"""A task's moves after its claim, with what follows for its run, PR, actions and agent."""
+"""The moves of a task and its PR after the claim, with what follows for its run and its agent."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,12 @@ from django.utils import timezone
 from agents.text import clip
 from devorch.lifecycle.actions import propose_again, supersede
 from devorch.lifecycle.events import emit, emit_on
-from devorch.lifecycle.moves import PullMoves, TaskMoves
-from devorch.lifecycle.pulls import close_pull, mark_merged
+from devorch.lifecycle.moves import ActionMoves, PullMoves, TaskMoves
 from devorch.lifecycle.runs import count_block, end_run
 from devorch.models import PullRequest, Run, Task
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
+from devorch.step_names import Step
 
 MAX_CORRECTIONS = 3
 FEEDBACK_CAP = 12_000
@@ -162,6 +162,30 @@ def _open_pull(task: Task) -> PullRequest | None:
     return task.pulls.filter(state=PullRequest.State.OPEN).first()
 
 
+def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> None:
+    supersede(pull.actions.all())
+    is_on_forge = pull.provider_number is not None
+    PullMoves.CLOSE.require(pull, close_is_due=is_on_forge)
+    if is_on_forge:
+        dispatch.send(Step.POLL_PROJECT, pull.project_id)
+    emit_on(pull, "pr.closed", f"{pull} was closed.", reason, actor)
+
+
+def reopen_pull(pull: PullRequest, actor: User, **fields: object) -> None:
+    PullMoves.REOPEN.require(pull, close_is_due=False, notice="", **fields)
+    emit_on(pull, "pr.reopened", f"{actor} reopened {pull}.", actor=actor)
+
+
+def _mark_merged(pull: PullRequest, merge_sha: str) -> None:
+    ActionMoves.EXECUTE.apply(pull.actions.all())
+    supersede(pull.actions.all())
+    is_our_branch = pull.run_id is not None
+    PullMoves.MERGE.require(pull, merge_sha=merge_sha, notice="", deletion_is_due=is_our_branch)
+    if is_our_branch:
+        dispatch.send(Step.DELETE_BRANCHES, pull.project_id)
+    emit_on(pull, "pr.merged", f"{pull} was merged into {pull.target}.")
+
+
 def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = None) -> None:
     close_pull(pull, reason, actor)
     if pull.task:
@@ -173,7 +197,7 @@ def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = 
 
 def finish_pull(pull: PullRequest, merge_sha: str) -> None:
     """Record that a PR was merged, by devorch or by a person, and finish its task."""
-    mark_merged(pull, merge_sha)
+    _mark_merged(pull, merge_sha)
     if pull.task:
         finish_task(lock_task(pull.task), f"Task {pull.task} is done.")
 
@@ -183,7 +207,7 @@ def finish_closed_pull(pull: PullRequest, merge_sha: str) -> None:
     PullMoves.REOPEN.require(pull)
     task = lock_task(pull.task) if pull.task else None
     if task and task.status == Task.Status.DONE:
-        mark_merged(pull, merge_sha)
+        _mark_merged(pull, merge_sha)
         return
     if task and task.status == Task.Status.CANCELLED:
         reopen(task)

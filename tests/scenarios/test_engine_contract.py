@@ -27,10 +27,10 @@ NO_HOOKS = {
     "async (_, {args}) => { args.command = 'echo > denied.txt' }})",
 }
 SIDE_BY_SIDE = """\
-import inside, json, sys
+import sandbox_shim, json, sys
 from concurrent.futures import ThreadPoolExecutor
 route, body = sys.argv[1:]
-list(ThreadPoolExecutor(4).map(inside.post, [route] * 4, [body.encode()] * 4))
+list(ThreadPoolExecutor(4).map(sandbox_shim.post, [route] * 4, [body.encode()] * 4))
 """
 
 

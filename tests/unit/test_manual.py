@@ -78,3 +78,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), flags=re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], path
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md", "engines.md"])
+def test_the_files_that_a_page_names_exist(page):
+    folders = ("agents", "benchmarks", "devorch", "gitops", "policy", "tests")
+    files = "".join(f"{file}\n" for name in folders for file in (ROOT / name).rglob("*.py"))
+    named = re.findall(r"`(\w[\w/]*(?:\.py|/))`", (ROOT / "docs" / page).read_text())
+    assert named
+    assert [name for name in named if f"/{name}" not in files] == []
+
+
+def test_the_python_example_runs():
+    exec(section("api.md", "```python\n", end="```"))
