@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
@@ -31,6 +31,8 @@ LONGEST_LOG = 200 * 1024**2
 
 
 class Cache(Protocol):
+    """Stores plain data only, since an entry outlives a class that an upgrade renames."""
+
     def get(self, key: str) -> Any: ...
 
     def set(self, key: str, value: Any) -> None: ...
@@ -61,8 +63,7 @@ class ForgeServer:
     """What to tell the user when the server denies access."""
 
 
-@dataclass(frozen=True)
-class _Page:
+class _Page(NamedTuple):
     etag: str
     data: Any
     next_link: str
@@ -122,7 +123,7 @@ class RestApi:
             # A full page keeps its ETag when another comes after it, so a cached link may be stale.
             may_be_stale = page.etag and len(items) == PAGE_SIZE
             if page.next_link:  # take only its query, so that the token never goes to another host
-                query = dict(parse_qsl(urlsplit(page.next_link).query))
+                query |= dict(parse_qsl(urlsplit(page.next_link).query))
             elif seen < total or may_be_stale:
                 query["page"] = str(next_number)
             else:
@@ -148,8 +149,8 @@ class RestApi:
         return hashlib.sha256(f"{self.server.url} {self._repo} {name}".encode()).hexdigest()
 
     def _get(self, path: str, query: Mapping[str, str]) -> _Page:
-        name = f"{self._authorization()} {path} {query}"  # an ETag is valid for one token only
-        known: _Page | None = self.cached(name)
+        name = f"GET {path} {query} {self._authorization()}"  # an ETag is valid for one token only
+        known = _Page(*stored) if (stored := self.cached(name)) else None
         condition = {"If-None-Match": known.etag} if known else {}
         with self._request("GET", path, params=query, headers=condition) as response:
             data = self._data(response)
@@ -162,7 +163,7 @@ class RestApi:
             total=int(response.headers.get("X-Total-Count", 0)),
         )
         if page.etag:
-            self.cache(name, page)
+            self.cache(name, tuple(page))
         return page
 
     @cached_property

@@ -1,6 +1,7 @@
 """Behaviour that only GitHub has, tested against the stand-in."""
 
 import os
+import pickle
 import time
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from django.conf import settings
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.providers import AccessDenied, Behind, ChecksFailed, Enqueued, RateLimited, TryLater
 from gitops.providers.github_app import MARGIN, AppToken
-from gitops.providers.rest import ForgeServer, RestApi, with_token
+from gitops.providers.rest import ForgeServer, MemoryCache, RestApi, with_token
 from tests.support.github_access import APP_ID, Refusal
 from tests.support.hosts import CompanyProxy, Host
 from tests.support.proposal import Proposal
@@ -66,6 +67,21 @@ def test_pages_follow_links_but_the_token_stays_with_the_forge(hub, github):
         github.url_in_links = elsewhere.url
         assert [issue.number for issue in hub.provider.labelled_issues("devorch")] == numbers
     assert (elsewhere.asked, sum("/issues?" in request for request in github.requests)) == ([], 3)
+
+
+def test_a_link_that_drops_the_filter_brings_no_other_issue(hub, github):
+    github.links_keep_query = False
+    numbers = [github.open_issue("writer", "Do it", "devorch") for _ in range(3)]
+    github.open_issue("writer", "Not for agents", "question")
+    assert [issue.number for issue in hub.provider.labelled_issues("devorch")] == numbers
+
+
+def test_the_cache_gets_plain_data_which_any_release_can_read(github):
+    cache, server = MemoryCache(), ForgeServer("GitHub", str(settings.ENV.github_url), "")
+    api = RestApi(server, "acme/shop", with_token(os.environ["DEVORCH_GITHUB_TOKEN"]), cache=cache)
+    assert api.get("") == api.get("")
+    assert github.counted == 1
+    assert b"gitops" not in pickle.dumps(dict(cache))
 
 
 def test_a_page_that_follows_an_unchanged_full_page_is_found(hub, github):

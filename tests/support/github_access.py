@@ -40,6 +40,7 @@ class GitHubAccess(StandIn):
         self.root = root
         self.page_size = 2  # small, so that every list pages
         self.url_in_links = self.url
+        self.links_keep_query = True
         self.denied = set()  # permissions that the token lacks
         self.counted = 0  # requests, against the rate limit
         self.limited_until = 0
@@ -111,7 +112,8 @@ class GitHubAccess(StandIn):
         pages |= {"next": page + 1, "last": last} if page < last else {}
         pages |= {"first": 1} if page > 1 else {}
         url = self.url_in_links + path.replace(API, BY_ID)
-        links = (f'<{url}?{urlencode(given | {"page": n})}>; rel="{r}"' for r, n in pages.items())
+        kept = given if self.links_keep_query else {}
+        links = (f'<{url}?{urlencode(kept | {"page": n})}>; rel="{r}"' for r, n in pages.items())
         shown = items[(page - 1) * size : page * size]
         headers = {"Link": ", ".join(links)} if pages else {}
         return {"total_count": len(items), key: shown} if key else shown, headers
