@@ -104,7 +104,7 @@ class EngineCallbacks:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """Lock, and refuse all work after an exception, so the interrupted call stays the last."""
+        """Take the lock. Once a callback has raised, every later one raises the same exception."""
         with self._lock:
             if self._stop:
                 raise self._stop

@@ -65,9 +65,9 @@ def note_refusal(workspace: Workspace, refusal: PushRejected) -> None:
 
 
 def trouble(project: Project, workspace: Workspace) -> Trouble | None:
-    """Return the trouble if the server would refuse the commits that devorch can make now.
+    """Return a Trouble if the server would refuse devorch's commits over their signatures.
 
-    Only a push can tell. So where there is reason to doubt, an empty commit is pushed.
+    It pushes an empty commit to find out, but only if signing fails or was refused before.
     """
     was_refused, signs = workspace.root / WAS_REFUSED, signer_of(project)
     if not (signs or was_refused.exists()):

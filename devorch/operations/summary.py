@@ -32,7 +32,7 @@ def _announce(project: Project) -> None:
 
 
 def report(project: Project, since: datetime) -> list[str]:
-    """Return what landed, what waits and the cost since a time. The next summary starts now."""
+    """Describe the merges and cost since a time, and what needs a person. Set `summarised_at`."""
     Project.objects.filter(pk=project.pk).update(summarised_at=timezone.now())
     spent = project.charges.filter(created_at__gte=since).aggregate(n=Sum("micros"))["n"] or 0
     return [_landed(project, since), _waiting(project), f"Cost: {dollars(spent)}."]

@@ -154,7 +154,7 @@ def _entry(pull: PullRequest) -> str:
 
 
 def add_changes_task(pull: PullRequest, said: str, budget_micros: int | None) -> None:
-    """Add a task for changes requested on a promotion, which has none. Needs the project's lock."""
+    """Add a task to make the changes requested on a promotion. Needs the project's lock."""
     project = pull.project
     if pull.is_catch_up or pull.branch != project.base:
         raise Refused(f"No agent works on {pull.branch}, so {pull} has none to ask.")

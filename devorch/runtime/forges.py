@@ -37,21 +37,24 @@ class ForgeAccess:
 
 def access_to(forge: ForgeSettings) -> ForgeAccess:
     """Read a forge's address and token from the environment. Raise BadInput if one is missing."""
-    env = settings.ENV
-    if forge.kind == "gitea":
-        token = env.gitea_token.get_secret_value().strip()
-        if not (env.gitea_url and token):
-            raise BadInput(
-                "The project uses Gitea. Set DEVORCH_GITEA_URL to its address, and "
-                "DEVORCH_GITEA_TOKEN to a bot account's token."
-            )
-        url = str(env.gitea_url).rstrip("/").removesuffix("/api/v1")
-        return ForgeAccess(url, _origin(url), _checked("DEVORCH_GITEA_TOKEN", token))
-    url = str(env.github_url)
-    origin = _origin(url).replace("://api.", "://")
-    return ForgeAccess(
-        url, origin, _app_token(forge.repo) if env.github_app_id else _github_token()
-    )
+    return {"github": _github_access, "gitea": _gitea_access}[forge.kind](forge.repo)
+
+
+def _gitea_access(repo: str) -> ForgeAccess:
+    url, token = settings.ENV.gitea_url, settings.ENV.gitea_token.get_secret_value().strip()
+    if not (url and token):
+        raise BadInput(
+            "The project uses Gitea. Set DEVORCH_GITEA_URL to its address, and "
+            "DEVORCH_GITEA_TOKEN to a bot account's token."
+        )
+    root = str(url).rstrip("/").removesuffix("/api/v1")
+    return ForgeAccess(root, _origin(root), _checked("DEVORCH_GITEA_TOKEN", token))
+
+
+def _github_access(repo: str) -> ForgeAccess:
+    url = str(settings.ENV.github_url)
+    token = _app_token(repo) if settings.ENV.github_app_id else _github_token()
+    return ForgeAccess(url, _origin(url).replace("://api.", "://"), token)
 
 
 def _github_token() -> str:
