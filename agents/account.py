@@ -41,7 +41,7 @@ class Account(Protocol):
     def settle(self, grant: Grant, bill: Bill | None, reply: Reply | None = None) -> None:
         """Replace the reservation with the bill. With no bill, the whole reservation is spent.
 
-        `reply` is given only if the call was a turn and the model answered it.
+        `reply` is given only for a successful call that is one of the agent's turns.
         """
 
 

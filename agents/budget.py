@@ -17,7 +17,7 @@ def dollars(micros: int) -> str:
 
 
 def output_limit(cut_replies: int) -> int:
-    """Return the output limit, which doubles with each reply that it has cut short."""
+    """Return the most tokens for a reply. The limit doubles each time a reply is cut short."""
     return min(FIRST_OUTPUT_LIMIT << cut_replies, HIGHEST_OUTPUT_LIMIT)
 
 
@@ -65,7 +65,7 @@ class Bill:
 
 @dataclass(frozen=True)
 class PriceGuess:
-    """The assumptions behind a quote while no reply has shown the account's surcharges."""
+    """What a quote assumes while the model account's surcharges are still unknown."""
 
     model: str
     account: str
@@ -96,7 +96,7 @@ class Quote:
         return int((available - self.prompt_micros) / self.micros_per_output_token)
 
     def tokens_before_hand_over(self, available: int) -> int:
-        """Return the longest reply that leaves money for one more turn, with a longer prompt."""
+        """Return the largest output limit that leaves money for a final hand-over turn."""
         spare = available - self.worst_case(HAND_OVER_REPLY) - self.prompt_micros // 4
         if not self.micros_per_output_token:
             return self.max_tokens if spare >= 0 else 0

@@ -42,7 +42,7 @@ def halt_on_report(call: Call, result: Result) -> Ending | None:
 
 
 def work_so_far(why: str, notes: str, conversation: Conversation) -> str:
-    """Return a summary of the work, to open a conversation that replaces this one."""
+    """Return a summary of the work, with which a new conversation can replace `conversation`."""
     steps = f"Your last steps:\n{recent_steps(conversation, 15)}"
     head = f"# Your work so far\n{why} The files keep your changes."
     return "\n\n".join(filter(None, [head, notes, steps]))

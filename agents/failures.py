@@ -26,7 +26,7 @@ class NoAccess(ModelFailure):
 
 
 class OutOfCredit(NoAccess):
-    """The API says explicitly that credit has run out, though a tiny call may still succeed."""
+    """The API says explicitly that the account's credit has run out."""
 
 
 class UnknownModel(NoAccess):

@@ -54,9 +54,9 @@ def _setup_key(recipe: Recipe, worktree: Worktree, tree: str) -> str:
 
 
 def _clean_home(worktree: Worktree) -> bool:
-    """Remove what was written in the home since `setup`. Return whether the install is intact.
+    """Delete the home's files that changed since `setup`. Return whether the install is intact.
 
-    Engines, shells, git and installers load code from there, bypassing the approval of commands.
+    Engines, shells, git and installers load code from the home, and would run it without approval.
     """
     notes = worktree.notes
     try:

@@ -27,7 +27,10 @@ Clearance = Approved | Denied | CutOff
 
 
 class AgentIO(Account, Protocol):
-    """A run's journal, money and checks. `settle` also records the reply in the journal."""
+    """An engine's access to its run's journal, budget, policy and proof.
+
+    Here `settle` also records the reply in the journal.
+    """
 
     @property
     def money_left(self) -> int: ...
@@ -45,17 +48,17 @@ class AgentIO(Account, Protocol):
         """Ask policy whether a command may run. Raises to suspend the run if it needs approval."""
 
     def checkpoint(self, urgent: bool) -> None:
-        """Save the files, which may have changed. Unless `urgent`, a recent save is enough."""
+        """Save the worktree's files to git. Unless `urgent`, skip this if a save is recent."""
 
     def prove(self, removed_tests_reason: str) -> Proof | Refusal:
-        """Run the suite on the files as they are. A proven tree is the one that gets committed."""
+        """Prove the worktree's current files. If they pass, that tree is what gets committed."""
 
 
 class EngineIO(AgentIO, Protocol):
     """The interface for an outside engine, which runs approved commands itself."""
 
     def restart_for_task_change(self) -> None:
-        """Stop the run if people have changed the task. It resumes at once and tells the engine."""
+        """If people have changed the task, raise so that the run restarts and tells the agent."""
 
     def finish_command(self, key: str, result: Result) -> None:
         """Record that a command has ended. Does nothing unless it was proposed and approved."""

@@ -10,7 +10,7 @@ ContentBlock = dict[str, Any]  # in the exact format of the Messages API
 
 @dataclass(frozen=True)
 class Prompt:
-    """The start of a conversation. Stored whole, as the API rejects old thinking if it changes."""
+    """The start of a conversation, stored whole: the API rejects thinking if its prompt changes."""
 
     model: str
     system: str
@@ -33,7 +33,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Started:
-    """A tool that must not run twice is about to run."""
+    """A mark that a tool call has begun, so that a resumed run does not repeat the call."""
 
     call: str
 
@@ -93,7 +93,7 @@ def calls_of(reply: Reply, turn: int) -> list[Call]:
 
 
 def encode(entry: Entry) -> tuple[str, str]:
-    """Return an entry's kind and JSON text. `jsonb` would reorder keys and break prompt caching."""
+    """Return an entry's kind and its JSON text, whose key order matters for prompt caching."""
     kind = _KIND_OF[type(entry)]
     return kind, SCHEMAS[kind].to_text(entry)
 

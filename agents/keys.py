@@ -1,4 +1,4 @@
-"""Find well-known API keys and private keys. Each has a fixed marker, so hashes do not match."""
+"""Find well-known API keys and private keys by their fixed markers, such as `sk-ant-`."""
 
 import re
 from collections.abc import Iterator

@@ -102,7 +102,7 @@ class Loop:
         return None
 
     def _quote(self) -> Quote:
-        """Quote the next call, saving money for a last turn, in which a hand-over is requested."""
+        """Quote the next call, keeping money for a last turn. If that is next, tell the agent."""
         conversation = self.conversation
         quote = self.model.quote(conversation)
         if not self.hands_over or conversation.hand_over_requested:

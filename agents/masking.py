@@ -58,7 +58,7 @@ class Setting(NamedTuple):
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = (), beside_name: Iterable[Setting] = ()) -> None:
-        """Mask `secrets` everywhere, and each value in `beside_name` only after its name."""
+        """Mask `secrets` everywhere, and a `beside_name` value only where it follows its name."""
         whole = set(secrets)
         words = set(filter(LOWERCASE_WORD.fullmatch, whole))  # "postgres" is not in "postgresql"
         whole -= words
@@ -77,14 +77,14 @@ class Masker:
         return text
 
     def found_in(self, text: str) -> Iterator[str]:
-        """Yield each secret as written in `text`, with its name if it is masked only after that."""
+        """Yield each secret as written in `text`. A `beside_name` value includes its name."""
         yield from (secret for secret in self._secrets if secret in text)
         for value, pattern in self._patterns:
             if value in text and value not in MODES:
                 yield from (found[0] for found in pattern.finditer(text))
 
     def within(self, data: Any) -> Any:
-        """Mask each string in lists and dicts. Do it before encoding, which may escape a secret."""
+        """Mask every string in nested data. Call this before encoding, which may alter a secret."""
         match data:
             case str():
                 return self(data)

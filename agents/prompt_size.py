@@ -39,7 +39,7 @@ def carried_tokens(reply: Reply) -> int:
 
 
 class ConversationSize:
-    """The size of the builtin loop's next prompt, which only grows at its end."""
+    """Tracks the size in tokens of the builtin loop's next prompt, as entries are appended."""
 
     def __init__(self) -> None:
         self._counted, self._new_bytes = PROMPT_OVERHEAD, 0
@@ -109,7 +109,7 @@ class MeteredSizes:
     """The API's counts of an outside engine's recent prompts, which bound its next ones."""
 
     def __init__(self, file: Path) -> None:
-        """`file` keeps the counts across a crash or an approval. No agent may write to it."""
+        """`file` stores the counts for when the run resumes. It must be out of agents' reach."""
         self._file = file
         self._known: list[CountedPrompt] = []
         with suppress(OSError, UnreadableData):

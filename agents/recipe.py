@@ -201,7 +201,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:
-    """Return whether a glob matches the path or a parent folder, in full or by its last name.
+    """Return whether a glob matches the path, a parent folder, or the basename of either.
 
     For globs that users write, use `policy.patterns.matches_path`.
     """

@@ -138,7 +138,7 @@ def _pgpass(text: str) -> Iterator[Setting]:
 
 
 def _other(text: str) -> Iterator[Setting]:
-    """Read a file of unknown format as a lone token, or else as private keys and variables."""
+    """Yield the settings in a file of unknown format: one token, or private keys and variables."""
     if re.fullmatch(r"[^\s=]+=*", text.strip()):
         yield Setting("", text)
     else:

@@ -1,6 +1,6 @@
-"""Learn which hosts `setup` needs. With an agent's code, it may reach only those.
+"""Learn which hosts `setup` needs. When it runs on an agent's code, it may reach only those.
 
-They are learned by installing a commit that a person has accepted, with every host allowed.
+The hosts are learned by installing an accepted commit with every host allowed.
 """
 
 import hashlib
@@ -74,7 +74,7 @@ class SetupHosts:
     def run(
         self, attempt: Callable[[Proxy | None], T], base: str, is_fresh_base: bool = False
     ) -> T:
-        """Call `attempt` with a proxy, and again if a refused host turns out to be needed.
+        """Run the install `attempt` behind a proxy. Retry if a refused host proves to be needed.
 
         `is_fresh_base` means that `attempt` installs `base` itself, in a fresh checkout and home.
         """
@@ -126,7 +126,7 @@ class SetupHosts:
         return {host for host in hosts if not Address.parse(host).is_among(allowed)}
 
     def _learn_from(self, commit: str, interrupt: Callable[[], None], adds: bool = False) -> bool:
-        """Install a commit to record its hosts, and return whether the install succeeded."""
+        """Install a commit, record the hosts that it reached, and return whether it succeeded."""
         try:
             self._learn(commit, lambda proxy: self.install(commit, proxy, interrupt), adds)
         except SetupFailed:
@@ -146,7 +146,7 @@ class SetupHosts:
         return result
 
     def _learn_registries(self, commit: str, interrupt: Callable[[], None]) -> None:
-        """Record the registries by fetching one small package with each package manager."""
+        """Record the registries' hosts by fetching a small package with each package manager."""
         files = self.workspace.blobs(commit)
         empty = Worktree(self.workspace, "empty", ".setup-hosts")
         settings = {

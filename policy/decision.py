@@ -82,7 +82,7 @@ def decide(request: Request, grants: Grants) -> Ruling:
 
 
 def _guard_of_target(request: Request, rules: Iterable[Rule]) -> Rule | None:
-    """Return an ask or deny `GitPush` rule that names a merge's target, as a merge moves it too."""
+    """For a merge, return any ask or deny `GitPush` rule that names its target branch."""
     if request.action is not ActionType.GIT_MERGE:
         return None
     guards = (r for r in rules if r.action is ActionType.GIT_PUSH and r.effect is not Effect.ALLOW)

@@ -91,7 +91,7 @@ def branch_patterns(text: str) -> list[str]:
 
 
 def may_mean_branch(pattern: str, branch: str) -> bool:
-    """Return whether any likely reading of a pattern matches. Use it only to restrict."""
+    """Return whether a pattern could be meant to match a branch. Too loose for allow rules."""
     readings = {pattern, pattern.replace("**/", ""), re.sub(r"(?<=[a-z])\.\*", "*", pattern)}
     if "*" not in pattern:  # `upstream/*` is a common family of real branches
         # git cannot have `hotfix` beside `hotfix/a`, so there the pattern can only mean the folder.
@@ -112,7 +112,7 @@ def check_path_pattern(text: str) -> None:
 
 
 def matches_path(path: str, patterns: Iterable[str]) -> bool:
-    """Return whether a pattern matches the path or a parent folder, in full or by last name.
+    """Return whether a pattern matches the path, a parent folder, or the basename of either.
 
     Every likely reading of a pattern counts. An invalid pattern matches every path, so that a
     stored guard fails safe.

@@ -64,7 +64,10 @@ class Rule:
         return part[: len(self.words)] == self.words
 
     def names(self, program: Words) -> bool | None:
-        """Return whether `program` matches, in any directory. None if known only at run time."""
+        """Return whether a command matches this rule, ignoring its program's directory and case.
+
+        Returns None if the answer depends on a word that is known only at run time.
+        """
         for index, (wanted, word) in enumerate(zip(self.words, program, strict=False)):
             if word is None:
                 return None
@@ -76,12 +79,15 @@ class Rule:
 
 
 def split_rules(text: str) -> list[str]:
-    """Split a text such as `Terminal(curl), GitMerge(a, b)` into rules, or raise InvalidRule."""
+    """Split a text into single rules, or raise InvalidRule.
+
+    `Terminal(curl), GitMerge(a, b)` gives `Terminal(curl)`, `GitMerge(a)` and `GitMerge(b)`.
+    """
     return [rule for written in _written_rules(text) for rule in _plain_rules(written)]
 
 
 def stored_rules(rows: Iterable[tuple[str, str]]) -> Iterator[Rule]:
-    """Parse stored rules, failing safe: an invalid one makes its actions wait for a person."""
+    """Parse (effect, text) rows. An invalid ask or deny rule makes its actions need approval."""
     for name, text in rows:
         effect = Effect(name)
         for written in _written_rules(text):

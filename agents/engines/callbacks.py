@@ -140,7 +140,7 @@ class EngineCallbacks:
                 self.transcript.add_reply(call.reply)
 
     def after_exit(self) -> None:
-        """Finish the commands that got no result of their own, such as those that a script ran."""
+        """After the program exits, record as ended each allowed command that has no result."""
         with self._lock:
             self._hook_was_called = False
             while self._commands:
@@ -184,7 +184,7 @@ class EngineCallbacks:
         return _refusal("devorch cannot tell which command this is.")
 
     def _apply_policy(self, command: str, call_id: str, cwd: str) -> Json:
-        """Ask policy about a command, and return the hook's answer."""
+        """Ask policy about a command, and return the hook output that allows or refuses it."""
         root = self._launcher.worktree.path
         folder = os.path.relpath(root / cwd, root)
         with_cd = command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"

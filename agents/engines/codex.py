@@ -67,7 +67,7 @@ def launch(start: Start) -> Launch:
 
 
 def with_time_limit(wrapped: list[str], settings: EngineSettings) -> Json:
-    """Return the hook output that runs a command under `timeout`. Codex has no time limit."""
+    """Return hook output that runs a command under `timeout`, as Codex sets no limit itself."""
     limit = ["timeout", "--verbose", "--kill-after=5", str(settings.command_seconds)]
     change = {"updatedInput": {"command": shlex.join([*limit, *wrapped])}}
     allow = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}

@@ -25,7 +25,7 @@ class EngineFailed(Exception):
 
 
 def locate(program: Program) -> str:
-    """Find the program on the worker's PATH. The sandbox's PATH starts with worktree folders."""
+    """Return the program's absolute path, so that no file in the worktree can shadow it."""
     if path := shutil.which(program.executable):
         return str(Path(path).absolute())
     raise EngineFailed(
@@ -55,13 +55,13 @@ class Launcher:
 
     @contextmanager
     def socket(self) -> Iterator[Path]:
-        """Prepare the read-only folder, and yield a path in it short enough for a Unix socket."""
+        """Recreate the read-only folder with the shim, and yield a path for the meter's socket."""
         remove_tree(self._readonly_dir)
         self._readonly_dir.mkdir(parents=True)
         shutil.copyfile(sandbox_shim.__file__, self._readonly_dir / "sandbox_shim.py")
         folder = os.open(self._readonly_dir, os.O_PATH)
         try:
-            yield Path(f"/proc/self/fd/{folder}", sandbox_shim.SOCKET)
+            yield Path(f"/proc/self/fd/{folder}", sandbox_shim.SOCKET)  # short enough for a socket
         finally:
             os.close(folder)
 

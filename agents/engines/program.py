@@ -74,7 +74,7 @@ class Program:
     allow_output: Callable[[list[str], EngineSettings], Json] = lambda wrapped, settings: {}
     """Returns the JSON that the hook prints to let a command run.
 
-    `wrapped` is an argument list that runs the command and makes `report_done` and `Stop` wait.
+    Its first argument is the command, wrapped so that `report_done` and `Stop` can wait for it.
     """
     read_result: Callable[[str, bool], tuple[str, bool]] = lambda text, is_error: (text, is_error)
     """Converts a tool result's text and error flag to those that the transcript shows."""
@@ -89,7 +89,7 @@ class Program:
 
 
 def hooks_calling(command: str, *events: str) -> Json:
-    """Return hook settings for Claude Code or Codex that run `command`, also on extra `events`."""
+    """Return hook settings that run `command` on each prompt, Bash call and event in `events`."""
     hooks = [{"type": "command", "command": command, "timeout": FOREVER_SECONDS}]
     return {
         **{event: [{"hooks": hooks}] for event in ("UserPromptSubmit", *events)},

@@ -79,7 +79,7 @@ def as_shell_status(status: int) -> int:
 
 
 def command(folder: Path) -> int:
-    """Run a command. A record file stays locked while it runs, and then gets its exit status."""
+    """Run an agent's command, holding a lock file on which `await_commands` can wait."""
     import subprocess
 
     for name in (signal.SIGINT, signal.SIGTERM):  # the command gets these too, and handles them
@@ -96,7 +96,7 @@ def command(folder: Path) -> int:
 
 
 def take_cut_off_commands() -> list[str]:
-    """Remove the records of commands cut off by the last exit, and return a warning for each."""
+    """Return a warning for each command that the program's exit cut off, and delete its record."""
     records = list(Path(launch_value("commands")).glob("*"))
     commands = [record.read_text("utf-8").strip() for record in records]
     for record in records:

@@ -22,7 +22,7 @@ class JournalWriter:
     def __init__(
         self, io: AgentIO, entries: list[Entry], own_tools: tuple[str, ...], program: Program
     ) -> None:
-        """`own_tools` are devorch's. Their results are recorded as they run, not from requests."""
+        """`own_tools` names the tools that devorch runs, whose results the caller records."""
         self._io, self._own_tools, self._program = io, own_tools, program
         self.conversation = Conversation(entries)
         self.last_words = ""
@@ -52,7 +52,7 @@ class JournalWriter:
         self._pending |= {c.id: c for c in calls if not c.name.endswith(self._own_tools)}
 
     def add_results(self, results: Mapping[str, tuple[str, bool]]) -> dict[str, Result]:
-        """Record the new ones among these (text, is_error) results, and return them by call id."""
+        """Record each (text, is_error) result that a call awaits, and return those by call id."""
         new = {}
         for call in [call for call in self._pending.values() if call.id in results]:
             del self._pending[call.id]
@@ -64,7 +64,7 @@ class JournalWriter:
         return new
 
     def restate(self, call: Call) -> Call:
-        """Record a call as a reply of its own, and return it with its new key."""
+        """Record a reply that has only this tool call, and return the call with its new key."""
         block = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         self.record(Reply([block], RESTATED, 0, 0))
         return self.conversation.unanswered[0]

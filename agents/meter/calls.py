@@ -25,7 +25,7 @@ MOST_REJECTIONS = 5  # in a row; more than one, since an engine may retry withou
 
 
 class TooManyTurns(Exception):
-    """The engine made too many calls. It has a message only if those calls were not turns."""
+    """The engine used up its turns or, if there is a message, its allowance of other calls."""
 
 
 class Closed(Exception):
@@ -36,7 +36,7 @@ class MeterAccount(Account, Protocol):
     """The account as the meter needs it. An exception from any method closes the meter."""
 
     def check_without_waiting(self) -> None:
-        """Check like `check`, but never block, so that a reply in flight is read to its end."""
+        """Like `check`, but never wait for the database. Used while a reply is streaming."""
 
     def release_thread(self) -> None:
         """Release what this thread acquired for a request, such as a database connection."""
@@ -45,7 +45,7 @@ class MeterAccount(Account, Protocol):
         """Charge in full each reservation that was never settled."""
 
     def shortage(self) -> Exception:
-        """Return the error that says why a reply could not be paid for in full."""
+        """Return the error for running out of money: the task's budget or the project's cap."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Meter:
             raise Closed
 
     def finish(self) -> None:
-        """Close the meter, and wait for calls in flight to settle. Raises if the run is lost."""
+        """Close the meter, and wait for calls in flight to settle. Raises if the lease is lost."""
         self.close()
         with self._changed:
             while self._in_flight:
@@ -198,7 +198,7 @@ class Meter:
         self._count_other_call()
 
     def _count_other_call(self) -> None:
-        """Count a call that was refused or offered no tools. Call with the lock acquired."""
+        """Count a call that is not a turn, and close the meter after too many. Needs the lock."""
         self._other_calls_left -= 1
         if self._other_calls_left <= 0:
             reason = (
@@ -234,7 +234,7 @@ class Meter:
     def _relay(
         self, exchange: Exchange, grant: Grant, prompt: MeasuredPrompt, is_turn: bool
     ) -> Iterator[bytes]:
-        """Stream the reply. Its end follows settlement, so no engine acts on an unrecorded one."""
+        """Stream the reply to the engine, holding back its end until the call is settled."""
         has_failed = False  # an error's body may quote the key, which must then be masked
         try:
             try:
@@ -256,7 +256,7 @@ class Meter:
         yield end.replace(self.key.encode(), b"[key]") if has_failed else end
 
     def _settle_failure(self, grant: Grant, failure: ModelFailure, is_turn: bool) -> None:
-        """Settle a failed call. Raise outages and access errors; the engine handles the rest."""
+        """Settle a failed call. If the failure must stop the run, close the meter and raise it."""
         with self._changed:
             self.account.settle(grant, failure.bill)
             self.turns_left += is_turn

@@ -51,7 +51,7 @@ def request(conversation: Conversation, effort: str, long_cache: bool) -> Json:
 
 
 def _without_other_formats(message: Json) -> Json:
-    """Drop what other formats stored in a message, since a model's `api` can change in mid-run."""
+    """Return a message without what other wire formats stored in it before `api` was changed."""
     if message["role"] == "user":
         return message
     blocks = [

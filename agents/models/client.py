@@ -34,7 +34,7 @@ def _served_limits(endpoint: Endpoint, api_key: str, model: str) -> tuple[int | 
 
 
 def accepts_key(api_key: str, model: str, api: Api = "anthropic") -> bool:
-    """Check the API key at no cost. Return False if the server cannot tell; raise if it refuses."""
+    """Return True if a free call accepts the key, or False if unsure. Raises if it is refused."""
     endpoint = Endpoint.of(api)
     sdk = sdk_of(endpoint)
     try:

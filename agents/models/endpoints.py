@@ -38,7 +38,7 @@ class Endpoint(StrEnum):
 
     @property
     def region(self) -> str | None:
-        """The region in an OpenAI regional address, if any. Replies do not report it."""
+        """The region in the endpoint's URL, if any. OpenAI's replies do not report a region."""
         return found[1] if (found := REGIONAL_URL.match(self.url or "")) else None
 
 

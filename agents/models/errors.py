@@ -50,7 +50,7 @@ SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 def classify(
     endpoint: Endpoint, status: int | None, error: Json, retry_after: str = ""
 ) -> ModelFailure:
-    """Return the failure for an API error. Its bill is empty: an error before output is free."""
+    """Return the ModelFailure for an API error, with an empty bill."""
     bill, said = Bill(), str(error.get("message") or error)[:500]
     details = error.get("details")
     code = details.get("error_code") if isinstance(details, dict) else None

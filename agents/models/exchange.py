@@ -54,7 +54,7 @@ class Exchange:
         self._has_output = False
 
     def stream(self) -> Iterator[bytes]:
-        """Yield the reply's bytes. Its end stays in `unsent`, to be sent after settlement."""
+        """Make the call and yield the reply's bytes, except the last ones, which go in `unsent`."""
         try:
             yield from self._receive()
             self.outcome = self._outcome()

@@ -72,7 +72,7 @@ def result_text(block: ContentBlock) -> str:
 def token_usage(
     usage: Json, prompt_name: str, output: int | None, tier: str | None
 ) -> TokenUsage | None:
-    """Convert OpenAI's usage. Its prompt includes cached tokens, and its output reasoning."""
+    """Convert OpenAI's usage, which counts cached tokens as prompt and reasoning as output."""
     prompt, details = usage.get(prompt_name), usage.get(f"{prompt_name}_details") or {}
     if not prompt or output is None:
         return None
@@ -93,7 +93,7 @@ def token_usage(
 
 
 def parts_of(item: Json, *fields: str) -> Iterator[Part]:
-    """Split an item into parts: one for each piece in its list `fields`, and one for the rest."""
+    """Yield a Part for each element of the lists that `fields` names, and one for the rest."""
     lists = [name for name in fields if isinstance(item.get(name), list)]
     yield Part({name: value for name, value in item.items() if name not in lists})
     for name in lists:

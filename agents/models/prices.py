@@ -88,7 +88,7 @@ class Price:
         account: str = "",
         recall: Callable[[str], Surcharges | None] = lambda account: None,
     ) -> None:
-        """`recall` loads the account's stored surcharges. Each quote calls it until it has some."""
+        """`recall` loads the account's stored surcharges. `quote` calls it until they are known."""
         self._model, self._account, self._recall = model, account, recall
         self.stated = stated
         self._listed = listed = _listing(model)
@@ -114,7 +114,7 @@ class Price:
         return tokens + usage.web_searches * WEB_SEARCH_MICROS
 
     def quote(self, size: CallSize) -> Quote:
-        """Quote a call's worst case. Assume the dearest tier until a reply has shown the tier."""
+        """Quote a call's worst case. Until a reply shows the service tier, assume the dearest."""
         if not any(self._list_price(size)):
             return Quote(0, Decimal(0), size.max_tokens)
         self._known = known = self._known or self._recall(self._account)
@@ -143,15 +143,15 @@ class Price:
         return replace(bill, surcharges=news, surprises=" ".join(_surprises(usage, size)))
 
     def _quote(self, size: CallSize, surcharges: Surcharges) -> Quote:
-        """Quote with `surcharges` and the regional one, which an account may enable any time."""
-        scale = MICROS * ONE_REGION * surcharges.factor
+        """Quote a call at the list price plus `surcharges` and the premium for a fixed region."""
+        scale = MICROS * ONE_REGION * surcharges.factor  # an account may fix its region at any time
         prompt, per_token = (price * scale for price in self._list_price(size))
         if surcharges.ignores_limit:
             prompt += per_token * self._window
         return Quote(math.ceil(prompt) + surcharges.extra_micros, per_token, size.max_tokens)
 
     def _list_price(self, size: CallSize) -> tuple[Decimal, Decimal]:
-        """Return the dollars for the whole prompt at its dearest rate, and per output token."""
+        """Return two prices in dollars: the whole prompt at its dearest, and one output token."""
         if (last := self._last_list_price) and last[0] == size:  # one call needs it many times
             return last[1]
         tokens = size.prompt_tokens
@@ -213,7 +213,7 @@ def _surprises(usage: TokenUsage, size: CallSize) -> Iterator[str]:
 
 
 def _rates(model: str, stated: StatedModel, listed: PriceCalculation | None) -> ModelPrice:
-    """Return a model's rates. Stated ones replace listed ones, but rise with long prompts too."""
+    """Return a model's rates, stated or else listed, with any listed premium for long prompts."""
     rates = {name: r for name, r in vars(listed.model_price).items() if r} if listed else {}
     if stated.input is not None and stated.output is not None:
         read, write = stated.cache_read, stated.cache_write

@@ -43,7 +43,7 @@ class Reader(Protocol):
     def blocks(self) -> list[ContentBlock]: ...
 
     def tokens(self, long_cache: bool, output: int | None = None) -> TokenUsage | None:
-        """Return the reported usage, if any. `output` stands in for a count not yet reported."""
+        """Return the reported usage, if any. `output` replaces a missing count of output tokens."""
 
 
 class Response(Protocol):
@@ -60,7 +60,7 @@ class Wire(Protocol):
         """Build the builtin loop's streaming request, without the model or an output limit."""
 
     def allowed(self, body: Json) -> Json:
-        """Return an engine's request without anything whose cost cannot be bounded in tokens."""
+        """Return the part of an engine's request whose cost can be bounded in tokens."""
 
     def parts(self, body: Json) -> Iterable[Part]:
         """Yield every part of an allowed request that counts towards its prompt."""

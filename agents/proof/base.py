@@ -56,7 +56,7 @@ class Base:
         return [failure for failure in self.failures() if not self.is_known(failure)]
 
     def test_again(self) -> bool:
-        """Rerun each failed command once, in case it is flaky. Return whether less fails."""
+        """Rerun each failed command once, in case it is flaky. Return whether any improved."""
         has_improved = False
         for command, earlier in list(self._results.items()):
             is_suite = command == self.recipe.test

@@ -1,6 +1,6 @@
 """Compiler caches that save a proof from rebuilding everything.
 
-Each run gets a fresh copy, and only what a base commit's code wrote is ever saved.
+Each suite run gets a fresh copy. They are saved only after `setup` and after a base commit's suite.
 """
 
 import shutil
@@ -47,11 +47,11 @@ class BuildCaches:
 
     @property
     def is_warm(self) -> bool:
-        """Return whether the suite has run on a base commit since the install."""
+        """Return whether the caches were saved after a run of the suite, not only after `setup`."""
         return self._warm_mark.exists()
 
     def save(self, warm: bool) -> None:
-        """Save the caches: right after `setup`, or with `warm` after a base commit's suite."""
+        """Save the caches. `warm` means that a base commit's suite has run, not only `setup`."""
         draft = self._store.with_suffix(".new")
         remove_tree(draft)
         draft.mkdir(parents=True)
@@ -74,7 +74,7 @@ class BuildCaches:
         draft.rename(self._store)
 
     def restore(self) -> None:
-        """Copy the saved caches into a clean checkout, skipping any path that is taken."""
+        """Copy the saved caches into a clean checkout, skipping any path that already exists."""
         for root, name in self._places:
             place = root / name
             is_free = not place.exists() and not place.parent.is_file()

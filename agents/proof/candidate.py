@@ -26,8 +26,8 @@ class Candidate:
     acceptances: Sequence[str] = ()
     """The acceptance commands of the tasks whose work is in the tree."""
     obstacles: dict[str, str] = field(default_factory=dict)
-    """The report of each failure that the base has too, and that is not tolerated. These are
-    checked last, to tell whether they are the only thing wrong with the tree."""
+    """The report of each failure that the base has too, and that is not tolerated. The proof
+    refuses these last, so that it can tell whether anything else is wrong with the tree."""
     mask: Masker = field(default_factory=Masker)
     incoming: Incoming | None = None
     allow_lost_tests: bool = False

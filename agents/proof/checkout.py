@@ -170,7 +170,7 @@ class ProofCheckout:
         return reports, suite_environment(self.sandbox, reports, tracked)
 
     def _is_worth_warming(self, install: Install, base_tree: str) -> bool:
-        """Return whether one more run of the base would save later proofs a cold build."""
+        """Return whether to run the base's suite first, to fill the compiler caches."""
         return (
             install.trusted
             and not self._caches.is_warm
@@ -245,7 +245,7 @@ class ProofCheckout:
         return install
 
     def _run_setup(self, blobs: dict[str, str], proxy: Proxy | None) -> list[str]:
-        """Run `setup`, and return the tracked files that it wrote to, even if unchanged."""
+        """Run `setup`, and return the tracked files that it wrote, even with the same content."""
         before = {path: _fingerprint(f"{self.worktree.path}/{path}") for path in blobs}
         self.recipe.check(self.recipe.try_setup(self.sandbox, proxy))
         return [

@@ -42,7 +42,7 @@ class Control:
     files: list[str]
     """The changed test files that are in `tree`."""
     original_run: SuiteRun
-    """The full suite run of the side that the test files come from."""
+    """The full suite's run on the tree that the test files come from: base or candidate."""
 
     def run(self, whole: bool = False) -> ControlResult:
         try:
@@ -64,8 +64,8 @@ class Control:
         return runs.run(command, self.tree, base.commit)
 
     def _can_run_alone(self) -> bool:
-        """Return whether the files can run alone. A helper or data file can affect any test."""
-        return (
+        """Return whether running only these files is enough, instead of the whole suite."""
+        return (  # a helper or data file can affect any test
             0 < len(self.files) <= MAX_FILES
             and all(is_test_module(path) and PLAIN_NAME.fullmatch(path) for path in self.files)
             and not self._is_imported()
@@ -78,7 +78,7 @@ class Control:
         return any(is_test_file(path) and path not in self.files for path in users)
 
     def _ran_as_asked(self, run: SuiteRun) -> bool:
-        """Return whether the runner handled the file list, and ran no tests outside the suite."""
+        """Return whether the runner understood the file list, and no unknown test failed."""
         if not run.tests:
             if self.candidate.suite.tests is None:
                 return run.status != PYTEST_FOUND_NO_TESTS
@@ -119,7 +119,7 @@ class Control:
 
 
 def with_inline_tests(candidate: Candidate) -> list[str]:
-    """Return the changed Rust source files that contain tests, which no control run can use."""
+    """Return the changed Rust files that mix code and tests, which a control run cannot split."""
     sources = {c.path for c in candidate.changes if c.path.endswith(".rs")}
     sources -= {change.path for change in candidate.test_changes}
     if not sources:

@@ -19,7 +19,7 @@ class Incoming:
         return {*merged.conflicts, *(change.path for change in edits)}
 
     def has_dropped(self, test: str) -> bool:
-        """Return whether the branch lost this test, or cases of it, since it left the base."""
+        """Return whether the merged-in branch itself stopped running this test, or a case of it."""
         return family_of(test) in self._dropped
 
     @cached_property

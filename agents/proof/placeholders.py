@@ -36,7 +36,7 @@ class Placeholders:
         return found
 
     def _todos(self, suite: Element) -> list[Element]:
-        """Return a suite's todos. jest-junit lists each as a 0 s pass, and does not count it."""
+        """Return the `todo` cases, which jest-junit lists as 0 s passes but does not count."""
         cases, counted = suite.findall("testcase"), suite.get("tests", "")
         if not re.fullmatch("[0-9]{1,9}", counted) or len(cases) <= int(counted):
             return []

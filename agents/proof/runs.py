@@ -40,7 +40,7 @@ class SuiteRunner:
         installed_for: str | None = None,
         env: Mapping[str, str] | None = None,
     ) -> SuiteRun:
-        """Run a command once on a clean checkout of `tree`, installed as `installed_for`."""
+        """Run a command once on a clean `tree`, with `installed_for`'s dependencies if given."""
         with self.suite_slot(), free_checkout(self.workspace, self.recipe, self.interrupt) as place:
             return place.run_suite(tree, base, installed_for, command=command, env=env)
 
@@ -54,9 +54,9 @@ class SuiteRunner:
         expected: Callable[[SuiteRun], bool] = lambda _: False,
         fails_anyway: Callable[[str], bool] = lambda _: False,
     ) -> SuiteRun:
-        """Run the test command until it is green or `expected`, or a test has failed twice.
+        """Run the suite, and retry until it is green or `expected`, or a test has failed twice.
 
-        A test that `fails_anyway` does not stop the retries while another has failed only once.
+        If only tests that match `fails_anyway` failed twice, any new failure still gets a retry.
         """
         before: list[str] = []
         for tries_left in reversed(range(MAX_TRIES)):

@@ -89,7 +89,7 @@ class Proof:
     undelivered: list[str] = field(default_factory=list)
     """Paths that the agent changed inside submodules, which the tree cannot include."""
     findings: list[Finding] = field(default_factory=list)
-    """Findings that need a person come first."""
+    """All the findings, with those that need a person first."""
     uncovered: dict[str, list[int]] = field(default_factory=dict)
     """The changed lines that no test ran, by path."""
 

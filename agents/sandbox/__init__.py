@@ -55,7 +55,7 @@ class SandboxOptions:
     env: tuple[str, ...] = ()
     hidden: tuple[Path, ...] = ()
     checkout: Path | None = None
-    """The user's own working directory, which is hidden too."""
+    """The user's own checkout, which is hidden from commands."""
     hosts: tuple[str, ...] = ()
     """Hosts that `setup` may reach, in addition to those that it is known to need."""
     # Left out of the repr, which is part of the key of each stored install and green run.
@@ -86,7 +86,7 @@ class Sandbox:
         interrupt: Callable[[], None],
         on_output: Callable[[bytes], None] = lambda _: None,
     ) -> None:
-        """Create a sandbox. `interrupt` is called often in a command, and raises to kill it."""
+        """`interrupt` is polled while a command runs. If it raises, the command is killed."""
         self.worktree = worktree
         self.options = options
         self.interrupt = interrupt
@@ -100,7 +100,7 @@ class Sandbox:
 
     @contextmanager
     def warm(self) -> Iterator[None]:
-        """Start each command's sandbox ahead of time, for the duration of this block."""
+        """Keep a spare shell started during this block, so that commands start sooner."""
         self._spare = _builder.submit(self._start)
         try:
             yield

@@ -57,7 +57,7 @@ def can_size_folders() -> bool:
 
 
 def password_file(home: Path) -> Path:
-    """Write a passwd file with this home directory, since the JVM and ssh ignore $HOME."""
+    """Write a passwd file that makes `home` the user's home, as the JVM and ssh ignore $HOME."""
     user, group = (NOBODY, NOBODY) if os.geteuid() == 0 else (str(os.getuid()), str(os.getgid()))
     rows = [line.split(":") for line in os.fsdecode(PASSWD.read_bytes()).splitlines()]
     name = next((row[0] for row in rows if row[2:3] == [user]), "devorch")

@@ -32,7 +32,7 @@ SPARE_PROCESSES = 64  # so that the monitor sees the limit exceeded before forks
 class Limits:
     memory_mb: int = 4096
     processes: int = 1024
-    """Threads count too, as they do for the kernel."""
+    """The most processes and threads that a command may have at once."""
     free_disk_mb: int = 512
     """Disk space that a command must leave free, for the database and for other tasks."""
 
@@ -46,9 +46,9 @@ class Limits:
 
     @property
     def ulimit(self) -> str:
-        """Return a `ulimit` command that caps processes between two polls.
+        """Return a `ulimit` command that caps processes, since polling is too slow to do so alone.
 
-        It is empty before Linux 5.14, which would count all of the user's processes.
+        Returns "" before Linux 5.14, where the cap would count processes outside the sandbox too.
         """
         if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 14):
             return ""
@@ -145,7 +145,7 @@ class Disk:
     def is_short(self, of_reserve: float = 1) -> bool:
         """Return whether free space is below the reserve, and has fallen during the command.
 
-        An earlier shortage does not count, or no command could run to make room.
+        If low space alone counted, no command could run to make room.
         """
         return self._free() < min(self._reserve * of_reserve, self._free_before - self.notable)
 

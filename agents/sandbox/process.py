@@ -103,7 +103,7 @@ class Attached(_Child):
 class Shell(_Child):
     """A started shell that waits for its command on standard input.
 
-    The pipe stays open until this process exits, so a watcher in the shell can detect that.
+    That pipe is kept open, so that the shell can tell from its closing that the worker has died.
     """
 
     def __init__(

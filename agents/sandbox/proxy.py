@@ -94,7 +94,7 @@ class Proxy:
 
     @contextmanager
     def serving(self, settings: str) -> Iterator[Ports]:
-        """Serve in a thread during the block. `settings` is the command and its variables."""
+        """Run the proxy in a thread during the block. `settings` is passed to `Ports`."""
         self._ports = Ports(settings)
         is_over: Future[None] = Future()
         server = threading.Thread(target=self._run, args=(is_over,), daemon=True)
@@ -207,7 +207,7 @@ class Proxy:
         headers: list[str],
         is_direct: bool = False,
     ) -> None:
-        """Forward one plain HTTP request. The next needs a new connection, so it is checked too."""
+        """Forward one plain HTTP request, and close the connection so the next is checked too."""
         method, target, version = request.groups()
         host = str(address).removesuffix(":80")
         path = _path(target)
@@ -266,7 +266,7 @@ def _upstream_proxy(scheme: str, address: Address) -> SplitResult | None:
 
 
 async def _through(proxy: SplitResult, address: Address | None) -> Streams:
-    """Open a tunnel to `address` through a proxy, or connect to the proxy if that is None."""
+    """Open a tunnel to `address` through `proxy`. With no address, connect to the proxy itself."""
     from python_socks import ProxyType
     from python_socks.async_.asyncio.v2 import Proxy as Client
 
@@ -289,7 +289,7 @@ def _authorization(proxy: SplitResult) -> list[str]:
 
 
 async def _read_hello(hello: bytes, reader: asyncio.StreamReader) -> tuple[bytes, list[str | None]]:
-    """Read a TLS ClientHello, and return it with its server name in a list: empty if not TLS."""
+    """Read a TLS ClientHello. Return the bytes read, and `[server name]`, or `[]` if not TLS."""
     names: list[str | None] = []
     context, incoming = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO()
     context.sni_callback = lambda _, name, __: names.append(name)

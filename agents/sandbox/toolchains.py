@@ -80,7 +80,7 @@ def _find(
     hidden: tuple[Path, ...],
     changed: tuple[int, ...],
 ) -> Toolchains:
-    """Find the toolchains. `changed` invalidates the cache when a program is added or removed."""
+    """Find the toolchains. `changed` is only a cache key, so that a new program is noticed."""
     variables = dict(settings)
     found = {Path(variables[name]) for name in variables.keys() & MANAGER_HOMES}
     for name in variables.keys() & {"GOROOT", "JAVA_HOME"}:

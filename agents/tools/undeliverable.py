@@ -54,7 +54,7 @@ class Undeliverable:
         return self._too_large() + self._in_submodules()
 
     def _too_large(self) -> str:
-        """Return a warning if the change is too large. Checks only once disk use has changed."""
+        """Return a warning if the change is too large. Skips the check if disk use is steady."""
         self._unchecked_bytes += abs(self._free_before - shutil.disk_usage(self.worktree.path).free)
         if self._unchecked_bytes < NOTICEABLE_BYTES:
             return ""

@@ -1,4 +1,4 @@
-"""Run the task's acceptance command. `known_failures` never tolerates its failure."""
+"""Run the task's acceptance command, which must pass whatever `known_failures` says."""
 
 from collections.abc import Callable
 

@@ -100,7 +100,7 @@ def _without(tests: list[str], others: list[str]) -> list[str]:
 
 
 def _unstable_ids(candidate: Candidate, tests: list[str]) -> set[str]:
-    """Rerun the base, and return those `tests` whose ids change, as with a timestamp."""
+    """Rerun the base's suite, and return those `tests` whose ids differ from run to run."""
     base, recipe = candidate.base, candidate.recipe
     again = candidate.runs.run(recipe.test, base.tree, base.commit)
     if not again.tests or why_incomplete(again, recipe, needs_report=True):

@@ -1,4 +1,4 @@
-"""Report hosts that the proxy refused during `setup`. After a merge, they would be allowed."""
+"""Report the hosts that `setup` was refused, since it may reach any host once the change merges."""
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, as_items, counted

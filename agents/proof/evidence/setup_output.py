@@ -1,4 +1,4 @@
-"""Tracked files that `setup` writes, such as lock files, must be up to date with the change."""
+"""Check that tracked files that `setup` writes, such as lock files, are up to date."""
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, as_items

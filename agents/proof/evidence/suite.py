@@ -27,7 +27,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 
 
 def _flaky(candidate: Candidate) -> Refusal | None:
-    """Return a refusal if the suite was never green, but no new failure happened twice."""
+    """Return a "flaky" refusal if the suite was red on every try, but in different tests."""
     run = candidate.suite
     own = [test for test in run.with_outcome("failed") if test not in candidate.base.failing_tests]
     if not own or not run.failed_before or set(own) & set(run.failed_before):
