@@ -36,7 +36,7 @@ def act_once(
 ) -> HttpResponse:
     """Call `act` for a POST, or `answer_repeat` if the same POST was already accepted.
 
-    Django masks the CSRF token anew for each page, so identical POSTs come from the same page.
+    Each page load has a different CSRF token, so an identical POST is one form submitted twice.
     """
     if not request.POST.get(CSRF_FIELD):
         return act()
@@ -57,7 +57,7 @@ def act_once(
 
 
 def checked(kind: Any, value: Any) -> Any:
-    """Validate a value against a type of the file's schema, and return it as it is stored."""
+    """Validate a value against a type from devorch.yaml's schema. Return it in its stored form."""
     try:
         adapter = TypeAdapter(kind)
         valid = adapter.validate_python(value)
@@ -140,7 +140,7 @@ class EditsOnlyForm(forms.Form):
         return data
 
     def _merge(self, name: str, served: Any, typed: Any, stored: Any) -> None:
-        """Merge two people's edits of one field. Only changes to the same entry conflict."""
+        """Merge this user's edit of a field with someone else's, or report a conflict."""
         if all(isinstance(value, list) for value in (served, typed, stored)):
             self.cleaned_data[name] = carry_over(served, typed, stored)[0]
         elif all(isinstance(value, dict) for value in (served, typed, stored)):

@@ -118,7 +118,7 @@ class _Checkout:
         self._files_before: dict[str, list[int]] = {}
 
     def prepare(self, old: str) -> list[FileChange]:
-        """Build the new files and index in scratch. Refuse if a user's change would be lost."""
+        """Build the new files and index in a scratch folder. Refuse to lose a user's changes."""
         is_unfinished = any((self.git_dir / name).exists() for name in UNFINISHED)
         if is_unfinished or self.git("ls-files", "--unmerged").stdout:
             raise PushRejected(
@@ -243,7 +243,7 @@ class _Checkout:
         return sorted(path for path in found if not self._is_up_to_date(path))
 
     def _edited(self, paths: list[str]) -> set[str]:
-        """Return the edited files among `paths`, even if assume-unchanged or skip-worktree."""
+        """Return the edited files among `paths`, even those that git assumes to be unchanged."""
         git = self._with_copy_of_index(self.scratch / "index-for-status")
         for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
             git("update-index", flag, "-z", "--stdin", stdin=nul_joined(paths))
@@ -305,7 +305,7 @@ class _Checkout:
         return self.lock.is_symlink() and self.lock.readlink() == self.scratch
 
     def _remove_ref_locks(self, ref: str) -> None:
-        """Remove the lock files of a git that was killed while moving the branch for us."""
+        """Remove the lock files that git left if it was killed while this update moved `ref`."""
         common = self.git("rev-parse", "--path-format=absolute", "--git-common-dir").text
         lock = Path(common, f"{ref}.lock")
         if lock.exists() and lock.read_text().strip() == self.update.commit:
@@ -319,16 +319,17 @@ class _Checkout:
         return self._with_index(copy)
 
     def _filters_run_in_the_checkout(self) -> tuple[str, ...]:
-        """Return settings that run filters in the checkout, as they may use relative paths."""
+        """Return git settings that make git's smudge filters run in the user's checkout."""
         query = ("config", "-z", "--get-regexp", r"^filter\..*\.(smudge|process)$")
         rows = (row.partition("\n") for row in self.git(*query, as_user=True, allow=(0, 1)).fields)
         folder = shlex.quote(str(self.folder))
+        # A filter may use relative paths, which do not exist in the scratch folder.
         enter = f"cd {folder} && export GIT_WORK_TREE={folder}"
         return tuple(f"{name}={enter} && {command}" for name, _, command in rows if command)
 
 
 def _fingerprint(file: Path) -> list[int]:
-    """Return values that change with an edit but not a rename. Empty unless it is a file."""
+    """Return a file's mode, size and mtime, to detect edits. Return [] if there is no such file."""
     if not os.path.lexists(file) or (file.is_dir() and not file.is_symlink()):
         return []
     details = file.lstat()

@@ -48,8 +48,8 @@ def changed_files(workspace: Workspace, old: str, new: str) -> Iterator[tuple[st
 
 
 def contains(workspace: Workspace, commit: str, text: bytes) -> bool:
-    """Return whether a file or path in the commit contains `text`, which is passed on stdin."""
-    options = ("-l", "-F", "--all-match", "-f", "-")
+    """Return whether `text` occurs in the content or the path of any file in the commit."""
+    options = ("-l", "-F", "--all-match", "-f", "-")  # on stdin, since `text` may be a secret
     if workspace.git("grep", *options, commit, stdin=text, allow=(0, 1)).stdout:
         return True
     return text in nul_joined(list(workspace.blobs(commit)))

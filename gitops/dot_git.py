@@ -12,7 +12,7 @@ from gitops.workspace import Workspace
 
 
 def rebuild(folder: Path, workspace: Workspace, git_dir: Path, attributes: bytes) -> None:
-    """Make `folder` show the HEAD and index of `git_dir`, with the repository's tags."""
+    """Rebuild `folder` as a `.git` with the HEAD and index of `git_dir`, and the clone's tags."""
     head = (git_dir / "HEAD").read_bytes()
     branch = [head.removeprefix(b"ref:").decode().strip()] if head.startswith(b"ref:") else []
     refs = workspace.git(

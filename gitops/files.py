@@ -12,7 +12,7 @@ FROZEN_SECONDS = 60  # a lock is broken after this long without a heartbeat
 
 @contextmanager
 def try_lock(path: Path, patience: float = 0, shared: bool = False) -> Iterator[bool]:
-    """Yield whether the lock was acquired within `patience` seconds. Exiting releases it."""
+    """Try for `patience` seconds to lock a file for the block. Yield whether that succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + patience
     with path.open("a") as file:
@@ -23,7 +23,7 @@ def try_lock(path: Path, patience: float = 0, shared: bool = False) -> Iterator[
 
 @contextmanager
 def breakable_lock(path: Path, patience: float) -> Iterator[None]:
-    """Acquire a lock, breaking it after `patience` seconds. Use only if an overlap is safe."""
+    """Take a lock, breaking it after `patience` seconds. Use only if two holders do no harm."""
     while True:
         with try_lock(path, patience) as is_locked:
             if is_locked:
@@ -35,7 +35,7 @@ def breakable_lock(path: Path, patience: float) -> Iterator[None]:
 
 @contextmanager
 def heartbeat_lock(lock: Path, interrupt: Callable[[], None]) -> Iterator[Callable[[], None]]:
-    """Lock for long work. Yield `interrupt`, wrapped so that each call keeps the lock alive."""
+    """Hold a lock during long work. Yield a function that keeps it alive and calls `interrupt`."""
 
     def heartbeat() -> None:
         lock.touch()
@@ -68,7 +68,7 @@ def _flock(descriptor: int, shared: bool) -> bool:
 
 
 def remove_tree(path: Path, *more: Path) -> None:
-    """Delete paths, even where a command left folders read-only, as Go's module cache is."""
+    """Delete files and folders, including read-only folders such as Go's module cache."""
     paths = (path, *more)
     folders = [each for each in paths if each.is_dir() and not each.is_symlink()]
     for file in set(paths) - set(folders):

@@ -1,4 +1,4 @@
-"""Detect that a branch was rewritten, and move work off the commits that it dropped."""
+"""Detect that a branch's history was rewritten, and move work from the old history onto the new."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ def merge_bases(workspace: Workspace, commit: str, others: Iterable[str]) -> lis
 def dropped_commits(
     workspace: Workspace, work: str, former_tips: Iterable[str], tip: str
 ) -> list[str]:
-    """Return the newest commits that `work` took from a branch and a rewrite has dropped."""
+    """Return the newest commits that `work` shares with `former_tips`, but that `tip` lacks."""
     former = [commit for commit in set(former_tips) - {tip} if workspace.has_commit(commit)]
     shared = merge_bases(workspace, work, former) if former else []
     return [commit for commit in shared if not workspace.contains(tip, commit)]
@@ -28,7 +28,7 @@ def only_merges_target(workspace: Workspace, new: str, old: str, target: str) ->
 
 
 def carry(workspace: Workspace, work: str, dropped: list[str], tip: str) -> Merged:
-    """Apply the changes that `work` made on top of the `dropped` commits to `tip` instead."""
+    """Move the changes in `work` from the `dropped` commits onto `tip`, as a rebase would."""
     # With these parents, the merge sees the rewrite as an ordinary change that `work` lacks.
     parents = merge_bases(workspace, work, [*dropped, tip])
     rewrite = workspace.commit(workspace.tree_of(tip), parents, "The rewritten branch")

@@ -19,7 +19,7 @@ _CHANGES = [
 
 
 def inert(text: str) -> str:
-    """Return the text with its triggers disabled. Mask secrets first, since this can alter them."""
+    """Disable CI skips, closing keywords and mentions. Mask secrets first: this may alter them."""
     for pattern, replacement in _CHANGES:
         text = re.sub(pattern, replacement, text, flags=re.IGNORECASE | re.MULTILINE)
     return text

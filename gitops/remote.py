@@ -20,9 +20,9 @@ class Branches:
     default_is_a_guess: bool = False
 
     def default_after(self, known: str) -> str:
-        """Return the default branch, given the one that was `known` so far.
+        """Return the default branch. If it is only a guess, keep the previously `known` one.
 
-        A guess never replaces a known default, or the user's `git checkout` could unprotect it.
+        Otherwise a user's `git checkout` could change the default branch, and so unprotect it.
         """
         return known if self.default_is_a_guess and known in self.heads else self.default
 
@@ -39,7 +39,7 @@ class Branches:
 
 @dataclass(frozen=True, repr=False)
 class _Password(Mapping[str, str]):
-    """An environment with only GIT_PASSWORD, whose token is fetched each time it is read."""
+    """Environment variables for git: only GIT_PASSWORD, which is the current token at each read."""
 
     token: str | Callable[[], str]
 
@@ -90,7 +90,7 @@ class Remote:
         return Git(path, None, self.git.before_call) if path.is_absolute() else None
 
     def worktrees(self) -> dict[str, str]:
-        """Return the checked-out branch of each worktree by folder, the main worktree first."""
+        """Map each worktree's folder to its checked-out branch. The main worktree comes first."""
         lines = self.local("worktree", "list", "--porcelain", "-z").fields if self.local else []
         branches: dict[str, str] = {}
         for line in lines:
@@ -103,10 +103,10 @@ class Remote:
     def checked_out_in(self, branch: str) -> str:
         """Return the folder in which a user has this branch checked out, or ""."""
         folder = next((f for f, name in self.worktrees().items() if name == branch), "")
+        # With `--separate-git-dir`, git lists the git directory in place of the main worktree.
         return self.location if folder and self._is_own_git_dir(folder) else folder
 
     def _is_own_git_dir(self, folder: str) -> bool:
-        """Return whether `folder` is the git directory, as listed after `--separate-git-dir`."""
         assert self.local
         return folder == self.local("rev-parse", "--absolute-git-dir").text
 
@@ -131,7 +131,7 @@ class Remote:
         return Branches(heads, default)
 
     def _likely_default(self, heads: dict[str, str], checked_out: str) -> str:
-        """Guess a checkout's default branch. Its HEAD only shows where its owner is working."""
+        """Guess the default branch, for a repository whose HEAD does not reliably name it."""
         upstream = ""
         if self.checkout:
             upstream = self.git(
@@ -186,12 +186,12 @@ class Remote:
     def push(self, commit: str, branch: str, expected: str) -> None:
         """Move a branch from `expected` ("" for a new one) to `commit` ("" to delete it).
 
-        The lease makes this a compare-and-swap: a branch that someone else made or moved stays.
+        Raise BranchMoved if the branch is not at `expected`, which `--force-with-lease` checks.
         """
         self._push(commit, branch, expected)
 
     def land(self, commit: str, branch: str, expected: str) -> None:
-        """Move a merge's target from `expected` to `commit`, and update any checkout of it."""
+        """Move the target branch from `expected` to `commit`, and update any checkout of it."""
         folder = self.checked_out_in(branch)
         if not (folder and Path(folder, ".git").exists()):
             self.push(commit, branch, expected)

@@ -94,7 +94,7 @@ class Git:
         as_user: bool = False,
         seconds: float = TIMEOUT_SECONDS,
     ) -> Output:
-        """Run git. Only `as_user` calls see the user's settings, for credentials and keys."""
+        """Run git. Only with `as_user` does it read the user's git config, as credentials need."""
         self.before_call()
         ours = {**NO_PROMPTS, **({} if as_user else NO_USER_CONFIG), **self.env, **(env or {})}
         unwanted = MISLEADING + (SECRET if as_user else USER_CONFIG)
@@ -133,7 +133,7 @@ class Git:
 
 @contextmanager
 def _terminate_if_we_die(group: int) -> Iterator[None]:
-    """Send SIGTERM to a process group if this process dies in the block, so git cleans up."""
+    """Send SIGTERM to git's process group if this process dies inside the `with` block."""
     watcher = subprocess.Popen(
         ["/bin/sh", "-c", f"read _ || kill -TERM -{group}"],
         stdin=subprocess.PIPE,

@@ -1,4 +1,4 @@
-"""Read and write dataclasses as JSON. It is in `gitops`, the lowest layer that stores any.
+"""Read and write dataclasses as JSON. This is in `gitops` so that every layer can import it.
 
 A dataclass's field names are the stored keys. To add a field, give it a default. To rename or
 remove one, write a migration.
@@ -42,8 +42,8 @@ class Schema(Generic[T]):
         return asdict(value)
 
     def to_text(self, value: T) -> str:
-        """Return the value as JSON. It keeps the order of keys, and for speed copies nothing."""
-        return json.dumps(vars(value), default=asdict)
+        """Return the value as JSON text, with its keys in their original order."""
+        return json.dumps(vars(value), default=asdict)  # faster than asdict(value), which copies
 
     def to_file(self, value: T, file: Path) -> None:
         """Write the value to a file atomically, so that a crash cannot leave half of it."""

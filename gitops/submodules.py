@@ -21,7 +21,7 @@ class Submodule:
 
     @property
     def is_in_place(self) -> bool:
-        """Return whether its folder exists and is not a symlink, which could lead anywhere."""
+        """Return whether the submodule's folder exists, with no symlink in its path."""
         root = self.place.parents[len(Path(self.path).parts) - 1]
         return self.place.is_dir() and self.place.resolve() == root.resolve() / self.path
 

@@ -109,7 +109,7 @@ class Workspace:
             self.remote.fetch(*refspecs, options=("--prune",))
 
     def _use_sha_256(self) -> None:
-        """Switch an empty clone to SHA-256. It is created before the remote's format is known."""
+        """Switch the clone to SHA-256 object ids, if it is still empty."""
         if not self.git("for-each-ref", "--count=1").text:
             self.git("config", "core.repositoryFormatVersion", "1")
             self.git("config", "extensions.objectFormat", "sha256")
@@ -139,7 +139,8 @@ class Workspace:
         author: Identity = DEVORCH,
         signer: signing.Signer | None = None,
     ) -> str:
-        """Create a commit. With a `signer` the user is the committer, as forges expect."""
+        """Create a commit. With a `signer`, sign it and make the user its committer."""
+        # A forge verifies a signature against the committer's keys.
         identity = {
             f"GIT_{role}_{part}": value
             for role in (("AUTHOR",) if signer else ("AUTHOR", "COMMITTER"))
@@ -157,7 +158,7 @@ class Workspace:
     def merge(self, ours: str, theirs: str, base: str = "") -> Merged:
         """Merge two commits without a checkout. Conflicted files are in the tree, with markers.
 
-        The attributes that apply are those of `base`, which defaults to `ours`.
+        git uses the `.gitattributes` files of `base`, which defaults to `ours`.
         """
         options = ("--write-tree", "--name-only", "--no-messages", "-z")
         with tempfile.TemporaryDirectory(dir=self.root) as scratch:
@@ -241,7 +242,7 @@ class Workspace:
         self.delete_refs([f"refs/heads/{name}" for name in names if name not in keep])
 
     def forget_branches(self, merged_into: str, keep: Collection[str]) -> None:
-        """Delete the tracking refs of merged branches. A squashed one stays, for its PR's diff."""
+        """Delete the tracking refs of merged branches. Keep squash-merged ones, for PRs' diffs."""
         merged = ("for-each-ref", f"--merged={merged_into}", "--format=%(refname:lstrip=3)")
         with self.locked():
             names = self.git(*merged, TRACKING).text.split()

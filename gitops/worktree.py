@@ -1,4 +1,4 @@
-"""A reusable checkout of the workspace. Its files are untrusted, and its git directory is ours."""
+"""A reusable checkout of the workspace. Commands can write its files, but not its git directory."""
 
 import shutil
 import uuid
@@ -97,7 +97,7 @@ class Worktree:
     def reset(self, commit: str, tree: str, branch: str = "", base: str = "") -> None:
         """Make the files exactly `tree`, with HEAD at `commit`. Installed dependencies stay.
 
-        From now on the attributes of `base` apply, which is `commit` unless given.
+        From now on git uses the `.gitattributes` files of `base`, which defaults to `commit`.
         """
         try:
             self._reset(commit, tree, branch, base or commit)
@@ -116,7 +116,7 @@ class Worktree:
         self.clean()
 
     def clean(self) -> None:
-        """Remove every new file, other than dependencies and private ones."""
+        """Remove untracked and ignored files, except dependency folders and `notes.private`."""
         private = self.notes.private
         checkouts = {"": self.git} | {
             f"{module.path}/": module.git for module in self.submodules() if module.is_in_place
@@ -168,7 +168,7 @@ class Worktree:
 
     @contextmanager
     def scratch_git(self) -> Iterator[Path]:
-        """Yield `.git` for a command to write to, and discard its changes afterwards."""
+        """Yield the `.git` folder for a command to write to, and rebuild it afterwards."""
         try:
             yield self.pointer
         finally:
@@ -193,7 +193,7 @@ class Worktree:
         return [row[3:] for row in _changes(self.git) if row[0] != "?"]
 
     def leaves_out(self, path: str) -> bool:
-        """Return whether a snapshot would skip this file because it is ignored or private."""
+        """Return whether a snapshot would skip this file, as ignored or in `notes.private`."""
         if _is_under(path, self.notes.private):
             return True
         check = ("check-ignore", "--quiet", "--", f"./{path}")
@@ -221,7 +221,10 @@ class Worktree:
         sizes.check(self.git, self._new_and_edited(self.git), self.workspace.change_mb)
 
     def snapshot(self, without: Collection[str] = ()) -> str:
-        """Store the files as a git tree, without ignored, private and leftover ones."""
+        """Store the files as a git tree, except ignored ones and those in `notes.private`.
+
+        Skip changes to the paths in `without`. Delete the `.git` of any new nested repository.
+        """
         index = self.workspace.git_dir / f"snapshot-{uuid.uuid4().hex}"
         if (self.git_dir / "index").exists():
             shutil.copy2(self.git_dir / "index", index)  # git needs the time stamp too
@@ -267,7 +270,7 @@ class Worktree:
         return self.workspace.commit(tree, [head] if head else [], f"Unsaved work in {self.name}")
 
     def set_aside(self) -> Path:
-        """Move the files to a safe folder, for when git refuses to store them."""
+        """Move the worktree's folder to `set-aside/`, to keep files that git refuses to store."""
         place = self.workspace.root / "set-aside" / f"{self.name}-{uuid.uuid4().hex[:8]}"
         place.parent.mkdir(exist_ok=True)
         return self.path.rename(place)

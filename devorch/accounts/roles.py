@@ -22,7 +22,7 @@ def operator() -> User:
 
 
 def name_after_git_user(user: User, checkout: str) -> None:
-    """Copy git's user.name and user.email to an account that has no email, for commit credits."""
+    """If the account has no email, save git's user.name and user.email as its name and email."""
     if not user.email:
         git = Git(Path(checkout, ".git") if checkout else None)
         name, email = (
@@ -60,7 +60,7 @@ def projects_of(user: User, needed: Role = Role.VIEWER) -> QuerySet[Project]:
 
 
 def find_project(user: User, slug: str) -> Project:
-    """Return the project with this slug. Raise NotFound also if the user is not a member."""
+    """Return the project with this slug. Raise NotFound unless the user is one of its members."""
     project = projects_of(user).filter(slug=slug).first() if slug.isprintable() else None
     if project is None:
         raise NotFound(f"There is no project {slug}.")

@@ -1,4 +1,4 @@
-"""The Django admin. It edits descriptions and settings, and calls domain functions for the rest."""
+"""The Django admin. Its forms edit descriptions and settings. Its actions call domain functions."""
 
 from django.contrib.auth.models import User
 

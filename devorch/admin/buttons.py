@@ -25,8 +25,8 @@ def domain_action(
 ) -> Any:
     """Make an admin action that calls `function(user, row, *given(request))` on each selected row.
 
-    `function` checks the role. With `as_shown`, it also gets the warning that the row's page
-    showed.
+    `function` must check the user's role. With `as_shown`, `function` is also passed `warning`: the
+    warning that the user saw on the row's page.
     """
 
     def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> HttpResponse | None:
@@ -59,7 +59,7 @@ def _typed_key(row: Model) -> str:
 
 
 def refused_input(request: Request, row: Model) -> dict[str, str]:
-    """Return the note and budget typed for this row's action, if that was just refused."""
+    """Pop from the session the note and budget that were typed for a refused action on this row."""
     return dict(request.session.pop(_typed_key(row), {}))
 
 
@@ -73,7 +73,7 @@ def note_and_budget(request: Request) -> tuple[str, int | None]:
 
 
 def may_use(request: Request, action: Any) -> bool:
-    """Return whether the user has the action's role in the filtered project, or else in any."""
+    """Return whether the user has the action's role in any project, or in the one in `?project`."""
     projects = projects_of(request.user, action.role)
     slug = request.GET.get("project")
     return (projects.filter(slug=slug) if slug else projects).exists()

@@ -68,7 +68,7 @@ class SchemaForm(EditsOnlyModelForm):
         return super().clean()  # last, so that it compares the normalised values
 
     def clean_project(self) -> Project:
-        """Lock the project, so that a concurrent duplicate of this row gets a validation error."""
+        """Lock the project's row, so that two requests cannot both pass a uniqueness check."""
         project: Project = self.cleaned_data["project"]
         lock_project_row(project.pk)
         return project

@@ -93,7 +93,7 @@ class ReviewField(MappingField):
 
 
 class YamlField(forms.CharField):
-    """Edits a mapping that has arbitrary keys as YAML, as it is written in devorch.yaml."""
+    """A textarea in which a mapping with arbitrary keys is edited as YAML."""
 
     def __init__(self, name: str, example: str) -> None:
         widget = forms.Textarea({"rows": 3, "class": "vLargeTextField", "placeholder": example})

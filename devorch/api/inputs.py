@@ -90,7 +90,7 @@ class TaskEdits(Input):
     )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Treat a null description or acceptance as empty text, as responses do."""
+        """Convert a null `description` or `acceptance` to an empty string."""
         return given | {
             name: given[name] or "" for name in {"description", "acceptance"} & {*given}
         }

@@ -12,7 +12,7 @@ from rest_framework.utils.urls import replace_query_param
 
 @dataclass
 class IdPagination(CursorPagination):
-    """Pages a list by id, oldest first, so that rows added meanwhile shift nothing."""
+    """Paginates by id, oldest first, so that new rows do not shift the pages."""
 
     after: int
     page_size: int

@@ -60,7 +60,7 @@ def _valid(kind: type[inputs.Input], data: Any) -> dict[str, Any]:
 def posts(
     body: type[inputs.Input] | None, shape: Any, status: int = 200, summary: str = ""
 ) -> Callable[[Any], Handler]:
-    """Decorate a POST or PATCH handler, which gets the validated `body` and returns a `shape`."""
+    """Decorate a POST or PATCH handler. `body` validates input, and `shape` serializes output."""
 
     examples = [OpenApiExample("Example", body.example, request_only=True)] if body else []
 
@@ -97,7 +97,7 @@ def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
 def gets(
     shape: Any, summary: str, query: type[inputs.Input] | None = None, **documented: Any
 ) -> Callable[[Any], Handler]:
-    """Decorate a GET handler, which gets the validated `query` and returns a `shape`."""
+    """Decorate a GET handler. `query` validates input, and `shape` serializes output."""
 
     def decorate(handler: Callable[..., object]) -> Handler:
         @extend_schema(

@@ -6,14 +6,14 @@ ABSENT: Any = object()
 
 
 class Replaced(NamedTuple):
-    """An edit that was made outside the file, and that a change in the file overwrote."""
+    """An edit that was made outside devorch.yaml, and then overwritten by a change in that file."""
 
     entry: str  # empty for the value as a whole, or ".key.key" within it
     value: Any
 
 
 def carry_over(old: Any, new: Any, current: Any) -> tuple[Any, list[Replaced]]:
-    """Apply the change from `old` to `new` to `current`. Return the result and any lost edits."""
+    """Merge the change `old` -> `new` into `current`. Return the result and overwritten edits."""
     if current in (old, new):
         return new, []
     if old == new or new is ABSENT:  # an edited entry stays when it leaves the file

@@ -1,4 +1,4 @@
-"""Which repository a project is: its common git directory or its URL decides, not its name."""
+"""Matching projects to repositories. A repository is identified by its git directory or its URL."""
 
 import re
 import tempfile
@@ -27,7 +27,7 @@ URL = re.compile(r"(?:[\w+]+://)?(?:[^/@]*@)?(?P<host>[^/:]+)[:/]+(?P<path>.*?)(
 
 
 def identity_of(location: str) -> str:
-    """Return an id that all worktrees, or all URLs, of a repository share. Empty if it is gone."""
+    """Return an id that a repository's worktrees, or its URLs, share. Return "" if it is gone."""
     if url := not location.startswith("/") and URL.fullmatch(location):
         return f"{url['host']}/{url['path']}".lower()
     local = Remote(location, Git()).local
@@ -70,7 +70,7 @@ def name_is_taken(project: Project, file: Path) -> Refused:
 def place_of(
     project: Project, repository: Repository, file: Path, forge: ForgeSettings | None
 ) -> Repository:
-    """Return the repository that a project has after loading `file`. Refuse an unrelated one."""
+    """Return the repository to store for the project on loading `file`. Refuse an unrelated one."""
     is_same_file = str(file.absolute().parent) == project.source_dir
     if not is_at(project, repository.location, repository.checkout):
         if (is_same_file or is_gone(project)) and _shares_a_commit(project, repository, forge):
@@ -128,7 +128,11 @@ def name_for(checkout: Path) -> str:
 
 
 def reserve_workspace(name: str, location: str) -> bool:
-    """Claim the workspace of a project name for a repository. Return False if another has it."""
+    """Reserve a project name's workspace for the repository at `location`.
+
+    Return False if a different repository has it. A workspace that is reserved for a repository
+    that no longer exists is deleted first.
+    """
     if stored := Project.objects.filter(slug=name).first():
         return is_at(stored, location)
     file = _marker_file(name)
@@ -141,7 +145,7 @@ def reserve_workspace(name: str, location: str) -> bool:
 
 
 def take_workspace(project: Project) -> None:
-    """Give a new project its workspace, after deleting any files left for another repository."""
+    """End the reservation of a new project's workspace. Delete another repository's files in it."""
     file = _marker_file(project.slug)
     if file.exists() and (location := file.read_text()) and not is_at(project, location):
         remove_tree(project.workspace_root)
@@ -153,6 +157,6 @@ def _marker_file(name: str) -> Path:
 
 
 def _claimed_names() -> dict[str, str]:
-    """Map each project name whose workspace is claimed to the identity of its repository."""
+    """Map each project name whose workspace is reserved to the identity of its repository."""
     files = settings.HOME.glob(f"workspaces/*/{MARKER}")
     return {file.parent.name: identity_of(file.read_text()) for file in files}

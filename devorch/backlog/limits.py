@@ -1,6 +1,6 @@
 """Checking budgets, and passing a changed limit on to agents and to tasks that have begun.
 
-Call these inside `project_lock(project)`. Most return messages on what else they changed.
+Call these inside `project_lock(project)`. Most return messages about their side effects.
 """
 
 from decimal import Decimal
@@ -36,7 +36,7 @@ def check_budget(project: Project, micros: int) -> None:
 
 
 def set_task_budget(user: User, project: Project, micros: int) -> None:
-    """Set the project's task budget on activation, and remove the agents' own budgets."""
+    """Set the project's task budget when a user starts its agents, and clear their own budgets."""
     check_budget(project, micros)
     before, project.task_budget_micros = project.task_budget_micros, micros
     project.save(update_fields=["task_budget_micros"])
@@ -51,7 +51,7 @@ def set_task_budget(user: User, project: Project, micros: int) -> None:
 
 
 def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
-    """Pass changed limits on to agents and tasks. A raise leaves agents' own limits alone."""
+    """Apply changed limits to the project's agents and tasks. `before` has the old limits."""
     messages = []
     for name in AGENT_LIMITS:
         new = getattr(project, name)
@@ -61,6 +61,7 @@ def project_limits_changed(project: Project, before: dict[str, int]) -> list[str
             messages += _lower_budgets(project.tasks.all(), new)
         for agent in project.agents.exclude(**{name: None}).order_by("name"):
             own = getattr(agent, name)
+            # Drop an agent's own limit if it matched the project's, or is above a lowered one.
             if own == old or new < min(old, own):
                 messages += _drop_own(agent, name)
             elif agent.status != Agent.Status.RETIRED:
@@ -83,7 +84,7 @@ def _drop_own(agent: Agent, name: str) -> list[str]:
 
 
 def _lower_budgets(tasks: QuerySet[Task], micros: int) -> list[str]:
-    """Lower the budgets of the unfinished `tasks` to `micros`, but not below their spend."""
+    """Lower the budgets of unfinished `tasks` to `micros`, but not below what each has spent."""
     begun = tasks.filter(budget_micros__gt=micros).exclude(status__in=Task.FINISHED)
     keys = list(begun.order_by("key").values_list("key", flat=True).distinct())
     begun.update(budget_micros=Greatest("spent_micros", micros))

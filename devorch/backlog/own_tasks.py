@@ -33,7 +33,7 @@ def add_urgent_task(
 
 
 def _module_for(project: Project, description: str) -> Module:
-    """Return the module that owns most files in `description`, preferring one with an agent."""
+    """Return the module that owns most of the paths in `description`. Modules with agents win."""
     agents = Agent.objects.filter(module=OuterRef("pk")).exclude(status=Agent.Status.RETIRED)
     modules = project.modules.filter(removed=False).annotate(is_staffed=Exists(agents))
     paths = [word.strip("`:,.") for word in description.split() if "/" in word or "." in word]

@@ -62,9 +62,9 @@ def approves_every_merge(project: Project) -> bool:
 
 
 def check_new_base(project: Project, old_base: str) -> None:
-    """Refuse a new base into which a blanket approval of merges would let agents merge.
+    """Refuse to change the base if agents could then merge into it under an approve-all setting.
 
-    Call with the project as edited, and only if it approved every merge before the edit.
+    Pass the edited project. Call this only if it auto-approved every merge before the edit.
     """
     if project.base == old_base or not approves_every_merge(project):
         return

@@ -23,8 +23,8 @@ def matching(tasks: QuerySet[Task], query: str) -> Iterator[int]:
 
 
 def _folded(text: str) -> str:
-    """Remove case and accents from a text. Going through upper case turns a dotless i into an i."""
+    """Remove case and accents from a text."""
     if text.isascii():
         return text.lower()
-    letters = unicodedata.normalize("NFKD", text).upper().casefold()
+    letters = unicodedata.normalize("NFKD", text).upper().casefold()  # upper() folds dotless i
     return "".join(letter for letter in letters if not unicodedata.combining(letter))

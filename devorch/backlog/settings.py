@@ -70,7 +70,7 @@ class ProjectSetting:
 
 
 class ForgeSectionSetting(ProjectSetting):
-    """A setting under `github:` or `gitea:`, whichever the file has. `kind` says which."""
+    """A setting in the `github:` or `gitea:` section. The setting "kind" is that section's name."""
 
     @property
     def field(self) -> str:
@@ -134,7 +134,7 @@ ALWAYS_SHOWN = ("engine", "model", "task_budget_micros", "project_budget_micros"
 
 @dataclass(frozen=True)
 class InForce:
-    """A setting's current value, with where it came from and who overrides it, for display."""
+    """A setting for display: its value, its source, and the modules and agents that override it."""
 
     field: str
     name: str

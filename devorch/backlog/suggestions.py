@@ -11,7 +11,7 @@ from policy import Role
 
 
 def suggest_parallelism(module: Module) -> None:
-    """Suggest another agent if several tasks are ready, but only once until all are started."""
+    """Suggest another agent if several tasks are ready. Do not repeat until none is left to do."""
     same = Module.objects.filter(pk=module.pk, suggestion=module.suggestion)
     if module.suggestion != Module.Suggestion.NONE:
         if not module.tasks.filter(status=Task.Status.TODO).exists():

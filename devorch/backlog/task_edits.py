@@ -58,7 +58,7 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
 def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: Any) -> list[str]:
     """Store validated values in a locked task, and return the names of those that changed.
 
-    Every edit ends here, whether it comes from a page, the API or the file.
+    Every edit goes through here, whether it comes from a page, the API or devorch.yaml.
     """
     fields = {name: value for name, value in fields.items() if getattr(task, name) != value}
     if "module_id" in fields and task.status == Task.Status.IN_PROGRESS:
@@ -76,7 +76,7 @@ def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: 
 
 
 def _check_can_wait(task: Task, added: set[Task]) -> None:
-    """Refuse new unfinished dependencies for a started task, since only a claim checks them."""
+    """Refuse to give a started task an unfinished dependency, since it would not wait for it."""
     unfinished = sorted(other.key for other in added if other.status != Task.Status.DONE)
     if unfinished and task.status in (Task.Status.IN_PROGRESS, Task.Status.IN_REVIEW):
         step = "Stop its run" if task.status == Task.Status.IN_PROGRESS else "Close its PR"

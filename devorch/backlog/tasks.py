@@ -117,9 +117,9 @@ def add_task(
 
 
 def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
-    """Return the task fields that grant a new budget and reset the count of corrections.
+    """Return the field values that give a task `micros` more to spend, and reset `corrections`.
 
-    Only a person may grant these. If `micros` is None, the next claim sets the usual budget.
+    Call this only for a person's request. With None, the next claim sets the usual budget.
     """
     if micros is not None:
         check_budget(task.project, micros)
@@ -173,7 +173,7 @@ def unblock_warning(task: Task) -> str:
 def unblock_as_shown(
     user: User, task: Task, note: str = "", budget_micros: int | None = None, warning: str = ""
 ) -> Task:
-    """Unblock a task from a page. Refuse if that has side effects that `warning` did not show."""
+    """Unblock a task, unless that has side effects that the user was not shown in `warning`."""
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
         task = lifecycle.lock_task(task)

@@ -122,7 +122,7 @@ def by_sentence(text: str) -> list[str]:
 
 
 def by_test(text: str) -> list[str]:
-    """Split a text into test ids. Ids may contain commas and spaces, so unclear lines are kept."""
+    """Split a text into test ids. A line that could be one id with commas or spaces stays whole."""
     entries = []
     for line in by_line(text):
         pieces, words = split_outside_brackets(line, ","), split_outside_brackets(line)

@@ -44,7 +44,7 @@ def _worktrees(root: Path) -> Iterator[Path]:
 
 
 def project_in_file() -> str:
-    """Return the project's name from the nearest file, or else this repository's only project."""
+    """Return the project name from the nearest devorch.yaml, or this repository's only project."""
     if not (file := nearest_file()).exists():
         root = _checkout_root()
         if len(projects := projects_at(str(root)) if root else []) == 1:
@@ -60,7 +60,7 @@ def project_in_file() -> str:
 
 
 def refuse_namesake(project: Project) -> None:
-    """Refuse to act on a project if the nearest file uses its name for a different repository."""
+    """Refuse a project if the nearest devorch.yaml has its name but is for another repository."""
     file = nearest_file()
     folder = file.absolute().parent
     if not file.exists() or str(folder) == project.source_dir:

@@ -113,7 +113,7 @@ def add_project(parser: CommandParser) -> None:
 
 
 def own_name() -> str:
-    """Return the command that starts devorch from any folder."""
+    """Return the shell command for devorch: `devorch`, or its full path if that is not on PATH."""
     script = Path(sys.executable).with_name("devorch")
     return "devorch" if shutil.which("devorch") or not script.exists() else shlex.quote(str(script))
 

@@ -1,4 +1,4 @@
-"""Views for the buttons that control a project, its agents and their requests."""
+"""Views for the buttons that control a project, its agents and the actions that they propose."""
 
 from agents.budget import dollars
 from devorch.accounts.roles import require

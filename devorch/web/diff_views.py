@@ -20,7 +20,7 @@ from policy import ActionType
 
 @project_view
 def diff(visit: ProjectVisit, number: int) -> HttpResponse:
-    """Render a PR's diff. With `?unread`, the last reviewer gets only what changed since."""
+    """Render a PR's diff. With `?unread`, its last reviewer sees the changes since that review."""
     pull, query = find_pull(visit.project, number), visit.request.GET
     head, since = visit.sha("head"), visit.sha("since")
     if {"file", "from"} & set(query):  # more of an open diff, even if the head has moved

@@ -26,7 +26,7 @@ class Point:
 
 
 def evaluations_of(user: User) -> QuerySet[Evaluation]:
-    """Return the evaluations in which the user may see every project."""
+    """Return the evaluations whose projects are all visible to the user."""
     hidden = Project.objects.exclude(pk__in=projects_of(user))
     return Evaluation.objects.exclude(projects=None).exclude(projects__in=hidden).order_by("-pk")
 

@@ -121,7 +121,7 @@ def _button_for_rest(text: str, start: int, url: str) -> str:
 
 
 def _shown(line: str) -> str:
-    """Sanitize a line, showing a lone carriage return so that it cannot hide text or add a row."""
+    """Sanitize a line. Show a carriage return inside it as ␍, so that it cannot hide any text."""
     return sanitize(line.removesuffix("\r").replace("\r", "␍"))
 
 

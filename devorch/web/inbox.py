@@ -98,7 +98,7 @@ def _outcome(item: Hold | Agent | Action | Task | None) -> str:
 
 
 def _queues(project: Project) -> list[tuple[str, str, QuerySet[Any]]]:
-    """Return each queue's filter name, row kind and queryset. What stops agents comes first."""
+    """Return (filter name, row kind, queryset) for each part of the inbox, most urgent first."""
     pending = project.actions.pending()
     return [
         ("held", "hold", project.holds.all()),

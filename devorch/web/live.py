@@ -14,7 +14,7 @@ from devorch.web.submissions import is_in_place
 def render_in_place(
     request: HttpRequest, page: str, context: dict[str, Any], *, polls: bool, status: int = 200
 ) -> HttpResponse:
-    """Render the whole page, or only its content for a script. An unchanged poll gets a 204."""
+    """Render a page, or only its content for htmx. Answer a poll with 204 if nothing changed."""
     token, seen = get_token(request), request.GET.get("seen")
     context = context | {"csrf_token": token, "is_poll": seen is not None}
     live = render_to_string(f"devorch/{page}_live.html", context, request)

@@ -1,4 +1,4 @@
-"""Data for the execution page below the inbox. Its queries do not grow with the backlog."""
+"""Data for the execution page, apart from its inbox. A larger backlog needs no more queries."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ def agent_row(agent: Agent, run: Run | None, waits: Waits) -> AgentRow:
 
 
 def in_state(project: Project, state: str) -> QuerySet[Task]:
-    """Return the tasks in a board column. Blocked tasks have their own, and are not in "To do"."""
+    """Return the tasks in a board column. Blocked tasks have their own column, not "To do"."""
     if state == BLOCKED:
         return project.tasks.blocked()
     tasks = project.tasks.filter(status=state) if state else project.tasks.all()

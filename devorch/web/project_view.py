@@ -87,8 +87,7 @@ class ProjectVisit:
         return render_in_place(self.request, page, context, polls=True)
 
     def render_form(self, page: str, title: str, **context: Any) -> HttpResponse:
-        """Render a form page, which does not poll. After a POST it shows the errors, with status
-        400."""
+        """Render a form page, which does not poll. In reply to a POST, the status is 400."""
         status = 400 if self.request.method == "POST" else 200
         context = self.context | context | {"title": title}
         return render_in_place(self.request, page, context, polls=False, status=status)

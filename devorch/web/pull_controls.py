@@ -26,7 +26,7 @@ def _review_text(visit: ProjectVisit, pull: PullRequest) -> str:
 
 
 def _check_doubts_were_shown(visit: ProjectVisit, pull: PullRequest) -> None:
-    """Refuse an approval if a proof or a forge's check has raised a doubt that the page lacked."""
+    """Refuse an approval if the PR has a finding, caution or failed check that was not shown."""
     shown = visit.request.POST.get("doubts")
     if shown is not None and (new := [each for each in doubts_about(pull) if each not in shown]):
         raise Refused(f"This page did not show all of {pull}. {new[0]}. Look at it again.")

@@ -1,4 +1,4 @@
-"""A PR's page. It keeps showing the head that it was opened at, until the reader moves on."""
+"""A PR's page. After a new push, it keeps showing the old head until the user asks for the new."""
 
 from django.core.cache import cache
 from django.http import HttpResponse

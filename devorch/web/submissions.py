@@ -16,18 +16,18 @@ NOT_TYPED = (CSRF_FIELD, "back", "next", "item", *SHOWN)
 
 
 def is_in_place(request: HttpRequest) -> bool:
-    """Return whether the request came from a script on a page that stays open."""
+    """Return whether htmx sent the request, from a page that stays open."""
     return "HX-Request" in request.headers
 
 
 def go_to(request: HttpRequest, url: str) -> HttpResponse:
-    """Redirect to `url`. If that is not the open page, tell the page's script to navigate there."""
+    """Redirect to `url`. If htmx sent the request from another page, make it load `url` in full."""
     open_page = urlsplit(request.headers.get("HX-Current-URL", url)).path
     return redirect(url) if open_page == urlsplit(url).path else HttpResponseClientRedirect(url)
 
 
 def problem_page(request: HttpRequest, problem: str, status: int, **context: str) -> HttpResponse:
-    """Render an error. A full page repeats what was typed, unless another site sent the form."""
+    """Render an error. A full page also shows what the user typed, if this site sent the form."""
     if is_in_place(request):
         facts = {"problem": problem, **context}
         return render(request, "devorch/parts/problem.html", facts, status=status)
@@ -46,8 +46,7 @@ def problem_page(request: HttpRequest, problem: str, status: int, **context: str
 
 
 def expired(request: HttpRequest, reason: str = "") -> HttpResponse:
-    """Respond to a POST that failed the CSRF check. A page's script retries with the `renewed`
-    token."""
+    """Respond to a POST that failed the CSRF check, with a new token for the page to retry with."""
     problem = "This form has expired, as after a new sign-in. Load it again."
     if reason.startswith(("Origin", "Referer")):
         problem = "This form came from an address that is not devorch's. See DEVORCH_PUBLIC_URL."

@@ -109,7 +109,7 @@ def _label(story: Story) -> str:
 def _choices(
     project: Project, ticked: Sequence[str], words: str, own_key: str
 ) -> list[tuple[Task, bool]]:
-    """Return the dependencies to offer: the ticked tasks, then the newest unfinished matches."""
+    """Return the dependencies to offer: the ticked tasks, then unfinished ones matching `words`."""
     others = project.tasks.exclude(key__in=[*ticked, own_key]).exclude(status__in=Task.FINISHED)
     others = others.order_by("-pk")
     if words.strip():

@@ -41,7 +41,7 @@ def _each(
 
 @control
 def approve(visit: ProjectVisit) -> str:
-    """Approve the ticked actions, except any whose row has to be opened and read first."""
+    """Approve the ticked actions. One that has a warning is refused, and must be opened first."""
     count = _each(visit, "action", visit.project.actions.all(), approvals.approve_as_shown)
     return f"Approved {count}."
 

@@ -114,8 +114,8 @@ class Provider(Protocol):
     def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
         """Merge `pull.head` into its target, and return the target's new tip.
 
-        `tested` is the merge commit that was tested. `onto` is the target's tip, if merges of other
-        PRs are between it and `tested`. Raise BranchMoved, PushRejected or TryLater on failure.
+        `tested` is the merge commit that was tested. `onto`, if given, is the target's tip on which
+        its batch was built. Raise BranchMoved, PushRejected or TryLater on failure.
         """
 
     def close(self, pull: Pull) -> str | None:

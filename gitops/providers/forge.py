@@ -41,14 +41,14 @@ STATES: dict[str, CheckState] = {
 
 @dataclass(frozen=True)
 class MissingPermission:
-    """A permission that the token lacks. devorch cannot work without an essential one."""
+    """A permission that the forge token lacks. Without an essential one, devorch cannot work."""
 
     text: str
     is_essential: bool = True
 
 
 class Forge(ABC):
-    """A provider with a server. Create one for each step, since it caches who may write."""
+    """A provider that uses a forge. Create one for each step: it caches users' write access."""
 
     ASKS_FOR_CHANGES: str  # the forge's name for the state of a review that requests changes
 
@@ -72,7 +72,7 @@ class Forge(ABC):
         return self._api.server.advice
 
     def _is_denied(self, method: str, path: str, body: Json | None = None) -> bool:
-        """Return whether a request gets 403. Servers check the token before the request's body."""
+        """Send a request, and return whether the forge answers 403. Its body need not be valid."""
         try:
             self._api.send(method, path, body)
         except ForgeError as error:
@@ -227,7 +227,7 @@ class Forge(ABC):
     def _job_of(self, check: Check, commit: str) -> int | None: ...
 
     def post_proof_status(self, pull: Pull, proof: str) -> str:
-        """Post the proof as a commit status, unless it is there. Return a warning on failure."""
+        """Post the proof as a commit status, unless already posted. Return a warning on failure."""
         is_there = any(check.name == STATUS_CONTEXT for check in self.checks(pull.head))
         return "" if is_there else self._post_status(pull.head, proof)
 
@@ -249,7 +249,7 @@ class Forge(ABC):
     # Reviews and issues
 
     def change_requests(self, pull: Pull, seen: list[int]) -> list[ForgeReview]:
-        """Return unseen reviews that request changes, if they are their author's latest verdict."""
+        """Return each reviewer's latest verdict, if it requests changes and is not in `seen`."""
         verdicts = (self.ASKS_FOR_CHANGES, "APPROVED", "DISMISSED")
         reviews = [r for r in self._reviews(pull) if r["user"] and r["state"] in verdicts]
         reviews.sort(key=lambda review: (review.get("submitted_at") or "", review["id"]))
@@ -303,11 +303,10 @@ class Forge(ABC):
         return self._writers[login]
 
     def _has_write_access(self, login: str) -> bool:
-        """Ask the server. Raise if the token may not ask, since False would discard a review."""
         try:
             found = self._api.get(f"collaborators/{quote(login, safe='')}/permission")
         except ForgeError as error:
             if error.status == 404:
                 return False
-            raise
+            raise  # also if the token may not ask, since False would discard a review
         return found["permission"] in WRITE

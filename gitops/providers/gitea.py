@@ -82,7 +82,7 @@ class GiteaProvider(Forge):
         return [check for check in checks if any(fnmatchcase(check.name, p) for p in patterns)]
 
     def _merge(self, pull: Pull, found: Json) -> str:
-        """Merge the PR. Without `force_merge`, branch protection applies to administrators too."""
+        """Merge the PR. Never send `force_merge`, which lets an admin bypass branch protection."""
         order = {"Do": self._method_for(pull), "head_commit_id": pull.head}
         try:
             self._api.send("POST", f"pulls/{pull.number}/merge", order)

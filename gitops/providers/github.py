@@ -58,7 +58,7 @@ class GitHubProvider(Forge):
             super().check_access()
 
     def missing_permissions(self, with_issues: bool) -> Iterator[MissingPermission]:
-        """Probe each permission, since the repository shows only the account's role."""
+        """Probe each permission, since GitHub reports only the account's role, not the token's."""
         branch = self._api.get("").get("default_branch", "main")
         if self._is_denied("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": NO_COMMIT}):
             yield MissingPermission('"Contents: write"')
@@ -175,7 +175,7 @@ class GitHubProvider(Forge):
         return [*statuses, *map(_as_check, self._check_runs(commit))]
 
     def _check_runs(self, commit: str) -> list[Json]:
-        """Return a commit's check runs, or its Actions jobs if the token may not read those."""
+        """Return a commit's check runs. If the token may not read check runs, use Actions jobs."""
         runs = self._unless_denied("checks", f"commits/{commit}/check-runs", "check_runs")
         if runs is not None:
             return runs
@@ -190,7 +190,7 @@ class GitHubProvider(Forge):
         ]
 
     def _unless_denied(self, api: str, path: str, key: str, **query: str) -> list[Json] | None:
-        """Return a list, or None on 403, which is cached for an hour to spare the rate limit."""
+        """Fetch every page of a list. After a 403, return None for an hour without asking again."""
         if time.time() < (self._api.cached(f"{api} denied until") or 0):
             return None
         try:
@@ -207,7 +207,7 @@ class GitHubProvider(Forge):
     # Reviews
 
     def _reviews(self, pull: Pull) -> list[Json]:
-        """Return a PR's reviews, from the cache if its `updated_at` has not changed."""
+        """Return a PR's reviews. Use the cache if the PR's `updated_at` has not changed."""
         listed, what = self._listed.get(pull.number, {}), f"reviews of {pull.number}"
         if not (updated := listed.get("updated_at")):
             return super()._reviews(pull)
@@ -229,7 +229,7 @@ class GitHubProvider(Forge):
 
 
 def _as_check(run: Json) -> Check:
-    """Convert a check run, or an Actions job, which has the same id, to a Check."""
+    """Convert a check run or an Actions job to a Check. A job has the same id as its check run."""
     output = run.get("output") or {}
     failed_steps = [s["name"] for s in run.get("steps") or [] if s["conclusion"] == "failure"]
     parts = [output.get(part) for part in ("title", "summary", "text")]

@@ -33,9 +33,9 @@ class LocalProvider:
 
 
 class PinnedProvider(LocalProvider):
-    """A provider that merges one fixed commit of a branch that others keep pushing to.
+    """A provider for catch-ups, which merge one fixed commit of a branch that keeps moving.
 
-    It uses no forge, because updating such a PR there would merge its target into that branch.
+    It uses no forge, since a forge updates a PR by merging the target into the PR's branch.
     """
 
     def inspect(self, pull: Pull) -> PullStatus:

@@ -31,7 +31,7 @@ LONGEST_LOG = 200 * 1024**2
 
 
 class Cache(Protocol):
-    """Stores plain data only, since an entry outlives a class that an upgrade renames."""
+    """A cache for API responses. Store only plain data, since an upgrade may rename a class."""
 
     def get(self, key: str) -> Any: ...
 
@@ -71,7 +71,7 @@ class _Page(NamedTuple):
 
 
 def with_token(token: str | Callable[[], str]) -> Callable[[], str]:
-    """Return a function that builds the Authorization header, since an App's token changes."""
+    """Return a function that builds the Authorization header from the current token."""
     return lambda: f"token {token() if callable(token) else token}"
 
 
@@ -100,7 +100,7 @@ class RestApi:
         return self._get(path, {}).data
 
     def get_if_allowed(self, path: str) -> Any:
-        """Return the resource, or None if the server, its plan or the token does not offer it."""
+        """GET a resource. Return None if the forge answers 403, 404 or 405."""
         try:
             return self.get(path)
         except ForgeError as error:
@@ -130,9 +130,9 @@ class RestApi:
                 return
 
     def tail(self, path: str) -> str:
-        """Return the end of a long text, such as a log. A redirect to another host has no token."""
+        """Download a long text, such as a log, and return its end."""
         end, size = b"", 0
-        with self._request("GET", path) as response:
+        with self._request("GET", path) as response:  # a redirect to another host gets no token
             for chunk in response.iter_bytes(LOG_TAIL):
                 end, size = (end + chunk)[-LOG_TAIL:], size + len(chunk)
                 if size > LONGEST_LOG:

@@ -1,4 +1,4 @@
-"""The commands that are detected for a project, and those found in its CI and task runners."""
+"""The result type of detection, and a reader of the commands in CI files and Makefiles."""
 
 import re
 from dataclasses import dataclass, field

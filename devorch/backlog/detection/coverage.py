@@ -12,7 +12,7 @@ def with_pytest_cov(test: str, configuration: str) -> str:
 
 
 def with_node_coverage(test: str, script: str, packages: Collection[str]) -> str:
-    """Add coverage options to `test`, which runs the package's own test script, `script`."""
+    """Add coverage options to the command `test`. `script` is the test script in package.json."""
     last = script.rpartition("&&")[2]
     if re.search(r"--coverage[.A-Z]", last):  # a second value for one of these is an error
         return test
@@ -42,8 +42,9 @@ def _with_c8(test: str, script: str) -> str:
 
 
 def _no_threshold(option: str, is_on: bool) -> str:
-    """Return the option that disables coverage thresholds.
+    """Return `option`, which disables coverage thresholds, as text for a shell command.
 
-    If the repository already measures coverage, they are disabled only when part of the suite runs.
+    If the repository already measures coverage (`is_on`), the text expands to `option` only when
+    part of the suite runs.
     """
     return f"${{DEVORCH_TEST_FILES:+{option}}}" if is_on else option

@@ -59,7 +59,7 @@ def with_scripts(root: Path, ci: list[str]) -> ProjectCommands:
 
 
 def _checks(scripts: dict[str, str]) -> dict[str, str]:
-    """Choose the lint and type scripts, except any that `test` runs or that change files."""
+    """Choose the lint and type-check scripts. Skip any that `test` calls or that rewrite files."""
     in_test = CALLS_A_SCRIPT.findall(" && ".join(scripts.get(n, "") for n in ("pretest", "test")))
     usable = {name for name, text in scripts.items() if not REWRITES_FILES.search(text)}
     usable -= set(in_test)
@@ -120,7 +120,7 @@ def _inlined(call: re.Match[str], scripts: dict[str, str]) -> str:
 
 
 def _workspace_test(root: Path, scripts: dict[str, str]) -> str:
-    """Return a pnpm workspace's test command with JUnit reports, or "" unless all use Vitest."""
+    """Return a pnpm monorepo's test command, or "" unless every package's tests use Vitest."""
     earlier, _, last = scripts.get("test", "pnpm -r test").rpartition("&&")
     words = set(last.split())
     if not (words & RECURSIVE and words - RECURSIVE - HARMLESS_OPTIONS == {"pnpm", "test"}):

@@ -75,7 +75,7 @@ class Installs:
     packages: list[str] = field(default_factory=lambda: ["pytest"])
 
     def add_tool(self, tool: str, project: PythonProject) -> bool:
-        """Add a tool from wherever the project declares it. Return whether it is declared."""
+        """Add the group, extra, file or package that installs `tool`. Return False if none does."""
         for chosen, lists in [
             (self.groups, project.groups),
             (self.extras, project.extras),

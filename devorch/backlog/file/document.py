@@ -40,7 +40,7 @@ class Document:
     """Errors about text that YAML cut or joined. `data` is still usable to find the project."""
 
     def complaint(self, location: Location, problem: str) -> str:
-        """Format an error as `file:line: field: problem`, or on the parent's line if absent."""
+        """Format an error as `file:line: field: problem`. A missing field has its parent's line."""
         prefixes = (location[:length] for length in range(len(location), -1, -1))
         line = next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
         name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
@@ -92,7 +92,7 @@ def _parse(path: Path, content: bytes, root: Location = ()) -> Document:
 
 
 class _Unplaced(NamedTuple):
-    """Unquoted text under an `x-` field, to be checked when an alias puts it in a real field."""
+    """Unquoted text under an `x-` key. It is checked only when a YAML alias uses it in a field."""
 
     event: Any
     written_at: Location

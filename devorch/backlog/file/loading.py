@@ -131,8 +131,7 @@ class _Loader:
         lifecycle.block_stranded(self.project.tasks.all())
 
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
-        """Apply the values that changed in the file to a row. Return their previously loaded
-        values."""
+        """Set on `row` the values that changed since the last load. Return what they were then."""
         known = row.loaded
         is_adopted = row.pk and not known and not isinstance(row, Project)  # made in the admin
         changed = {
@@ -158,7 +157,10 @@ class _Loader:
         wanted: Mapping[str, Values],
         save: Callable[[LoadedRow, Iterable[str]], None] = _save,
     ) -> tuple[dict[str, LoadedRow], dict[str, Values], list[LoadedRow]]:
-        """Create or update rows. Return all rows by key, their changes, and those now unlisted."""
+        """Create or update a row for each entry of `wanted`.
+
+        Return the rows by key, their changed fields by key, and the rows that have left the file.
+        """
         noun, rows = model._meta.verbose_name_plural, model._default_manager
         # A decision's title can be edited, so the title that it was loaded with comes first.
         stored = sorted(rows.filter(project=self.project), key=lambda row: bool(row.loaded))
@@ -269,9 +271,9 @@ class _Loader:
                 self._forget(decision, "No longer in the file, but edited and so kept")
 
     def _name_old_decisions(self) -> None:
-        """Record the file name of decisions that an earlier release loaded without it.
+        """Record the file name of each decision that an earlier release loaded without one.
 
-        A retitled decision is recognised by the text of its file, which a migration could not read.
+        This cannot be a migration, since a retitled decision is found by the text of its file.
         """
         texts = self.plan.decision_texts
         rows = self.project.decisions.exclude(loaded={})
@@ -283,7 +285,7 @@ class _Loader:
             _save(row, [])
 
     def _skip_deleted_decisions(self, wanted: dict[str, Values]) -> None:
-        """Remove from `wanted` the decisions that a person deleted, unless they have changed."""
+        """Remove from `wanted` each decision that a person deleted, unless its file has changed."""
         deleted = self.project.loaded[DELETED]
         for file in sorted(deleted):
             if wanted.get(file) == deleted[file]:
@@ -360,7 +362,7 @@ class _Loader:
         _save(task, [])
 
     def _change_task(self, task: Task, blamed: str, **fields: Any) -> None:
-        """Change a task, and report a refusal at the file's line for the field `blamed`."""
+        """Change a task. If that is refused, raise BadInput at the line of its field `blamed`."""
         try:
             change_task(lifecycle.lock_task(task), **fields)
         except Refused as error:

@@ -117,7 +117,7 @@ def _margin(text: str, event: Any) -> int:
 
 
 def lacks_colon(text: str, key: Any, value: Any) -> bool:
-    """Return whether a key in a {…} mapping has no colon, and so is only text after a comma."""
+    """Return whether a key in a {…} mapping has no colon, as when a comma splits unquoted text."""
     is_empty = getattr(value, "value", None) == ""
     return is_empty and ":" not in text[key.end_mark.index : value.start_mark.index]
 

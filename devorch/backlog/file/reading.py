@@ -164,7 +164,7 @@ def _check_stated_models(document: Document, spec: ProjectSpec) -> None:
 
 
 def _check_paths(document: Document, spec: ProjectSpec, root: Path) -> None:
-    """Refuse an entry that is several paths. Names may contain spaces, so this checks the disk."""
+    """Refuse an entry of `copy` or `paths` that is not one path on disk, but a list of several."""
     lists: dict[Location, list[str]] = {("copy",): spec.copy_}
     lists |= {("modules", i, "paths"): module.paths for i, module in enumerate(spec.modules)}
     for at, paths in lists.items():
@@ -191,7 +191,7 @@ Keyed = typing.TypeVar("Keyed", StorySpec, TaskSpec)
 def _by_key(
     document: Document, items: Sequence[tuple[Location, Keyed]]
 ) -> dict[str, tuple[Location, Keyed]]:
-    """Index stories or tasks by key, in file order. A derived key avoids the explicit ones."""
+    """Index stories or tasks by key. An item with no `key` gets an unused one from its title."""
     written: dict[str, Location] = {}
     at: Location
     for at, item in items:

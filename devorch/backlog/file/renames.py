@@ -13,9 +13,9 @@ ALIKE = 0.8
 
 
 def refuse_renames(plan: Plan, gone: Iterable[Task], stored: Iterable[str]) -> None:
-    """Refuse a file that would make a started task run again, or confuse it with another task.
+    """Refuse a file in which a started task seems renamed, or could be mistaken for another.
 
-    `gone` are the tasks that have left the file, and `stored` the keys of all stored tasks.
+    `gone` has the tasks that have left the file. `stored` has the keys of all stored tasks.
     """
     new = [plan.tasks[key] for key in sorted(plan.tasks.keys() - set(stored))]
     for task in gone:

@@ -63,9 +63,9 @@ class Command(base.Command):
 
 
 def _shell() -> str:
-    """Return the command for an interactive shell. `script` gives it a terminal for Ctrl-C and
-    jobs."""
+    """Return the command that starts an interactive bash."""
     if sys.stdin.isatty() and sys.platform == "linux" and shutil.which("script"):
+        # script(1) gives bash a terminal, which Ctrl-C and job control need.
         term = shlex.quote(os.environ.get("TERM", "dumb"))
         return f"TERM={term} SHELL=$BASH exec script -qec 'exec bash' /dev/null"
     return "exec bash"
