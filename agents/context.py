@@ -81,7 +81,7 @@ class Assignment:
 def build_context(
     job: Assignment, worktree: Path, test: str, window: int, rules: str = GROUND_RULES
 ) -> tuple[str, str]:
-    """Return the system prompt, which an agent's tasks share for caching, and the first message."""
+    """Return the system prompt and the first message for an agent's task."""
     story = job.story or Requirements("")
     rules = rules.format(agent=job.agent, module=job.module, test=test)
     task = f"# Task {job.task_key}: {job.title}\n{job.description}".strip()
@@ -91,7 +91,7 @@ def build_context(
         "What people have said about this task": _earlier_notes(job),
         "The proof": job.proof,
         "Your instructions": job.instructions,
-        "Requirements": _story(story),
+        "Story": _story(story),
         "Business rules": bullets(story.business_rules, 200),
         "Module": "\n".join(filter(None, [job.responsibility, bullets(job.paths)])),
         "Finished work that this task builds on": "\n\n".join(job.done_before),
@@ -110,9 +110,10 @@ def build_context(
     def section(*headings: str) -> list[str]:
         return [layers[heading] for heading in headings if heading in layers]
 
+    # An agent's tasks share the system prompt, so that the API can cache it.
     system_sections = section("Your instructions", NOTES, "Module", "Architecture decisions")
     opening = [
-        *section("Business rules", "Requirements", "Finished work that this task builds on"),
+        *section("Business rules", "Story", "Finished work that this task builds on"),
         task,
         *section(
             "The proof", "What people have said about this task", "Feedback on earlier attempts"
@@ -138,7 +139,7 @@ def review_context(
     }
     task = {
         f"Task {job.task_key}: {job.title}": job.description or "(No description.)",
-        "Requirements": _story(story),
+        "Story": _story(story),
         "Business rules": bullets(story.business_rules, 200),
         "What people have said about this task": "\n\n".join(job.notes),
     }
@@ -154,7 +155,7 @@ def _sections(bodies: dict[str, str]) -> str:
 
 
 def _earlier_notes(job: Assignment) -> str:
-    """Join the notes that are not in the feedback, each clipped to an equal share of the space."""
+    """Join and clip people's notes on the task, except those that the feedback repeats."""
     notes = [note for note in job.notes if note not in job.feedback]
     return "\n\n".join(clip(note, max(200, SECTION_CAP // len(notes) - 100)) for note in notes)
 

@@ -19,6 +19,7 @@ from devorch.run_settings import effort_for
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import HandOff, Lease, back_off
 from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import sanitize
 
 TINY_REPLY = 16  # tokens
 OUTAGES_BEFORE_PROBE = 4  # in a row
@@ -70,7 +71,7 @@ def probe_model(
     except ledger.CapSpent:
         return Trouble(Cause.BUDGET, "The project's cap is spent.")
     except ModelFailure as failure:
-        if isinstance(failure, Outage | NoAccess) or str(failure) == suspected:
+        if isinstance(failure, Outage | NoAccess) or sanitize(str(failure)) == sanitize(suspected):
             return causes.model_trouble(failure, project, name)
     return None
 

@@ -16,6 +16,7 @@ from devorch.models import Agent, Hold, Project, Run
 from devorch.run_settings import models_in_use, outside_settings, settings_of, with_reviewer
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.locks import project_lock
+from devorch.runtime.masking import masking_for
 from gitops.errors import GitError
 
 OF_THE_MODEL = (Cause.OUTAGE, Cause.ACCOUNT)
@@ -26,7 +27,7 @@ def check(hold_id: int) -> None:
     if lease is None:
         return
     hold = lease.row
-    with lease, suppress(LeaseLost):
+    with lease, suppress(LeaseLost), masking_for(hold.project):
         trouble = None if hold.awaits_first_call else _trouble_now(lease)
         with project_lock(hold.project):
             lease.write()

@@ -17,6 +17,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import parse_qsl, urlsplit
+from urllib.request import proxy_bypass
 
 import httpx2
 
@@ -169,11 +170,16 @@ class RestApi:
     @cached_property
     def _client(self) -> httpx2.Client:
         verify: ssl.SSLContext | bool = True  # which means SSL_CERT_FILE, or the system's store
+        host = urlsplit(self.server.url).hostname or ""
+        # httpx2 alone would not take NO_PROXY=.example.com to cover example.com, as git does.
+        direct = {f"all://{host}": None} if ":" not in host and proxy_bypass(host) else {}
         try:
             if bundle := os.getenv("REQUESTS_CA_BUNDLE") or os.getenv("CURL_CA_BUNDLE"):
                 cafile, capath = (None, bundle) if Path(bundle).is_dir() else (bundle, None)
                 verify = ssl.create_default_context(cafile=cafile, capath=capath)
-            return httpx2.Client(verify=verify, timeout=SECONDS, follow_redirects=True)
+            return httpx2.Client(
+                verify=verify, mounts=direct, timeout=SECONDS, follow_redirects=True
+            )
         except (OSError, ValueError) as error:
             raise GitError(f"A proxy or certificate variable is not usable: {error}") from None
 

@@ -107,6 +107,8 @@ def test_the_api_obeys_a_companys_proxy_and_certificate(variable, tmp_path, monk
         monkeypatch.setenv(variable, str(forge.certificate))
         far = f"index.example:{forge.server_port}"
         assert get(forge.url) == get(f"https://{far}") == {"id": 7}
+        monkeypatch.setenv("NO_PROXY", ".localhost")  # which also names the domain itself
+        assert get(f"https://localhost:{forge.server_port}") == {"id": 7}
     assert company.asked == [f"CONNECT {far}"]
 
 

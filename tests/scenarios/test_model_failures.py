@@ -149,11 +149,12 @@ def test_an_outage_that_ends_just_before_the_tiny_call_blames_no_task(shop, mode
 
 def test_a_rejection_that_the_tiny_call_draws_too_holds_the_work(shop, model):
     model.default = lambda request: write(f"{request.task}.txt") + done()
-    model.trouble = Failure(400, "invalid_request_error", "Accept the new terms first.")
-    shop.run("a", "b")
+    model.trouble = Failure(400, "invalid_request_error", "Accept the new terms for made-up-1.")
+    shop.repo.write({".env": "LOGIN=made-up-1\n"})  # so that the hold's reason is masked
+    shop.run("a", "b", copy=[".env"])
     assert shop.statuses() == {"a": "todo", "b": "todo"}
-    assert (
-        "Accept the new terms" in shop.wait(shop.project.holds.filter(failures__gt=1).first).reason
-    )
+    hold = shop.wait(shop.project.holds.filter(failures__gt=1).first)
+    assert "Accept the new terms for [masked secret]" in hold.reason
+    assert shop.project.runs.count() == 1
     model.trouble = None
     shop.wait(lambda: set(shop.statuses().values()) == {"in_review"})

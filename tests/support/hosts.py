@@ -23,7 +23,7 @@ class Host(StandIn):
         if folder:
             self.certificate, key = folder / "company.pem", folder / "key.pem"
             make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=company -addext".split()  # noqa: SIM905
-            names = "subjectAltName=IP:127.0.0.1,DNS:index.example"
+            names = "subjectAltName=IP:127.0.0.1,DNS:index.example,DNS:localhost"
             openssl = [require("openssl", "openssl"), *make, names]
             subprocess.run(
                 [*openssl, "-keyout", key, "-out", self.certificate], capture_output=True

@@ -12,7 +12,9 @@ def test_when_over_the_cap_decisions_go_first_and_the_task_never(tmp_path):
         story=Requirements("Cart", business_rules=["RULE " * 500]),
         feedback="FEEDBACK",
     )
-    assert "DECISION" in build_context(job, tmp_path, "make test", 48_000)[0]
+    system, task = build_context(job, tmp_path, "make test", 48_000)
+    assert "DECISION" in system
+    assert "# Story\nCart" in task
 
     system, task = build_context(job, tmp_path, "make test", 8_000)
     assert system.count("DECISION") < 30

@@ -18,7 +18,7 @@ from devorch.execution.engines.run_io import RunIO
 from devorch.execution.proofs import base_red
 from devorch.execution.run_context import RunContext
 from devorch.lifecycle import TaskBlocked
-from devorch.models import Task
+from devorch.models import Run, Task
 from gitops import lfs
 from gitops.worktree import Worktree
 
@@ -66,7 +66,8 @@ class ModelRun:
     def check_out(self, worktree: Worktree, tree: str) -> None:
         """Put this tree in the worktree, with the tags, large files and dependencies it needs."""
         ctx, run = self.ctx, self.ctx.run
-        ctx.workspace.fetch_tags()
+        if run.step == Run.Step.PREPARE:  # a rebuild in mid-run must not need the repository
+            ctx.workspace.fetch_tags()
         for commit in run.parents:
             lfs.fetch(ctx.workspace, commit)
         worktree.reset(run.parents[0], tree, run.branch, run.base_commit)
