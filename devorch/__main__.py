@@ -21,9 +21,9 @@ NEED_NO_MIGRATION = {"-h", "--help", "--version", "--child"}
 def main() -> None:
     gc.set_threshold(50_000)  # at the default of 700, collections take a quarter of the start-up
     atexit.register(gc.freeze)  # and the last one takes a third of a short command
-    # Not a default: users run devorch inside their own Django projects.
+    # Always overwrite this: users run devorch inside their own Django projects.
     os.environ["DJANGO_SETTINGS_MODULE"] = "devorch.settings"
-    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # a missing git is doctor's to report
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # `doctor` reports a missing git
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit its encoding
     try:
@@ -37,7 +37,7 @@ def main() -> None:
         sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:  # as into `head`. Python would try once more to flush as it exits.
+    except BrokenPipeError:  # as with `| head`. Python would flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except Exception as error:  # Celery's command line wraps Ctrl-C in one, and so does pydantic
@@ -48,7 +48,7 @@ def main() -> None:
             raise
         sys.exit(130)
     finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is ending already
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the process is already exiting
 
 
 @contextmanager

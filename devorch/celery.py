@@ -23,7 +23,7 @@ app.conf.update(
     task_default_queue=SHORT,
     task_routes={step: {"queue": LONG} for step in LONG_STEPS},
     task_ignore_result=True,
-    # Messages are acknowledged on receipt. After a crash it is the lease that brings a step back.
+    # Messages are acknowledged on receipt. After a crash, the reconciler sends the step again.
     task_acks_late=False,
     task_publish_retry_policy={"max_retries": 1},
     broker_connection_retry_on_startup=True,

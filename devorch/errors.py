@@ -1,4 +1,4 @@
-"""Errors that a person can act on. Commands, pages and the API each map them once."""
+"""Errors that a person can act on, each with its exit status and HTTP status."""
 
 
 class DevorchError(Exception):

@@ -56,7 +56,7 @@ def with_reviewer(project: Project, models: Iterable[str]) -> list[str]:
 
 
 def effort_for(project: Project, model: str) -> str:
-    """Return an effort that some module asks of this model, or "" if none does."""
+    """Return the effort of one of the modules that use this model, or "" if none sets one."""
     return max((each.effort for each in _in_use(project) if each.model == model), default="")
 
 

@@ -67,7 +67,7 @@ def merge_with_suite(queue_id: int) -> None:
 @app.task(name=Step.RECONCILE)
 def reconcile() -> None:
     reconciler.reconcile()
-    if not settings.ENV.on_demand:  # the `devorch run` that started these workers prints its own
+    if not settings.ENV.on_demand:  # otherwise `devorch run` prints its own summary
         summary.announce_ends()
 
 

@@ -51,7 +51,7 @@ def doubts_about(pull: PullRequest) -> list[str]:
 
 
 def approval_warning(action: Action) -> str:
-    """Return why a person must open this action to approve it, or "" if a list shows enough."""
+    """Return the warning that a person must see before they approve the action, or ""."""
     if action.pull:
         return " ".join(f"{doubt}." for doubt in doubts_about(action.pull))
     if action.type == ActionType.GIT_PUSH:
@@ -64,7 +64,7 @@ def approval_warning(action: Action) -> str:
 
 
 def approve_as_shown(user: User, action: Action, note: str = "", warning: str = "") -> Action:
-    """Approve from a list or a page, but only if that showed the warning that now applies."""
+    """Approve the action, or raise Refused if it has a warning that the user was not shown."""
     require(user, action.project, ActionType(action.type).required_role)
     with project_lock(action.project):
         action.refresh_from_db()
@@ -92,7 +92,7 @@ def deny(user: User, action: Action, reason: str = "") -> Action:
             why = f"The merge was denied: {denial(action)}"
             lifecycle.reject_pull(action.pull, "merge_denied", why, user)
         elif action.type == ActionType.TERMINAL:
-            _resume(action)  # the model reads the reason
+            _resume(action)  # the agent is told the reason, and works on
         elif action.task:
             lifecycle.block(lifecycle.lock_task(action.task), block_for(action))
     return action

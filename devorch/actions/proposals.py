@@ -35,7 +35,7 @@ def judge(
 
 
 def following_agent(project: Project) -> Agent | None:
-    """Return the agent whose right to merge is used for catch-ups, if the base needs them."""
+    """Return an agent that may merge catch-ups by itself, if the base is an integration branch."""
     if project.base == project.default_branch:
         return None
     merge = Request(ActionType.GIT_MERGE, branch=project.base)
@@ -74,7 +74,7 @@ def propose(
         branch=request.branch,
         **fields,
     )
-    # What was simply allowed is on record in the action itself, and would drown the feed.
+    # Auto-approved actions would flood the feed, and their own rows already record them.
     if ruling.verdict is not Verdict.AUTO_APPROVE:
         verb = "may not" if ruling.verdict is Verdict.DENY else "needs approval to"
         sentence = f"{agent or 'devorch'} {verb} {action.description}: {ruling.reason}."
@@ -89,7 +89,7 @@ def denial(action: Action) -> str:
 
 
 def block_for(action: Action) -> TaskBlocked:
-    """Return the block with which a denied git action ends its run."""
+    """Return the TaskBlocked to raise for a denied git action."""
     return TaskBlocked(
         "denied",
         Task.Origin.POLICY,

@@ -66,7 +66,7 @@ def model_of(
     effort: str = "",
     long_cache: Callable[[], bool] = lambda: False,
 ) -> Model:
-    from agents.models.client import ApiModel  # most commands do without its HTTP library
+    from agents.models.client import ApiModel  # slow to import, and seldom needed
 
     check_price(project, name)
     interrupt()

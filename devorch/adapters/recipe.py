@@ -38,18 +38,18 @@ def recipe_of(project: Project) -> Recipe:
             env=tuple(project.sandbox_env),
             hidden=(settings.HOME,),
             checkout=Path(project.checkout) if project.checkout else None,
-            # Half of the floor for claims, so that a task that starts has room to work.
+            # Commands need half the free space that claims do, so a new task has room to work.
             limits=Limits(project.memory_mb, project.processes, settings.ENV.min_free_mb // 2),
         ),
     )
 
 
 def accepted_commits(project: Project, workspace: Workspace, commit: str) -> list[str]:
-    """Return the newest accepted commit in `commit`, then the default branch's tip if newer.
+    """Return the newest accepted commit in `commit`'s history, and the default branch's tip.
 
-    A commit is accepted if it is on the default branch, or if it is on the base and every agent's
-    commit in it is on the default branch or was approved by a person. A protected base is not
-    enough, since it may have taken automatic merges before.
+    The tip is left out if that commit contains it. A commit is accepted if it is on the
+    default branch, or if it is on the base and every agent's commit in it is on the default branch
+    or was approved by a person. A protected base is not enough: it may have earlier auto-merges.
     """
     branches = workspace.remote.branches()
     source = branches.default_after(project.default_branch)
@@ -75,7 +75,7 @@ def _doubtful(
     approved = merged.exclude(Exists(automatic))
     runs = Run.objects.filter(task__pulls__in=approved)
     by_people = set(runs.values_list("commit", flat=True))
-    # A forge's squash has the forge's account for an author.
+    # A forge is the author of its own squashes, so find auto-approved merges by their PRs.
     by_rule = merged.filter(Exists(automatic)).exclude(task=None)
     unapproved = set(by_rule.values_list("merge_sha", flat=True))
     promoted = approved.filter(task=None, is_catch_up=False).values_list("head_sha", flat=True)

@@ -48,7 +48,7 @@ def forge_of(project: Project, workspace: Workspace) -> "Forge":
     assert forge
     access = access_to(forge)
     provider = {"github": GitHubProvider, "gitea": GiteaProvider}[forge.kind]
-    # On disk, so that a new process need not pay for what an earlier one has read.
+    # The cache is on disk, so that a new process can reuse what an earlier one has read.
     cache = FileBasedCache(str(settings.HOME / "forge-cache"), CACHE)
     return provider(workspace, access.url, access.token, forge.repo, forge.merge_method, cache)
 

@@ -14,7 +14,7 @@ ToolCalls = Sequence[tuple[str, Mapping[str, str]]]
 
 @contextmanager
 def scripted_model(turns: Sequence[ToolCalls], heard: list[str]) -> Iterator[str]:
-    """Serve the replies and yield the URL. `heard` gets each request's last tool result."""
+    """Serve `turns` and yield the URL. Each request's last tool result is appended to `heard`."""
 
     @Request.application
     def application(request: Request) -> Response:

@@ -19,7 +19,7 @@ from gitops.remote import Branches
 from gitops.runner import Git
 from policy import ActionType
 
-# The rest of the file is about the backlog and delivery, or may tell of later commits.
+# The other settings are about the backlog and delivery, or could reveal later commits.
 KEPT_SETTINGS = {
     "project", "repo", "setup", "test", "checks", "format", "require_test", "setup_inputs",
     "services", "copy_", "effort", "models", "review", "limits", "sandbox",
@@ -36,7 +36,7 @@ class Entrant:
 
 
 def check(user: User, plan: Plan, entrant: Entrant) -> None:
-    """Raise BadInput if the entrant could not work here. Stores nothing."""
+    """Raise BadInput if the entrant's settings, key or engine are unusable. Stores nothing."""
     with transaction.atomic():
         project = _load(user, plan, entrant, _free_slug("evaluation"), plan.repository.location)
         activate(user, project, impl=Agent.Impl.REAL)
@@ -54,7 +54,7 @@ def enter(user: User, evaluation: Evaluation, plan: Plan, entrant: Entrant) -> N
 
 
 def renew_rules(user: User, plan: Plan, project: Project) -> None:
-    """Load the file's permissions and autonomy again when an evaluation resumes."""
+    """Load devorch.yaml's permissions and autonomy into a resumed entrant's project."""
     _load(user, plan, Entrant(project.engine, project.model), project.slug, project.repo)
 
 

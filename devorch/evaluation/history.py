@@ -53,7 +53,7 @@ class History:
         return self._runs.suite(tree, self.parent_of(tests_from))
 
     def reveal(self, commit: str, repository: str) -> None:
-        """Move an entrant's repository to this commit. It gets nothing that came later."""
+        """Fetch this commit and its tags into an entrant's repository, but no later commit."""
         tags = self.workspace.git(
             "for-each-ref", "--format=%(refname)", f"--merged={commit}", "refs/tags"
         )

@@ -68,7 +68,7 @@ def _check_shape(history: History, sha: str) -> None:
 
 
 def _passing_only_after(history: History, sha: str) -> list[str] | None:
-    """Return the tests that pass at the commit. Raise Unfit if none of them needs its code."""
+    """Return the tests that pass at the commit. Raise Unfit if all pass on its parent too."""
     after = history.suite(sha, tests_from=sha)
     passing = set(after.with_outcome("passed")) - set(after.flaky)
     if not (after.green if after.tests is None else passing):

@@ -68,12 +68,12 @@ class Session:
                 raise Refused(f"{self.evaluation} is running already, in another terminal.")
             try:
                 yield History(self.evaluation, self._source, tick)
-            finally:  # or `devorch up` would go on spending
+            finally:  # pause the projects, or `devorch up` would go on spending
                 for project in self.evaluation.projects.filter(state=Project.State.ACTIVE):
                     activation.pause(self.user, project)
 
     def try_commit(self, history: History, commit: MinedCommit, watch: Supervisor) -> None:
-        """Run and judge each entrant on a commit. If money or a hold stops that, it can resume."""
+        """Run and judge each entrant's trial of the commit, except those already judged."""
         judged = commit.trials.exclude(result="").values_list("task__project", flat=True)
         due = [project for project in self.projects if project.pk not in judged]
         if not due:

@@ -45,7 +45,7 @@ def _create(commit: MinedCommit, project: Project) -> Trial:
 
 
 def answer_requests(user: User, project: Project) -> int:
-    """Approve the pending git actions, which run nothing here, and deny commands. Count them."""
+    """Approve the pending git actions, deny the pending commands, and return the total."""
     requests = list(project.actions.pending().filter(pull=None))
     for action in requests:
         if action.type == ActionType.TERMINAL:
@@ -56,7 +56,7 @@ def answer_requests(user: User, project: Project) -> int:
 
 
 def was_short_of_money(task: Task) -> bool:
-    """Return whether the evaluation's budget ended the task before it had spent its own."""
+    """Return whether the task stopped because the evaluation's budget ran out, not its own."""
     project = task.project
     had_less = (task.budget_micros or 0) < project.task_budget_micros
     at_the_cap = project.holds.filter(cause=Hold.Cause.BUDGET).exists()
@@ -85,7 +85,7 @@ def judge(user: User, history: History, trial: Trial) -> None:
 def _is_its_fault(task: Task) -> bool:
     if task.blocked_code != "budget_exceeded":
         return task.blocked and task.blocked_origin != Task.Origin.INFRA
-    # A success counts in spite of a cut call, so a failure must too, unless that ate much.
+    # Calls that were cut off excuse the failure only if they took over a quarter of the spend.
     cut_off = Charge.objects.filter(run__task=task, assumed=True).values_list("micros", flat=True)
     return sum(cut_off) <= task.spent_micros / 4
 

@@ -33,7 +33,7 @@ def activate(
     task_budget_micros: int | None = None,
     agents_per_module: int = 1,
 ) -> None:
-    """Give each module its agents and start them. Safe to repeat: omitted options stay."""
+    """Give each module its agents and start them. An omitted option keeps its present value."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         project.refresh_from_db()
@@ -86,7 +86,7 @@ def resume(user: User, project: Project) -> None:
 
 
 def lift_pause(user: User, project: Project) -> None:
-    """Undo `pause` and nothing else: holds, and agents that paused themselves, stay."""
+    """Undo `pause`. Unlike `resume`, this leaves holds and paused agents as they are."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         if lifecycle.resume_project(project):
@@ -95,7 +95,7 @@ def lift_pause(user: User, project: Project) -> None:
 
 
 def resume_agent(user: User, agent: Agent) -> None:
-    """Resume an agent that paused itself. If the project is paused, it stays so."""
+    """Resume an agent that paused itself. A paused project stays paused."""
     project = agent.project
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
@@ -112,7 +112,7 @@ def _wake(project: Project) -> None:
 
 
 def try_again(user: User, project: Project) -> None:
-    """Check the cause of each hold now. If the project is paused, it stays so."""
+    """Check the cause of each hold now. A paused project stays paused."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         holds.try_again_now(project)
@@ -122,7 +122,7 @@ def try_again(user: User, project: Project) -> None:
 
 
 def take_over(user: User, project: Project) -> None:
-    """Have agents act as this user, where the user who started them is no longer a maintainer."""
+    """Move to this user the agents of users who are no longer maintainers, and resume them."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         for hold in project.holds.filter(cause=Hold.Cause.ROLE):
@@ -176,7 +176,7 @@ def _team(module: Module) -> list[Agent]:
 
 
 def _add_agent(user: User, module: Module) -> Agent:
-    """Add an agent to the module: a copy of its first, or one with the defaults if it has none."""
+    """Create or rehire an agent for the module, with the settings of its first agent, if any."""
     project, team = module.project, _team(module)
     # A retired agent returns as it was, so that a noop does not come back as a paying agent.
     agent = module.agents.filter(status=Agent.Status.RETIRED).order_by("pk").first()

@@ -24,7 +24,7 @@ RENEWAL_SECONDS = 1
 
 
 def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
-    """Record that this command waits for these tasks, or for all. It lapses if the command dies."""
+    """Record that this command waits for these tasks, or all. Requeue runs that none waits for."""
     tasks = [find_task(project, key) for key in keys]
     if cancelled := next((task for task in tasks if task.status == Task.Status.CANCELLED), None):
         raise BadInput(f"{cancelled} is cancelled. First: devorch reopen {project} {cancelled}")

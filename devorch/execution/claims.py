@@ -15,7 +15,7 @@ from devorch.runtime.locks import project_lock
 def served(prefix: str = "project__") -> Q:
     """Return a filter for the projects that this worker may spend on.
 
-    Those are the active ones. A worker that a command started also needs a command to attend them.
+    They must be active. If a command started this worker, they also need a live attendance.
     """
     active = Q(**{f"{prefix}state": Project.State.ACTIVE})
     if settings.ENV.on_demand:
@@ -24,7 +24,7 @@ def served(prefix: str = "project__") -> Q:
 
 
 def watched_holds() -> QuerySet[Hold]:
-    """Return the holds to check. A paused project still merges, so its repository's hold counts."""
+    """Return the holds of served projects, and all repository holds: paused projects merge too."""
     return Hold.objects.filter(served() | Q(cause=Hold.Cause.REPOSITORY))
 
 
@@ -48,7 +48,7 @@ def _lock_next_task(agent: Agent) -> Task | None:
     project, tasks = agent.project, agent.module.tasks.in_focus().claimable()
     # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
     tasks = tasks.select_for_update(of=["self"], skip_locked=True)
-    # Whatever the priorities, since any other run would only step aside for a catch-up.
+    # A catch-up goes first whatever its priority, since any other run would step aside for it.
     if project.base != project.default_branch and (catch_up := tasks.exclude(brings_in="").first()):
         return catch_up
     return tasks.first()
@@ -68,7 +68,7 @@ def _hold_if_low_on_disk(project: Project, present: list[Hold]) -> bool:
 
 
 def _pause_if_held(agent: Agent, present: list[Hold]) -> bool:
-    """Return whether the agent must wait for a hold, and pause it if it has a task to take."""
+    """Return whether a hold covers the agent. If so, and a task is ready, pause the agent."""
     project = agent.project
     hold = holds.covering(present, agent, settings_of(project, agent.module).model, None)
     trouble = None if hold else holds.lost_role(agent)

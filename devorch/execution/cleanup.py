@@ -31,7 +31,7 @@ def drop_needless_refs(project: Project, workspace: Workspace) -> None:
     """Delete the refs of merged work and of ended runs, since each slows every fetch and push."""
     merged = {"run__task__status": Task.Status.DONE, "run__outcome": Run.Outcome.DELIVERED}
     _drop(project.rescues.filter(**merged, ref__contains="/run-"), workspace)
-    # Left lazy, so that it is read after the listing and has any run that has begun by then.
+    # The query is lazy: it runs after the branches are listed, so it misses no new run.
     workspace.drop_idle_branches(keep=project.runs.live().values_list("branch", flat=True))
 
 

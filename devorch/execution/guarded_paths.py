@@ -46,7 +46,7 @@ CI_DEFINITIONS = (
     "cloudbuild.*",
     "Jenkinsfile*",
 )
-# Keys whose values are commands, on the common services.
+# Keys whose values are commands, on the common CI services.
 COMMAND_KEY = re.compile(
     r"run|(\w*_)?(scripts?|install|success|failure|deploy)|commands?|cmd|entrypoint|args"
     r"|(ba)?sh|ps|pwsh|powershell|main|pre|post|(file|script)(Path|_path)"
@@ -60,7 +60,7 @@ INTERPRETER = re.compile(
 RUNNERS = ("uv", "poetry", "pdm", "hatch", "pipenv", "pipx", "go", "coverage")  # before `run FILE`
 BEFORE_A_PROGRAM = re.compile(r"xvfb-run|-.*|\w+=.*|\d+[smh]?")
 TAKES_A_VALUE = re.compile(r"-[WXpC]|-\w*[oO]|--(with|python|group|extra|package|project|spec)")
-# Whatever starts these, as in `bundle exec ./bin/deploy` or `ssh host <deploy.sh`.
+# These count as run wherever they appear: `bundle exec ./bin/deploy`, `ssh host <deploy.sh`.
 OWN_PROGRAM = re.compile(r"\./([\w.-]+/)*[a-z][\w-]*")
 SHELL_SCRIPT = re.compile(r"(?<![\w.*/-])[\w.*/-]+\.(?:sh|bash|ps1)\b")
 ONLY_READS = re.compile(r"\b(shellcheck|shfmt)\b.*")
@@ -127,7 +127,7 @@ def _scripts(git_dir: Path, commit: str) -> frozenset[str]:
 
 
 def _is_ordinary_work(path: str) -> bool:
-    """Return whether this is a manifest or a test, which most tasks change, and no shell script."""
+    """Return whether the path is a manifest or a test, and not a shell script."""
     is_script = posixpath.splitext(path)[1] in ("", ".sh", ".bash", ".ps1")
     return not is_script and (is_test_file(path) or matches(path, USUAL_SETUP_INPUTS))
 
@@ -149,7 +149,7 @@ class _Definition:
             self.values += [("run", step[1]) for step in GROOVY_STEP.findall(text)]
             self.values += [("dir", folder) for folder in GROOVY_FOLDER.findall(text)]
         elif path.endswith((".yml", ".yaml", ".json")):
-            with suppress(yaml.YAMLError, RecursionError):  # which its service cannot run either
+            with suppress(yaml.YAMLError, RecursionError):  # CI cannot run such a file either
                 self.values += _values(list(yaml.load_all(text, yaml.BaseLoader)))
 
     def scripts(self) -> Iterator[str]:
@@ -159,7 +159,7 @@ class _Definition:
         for text in commands:
             with_globs = EXPRESSION.sub("*", ONLY_READS.sub("", text))
             names += SHELL_SCRIPT.findall(with_globs.replace("\\", "/"))
-        # Which step runs where is not followed. A path counts from any folder that one enters.
+        # Working directories are not tracked, so try each path in every folder that CI enters.
         folders = {"", self.folder}
         folders |= {ROOT.sub(".", text) for key, text in self.values if FOLDER_KEY.fullmatch(key)}
         folders |= {part[1] or "" for part in parts if part[1:] and part[0] in ("cd", "pushd")}
@@ -191,7 +191,7 @@ def _values(data: object) -> Iterator[tuple[str, str]]:
 
 def _files_run_by(command: Words) -> Iterator[str]:
     words = [word or "" for word in command]
-    if words and not words[0].startswith("-"):  # as the arguments of an action may
+    if words and not words[0].startswith("-"):  # a CI action's arguments have no program
         programs = (w for w in words if w not in LAUNCHERS and not BEFORE_A_PROGRAM.fullmatch(w))
         yield next(filter(None, programs), "")
     yield from filter(OWN_PROGRAM.fullmatch, words)

@@ -33,7 +33,7 @@ def rescue(project: Project, worktree: Worktree) -> None:
 
 
 def _was_cut_off(run: Run) -> bool:
-    """Return whether someone else ended the run in mid-work, so that its last save was refused."""
+    """Return whether the run was ended while its agent worked, so it may have unsaved files."""
     return bool(run.ended_at) and run.step == Run.Step.WORK and not run.summary
 
 

@@ -36,7 +36,7 @@ class RunContext:
         self.run = lease.row
         self.project, self.task, self.agent = self.run.project, self.run.task, self.run.agent
         self.agent.project = self.project  # which saves a query
-        self.money_lock = threading.Lock()  # an engine makes calls side by side
+        self.money_lock = threading.Lock()  # an engine may make model calls concurrently
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -79,7 +79,10 @@ class RunContext:
             emit(self.project, "task.returned", sentence, task=task)
 
     def begin(self, key: str, request: Request, sha: str = "") -> tuple[Action, bool]:
-        """Propose an action once and start it if allowed. Also return whether it began before."""
+        """Get or propose the action for `key`, and start it if allowed.
+
+        Return it, and whether an earlier attempt had started it. Raise AwaitsApproval if pending.
+        """
         with transaction.atomic():
             self.lease.write()
             action = self._unfinished_actions.pop(key, None)
@@ -99,7 +102,7 @@ class RunContext:
         return {a.key: a for a in self.run.actions.exclude(status=Action.Status.EXECUTED)}
 
     def begin_git(self, request: Request, sha: str) -> Action:
-        """Propose and start a git action. One that a crash cut off is safe to run again."""
+        """Propose and start a git action, or resume it. Raise TaskBlocked if it is denied."""
         action, _ = self.begin(request.action, request, sha)
         if action.status == Action.Status.DENIED:
             raise block_for(action)
@@ -113,7 +116,7 @@ class RunContext:
             if locked:
                 yield first_choice
                 return
-        # A frozen worker has locked it, and may write there when it wakes. Leave that folder to it.
+        # A frozen worker has locked the worktree, and may write there when it wakes. Use another.
         if first_choice.notes.owner == self.run.pk:
             with suppress(GitError):
                 self.keep(first_choice.snapshot())
@@ -122,7 +125,7 @@ class RunContext:
             yield replacement
 
     def save(self, worktree: Worktree) -> str:
-        """Store the worktree's files and return their tree. If too large, store what fits."""
+        """Save the worktree and return its tree. On ChangeTooLarge, save what fits and re-raise."""
         try:
             return self._save_tree(worktree, worktree.snapshot())
         except ChangeTooLarge as error:

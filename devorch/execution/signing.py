@@ -36,7 +36,7 @@ def commit(
     *,
     task: Task | None,
 ) -> str:
-    """Make a commit, signed if the user signs. If signing fails, say so and leave it unsigned."""
+    """Make a commit, signed if the user signs theirs. A failure to sign only adds an event."""
     made, failure = _sign_if_possible(project, workspace, tree, parents, message, author)
     if failure:
         sentence = f"The commit {made[:12]} is unsigned, because signing failed. {failure}"
@@ -52,7 +52,7 @@ def _sign_if_possible(
     message: str,
     author: Identity = DEVORCH,
 ) -> tuple[str, str]:
-    """Return a new commit, and the error if it could not be signed."""
+    """Make a commit. Return its id, and the signing error or ""."""
     try:
         return workspace.commit(tree, parents, message, author, signer_of(project)), ""
     except GitError as error:
@@ -96,10 +96,10 @@ def trouble(project: Project, workspace: Workspace) -> Trouble | None:
 
 def _try_push(workspace: Workspace, probe: str, branch: str, expected: str) -> str:
     """Push the commit and delete its branch again. Return the server's refusal, or ""."""
-    with workspace.locked():  # all agents use the one branch
+    with workspace.locked():  # all agents probe with the same branch
         try:
             workspace.remote.push(probe, branch, expected)
-        except BranchMoved:  # another agent's probe was taken
+        except BranchMoved:  # the server has accepted another agent's probe
             return ""
         except PushRejected as error:
             return str(error)

@@ -59,7 +59,7 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) ->
             if Run.objects.filter(pk=run_id, step=Run.Step.WORK).exclude(ended_at=None).exists():
                 save_last_writes(ctx.task, workspace_of(ctx.project, release_connection))
         except Exception as stop:
-            with masking_for(ctx.project, ctx.run.base_commit):  # which `prepare` may have set
+            with masking_for(ctx.project, ctx.run.base_commit):  # `prepare` may have set the base
                 _handle_stop(ctx, stop)
         else:
             return True
@@ -174,7 +174,7 @@ def _again(ctx: RunContext, delay: float, **fields: object) -> None:
 
 
 def _block(ctx: RunContext, why: TaskBlocked) -> None:
-    # Money that an outage ate is no sign of a bad task.
+    # A budget that an outage used up does not count towards pausing the agent.
     is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
     lifecycle.block(lifecycle.lock_task(ctx.task), why, trips_breaker=not is_outage)
 
@@ -200,7 +200,7 @@ def _is_worth_keeping(run: Run, hold: Hold) -> bool:
         return False
     if hold.cause != Hold.Cause.ACCOUNT:
         return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK, Hold.Cause.OVERRUN)
-    # An account that takes only small calls would have the first turns paid for again and again.
+    # Restart only once, or an account that refuses large calls pays for the first turns forever.
     has_begun_anew = run.task.runs.filter(outcome=Run.Outcome.RELEASED, turns__gt=0).exists()
     return has_begun_anew and run.model == settings_of(run.project, run.task.module).model
 

@@ -56,8 +56,9 @@ def _earlier_block(task: Task) -> str:
 
 
 def _hand_over(task: Task, workspace: Workspace) -> str:
-    """Push the work to the user's checkout if there is one, to keep unproven work off a forge."""
+    """Push the work to the user's checkout, or else to the repository. Return its branch."""
     project, shared = task.project, workspace.remote.branches()
+    # A checkout comes first, to keep unproven work off a forge.
     destination = Remote(project.checkout, workspace.git) if project.checkout else workspace.remote
     heads, run = destination.branches().heads, latest_work(task, workspace)
     tip = heads.get(task.branch, "")

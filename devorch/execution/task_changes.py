@@ -21,12 +21,12 @@ class TaskChange:
 
 
 def as_seen(task: Task) -> dict[str, object]:
-    """Return the run fields that record that its agent knows the task and notes as they are now."""
+    """Return the Run fields that mark the task's present wording and notes as seen by the agent."""
     return {"task_digest": task.digest, "last_note": task.notes.aggregate(n=Max("pk"))["n"] or 0}
 
 
 def unseen_change(ctx: RunContext) -> TaskChange | None:
-    """Return the message about a change that the agent has not seen. Usually one query."""
+    """Return a message about the edits and notes that the agent has not seen, if there are any."""
     run = ctx.run
     rows = Task.objects.filter(pk=run.task_id).annotate(newest=Max("notes"))
     wording = rows.values_list(*Task.WORDING, "newest").first()
@@ -60,7 +60,7 @@ def has_missed_a_change(run: Run) -> bool:
 
 
 def redo_if_edited(ctx: RunContext) -> bool:
-    """End the run if its task was edited after the agent finished. The next one has its files."""
+    """Requeue the task if it was edited after its agent finished, and return whether it was."""
     if ctx.task.digest == ctx.run.task_digest:
         return False
     ctx.start_over(f"{ctx.task} was edited, so it goes back to its agent before a PR opens.")

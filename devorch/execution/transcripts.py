@@ -78,7 +78,7 @@ def _reply_before(row: JournalEntry) -> JournalEntry | None:
 
 
 def _masked_lines(task: Task, rows: list[JournalEntry]) -> list[Line]:
-    """Turn entries into masked lines. The journal keeps a model's words as the model wrote them."""
+    """Turn journal entries into masked lines. A model's replies are stored unmasked."""
     if not rows:
         return []
     with masking_for(task.project):

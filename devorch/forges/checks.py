@@ -52,7 +52,7 @@ def failed_checks(pull: PullRequest, forge: "Forge") -> FailedChecks:
 
 
 def apply(pull: PullRequest, report: FailedChecks) -> bool:
-    """Store the failures and return whether new ones sent the task back. Needs the project lock."""
+    """Store failed checks, and send the task back if any is new. Needs the project lock."""
     seen = _seen(pull)
     news = [name for name in report.news if name not in seen] if _is_in_review(pull) else []
     pull.checked_sha, pull.seen_checks = pull.head_sha, [*seen, *news]
@@ -65,7 +65,7 @@ def apply(pull: PullRequest, report: FailedChecks) -> bool:
 
 
 def _states_on_target(pull: PullRequest, forge: "Forge", failed: list[Check]) -> dict[str, str]:
-    """Return each job's state on the target's tip, or on the PR's base if it is still running."""
+    """Return each CI job's state on the target's tip, or on the PR's base if pending at the tip."""
     states = _worst_of_each_job(forge.checks_of_tip(pull.target))
     if undecided := [check.job for check in failed if states.get(check.job) == "pending"]:
         at_base = _worst_of_each_job(forge.checks(pull.base_sha))

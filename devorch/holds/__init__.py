@@ -78,7 +78,7 @@ def prolong(hold: Hold, trouble: Trouble, failures: int) -> None:
 
 
 def check_after(hold: Hold, delay: float) -> None:
-    """Schedule a check of the hold. The new token refuses the writes of one still under way."""
+    """Schedule a check of the hold, and revoke the lease of any check that is under way."""
     due = from_now(delay)
     Hold.objects.filter(pk=hold.pk).update(
         not_before=due, nudged_at=due, nudges=0, lease_until=None, lease_token=F("lease_token") + 1
@@ -87,7 +87,7 @@ def check_after(hold: Hold, delay: float) -> None:
 
 
 def _announce(hold: Hold) -> None:
-    """Tell of the hold in the feed, once. Trouble that passes within a lease period is not told."""
+    """Add the hold to the feed, once it needs a person or has lasted for a lease period."""
     is_young = timezone.now() - hold.since < timedelta(seconds=settings.ENV.lease_seconds)
     if hold.announced or (is_young and not hold.needs_person):
         return
@@ -98,7 +98,7 @@ def _announce(hold: Hold) -> None:
 
 
 def pause(agent: Agent, hold: Hold) -> None:
-    """Pause the agent under the hold, unless that is already lifted. Needs the project's lock."""
+    """Pause the agent under the hold, if the hold still applies. Needs the project's lock."""
     if not (current := Hold.objects.filter(pk=hold.pk).first()):
         dispatch.send(Step.CLAIM, agent.pk)
         return
@@ -134,7 +134,7 @@ def lift(hold: Hold) -> None:
 
 
 def try_again_now(project: Project) -> None:
-    """Check each hold now. One that needs a person is lifted, and returns if its cause remains."""
+    """Check each hold now. One that needs a person is lifted, and recurs if its cause remains."""
     for hold in project.holds.all():
         if hold.needs_person:
             lift(hold)
@@ -190,7 +190,7 @@ def lost_role(agent: Agent) -> Trouble | None:
 
 
 def _is_all_clear(run: Run) -> bool:
-    """Answer the usual case in one query: no holds, and a superuser started the agent."""
+    """Return whether there are no holds and a superuser started the agent, in one query."""
     facts = ("activated_by__is_active", "activated_by__is_superuser", "project__holds")
     return list(Agent.objects.filter(pk=run.agent_id).values_list(*facts)) == [(True, True, None)]
 

@@ -38,9 +38,9 @@ def model_trouble(failure: ModelFailure, project: Project, model: str) -> Troubl
 
 
 def hold_if_overrun(project: Project, model: str, reserved: int, bill: Bill) -> None:
-    """Store a bill's surcharges, and start a hold if its reservation did not bound its cost.
+    """Start a hold if a call cost more than was reserved, or passed its output limit.
 
-    Needs the project's lock.
+    Also store the bill's surcharges. Needs the project's lock.
     """
     ignores_limit = bill.surcharges and surcharges.remember(project, bill.surcharges)
     if bill.micros > reserved:
@@ -127,7 +127,7 @@ def _fullest_folder() -> Path:
 
 
 def low_disk(needs_person: bool) -> holds.Trouble:
-    """Describe a low disk. It needs a person only after the cleanup has failed to make room."""
+    """Return the Trouble for low disk space. Set `needs_person` once a cleanup has not helped."""
     reason = (
         f"Less than {settings.ENV.min_free_mb:,} MB is free in {_fullest_folder()}, so no new task "
         "starts. Free some space, or lower DEVORCH_MIN_FREE_MB."

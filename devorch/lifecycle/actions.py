@@ -40,7 +40,7 @@ def decide_action(action: Action, user: User, *, approved: bool, note: str = "")
 
 
 def start_action(action_id: int, **fields: object) -> bool:
-    """Mark an action as running, and return whether it is still allowed."""
+    """Mark an action as running. Return False, and change nothing, if it is no longer allowed."""
     return bool(ActionMoves.START.apply(Action.objects.filter(pk=action_id), **fields))
 
 
@@ -50,7 +50,7 @@ def finish_action(action_id: int, *, failed: bool = False, **fields: object) -> 
 
 
 def propose_again(merge: Action, reason: str) -> None:
-    """Replace an open merge with one that waits for a person, so that no older page approves it."""
+    """Supersede a merge action with a pending copy, so that a person must approve it afresh."""
     supersede(Action.objects.filter(pk=merge.pk))
     kept = ("project_id", "type", "agent_id", "task_id", "pull_id", "queue_id", "branch", "sha")
     fields = {name: getattr(merge, name) for name in (*kept, "needs_proof")}

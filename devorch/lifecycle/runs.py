@@ -74,7 +74,7 @@ def pause_agent(agent: Agent) -> None:
 
 
 def hold_agent(agent: Agent, hold: Hold) -> None:
-    """Pause an agent under a hold, even in mid-run. The hold's own event tells of it."""
+    """Pause an agent under a hold, even in mid-run. Emits no event, since the hold has one."""
     AgentMoves.HOLD.apply(_row(agent.pk), hold=hold)
 
 

@@ -67,7 +67,7 @@ def restore(task: Task) -> None:
 def block(
     task: Task, why: TaskBlocked, *, trips_breaker: bool = False, by: User | None = None
 ) -> None:
-    """End the task's run and block it. If a person did this (`by`), nobody is notified."""
+    """End the task's run and block the task. If `by` names a person, nobody is notified."""
     run = end_run(task, Run.Outcome.BLOCKED)
     supersede(task.actions.all())
     TaskMoves.PUT_BACK.require(
@@ -87,13 +87,13 @@ def block(
 
 
 def take(task: Task, user: User, diagnosis: str) -> None:
-    """Keep the task from agents until `hand_back`, whatever happens to its PR."""
+    """Block the task as taken by this user. No agent gets it until `hand_back`."""
     update_task(task, is_taken=True)
     block(task, _taken(f"{user} took it over.", diagnosis), by=user)
 
 
 def hand_back(task: Task) -> None:
-    """Let agents have a task again that a person may have taken. The caller then requeues it."""
+    """Clear the task's `is_taken` flag. The caller then requeues the task."""
     update_task(task, is_taken=False)
 
 
@@ -102,9 +102,9 @@ def _taken(reason: str, diagnosis: str) -> TaskBlocked:
 
 
 def note_edit(task: Task, what: str) -> None:
-    """Make an open PR wait for a person, since its agent never heard of this change to its task.
+    """Make the task's open PR wait for a person, because the task changed after the work was done.
 
-    `what` completes "Its task got …". Raises Refused while its merge is being pushed.
+    `what` completes "Its task got …". Raises Refused while the PR's merge is being pushed.
     """
     pull = _open_pull(task)
     if pull is None:
@@ -140,13 +140,14 @@ def requeue(task: Task, feedback: str = "", **fields: object) -> None:
 
 
 def prove_again(task: Task) -> None:
-    """Unblock finished work. It keeps its place, so a task that fixes the base can pass it."""
+    """Unblock a task whose work is finished, without moving it ahead of fresh tasks."""
+    # A fresh task may be the one that fixes the base.
     TaskMoves.PUT_BACK.require(task, returning=False, **NOT_BLOCKED)
     block_stranded(Task.objects.filter(pk=task.pk))
 
 
 def send_back(task: Task, reason: str, evidence: str) -> None:
-    """Return a PR that cannot merge to its agent, on the same budget. Block after a few tries."""
+    """Requeue a task whose PR cannot merge, with no new budget. Block it after MAX_CORRECTIONS."""
     if task.corrections >= MAX_CORRECTIONS:
         next_step = "Unblock it for another try, or fix the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
@@ -237,7 +238,7 @@ def cancel(task: Task, actor: User) -> None:
 
 
 def drop(task: Task, reason: str) -> None:
-    """Cancel a task that devorch made, and that has lost its purpose."""
+    """Cancel a task that devorch itself created and no longer needs, such as a catch-up's."""
     _withdraw_work(task, reason)
     TaskMoves.CANCEL.require(task, finished_at=timezone.now(), **NOT_BLOCKED)
     emit(task.project, "task.cancelled", f"{task} was cancelled. {reason}", task=task)
@@ -245,7 +246,7 @@ def drop(task: Task, reason: str) -> None:
 
 
 def _withdraw_work(task: Task, reason: str) -> None:
-    supersede(task.actions.exclude(pull=None))  # first, since a merge that is landing refuses
+    supersede(task.actions.exclude(pull=None))  # first: it raises if a merge is landing
     end_run(task, Run.Outcome.CANCELLED)
     update_task(task, is_taken=False)
     for pull in task.pulls.filter(state=PullRequest.State.OPEN):

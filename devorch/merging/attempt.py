@@ -58,7 +58,7 @@ class Attempt:
 
     @property
     def action_row(self) -> QuerySet[Action]:
-        """A queryset of this merge, which is empty once it was withdrawn or decided again."""
+        """This merge's Action as a queryset, empty if it has since been withdrawn or decided."""
         actions = Action.objects.cleared() if self.is_approved else Action.objects.pending()
         return actions.filter(pk=self.action.pk)
 
@@ -85,7 +85,7 @@ class PullSnapshot:
 def snapshot_of(attempt: Attempt) -> PullSnapshot:
     status, ours = attempt.provider.inspect(as_pull(attempt.pull)), attempt.action.landing
     workspace = attempt.workspace
-    # After a crash, it may have landed already, under the merges of others in its batch.
+    # After a crash, the merge may have landed already, below the others in its batch.
     may_be_ours = status.state == "merged" and ours and workspace.has_commit(status.merge_commit)
     if may_be_ours and workspace.contains(status.merge_commit, ours):
         status = replace(status, merge_commit=ours)

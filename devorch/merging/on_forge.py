@@ -13,7 +13,7 @@ from gitops.providers import Behind, ChecksFailed, Enqueued, TryLater
 def merge(attempt: Attempt, tested: str, was_tested: bool) -> Landed | ChecksRed:
     forge, pull = attempt.forge, as_pull(attempt.pull)
     _wait_for_unread_reviews(attempt)
-    if was_tested:  # protection may require the status, which a promotion or an update lacks
+    if was_tested:  # branch protection may need a status that promotions and updates lack
         proof = read_proof(attempt.pull.proof)
         forge.post_proof_status(
             pull, proof.status_line if proof else f"Green once merged with {pull.target}"
@@ -49,7 +49,7 @@ def is_enqueued(attempt: Attempt) -> bool:
 
 
 def wait_in_queue(attempt: Attempt, is_still_there: bool) -> Failed:
-    """Keep waiting while the PR is in the forge's merge queue, and fail if that has dropped it."""
+    """Raise Enqueued while the PR is in the forge's merge queue, else return Failed."""
     queue = f"{attempt.forge.name}'s merge queue"
     if is_still_there:
         raise Enqueued(f"It is in {queue}.")

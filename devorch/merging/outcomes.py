@@ -29,7 +29,7 @@ class Landed:
 
 @dataclass(frozen=True)
 class Withdrawn:
-    """An approval no longer counts, so the rest of its batch starts again."""
+    """The PR's approval no longer counts, so the rest of its batch starts again."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class ChecksRed:
 
 @dataclass(frozen=True)
 class Inconclusive:
-    """The suite is green but could not show a lost test, and no person has accepted that."""
+    """The suite is green, but with an `unknown` finding that no person has accepted."""
 
     caution: str
     reason: str
@@ -104,7 +104,7 @@ class TargetRed:
 
 @dataclass(frozen=True)
 class Interrupted:
-    """The PR is tried again at no cost: the worker is stopping, or another PR must go first."""
+    """The worker is stopping, or another PR must go first. This does not count as an attempt."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class RepositoryUnreachable:
 
 @dataclass(frozen=True)
 class HeadTested:
-    """The verdict on a head that a person pushed."""
+    """The proof or refusal of a commit that a person pushed to the PR."""
 
     verdict: Proof | Refusal
 

@@ -59,7 +59,7 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
             step = Step.MERGE_WITH_SUITE if isinstance(outcome, NeedsSuite) else Step.MERGE
             delay = _pause_after(outcome, batch[0], queue)
         retry_on_disconnect(lambda: lease.release(delay, attempts=0))
-        # After the release, or an approval that came in the meantime could find the lease taken.
+        # Check after the release: a step sent for a new approval may have found the lease taken.
         if queue.actions.queued().exists():
             dispatch.send(step, queue_id, delay=delay or None)
 
@@ -69,7 +69,7 @@ def _next_in(queue: MergeQueue) -> Action | None:
 
 
 def _pause_after(outcome: Outcome, action: Action, queue: MergeQueue) -> float:
-    """Return the seconds to wait before the next batch: none if an untroubled PR is next."""
+    """Return the seconds to wait before the next batch: 0 unless the next merge was put off."""
     following = _next_in(queue) if isinstance(outcome, ForgeNotReady | Retry) else None
     if following is None or following.put_off_at is None:
         return 0
@@ -83,7 +83,7 @@ class Batch:
         self._attempts = [Attempt(lease, each) for each in (action, *others)]
 
     def run(self, may_run_suite: bool) -> Outcome:
-        """Build, test and land the batch. Return its outcome, or the last PR's if none built."""
+        """Build, test and land the batch. If no merge is built, return the last PR's outcome."""
         attempts = self._attempts
         if (
             attempts[1:]
@@ -112,7 +112,7 @@ class Batch:
         if not attempt.is_approved:
             return _catching_errors(attempt, lambda: test_head(attempt, may_run_suite))
         built = _catching_errors(attempt, lambda: build(attempt, stack[-1] if stack else None))
-        # What it conflicts with may never land, so that is for the next batch to find out.
+        # The conflict may be with a PR in this batch that never lands, so retry in the next batch.
         return Interrupted() if stack and isinstance(built, Conflict) else built
 
 

@@ -52,7 +52,7 @@ def build(
 ) -> Built | Conflict | Failed | TargetRewritten | Withdrawn:
     pull, workspace = attempt.pull, attempt.workspace
     recover_updates(workspace.root)  # an earlier attempt may have been killed
-    # Asked first, or one that merges in between would seem to have been dropped.
+    # Ask this first, or a PR that merges in between would seem dropped from the forge's queue.
     is_enqueued = on_forge.is_enqueued(attempt)
     seen = snapshot_of(attempt)
     branches = workspace.remote.branches()
@@ -79,7 +79,7 @@ def _merge_onto(attempt: Attempt, onto: str) -> Built | Conflict | TargetRewritt
         commit = signing.commit(
             attempt.project, workspace, merged.tree, parents, message, task=pull.task
         )
-    else:  # it is only tested: the forge makes and signs its own
+    else:  # this commit is only for testing: the forge makes and signs its own
         commit = workspace.commit(merged.tree, parents, message)
     return Built(attempt, commit, merged.tree, onto)
 
@@ -125,7 +125,7 @@ def test(
     if isinstance(verdict, Refusal):
         return Retry(verdict.message) if _blames_nobody(verdict) else Red(verdict.message)
     if pull.run is None and not pull.is_catch_up:
-        # A promotion lists what its own PRs lost, and a person approves it.
+        # A promotion lists the tests that its PRs removed, and a person approves it.
         return Green(attempt.prover.recipe)
     proofs = (read_proof(each.proof or (each.run and each.run.proof)) for each in pulls)
     declared = {family_of(name) for each in proofs if each for name in each.lost}
@@ -143,7 +143,7 @@ def _was_accepted(finding: Finding, pulls: list[PullRequest]) -> bool:
 
 
 def test_head(attempt: Attempt, may_run_suite: bool) -> HeadTested | NeedsSuite:
-    """Prove a head that a person pushed, so that its reviewer has a proof of what they see."""
+    """Prove a commit that a person pushed to the PR, and publish the proof on the PR."""
     if not may_run_suite:
         return NeedsSuite()
     pull = attempt.pull

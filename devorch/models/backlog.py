@@ -66,7 +66,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         )
 
     def in_focus(self) -> "TaskQuerySet":
-        """Narrow to catch-ups and named tasks, if each attending command names its tasks."""
+        """Filter to the tasks that `devorch run --task` allows. Catch-ups are always allowed."""
         attending = Attendance.objects.live().filter(project=OuterRef("project"))
         wanting = attending.filter(Q(names_tasks=False) | Q(tasks=OuterRef("pk")))
         return self.filter(~Exists(attending) | Exists(wanting) | ~Q(brings_in=""))
@@ -103,7 +103,7 @@ class Task(Loaded):
         "self", symmetrical=False, blank=True, related_name="dependents"
     )
 
-    issue = models.IntegerField(null=True, editable=False)  # on the forge, if imported from there
+    issue = models.IntegerField(null=True, editable=False)  # the forge's issue number, if any
 
     status = models.CharField(choices=Status, default=Status.TODO, editable=False)
     blocked_code = models.CharField(max_length=40, blank=True, editable=False)
@@ -114,13 +114,13 @@ class Task(Loaded):
 
     # A person works on it, and no agent gets it until they hand it back.
     is_taken = models.BooleanField(default=False, editable=False)
-    finished_at = models.DateTimeField(null=True, editable=False)  # while done or cancelled
+    finished_at = models.DateTimeField(null=True, editable=False)  # set while done or cancelled
 
     returning = models.BooleanField(default=False, editable=False)  # goes ahead of fresh tasks
     feedback = models.TextField(blank=True, editable=False)  # for the next run
-    corrections = models.IntegerField(default=0, editable=False)  # since a person last stepped in
-    branch = models.CharField(max_length=255, blank=True, editable=False)  # once it was pushed
-    # Where the task is to finish a catch-up: the default branch's commit that it merges.
+    corrections = models.IntegerField(default=0, editable=False)  # returns since a person acted
+    branch = models.CharField(max_length=255, blank=True, editable=False)  # empty until a push
+    # For a task that finishes a catch-up: the default branch's commit that it must merge.
     brings_in = models.CharField(max_length=64, blank=True, editable=False)
 
     # The most that `spent_micros` may reach. Empty until a claim fills in the agent's allowance.
@@ -181,10 +181,10 @@ class Task(Loaded):
 
 
 class TaskNote(models.Model):
-    """What a person said about a task. Its running agent and every later run are told."""
+    """A person's note on a task, which is passed to its running agent and to every later run."""
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="notes")
-    text = models.TextField()  # with who said it, and on what occasion
+    text = models.TextField()  # includes who said it, and on what occasion
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
@@ -200,7 +200,7 @@ class Attendance(OfProcess):
     """A command, such as `devorch run`, that waits for the work of a project's agents."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="attendances")
-    names_tasks = models.BooleanField(default=False)  # otherwise it wants them all
+    names_tasks = models.BooleanField(default=False)  # False if it waits for all tasks
     tasks = models.ManyToManyField(Task, related_name="attendances")
 
     objects = AttendanceQuerySet.as_manager()

@@ -37,7 +37,7 @@ class OfProcess(models.Model):
 
     @property
     def has_died(self) -> bool:
-        """Whether the process is known to be dead. That is known only on its own machine."""
+        """Whether the process is known to be dead. Always False if it is on another machine."""
         try:
             return self.is_here and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
@@ -53,7 +53,7 @@ class Leased(models.Model):
     last_error = models.TextField(blank=True, editable=False)
     not_before = models.DateTimeField(default=timezone.now, editable=False)
     nudged_at = models.DateTimeField(default=timezone.now, editable=False)
-    nudges = models.IntegerField(default=0, editable=False)  # sent again, and still unanswered
+    nudges = models.IntegerField(default=0, editable=False)  # times resent by the reconciler
 
     class Meta:
         abstract = True

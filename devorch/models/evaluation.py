@@ -11,8 +11,8 @@ from devorch.models.project import Project
 class Evaluation(models.Model):
     """Several engines and models, tried on the same commits of one repository."""
 
-    name = models.CharField(max_length=64)  # of the project in its file
-    key = models.CharField(max_length=64)  # the same for the same question, which then resumes
+    name = models.CharField(max_length=64)  # the project's name in devorch.yaml
+    key = models.CharField(max_length=64)  # a hash of the settings, to find one to resume
     tip = models.CharField(max_length=64)  # where the search for commits starts
     projects = models.ManyToManyField(Project, related_name="evaluations")  # one for each entrant
     budget_micros = models.BigIntegerField()

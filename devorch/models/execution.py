@@ -14,7 +14,7 @@ from policy import ActionType, Verdict
 
 class AgentQuerySet(models.QuerySet["Agent"]):
     def paused_by_blocks(self) -> "AgentQuerySet":
-        """Return the agents that paused because their tasks blocked, or their base is red."""
+        """Return the agents that are paused after too many blocked tasks, or by a red base."""
         return self.filter(Q(hold=None) | Q(hold__cause="base_red"), status=Agent.Status.PAUSED)
 
 
@@ -100,7 +100,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(ended_at=None)
 
     def movable(self) -> "RunQuerySet":
-        """Return the live runs that wait for no person and no hold."""
+        """Return the live runs of active projects whose agents are neither waiting nor paused."""
         active = self.live().filter(project__state=Project.State.ACTIVE)
         return active.exclude(agent__status__in=[Agent.Status.WAITING, Agent.Status.PAUSED])
 
@@ -115,7 +115,7 @@ class Run(Leased):
         PUSH = step_names.Step.PUSH.value
         OPEN_PR = step_names.Step.OPEN_PR.value
 
-    BEFORE_DELIVERY = (Step.PREPARE, Step.WORK)  # while it may yet call the model
+    BEFORE_DELIVERY = (Step.PREPARE, Step.WORK)  # a run at these steps may yet call the model
 
     class Outcome(models.TextChoices):
         DELIVERED = "delivered"
@@ -129,7 +129,7 @@ class Run(Leased):
     engine = models.CharField(max_length=30, default=BUILTIN)
     model = models.CharField(max_length=200)
     effort = models.CharField(max_length=10, blank=True)
-    # The task as its agent last heard of it: the digest of its wording, and its newest note's id.
+    # What the agent has seen of the task: the digest of its wording, and the newest note's id.
     task_digest = models.CharField(max_length=64, blank=True)
     last_note = models.BigIntegerField(default=0)
     step = models.CharField(choices=Step, default=Step.PREPARE)
@@ -183,7 +183,7 @@ class Review(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="reviews", db_index=False)
     tree = models.CharField(max_length=64)
     model = models.CharField(max_length=200)
-    author_turn = models.IntegerField()  # in which the author reported this tree done
+    author_turn = models.IntegerField()  # the turn in which the author reported this tree done
     run_spent_before = models.BigIntegerField(default=0)
     is_over = models.BooleanField(default=False)
     summary = models.TextField(blank=True)
@@ -213,7 +213,7 @@ class JournalEntry(models.Model):
 
 
 class Reservation(Guessed):
-    """The worst case of one model call in flight."""
+    """The worst-case cost of one model call in flight."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="reservations")
     micros = models.BigIntegerField()
@@ -223,13 +223,13 @@ class Reservation(Guessed):
 
 
 class Charge(Guessed):
-    """One model call in the ledger."""
+    """The cost of one model call, in the ledger."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="charges", db_index=False)
     # Empty for a probe of the model, which the project pays for.
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="charges")
     micros = models.BigIntegerField()
-    assumed = models.BooleanField(default=False)  # usage unknown, so the most that it can have cost
+    assumed = models.BooleanField(default=False)  # usage is unknown, so this is the worst case
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

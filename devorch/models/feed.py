@@ -35,7 +35,7 @@ class Event(models.Model):
 
 
 class TimelineEntry(models.Model):
-    """An event of a PR, in full, with the version of the PR that it is about."""
+    """An event in a PR's timeline, with its full text and the PR's head and base at the time."""
 
     pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="timeline")
     event = models.OneToOneField(Event, models.CASCADE, related_name="+")

@@ -10,7 +10,7 @@ from devorch.models.project import Project
 
 class HoldQuerySet(models.QuerySet["Hold"]):
     def worth_waiting_for(self) -> "HoldQuerySet":
-        """Return the holds that may lift by themselves, until they are too old to wait for."""
+        """Return the holds that need no person and are younger than `outage_seconds`."""
         oldest = timezone.now() - timedelta(seconds=settings.ENV.outage_seconds)
         return self.filter(needs_person=False, since__gt=oldest)
 
@@ -40,7 +40,7 @@ class Hold(Leased):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="holds")
     cause = models.CharField(choices=Cause)
-    # Which model, user, module, cap or branch.
+    # The model, user, module, cap or branch that the hold is about.
     subject = models.CharField(max_length=200, blank=True)
     reason = models.TextField()
     needs_person = models.BooleanField()
@@ -48,8 +48,8 @@ class Hold(Leased):
     failures = models.IntegerField(default=1)
     announced = models.BooleanField(default=False)
 
-    # A hold on the model ends in two stages. First a probe must succeed, unless a real call would
-    # fail for free. Then one run makes a real call, while the others still wait.
+    # A hold on the model ends in two stages. If failed calls cost money, a probe must succeed
+    # first. Then one run, `first_run`, makes a real call while the others still wait.
     failures_cost_money = models.BooleanField(default=False)
     awaits_first_call = models.BooleanField(default=False)
     first_run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")

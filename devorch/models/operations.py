@@ -7,7 +7,7 @@ from devorch.models.project import Project
 
 
 class Process(OfProcess):
-    """A worker or Beat that is running, so that a command need not start its own."""
+    """A running worker or Beat. Commands read these rows to see which they must start."""
 
     role = models.CharField(max_length=10)
 
@@ -20,7 +20,7 @@ class ApiToken(models.Model):
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
     name = models.CharField(max_length=100, blank=True)  # what it is for
-    prefix = models.CharField(max_length=20)  # enough of it to recognise
+    prefix = models.CharField(max_length=20)  # the token's start, by which to recognise it
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -32,7 +32,7 @@ class ApiToken(models.Model):
 
 
 class Submission(models.Model):
-    """A form that was posted lately, so that the same post does nothing a second time."""
+    """The hash of a recently posted form, used to ignore a repeat of the same post."""
 
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)

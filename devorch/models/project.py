@@ -65,7 +65,7 @@ class Project(Loaded):
     engine = models.CharField(max_length=30, default=BUILTIN)
     model = models.CharField(max_length=200, default=DEFAULT_MODEL)
     effort = models.CharField(max_length=10, blank=True)
-    review = models.JSONField(null=True, blank=True)  # None where there is no reviewer
+    review = models.JSONField(null=True, blank=True)  # None if there is no reviewing agent
     merge_batch = models.PositiveIntegerField(null=True, blank=True)
     stated_models = models.JSONField(default=dict, blank=True)
     task_budget_micros = models.PositiveBigIntegerField(default=500_000)
@@ -110,7 +110,7 @@ class Project(Loaded):
         return (self.default_branch, *self.protected, *self._read_protected()[0])
 
     def read_rules(self) -> tuple[Rule, ...]:
-        """Return the permission rules. An invalid `protected` makes every push and merge wait."""
+        """Return the permission rules. If `protected` is invalid, pushes and merges must ask."""
         rows = Permission.objects.filter(project=self.pk).values_list("effect", "pattern")
         fallback = [
             Rule(Effect.ASK, "protected", action, (), f"in `protected`, {problem}")
@@ -146,13 +146,13 @@ class Project(Loaded):
 
     @property
     def claims_held_for(self) -> str:
-        """Why no task can start while the disk is low, or "" if it is not."""
+        """The reason of the project's low-disk hold, which stops all claims, or ""."""
         low_disk = self.holds.filter(cause=self.holds.model.Cause.DISK)
         return low_disk.values_list("reason", flat=True).first() or ""
 
     @property
     def batch_size(self) -> int:
-        """How many merges are tested together. A forge merges PRs one at a time, so it gets 1."""
+        """The most merges that are tested together. Always 1 on a forge."""
         return 1 if self.forge else self.merge_batch or DEFAULT_BATCH
 
     @property

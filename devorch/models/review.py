@@ -24,7 +24,7 @@ class PullRequest(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="pulls")
     number = models.IntegerField()
     # A promotion has neither a task nor a run, and nor has a catch-up.
-    is_catch_up = models.BooleanField(default=False)  # of the integration branch with the default
+    is_catch_up = models.BooleanField(default=False)  # merges the default branch into the base
     task = models.ForeignKey(Task, models.CASCADE, null=True, related_name="pulls")
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
     state = models.CharField(choices=State, default=State.OPEN)
@@ -36,9 +36,9 @@ class PullRequest(models.Model):
     head_sha = models.CharField(max_length=64)
     merge_sha = models.CharField(max_length=64, blank=True)
     needs_suite = models.BooleanField()
-    head_proof = models.JSONField(null=True)  # of a head that a person pushed
+    head_proof = models.JSONField(null=True)  # the proof of a head that a person pushed
     caution = models.TextField(blank=True)  # why only a person may approve this head
-    notice = models.TextField(blank=True)  # what became of the last attempt to merge it
+    notice = models.TextField(blank=True)  # the latest warning or news, such as why a merge failed
     created_at = models.DateTimeField(default=timezone.now)
 
     provider_number = models.IntegerField(null=True)
@@ -46,11 +46,11 @@ class PullRequest(models.Model):
     seen_reviews = models.JSONField(default=list)
     close_is_due = models.BooleanField(default=False)  # closed here, and not yet at the provider
     poll_error = models.TextField(blank=True)
-    checked_sha = models.CharField(max_length=64, blank=True)  # the head that the next two are of
+    checked_sha = models.CharField(max_length=64, blank=True)  # the head for the next two fields
     failed_checks = models.JSONField(default=list)
-    seen_checks = models.JSONField(default=list)  # those that went back to the agent
-    updating_sha = models.CharField(max_length=64, blank=True)  # the forge was asked to update it
-    enqueued_sha = models.CharField(max_length=64, blank=True)  # it joined the forge's merge queue
+    seen_checks = models.JSONField(default=list)  # failures already sent to the agent
+    updating_sha = models.CharField(max_length=64, blank=True)  # a head that the forge updates
+    enqueued_sha = models.CharField(max_length=64, blank=True)  # a head in the forge's queue
     deletion_is_due = models.BooleanField(default=False)  # merged, and its branch is still there
 
     class Meta:
@@ -75,7 +75,7 @@ class PullRequest(models.Model):
 
     @property
     def brings_in(self) -> str:
-        """The default branch's commit that this PR exists to merge, or "" if it has none."""
+        """The default branch's commit that a catch-up's PR merges, or "" for any other PR."""
         return self.head_sha if self.is_catch_up else self.task.brings_in if self.task else ""
 
     @property
@@ -138,12 +138,12 @@ class ActionQuerySet(models.QuerySet["Action"]):
         return self.filter(status__in=["approved", "auto_approved", "running"])
 
     def queued(self) -> "ActionQuerySet":
-        """Return the merges that the queue must land, or whose new head it must test."""
+        """Return the merges that the queue must land, and those whose new head it must test."""
         return self.cleared() | self.pending().filter(needs_proof=True)
 
     def in_queue_order(self) -> "ActionQuerySet":
         return self.order_by(
-            "-landing",  # one that was cut off may have landed, and cannot be withdrawn meanwhile
+            "-landing",  # an interrupted landing goes first, since it may have been pushed
             "-is_suspect",
             F("put_off_at").asc(nulls_first=True),
             F("decided_at").asc(nulls_last=True),
@@ -179,8 +179,8 @@ class Action(models.Model):
     command = models.TextField(blank=True)
     branch = models.CharField(max_length=255, blank=True)
     sha = models.CharField(max_length=64, blank=True)  # an approval is of this commit only
-    landing = models.CharField(max_length=64, blank=True)  # a merge commit that may be pushed
-    attempts = models.IntegerField(default=0)  # at a merge; `result` has the last one's error
+    landing = models.CharField(max_length=64, blank=True)  # the merge commit, while it is pushed
+    attempts = models.IntegerField(default=0)  # merges only; `result` has the last error
     is_suspect = models.BooleanField(default=False)  # a merge that was in a red batch
     needs_proof = models.BooleanField(default=False)  # a merge of a head that is yet to be tested
 
@@ -189,7 +189,7 @@ class Action(models.Model):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
     )
     decided_at = models.DateTimeField(null=True)
-    put_off_at = models.DateTimeField(null=True)  # a merge that let others go first
+    put_off_at = models.DateTimeField(null=True)  # when a merge went to the back of the queue
     note = models.TextField(blank=True)  # the person's reason
     result = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)

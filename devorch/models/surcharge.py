@@ -4,7 +4,7 @@ from devorch.models.project import Project
 
 
 class Guessed(models.Model):
-    """An amount that may assume the highest price tier. See `agents.budget.PriceGuess`."""
+    """A cost that may assume the highest price tier. See `agents.budget.PriceGuess`."""
 
     guessed_account = models.CharField(max_length=64, blank=True, db_default="")
     guessed_factor = models.DecimalField(max_digits=8, decimal_places=4, null=True)
@@ -17,7 +17,7 @@ class Surcharge(models.Model):
     """What an account billed for a model beyond its list price. See `agents.budget.Surcharges`."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="surcharges", db_index=False)
-    account = models.CharField(max_length=64)  # a digest, from which the key cannot be had
+    account = models.CharField(max_length=64)  # a hash, which does not reveal the API key
     factor = models.DecimalField(max_digits=8, decimal_places=4)
     ignores_limit = models.BooleanField()
     extra_micros = models.BigIntegerField()

@@ -16,7 +16,7 @@ _charge_locks: dict[int, threading.Lock] = {}
 
 
 class QuoteOutdated(MoneyInUse):
-    """The account has just shown what it bills, so the call must be quoted again."""
+    """The model's real price has just become known, so the call must be quoted again."""
 
 
 class CapSpent(Exception):
@@ -64,7 +64,7 @@ def _affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
             raise CapSpent(cap)
         if quote.worst_case(tokens) > cap_left - _reserved_in(run.project_id):
             raise MoneyInUse
-    # A shorter reply would fit now, but it could be cut for lack of money that is only reserved.
+    # Wait for the run's other calls to settle, since a shorter reply could be cut off needlessly.
     own = Run.objects.values_list("reserved_micros", flat=True).get(pk=run.pk)
     if quote.worst_case(tokens) > funds.left - own:
         raise MoneyInUse
@@ -72,14 +72,14 @@ def _affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
 
 
 def settle(run: Run, reservation_id: int, reserved: int, bill: Bill | None) -> None:
-    """Turn a reservation into a charge, once. With no bill, all of it counts as spent."""
+    """Turn a reservation into a charge, once. With no bill, charge the whole reservation."""
     lock_project_row(run.project_id)
     reservation = Reservation.objects.filter(pk=reservation_id)
     guess: Mapping[str, object] = {}
     if bill is None or bill.is_worst_case:
         guess = reservation.values("guessed_account", "guessed_factor").first() or {}
     was_open, _ = reservation.delete()
-    if not was_open:  # this is a repeat, after a commit whose answer was lost
+    if not was_open:  # already settled, and retried after a lost database connection
         return
     used = bill or Bill(reserved, assumed=True)
     spent = F("spent_micros") + used.micros
@@ -141,7 +141,7 @@ def settle_prepaid(project: Project, charge_id: int, bill: Bill) -> None:
 
 
 def charge_lock(project_id: int) -> threading.Lock:
-    """Return the lock at which a project's charges queue, so that they wait with no connection."""
+    """Return the project's thread lock for charges. Waiting for it ties up no connection."""
     return _charge_locks.setdefault(project_id, threading.Lock())
 
 
@@ -156,5 +156,5 @@ def _reserved_in(project_id: int) -> int:
 
 
 def _guess_fields(guess: PriceGuess | None) -> dict[str, object]:
-    """Return the fields by which an amount is found again once the real price is known."""
+    """Return the fields that mark an amount as guessed, so that it can be corrected later."""
     return {"guessed_account": guess.account, "guessed_factor": guess.factor} if guess else {}

@@ -15,7 +15,7 @@ NAMES = [field.name for field in fields(Surcharges)]
 
 
 def account_of(endpoint: Endpoint, key: str, model: str, stated: StatedModel) -> str:
-    """Return a digest of all that a bill depends on, under which its surcharges are stored."""
+    """Return the id under which surcharges are stored: a hash of the URL, key and model."""
     given = sorted(
         (name, str(value)) for name, value in asdict(stated).items() if value is not None
     )
@@ -39,10 +39,7 @@ def remember(project: Project, shown: Surcharges) -> bool:
 
 
 def correct_guesses(project: Project, shown: Surcharges) -> None:
-    """Lower the charges that assumed the highest price to the real one.
-
-    Needs the project's lock.
-    """
+    """Lower the charges that assumed the top price to the real one. Needs the project's lock."""
     for charge in project.charges.filter(guessed_account=shown.account, assumed=True):
         micros = math.ceil(charge.micros * shown.factor / (charge.guessed_factor or 1))
         spent = F("spent_micros") + micros - charge.micros

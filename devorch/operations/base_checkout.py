@@ -1,4 +1,4 @@
-"""The place where suites run, for a person who wants to try the project's base there."""
+"""A checkout like the one in which suites run, for a person to try the project's base in."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ def base_checkout(
     interrupt: Callable[[], None] = lambda: None,
     on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Iterator[tuple[ProofCheckout, str]]:
-    """Yield a proof's checkout and the base's commit. The project need not be stored."""
+    """Yield a proof checkout and the base's tip. The project need not be in the database."""
     is_ours = reserve_workspace(project.slug, project.repo)
     with nullcontext(project.workspace_root) if is_ours else scratch_folder() as root:
         workspace = workspace_of(project, lambda: None, root)

@@ -20,14 +20,14 @@ from devorch.operations.services import BEAT, running_roles
 
 WORKERS = {SHORT: ["worker", "--queue", SHORT], LONG: ["worker", "--queue", LONG]}
 SERVICES = {**WORKERS, BEAT: ["beat"]}
-GRACE_SECONDS = 60  # for a reply that is already being paid for
+GRACE_SECONDS = 60  # lets a worker receive a model's reply that is already paid for
 FAILED_STARTS = 3
 LARGEST_LOG = 10_000_000
 
 
 class ChildProcesses:
     def __init__(self, commands: dict[str, list[str]], *, on_demand: bool) -> None:
-        """With `on_demand`, start only what nobody else runs, and log to a file."""
+        """With `on_demand`, skip the roles that are running elsewhere, and log to a file."""
         self._commands = commands
         self._on_demand = on_demand
         self.children: dict[str, subprocess.Popen[bytes]] = {}
@@ -70,7 +70,7 @@ class ChildProcesses:
                 self.start_missing()
 
     def start_missing(self) -> None:
-        """Start whatever is missing: at first, after a crash, or when others' workers have left."""
+        """Start a process for each role that has none running."""
         for role, child in list(self.children.items()):
             if child.poll() is not None:
                 self._note_exit(role)
@@ -90,7 +90,7 @@ class ChildProcesses:
             raise BadInput(f"`devorch {' '.join(self._commands[role])}` cannot start. See {where}.")
 
     def _start(self, role: str) -> None:
-        # In the data directory, with our packages first, a user's own `agents/` shadows nothing.
+        # Run in the data directory with our packages first, so a user's `agents/` shadows nothing.
         search_path = [str(Path(devorch.__file__).parent.parent), os.environ.get("PYTHONPATH")]
         env = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, search_path)),

@@ -255,7 +255,7 @@ class Doctor:
         return f"{len(run.with_outcome('passed')):,} passed in the sandbox, in {run.seconds:g} s"
 
     def _correct_cache(self, workspace: Workspace, tree: str, suite: SuiteRun) -> None:
-        """Replace a cached failure of this base, which was only chance, with the passing run."""
+        """Replace cached failures of this tree with the runs that have just passed."""
         runs = prover_of(self.project, workspace, lambda: None).runs
         passed = {runs.recipe.test: suite} if suite.green else {}
         for name, command in runs.recipe.checks:

@@ -42,7 +42,7 @@ def deliver(notification_id: int) -> None:
 
 
 def _post(event: Event) -> str:
-    """Post an event and return what went wrong, if anything, without the URL, which is a secret."""
+    """Post an event to the webhook. Return "", or an error that leaves out the secret URL."""
     env = settings.ENV
     if not env.webhook_url:
         return "this worker has no DEVORCH_WEBHOOK_URL"

@@ -23,13 +23,14 @@ PATIENCE_SECONDS = 20
 def remove_project(user: User, project: Project) -> None:
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
-        if not project.holds.filter(cause=Hold.Cause.REPOSITORY).exists():  # which may never end
+        # While the repository is held, a push may never finish, so it must not stop the removal.
+        if not project.holds.filter(cause=Hold.Cause.REPOSITORY).exists():
             lifecycle.supersede(project.actions.all())  # it refuses while a merge is being pushed
         is_entrant = project.evaluations.exists()
         Project.objects.filter(pk=project.pk).delete()  # which ends every lease
     root = project.workspace_root
     for lock in root.glob(".locks/*"):
-        with try_lock(lock, PATIENCE_SECONDS):  # its worker has ended its command
+        with try_lock(lock, PATIENCE_SECONDS):  # wait for its worker to stop
             pass
     recover_updates(root)
     is_ours = is_entrant and Path(project.repo).is_relative_to(settings.HOME / "evaluations")

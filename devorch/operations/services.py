@@ -71,7 +71,7 @@ def run_beat() -> None:
 
 
 def _keep_django_logging(**details: object) -> None:
-    """Celery sets up its own logging unless this signal has a receiver."""
+    """Do nothing. Celery replaces Django's logging unless this signal has a receiver."""
 
 
 def running_roles(only_here: bool = False) -> set[str]:

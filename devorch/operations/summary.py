@@ -19,7 +19,7 @@ KIND = "execution.summary"
 
 
 def announce_ends() -> None:
-    """Emit one summary event for each project whose work has run out since its last summary."""
+    """Emit a summary event for each project that has unreported work and has come to rest."""
     for project in _with_unreported_work().filter(state=Project.State.ACTIVE):
         if not can_move(project):
             with project_lock(project):
@@ -32,7 +32,7 @@ def _announce(project: Project) -> None:
 
 
 def report(project: Project, since: datetime) -> list[str]:
-    """Describe the merges and cost since a time, and what needs a person. Set `summarised_at`."""
+    """Describe the merges and cost after `since`, and what needs a person. Set `summarised_at`."""
     Project.objects.filter(pk=project.pk).update(summarised_at=timezone.now())
     spent = project.charges.filter(created_at__gte=since).aggregate(n=Sum("micros"))["n"] or 0
     return [_landed(project, since), _waiting(project), f"Cost: {dollars(spent)}."]
@@ -75,7 +75,8 @@ def _waiting(project: Project) -> str:
 
 
 def stranded(project: Project) -> QuerySet[Task]:
-    """Return the ready tasks that no agent will take even after an approval, once work stops."""
+    """Return the claimable tasks, except in modules where an agent waits for an approval."""
+    # Callers ask once work has stopped, so no agent is going to take these tasks.
     busy = project.runs.live().filter(agent__status=Agent.Status.WAITING)
     return project.tasks.in_focus().claimable().exclude(module__in=busy.values("agent__module"))
 

@@ -62,7 +62,7 @@ class Supervisor:
 
 @contextmanager
 def supervising(project: Project) -> Iterator[Supervisor]:
-    """Run any missing workers during the block. They spend only on attended projects."""
+    """Run any missing workers during the block. They serve only projects with an attendance."""
     check_broker()
     with unless_removed(project), ChildProcesses(SERVICES, on_demand=True) as processes:
         reconcile(at_start=True)

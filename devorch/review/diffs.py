@@ -77,7 +77,7 @@ class CommitDiff:
         return next(iter(merge_bases(self._workspace, head, [base])), base)
 
     def _load_uncovered(self, *stored: object) -> None:
-        """Take the uncovered lines from a proof of this head. Other proofs' lines would be off."""
+        """Set `uncovered` from whichever of these stored proofs is of the head's tree."""
         head_tree = f"{self.head}^{{tree}}"
         for proof in map(read_proof, stored):
             if proof and proof.uncovered and proof.tree == self._workspace.resolve(head_tree):
@@ -155,7 +155,7 @@ class DiffSince(Diff):
 
     @cached_property
     def old(self) -> str:
-        """Return the earlier head's change, reapplied where the present head forks."""
+        """Return the earlier head, rebased onto the present head's fork point if that moved."""
         head, base = self._earlier.head_sha, self._earlier.base_sha
         if not self._workspace.has_commit(head):
             raise GitError(f"The workspace no longer has the earlier head, {head[:12]}.")

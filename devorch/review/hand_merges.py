@@ -56,7 +56,7 @@ def notice_hand_merges(project: Project, workspace: Workspace) -> None:
 
 def _is_in(workspace: Workspace, tip: str, pull: PullRequest) -> bool:
     """Return whether `tip` has the PR's work, even after a squash or a rebase."""
-    if not workspace.has_commit(pull.head_sha):  # which came with the tip, had it been merged
+    if not workspace.has_commit(pull.head_sha):  # fetching the tip would have brought a merged head
         return False
     if workspace.contains(tip, pull.head_sha):
         return True
@@ -65,7 +65,7 @@ def _is_in(workspace: Workspace, tip: str, pull: PullRequest) -> bool:
     merged = workspace.merge(tip, pull.head_sha)
     if not merged.conflicts:
         return merged.tree == workspace.tree_of(tip)
-    # Its lines may have been edited again since.
+    # The PR's lines may have been edited again since it was merged.
     return any(
         workspace.merge(commit, pull.head_sha) == Merged(workspace.tree_of(commit), [])
         for commit in _edits_of(workspace, merged.conflicts[0], tip, pull.head_sha)

@@ -23,11 +23,11 @@ WAIT_SECONDS = 1
 
 
 def follow_default(project: Project, workspace: Workspace | None = None) -> None:
-    """Propose a catch-up if the default branch has moved, unless the same one was closed before."""
+    """Propose a catch-up if the default branch has moved, and end those that are out of date."""
     agent = following_agent(project)
     if agent is None:
         return
-    # Read before the branches, so that none is for a newer commit than those.
+    # Read these rows before the branches, so that no row is about a commit newer than the tips.
     tasks, waiting = list(catch_up_tasks(project)), [pull.pk for pull in _waiting(project)]
     workspace = workspace or workspace_of(project, release_connection)
     branches = workspace.remote.branches()
@@ -55,7 +55,7 @@ def follow_default(project: Project, workspace: Workspace | None = None) -> None
 
 
 def brings_in_dropped_commit(pull: PullRequest, workspace: Workspace) -> bool:
-    """Whether this PR finishes a catch-up to a commit that the default branch no longer has."""
+    """Return whether the PR's task merges a commit that the default branch no longer has."""
     if not (pull.task and pull.task.brings_in):
         return False
     branches = workspace.remote.branches()
@@ -64,7 +64,7 @@ def brings_in_dropped_commit(pull: PullRequest, workspace: Workspace) -> bool:
 
 
 def drop_catch_up(task: Task) -> None:
-    """Cancel a catch-up's task whose commit the default branch lost. Needs the project's lock."""
+    """Cancel a catch-up's task after a rewrite of the default branch. Needs the project's lock."""
     task = lifecycle.lock_task(task)
     if not task.finished:
         source = task.project.default_branch
@@ -139,12 +139,12 @@ def hand_to_agent(pull: PullRequest, reason: str, evidence: str) -> None:
 
 
 def wait_for_catch_up(ctx: RunContext) -> None:
-    """Make a new run wait until its base has the default branch, for one catch-up at most."""
+    """Make a new run wait for a catch-up of its base, if one is due. It proposes at most one."""
     project, run = ctx.project, ctx.run
     if project.base == project.default_branch or run.branch:
         return
     if ctx.task.brings_in:
-        follow_default(project, ctx.workspace)  # which ends the task if it has lost its purpose
+        follow_default(project, ctx.workspace)  # ends the task if it is no longer needed
         return
     has_had_one = _catch_ups(project).filter(created_at__gte=run.started_at).exists()
     if not has_had_one and not catch_ups_in_queue(project).exists():

@@ -18,7 +18,7 @@ from gitops.comments import EXCERPT_LINES, LineComment, with_comments
 from gitops.errors import GitError
 
 MOST_COMMENTS = 100
-LONGEST_REVIEW = FEEDBACK_CAP * 3 // 4  # what is never cut, however much was said before
+LONGEST_REVIEW = FEEDBACK_CAP * 3 // 4  # a review this long is never cut from the feedback
 LONGEST_EXCERPT_LINE = 120
 Sha = Annotated[str, Field(pattern="^([0-9a-f]{40,64})?$")]
 

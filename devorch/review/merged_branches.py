@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def delete_merged_branches(project: Project) -> None:
-    """Delete the branches of merged PRs. If the repository is out of reach, they stay due."""
+    """Delete the branches of merged PRs. After a git error, a later call deletes the rest."""
     due = list(project.pulls.filter(deletion_is_due=True).select_related("run"))
     if not due:
         return

@@ -101,7 +101,7 @@ def propose_merge(pull: PullRequest, caution: str = "") -> None:
 
 
 def post_answer(pull: PullRequest, run: Run, forge: "Forge") -> str:
-    """Post the agent's answer to feedback on the forge. If that fails, only return a warning."""
+    """Post the agent's summary on the forge in answer to feedback. Return a warning, or ""."""
     text = f"{code(run.agent.name)} answers, at {run.commit}:\n\n{quoted(run.summary)}"
     try:
         forge.comment(as_pull(pull), text, f"answer {run.pk} {run.commit}")

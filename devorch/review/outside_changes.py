@@ -49,7 +49,7 @@ def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
         return pull.base_sha
     tip = workspace.fetch(status.target, workspace.remote.branches().tip(status.target))
     if is_same_target and dropped_commits(workspace, status.head, [pull.base_sha], tip):
-        return pull.base_sha  # by which the queue will see that the target was rewritten
+        return pull.base_sha  # kept, so that the queue sees that the target was rewritten
     return next(iter(merge_bases(workspace, status.head, [tip])), pull.base_sha)
 
 
@@ -75,7 +75,7 @@ def sync_pull(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
 
 
 def _follow_update(pull: PullRequest, head: str, base: str) -> None:
-    """Store the head that came from updating the branch. The diff and approvals stay the same."""
+    """Store the PR's new head after the forge merged the target into it. Approvals carry over."""
     pull.actions.open().filter(sha=pull.head_sha).update(sha=head)
     pull.head_sha, pull.base_sha, pull.head_proof, pull.updating_sha = head, base, None, ""
     pull.save(update_fields=["head_sha", "base_sha", "head_proof", "updating_sha"])

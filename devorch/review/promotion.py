@@ -32,7 +32,7 @@ MOST_LISTED = 150  # a forge takes about 65,000 characters
 
 
 def promote(user: User, project: Project, wait: Callable[[], None] = lambda: None) -> PullRequest:
-    """Open or update the promotion PR. A catch-up goes first, and `wait` may wait for that."""
+    """Open or update the promotion PR. If a catch-up must land first, call `wait` to let it."""
     require(user, project, Role.MAINTAINER)
     workspace = workspace_of(project, release_connection)
     try:
@@ -102,7 +102,7 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
 
 
 def _last_promoted(project: Project) -> list[str]:
-    """Return the head of the last promotion, which a squash leaves out of the target's history."""
+    """Return the head of the last merged promotion, as a list of at most one commit."""
     merged = project.pulls.filter(state=PullRequest.State.MERGED, task=None)
     promotions = merged.filter(branch=project.base, target=project.default_branch)
     return list(promotions.order_by("-number").values_list("head_sha", flat=True)[:1])

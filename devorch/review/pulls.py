@@ -104,7 +104,7 @@ def request_changes(
 
 
 def hand_back_warning(pull: PullRequest) -> str:
-    """Return the warning that a page shows beside Request changes, if any."""
+    """Return a warning to show beside Request changes if a person has taken the task, or ""."""
     if not (pull.task and pull.task.is_taken):
         return ""
     return "A person has taken its task. Requesting changes hands that back to its agent."
@@ -139,7 +139,7 @@ def reconsider(user: User, pull: PullRequest) -> None:
 
 
 def reopen(user: User, pull: PullRequest) -> None:
-    """Undo a close or a denial. On a forge, its branch gets a new PR there."""
+    """Reopen a closed or denied PR and propose its merge. On a forge, this opens a new PR."""
     project = pull.project
     require(user, project, Role.MAINTAINER)
     _task_to_reconsider(pull)

@@ -11,7 +11,7 @@ from kombu.utils.json import dumps, loads
 
 
 class Channel(filesystem.Channel):
-    """Keeps each queue in a folder. kombu's own lets a reader take a half-written message."""
+    """Keeps each queue in a folder. Unlike kombu's, it never exposes a half-written message."""
 
     supports_fanout = False  # bindings then stay in memory, and need no shared file
 
@@ -50,7 +50,7 @@ class Transport(filesystem.Transport):
     _last_message = 0.0
 
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
-        # One message is mostly followed by the next step's, so look often only for a while.
+        # The next step's message usually follows soon, so poll quickly for a second after each.
         is_busy = time.monotonic() - self._last_message < 1
         self.polling_interval = 0.003 if is_busy else 0.05
         # The worker sends acknowledgements and notices SIGTERM only between two of these calls.

@@ -32,7 +32,7 @@ def wake(project: Project) -> None:
 
 
 def check_holds(project: Project, cause: Hold.Cause) -> None:
-    """Check the holds with this cause now, since a change of settings may have removed it."""
+    """Have a worker check this cause's holds now, as after a change of settings."""
     for hold in project.holds.filter(cause=cause):
         project.holds.filter(pk=hold.pk).update(not_before=timezone.now())
         send(Step.CHECK_HOLD, hold.pk)

@@ -73,7 +73,7 @@ def open_home(home: Path) -> str:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         _make_private(home)
         if not key_file.exists():
-            # A link appears whole and only once, however many processes start together.
+            # A hard link creates the file atomically, however many processes start together.
             with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
                 draft.write(secrets.token_urlsafe(50))
                 draft.flush()
@@ -87,7 +87,7 @@ def open_home(home: Path) -> str:
 def _make_private(home: Path) -> None:
     details = home.stat()
     is_ours = os.geteuid() in (0, details.st_uid)
-    # The group of a folder that is not ours is how we got in, as with a cluster's volume.
+    # Allow group access to another user's folder, such as a cluster's volume: we rely on it.
     if not details.st_mode & (0o077 if is_ours else 0o007):
         return
     if not is_ours or details.st_mode & stat.S_ISVTX:
@@ -100,7 +100,7 @@ def _make_private(home: Path) -> None:
 
 def make_private_file(file: Path) -> None:
     """Create or restrict a file, such as a SQLite database, so that only its owner reads it."""
-    with suppress(OSError):  # SQLite says what is wrong
+    with suppress(OSError):  # SQLite reports the problem when it opens the file
         if not file.exists():
             file.touch(0o600)
         file.chmod(0o600)

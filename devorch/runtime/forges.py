@@ -86,7 +86,7 @@ def _checked(variable: str, token: str) -> str:
 
 
 def token_for(location: str, forge: ForgeSettings | None) -> Token | None:
-    """Return the forge's token for this location. With None, git uses the user's credentials."""
+    """Return the forge's token for this location, or None if git must use the user's own login."""
     try:
         return access_to(forge).for_git(location) if forge else None
     except BadInput:

@@ -24,7 +24,7 @@ worker_stopping = threading.Event()
 
 
 class HandOff(Exception):
-    """Stops a step with nothing wrong. It continues later, perhaps on another worker."""
+    """Stops a step without an error. The step continues later, perhaps on another worker."""
 
     def __init__(self, delay: float = 0) -> None:
         self.delay = delay
@@ -39,7 +39,7 @@ def from_now(seconds: float) -> datetime:
 
 
 def back_off(failures: int) -> float:
-    """Return the wait after this many failures: 1, 2, 4 … up to 300 s, scaled with the lease."""
+    """Return the seconds to wait after this many failures: 1, 2, 4 … 300 with a 30 s lease."""
     return float(settings.ENV.lease_seconds * min(2 ** (failures - 1) / 30, 10))
 
 
@@ -60,10 +60,10 @@ class Lease(Generic[Row]):
         if row is None:
             return None
         if row.lease_until:
-            # If the database was away, its owner is alive, and about to store what it has kept.
+            # The lease may have lapsed in a database outage. Give its owner time to renew it.
             release_connection()
             time.sleep(settings.ENV.lease_seconds / 3)
-        # Every change of hands moves the token, so of two takers only one matches it here.
+        # Each new owner increments the token, so only one of two competing workers matches it.
         taken = {
             "lease_token": row.lease_token + 1,
             "lease_until": from_now(settings.ENV.lease_seconds),
@@ -93,7 +93,7 @@ class Lease(Generic[Row]):
         vars(self.row).update(fields)
 
     def add(self, **amounts: int) -> None:
-        """Add to counters that others change too, or raise LeaseLost. `row` is not updated."""
+        """Increment counters in the database, but not on `self.row`. May raise LeaseLost."""
         self._update({name: F(name) + amount for name, amount in amounts.items()})
 
     def _update(self, fields: dict[str, Any]) -> None:
@@ -113,13 +113,13 @@ class Lease(Generic[Row]):
         self.check_without_waiting()
 
     def check_without_waiting(self) -> None:
-        """Like `check`, but never wait for the database, so that a paid reply is still read."""
+        """Like `check`, but never query, so that a database outage cannot delay a paid reply."""
         release_connection()
         if self._lost:
             raise LeaseLost
 
     def check_or_hand_off(self) -> None:
-        """Like `check`, but also stop with the worker. For work that is safe to repeat."""
+        """Like `check`, but also raise HandOff if the worker is stopping. For repeatable work."""
         self.check()
         if worker_stopping.is_set():
             raise HandOff

@@ -37,13 +37,13 @@ def sanitize(text: str) -> str:
 
 
 def masked(data: Any) -> Any:
-    """Mask each string in lists and dicts. Do it before they are encoded or cut short."""
+    """Mask secrets in each string of nested lists and dicts. Call before encoding or clipping."""
     return (_project_masker.get() or Masker(_own_secrets())).within(data)
 
 
 @contextmanager
 def masking_for(project: "Project", base: str = "") -> Iterator[None]:
-    """Mask the project's secrets too in this block. Enter it outside a transaction: it runs git."""
+    """Mask the project's secrets too in this block. Runs git, so enter it outside a transaction."""
     token = _project_masker.set(masker_of(project, base))
     try:
         yield

@@ -22,7 +22,7 @@ class RunAccount:
     def __init__(self, ctx: RunContext, model: str) -> None:
         self._ctx, self._run, self._lease = ctx, ctx.run, ctx.lease
         self._model = model
-        self._outages: dict[int, Hold] = {}  # by the reservation whose call goes first after it
+        self._outages: dict[int, Hold] = {}  # reservation id -> the hold that its call tests
         self._has_probed = False
         self.money_left = ctx.task.money_left
 
@@ -44,18 +44,18 @@ class RunAccount:
                 return self._reserve(quote)
             except (OutOfMoney, ledger.CapSpent):
                 if not quote.affordable_tokens(int(self.money_left * guess.factor)):
-                    raise  # not even at the list price
+                    raise  # even the list price is too much, so a probe cannot help
         self._probe_price(guess)
         return self._reserve(quote)
 
     def _probe_price(self, guess: PriceGuess) -> None:
-        """Find out with a tiny call what the account bills. If it cannot tell, the guess stands."""
+        """Probe the model for its real price, and raise QuoteOutdated if that is now known."""
         self._lease.check_or_hand_off()
         self._funds()
         holds.raise_if_held(self._run, self._model)
         self._has_probed, project = True, self._ctx.project
         trouble = probe_model(project, self._model, self._lease)
-        if trouble and trouble.cause != Hold.Cause.BUDGET:  # which `_reserve` reports in full
+        if trouble and trouble.cause != Hold.Cause.BUDGET:  # `_reserve` reports a spent budget
             raise trouble
         if surcharges.recall(project, guess.account):
             raise ledger.QuoteOutdated
@@ -99,7 +99,7 @@ class RunAccount:
             retry_on_disconnect(lambda: holds.first_call_succeeded(outage))
 
     def _store_reply(self, reply: Reply) -> None:
-        """Store a reply in its settlement's transaction. An override must be safe to repeat."""
+        """A hook to store the reply in the transaction that settles its call. It may run twice."""
 
     def forfeit(self) -> None:
         if self._run.reservations.exists():

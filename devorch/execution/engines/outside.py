@@ -34,7 +34,7 @@ def run_outside_engine(
 ) -> Ending:
     project, run, options = ctx.project, ctx.run, ctx.recipe.sandbox
     chosen = settings_of_run(run)
-    # A run that moves to another worktree leaves this folder to the frozen worker, too.
+    # A run that leaves a frozen worker's worktree needs a new session folder too.
     folder = project.sessions_root / f"{run.pk}.{worktree.name}"
     engine_settings = _engine_settings(project, chosen, window)
     launcher = Launcher(PROGRAMS[run.engine], engine_settings, worktree, options, folder)

@@ -31,12 +31,12 @@ from policy import ActionType, Request
 
 class RunIO(RunAccount):
     def __init__(self, ctx: RunContext, worktree: Worktree, review: Review | None = None) -> None:
-        """With a `review`, keep the reviewing agent's journal. The run still pays for it."""
+        """With a `review`, the journal is the reviewing agent's, but the run still pays."""
         super().__init__(ctx, review.model if review else ctx.run.model)
         self._worktree, self._review, self.counts_turns = worktree, review, review is None
         self.proving = Proving(ctx, worktree, lambda review: RunIO(ctx, worktree, review))
         self._saved_at = -math.inf
-        self._running: dict[str, int] = {}  # actions by call
+        self._running: dict[str, int] = {}  # tool call id -> action id
 
     @cached_property
     def _next_position(self) -> int:
@@ -55,7 +55,7 @@ class RunIO(RunAccount):
         change = None if self._review else unseen_change(self._ctx)
         if change is None:
             return None
-        # What was proven before answers the task as it was.
+        # Drop any earlier proof, which was for the task before this change.
         self._record_with(change.note, **change.seen, tree="", proof=None)
         self.emit("dev.told", f"was told of the change to {self._ctx.task}")
         return change.note
@@ -120,13 +120,13 @@ class RunIO(RunAccount):
 
     def checkpoint(self, urgent: bool) -> None:
         if urgent or time.monotonic() - self._saved_at > settings.ENV.lease_seconds:
-            with suppress(GitError):  # `prove` tells the model, if it is still so by then
+            with suppress(GitError):  # if the error lasts, `prove` reports it to the agent
                 self._ctx.save(self._worktree)
             self._saved_at = time.monotonic()
 
     def prove(self, removed_tests_reason: str) -> Proof | Refusal:
         verdict = self.proving.prove(sanitize(removed_tests_reason))
-        if self._ctx.project.review is not None:  # which has written to the journal, and spent
+        if self._ctx.project.review is not None:  # a review adds journal entries and charges
             vars(self).pop("_next_position", None)
             self._ctx.task.refresh_from_db(fields=["spent_micros"])
             self.money_left = self._ctx.task.money_left

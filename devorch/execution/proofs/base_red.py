@@ -48,7 +48,7 @@ def warn(ctx: RunContext, base: Base) -> None:
 
 
 def stop(ctx: RunContext, base: Base, last_words: str = "") -> BaseIsRed:
-    """Build the exception that blocks the task and starts the hold."""
+    """Return the exception to raise for a red base. It blocks the task and starts a hold."""
     target, failures = ctx.run.target, base.blocking_failures()
     diagnosis = f"These fail on {target}, with or without this task:\n{bullets(failures)}"
     reason = warning(ctx.recipe, target, failures)
@@ -63,7 +63,7 @@ def stop(ctx: RunContext, base: Base, last_words: str = "") -> BaseIsRed:
 
 
 def keep_reported_work(ctx: RunContext, tree: str, journal: list[Entry]) -> None:
-    """Mark the run as finished, with `tree` as the work that the next run starts from."""
+    """Store `tree` and the agent's summary as finished work, for the next run to start from."""
     summary = Conversation(journal).reported_summary or ctx.task.title
     ctx.keep(tree)
     ctx.lease.write(summary=sanitize(summary))

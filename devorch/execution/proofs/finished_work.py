@@ -16,7 +16,10 @@ from devorch.runtime.masking import masked, sanitize
 
 
 def reuse_finished_work(ctx: RunContext) -> bool:
-    """Prove an earlier run's finished work and return True, or add the refusal to the feedback."""
+    """Return whether an earlier run's finished work passes the proof on the new base.
+
+    If it does, the run goes on to its commit. A refusal becomes the task's feedback.
+    """
     run, workspace = ctx.run, ctx.workspace
     earlier = _finished_run(ctx)
     if earlier is None:

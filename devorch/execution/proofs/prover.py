@@ -34,7 +34,7 @@ SLOT_GRACE_SECONDS = 1  # for a new owner to stamp its slot
 def prover_of(
     project: Project, workspace: Workspace, interrupt: Interrupt, base: str = ""
 ) -> Prover:
-    """Build the project's prover. Nothing that the commit `base` contains is a secret to it."""
+    """Build the project's prover. It masks secrets, except text that the commit `base` has."""
     recipe, mask = recipe_of(project), masker_of(project, base)
     cache = StoredGreens(project, mask)
     return Prover(
@@ -56,7 +56,7 @@ def _folder_of_runs(project: Project) -> Path:
 
 @dataclass
 class StoredGreens:
-    """Caches suite runs. A row says that one is valid, and a file has its many test ids."""
+    """Caches suite runs, each as a GreenSuite row and a file with the full result."""
 
     project: Project
     mask: Masker
@@ -93,7 +93,7 @@ def suite_slot(recipe: Recipe, interrupt: Interrupt) -> Iterator[None]:
         for slot in (folder / str(number) for number in range(settings.ENV.parallel_suites)):
             with try_lock(slot) as locked:
                 if locked:
-                    # Its time stamp says when its owner must be done: two installs and a suite.
+                    # The time stamp is the owner's deadline, allowing for two installs and a suite.
                     due = time.time() + 3 * recipe.seconds
                     slot.touch()
                     os.utime(slot, (due, due))

@@ -52,7 +52,7 @@ def with_review(
         _conduct(ctx, worktree, review, model, brief, io_of(review))
     reviews = list(ctx.run.reviews.all())
     proof = proof.with_findings(_finding(review, sum(each.spent_micros for each in reviews)))
-    # An author who reports the same files again stands by them, and a person decides.
+    # If the author reports the same tree again, it disputes the review, and a person decides.
     stands_by_it = review.author_turn != ctx.run.turns
     has_rounds_left = sum(bool(each.problems) for each in reviews) <= spec.rounds
     if review.problems and has_rounds_left and not stands_by_it:

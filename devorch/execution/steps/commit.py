@@ -21,7 +21,7 @@ def commit_tree(ctx: RunContext) -> None:
     if run.parents == [run.branch_tip] and workspace.tree_of(run.branch_tip) == run.tree:
         head = run.branch_tip  # an earlier run pushed this very work
     else:
-        if trouble := signing.trouble(ctx.project, workspace):  # a key may have locked since
+        if trouble := signing.trouble(ctx.project, workspace):  # the key may be locked by now
             raise trouble
         author = Identity.bot(ctx.agent.name)
         head = signing.commit(

@@ -62,7 +62,7 @@ def _choose_start(ctx: RunContext) -> None:
     start, conflicts = _merge_all(workspace, [*work, *incoming], base)
     conflicts = sorted({*left_over, *conflicts})
 
-    parents = [base]  # alone, it makes the push replace a tip that holds dropped commits
+    parents = [base]  # without the tip as a parent, the push replaces the branch
     if tip and not workspace.contains(base, tip) and not _dropped(ctx, tip, base):
         parents = [tip] if workspace.contains(tip, base) else [tip, base]
     parents += [commit for commit in incoming if not workspace.contains(parents[0], commit)]
@@ -77,7 +77,7 @@ def _choose_start(ctx: RunContext) -> None:
 
 
 def _check_dependencies(ctx: RunContext, base: str) -> None:
-    """Block the task if a dependency was merged into another branch, as when `base` changed."""
+    """Block the task, once, if a dependency was merged into another branch and not this base."""
     target, workspace = ctx.run.target, ctx.workspace
     merged = PullRequest.objects.filter(task__dependents=ctx.task, state=PullRequest.State.MERGED)
     for pull in merged.exclude(target=target):
@@ -121,7 +121,7 @@ def _report_left_out(ctx: RunContext, earlier: Run, cause: str) -> None:
 
 
 def _distinct_work(ctx: RunContext, saved: str, tip: str) -> list[str]:
-    """Return the saved commit and the branch's tip, without one that the other includes."""
+    """Return the saved commit and the branch's tip, or just one if it has the other's work."""
     if saved and tip:
         if ctx.workspace.contains(tip, saved):
             return [tip]
@@ -141,7 +141,10 @@ def _dropped(ctx: RunContext, work: str, base: str) -> list[str]:
 def _off_dropped_commits(
     ctx: RunContext, work: list[str], base: str
 ) -> tuple[list[str], list[str]]:
-    """Move work onto a rewritten base, since a plain merge would bring back what that dropped."""
+    """Reapply to `base` any work that is built on commits dropped by a rewrite of the base.
+
+    Return the commits to merge, and the conflicts. A plain merge would restore the dropped commits.
+    """
     commits: list[str] = []
     conflicts: list[str] = []
     for commit in work:

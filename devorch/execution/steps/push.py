@@ -21,7 +21,7 @@ def push_commit(ctx: RunContext) -> None:
     tip = branches.tip(run.target)
     base = tip if tip == run.base_commit else workspace.fetch(run.target, tip)
     if not workspace.contains(base, run.base_commit):
-        # The push would publish what the base dropped.
+        # The push would publish commits that a rewrite dropped from the base.
         ctx.start_over(
             f"{run.target} was rewritten, so {ctx.task} is carried onto it before a push."
         )

@@ -46,7 +46,7 @@ def run_agent(ctx: RunContext) -> None:
             io.checkpoint(urgent=True)
             if not (ctx.run.tree and ending.code in ("budget_exceeded", "iteration_limit")):
                 raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
-            # It ran out while fixing what a reviewer found. What was proven goes to a person.
+            # The agent hit a limit while fixing a reviewer's findings. Deliver the proven tree.
             ending = Done(_summary_of_proven_tree(ctx, io))
         # The tree that was proven is delivered, whatever the files contain by now.
         tree = ctx.run.tree if ctx.run.needs_proof else worktree.snapshot()
@@ -68,7 +68,7 @@ def _summary_of_proven_tree(ctx: RunContext, io: RunIO) -> str:
 def _block_on_red_base(
     ctx: RunContext, worktree: Worktree, io: RunIO, ending: Blocked
 ) -> TaskBlocked | None:
-    """Return the block for a run whose last report was refused only for the base's own failures."""
+    """If only a red base failed the last proof, keep that work and return a TaskBlocked."""
     proof = read_proof(ctx.run.proof)
     if proof is None or ctx.run.tree or not io.proving.base.blocking_failures():
         return None
