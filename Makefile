@@ -3,7 +3,7 @@ PYTHON ?= python3
 READY := .venv/.ready
 READY_DEV := .venv/.ready-dev
 
-.PHONY: demo test lint engines installers bench pin
+.PHONY: demo test test-quick lint engines installers bench pin
 
 demo: $(READY)
 	$(BIN)/python manage.py demo
@@ -11,6 +11,9 @@ demo: $(READY)
 test: $(READY_DEV)
 	$(BIN)/pytest -q -n 3 --dist=worksteal
 	$(BIN)/pytest -q -n 3 --dist=worksteal --stack=team
+
+test-quick: $(READY_DEV)
+	$(BIN)/pytest -q -n 2 --dist=worksteal -m quick
 
 lint: $(READY_DEV)
 	$(BIN)/ruff check .

@@ -37,6 +37,11 @@ def pytest_load_initial_conftests(early_config):
         os.environ.update(team_urls())
 
 
+def pytest_itemcollected(item):
+    if item.path.parent.name == "unit":
+        item.add_marker("quick")
+
+
 def pytest_collection_modifyitems(config, items):
     """Keep only the tests that run on the chosen `--stack`."""
 

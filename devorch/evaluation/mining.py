@@ -40,7 +40,7 @@ def _examine(evaluation: Evaluation, history: History, sha: str) -> MinedCommit:
     commit = MinedCommit(evaluation=evaluation, sha=sha, title=title[:300] or sha[:8])
     try:
         _check_shape(history, sha)
-        commit.passing = _passing_only_after(history, sha)
+        commit.passing = _passing_tests(history, sha)
         commit.description = clip(description.strip(), 10_000)
     except Unfit as reason:
         commit.skipped_for = str(reason)
@@ -67,7 +67,7 @@ def _check_shape(history: History, sha: str) -> None:
         raise Unfit(TOO_LARGE)
 
 
-def _passing_only_after(history: History, sha: str) -> list[str] | None:
+def _passing_tests(history: History, sha: str) -> list[str] | None:
     """Return the tests that pass at the commit. Raise Unfit if all pass on its parent too."""
     after = history.suite(sha, tests_from=sha)
     passing = set(after.with_outcome("passed")) - set(after.flaky)

@@ -28,7 +28,7 @@ MOST_FAILURES = 7  # in a row; a probe has succeeded after each of the last thre
 
 @dataclass
 class _ProbeAccount:
-    """Pays for a probe from the project's money, since it belongs to no task."""
+    """Charges a probe to the project, since a probe belongs to no task."""
 
     project: Project
     model: str
@@ -58,7 +58,7 @@ def probe_model(
 ) -> Trouble | None:
     """Make a tiny call, and return the trouble that it meets, if any.
 
-    A rejection counts only if its message is `suspected`: a server may reject all tiny calls.
+    A rejection counts only if its message matches `suspected`: some servers reject all tiny calls.
     """
     try:
         model = model_of(project, name, lease.check_without_waiting, effort_for(project, name))
@@ -77,7 +77,7 @@ def probe_model(
 
 
 def classify_failure(ctx: RunContext, failure: ModelFailure) -> Exception:
-    """Return the exception that the step stops with: this failure, or what a probe shows it is."""
+    """Return the exception to stop the step with: this failure, or the cause that a probe finds."""
     model = failure.model or ctx.run.model
     if isinstance(failure, RequestRejected):
         trouble = probe_model(ctx.project, model, ctx.lease, suspected=str(failure))

@@ -1,4 +1,4 @@
-"""Trying the cause of a hold cheaply, and lifting the hold once the cause is gone."""
+"""Checks whether a hold's cause is gone, and lifts the hold if so."""
 
 from contextlib import suppress
 from typing import assert_never
@@ -74,7 +74,7 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
 
 
 def _held_models(hold: Hold, authors: list[str]) -> list[str]:
-    """Return the models that the hold covers, among these and the reviewing agent's."""
+    """Return which of the `authors` models and the reviewing agent's model the hold covers."""
     project = hold.project
     models = with_reviewer(project, authors)
     return [m for m in models if hold.subject in (m, holds.endpoint_subject(project, m))]
@@ -95,7 +95,7 @@ def _has_calls_to_make(hold: Hold) -> bool:
 
 
 def _allow_first_call(outage: Hold) -> None:
-    """Let one real call go first. Its success lifts the hold, and its failure prolongs it."""
+    """Let one run make a real call. Success lifts the hold, and failure prolongs it."""
     calling = Run.objects.movable().filter(reserved_micros__gt=0)
     if not (outage.first_run_id and calling.filter(pk=outage.first_run_id).exists()):
         outage.awaits_first_call, outage.first_run = True, None

@@ -114,6 +114,7 @@ def test_a_solution_needs_no_doctest_of_the_true_commit(devorch, repo, model):
     assert json.loads(ran.stdout)["results"][0]["solved"] == 1
 
 
+@pytest.mark.quick
 def test_a_resume_follows_the_files_present_rules(shop, model):
     def begin(**rules):
         plan = read_plan(shop.repo.describe("shop", test=SUITE, permissions=rules))

@@ -20,6 +20,7 @@ def processes_in(home):
     return [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(home)]
 
 
+@pytest.mark.quick
 def test_the_demo_passes_on_a_new_machine_with_no_key_and_can_be_run_again(tmp_path, sandbox):
     devorch = Cli(tmp_path / "new home", tmp_path)
     (git_alone := tmp_path / "bin").mkdir()
@@ -89,6 +90,7 @@ def test_several_prs_are_merged_by_one_command_which_fails_if_one_does(devorch, 
     assert repo.branches() == {"main", "feature/b"}
 
 
+@pytest.mark.quick
 def test_help_and_version_are_devorchs_own(devorch):
     listing = devorch("--help").stdout
     assert re.search(r"\n  add +Adds one task", listing)
@@ -119,6 +121,7 @@ def test_a_restart_keeps_a_noop_a_noop(devorch, repo, model):
     assert (len(status["pullRequests"]), model.requests) == (2, [])
 
 
+@pytest.mark.quick
 def test_without_the_sandbox_a_command_waits_for_approval(devorch, repo, model):
     repo.describe("shop", "a", permissions={"allow": ["Terminal(ls)"]})
     model.script("a", write("a.txt") + sh("ls") + sh("id"))

@@ -11,6 +11,8 @@ from agents.recipe import COVERAGE_REPORT
 from gitops import lfs
 from tests.support.servers import require
 
+pytestmark = pytest.mark.quick
+
 # Put together here, so that this file holds no key.
 TOKEN, FIXTURE = "ghp_" + "a1B2" * 9, "ghp_" + "c3D4" * 9
 BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))

@@ -18,6 +18,8 @@ from tests.support.github_access import APP_ID, Refusal
 from tests.support.hosts import CompanyProxy, Host
 from tests.support.proposal import Proposal
 
+pytestmark = pytest.mark.quick
+
 LOG = "2026-01-01T00:00:00.1Z \x1b[31massert 1 == 2\x1b[0m\n##[error]Exit 1\nPost job cleanup."
 
 

@@ -20,7 +20,7 @@ TOO_MUCH = {
     "for n in $(seq 40); do (sleep 9 &); done; sleep 9": "more than 30 processes",
     f"{PYTHON} '{THREADS}'": "more than 30 processes and threads",
     "head -c 40M /dev/zero > /tmp/big": "/tmp has room for 32 MB",
-    "head -c 20M /dev/zero > /dev/shm/big": "/dev/shm 16 MB",
+    "head -c 20M /dev/zero > /dev/shm/big": "/dev/shm for 16 MB",
     "touch /dev/big": "Read-only file system",
     "echo kept > mine; head -c 200M /dev/zero > big; sleep 9": "Removed to make room: big",
     "fallocate -l 60M ~/big": "filling the disk, where 32 MB must stay free",

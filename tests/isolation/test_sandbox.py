@@ -16,6 +16,8 @@ from agents.files import ToolError, WorktreeFiles
 from gitops.worktree import Worktree
 from tests.support.servers import API_KEY, wait_for
 
+pytestmark = pytest.mark.quick
+
 ROOT = Path(__file__).parents[2]
 
 

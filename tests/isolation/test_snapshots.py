@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.quick
+
 
 def changed(bare):
     return [change.path for change in bare.workspace.changes(bare.base, bare.worktree.snapshot())]

@@ -15,6 +15,7 @@ DEAR = {
 THIRTY_CENTS = sh("true").but(output_tokens=7_500)
 
 
+@pytest.mark.quick
 def test_replies_of_thirty_cents_stay_within_fifty(shop, model):
     model.default = lambda request: THIRTY_CENTS
     shop.run("a", **DEAR)

@@ -6,7 +6,7 @@ from django.db import connection, transaction
 
 from devorch.execution.claims import claim
 
-pytestmark = pytest.mark.both_stacks
+pytestmark = [pytest.mark.both_stacks, pytest.mark.quick]
 
 
 def test_sixteen_simultaneous_claims_on_one_story_all_succeed_and_are_distinct(shop):

@@ -43,6 +43,7 @@ def test_each_step_survives_the_loss_of_its_message(shop):
     assert shop.statuses() == dict.fromkeys(keys, "in_review") | {"claim": "done"}
 
 
+@pytest.mark.quick
 def test_each_step_takes_effect_once_however_often_it_is_delivered(shop):
     def deliver(step):
         went_on = run_step(run.pk, step, CHAIN[step])

@@ -7,7 +7,7 @@ from devorch.models import Autonomy
 from tests.support.replies import call, done, sh, write
 from tests.support.repo import Repo
 
-pytestmark = pytest.mark.both_stacks
+pytestmark = [pytest.mark.both_stacks, pytest.mark.quick]
 
 
 def test_a_real_agent_delivers_a_proven_pr_and_a_person_merges_it(shop, model):

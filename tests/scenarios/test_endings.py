@@ -6,6 +6,8 @@ from devorch.backlog.tasks import unblock
 from devorch.execution import activation
 from tests.support.replies import call, done, give_up, say, sh, write
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.both_stacks
 def test_a_reported_block_keeps_the_work_and_nobody_claims_it_until_it_is_unblocked(shop, model):

@@ -30,6 +30,7 @@ def calls_in(shop, key):
     return [(line.tool, line.outcome) for line in latest(shop.task(key)).lines if line.tool]
 
 
+@pytest.mark.quick
 def test_setup_a_reason_for_lost_tests_a_reviewer_and_a_person(shop, model):
     engine = CLAUDE_CODE
     shop.repo.commit(

@@ -13,6 +13,7 @@ from tests.support.replies import done, write
 GITHUB = {"github": {"repo": "acme/shop", "label": "devorch", "merge_method": "squash"}}
 
 
+@pytest.mark.quick
 def test_what_people_do_on_github_moves_the_tasks(shop, github):
     keys = ["merged", "closed", "reviewed", "heckled", "cancelled"]
     shop.run(*keys, impl="noop", **GITHUB)

@@ -149,6 +149,7 @@ def test_nothing_is_spent_once_the_user_who_started_the_agents_is_removed(shop, 
     shop.wait(lambda: all_are_delivered(shop))
 
 
+@pytest.mark.quick
 def test_a_raised_cap_lets_the_agents_go_on(shop, model):
     model.default = finish
     shop.run("a", limits={"project_budget": 0.001})

@@ -45,6 +45,7 @@ def test_two_prs_green_alone_and_red_together_are_not_both_merged(shop, model):
 
 
 @pytest.mark.both_stacks
+@pytest.mark.quick
 def test_a_conflict_goes_back_and_is_committed_with_both_parents(shop, model):
     model.script("a", write("same.txt", "a\n") + done())
     model.script("b", write("same.txt", "b\n") + done(), done(), write("same.txt", "ab\n") + done())
@@ -118,6 +119,7 @@ def test_a_merge_that_would_silence_the_targets_new_tests_goes_back(shop, model)
 
 
 @pytest.mark.both_stacks
+@pytest.mark.quick
 def test_requested_changes_return_on_the_same_pr_with_a_new_allowance(shop, model):
     model.script("a", write("a.txt") + done(), done(), write("a.txt", "better\n") + done())
     shop.run("a")

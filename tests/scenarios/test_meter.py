@@ -20,6 +20,8 @@ from tests.support.replies import Failure, say, sh
 from tests.support.servers import API_KEY, wait_for
 from tests.support.shop import Shop
 
+pytestmark = pytest.mark.quick
+
 every_format = pytest.mark.parametrize("route", REQUESTS)
 
 
@@ -68,11 +70,11 @@ def test_no_reservation_passes_what_is_left_of_the_budget_or_the_cap(shop, sandb
         first = account.reserve(up_to_thirty_cents)
         with pytest.raises(MoneyInUse):
             account.reserve(up_to_thirty_cents)
-        account.settle(first, Bill(300_000), answered=True, is_turn=True)
+        account.settle(first, Bill(300_000))
 
         last = account.reserve(up_to_thirty_cents)
         assert (last.micros, last.max_tokens) == (200_000, 5_000)
-        account.settle(last, Bill(100_000), answered=True, is_turn=True)
+        account.settle(last, Bill(100_000))
         with pytest.raises(OutOfMoney):
             account.reserve(up_to_thirty_cents)
 

@@ -15,6 +15,8 @@ from devorch.operations.doctor import Doctor
 from tests.support.replies import say, sh
 from tests.support.servers import API_KEY, OPENAI_KEY
 
+pytestmark = pytest.mark.quick
+
 TOOL = {"name": "terminal", "description": "Runs it.", "input_schema": {"type": "object"}}
 every_api = pytest.mark.parametrize("api", WIRES)
 

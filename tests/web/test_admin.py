@@ -6,6 +6,8 @@ from devorch.models import Autonomy
 from policy import Role
 from tests.support.admin import OpenForm
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def edit(shop):

@@ -9,7 +9,7 @@ from pydantic import HttpUrl
 
 from devorch.accounts.tokens import issue_token
 
-pytestmark = pytest.mark.both_stacks
+pytestmark = [pytest.mark.both_stacks, pytest.mark.quick]
 
 
 @pytest.fixture

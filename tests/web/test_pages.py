@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from django.contrib.auth.models import User
 from django.db import connection
 from django.test import Client
@@ -9,6 +10,8 @@ from agents import journal
 from agents.journal import Reply, Result
 from devorch.models import JournalEntry
 from tests.support.replies import done, give_up, sh, write
+
+pytestmark = pytest.mark.quick
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -15,6 +15,8 @@ from devorch.review.promotion import promote
 from devorch.web.markdown import rendered
 from tests.support.replies import done, give_up, sh, write
 
+pytestmark = pytest.mark.quick
+
 LINES = "".join(f"line {number}\n" for number in range(1, 41))
 
 

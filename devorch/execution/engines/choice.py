@@ -1,4 +1,4 @@
-"""Choosing a run's engine. The steps leave to it all that differs from one engine to another."""
+"""Chooses a run's engine, and hides the differences between engines from the steps."""
 
 from dataclasses import dataclass, replace
 
