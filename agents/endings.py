@@ -5,7 +5,7 @@ from typing import Literal
 
 from agents.conversation import Conversation
 from agents.journal import Call, Result
-from agents.text import bullets, clip
+from agents.text import bullets, clip, counted
 
 BlockCode = Literal["reported", "iteration_limit", "budget_exceeded", "stopped"]
 
@@ -69,7 +69,7 @@ def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = No
     steps = recent_steps(conversation, 10) or "Nothing yet."
     sections = [
         ending.findings,
-        f"What was tried, in {turns or conversation.turns} turns:\n{steps}",
+        f"What was tried, in {counted(turns or conversation.turns, 'turn')}:\n{steps}",
         f"Last failure:\n{clip(last, 3000)}",
     ]
     next_step = f"{NEXT_STEPS[ending.code]} The next run starts from the work so far."

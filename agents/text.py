@@ -39,3 +39,7 @@ def bullets(items: Iterable[str], limit: int = 30) -> str:
 def first_few(names: Sequence[str], limit: int = 5) -> str:
     more = f" and {len(names) - limit:,} more" if names[limit:] else ""
     return ", ".join(names[:limit]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -48,7 +48,3 @@ def as_items(items: Iterable[str]) -> list[str]:
 
 def urgent_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: RANK[finding.verdict])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -18,13 +18,12 @@ from agents.failures import ModelFailure
 from agents.files import WorktreeFiles
 from agents.proof.base import failures_of
 from agents.proof.completeness import could_not_run
-from agents.proof.findings import counted
 from agents.proof.known_failures import is_known, warning
 from agents.proof.verdict import SuiteRun
 from agents.recipe import SetupFailed
 from agents.sandbox import bubblewrap, toolchains
 from agents.sandbox.proxy import REMEDY
-from agents.text import bullets, clip
+from agents.text import bullets, clip, counted
 from devorch.accounts.roles import operator
 from devorch.adapters.model import api_key, check_price, endpoint_of, model_of
 from devorch.adapters.recipe import recipe_of

@@ -7,8 +7,7 @@ from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.utils import timezone
 
 from agents.budget import dollars
-from agents.proof.findings import counted
-from agents.text import first_few
+from agents.text import counted, first_few
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, PullRequest, Run, Task
 from devorch.operations.supervisor import can_move

@@ -7,9 +7,9 @@ from itertools import groupby
 
 from agents.budget import dollars
 from agents.keys import without_keys
-from agents.proof.findings import LONGEST_ITEM, Finding, counted
+from agents.proof.findings import LONGEST_ITEM, Finding
 from agents.proof.verdict import Proof, read_proof
-from agents.text import clip, printable
+from agents.text import clip, counted, printable
 from devorch.models import Run, Task
 from devorch.runtime.masking import masked
 from gitops.inert import inert

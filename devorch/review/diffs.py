@@ -5,9 +5,8 @@ import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
-from agents.proof.findings import counted
 from agents.proof.verdict import read_proof
-from agents.text import clip
+from agents.text import clip, counted
 from devorch.adapters.repository import workspace_of
 from devorch.errors import Refused
 from devorch.execution.rescue import latest_work

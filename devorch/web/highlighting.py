@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
-from agents.proof.findings import counted
+from agents.text import counted
 from devorch.errors import BadInput
 from devorch.review.diffs import ChangedFile, CommitDiff
 from devorch.runtime.masking import sanitize

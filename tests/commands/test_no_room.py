@@ -26,7 +26,7 @@ def test_a_reply_is_kept_while_the_database_is_away(devorch, repo, model):
             services = services_of(run)
             postgres.stop()
             gate.set()
-            time.sleep(50)  # many leases, and longer than a connection is waited for
+            time.sleep(50)  # the outage itself: many leases, and three waits for a connection
             postgres.start()
             assert services_of(run) == services
             said = "".join(run.communicate(timeout=90))

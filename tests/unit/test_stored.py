@@ -1,4 +1,4 @@
-"""Stored JSON stays readable. The samples are what users have on disk: add more, but edit none."""
+"""Stored JSON stays readable. The samples are what users have on disk: add more, and drop none."""
 
 import json
 from dataclasses import replace

@@ -5,9 +5,10 @@ from itertools import groupby
 from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.paths import is_runner_file, is_test_file
 from agents.proof.verdict import Proof
+from agents.text import counted
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import NOT_FOUND, why_incomplete
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.paths import is_runner_file
 from agents.proof.reports import UNREADABLE, family_of
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal, SuiteRun
-from agents.text import bullets, printable
+from agents.text import bullets, counted, printable
 
 
 @dataclass(frozen=True)

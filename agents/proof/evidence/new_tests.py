@@ -5,9 +5,9 @@ from collections import Counter
 from agents.proof.candidate import Candidate
 from agents.proof.causes import Cause
 from agents.proof.controls import Control, ControlResult, with_inline_tests
-from agents.proof.findings import Finding, FindingVerdict, as_items, counted
+from agents.proof.findings import Finding, FindingVerdict, as_items
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
-from agents.text import bullets
+from agents.text import bullets, counted
 
 NAME = "new_tests"
 HOW: dict[Cause, str] = {

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from agents.proof.candidate import Candidate
 from agents.proof.controls import Control, ControlResult, with_inline_tests
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
-from agents.text import bullets
+from agents.text import bullets, counted
 
 NAME = "old_expectations"
 

@@ -1,8 +1,9 @@
 """Report the hosts that `setup` was refused, since it may reach any host once the change merges."""
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof
+from agents.text import counted
 
 REMEDY = "If the project needs one, add it to sandbox.hosts"
 

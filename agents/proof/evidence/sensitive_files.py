@@ -1,10 +1,11 @@
 """List changed test and configuration files, since the other evidence depends on them."""
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.paths import CI_FILES, is_runner_file, is_test_file
 from agents.proof.verdict import Proof
 from agents.recipe import matches
+from agents.text import counted
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof:

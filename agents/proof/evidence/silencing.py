@@ -9,9 +9,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof
 from agents.recipe import matches
+from agents.text import counted
 
 IN_A_COMMENT = (
     r"(?:ruff: ?|flake8: ?)?(?i:noqa)|(?:type|pyright|ty|pyrefly|ruff): ?(?:ignore|disable)",

@@ -5,12 +5,12 @@ from dataclasses import replace
 from agents.proof.base import failures_of
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import NOT_FOUND, why_incomplete
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.runs import MAX_TRIES
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import Recipe
 from agents.sandbox.proxy import REMEDY
-from agents.text import bullets
+from agents.text import bullets, counted
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:

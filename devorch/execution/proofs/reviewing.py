@@ -9,11 +9,11 @@ from agents.endings import Blocked
 from agents.failures import PromptTooLong, RequestRejected, UnknownModel
 from agents.io import AgentIO
 from agents.loop import Model
-from agents.proof.findings import Finding, as_items, counted
+from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof, Refusal
 from agents.reviewer import Brief, Reviewer
 from agents.sandbox import Sandbox
-from agents.text import bullets
+from agents.text import bullets, counted
 from agents.tools.standard import StandardTools
 from devorch.adapters.model import model_of
 from devorch.backlog.schema import ReviewSpec

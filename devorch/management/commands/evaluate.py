@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 from agents.budget import dollars
-from agents.proof.findings import counted
+from agents.text import counted
 from devorch.backlog.file.reading import read_plan
 from devorch.errors import BadInput, Refused
 from devorch.evaluation.entrants import Entrant

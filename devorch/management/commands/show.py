@@ -4,8 +4,7 @@ from django.core.management import CommandParser
 from django.utils import timezone
 
 from agents.budget import dollars
-from agents.proof.findings import counted
-from agents.text import bullets
+from agents.text import bullets, counted
 from devorch.backlog.tasks import find_task
 from devorch.celery import LONG
 from devorch.errors import Refused
