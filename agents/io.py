@@ -29,7 +29,7 @@ Clearance = Approved | Denied | CutOff
 class AgentIO(Account, Protocol):
     """An engine's access to its run's journal, budget, policy and proof.
 
-    Here `settle` also records the reply in the journal.
+    Its `settle`, which it inherits from Account, also records the reply in the journal.
     """
 
     @property

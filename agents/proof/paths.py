@@ -26,7 +26,33 @@ RUNNER_FILES = (
     ".cargo",
     "nextest.toml",
 )
-CI_FILES = (".github", ".gitlab-ci.yml", ".circleci", ".ci", "Jenkinsfile", "devorch.yaml")
+CI_DEFINITIONS = (
+    ".github/workflows",
+    ".github/actions",
+    ".gitea/workflows",
+    ".gitea/actions",
+    ".forgejo/workflows",
+    ".forgejo/actions",
+    "*.gitlab-ci.yml",
+    ".gitlab/ci",
+    ".ci",
+    ".circleci",
+    ".buildkite",
+    ".semaphore",
+    ".teamcity",
+    ".tekton",
+    ".woodpecker*",
+    ".cirrus.*",
+    ".drone.*",
+    ".travis.yml",
+    "*appveyor.yml",
+    "*azure-pipelines*",
+    "bitbucket-pipelines.yml",
+    "buildspec.y*ml",
+    "cloudbuild.*",
+    "Jenkinsfile*",
+)
+CI_FILES = (*CI_DEFINITIONS, ".github", "devorch.yaml")
 TEST_FILES = ("test_*", "*_test.*", "*.test.*", "*.spec.*", "test.*", "tests.py")
 TEST_FOLDERS = ("test", "tests", "__tests__", "spec")
 TEST_SUPPORT = (

@@ -36,7 +36,7 @@ class Placeholders:
         return found
 
     def _todos(self, suite: Element) -> list[Element]:
-        """Return the `todo` cases, which jest-junit lists as 0 s passes but does not count."""
+        """Return the `todo` cases. jest-junit shows them as instant passes, outside its total."""
         cases, counted = suite.findall("testcase"), suite.get("tests", "")
         if not re.fullmatch("[0-9]{1,9}", counted) or len(cases) <= int(counted):
             return []

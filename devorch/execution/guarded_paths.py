@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from agents.proof.paths import is_test_file
+from agents.proof.paths import CI_DEFINITIONS, is_test_file
 from agents.recipe import USUAL_SETUP_INPUTS, matches
 from agents.text import first_few
 from devorch.models import Project, Run
@@ -20,32 +20,6 @@ from gitops.workspace import Workspace
 from policy.patterns import InvalidPattern, check_path_pattern, matches_path
 from policy.shell import LAUNCHERS, Words, analyse
 
-CI_DEFINITIONS = (
-    ".github/workflows",
-    ".github/actions",
-    ".gitea/workflows",
-    ".gitea/actions",
-    ".forgejo/workflows",
-    ".forgejo/actions",
-    "*.gitlab-ci.yml",
-    ".gitlab/ci",
-    ".ci",
-    ".circleci",
-    ".buildkite",
-    ".semaphore",
-    ".teamcity",
-    ".tekton",
-    ".woodpecker*",
-    ".cirrus.*",
-    ".drone.*",
-    ".travis.yml",
-    "*appveyor.yml",
-    "*azure-pipelines*",
-    "bitbucket-pipelines.yml",
-    "buildspec.y*ml",
-    "cloudbuild.*",
-    "Jenkinsfile*",
-)
 # Keys whose values are commands, on the common CI services.
 COMMAND_KEY = re.compile(
     r"run|(\w*_)?(scripts?|install|success|failure|deploy)|commands?|cmd|entrypoint|args"

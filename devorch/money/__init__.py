@@ -1,1 +1,1 @@
-"""Reservations and the ledger. This code raises, and its callers start holds."""
+"""Reservations and the ledger. It raises errors such as CapSpent, and callers start any hold."""

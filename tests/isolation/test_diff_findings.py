@@ -149,3 +149,9 @@ def test_a_key_in_an_lfs_file_is_refused(bare):
     write(bare, {"a.bin": TOKEN})
     assert TOKEN not in bare.workspace.git("show", f"{bare.worktree.snapshot()}:a.bin").text
     assert "a.bin:1: a GitHub token" in bare.prove("true").message
+
+
+def test_a_changed_definition_of_any_ci_service_is_named(bare):
+    paths = [".buildkite/pipeline.yml", ".forgejo/workflows/ci.yml", ".gitea/workflows/ci.yml"]
+    bare.change("; ".join(f"mkdir -p $(dirname {path}); echo > {path}" for path in paths))
+    assert finding(bare.prove("true"), "configuration").items == paths
