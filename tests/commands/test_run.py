@@ -4,8 +4,6 @@ import json
 import os
 import re
 import shutil
-import sqlite3
-from contextlib import closing
 from importlib.metadata import version
 
 import psutil
@@ -145,5 +143,4 @@ def test_bad_input_gives_one_message_and_stores_nothing(devorch, repo, settings,
     Repo(repo.path.parent / "empty")
     repo.describe("shop", "a", **settings)
     assert message in devorch("run", status=2, **env).stderr
-    with closing(sqlite3.connect(devorch.home / "devorch.sqlite3")) as database:
-        assert database.execute("SELECT slug FROM devorch_project").fetchall() == []
+    assert devorch.query("SELECT slug FROM devorch_project") == []

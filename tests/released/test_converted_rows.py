@@ -1,7 +1,5 @@
 """Rows that a release stored in a form that is gone are converted when the database is migrated."""
 
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from tests.released.test_stored_data import unpack
@@ -24,10 +22,7 @@ PAUSES = {"setup": ("setup", "No key.", 1), "outage": ("outage", "", 0), "breake
 def test_diagnoses_pauses_reservations_and_noop_runs_are_converted(tmp_path):
     unpack(Path(__file__).with_name("3829f24"), tmp_path)
     devorch = Cli(tmp_path / "home", tmp_path / "shop")
-
-    def query(sql, *values):
-        with closing(sqlite3.connect(devorch.home / "devorch.sqlite3")) as database, database:
-            return database.execute(sql, values).fetchall()
+    query = devorch.query
 
     for pk, diagnosis in enumerate(DIAGNOSES, start=1):
         query("UPDATE devorch_task SET diagnosis = ? WHERE id = ?", diagnosis, pk)

@@ -2,8 +2,6 @@
 
 import json
 import re
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -32,11 +30,7 @@ def devorch(tmp_path):
 
 @pytest.fixture
 def query(devorch):
-    def query(sql, *values):
-        with closing(sqlite3.connect(devorch.home / "devorch.sqlite3")) as database, database:
-            return database.execute(sql, values).fetchall()
-
-    return query
+    return devorch.query
 
 
 @pytest.mark.parametrize("kind", ["github", "gitea"])

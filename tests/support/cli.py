@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 MANAGE = Path(__file__).parents[2] / "manage.py"
@@ -38,3 +40,8 @@ class Cli:
 
     def status(self, project="shop"):
         return json.loads(self("status", project, "--json").stdout)
+
+    def query(self, sql, *values):
+        """Run SQL on the SQLite database as it is, without migrating it."""
+        with closing(sqlite3.connect(self.home / "devorch.sqlite3")) as database, database:
+            return database.execute(sql, values).fetchall()
