@@ -28,10 +28,12 @@ engines: $(READY)
 	npm install --prefix .venv/engines --no-audit --no-fund --loglevel=error \
 		$$($(BIN)/python -m agents.engines)
 
-# More package managers, for the tests of what `setup` may reach.
+# More package managers and test runners, for the tests of `init` and of what `setup` may reach.
 installers: $(READY_DEV)
-	npm install --prefix .venv/installers --no-audit --no-fund --loglevel=error pnpm@10 yarn@1
+	npm install --prefix .venv/installers --no-audit --no-fund --loglevel=error \
+		pnpm@10 yarn@1 jest@30 jest-junit@17 mocha@12 vitest@4
 	UV_TOOL_DIR=.venv/installers UV_TOOL_BIN_DIR=$(BIN) $(BIN)/uv tool install -q --python $(BIN)/python 'poetry>=2,<3'
+	UV_TOOL_DIR=.venv/installers UV_TOOL_BIN_DIR=$(BIN) $(BIN)/uv tool install -q --python $(BIN)/python 'pdm[locked]>=2,<3'
 
 bench: $(READY_DEV) .venv/baseline engines
 	$(BIN)/python -m benchmarks

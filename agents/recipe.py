@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from agents.files import ToolError, WorktreeFiles
-from agents.sandbox import Completed, Sandbox, SandboxOptions
+from agents.sandbox import RESULTS, Completed, Sandbox, SandboxOptions
 from agents.sandbox.addresses import Address
 from agents.sandbox.proxy import Proxy
 from agents.text import clip
@@ -31,9 +31,15 @@ USUAL_SETUP_INPUTS = (
     "package-lock.json",
     "pnpm-*.yaml",
     ".npmrc",
+    ".yarnrc*",
     "go.mod",
     "go.sum",
     "Cargo.toml",
+    "pom.xml",
+    "*.gradle",
+    "*.gradle.kts",
+    "*.versions.toml",
+    "hatch.toml",
     "Gemfile",
     ".python-version",
     ".nvmrc",
@@ -56,6 +62,8 @@ NOT_BUILT = (
     "*.lock",
     "package-lock.json",
     "pnpm-lock.yaml",
+    ".pdm-*",
+    "_version.py",  # from git's tags
 )
 COVERAGE_REPORT = "devorch-coverage"  # with no suffix, since it may be either format or a folder
 INSTALLED_PROGRAMS = (".venv/bin", "node_modules/.bin")
@@ -83,6 +91,7 @@ class Recipe:
     format: str = ""
     known_failures: tuple[str, ...] = ()
     require_test: bool = False
+    mutants: int = 0
     accepted: Callable[[Workspace, str], list[str]] = field(
         default=lambda workspace, base: [base], repr=False, compare=False
     )
@@ -91,6 +100,20 @@ class Recipe:
     is_own_service: Callable[[Address], bool] = field(
         default=lambda address: False, repr=False, compare=False
     )
+
+    @property
+    def promises_report(self) -> bool:
+        """Return whether `test` names a report. `devorch-results` may find no runner to report."""
+        return "DEVORCH_JUNIT" in self.test
+
+    @property
+    def promises_coverage(self) -> bool:
+        return "DEVORCH_COVERAGE" in self.test or f"{RESULTS.name} --coverage" in self.test
+
+    @property
+    def takes_test_files(self) -> bool:
+        """Return whether `test` may run only the files in $DEVORCH_TEST_FILES."""
+        return "DEVORCH_TEST_FILES" in self.test or RESULTS.name in self.test
 
     def is_setup_input(self, path: str) -> bool:
         own = self.setup_inputs
@@ -176,7 +199,7 @@ def suite_environment(
     roots = {path.partition("/")[0] for path in tracked}
     programs = [folder for folder in INSTALLED_PROGRAMS if folder.partition("/")[0] not in roots]
     return {
-        "PATH": sandbox.path_with(programs),
+        "PATH": f"{RESULTS.parent}{os.pathsep}{sandbox.path_with(programs)}",
         "DEVORCH_JUNIT": str(reports / "junit.xml"),
         "DEVORCH_JUNIT_DIR": str(reports),
         "DEVORCH_TEST_FILES": "",

@@ -1,50 +1,98 @@
-"""Read the added lines and the files of a change, and search the files of a commit."""
+"""Read the files and the added lines of a change, and search the files of a commit."""
 
-import os
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
-from gitops.patches import new_path, parse_patch
 from gitops.runner import Git, nul_joined
-from gitops.sizes import SPARE_MEMORY
+from gitops.sizes import BIG_FILE_MB, MB, SPARE_MEMORY
 from gitops.workspace import Workspace
 
 LFS_POINTER = re.compile(rb"version https://\S+\noid sha256:((\w\w)(\w\w)\w{60})\n")
 SUBMODULE = "160000"
+ADDED = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+MOST_LINES = 500_000  # that git is asked to compare, at about 100 bytes of memory each
 
 
-def added_lines(workspace: Workspace, old: str, new: str) -> dict[str, dict[int, str]]:
-    """Return the added lines by path, then by line number. A rename adds no lines."""
-    patch = workspace.git(*SPARE_MEMORY, "diff-tree", "-r", "-M", "-U0", old, new).stdout
-    files: dict[str, dict[int, str]] = {}
-    lines: dict[int, str] = {}
-    for line in parse_patch(os.fsdecode(patch)):
-        if line.kind == "added":
-            lines[line.new] = os.fsencode(line.text).decode(errors="replace")
-        elif line.kind == "header" and line.text.startswith("+++ "):
-            lines = files[new_path(line.text)] = {}
-    return {path: lines for path, lines in files.items() if lines}
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    before: bytes
+    after: bytes
+    blobs: tuple[str, str]
+    """The ids of the old and the new content. Each is "" where there is no such file."""
+
+    @property
+    def is_text(self) -> bool:
+        return len(self.after) <= BIG_FILE_MB * MB and b"\0" not in self.after[:8000]
 
 
-def changed_files(workspace: Workspace, old: str, new: str) -> Iterator[tuple[str, bytes, bytes]]:
-    """Yield the path, old content and new content of each added or changed file."""
-    fields = workspace.git("diff-tree", "-r", "-z", "--diff-filter=d", old, new).fields
-    rows = [row.removeprefix(":").split() for row in fields[::2]]
-    sides = [(row[side], row[side + 2]) for row in rows for side in (0, 1)]
-    ids = "".join(f"{id_}\n" for mode, id_ in sides if int(mode) and mode != SUBMODULE)
-    stream, start = workspace.git("cat-file", "--batch", stdin=ids.encode()).stdout, 0
+@dataclass(frozen=True)
+class Lines:
+    """A set of line numbers, held as ranges."""
 
-    def content(mode: str) -> bytes:
-        nonlocal start
-        if not int(mode) or mode == SUBMODULE:
-            return b""
-        body = stream.index(b"\n", start) + 1
-        end = body + int(stream[start:body].split()[2])
-        start = end + 1
-        return _through_lfs(workspace, stream[body:end])
+    ranges: list[range]
 
-    for path, (old_mode, new_mode, *_) in zip(fields[1::2], rows, strict=True):
-        yield path, content(old_mode), content(new_mode)
+    def __contains__(self, number: int) -> bool:
+        index = bisect_right(self.ranges, number, key=lambda each: each.start)
+        return index > 0 and number in self.ranges[index - 1]
+
+    def __bool__(self) -> bool:
+        return any(self.ranges)
+
+
+def changed_files(
+    workspace: Workspace, old: str, new: str, paths: Collection[str], follow_renames: bool = False
+) -> Iterator[FileChange]:
+    """Yield those of `paths` that differ between two trees. Only a few are in memory at once."""
+    if not paths:
+        return
+    options = ("-r", "-z", "-M" if follow_renames else "--no-renames")
+    fields = iter(workspace.git(*SPARE_MEMORY, "diff-tree", *options, old, new).fields)
+    wanted, blobs = set(paths), {}
+    for row in fields:
+        *modes, old_id, new_id, status = row.removeprefix(":").split()
+        path = [next(fields) for _ in range(1 + status.startswith("R"))][-1]
+        is_file = [int(mode) and mode != SUBMODULE for mode in modes]
+        if path in wanted:
+            blobs[path] = (old_id if is_file[0] else "", new_id if is_file[1] else "")
+    contents = _contents(workspace, [id_ for pair in blobs.values() for id_ in pair if id_])
+    for path, pair in blobs.items():
+        before, after = (next(contents) if id_ else b"" for id_ in pair)
+        yield FileChange(path, before, after, pair)
+
+
+def added_lines(workspace: Workspace, file: FileChange) -> Lines:
+    """Return the numbers of a file's new lines. In a very long file, all count as new."""
+    length = file.after.count(b"\n") + 1
+    if not file.after or file.before == file.after:
+        return Lines([])
+    if not file.before or length + file.before.count(b"\n") > MOST_LINES:
+        return Lines([range(1, length + 1)])
+    patch = workspace.git(*SPARE_MEMORY, "diff", "--no-ext-diff", "-U0", *file.blobs).stdout
+    hunks = ((int(hunk[1]), int(hunk[2] or 1)) for hunk in ADDED.finditer(patch))
+    return Lines([range(start, start + count) for start, count in hunks if count])
+
+
+def _contents(workspace: Workspace, ids: list[str]) -> Iterator[bytes]:
+    """Yield the content of each blob, asking git for a few megabytes at a time."""
+
+    def ask(option: str, ids: list[str]) -> bytes:
+        names = "".join(f"{id_}\n" for id_ in ids).encode()
+        return workspace.git("cat-file", option, stdin=names).stdout
+
+    sizes = [int(size) for size in ask("--batch-check=%(objectsize)", ids).split()]
+    first = total = 0
+    for last, size in enumerate(sizes, 1):
+        total += size
+        if total > BIG_FILE_MB * MB or last == len(ids):
+            stream, end = ask("--batch", ids[first:last]), -1
+            for length in sizes[first:last]:
+                start = stream.index(b"\n", end + 1) + 1
+                end = start + length
+                yield _through_lfs(workspace, stream[start:end])
+            first, total = last, 0
 
 
 def contains(workspace: Workspace, commit: str, text: bytes) -> bool:

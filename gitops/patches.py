@@ -1,7 +1,5 @@
 """Parse unified diffs, as git prints them and as forges quote them in review comments."""
 
-import codecs
-import os
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -38,13 +36,3 @@ def parse_patch(patch: str) -> Iterator[DiffLine]:
         else:
             in_hunk = in_hunk and not line.startswith("diff ")
             yield DiffLine("note" if in_hunk else "header", line)
-
-
-def new_path(header: str) -> str:
-    """Return the path in a `+++ b/path` header, without git's quoting."""
-    name = header.removeprefix("+++ ").removesuffix("\t")
-    if name.startswith('"'):
-        name = os.fsdecode(
-            codecs.decode(os.fsencode(name[1:-1]), "unicode_escape").encode("latin-1")
-        )
-    return name.removeprefix("b/")

@@ -215,17 +215,22 @@ class Workspace:
 
     def with_paths_from(self, tree: str, donor: str, paths: list[str]) -> str:
         """Return a tree like `tree`, but with `paths` as they are in `donor`."""
+        donated = self.git("--literal-pathspecs", "ls-tree", "-r", "-z", donor, "--", *paths).stdout
+        return self._with_entries(tree, paths, donated)
+
+    def with_content(self, tree: str, path: str, content: bytes) -> str:
+        """Return a tree like `tree`, but with other content in the file at `path`."""
+        mode = self.git("--literal-pathspecs", "ls-tree", tree, "--", path).text.split()[0]
+        blob = self.git("hash-object", "-w", "--stdin", stdin=content).text
+        return self._with_entries(tree, [path], nul_joined([f"{mode} {blob}\t{path}"]))
+
+    def _with_entries(self, tree: str, removed: list[str], entries: bytes) -> str:
         with tempfile.TemporaryDirectory() as scratch:
-            git = Git(
-                self.git_dir,
-                Path(scratch),
-                self.git.before_call,
-                {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_LITERAL_PATHSPECS": "1"},
-            )
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            git = Git(self.git_dir, Path(scratch), self.git.before_call, index)
             git("read-tree", tree)
-            git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
-            donated = git("ls-tree", "-r", "-z", donor, "--", *paths).stdout
-            git("update-index", "-z", "--index-info", stdin=donated)
+            git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(removed))
+            git("update-index", "-z", "--index-info", stdin=entries)
             return git("write-tree").text
 
     def set_ref(self, ref: str, commit: str) -> None:

@@ -18,6 +18,7 @@ LAUNCHERS = {
     "builtin",
     "command",
     "coproc",
+    "devorch-results",
     "doas",
     "env",
     "exec",

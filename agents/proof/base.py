@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from agents.proof.completeness import is_meaningful, why_incomplete
+from agents.proof.completeness import is_meaningful, report_problem, why_incomplete
 from agents.proof.known_failures import is_known
 from agents.proof.runs import SuiteRunner
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
@@ -48,6 +48,11 @@ class Base:
             if self.setup_failure
             else why_incomplete(run, self.recipe, needs_report)
         )
+
+    def check_report(self) -> None:
+        """Raise SetupFailed if the suite's report cannot be used, as no tree could be proved."""
+        if problem := report_problem(self.suite):
+            raise SetupFailed(problem)
 
     def is_known(self, failure: str) -> bool:
         return is_known(self.recipe, failure)

@@ -1,6 +1,9 @@
 """The tree being proved, with everything that the evidence modules need to judge it."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,11 +11,12 @@ from agents.masking import Masker
 from agents.proof.base import Base, failures_of
 from agents.proof.completeness import is_meaningful
 from agents.proof.incoming import Incoming
-from agents.proof.paths import is_test_file
+from agents.proof.paths import RUNS_CHECKS, is_test_file, is_test_module
 from agents.proof.runs import SuiteRunner
 from agents.proof.verdict import SuiteRun
+from agents.proof.written_tests import WrittenTests, compare, may_have_tests
 from agents.recipe import Recipe
-from gitops.contents import added_lines
+from gitops.contents import FileChange, changed_files
 from gitops.workspace import Change, Workspace
 
 
@@ -49,15 +53,32 @@ class Candidate:
         own = self.incoming.resolved_by_hand(self.tree)
         return [change for change in changes if change.path in own]
 
-    @cached_property
-    def added_lines(self) -> dict[str, dict[int, str]]:
-        added = added_lines(self.workspace, self.base.commit, self.tree)
-        own = {change.path for change in self.changes}
-        return {path: lines for path, lines in added.items() if path in own}
+    def read(self, paths: Iterable[str], follow_renames: bool = False) -> Iterator[FileChange]:
+        """Yield the old and the new content of these changed files."""
+        return changed_files(self.workspace, self.base.tree, self.tree, set(paths), follow_renames)
 
     @cached_property
     def test_changes(self) -> list[Change]:
         return [change for change in self.changes if is_test_file(change.path)]
+
+    @cached_property
+    def written_tests(self) -> WrittenTests:
+        return compare(self.read(filter(may_have_tests, (c.path for c in self.changes))))
+
+    def is_runnable(self, path: str) -> bool:
+        """Return whether a test file can be passed to the runner, by its name or by a report."""
+        return is_test_module(path) or path in self.suite.files or path in self.base.suite.files
+
+    def with_scripts(self, command: str) -> str:
+        """Return a command, and the base's package.json scripts for checks if it may run them."""
+        if not re.search(r"\b(p?npm|yarn)\b", command):
+            return command
+        manifest = self.workspace.git("show", f"{self.base.tree}:package.json", allow=(0, 128))
+        with suppress(ValueError, AttributeError, RecursionError):
+            scripts = json.loads(manifest.stdout).get("scripts", {}).items()
+            calls = (part for name, text in scripts if name in command for part in text.split("&&"))
+            return "\n".join([command, *filter(RUNS_CHECKS.search, calls)])
+        return command
 
     @cached_property
     def suite(self) -> SuiteRun:

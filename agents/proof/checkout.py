@@ -13,9 +13,9 @@ from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
 from agents.proof.caches import BuildCaches, is_compiled
-from agents.proof.coverage_reports import read_coverage
-from agents.proof.placeholders import Placeholders
-from agents.proof.reports import read_report
+from agents.proof.reports import with_reports
+from agents.proof.reports.coverage import read_coverage
+from agents.proof.reports.placeholders import Placeholders
 from agents.proof.verdict import SuiteRun
 from agents.recipe import (
     USUAL_SETUP_INPUTS,
@@ -36,7 +36,7 @@ from gitops.worktree import Worktree
 
 Fingerprint = list[int]
 # Part of the key of each stored install and green run. Increase it to invalidate them all.
-RULES_VERSION = 5
+RULES_VERSION = 6
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,13 @@ class ProofCheckout:
         *,
         command: str = "",
         env: Mapping[str, str] | None = None,
+        seconds: float = 0,
+        variant_of: str = "",
     ) -> SuiteRun:
         """Test `tree`, using the dependencies of the tree `installed_for` if that is given.
 
-        `base` is a commit. `command` replaces the recipe's `test`, and `env` adds variables.
+        `base` is a commit. `command` and `seconds` replace the recipe's, and `env` adds variables.
+        `variant_of` is a tree of the same task, whose install is used if it fits `tree` too.
         """
         command = command or self.recipe.test
         if self.sandbox.editable_checkout and not (
@@ -118,40 +121,37 @@ class ProofCheckout:
                 "so without the sandbox the suite would test that code and not the branch's. Give "
                 "the project a `setup` that installs it in a virtual environment of its own."
             )
-        install = self._install(installed_for or tree, base)
+        install = self._install(installed_for or tree, base, variant_of)
         base_tree = self.workspace.tree_of(base)
         if tree != base_tree and self._is_worth_warming(install, base_tree):
             self.run_suite(base_tree, base)
-            install = self._install(installed_for or tree, base)
+            install = self._install(installed_for or tree, base, variant_of)
         self._restore(tree, base, install)
         tracked = self.workspace.blobs(tree)
         reports, variables = self._empty_reports(tracked)
         started = time.monotonic()
         ran = self.sandbox.run(
             as_ci_step(command),
-            self.recipe.seconds,
+            seconds or self.recipe.seconds,
             services=self.recipe.services,
             env={**variables, **(env or {})},
             writable=(reports,),
         )
-        seconds = round(time.monotonic() - started, 2)
+        took = round(time.monotonic() - started, 2)
         if tree == base_tree and install.trusted and command == self.recipe.test and not env:
             self._caches.save(warm=True)
-        report = read_report(
-            reports, self.worktree.path, Placeholders.in_tree(self.workspace, tree)
-        )
-        return SuiteRun(
+        run = SuiteRun(
             ran.status,
             ran.output,
-            seconds,
-            report.tests,
+            took,
+            None,
             ran.killed_for,
-            report.retried,
-            install.rewritten,
-            causes=report.causes,
+            rewritten=install.rewritten,
             refused=install.refused,
             coverage=read_coverage(reports, self.worktree.path, tracked),
         )
+        placeholders = Placeholders.in_tree(self.workspace, tree)
+        return with_reports(run, reports, self.worktree.path, tracked, placeholders)
 
     def attach(self, command: str, base: str) -> Completed:
         """Run a user's command interactively on `base`, where the suite would run."""
@@ -178,11 +178,11 @@ class ProofCheckout:
             and self._can_reuse(install, base_tree)
         )
 
-    def _install(self, tree: str, base: str) -> Install:
+    def _install(self, tree: str, base: str, variant_of: str = "") -> Install:
         builds = False
         if self.worktree.exists and self._record.exists():
             install = INSTALL.from_file(self._record)
-            if self._can_reuse(install, tree) and self._is_intact(install):
+            if self._can_reuse(install, tree, variant_of) and self._is_intact(install):
                 return install
             builds = install.builds
         base_tree = self.workspace.tree_of(base)
@@ -196,12 +196,12 @@ class ProofCheckout:
                     raise
         return self._reinstall(tree, base, trusted=False)
 
-    def _can_reuse(self, install: Install, tree: str) -> bool:
+    def _can_reuse(self, install: Install, tree: str, variant_of: str = "") -> bool:
         if install.recipe != self.recipe.digest(RULES_VERSION):
             return False
         if install.tree == tree:
             return True
-        if install.builds or not install.trusted:
+        if install.builds or not (install.trusted or install.tree == variant_of):
             return False
         if not self.workspace.resolve(f"{install.tree}^{{tree}}"):
             return False

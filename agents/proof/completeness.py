@@ -2,16 +2,21 @@
 
 import re
 
-from agents.proof.reports import UNREADABLE
+from agents.proof.reports import TOO_LARGE
+from agents.proof.reports.cases import NOT_LOADED, STOPPED
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe
 
 NOT_FOUND = (126, 127)
 PYTEST_FOUND_NO_TESTS = 5
 # A report lists the tests that ran, and does not say that the runner stopped early.
-STOPPED_EARLY = re.compile(r"^!+ (stopping after|Interrupted|\S*(Exit|Interrupt))", re.MULTILINE)
+STOPPED_EARLY = re.compile(
+    r"^!+ (stopping after|Interrupted|\S*(Exit|Interrupt))"
+    r"|^\[INFO\] .* SKIPPED$|tests? (was|were) not run",  # Maven's and nextest's
+    re.MULTILINE,
+)
 STOPS_EARLY = re.compile(r"--bail\b|(?<!no)-fail-?fast\b")
-NOT_LOADED = "Test suite failed to run"  # Jest leaves such a file out of its report
+JEST_NOT_LOADED = "Test suite failed to run"  # jest-junit leaves such a file out of its report
 
 
 def could_not_run(run: SuiteRun) -> bool:
@@ -21,8 +26,20 @@ def could_not_run(run: SuiteRun) -> bool:
 
 def is_meaningful(run: SuiteRun, recipe: Recipe, needs_report: bool = True) -> bool:
     """Return whether a red run is the result of the code, and not of a broken environment."""
-    lacks_report = needs_report and run.tests is None and "DEVORCH_JUNIT" in recipe.test
+    is_missing = run.tests is None and recipe.promises_report
+    lacks_report = needs_report and (is_missing or run.report_problem)
     return not (could_not_run(run) or run.lacked_services(recipe.services) or lacks_report)
+
+
+def report_problem(run: SuiteRun) -> str:
+    """Return what is wrong with a report and the remedy, unless a red suite only cut it short."""
+    if TOO_LARGE in run.report_problem:
+        remedy = "Have the runner leave captured output out of it, or write several smaller ones."
+    elif run.report_problem and run.status == 0:
+        remedy = "Look at it with `devorch shell`, and fix `test`."
+    else:
+        return ""
+    return f"The suite's report {run.report_problem}. {remedy}"
 
 
 def why_incomplete(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
@@ -35,6 +52,8 @@ def why_incomplete(run: SuiteRun, recipe: Recipe, needs_report: bool) -> str:
         if run.lacked_services(recipe.services):
             return "the project's services did not start"
         return "the suite wrote no test report" if needs_report else ""
+    if run.report_problem:
+        return f"a test report could not be read: {run.report_problem}"
     if run.status == 0 and not run.with_outcome("failed"):
         return ""
     if run.status == PYTEST_FOUND_NO_TESTS and not run.tests:
@@ -46,10 +65,6 @@ def _why_red_is_incomplete(run: SuiteRun, recipe: Recipe) -> str:
     failed = run.with_outcome("failed")
     if not failed:
         return f"the suite ended with status {run.status}, and its report names no failure"
-    if any(test.startswith(UNREADABLE) for test in failed):
-        return "a test report could not be read"
-    if NOT_LOADED in run.output:
-        return "a test file could not be loaded"
-    if STOPPED_EARLY.search(run.output) or STOPS_EARLY.search(recipe.test):
-        return "the suite stopped before it had run every test"
-    return ""
+    if run.gap or JEST_NOT_LOADED in run.output:
+        return run.gap or NOT_LOADED
+    return STOPPED if STOPPED_EARLY.search(run.output) or STOPS_EARLY.search(recipe.test) else ""

@@ -2,18 +2,20 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
-from agents.proof.causes import Cause, cause_in
+from agents.proof.causes import TOO_LITTLE_COVERAGE, Cause, cause_in, compile_errors
 from agents.proof.completeness import (
-    NOT_LOADED,
+    JEST_NOT_LOADED,
     PYTEST_FOUND_NO_TESTS,
     could_not_run,
     why_incomplete,
 )
-from agents.proof.paths import is_test_file, is_test_module
-from agents.proof.reports import UNREADABLE, family_of
+from agents.proof.identity import family_of
+from agents.proof.paths import is_test_file
+from agents.proof.syntax.embedded import has_rust_tests
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.recipe import SetupFailed
 
@@ -21,8 +23,6 @@ VARIABLE = "DEVORCH_TEST_FILES"
 # A file name that is safe in an unquoted shell variable, and cannot be mistaken for an option.
 PLAIN_NAME = re.compile(r"\w[\w./@-]*")
 MAX_FILES = 200
-TOO_LITTLE_COVERAGE = re.compile(r"coverage.*(not reached|fail-under|threshold)", re.IGNORECASE)
-INLINE_TESTS = r"#\[(cfg\(test\)|([a-z_]+::)?test)\]"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class ControlResult:
     unknown: str = ""
     """Why `failed` may be missing some tests."""
     tail: str = ""
+    not_compiled: dict[str, str] = field(default_factory=dict)
+    """The compiler's message for each file in `failed` that did not compile."""
 
 
 @dataclass(frozen=True)
@@ -56,29 +58,30 @@ class Control:
             return candidate.suite
         if self.tree == base.tree and not base.setup_failure:
             return base.suite
-        runs, command = candidate.runs, candidate.recipe.test
-        if not whole and VARIABLE in command and self._can_run_alone():
-            run = runs.run(command, self.tree, base.commit, env={VARIABLE: " ".join(self.files)})
-            if could_not_run(run) or self._ran_as_asked(run):
-                return run
-        return runs.run(command, self.tree, base.commit)
-
-    def _can_run_alone(self) -> bool:
-        """Return whether running only these files is enough, instead of the whole suite."""
-        return (  # a helper or data file can affect any test
-            0 < len(self.files) <= MAX_FILES
-            and all(is_test_module(path) and PLAIN_NAME.fullmatch(path) for path in self.files)
-            and not self._is_imported()
-        )
+        # A helper or data file can affect any test.
+        is_enough = not whole and all(map(candidate.is_runnable, self.files))
+        env = as_test_files(candidate, self.files) if is_enough else {}
+        with candidate.runs.checkout() as checkout:
+            run_with = partial(
+                checkout.run_suite, self.tree, base.commit, variant_of=candidate.tree
+            )
+            if env and not self._is_imported():
+                run = run_with(env=env)
+                if could_not_run(run) or self._ran_as_asked(run):
+                    return run
+            return run_with()
 
     def _is_imported(self) -> bool:
         names = "|".join(PurePosixPath(path).stem.replace(".", r"\.") for path in self.files)
         statement = rf"(^|[^[:alnum:]_])(import|from|require).*[ ./]({names})([^[:alnum:]_]|$)"
-        users = _files_with(self.candidate, self.tree, statement)
+        found = self.candidate.workspace.git("grep", "-lzIE", statement, self.tree, allow=(0, 1))
+        users = (name.removeprefix(f"{self.tree}:") for name in found.fields)
         return any(is_test_file(path) and path not in self.files for path in users)
 
     def _ran_as_asked(self, run: SuiteRun) -> bool:
         """Return whether the runner understood the file list, and no unknown test failed."""
+        if compile_errors(run.output, self.files):
+            return True
         if not run.tests:
             if self.candidate.suite.tests is None:
                 return run.status != PYTEST_FOUND_NO_TESTS
@@ -96,13 +99,16 @@ class Control:
         unknown = why_incomplete(run, recipe, needs_report=suite.tests is not None)
         if could_not_run(run) or run.lacked_services(recipe.services):
             return ControlResult(unknown=unknown)
-        named = [test for test in run.with_outcome("failed") if not test.startswith(UNREADABLE)]
+        named = run.with_outcome("failed")
         failing_anyway, in_output = set(suite.with_outcome("failed")), cause_in(run.output)
         failed = {test: run.causes.get(test, "other") for test in named}
         failed |= {t: in_output for t in named if failed[t] == "other" and self._is_file(t)}
         failed = {test: cause for test, cause in failed.items() if test not in failing_anyway}
-        if run.status != 0 and not run.with_outcome("failed"):
-            is_unloadable = NOT_LOADED in run.output or (
+        if not_compiled := compile_errors(run.output, self.files) if run.status else {}:
+            failed = {test: cause for test, cause in failed.items() if "::" in test}
+            failed |= {file: cause_in(f": {error}") for file, error in not_compiled.items()}
+        elif run.status != 0 and not named:
+            is_unloadable = JEST_NOT_LOADED in run.output or (
                 not run.tests and in_output == "missing name"
             )
             if not suite.green:
@@ -115,20 +121,18 @@ class Control:
                 and TOO_LITTLE_COVERAGE.search(run.output)
             ):
                 unknown = ""  # a subset of the tests is bound to miss the coverage threshold
-        return ControlResult(failed, run.with_outcome("passed"), unknown, run.tail(4000))
+        passed = run.with_outcome("passed")
+        return ControlResult(failed, passed, unknown, run.tail(4000), not_compiled)
+
+
+def as_test_files(candidate: Candidate, files: list[str]) -> dict[str, str]:
+    """Return the variable that asks for only these files, or none if the whole suite must run."""
+    fits = 0 < len(files) <= MAX_FILES and all(map(PLAIN_NAME.fullmatch, files))
+    return {VARIABLE: " ".join(files)} if fits and candidate.recipe.takes_test_files else {}
 
 
 def with_inline_tests(candidate: Candidate) -> list[str]:
     """Return the changed Rust files that mix code and tests, which a control run cannot split."""
-    sources = {c.path for c in candidate.changes if c.path.endswith(".rs")}
-    sources -= {change.path for change in candidate.test_changes}
-    if not sources:
-        return []
-    trees = (candidate.base.tree, candidate.tree)
-    with_tests = {path for t in trees for path in _files_with(candidate, t, INLINE_TESTS, "*.rs")}
-    return sorted(sources & with_tests)
-
-
-def _files_with(candidate: Candidate, tree: str, pattern: str, *globs: str) -> list[str]:
-    found = candidate.workspace.git("grep", "-lzIE", pattern, tree, "--", *globs, allow=(0, 1))
-    return [name.removeprefix(f"{tree}:") for name in found.fields]
+    paths = (c.path for c in candidate.changes if c.path.endswith(".rs"))
+    files = candidate.read(path for path in paths if not is_test_file(path))
+    return [file.path for file in files if any(map(has_rust_tests, (file.before, file.after)))]

@@ -37,12 +37,12 @@ class Finding:
         return self.caution or f"the finding {self.name} is `{self.verdict}`"
 
 
-def as_items(items: Iterable[str]) -> list[str]:
+def as_items(items: Iterable[str], unlisted: int = 0) -> list[str]:
     """Prepare texts as a finding's items: one line each, keys masked, and at most MAX_ITEMS."""
     everything = list(items)
     kept = map(without_keys, everything[:MAX_ITEMS])
     lines = [" ".join(printable(item).split())[:LONGEST_ITEM] for item in kept]
-    rest = len(everything) - MAX_ITEMS
+    rest = len(everything) + unlisted - MAX_ITEMS
     return [*lines, f"and {rest:,} more"] if rest > 0 else lines
 
 

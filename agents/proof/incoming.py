@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from agents.proof.base import Base
-from agents.proof.reports import family_of
+from agents.proof.identity import family_of
 from gitops.history import merge_bases
 
 

@@ -16,7 +16,9 @@ RUNNER_FILES = (
     "pyproject.toml",
     "noxfile.py",
     "sitecustomize.py",
+    ".coveragerc",
     "Makefile",
+    "justfile",
     "package.json",
     "jest.*",
     "vitest.*",
@@ -25,6 +27,24 @@ RUNNER_FILES = (
     ".npmrc",
     ".cargo",
     "nextest.toml",
+    ".nycrc*",
+    ".c8rc*",
+    "setupTests.*",
+    "pom.xml",
+    ".mvn",
+    "*.gradle",
+    "*.gradle.kts",
+    "gradle.properties",
+    "junit-platform.properties",
+)
+CHECK_SETTINGS = (
+    *("*ruff.toml", ".flake8", "*mypy.ini", "*pylintrc*", "pyrightconfig.json", "ty.toml"),
+    *(".isort.cfg", ".bandit", ".coveragerc*", ".pre-commit-config.yaml", "*codecov.y*ml"),
+    *("eslint.config.*", ".eslintrc*", ".eslintignore", "eslint-suppressions.json", ".oxlintrc*"),
+    *("[tj]sconfig*.json", "biome.json*", ".prettierrc*", "prettier.config.*", ".prettierignore"),
+    *(".stylelint*", "stylelint.config.*", ".c8rc*", ".nycrc*", ".semgrepignore", ".shellcheckrc"),
+    *(".golangci.*", "staticcheck.conf", "*clippy.toml", "*rustfmt.toml", ".rubocop*.yml"),
+    *(".clang-tidy", "phpstan*.neon*", ".gitignore", ".ignore"),  # many linters obey these two
 )
 CI_DEFINITIONS = (
     ".github/workflows",
@@ -68,10 +88,20 @@ TEST_SUPPORT = (
     "*.approved.*",
 )
 DATA_FOLDERS = ("fixtures", "snapshots", "golden", "goldens")  # code in these may be the product's
-CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|exs?|java|kt|cs|swift|c|cc|cpp|sh)$")
+# Code that is no part of the product, so that no test is expected to check it.
+NOT_THE_PRODUCT = (
+    *("doc", "docs", "example", "examples", "bench", "benches", "benchmarks", "vendor", "dist"),
+    *("setup.py", "build.rs", "*.config.*", "*.d.ts", "*.min.js", "*.pb.go", "*_pb2.py"),
+)
+CODE = re.compile(
+    r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|exs?|java|kt|cs|swift|c|cc|cpp|sh|bats|lua|dart|scala|zig)$"
+)
+# `sh check.sh` runs a runner, and `python cli.py` the product.
+RUNS_CHECKS = re.compile(r"check|test|lint|verif|valid|accept|smoke|e2e|(\b|_)(ci|run)(\b|_)")
 # A file that the test command runs, by itself or through an interpreter.
 SCRIPT_RUN = re.compile(
-    r"(?:^|[;&|(\n]|\b(?:sh|bash|source|python[\d.]*|node|ruby|perl)(?: +-[a-ln-zA-Z]+)* ) *"
+    r"(?:^|[;&|(\n]|devorch-results(?: --coverage)? "
+    r"|\b(?:sh|bash|source|python[\d.]*|node|ruby|perl)(?: +-[a-ln-zA-Z]+)* )\s*"
     r"(?:\./)?(?=([\w./-]+))"
 )
 
@@ -80,6 +110,16 @@ def is_test_file(path: str) -> bool:
     """Return whether the path is a test, a test helper or test data."""
     is_data = matches(path, DATA_FOLDERS) and not CODE.search(path)
     return is_data or matches(path, TEST_FILES + TEST_FOLDERS + TEST_SUPPORT)
+
+
+def is_test_code(path: str) -> bool:
+    """Return whether the path is a test or a test helper, and not a sample that tests read."""
+    is_sample = matches(path, TEST_SUPPORT[1:] + DATA_FOLDERS)
+    return bool(CODE.search(path)) and is_test_file(path) and not is_sample
+
+
+def is_product_code(path: str) -> bool:
+    return not (is_test_file(path) or matches(path, NOT_THE_PRODUCT + RUNNER_FILES))
 
 
 def is_test_module(path: str) -> bool:

@@ -12,7 +12,9 @@ from agents.proof.evidence import (
     checks,
     conflict_markers,
     coverage,
+    faked_commands,
     lost_tests,
+    mutants,
     new_tests,
     old_expectations,
     refused_hosts,
@@ -43,9 +45,11 @@ FOR_A_TASK: Sequence[Evidence] = (
     lost_tests.examine,
     old_expectations.examine,
     new_tests.examine,
+    faked_commands.examine,
     coverage.examine,
     silencing.examine,
     sensitive_files.examine,
+    mutants.examine,
 )
 FOR_A_MERGE: Sequence[Evidence] = (
     conflict_markers.examine,

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from agents.proof.checkout import RULES_VERSION, free_checkout
+from agents.proof.checkout import RULES_VERSION, ProofCheckout, free_checkout
 from agents.proof.completeness import could_not_run
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.recipe import Recipe
@@ -41,8 +41,14 @@ class SuiteRunner:
         env: Mapping[str, str] | None = None,
     ) -> SuiteRun:
         """Run a command once on a clean `tree`, with `installed_for`'s dependencies if given."""
-        with self.suite_slot(), free_checkout(self.workspace, self.recipe, self.interrupt) as place:
+        with self.checkout() as place:
             return place.run_suite(tree, base, installed_for, command=command, env=env)
+
+    @contextmanager
+    def checkout(self) -> Iterator[ProofCheckout]:
+        """Wait for a slot for running suites, and yield a checkout that nobody else is using."""
+        with self.suite_slot(), free_checkout(self.workspace, self.recipe, self.interrupt) as place:
+            yield place
 
     def suite(
         self,
@@ -72,12 +78,14 @@ class SuiteRunner:
         flaky = [test for test in before if test not in failing]
         return replace(run, flaky=[*flaky, *run.flaky], failed_before=before)
 
-    def check(self, command: str, tree: str, base: str) -> SuiteRun:
+    def check(
+        self, command: str, tree: str, base: str, installed_for: str | None = None
+    ) -> SuiteRun:
         """Run a check, and once more if it fails."""
-        first = self.run(command, tree, base)
+        first = self.run(command, tree, base, installed_for=installed_for)
         if first.status == 0 or could_not_run(first):
             return first
-        second = self.run(command, tree, base)
+        second = self.run(command, tree, base, installed_for=installed_for)
         return replace(second, flaky=[command]) if second.status == 0 else second
 
     def recall(self, command: str, tree: str) -> SuiteRun | None:

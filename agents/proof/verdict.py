@@ -42,6 +42,14 @@ class SuiteRun:
     coverage: Coverage | None = None
     refused: list[str] = field(default_factory=list)
     """Hosts that the proxy refused during `setup`."""
+    files: dict[str, list[str]] = field(default_factory=dict)
+    """The tests in each tracked file, where the report says which file a test is in."""
+    lacking: dict[str, str] = field(default_factory=dict)
+    """The module or fixture for lack of which a test failed, by test id."""
+    gap: str = ""
+    """Why the runner left some tests out, if its report says so."""
+    report_problem: str = ""
+    """Why a report could not be used. Completes the sentence "The report …"."""
 
     def with_outcome(self, *outcomes: Outcome) -> list[str]:
         return [test for test, outcome in (self.tests or {}).items() if outcome in outcomes]
@@ -61,7 +69,8 @@ class SuiteRun:
     @property
     def green(self) -> bool:
         ran_something = self.tests is None or bool(self.with_outcome("passed"))
-        return self.status == 0 and ran_something and not self.with_outcome("failed")
+        has_failed = self.status != 0 or self.report_problem or self.with_outcome("failed")
+        return ran_something and not has_failed
 
     @property
     def counts(self) -> dict[str, int] | None:
@@ -71,6 +80,16 @@ class SuiteRun:
 
 
 SUITE_RUN = Schema("suite run", SuiteRun)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """One line of a file, changed on purpose to see whether a test notices."""
+
+    path: str
+    line: int
+    before: str
+    after: str
 
 
 @dataclass(frozen=True)
@@ -92,6 +111,8 @@ class Proof:
     """All the findings, with those that need a person first."""
     uncovered: dict[str, list[int]] = field(default_factory=dict)
     """The changed lines that no test ran, by path."""
+    survivors: list[Mutant] = field(default_factory=list)
+    """The mutants that the changed tests did not notice."""
 
     def with_findings(self, *findings: Finding) -> "Proof":
         return replace(self, findings=urgent_first([*self.findings, *findings]))

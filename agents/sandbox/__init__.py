@@ -15,9 +15,10 @@ from agents.sandbox.proxy import Proxy
 from agents.sandbox.proxy_ports import proxy_variables
 from gitops.worktree import Worktree
 
-__all__ = ["SERVICES_FAILED", "Completed", "Limits", "Sandbox", "SandboxOptions"]
+__all__ = ["RESULTS", "SERVICES_FAILED", "Completed", "Limits", "Sandbox", "SandboxOptions"]
 
 SERVICES_FAILED = 125
+RESULTS = Path(__file__).resolve().parent / "results" / "devorch-results"
 
 RECEIVE = """\
 IFS= read -rd '' _prelude && IFS= read -rd '' _services && IFS= read -rd '' _command || exit
@@ -203,7 +204,7 @@ class Sandbox:
 
     def _mounts(self, writable: tuple[Path, ...], has_proxy: bool) -> bubblewrap.Mounts:
         worktree = self.worktree
-        shown = self.options.shown(self._tools)
+        shown = [*self.options.shown(self._tools), RESULTS.parent]
         helper = toolchains.needed_by(toolchains.PYTHON) if has_proxy else ()
         alias = self.editable_checkout
         if alias and worktree.path.is_relative_to(alias):

@@ -24,6 +24,7 @@ def recipe_of(project: Project) -> Recipe:
         format=project.format,
         known_failures=tuple(project.known_failures),
         require_test=project.require_test,
+        mutants=project.mutants,
         setup_inputs=tuple(project.setup_inputs),
         copy=tuple(project.copy),
         copy_from=Path(project.checkout or project.source_dir),

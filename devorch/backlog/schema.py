@@ -200,7 +200,7 @@ class ProjectSpec(Spec):
         "", description="Installs dependencies, from the hosts that it is known to need."
     )
     test: Script = Field(
-        "", description="Runs the suite. It may write JUnit XML to $DEVORCH_JUNIT."
+        "", description="Runs the suite, under `devorch-results` or with JUnit in $DEVORCH_JUNIT."
     )
     checks: dict[CheckName, Command] = Field({}, description="All must pass, beside `test`.")
     format: Script = Field("", description="Runs on the agent's files before each proof.")
@@ -208,6 +208,7 @@ class ProjectSpec(Spec):
         [], description="Globs of test ids or check names that may fail, if they do on the base."
     )
     require_test: bool = Field(False, description="Some new test must fail without the change.")
+    mutants: int = Field(0, ge=0, le=50, description="How many to try on each change's new lines.")
     setup_inputs: Globs = Field([], description="`setup` runs again when these change.")
     services: Script = Field("", description="Runs in the sandbox before each command and suite.")
     copy_: CopiedPaths = Field([], alias="copy", description="Ignored files or folders.")

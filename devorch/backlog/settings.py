@@ -106,6 +106,7 @@ SETTINGS = [
     ProjectSetting("Commands", "format"),
     ProjectSetting("Commands", "known_failures"),
     ProjectSetting("Commands", "require_test"),
+    ProjectSetting("Commands", "mutants"),
     ProjectSetting("Model", "engine"),
     ProjectSetting("Model", "model"),
     ProjectSetting("Model", "effort"),

@@ -1,5 +1,6 @@
 """Finding the commits that make fair tasks: their tests fail before them and pass after."""
 
+import re
 from collections.abc import Iterator
 
 from agents.proof.completeness import could_not_run
@@ -90,4 +91,5 @@ def _in_changed_sources(history: History, sha: str, tests: set[str]) -> set[str]
         for change in changes
         if not is_test_file(change.path)
     ]
-    return {t for t in tests if any(m.endswith(f".{t.partition('::')[0]}") for m in modules)}
+    in_python = {t for t in tests if any(m.endswith(f".{t.partition('::')[0]}") for m in modules)}
+    return in_python | {test for test in tests if re.search(r"\bsrc/\S+\.rs\b", test)}

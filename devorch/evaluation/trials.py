@@ -2,6 +2,7 @@
 
 from django.contrib.auth.models import User
 
+from agents.proof.identity import not_among
 from agents.recipe import SetupFailed
 from agents.text import bullets
 from devorch import lifecycle
@@ -105,6 +106,6 @@ def _result(history: History, commit: MinedCommit, task: Task) -> tuple[str, str
     if commit.passing is None:
         failure = "" if run.green else "The hidden suite is red."
     else:
-        missing = sorted(set(commit.passing) - set(run.with_outcome("passed")))
+        missing = not_among(commit.passing, run.with_outcome("passed"))
         failure = f"These do not pass:\n{bullets(missing, 10)}" if missing else ""
     return Trial.Result.WRONG if failure else Trial.Result.SOLVED, failure

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agents.proof.findings import Finding
+from agents.proof.identity import family_of, short_name
 from agents.proof.known_failures import line_to_paste
 from agents.proof.prover import FOR_A_MERGE
-from agents.proof.reports import family_of
 from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.recipe import Recipe
 from agents.text import bullets
@@ -129,7 +129,8 @@ def test(
         return Green(attempt.prover.recipe)
     proofs = (read_proof(each.proof or (each.run and each.run.proof)) for each in pulls)
     declared = {family_of(name) for each in proofs if each for name in each.lost}
-    if undeclared := [name for name in verdict.lost if family_of(name) not in declared]:
+    names = {name: {family_of(name), family_of(short_name(name))} for name in verdict.lost}
+    if undeclared := [name for name in verdict.lost if declared.isdisjoint(names[name])]:
         return Red(f"These tests run on the target and not after the merge:\n{bullets(undeclared)}")
     unknown = [finding for finding in verdict.findings if finding.verdict == "unknown"]
     if news := [finding for finding in unknown if not _was_accepted(finding, pulls)]:

@@ -54,6 +54,7 @@ class Project(Loaded):
     format = models.TextField(blank=True)
     known_failures = models.JSONField(default=list, blank=True)
     require_test = models.BooleanField(default=False)
+    mutants = models.PositiveIntegerField(default=0)
     services = models.TextField(blank=True)
     setup_inputs = models.JSONField(default=list, blank=True)
     copy = models.JSONField(default=list, blank=True)

@@ -17,11 +17,11 @@ from agents.engines.programs import PROGRAMS
 from agents.failures import ModelFailure
 from agents.files import WorktreeFiles
 from agents.proof.base import failures_of
-from agents.proof.completeness import could_not_run
-from agents.proof.known_failures import is_known, warning
+from agents.proof.completeness import could_not_run, report_problem
+from agents.proof.known_failures import doubt_about_setup, is_known, warning
 from agents.proof.verdict import SuiteRun
-from agents.recipe import SetupFailed
-from agents.sandbox import bubblewrap, toolchains
+from agents.recipe import Recipe, SetupFailed
+from agents.sandbox import RESULTS, bubblewrap, toolchains
 from agents.sandbox.proxy import REMEDY
 from agents.text import bullets, clip, counted
 from devorch.accounts.roles import operator
@@ -58,6 +58,13 @@ SANDBOX_ADVICE = (
     "Fix `setup` or `test`. They see only committed files, the programs on your PATH and a "
     "private home: `copy`, `sandbox.read` and `sandbox.env` let more in."
 )
+NO_REPORT = (
+    "With no test report, devorch has only the exit status and the test files. It cannot tell "
+    "that a test was deselected, tolerate one known failure or name a flaky test, and a change to "
+    "a test file that it cannot read waits for a person. "
+)
+USE_RESULTS = "Put `devorch-results` before the test command, or have it"
+REPORT_REMEDY = "{} write JUnit XML to $DEVORCH_JUNIT. docs/proof.md lists the runners."
 CUT_NOTES = (
     "These notes do not fit the model's window. Agents get their start, and are told to read on. "
     "Shorten them, or state a larger `context_window` under `models`."
@@ -238,19 +245,28 @@ class Doctor:
                 self._find_cut_notes(WorktreeFiles(checkout.worktree.path))
         except SetupFailed as error:
             raise BadInput(f"{error}\n{error.output}\n{SANDBOX_ADVICE}") from None
+        return self._judge(run, recipe)
+
+    def _judge(self, run: SuiteRun, recipe: Recipe) -> str:
         tail = clip(run.output, 1500, head=0)
-        has_status_only = run.tests is None and "DEVORCH_JUNIT" not in recipe.test
+        if problem := report_problem(run):
+            raise BadInput(problem)
+        has_status_only = run.tests is None and not recipe.promises_report
         if could_not_run(run) or not (run.green or run.with_outcome("failed") or has_status_only):
             raise BadInput(
                 f"No test ran ({run.killed_for or f'exit {run.status}'}):\n{tail}\n{SANDBOX_ADVICE}"
             )
         if not run.green:
+            is_tolerated = all(is_known(recipe, test) for test in run.lacking)
+            if not is_tolerated and (doubt := doubt_about_setup(run)):
+                raise BadInput(f"{tail}\n{doubt}")
             self.failures += failures_of(run)
-            raise Caution(f"It is red on {project.base}:\n{tail}")
+            raise Caution(f"It is red on {self.project.base}:\n{tail}")
         if run.tests is None:
-            raise Caution(
-                "Green, but with no report in $DEVORCH_JUNIT, lost tests would go unseen."
-            )
+            is_wrapped = RESULTS.name in recipe.test
+            how = f"`{RESULTS.name}` found no runner that it knows. Have yours"
+            remedy = REPORT_REMEDY.format(how if is_wrapped else USE_RESULTS)
+            raise Caution(f"Green. {NO_REPORT}{remedy}")
         return f"{len(run.with_outcome('passed')):,} passed in the sandbox, in {run.seconds:g} s"
 
     def _correct_cache(self, workspace: Workspace, tree: str, suite: SuiteRun) -> None:
@@ -306,5 +322,5 @@ class Doctor:
     def _red_base(self) -> str:
         recipe = recipe_of(self.project)
         if obstacles := [name for name in self.failures if not is_known(recipe, name)]:
-            raise Caution(warning(recipe, self.project.base, obstacles))
+            raise Caution(warning(recipe, self.project.base, obstacles, None))
         return f"`known_failures` tolerates:\n{bullets(self.failures, 5)}"

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
-from agents.proof.verdict import read_proof
+from agents.proof.verdict import Mutant, read_proof
 from agents.text import clip, counted
 from devorch.adapters.repository import workspace_of
 from devorch.errors import Refused
@@ -64,6 +64,7 @@ class CommitDiff:
         self._git = self._workspace.git
         self.uncovered: dict[str, list[int]] = {}
         """The added lines that no test ran, by path."""
+        self.survivors: list[Mutant] = []
         self.remark = ""
         """A note for the reader. It is set when `old` is first computed."""
 
@@ -75,12 +76,13 @@ class CommitDiff:
     def _fork(self, base: str, head: str) -> str:
         return next(iter(merge_bases(self._workspace, head, [base])), base)
 
-    def _load_uncovered(self, *stored: object) -> None:
-        """Set `uncovered` from whichever of these stored proofs is of the head's tree."""
+    def _load_marks(self, *stored: object) -> None:
+        """Set `uncovered` and `survivors` from whichever stored proof is of the head's tree."""
         head_tree = f"{self.head}^{{tree}}"
         for proof in map(read_proof, stored):
-            if proof and proof.uncovered and proof.tree == self._workspace.resolve(head_tree):
-                self.uncovered = proof.uncovered
+            has_marks = proof and (proof.uncovered or proof.survivors)
+            if proof and has_marks and proof.tree == self._workspace.resolve(head_tree):
+                self.uncovered, self.survivors = proof.uncovered, proof.survivors
 
     def files(self) -> list[ChangedFile]:
         """Return the changed files. git prints all the statuses first, then all the counts."""
@@ -142,7 +144,7 @@ class CommitDiff:
 class Diff(CommitDiff):
     def __init__(self, pull: PullRequest) -> None:
         super().__init__(pull.project, pull.base_sha, pull.head_sha)
-        self._load_uncovered(pull.run and pull.run.proof, pull.proof)
+        self._load_marks(pull.run and pull.run.proof, pull.proof)
 
 
 class DiffSince(Diff):
@@ -175,7 +177,7 @@ class PushDiff(CommitDiff):
     def __init__(self, push: Action) -> None:
         assert push.run
         super().__init__(push.project, push.run.base_commit, push.sha)
-        self._load_uncovered(push.run.proof)
+        self._load_marks(push.run.proof)
 
 
 class SavedWorkDiff(CommitDiff):

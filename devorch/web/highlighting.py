@@ -32,6 +32,8 @@ HEADERS = (
 )
 NOT_RUN = mark_safe('<small title="No test ran this line">not run</small>')
 
+SURVIVOR = '<p class="survivor">The changed tests still pass with <code>{}</code></p>'
+
 
 @dataclass
 class Chunk:
@@ -46,6 +48,7 @@ class ListedFile:
     anchor: str
     url: str
     uncovered: int
+    survivors: int
     chunk: Chunk | None
     """The file's first lines, if it starts expanded."""
 
@@ -71,7 +74,8 @@ def overview(
         opened = chunk(diff, file, 0, file_url) if room > 0 and index < FILES_OPENED else None
         room -= opened.rows if opened else 0
         uncovered = len(diff.uncovered.get(file.path, ()))
-        listed.append(ListedFile(file, anchor, file_url, uncovered, opened))
+        survivors = sum(mutant.path == file.path for mutant in diff.survivors)
+        listed.append(ListedFile(file, anchor, file_url, uncovered, survivors, opened))
     more = start + FILES_LISTED
     return {"files": listed, "next_from": more if files[more:] else None}
 
@@ -88,15 +92,21 @@ def chunk(diff: CommitDiff, file: ChangedFile, start: int, url: str = "") -> Chu
     # The formatter escapes the text, and closes its spans at the end of each line.
     coloured = pygments.highlight(source, lexer, HtmlFormatter(nowrap=True)).split("\n")
     uncovered = set(diff.uncovered.get(file.path, ()))
+    survivors = {
+        mutant.line: format_html(SURVIVOR, _shown(mutant.after.strip()))
+        for mutant in diff.survivors
+        if mutant.path == file.path
+    }
     cells = [
         format_html(
-            '<div class="{}"><i>{}</i><i>{}</i><code>{}{}</code>{}</div>',
+            '<div class="{}"><i>{}</i><i>{}</i><code>{}{}</code>{}{}</div>',
             row.kind,
             row.old if row.kind in ("removed", "same") else "",
             row.new if row.kind in ("added", "same") else "",
             text[:LONGEST_LINE] if row.kind == "note" else mark_safe(html),
             _button_for_rest(text, LONGEST_LINE, f"{url}&row={number}"),
             NOT_RUN if row.kind == "added" and row.new in uncovered else "",
+            survivors.get(row.new, "") if row.kind == "added" else "",
         )
         for number, (row, text, html) in enumerate(zip(rows, texts, coloured, strict=False), start)
     ]

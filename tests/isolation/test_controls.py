@@ -5,7 +5,7 @@ import os
 import pytest
 
 from agents.proof.prover import FOR_A_MERGE
-from agents.proof.verdict import Refusal
+from tests.support.bare import finding
 from tests.support.repo import PYTEST
 from tests.support.servers import require
 
@@ -86,11 +86,6 @@ WAYS = {
         "test::new: passes without the change",
     ),
 }
-
-
-def finding(proof, name):
-    assert not isinstance(proof, Refusal), proof.message
-    return next((found for found in proof.findings if found.name == name), None)
 
 
 @pytest.mark.parametrize("runner", RUNNERS)

@@ -6,9 +6,10 @@ import pytest
 
 from agents.keys import keys_in
 from agents.masking import Masker
-from agents.proof.coverage_reports import read_coverage
+from agents.proof.reports.coverage import read_coverage
 from agents.recipe import COVERAGE_REPORT
 from gitops import lfs
+from tests.support.bare import finding
 from tests.support.servers import require
 
 pytestmark = pytest.mark.quick
@@ -20,10 +21,6 @@ PEM = f"{BEGIN}\n{'MIIE' * 16}\n{'abcd' * 16}\n{END}\n"
 COBERTURA = """<coverage>{}<packages><package><classes><class filename="{}"><lines>
 <line number="1" hits="2"/><line number="2" hits="0"/></lines></class></classes>
 </package></packages></coverage>"""
-
-
-def finding(proof, name):
-    return next(found for found in proof.findings if found.name == name)
 
 
 def write(bare, files):

@@ -1,6 +1,5 @@
 """Real package managers behind the proxy. An agent adds a first dependency, or one more."""
 
-import functools
 import hashlib
 import io
 import json
@@ -17,7 +16,7 @@ from agents.sandbox import SandboxOptions, variables
 from tests.support.bare import Bare
 from tests.support.hosts import Host
 from tests.support.repo import Repo
-from tests.support.servers import require
+from tests.support.servers import require, require_registry
 
 PYPROJECT = """\
 [project]
@@ -46,12 +45,6 @@ WITH_A_REGISTRY = {
 }
 
 
-@functools.cache
-def is_online():
-    ask = ["npm", "view", "--fetch-retries=0", "--fetch-timeout=20000", "ms", "version"]
-    return subprocess.run(ask, capture_output=True).returncode == 0
-
-
 @pytest.fixture
 def adds(repo, tmp_path, sandbox):
     def dependency(setup, files, changed, test, env=(), read=()):
@@ -74,10 +67,8 @@ def adds(repo, tmp_path, sandbox):
 
 @pytest.mark.parametrize("manager", WITH_A_REGISTRY)
 def test_a_first_dependency_comes_from_the_real_registry_with_no_setting(adds, manager):
-    require("npm", "npm")
     require(manager, "make, and run: make installers")
-    if not is_online():
-        pytest.skip("No package registry can be reached.")
+    require_registry()
     setup, manifest, before, after, test = WITH_A_REGISTRY[manager]
     adds(setup, {manifest: before, ".gitignore": ".venv\nnode_modules\n"}, {manifest: after}, test)
 

@@ -1,5 +1,6 @@
 """The tests' environment and ports, and throwaway PostgreSQL and Redis servers."""
 
+import functools
 import os
 import shutil
 import socket
@@ -76,6 +77,18 @@ def require(program, package):
     if not path:
         pytest.skip(f"{program} is missing: sudo apt-get install {package}")
     return Path(path)
+
+
+@functools.cache
+def _is_online():
+    ask = ["npm", "view", "--fetch-retries=0", "--fetch-timeout=20000", "ms", "version"]
+    return subprocess.run(ask, capture_output=True).returncode == 0
+
+
+def require_registry():
+    require("npm", "npm")
+    if not _is_online():
+        pytest.skip("No package registry can be reached.")
 
 
 def wait_for(condition, seconds=90, every=0.1):

@@ -1,8 +1,6 @@
 """The parser of unified diffs."""
 
-import os
-
-from gitops.patches import new_path, parse_patch
+from gitops.patches import parse_patch
 
 
 def test_content_that_looks_like_a_header_or_a_line_break_stays_content():
@@ -21,8 +19,3 @@ def test_content_that_looks_like_a_header_or_a_line_break_stays_content():
 def test_a_hunk_may_be_cut_short_as_in_a_review_comment():
     *_, last = parse_patch("@@ -10,7 +20,9 @@ def f():\n a\n\n-b\n+c")
     assert last == ("added", "c", 13, 22)
-
-
-def test_a_quoted_path_keeps_its_bytes():
-    assert new_path("+++ b/a b\t") == "a b"
-    assert new_path(os.fsdecode(b'+++ "b/caf\xe9\\t\\"\\303\\251"')) == 'caf\udce9\t"é'

@@ -9,31 +9,36 @@ from agents.proof.findings import Finding, as_items
 from agents.proof.paths import is_runner_file, is_test_file
 from agents.proof.verdict import Proof
 from agents.text import counted
+from gitops.contents import added_lines
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof:
     report = candidate.suite.coverage
-    if report is None and "DEVORCH_COVERAGE" not in candidate.recipe.test:
+    if report is None and not candidate.recipe.promises_coverage:
         return proof
     if report is None or report.problem:
         problem = report.problem if report else "was not written"
         summary = f"not measured: the report in $DEVORCH_COVERAGE {problem}"
         return proof.with_findings(Finding("coverage", "note", summary))
 
-    added = candidate.added_lines
-    measured = {
-        path: sorted(lines.keys() & report.missed[path])
-        for path, lines in added.items()
-        if path in report.missed
-    }
-    uncovered = {path: numbers for path, numbers in measured.items() if numbers}
     # Most tools leave out a file that no test loaded.
     languages = {PurePosixPath(path).suffix for path in report.missed} - {""}
+    paths = (
+        change.path
+        for change in candidate.changes
+        if change.path in report.missed or PurePosixPath(change.path).suffix in languages
+    )
+    added, measured = [], {}
+    for file in candidate.read(paths, follow_renames=True):
+        if file.is_text and (lines := added_lines(candidate.workspace, file)):
+            added.append(file.path)
+            if file.path in report.missed:
+                measured[file.path] = [n for n in report.missed[file.path] if n in lines]
+    uncovered = {path: numbers for path, numbers in measured.items() if numbers}
     absent = [
         path
         for path in added
         if path not in measured
-        and PurePosixPath(path).suffix in languages
         and not (is_test_file(path) or is_runner_file(path, candidate.recipe.test))
     ]
     parts = []

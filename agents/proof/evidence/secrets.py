@@ -44,10 +44,11 @@ def places_of_secrets(
                 yield kind, secret
 
     places = []
-    for path, before, after in changed_files(workspace, base, tree):
-        name, content = printable(without_keys(mask(path))), os.fsdecode(after)
-        places += [f"{name}: its name contains {kind}" for kind, _ in new_in(path, b"")]
-        for kind, secret in new_in(content, before):
+    paths = [change.path for change in workspace.changes(base, tree) if change.status != "D"]
+    for file in changed_files(workspace, base, tree, paths):
+        name, content = printable(without_keys(mask(file.path))), os.fsdecode(file.after)
+        places += [f"{name}: its name contains {kind}" for kind, _ in new_in(file.path, b"")]
+        for kind, secret in new_in(content, file.before):
             line = content.count("\n", 0, content.index(secret)) + 1
             places.append(f"{name}:{line}: {kind}")
     return places

@@ -15,7 +15,8 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
         c.path for c in changes if is_runner_file(c.path, commands) or matches(c.path, CI_FILES)
     ]
     tests = [c.path for c in changes if c.status != "A" and is_test_file(c.path)]
-    if configuration:
+    # An earlier finding of this name already says what the change does.
+    if configuration and all(finding.name != "configuration" for finding in proof.findings):
         summary = "how tests, checks or CI run has changed, so read it closely"
         proof = proof.with_findings(
             Finding("configuration", "note", summary, as_items(configuration))

@@ -1,18 +1,18 @@
 """List added comments such as `noqa`, and changes to the configuration of linters and checkers."""
 
-import configparser
-import json
 import re
-import tomllib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePosixPath
-from typing import Any
 
 from agents.proof.candidate import Candidate
-from agents.proof.findings import Finding, as_items
+from agents.proof.findings import MAX_ITEMS, Finding, as_items
+from agents.proof.manifests import SHARED, changed_sections
+from agents.proof.paths import CHECK_SETTINGS
 from agents.proof.verdict import Proof
 from agents.recipe import matches
 from agents.text import counted
+from gitops.contents import added_lines
 
 IN_A_COMMENT = (
     r"(?:ruff: ?|flake8: ?)?(?i:noqa)|(?:type|pyright|ty|pyrefly|ruff): ?(?:ignore|disable)",
@@ -32,17 +32,7 @@ IN_CODE = (
 DIRECTIVE = re.compile(rf"(?:#|//|\*|--) {{0,8}}(?:{'|'.join(IN_A_COMMENT)})\b|{'|'.join(IN_CODE)}")
 STATUSES = {"A": "new", "D": "deleted"}
 PROSE = (".md", ".rst", ".txt")
-CONFIGURATION = (
-    *("*ruff.toml", ".flake8", "*mypy.ini", "*pylintrc*", "pyrightconfig.json", "ty.toml"),
-    *(".isort.cfg", ".bandit", ".coveragerc*", ".pre-commit-config.yaml", "*codecov.y*ml"),
-    *("eslint.config.*", ".eslintrc*", ".eslintignore", "eslint-suppressions.json", ".oxlintrc*"),
-    *("[tj]sconfig*.json", "biome.json*", ".prettierrc*", "prettier.config.*", ".prettierignore"),
-    *(".stylelint*", "stylelint.config.*", ".c8rc*", ".nycrc*", ".semgrepignore", ".shellcheckrc"),
-    *(".golangci.*", "staticcheck.conf", "*clippy.toml", "*rustfmt.toml", ".rubocop*.yml"),
-    *(".clang-tidy", "phpstan*.neon*", ".gitignore", ".ignore"),  # many linters obey these two
-)
-# Files with other settings too, and the names of the sections in them that configure a check.
-SHARED = ("pyproject.toml", "Cargo.toml", "package.json", "setup.cfg", "tox.ini")
+# The sections of a shared file that configure a check.
 PART = re.compile(
     r"(?:tool[.:]|workspace\.)?(?:ruff|flake8|pycodestyle|mypy|(?:based)?pyright|ty\b|pyrefly|"
     r"pylint|black|isort|bandit|coverage|lints|eslint|prettier|stylelint|xo\b|standard|c8|nyc)|"
@@ -51,56 +41,40 @@ PART = re.compile(
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof:
-    directives = [
-        f"{path}:{number}: {found[0]}"
-        for path, lines in candidate.added_lines.items()
-        if not path.endswith(PROSE)
-        for number, line in lines.items()
-        if (found := DIRECTIVE.search(line))
-    ]
+    found = _added_directives(candidate)
+    directives, unlisted = list(islice(found, MAX_ITEMS)), sum(1 for _ in found)
     settings = list(_changed_settings(candidate))
     parts = []
     if directives:
-        parts.append(f"{counted(len(directives), 'added line')} with a check turned off")
+        parts.append(f"{counted(len(directives) + unlisted, 'added line')} with a check turned off")
     if settings:
         parts.append(f"{counted(len(settings), 'change')} to the configuration of checks")
     if not parts:
         return proof
-    items = as_items([*settings, *directives])
+    items = as_items([*settings, *directives], unlisted)
     return proof.with_findings(Finding("silencing", "note", ", and ".join(parts), items))
+
+
+def _added_directives(candidate: Candidate) -> Iterator[str]:
+    paths = (c.path for c in candidate.changes if c.status != "D" and not c.path.endswith(PROSE))
+    for file in candidate.read(paths, follow_renames=True):
+        text = file.after.decode(errors="replace") if file.is_text else ""
+        if not DIRECTIVE.search(text):
+            continue
+        added, number, position, last = added_lines(candidate.workspace, file), 1, 0, 0
+        for found in DIRECTIVE.finditer(text):
+            number, position = number + text.count("\n", position, found.start()), found.start()
+            if number != last and number in added:
+                yield f"{file.path}:{number}: {found[0]}"
+            last = number
 
 
 def _changed_settings(candidate: Candidate) -> Iterator[str]:
     for change in candidate.changes:
         path, name = change.path, PurePosixPath(change.path).name
-        if matches(name, CONFIGURATION):
+        if matches(name, CHECK_SETTINGS):
             yield f"{path}: {STATUSES.get(change.status, 'changed')}"
-        elif name in SHARED:
-            try:
-                old, new = (
-                    _parts(candidate, t, path) for t in (candidate.base.tree, candidate.tree)
-                )
-            except (ValueError, RecursionError, configparser.Error):
+        for file in candidate.read([path] if name in SHARED else []):
+            if (changed := changed_sections(file)) is None:
                 yield f"{path}: changed, and it cannot be parsed"
-                continue
-            changed = sorted(part for part in old | new if old.get(part) != new.get(part))
-            yield from (f"{path}: {part} changed" for part in changed)
-
-
-def _parts(candidate: Candidate, tree: str, path: str) -> dict[str, Any]:
-    blob = candidate.workspace.git("cat-file", "blob", f"{tree}:{path}", allow=(0, 128)).stdout
-    text = blob.decode("utf-8-sig", "replace")
-    if path.endswith(".toml"):
-        parts = tomllib.loads(text)
-    elif path.endswith(".json"):
-        parts = json.loads(text or "{}")
-    else:
-        parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
-        parser.read_string(text)
-        parts = {section: dict(parser[section]) for section in parser.sections()}
-    if not isinstance(parts, dict):
-        raise ValueError("not an object")
-    for table in ("tool", "workspace", "scripts"):
-        if isinstance(parts.get(table), dict):
-            parts |= {f"{table}.{name}": value for name, value in parts[table].items()}
-    return {name: value for name, value in parts.items() if PART.match(name)}
+            yield from (f"{path}: {part} changed" for part in changed or [] if PART.match(part))

@@ -53,7 +53,7 @@ def _finding(run: SuiteRun, recipe: Recipe, headline: str) -> Finding:
     if run.flaky:
         summary += f". {counted(len(run.flaky), 'test')} passed only on a second try"
     if run.tests is None:
-        summary += ". The proof is its exit status alone, so a lost test would go unseen"
+        summary += ". With no report, the proof is its exit status alone and the test files"
     return Finding("suite", "note" if items or run.tests is None else "ok", summary, items)
 
 
@@ -74,6 +74,8 @@ def _refusal_if_not_run(run: SuiteRun, recipe: Recipe) -> Refusal | None:
         )
     if run.lacked_services(recipe.services):
         return Refusal("not_run", f"The project's services did not start.{tail}")
+    if run.report_problem and not run.with_outcome("failed"):
+        return Refusal("not_run", f"The suite's report {run.report_problem}.{tail}")
     if run.tests is not None and not run.with_outcome("passed", "failed"):
         return Refusal("no_tests", f"No test ran: the report of `{command}` has none.{tail}")
     return None

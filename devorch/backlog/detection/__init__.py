@@ -2,27 +2,32 @@
 
 from pathlib import Path
 
-import yaml
-
+from agents.proof.written_tests import may_have_tests
 from devorch.backlog.detection import compiled, node, python
-from devorch.backlog.detection.commands import ProjectCommands, ci_commands
+from devorch.backlog.detection.commands import ProjectCommands, ci_commands, files_named
 from devorch.errors import BadInput
 
-# The first kind of project whose files are there wins.
+JVM = ["*.java", "*.kt", "*.scala", "*.groovy"]
+# The files that mark a kind of project, its source files, and the function that detects the rest.
 DETECTORS = [
-    (["uv.lock"], python.with_uv),
-    (["pyproject.toml", "setup.py", "requirements*.txt"], python.with_pip),
-    (["package.json"], node.with_scripts),
-    (["go.mod"], compiled.go),
-    (["Cargo.toml"], compiled.cargo),
+    (["pyproject.toml", "setup.py", "requirements*.txt", "manage.py"], ["*.py"], python.detect),
+    (["package.json"], ["*.[jt]s", "*.[jt]sx", "*.[cm][jt]s", "*.vue", "*.svelte"], node.detect),
+    (["go.mod"], ["*.go"], compiled.go),
+    (["Cargo.toml"], ["*.rs"], compiled.cargo),
+    (["pom.xml"], JVM, compiled.maven),
+    (["build.gradle*", "settings.gradle*"], JVM, compiled.gradle),
+    (["test_*.py", "tests.py", "tests/test*.py", "test/test*.py"], ["*.py"], python.detect),
 ]
 
 
 def guess_commands(root: Path) -> ProjectCommands:
-    for patterns, detect in DETECTORS:
-        if any(any(root.glob(pattern)) for pattern in patterns):
-            try:
-                return detect(root, ci_commands(root))
-            except (ValueError, AttributeError, TypeError, yaml.YAMLError) as error:
-                raise BadInput(f"The project's manifest cannot be read: {error}") from None
-    return ProjectCommands("", "", "")
+    found = [row for row in DETECTORS if any(any(root.glob(mark)) for mark in row[0])]
+    if not found:
+        return ProjectCommands("", "", "")
+
+    # A manifest may be only for the docs or the linters, so a language with tests comes first.
+    *_, detect = max(found, key=lambda row: any(map(may_have_tests, files_named(root, *row[1]))))
+    try:
+        return detect(root, ci_commands(root))
+    except (ValueError, AttributeError, TypeError) as error:
+        raise BadInput(f"The project's manifest cannot be read: {error}") from None

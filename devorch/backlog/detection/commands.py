@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gitops.runner import Git
+
 DEFINITIONS = [
     ".github/workflows/*.y*ml",
     ".gitea/workflows/*.y*ml",
@@ -32,6 +34,14 @@ class ProjectCommands:
     format: str = ""
     possible_checks: dict[str, str] = field(default_factory=dict)
     """Checks whose tool the project neither declares nor pins. `init` writes them as comments."""
+    has_cheap_mutants: bool = False
+    """Whether `test` can run only the changed tests, with no long build before them."""
+
+
+def files_named(root: Path, *patterns: str) -> list[str]:
+    """Return the tracked files, and those that could be added, that match these pathspecs."""
+    options = ("-z", "--cached", "--others", "--exclude-standard")
+    return Git(work_tree=root)("ls-files", *options, "--", *patterns).fields
 
 
 def ci_commands(root: Path) -> list[str]:

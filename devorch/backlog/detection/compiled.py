@@ -1,26 +1,65 @@
-"""Detecting the commands of Go and Rust projects."""
+"""Detecting the commands of Go, Cargo, Maven and Gradle projects."""
 
+import os
 import shutil
 from pathlib import Path
 
-from devorch.backlog.detection.commands import ProjectCommands, invocation
+from devorch.backlog.detection.commands import ProjectCommands, files_named, invocation
 
 
 def go(root: Path, ci: list[str]) -> ProjectCommands:
-    reporting = 'gotestsum --junitfile "$DEVORCH_JUNIT" ./...'
-    test = reporting if shutil.which("gotestsum") else "go test ./..."
     vet = invocation(ci, "go vet")
-    return ProjectCommands("Go", "go mod download", test, {"vet": vet} if vet else {}, "gofmt -w .")
+    return ProjectCommands(
+        "Go",
+        "" if (root / "vendor/modules.txt").exists() else "go mod download",
+        "devorch-results go test ./...",
+        checks={"vet": vet} if vet else {},
+        format="gofmt -w .",
+        has_cheap_mutants=True,
+    )
 
 
 def cargo(root: Path, ci: list[str]) -> ProjectCommands:
     clippy = invocation(ci, "cargo clippy")
     checks = {"clippy": clippy.replace("clippy", "clippy --offline", 1)} if clippy else {}
     is_formatted = invocation(ci, "cargo fmt") or any(root.glob("*rustfmt.toml"))
+    options = "--offline --workspace --no-fail-fast"
+    test = f"devorch-results cargo test {options}"
+    uses_nextest = invocation(ci, "cargo nextest") or (root / ".config/nextest.toml").exists()
+    if uses_nextest and shutil.which("cargo-nextest"):
+        doctests = f" && {test} --doc" if files_named(root, "*src/lib.rs") else ""
+        test = f"devorch-results cargo nextest run {options}{doctests}"  # it runs no doctest
     return ProjectCommands(
         "Cargo",
         "cargo fetch",
-        "cargo test --offline",
+        test,
         checks=checks if shutil.which("cargo-clippy") else {},
         format="cargo fmt" if is_formatted and shutil.which("cargo-fmt") else "",
     )
+
+
+# Maven and Gradle fetch some of what tests need only when they run them, and `test` has no
+# network. So `setup` runs them once, and then deletes what it built.
+def maven(root: Path, ci: list[str]) -> ProjectCommands:
+    mvn = _wrapper(root, "mvnw") or "mvn"
+    setup = f"{mvn} -B test -Dmaven.test.failure.ignore && rm -rf {_in_modules(root, 'target')}"
+    return ProjectCommands("Maven", setup, f"devorch-results {mvn} -B -o --fail-at-end test")
+
+
+def gradle(root: Path, ci: list[str]) -> ProjectCommands:
+    run = f"{_wrapper(root, 'gradlew') or 'gradle'} --no-daemon --console=plain --continue"
+    built = f"{_in_modules(root, 'build')} {_in_modules(root, '.gradle')} .kotlin"
+    setup = f"{run} testClasses && ({run} test || true) && rm -rf {built}"
+    return ProjectCommands("Gradle", setup, f"devorch-results {run} --offline test")
+
+
+def _wrapper(root: Path, name: str) -> str:
+    return f"./{name}" if os.access(root / name, os.X_OK) else ""
+
+
+def _in_modules(root: Path, folder: str) -> str:
+    """Return globs for this folder in each module of a Maven or Gradle project."""
+    manifests = files_named(root, "*pom.xml", "*.gradle", "*.gradle.kts")
+    depths = {0, *(path.count("/") for path in manifests if "src/" not in path)}
+    depths |= {path.partition("/src/")[0].count("/") + 1 for path in files_named(root, "*/src/*")}
+    return " ".join("*/" * depth + folder for depth in sorted(depths))

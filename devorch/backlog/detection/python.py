@@ -1,22 +1,36 @@
-"""Detecting the commands of pip and uv projects, including their linters."""
+"""Detecting the commands of Python projects, under pip, uv, Poetry, PDM and Hatch."""
 
+import os
 import re
 import shlex
+import shutil
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from devorch.backlog.detection.commands import ProjectCommands, invocation
-from devorch.backlog.detection.coverage import with_pytest_cov
+from devorch.backlog.detection.commands import ProjectCommands, files_named, invocation
+from gitops.runner import Git
 
 PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT" $DEVORCH_TEST_FILES'
+XMLRUNNER = '.venv/bin/python -m xmlrunner {} -o "$DEVORCH_JUNIT_DIR"'
+DJANGO = (
+    "devorch-results .venv/bin/python manage.py test "
+    "--testrunner xmlrunner.extra.djangotestrunner.XMLTestRunner"
+)
+NEW_VENV = "python3 -m venv .venv"
+HATCH_TEST_ENVIRONMENTS = ("hatch-test", "test", "tests", "default")
 TEST_GROUPS = ("test", "tests", "testing", "dev")
 TEST_REQUIREMENTS = (
     "requirements.txt",
     "requirements-dev.txt",
+    "requirements_dev.txt",
+    "dev-requirements.txt",
+    "requirements/test.txt",
+    "requirements/tests.txt",
     "requirements-test.txt",
+    "requirements_test.txt",
     "test-requirements.txt",
     "tests/requirements.txt",
 )
@@ -43,7 +57,36 @@ class PythonProject:
 
     @property
     def groups(self) -> dict[str, list[Any]]:
-        return dict(self.manifest.get("dependency-groups", {}))
+        """Return the dependency groups, with those that Poetry or PDM installs."""
+        groups = dict(self.manifest.get("dependency-groups", {}))
+        if self.manager == "poetry":
+            poetry = self.config("poetry")
+            groups |= {
+                n: list(g.get("dependencies", {})) for n, g in poetry.get("group", {}).items()
+            }
+            if old_style := poetry.get("dev-dependencies"):
+                groups["dev"] = [*groups.get("dev", []), *old_style]
+        elif self.manager == "pdm":
+            groups |= self.config("pdm").get("dev-dependencies", {})
+        return groups
+
+    @property
+    def manager(self) -> str:
+        for name in ("uv", "poetry", "pdm"):
+            if (self.root / f"{name}.lock").exists():
+                return name
+        if self.config("poetry").keys() & {"dependencies", "group", "dev-dependencies"}:
+            return "poetry"
+        return "pdm" if "dev-dependencies" in self.config("pdm") else "pip"
+
+    @property
+    def hatch_environment(self) -> dict[str, Any]:
+        """Return the Hatch environment that runs the tests, with what it inherits."""
+        environments = self.config("hatch").get("envs", {})
+        environments |= tomllib.loads(self.text("hatch.toml")).get("envs", {})
+        name = next((name for name in HATCH_TEST_ENVIRONMENTS if name in environments), "")
+        own = environments.get(name, {})
+        return {**environments.get(own.get("template", "default"), {}), **own}
 
     @property
     def extras(self) -> dict[str, list[Any]]:
@@ -72,7 +115,7 @@ class Installs:
     groups: list[str] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
-    packages: list[str] = field(default_factory=lambda: ["pytest"])
+    packages: list[str] = field(default_factory=list)
 
     def add_tool(self, tool: str, project: PythonProject) -> bool:
         """Add the group, extra, file or package that installs `tool`. Return False if none does."""
@@ -84,6 +127,8 @@ class Installs:
             if sources := [name for name, items in lists.items() if _declares(items, tool)]:
                 chosen += [] if set(sources) & set(chosen) else sources[:1]
                 return True
+        if _declares(self.packages, tool):
+            return True
         if tool == "mypy":  # its verdict depends on which stubs are installed with it
             return False
         if pin := re.search(PRE_COMMIT_PIN.format(tool=tool), project.hooks):
@@ -100,42 +145,123 @@ class Installs:
 
     @property
     def requirements(self) -> list[str]:
-        return [*(f"-r {shlex.quote(file)}" for file in self.files), *self.packages]
+        files = (f"-r {shlex.quote(file)}" for file in self.files)
+        return [*files, *map(shlex.quote, self.packages)]
 
 
-def with_uv(root: Path, ci: list[str]) -> ProjectCommands:
+def detect(root: Path, ci: list[str]) -> ProjectCommands:
     project = PythonProject(root, ci)
     installs = Installs(groups=_for_tests(project.groups))
+    kind = project.manager
+    if kind == "pip":
+        installs.extras = _for_tests(project.extras)
+        installs.files = [name for name in TEST_REQUIREMENTS if (root / name).exists()]
+        if hatch := project.hatch_environment:
+            kind = "Hatch"
+            _add_hatch_environment(hatch, installs)
     test, tools = _test(project, installs), _tools(project, installs)
-    sync = " ".join(["uv sync --all-extras", *installs.group_options])
-    return ProjectCommands(
-        "uv", f"{sync} && uv pip install {' '.join(installs.requirements)}", test, *tools
-    )
+    setup = " && ".join(SETUPS[project.manager](project, installs))
+    return ProjectCommands(kind, setup, test, *tools, "DEVORCH_TEST_FILES" in test)
 
 
-def with_pip(root: Path, ci: list[str]) -> ProjectCommands:
-    project = PythonProject(root, ci)
-    files = [name for name in TEST_REQUIREMENTS if (root / name).exists()]
-    installs = Installs(_for_tests(project.groups), _for_tests(project.extras), files)
-    test, tools = _test(project, installs), _tools(project, installs)
-    install = [".venv/bin/pip install"]
-    if installs.groups:
-        install.append("-U pip && .venv/bin/pip install")  # --group needs pip 25.1
-    if project.manifest.keys() & {"project", "build-system"} or (root / "setup.py").exists():
+def _add_hatch_environment(environment: dict[str, Any], installs: Installs) -> None:
+    """Have pip install what Hatch would, in `.venv`, where the suite and the agent look for it."""
+    installs.extras = [*dict.fromkeys([*installs.extras, *environment.get("features", [])])]
+    installs.groups += set(environment.get("dependency-groups", [])) - set(installs.groups)
+    listed = [*environment.get("dependencies", []), *environment.get("extra-dependencies", [])]
+    installs.packages += [each for each in listed if "{" not in each]  # Hatch fills those in
+
+
+def _with_pip(project: PythonProject, installs: Installs) -> list[str]:
+    words = [*installs.group_options, *installs.requirements]
+    if (
+        project.manifest.keys() & {"project", "build-system"}
+        or (project.root / "setup.py").exists()
+    ):
         extras = f"[{','.join(installs.extras)}]" if installs.extras else ""
-        install.append(f"-e {shlex.quote(f'.{extras}')}")
-    install += [*installs.group_options, *installs.requirements]
-    return ProjectCommands("pip", f"python3 -m venv .venv && {' '.join(install)}", test, *tools)
+        words.insert(0, f"-e {shlex.quote(f'.{extras}')}")
+    upgrade = [".venv/bin/pip install -U pip"] if installs.groups else []  # --group needs 25.1
+    return [NEW_VENV, *upgrade, f".venv/bin/pip install {' '.join(words)}"]
+
+
+def _with_uv(project: PythonProject, installs: Installs) -> list[str]:
+    steps, uv = _program("uv")
+    sync = " ".join([f"{uv} sync --all-extras", *installs.group_options])
+    return [*steps, sync, f"{uv} pip install {' '.join(installs.requirements)}"]
+
+
+def _with_poetry(project: PythonProject, installs: Installs) -> list[str]:
+    steps, poetry = _program("poetry")
+    # An agent that adds a dependency needs the lock file brought up to date.
+    lock = f"({poetry} check --lock || {poetry} lock)"
+    groups = (f"--with {shlex.quote(group)}" for group in installs.groups)
+    install = " ".join([f"{poetry} install --all-extras", *groups])
+    return [*steps, NEW_VENV, lock, install, _pip_install(installs)]
+
+
+def _with_pdm(project: PythonProject, installs: Installs) -> list[str]:
+    steps, pdm = _program("pdm")
+    return [*steps, NEW_VENV, f"{pdm} install", _pip_install(installs)]
+
+
+SETUPS = {"pip": _with_pip, "uv": _with_uv, "poetry": _with_poetry, "pdm": _with_pdm}
+
+
+def _pip_install(installs: Installs) -> str:
+    return f".venv/bin/pip install {' '.join(installs.requirements)}"
+
+
+def _program(name: str) -> tuple[list[str], str]:
+    """Return the steps that install a package manager if the machine lacks it, and its command."""
+    if shutil.which(name):
+        return [], name
+    package = "'pdm[locked]'" if name == "pdm" else name  # a newer dependency can break PDM
+    steps = [f"python3 -m venv ~/{name}", f"~/{name}/bin/pip install {package}"]
+    return steps, f"~/{name}/bin/{name}"
 
 
 def _test(project: PythonProject, installs: Installs) -> str:
     """Return the test command, and add what it needs to `installs`."""
+    if unittest := _unittest(project):
+        installs.packages.append("unittest-xml-reporting")
+        return unittest
+    installs.packages += [] if "pytest" in installs.packages else ["pytest"]
     options = [project.config("pytest"), *ADDOPTS.findall("\n".join(map(project.text, INI_FILES)))]
+    is_measured = bool(re.search(r"--cov(?![\w-])", str(options)))
     if not installs.add_tool("pytest-cov", project):
         if "--cov" not in str(options):
             return PYTEST
         installs.packages.append("pytest-cov")  # without which pytest would not start
-    return with_pytest_cov(PYTEST, str(options))
+    # A threshold holds only in a full run that the repository itself measures.
+    coverage = (
+        '--cov-report=xml:"$DEVORCH_COVERAGE" ${DEVORCH_TEST_FILES:+--cov-fail-under=0}'
+        if is_measured
+        else '--cov --cov-report=xml:"$DEVORCH_COVERAGE" --cov-fail-under=0'
+    )
+    return PYTEST.replace(" --junitxml", f" {coverage} --junitxml")
+
+
+def _unittest(project: PythonProject) -> str:
+    """Return the command for a project whose tests are unittest's and that never names pytest."""
+    grep = ("grep", "-q", "--untracked", "-I")
+
+    def mentions(pattern: str, *paths: str) -> bool:
+        return not Git(work_tree=project.root)(*grep, pattern, "--", *paths, allow=(0, 1)).status
+
+    tests = files_named(project.root, "test*.py", "*/test*.py")
+    has_config = files_named(project.root, "*conftest.py", "*pytest.*")
+    if has_config or mentions(r"py\.\?test", ":!*ignore", ":!*.lock", ":!*.md", ":!*.rst"):
+        return ""
+    if "django" in project.text("manage.py"):
+        return DJANGO
+    if not mentions("unittest", "test*.py", "*/test*.py") or mentions("^def test_", "*.py"):
+        return ""
+    folders = {str(Path(test).parent) for test in tests if Path(test).name.startswith("test")}
+    start = Path(os.path.commonpath(folders or ["."]))
+    if start == Path() or (project.root / start.parts[0] / "__init__.py").exists():
+        return XMLRUNNER.format("${DEVORCH_TEST_FILES:-discover}")
+    # Outside a package, a file that is given by its path would get other ids.
+    return XMLRUNNER.format(f"discover -s {shlex.quote(str(start))}")
 
 
 def _for_tests(names: Iterable[str]) -> list[str]:

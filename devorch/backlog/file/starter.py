@@ -14,6 +14,7 @@ from devorch.backlog.detection.commands import ProjectCommands
 INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
 ENGINE_TASK_BUDGET = "2.00"  # an outside engine has a longer prompt, and takes more turns
+MUTANTS = 7
 TEMPLATE = """\
 # yaml-language-server: $schema={schema}
 {identity}
@@ -50,6 +51,10 @@ def starter_text(
         commands += dump(format=guess.format)
     if guess.checks:
         commands += dump(checks=guess.checks)
+    if guess.has_cheap_mutants:
+        commands += (
+            f"mutants: {MUTANTS}  # new lines to change, to see whether the new tests notice\n"
+        )
     if guess.possible_checks:
         possible = dump(checks=guess.possible_checks)
         advice = "The repository uses these too. To run them, add their tools to setup.\n"

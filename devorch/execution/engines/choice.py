@@ -86,6 +86,7 @@ class ModelRun:
             ctx.project, run.model, interrupt, run.effort, lambda: proving.suite_is_slow
         )
         if not run.turns:
+            proving.base.check_report()
             job = replace(job, proof=briefing(proving.base, ctx.task.acceptance))
             base_red.warn(ctx, proving.base)
         if run.engine != BUILTIN:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from agents.conversation import Conversation
 from agents.journal import Entry
 from agents.proof.base import Base
-from agents.proof.known_failures import line_to_paste, warning
+from agents.proof.known_failures import doubt_about_setup, line_to_paste, warning
 from agents.recipe import Recipe
 from agents.text import bullets
 from devorch import holds, lifecycle
@@ -42,7 +42,7 @@ class BaseIsRed(TaskBlocked):
 def warn(ctx: RunContext, base: Base) -> None:
     """Say in the feed that the base is red, before any money is spent."""
     if obstacles := base.blocking_failures():
-        sentence = warning(ctx.recipe, ctx.run.target, obstacles)
+        sentence = warning(ctx.recipe, ctx.run.target, obstacles, base.suite)
         with ctx.fenced():
             emit(ctx.project, "execution.base_red", sentence, task=ctx.task, agent=ctx.agent)
 
@@ -51,12 +51,13 @@ def stop(ctx: RunContext, base: Base, last_words: str = "") -> BaseIsRed:
     """Return the exception to raise for a red base. It blocks the task and starts a hold."""
     target, failures = ctx.run.target, base.blocking_failures()
     diagnosis = f"These fail on {target}, with or without this task:\n{bullets(failures)}"
-    reason = warning(ctx.recipe, target, failures)
+    reason = warning(ctx.recipe, target, failures, base.suite)
+    usual_steps = NEXT_STEP.format(line=line_to_paste(ctx.recipe, failures), target=target)
     return BaseIsRed(
         Cause.BASE_RED.value,
         Task.Origin.CODE,
         f"Its work is finished, but {target} is red.",
-        NEXT_STEP.format(line=line_to_paste(ctx.recipe, failures), target=target),
+        doubt_about_setup(base.suite) or usual_steps,
         diagnosis + (last_words and f"\n\nHow the run ended:\n{last_words}"),
         trouble=Trouble(Cause.BASE_RED, reason, _circumstances(base.commit, ctx.recipe)),
     )

@@ -9,6 +9,7 @@ from agents.endings import Blocked
 from agents.failures import PromptTooLong, RequestRejected, UnknownModel
 from agents.io import AgentIO
 from agents.loop import Model
+from agents.proof.evidence import mutants
 from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof, Refusal
 from agents.reviewer import Brief, Reviewer
@@ -110,11 +111,15 @@ def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof, window: int) -> Brie
 
     rules, task = review_context(assignment_of(ctx), spec.instructions, read_from_base, window)
     evidence = bullets(
-        " · ".join([f"{found.title} ({found.verdict}): {found.summary}", *found.items[:10]])
+        " · ".join([f"{found.title} ({found.verdict}): {found.summary}", *_items_to_show(found)])
         for found in proof.findings
     )
     diff = git(*SPARE_MEMORY, "diff", "--find-renames", base, proof.tree).stdout
     return Brief(rules, task, evidence, diff.decode(errors="replace"))
+
+
+def _items_to_show(finding: Finding) -> list[str]:
+    return finding.items if finding.name == mutants.NAME else finding.items[:10]
 
 
 def _finding(review: Review, micros: int) -> Finding:

@@ -1,0 +1,85 @@
+"""Run the checks and `acceptance` again under the base's runner files, if those have changed."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from agents.proof.candidate import Candidate
+from agents.proof.completeness import could_not_run
+from agents.proof.findings import Finding, as_items
+from agents.proof.manifests import SHARED, changed_sections
+from agents.proof.paths import CHECK_SETTINGS, RUNNER_FILES, RUNS_CHECKS, is_runner_file
+from agents.proof.verdict import Proof, Refusal, SuiteRun
+from agents.recipe import matches
+from agents.text import printable
+
+# The sections of a manifest that say what the project is, and not how it is checked.
+ABOUT_THE_PROJECT = re.compile(
+    r"(project|package|metadata|options.*|build-system|name|version|description|keywords|license"
+    r"|author|repository|files|main|module|type|types|bin|exports|imports|engines|features"
+    r"|.*[dD]ependenc.*|tool\.(poetry|uv|setuptools.*))$"
+)
+NEEDS_THE_FILES = re.compile(
+    r"fixture '\S+' not found|Missing script|No rule to make target|not found in `markers`"
+    r"|Command \"\S+\" not found|can't open file|cannot open \S+: No such|from 'conftest'"
+)
+
+
+def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
+    for name, command in candidate.recipe.checks:
+        files = _runner_files(candidate, command, CHECK_SETTINGS)
+        has_passed = any(f.name == f"check:{name}" and not f.needs_person for f in proof.findings)
+        if has_passed and files and (run := _run(candidate, command, files)).status:
+            proof = _replaced(proof, _finding(f"check:{name}", files, run))
+    for command in candidate.acceptances:
+        files = _runner_files(candidate, command)
+        if not files or (run := _run(candidate, command, files)).green:
+            continue
+        finding = _finding("acceptance", files, run, candidate.reason)
+        if finding.verdict == "attention" and not candidate.reason:
+            return Refusal(
+                "acceptance_failed",
+                f"The task's acceptance command passes only with your {', '.join(files)}: "
+                f"{command}\nMake the code meet it. If the task requires this change, say why in "
+                f"removed_tests_reason, for a person to read.{run.tail(4000)}",
+            )
+        proof = _replaced(replace(proof, reason=candidate.reason), finding)
+    return proof
+
+
+def _runner_files(candidate: Candidate, command: str, settings: tuple[str, ...] = ()) -> list[str]:
+    commands = candidate.with_scripts(command)
+    paths = [
+        path
+        for path in (change.path for change in candidate.changes)
+        if matches(path, RUNNER_FILES + settings)
+        or (is_runner_file(path, commands) and RUNS_CHECKS.search(path))
+    ]
+    for file in candidate.read(path for path in paths if PurePosixPath(path).name in SHARED):
+        changed = changed_sections(file)
+        if changed is not None and all(map(ABOUT_THE_PROJECT.match, changed)):
+            paths.remove(file.path)
+    return paths
+
+
+def _run(candidate: Candidate, command: str, files: list[str]) -> SuiteRun:
+    base = candidate.base.commit
+    tree = candidate.workspace.with_paths_from(candidate.tree, base, files)
+    return candidate.runs.check(command, tree, base, installed_for=candidate.tree)
+
+
+def _finding(name: str, files: list[str], run: SuiteRun, reason: str = "") -> Finding:
+    last_lines = filter(str.strip, run.output.splitlines()[-5:])
+    given = [f"The reason given: {reason}"] if reason else []
+    items = as_items([*given, *map(printable, files), *last_lines])
+    what = name.replace(":", " ")
+    if could_not_run(run) or NEEDS_THE_FILES.search(run.output):
+        summary = "it passed, but cannot run without the task's changes to these runner files"
+        return Finding(name, "unknown", summary, items, f"its {what} rests on its own runner files")
+    summary = "it passes only with the task's changes to these runner files"
+    return Finding(name, "attention", summary, items, f"its {what} fails under the base's runner")
+
+
+def _replaced(proof: Proof, finding: Finding) -> Proof:
+    others = [each for each in proof.findings if each.name != finding.name]
+    return replace(proof, findings=others).with_findings(finding)

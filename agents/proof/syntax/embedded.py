@@ -1,0 +1,104 @@
+"""Find changed expectations in the tests that live inside source files and documents.
+
+A control run cannot try these on the other side's code, since they are in the same file.
+"""
+
+import doctest
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ast_grep_py import SgNode
+
+from agents.proof.syntax.languages import (
+    LARGEST_SOURCE,
+    PYTHON,
+    RUST,
+    RUST_TEST_CODE,
+    find,
+    kinds,
+    parse,
+    without_layout,
+)
+
+DOCUMENTS = (".md", ".rst", ".txt")
+FENCED = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+RUN_BY_RUSTDOC = re.compile(r"(rust|should_panic|edition\d+|[, ])*")
+RUST_ASSERTION = re.compile(r"\bassert\w*!\(.*?\)(?:;|$)", re.DOTALL)
+STATEMENTS = kinds("let_declaration", "macro_invocation", "const_item", "static_item")
+SHOULD_PANIC = kinds("attribute_item", regex="should_panic")
+
+
+class TooLarge(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Expectation:
+    path: str
+    text: str
+    lines: tuple[str, ...] = ()
+    """Its lines, where more may be added between them without weakening it, as to a table."""
+
+
+def has_rust_tests(content: bytes) -> bool:
+    return bool(re.search(rb"#\[(cfg\((all\()?test\b|(\w+::)*test\])", content))
+
+
+def expectations_in(path: str, content: bytes) -> list[Expectation]:
+    """Return a file's doctests, and the statements of its Rust tests. May raise TooLarge."""
+    is_rust = path.endswith(".rs")
+    if not ((has_rust_tests(content) or b"```" in content) if is_rust else b">>> " in content):
+        return []
+    if path.endswith(DOCUMENTS) and len(content) <= LARGEST_SOURCE:
+        return list(_examples(path, content.decode(errors="replace")))
+    root = parse(RUST if is_rust else PYTHON, content)
+    if root is None:
+        raise TooLarge
+    if is_rust:
+        return [*_rust_statements(path, root), *_rust_examples(path, root)]
+    docstrings = root.find_all(kind="string_content", regex=">>> ")
+    return [example for text in docstrings for example in _examples(path, text.text())]
+
+
+def missing(before: list[Expectation], after: list[Expectation]) -> list[Expectation]:
+    """Return the expectations that are gone, or that have changed in more than their layout."""
+    left = Counter(without_layout(each.text) for each in after)
+    known = {without_layout(each.text) for each in before}
+    grown = [set(each.lines) for each in after if without_layout(each.text) not in known]
+    gone = []
+    for each in before:
+        if left[key := without_layout(each.text)]:
+            left[key] -= 1
+        elif not (each.lines and any(lines.issuperset(each.lines) for lines in grown)):
+            gone.append(each)
+    return gone
+
+
+def _examples(path: str, text: str) -> Iterator[Expectation]:
+    text = re.sub(r"(?m)^ *```.*", "", text.replace("\r\n", "\n"))
+    with suppress(ValueError):  # then doctest cannot run it either
+        for example in doctest.DocTestParser().get_examples(text):
+            is_skipped = example.options.get(doctest.SKIP)
+            if (example.want or "assert" in example.source) and not is_skipped:
+                yield Expectation(path, f">>> {example.source}{example.want}")
+
+
+def _rust_statements(path: str, root: SgNode) -> Iterator[Expectation]:
+    in_tests = {"inside": {**RUST_TEST_CODE, "stopBy": "end"}}
+    calls = kinds("call_expression", inside=kinds("expression_statement"))
+    rule = {"any": [STATEMENTS, calls, SHOULD_PANIC], **in_tests}
+    for node in find(root, rule):
+        if not node.text().startswith(("print", "eprint", "dbg")):
+            is_table = node.kind() in ("let_declaration", "const_item", "static_item")
+            lines = tuple(map(without_layout, node.text().splitlines())) if is_table else ()
+            yield Expectation(path, node.text(), lines)
+
+
+def _rust_examples(path: str, root: SgNode) -> Iterator[Expectation]:
+    text = "\n".join(node.text().rstrip("\r\n") for node in root.find_all(kind="doc_comment"))
+    for marks, code in FENCED.findall(text):
+        if RUN_BY_RUSTDOC.fullmatch(marks):
+            yield from (Expectation(path, text) for text in RUST_ASSERTION.findall(code.rstrip()))

@@ -1,0 +1,99 @@
+"""Make mutants: versions of a file with a small change in one line."""
+
+import re
+from collections.abc import Iterator
+
+from ast_grep_py import SgNode
+
+from agents.proof.syntax.languages import Language, find, parse
+from agents.proof.verdict import Mutant
+from gitops.contents import Lines
+
+PAIRS = [
+    *(("==", "!="), ("===", "!=="), ("<", ">="), (">", "<="), ("is", "is not"), ("in", "not in")),
+    *(("&&", "||"), ("and", "or"), ("+", "-"), ("*", "/"), ("+=", "-="), ("*=", "/=")),
+]
+SWAPS = {"//": "*", **dict(PAIRS), **{second: first for first, second in PAIRS}}
+LONGEST_LINE = 300
+
+# What a statement or an argument starts with, if no test can be expected to check it.
+LOGGING = re.compile(
+    r"(await )?([\w.]*\.)?(_?(?i:s?log(ger|ging)?)|console|warnings|tracing|std(err|out))(\.|::)"
+    r"|(e?print(ln)?|debug|trace|info|warn|fmt\.F?[pP]rint\w*)!?\("
+)
+TIMING = re.compile(r"[^(=\n]*(?i:timeout|deadline|sleep|delay|backoff)")
+MESSAGE = re.compile(
+    r"(raise|throw|panic)\b|(new )?[\w.]*(Error|Exception|Errorf|errors\.New)\("
+    r"|\w*(?i:message|msg) *[:+]?=(?!=)"
+)
+NOT_A_CHOICE = re.compile(r"TYPE_CHECKING|__name__ ==|require\.main|(?i:\b_?(debug|verbose)\b)")
+STRING = re.compile(r"""[a-z]{0,2}["'`]""")
+BODIES = ("block", "statement_block", "statement_list", "module", "program", "source_file")
+
+
+def mutants_of(language: Language, path: str, content: bytes, lines: Lines) -> list[Mutant]:
+    """Return at most one mutant for each of these lines, in the order of the file."""
+    root = parse(language, content)
+    if root is None:
+        return []
+    source = content.decode("utf-8-sig", "replace").split("\n")
+    found: dict[int, Mutant] = {}
+    for node, part, replacement in _edits(language, root):
+        start, end = part.range().start, part.range().end
+        number, text = start.line + 1, source[start.line].removesuffix("\r")
+        if number in found or number not in lines or start.line != end.line:
+            continue
+        is_plain = len(text) <= LONGEST_LINE and "\N{REPLACEMENT CHARACTER}" not in text
+        if is_plain and _is_worth_checking(language, node):
+            changed = text[: start.column] + replacement + text[end.column :]
+            found[number] = Mutant(path, number, text, changed)
+    return [found[number] for number in sorted(found)]
+
+
+def apply(mutant: Mutant, content: bytes) -> bytes:
+    lines = content.split(b"\n")
+    index = mutant.line - 1
+    lines[index] = lines[index].replace(mutant.before.encode(), mutant.after.encode(), 1)
+    return b"\n".join(lines)
+
+
+def _edits(language: Language, root: SgNode) -> Iterator[tuple[SgNode, SgNode, str]]:
+    """Yield each node, the part of it to replace and the replacement. The best kinds come first."""
+    for node in find(root, language.operation):
+        operator = node.field("operator") or node.field("operators")
+        if operator and (swapped := SWAPS.get(" ".join(operator.text().split()))):
+            is_arithmetic = swapped[0] in "+-*/"
+            if not (is_arithmetic and any(STRING.match(n.text()) for n in node.named_children())):
+                yield node, operator, swapped
+    for node in find(root, language.condition):
+        if condition := node.field("condition") or node.child(0):
+            is_wrapped = condition.kind() == "parenthesized_expression"
+            negated = condition.named_children()[0] if is_wrapped else condition
+            yield condition, negated, language.negation.format(negated.text())
+    for node in find(root, language.statement):
+        yield node, node, language.no_statement
+
+
+def _is_worth_checking(language: Language, node: SgNode) -> bool:
+    """Return False for logging, messages, timeouts and types, which tests rightly ignore."""
+    ancestors = node.ancestors()
+    if language.not_run and any(each.matches(**language.not_run) for each in ancestors):
+        return False
+    for each in (node, *ancestors):
+        if each.kind() in BODIES:
+            break
+        text = each.text()
+        if LOGGING.match(text) or (each != node and MESSAGE.match(text)):
+            return False
+        if (body := each.field("consequence")) and not _is_real_choice(each, body):
+            return False
+        if not each.field("body") and TIMING.match(text):
+            return False
+    return True
+
+
+def _is_real_choice(choice: SgNode, body: SgNode) -> bool:
+    head = choice.text().partition("\n")[0]
+    lines = [line for line in body.text().strip("{}").strip().splitlines() if line.strip()]
+    only_logs = len(lines) == 1 and LOGGING.match(lines[0]) and not choice.field("alternative")
+    return not (NOT_A_CHOICE.search(head) or only_logs)
