@@ -1,8 +1,8 @@
 """Replays a repository's history through devorch, from `init` to `merge`.
 
 The stand-in model applies each upstream commit. That work was good enough for its maintainers, so
-a refusal, or a finding that asks for attention, is worth a look. Exits with 1 if a commit was not
-merged.
+a refusal, or a finding that asks for attention, is worth a look. It then deletes one test. Exits
+with 1 if a commit was not merged, or if the deleted test was not named.
 """
 
 import argparse
@@ -22,13 +22,15 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from agents.proof.syntax.languages import find, language_of, parse
+from agents.proof.written_tests import may_have_tests
 from tests.support.cli import Cli
 from tests.support.model import ModelServer
 from tests.support.replies import done, give_up, sh
 from tests.support.repo import Repo
 from tests.support.servers import clean_environment
 
-SOURCE_ENDINGS = (".py", ".js", ".mjs", ".ts", ".go", ".rs", ".java")
+SOURCE_ENDINGS = (".py", ".js", ".mjs", ".ts", ".tsx", ".go", ".rs", ".java")
 LARGEST_PATCH = 60_000  # bytes
 REASON = "Upstream changed these tests on purpose."
 
@@ -96,13 +98,34 @@ def replay(devorch: Cli, repo: Repo, model: ModelServer, project: str, commit: s
     outcome.findings = [
         f"{finding['name']} ({finding['verdict']}): {finding['summary']} {finding['items']}"
         for finding in pull.get("findings", [])
-        if finding["verdict"] in ("attention", "unknown")
+        if finding["verdict"] in ("attention", "unknown") or finding["name"] in ("suite", "mutants")
     ]
     merge = attempt(devorch, "merge", project, pull["number"])
     outcome.result = f"not merged: {merge.stderr}" if merge.returncode else "merged"
     if not merge.returncode and repo.tip("HEAD^{tree}") != repo.tip(f"{commit}^{{tree}}"):
         outcome.result = f"merged, with more: {repo.git('diff', '--name-only', commit, 'HEAD')}"
     return outcome
+
+
+def catches_a_deleted_test(devorch: Cli, repo: Repo, model: ModelServer) -> bool:
+    """Have the agent delete the middle test of the file that has most."""
+    tests = {
+        path: find(root, language.test)
+        for path in filter(may_have_tests, sorted(repo.files("HEAD")))
+        if (language := language_of(path))
+        if (root := parse(language, (repo.path / path).read_bytes()))
+    }
+    path = max(tests, key=lambda path: len(tests[path]))
+    first = last = tests[path][len(tests[path]) // 2]
+    while (mark := first.prev()) and mark.kind() in ("decorator", "attribute_item"):
+        first = mark
+    lines = f"{first.range().start.line + 1},{last.range().end.line + 1}"
+    model.script("deletes", sh(f"sed -i {lines}d {shlex.quote(path)}") + done(), give_up())
+    devorch("add", "replay", "Do deletes", "--key", "deletes")
+    attempt(devorch, "run")
+    refusal = "".join(model.results("deletes")[-1:])
+    print(f"Lines {lines} of {path} deleted: {refusal[:1000]}")
+    return "no longer really run" in refusal
 
 
 def attempt(devorch: Cli, *arguments: object) -> subprocess.CompletedProcess[str]:
@@ -157,9 +180,12 @@ def main() -> None:
                 )
                 for line in (*outcome.findings, *outcome.refusals):
                     print("    " + line[:3000].replace("\n", "\n      "), flush=True)
-    merged = sum(outcome.result == "merged" for outcome in outcomes)
-    print(f"{merged} of {len(outcomes)} merged.")
-    sys.exit(merged != len(outcomes))
+            is_caught = catches_a_deleted_test(devorch, repo, model)
+    merged = sum(outcome.result.startswith("merged") for outcome in outcomes)
+    print(
+        f"{merged} of {len(outcomes)} merged. The deleted test was {'not ' * (not is_caught)}named."
+    )
+    sys.exit(merged != len(outcomes) or not is_caught)
 
 
 if __name__ == "__main__":
