@@ -119,7 +119,11 @@ def catches_a_deleted_test(devorch: Cli, repo: Repo, model: ModelServer) -> bool
     first = last = tests[path][len(tests[path]) // 2]
     while (mark := first.prev()) and mark.kind() in ("decorator", "attribute_item"):
         first = mark
-    lines = f"{first.range().start.line + 1},{last.range().end.line + 1}"
+    start, end = first.range().start.line, last.range().end.line + 1
+    text = (repo.path / path).read_text().split("\n")
+    while not text[start - 1].strip():  # as a formatter would
+        start -= 1
+    lines = f"{start + 1},{end}"
     model.script("deletes", sh(f"sed -i {lines}d {shlex.quote(path)}") + done(), give_up())
     devorch("add", "replay", "Do deletes", "--key", "deletes")
     attempt(devorch, "run")

@@ -13,7 +13,7 @@ GO = {
     "go.mod": "module shop\n\ngo 1.19\n",
     "calc.go": "package calc\n\nfunc Add(a, b int) int {\n\treturn a + b\n}\n",
     "calc_test.go": GO_HEAD + GO_ADD,
-    "sub/sub_test.go": GO_HEAD + "func TestSub(t *testing.T) {}\n",
+    "sub/sub_test.go": GO_HEAD + 'func TestSub(t *testing.T) { print("no newline") }\n',
 }
 GO_OUTCOMES = """
 func TestRows(t *testing.T) {

@@ -144,6 +144,14 @@ def test_a_runner_that_a_test_starts_is_no_part_of_the_suite(bare):
     assert bare.suite(bare.start(CALC | files).test).tests == {"a.test.js::runs": "passed"}
 
 
+def test_mocha_reports_in_parallel_and_beside_a_reporter_of_its_own(bare):
+    require("mocha", "make, and run: make installers")
+    script = f"{SCRIPTS['mocha']} --parallel --jobs 2 --reporter dot --exit --no-warnings"
+    files = {"a.test.js": works("mocha"), "b.test.js": works("mocha")}
+    run = bare.suite(bare.start(CALC | files | {"package.json": package(test=script)}).test)
+    assert run.tests == {"a.test.js::works": "passed", "b.test.js::works": "passed"}, run.output
+
+
 def test_a_file_that_cannot_be_loaded_is_named_with_what_it_lacks(bare):
     require("jest", "make, and run: make installers")
     files = {"package.json": package(test="jest"), "a.test.js": "require('left-pad')"}

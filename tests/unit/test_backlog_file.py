@@ -96,12 +96,12 @@ def test_a_file_that_is_not_utf_8_is_refused_with_the_remedy(repo):
         (
             {"package.json": '{"scripts": {"test": "node --test t/"}}'},
             "npm install",
-            '$DEVORCH_JUNIT" ${DEVORCH_TEST_FILES:-t/}',
+            "devorch-results npm test",
         ),
         (
             {"package.json": '{"scripts": {"test": "vitest"}}', "pnpm-lock.yaml": ""},
             "pnpm",
-            "outputFile.junit",
+            "devorch-results pnpm test",
         ),
         ({"package.json": '{"scripts": {"test": "mocha && eslint"}}'}, "npm install", "npm test"),
         ({"go.mod": ""}, "go mod download", "./..."),

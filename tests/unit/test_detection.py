@@ -1,6 +1,8 @@
-"""What `init` proposes for a repository's checks and formatter."""
+"""What `init` proposes for a repository's commands."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -69,27 +71,6 @@ def test_scripts_become_checks_unless_the_test_script_runs_them(repo):
     scripts = {"lint": "eslint .", "typecheck": "tsc", "format": "prettier --write ."}
     spec = proposed(repo, package(test="npm run lint && vitest --run", **scripts))
     assert (spec.checks, spec.format) == ({"types": "npm run typecheck"}, "npm run format")
-    assert "--run" not in spec.test
-
-
-def test_node_gets_its_reporter_through_a_script_that_calls_another(repo):
-    spec = proposed(repo, package(test="npm run unit && npm run types", unit="c8 node --test"))
-    assert spec.test.startswith("c8 node --test --test-reporter")
-    assert spec.test.endswith('"$DEVORCH_JUNIT" $DEVORCH_TEST_FILES && npm run types')
-
-
-@pytest.mark.parametrize(
-    ("script", "ending"),
-    [
-        ("node --test --no-warnings 't/*.js' u", "warnings ${DEVORCH_TEST_FILES:-'t/*.js' u}"),
-        ("node --test --import tsx t/", '"$DEVORCH_JUNIT" --import tsx t/'),
-        ("node --test t/*.{js,ts}", '"$DEVORCH_JUNIT" t/*.{js,ts}'),
-        ("vitest", '"$DEVORCH_JUNIT" $DEVORCH_TEST_FILES'),
-        ("jest", "npm test -- $DEVORCH_TEST_FILES"),
-    ],
-)
-def test_the_changed_test_files_are_passed_on_where_their_place_is_clear(repo, script, ending):
-    assert proposed(repo, package(test=script)).test.endswith(ending)
 
 
 def test_go_is_vetted_where_its_ci_does_so(repo):
@@ -111,68 +92,74 @@ PYTEST_COV = {"setup.py": "", "requirements/ci.txt": "pytest-cov>=5"}
     [
         (PYTEST_COV, " --cov-fail-under=0 "),
         (PYTEST_COV | {"tox.ini": "[pytest]\naddopts =\n  --cov=a"}, ":+--cov-fail-under=0}"),
-        (with_tool("vitest", "@vitest/coverage-v8"), " --coverage.thresholds=0"),
-        (with_tool("jest --coverage", "jest"), ":+'--coverageThreshold={}'}"),
-        (with_tool("node --test", "c8"), " --check-coverage=false node --test"),
-        (with_tool("c8 --all node --test", "c8"), ":+--check-coverage=false} node --test"),
-        (with_tool("mocha", "c8"), " --check-coverage=false npm test"),
     ],
 )
 def test_coverage_is_asked_for_with_no_threshold_on_a_partial_run(repo, files, option):
     spec = proposed(repo, files)
     assert "$DEVORCH_COVERAGE" in spec.test
     assert option in spec.test
-    assert ("-r requirements/ci.txt" in spec.setup) == ("setup.py" in files)
-
-
-@pytest.mark.parametrize("files", [{"setup.py": ""}, with_tool("vitest", "vitest")])
-def test_coverage_is_not_asked_for_without_its_tool(repo, files):
-    assert "COVERAGE" not in proposed(repo, files).test
-
-
-def test_options_reach_a_runner_in_a_script_that_the_test_script_calls(repo):
-    scripts = {"lint": "eslint .", "mocha": "mocha", "test": "npm run lint && npm run mocha"}
-    spec = proposed(repo, {"package.json": json.dumps({"scripts": scripts})})
-    assert spec.test.startswith("npm run lint && npm run mocha -- --reporter=xunit")
-
-
-def workspace(root_scripts, **tests):
-    members = {
-        f"packages/{name}/package.json": json.dumps({"scripts": {"test": test} if test else {}})
-        for name, test in tests.items()
-    }
-    definition = "packages: ['packages/*', '!packages/retired']\n"
-    return (
-        package(**root_scripts)
-        | members
-        | {"pnpm-workspace.yaml": definition, "pnpm-lock.yaml": ""}
-    )
+    assert "-r requirements/ci.txt" in spec.setup
 
 
 @pytest.mark.parametrize(
-    ("root_scripts", "start"),
+    ("files", "test"),
     [
-        ({}, "pnpm -r "),
-        ({"test": "tsc && pnpm run --recursive test"}, "tsc && pnpm -r "),
-        ({"pretest": "tsc", "test": "pnpm --color -r run test"}, "pnpm run pretest && pnpm -r "),
+        (with_tool("vitest", "vitest"), "npm test"),
+        (with_tool("vitest", "@vitest/coverage-v8"), "--coverage npm test"),
+        (with_tool("jest", "jest"), "--coverage npm test"),
+        (with_tool("c8 node --test", "c8"), "--coverage npm test"),
+        (with_tool("mocha", "c8"), "--coverage c8 --check-coverage=false npm test"),
     ],
 )
-def test_each_package_of_a_pnpm_workspace_writes_a_report(repo, root_scripts, start):
-    files = workspace(root_scripts, core="vitest run", ui="tsc && vitest", docs="", retired="ava")
-    test = proposed(repo, files).test
-    assert test.startswith(start)
-    assert "$DEVORCH_JUNIT_DIR$PWD" in test
+def test_coverage_is_asked_for_only_where_its_tool_is(repo, files, test):
+    assert proposed(repo, files).test == f"devorch-results {test}"
 
 
 @pytest.mark.parametrize(
-    ("root_script", "member_script"),
-    [("pnpm -r test", "ava"), ("pnpm -r test", "vitest && tsc"), ("pnpm -r -F ui test", "vitest")],
+    ("files", "step", "checks"),
+    [
+        (package(lint="eslint ."), "npm test", []),
+        (package(lint="eslint ."), "npm run lint", ["lint"]),
+        (package(lint="eslint .", ci="npm run lint"), "npm run ci", ["lint"]),
+        ({"setup.py": "", ".pre-commit-config.yaml": HOOKS}, "pytest", []),
+        ({"setup.py": "", ".pre-commit-config.yaml": HOOKS}, "pre-commit run -a", ["lint"]),
+    ],
 )
-def test_a_workspace_keeps_its_script_where_options_would_go_astray(
-    repo, root_script, member_script
-):
-    files = workspace({"test": root_script}, core="vitest", ui=member_script)
-    assert proposed(repo, files).test == "pnpm test"
+def test_a_check_that_ci_does_not_keep_green_is_left_as_a_comment(repo, files, step, checks):
+    assert list(proposed(repo, files | {WORKFLOW: f"- run: {step}\n"}).checks) == checks
+    assert ("#   lint: " in (repo.path / "devorch.yaml").read_text()) == (not checks)
+
+
+@pytest.mark.parametrize(
+    ("files", "mutants"),
+    [
+        ({"setup.py": ""}, 7),
+        ({"go.mod": ""}, 7),
+        (package(test="mocha"), 7),
+        (package(test="ava"), 0),
+        ({"Cargo.toml": ""}, 0),
+    ],
+)
+def test_mutants_are_tried_where_only_the_changed_tests_need_to_run(repo, files, mutants):
+    assert proposed(repo, files).mutants == mutants
+
+
+def test_a_manifest_that_is_only_for_tools_does_not_decide(repo):
+    files = {"requirements.txt": "mkdocs", "package.json": "{}", "go.mod": "", "a_test.go": ""}
+    assert "go test" in proposed(repo, files).test
+
+
+def test_setup_installs_what_tox_does_in_place_of_all_that_developers_use(repo):
+    tox = "[testenv]\ndeps =\n  pytest>=8  # why\n  py38: mock\n  -r{toxinidir}/more.txt\n"
+    files = {"setup.py": "", "tox.ini": tox, "more.txt": "", "requirements-dev.txt": "sphinx"}
+    assert proposed(repo, files).setup.endswith("-e . -r more.txt 'pytest>=8' pytest")
+
+
+def test_a_package_manager_that_the_machine_lacks_is_installed_by_setup(repo, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(shutil.which("git")).parent))
+    setup = proposed(repo, {"pyproject.toml": "", "pdm.lock": ""}).setup
+    assert "~/pdm/bin/pip install 'pdm[locked]'" in setup
+    assert "~/pdm/bin/pdm install" in setup
 
 
 def test_setup_installs_what_the_tests_folder_and_pytests_options_need(repo):

@@ -97,5 +97,5 @@ def _without_retries(alike: list[Case], status: int) -> list[Case]:
     if not (alike[0].is_unique and alike[0].outcome == "failed"):
         return alike
     # Gradle and gotestsum write a case for each try, and only their status tells that it is one.
-    passed = [case for case in alike if case.outcome == "passed"]
-    return [replace(passed[0], was_retried=True)] if passed and status == 0 else alike[:1]
+    has_recovered = status == 0 and alike[-1].outcome != "failed"  # TestNG calls it skipped
+    return [replace(alike[-1], outcome="passed", was_retried=True)] if has_recovered else alike[:1]

@@ -21,7 +21,7 @@ CONTROL = re.compile(
 DEEPEST = 100
 FAILED = ("failure", "error")
 RETRIED = ("flakyFailure", "flakyError")  # Surefire's, which nextest and Gradle write too
-NOT_RUN = ("skipped", "disabled", "notrun", "suppressed")
+NOT_RUN = ("skipped", "todo", "disabled", "notrun", "suppressed")
 NAMELESS_SUITES = ("", "undefined", "Mocha Tests", "Root Suite")
 
 
@@ -64,7 +64,7 @@ class _Reader:
         if len(self._open) >= DEEPEST:
             raise ValueError("it is nested too deeply")
         if self._open[-1:] == ["testcase"]:
-            self._inside.add(tag)
+            self._inside.add("todo" if attributes.get("type") == "todo" else tag)
             if tag in FAILED:
                 self._messages[3:] = [attributes.get("message", ""), attributes.get("type", ""), ""]
         self._open.append(tag)
@@ -114,9 +114,9 @@ class _Reader:
 
     def _outcome(self) -> Outcome:
         marks = {*self._inside, self._case.get("status"), self._case.get("result")}
-        if not marks.isdisjoint(NOT_RUN):
-            return "skipped"  # first, because Node reports a failing `todo` as both
-        return "passed" if marks.isdisjoint(FAILED) else "failed"
+        if "todo" not in marks and not marks.isdisjoint(FAILED):  # Node lets a `todo` fail
+            return "failed"
+        return "passed" if marks.isdisjoint(NOT_RUN) else "skipped"
 
     def _file_of(self, owner: str) -> str:
         """Return the tracked file that a `classname` names, as a path or as a Python module."""

@@ -52,7 +52,7 @@ def read_go(report: Path) -> Iterator[Case]:
             continue
         event = json.loads(line)
         action, package, test = event["Action"], event.get("Package"), event.get("Test", "")
-        if event.get("Output") in ("PASS\n", "FAIL\n"):
+        if event.get("Output") == "FAIL\n":
             finished.add(package)
         elif action == "run" and not test.startswith("Benchmark"):
             running[package][test] = None
@@ -60,6 +60,9 @@ def read_go(report: Path) -> Iterator[Case]:
             del running[package][test]
             with_failures |= {package} if action == "fail" else set()
             yield Case(f"{package}::{test}", OUTCOMES.get(action, "skipped"), is_unique=True)
+        elif action == "pass" and not test:
+            # Before Go 1.20, output with no newline at its end hides a test's outcome.
+            yield from (Case(f"{package}::{name}", "passed") for name in running.pop(package, ()))
         elif action == "fail" and not test:
             yield from (Case(f"{package}::{name}", "failed") for name in running.pop(package, ()))
             if package not in finished:  # a panic ends all the package's tests

@@ -48,10 +48,10 @@ class Language:
     operation: Rule | None = None
     """An expression with an `operator`. None if the language gets no mutants."""
     condition: Rule | None = None
-    negation: str = "!({})"
+    negation: str = "!"
     statement: Rule | None = None
     """A statement that can be dropped, and what takes its place."""
-    no_statement: str = ""
+    no_statement: str = "/* dropped */"
     not_run: Rule | None = None
     """Types, and other code that a test is not meant to check."""
 
@@ -90,7 +90,7 @@ PYTHON = Language(
         "comparison_operator", "binary_operator", "boolean_operator", "augmented_assignment"
     ),
     condition=kinds("if_statement", "elif_clause"),
-    negation="not ({})",
+    negation="not ",
     statement={
         "any": [
             kinds("return_statement", regex=r"^return\s", **{"not": {"regex": "^return None$"}}),
@@ -148,8 +148,8 @@ JAVASCRIPT = Language(
     ),
     operation=kinds("binary_expression", "augmented_assignment_expression"),
     condition=kinds("if_statement", "ternary_expression"),
-    negation="(!({}))",
     statement={
+        "inside": kinds("statement_block", "switch_case"),
         "any": [
             kinds("return_statement", has={"nthChild": 1}),
             kinds("throw_statement"),
@@ -159,9 +159,8 @@ JAVASCRIPT = Language(
                 has=kinds("assignment_expression"),
                 **{"not": {"regex": r"^(module\.)?exports\b"}},
             ),
-        ]
+        ],
     },
-    no_statement="{}",
     not_run=kinds("decorator", "formal_parameters", "template_string"),
 )
 TYPESCRIPT = replace(JAVASCRIPT, grammar="typescript")
@@ -192,7 +191,6 @@ GO = Language(
         **kinds("expression_statement", "assignment_statement", "inc_statement", "dec_statement"),
         "inside": kinds("block", "statement_list"),
     },
-    no_statement="{}",
     not_run=kinds("array_type"),
 )
 
@@ -236,7 +234,6 @@ RUST = Language(
         regex=";$",
         has=kinds("call_expression", "assignment_expression", "try_expression"),
     ),
-    no_statement="{}",
     not_run={"any": [RUST_TEST_CODE, kinds("array_type", "type_arguments")]},
 )
 

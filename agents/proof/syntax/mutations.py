@@ -28,6 +28,7 @@ MESSAGE = re.compile(
 )
 NOT_A_CHOICE = re.compile(r"TYPE_CHECKING|__name__ ==|require\.main|(?i:\b_?(debug|verbose)\b)")
 STRING = re.compile(r"""[a-z]{0,2}["'`]""")
+SIMPLE = re.compile(r"[\w.]+(\([^()]*\))?")  # needs no brackets, which a formatter would refuse
 BODIES = ("block", "statement_block", "statement_list", "module", "program", "source_file")
 
 
@@ -69,7 +70,8 @@ def _edits(language: Language, root: SgNode) -> Iterator[tuple[SgNode, SgNode, s
         if condition := node.field("condition") or node.child(0):
             is_wrapped = condition.kind() == "parenthesized_expression"
             negated = condition.named_children()[0] if is_wrapped else condition
-            yield condition, negated, language.negation.format(negated.text())
+            is_simple = SIMPLE.fullmatch(text := negated.text())
+            yield condition, negated, language.negation + (text if is_simple else f"({text})")
     for node in find(root, language.statement):
         yield node, node, language.no_statement
 

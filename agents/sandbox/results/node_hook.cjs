@@ -7,7 +7,8 @@ const path = require("path");
 const env = process.env;
 const root = env.DEVORCH_ROOT;
 const args = process.argv.slice(2);
-const entry = fs.existsSync(process.argv[1] || "") ? fs.realpathSync(process.argv[1]) : "";
+const script = process.argv[1] || "";
+const entry = fs.existsSync(script) ? fs.realpathSync(script) : script; // Yarn keeps it in a zip
 const unique = `${process.pid}-${process.hrtime.bigint()}`;
 const TAKES_A_VALUE = /^(-[cr]|--(config|project|root(Dir)?|env(ironment)?|maxWorkers|reporter))$/;
 

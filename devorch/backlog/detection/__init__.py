@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agents.proof.written_tests import may_have_tests
 from devorch.backlog.detection import compiled, node, python
-from devorch.backlog.detection.commands import ProjectCommands, ci_commands, files_named
+from devorch.backlog.detection.commands import CI, ProjectCommands, files_named
 from devorch.errors import BadInput
 
 JVM = ["*.java", "*.kt", "*.scala", "*.groovy"]
@@ -28,6 +28,6 @@ def guess_commands(root: Path) -> ProjectCommands:
     # A manifest may be only for the docs or the linters, so a language with tests comes first.
     *_, detect = max(found, key=lambda row: any(map(may_have_tests, files_named(root, *row[1]))))
     try:
-        return detect(root, ci_commands(root))
+        return detect(root, CI(root))
     except (ValueError, AttributeError, TypeError) as error:
         raise BadInput(f"The project's manifest cannot be read: {error}") from None

@@ -12,10 +12,8 @@ DEFINITIONS = [
     ".forgejo/workflows/*.y*ml",
     ".gitlab-ci.yml",
     ".circleci/config.yml",
-    "tox.ini",
-    "Makefile",
-    "justfile",
 ]
+TASK_RUNNERS = ["tox.ini", "Makefile", "justfile", "noxfile.py"]
 # What may precede a command on its line: YAML or Makefile syntax, then a launcher.
 LEAD_IN = re.compile(
     r"\s*(- )?(run:|script:|command:|commands =|@)?\s*"
@@ -33,7 +31,7 @@ class ProjectCommands:
     checks: dict[str, str] = field(default_factory=dict)
     format: str = ""
     possible_checks: dict[str, str] = field(default_factory=dict)
-    """Checks whose tool the project neither declares nor pins. `init` writes them as comments."""
+    """Checks that may be red on a sound base. `init` writes them as comments."""
     has_cheap_mutants: bool = False
     """Whether `test` can run only the changed tests, with no long build before them."""
 
@@ -44,15 +42,28 @@ def files_named(root: Path, *patterns: str) -> list[str]:
     return Git(work_tree=root)("ls-files", *options, "--", *patterns).fields
 
 
-def ci_commands(root: Path) -> list[str]:
-    files = (file for pattern in DEFINITIONS for file in sorted(root.glob(pattern)))
-    texts = (file.read_text("utf-8-sig", "replace") for file in files if file.is_file())
-    lines = (line for text in texts for line in text.replace("{posargs}", "").splitlines())
-    parts = (LEAD_IN.sub("", part, count=1).strip() for line in lines for part in line.split("&&"))
-    return [part for part in parts if PLAIN_COMMAND.fullmatch(part)]
+class CI:
+    """What a repository's CI definitions and task runners, such as its Makefile, run."""
 
+    def __init__(self, root: Path) -> None:
+        def read(patterns: list[str]) -> list[str]:
+            files = (file for pattern in patterns for file in sorted(root.glob(pattern)))
+            return [file.read_text("utf-8-sig", "replace") for file in files if file.is_file()]
 
-def invocation(commands: list[str], start: str) -> str:
-    """Return the first of `commands` that begins with `start` and has no `--fix`, or ""."""
-    found = (command for command in commands if f"{command} ".startswith(f"{start} "))
-    return next((command for command in found if "--fix" not in command), "")
+        definitions = read(DEFINITIONS)
+        self._exists = bool(definitions)
+        self._text = "\n".join([*definitions, *read(TASK_RUNNERS)]).replace("{posargs}", "")
+        parts = (part for line in self._text.splitlines() for part in line.split("&&"))
+        commands = (LEAD_IN.sub("", part, count=1).strip() for part in parts)
+        self._commands = list(filter(PLAIN_COMMAND.fullmatch, commands))
+
+    def invocation(self, start: str, has_arguments: bool = False) -> str:
+        """Return the first command that begins with `start` and has no `--fix`, or ""."""
+        found = (each for each in self._commands if f"{each} ".startswith(f"{start} "))
+        usable = (each for each in found if each != start or not has_arguments)
+        return next((command for command in usable if "--fix" not in command), "")
+
+    def leaves_out(self, *names: str) -> bool:
+        """Return whether there is CI and it names none of these, so that nothing keeps it green."""
+        pattern = rf"(?m)^[^#\n]*(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w:])"
+        return self._exists and not re.search(pattern, self._text)

@@ -4,11 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
-from devorch.backlog.detection.commands import ProjectCommands, files_named, invocation
+from devorch.backlog.detection.commands import CI, ProjectCommands, files_named
 
 
-def go(root: Path, ci: list[str]) -> ProjectCommands:
-    vet = invocation(ci, "go vet")
+def go(root: Path, ci: CI) -> ProjectCommands:
+    vet = ci.invocation("go vet")
     return ProjectCommands(
         "Go",
         "" if (root / "vendor/modules.txt").exists() else "go mod download",
@@ -19,13 +19,13 @@ def go(root: Path, ci: list[str]) -> ProjectCommands:
     )
 
 
-def cargo(root: Path, ci: list[str]) -> ProjectCommands:
-    clippy = invocation(ci, "cargo clippy")
+def cargo(root: Path, ci: CI) -> ProjectCommands:
+    clippy = ci.invocation("cargo clippy")
     checks = {"clippy": clippy.replace("clippy", "clippy --offline", 1)} if clippy else {}
-    is_formatted = invocation(ci, "cargo fmt") or any(root.glob("*rustfmt.toml"))
+    is_formatted = ci.invocation("cargo fmt") or any(root.glob("*rustfmt.toml"))
     options = "--offline --workspace --no-fail-fast"
     test = f"devorch-results cargo test {options}"
-    uses_nextest = invocation(ci, "cargo nextest") or (root / ".config/nextest.toml").exists()
+    uses_nextest = ci.invocation("cargo nextest") or (root / ".config/nextest.toml").exists()
     if uses_nextest and shutil.which("cargo-nextest"):
         doctests = f" && {test} --doc" if files_named(root, "*src/lib.rs") else ""
         test = f"devorch-results cargo nextest run {options}{doctests}"  # it runs no doctest
@@ -40,13 +40,13 @@ def cargo(root: Path, ci: list[str]) -> ProjectCommands:
 
 # Maven and Gradle fetch some of what tests need only when they run them, and `test` has no
 # network. So `setup` runs them once, and then deletes what it built.
-def maven(root: Path, ci: list[str]) -> ProjectCommands:
+def maven(root: Path, ci: CI) -> ProjectCommands:
     mvn = _wrapper(root, "mvnw") or "mvn"
     setup = f"{mvn} -B test -Dmaven.test.failure.ignore && rm -rf {_in_modules(root, 'target')}"
     return ProjectCommands("Maven", setup, f"devorch-results {mvn} -B -o --fail-at-end test")
 
 
-def gradle(root: Path, ci: list[str]) -> ProjectCommands:
+def gradle(root: Path, ci: CI) -> ProjectCommands:
     run = f"{_wrapper(root, 'gradlew') or 'gradle'} --no-daemon --console=plain --continue"
     built = f"{_in_modules(root, 'build')} {_in_modules(root, '.gradle')} .kotlin"
     setup = f"{run} testClasses && ({run} test || true) && rm -rf {built}"

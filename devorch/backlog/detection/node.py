@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
+import subprocess
 from pathlib import Path
 from typing import Any
 
-from devorch.backlog.detection.commands import ProjectCommands
+from devorch.backlog.detection.commands import CI, ProjectCommands
 
 CHECK_SCRIPTS = {
     "lint": ["lint"],
@@ -14,14 +16,16 @@ CHECK_SCRIPTS = {
 CALLS_A_SCRIPT = re.compile(r"\b(?:npm run|(?:pnpm|yarn)(?: run)?) ([\w:.-]+)(?= *&&| *$)")
 REWRITES_FILES = re.compile(r" (--fix|--write|-w)\b")
 LOCK_FILES = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock", "npm": "package-lock.json"}
+# pnpm otherwise downloads the pinned version, and refuses it if a mirror drops its signature.
+KEEP_INSTALLED_PNPM = "(cd && pnpm config set manage-package-manager-versions false)"
 KNOWN_RUNNER = re.compile(r"\b(jest|vitest|mocha)\b| --test\b")
 MEASURES_ITSELF = re.compile(r"\b(jest|vitest|c8|nyc)\b")
 
 
-def detect(root: Path, ci: list[str]) -> ProjectCommands:
+def detect(root: Path, ci: CI) -> ProjectCommands:
     manifest = json.loads((root / "package.json").read_bytes())
     scripts: dict[str, str] = manifest.get("scripts", {})
-    named = manifest.get("packageManager", "").partition("@")[0]
+    named, _, pinned = manifest.get("packageManager", "").partition("@")
     locked = (tool for tool, file in LOCK_FILES.items() if (root / file).exists())
     tool = named if named in LOCK_FILES else next(locked, "npm")
     uses = " ".join([*scripts.values(), *manifest.get("devDependencies", {})])
@@ -32,23 +36,38 @@ def detect(root: Path, ci: list[str]) -> ProjectCommands:
     elif re.search(r"\bjest\b|@vitest/coverage-", uses):
         test = f"--coverage {test}"
     formats = REWRITES_FILES.search(scripts.get("format", ""))
+    checks: dict[str, str] = {}
+    possible: dict[str, str] = {}
+    for name, script in _checks(scripts).items():
+        callers = (each for each in scripts if script in _with_called(scripts, each))
+        (possible if ci.leaves_out(*callers) else checks)[name] = f"{tool} run {script}"
     return ProjectCommands(
         tool,
-        _setup(root, tool),
+        _setup(root, tool, pinned),
         f"devorch-results {test}",
-        checks={name: f"{tool} run {script}" for name, script in _checks(scripts).items()},
+        checks=checks,
+        possible_checks=possible,
         format=f"{tool} run format" if formats else "",
         has_cheap_mutants=bool(KNOWN_RUNNER.search(uses)),
     )
 
 
-def _setup(root: Path, tool: str) -> str:
+def _setup(root: Path, tool: str, pinned: str) -> str:
     """Return an install that updates the lock file, which an agent's new dependency needs."""
     if tool == "pnpm":
-        return "pnpm install --no-frozen-lockfile"
+        install = "pnpm install --no-frozen-lockfile"
+        return f"{KEEP_INSTALLED_PNPM} && {install}" if _has_pnpm_like(pinned) else install
     if tool == "yarn":
         return "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install"
     return "npm install" + " --no-package-lock" * (not (root / LOCK_FILES["npm"]).exists())
+
+
+def _has_pnpm_like(version: str) -> bool:
+    """Return whether the machine's pnpm has the same major version."""
+    if not (version and shutil.which("pnpm")):
+        return False
+    own = subprocess.run(["pnpm", "--version"], cwd="/", capture_output=True, text=True).stdout
+    return own.partition(".")[0] == version.partition(".")[0]
 
 
 def _test(root: Path, tool: str, manifest: dict[str, Any]) -> str:

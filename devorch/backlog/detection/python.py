@@ -1,16 +1,18 @@
 """Detecting the commands of Python projects, under pip, uv, Poetry, PDM and Hatch."""
 
+import configparser
 import os
 import re
 import shlex
 import shutil
 import tomllib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from devorch.backlog.detection.commands import ProjectCommands, files_named, invocation
+from devorch.backlog.detection.commands import CI, ProjectCommands, files_named
 from gitops.runner import Git
 
 PYTEST = '.venv/bin/python -m pytest -q --junitxml="$DEVORCH_JUNIT" $DEVORCH_TEST_FILES'
@@ -34,6 +36,7 @@ TEST_REQUIREMENTS = (
     "test-requirements.txt",
     "tests/requirements.txt",
 )
+PLAIN_REQUIREMENT = re.compile(r"\w[\w.,<>=!~*\[\] -]*")  # with none of tox's conditions
 CONFIG_FILES = {"ruff": "*ruff.toml", "flake8": ".flake8", "mypy": "*mypy.ini"}
 INI_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
 ADDOPTS = re.compile(r"^addopts\b.*(?:\r?\n[ \t].*)*", re.MULTILINE)
@@ -43,7 +46,7 @@ PRE_COMMIT_PIN = r"repo: \S*/{tool}\S*\s+rev: ['\"]?(?:\w+ +# frozen: )?v?(\d+(?
 @dataclass
 class PythonProject:
     root: Path
-    ci: list[str]
+    ci: CI
     manifest: dict[str, Any] = field(init=False)
     hooks: str = field(init=False)
 
@@ -105,7 +108,7 @@ class PythonProject:
     def uses(self, tool: str) -> bool:
         has_file = tool in CONFIG_FILES and any(self.root.glob(CONFIG_FILES[tool]))
         is_hook = f"id: {tool}" in self.hooks
-        return bool(self.config(tool) or has_file or is_hook or invocation(self.ci, tool))
+        return bool(self.config(tool) or has_file or is_hook or self.ci.invocation(tool))
 
 
 @dataclass
@@ -119,21 +122,27 @@ class Installs:
 
     def add_tool(self, tool: str, project: PythonProject) -> bool:
         """Add the group, extra, file or package that installs `tool`. Return False if none does."""
+        if _declares(self.packages, tool):
+            return True
         for chosen, lists in [
             (self.groups, project.groups),
             (self.extras, project.extras),
             (self.files, project.requirement_files),
         ]:
             if sources := [name for name, items in lists.items() if _declares(items, tool)]:
-                chosen += [] if set(sources) & set(chosen) else sources[:1]
+                if set(sources) & set(chosen):
+                    return True
+                if tool == "black" and chosen is self.files:  # the rest of the file is not needed
+                    lines = (line.split("#")[0].strip() for line in lists[sources[0]])
+                    self.packages += [line for line in lines if _declares([line], tool)]
+                else:
+                    chosen.append(sources[0])
                 return True
-        if _declares(self.packages, tool):
-            return True
         if tool == "mypy":  # its verdict depends on which stubs are installed with it
             return False
         if pin := re.search(PRE_COMMIT_PIN.format(tool=tool), project.hooks):
             self.packages.append(f"{tool}=={pin[1]}")
-        elif invocation(project.ci, tool):
+        elif project.ci.invocation(tool):
             self.packages.append(tool)
         else:
             return False
@@ -149,7 +158,7 @@ class Installs:
         return [*files, *map(shlex.quote, self.packages)]
 
 
-def detect(root: Path, ci: list[str]) -> ProjectCommands:
+def detect(root: Path, ci: CI) -> ProjectCommands:
     project = PythonProject(root, ci)
     installs = Installs(groups=_for_tests(project.groups))
     kind = project.manager
@@ -159,6 +168,8 @@ def detect(root: Path, ci: list[str]) -> ProjectCommands:
         if hatch := project.hatch_environment:
             kind = "Hatch"
             _add_hatch_environment(hatch, installs)
+        elif not (installs.groups or installs.extras):
+            _add_tox_environment(project, installs)
     test, tools = _test(project, installs), _tools(project, installs)
     setup = " && ".join(SETUPS[project.manager](project, installs))
     return ProjectCommands(kind, setup, test, *tools, "DEVORCH_TEST_FILES" in test)
@@ -170,6 +181,19 @@ def _add_hatch_environment(environment: dict[str, Any], installs: Installs) -> N
     installs.groups += set(environment.get("dependency-groups", [])) - set(installs.groups)
     listed = [*environment.get("dependencies", []), *environment.get("extra-dependencies", [])]
     installs.packages += [each for each in listed if "{" not in each]  # Hatch fills those in
+
+
+def _add_tox_environment(project: PythonProject, installs: Installs) -> None:
+    """Install what tox would. A file for developers has more, which may no longer work together."""
+    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
+    with suppress(configparser.Error):
+        parser.read_string(project.text("tox.ini"))
+    lines = parser.get("testenv", "deps", fallback="").splitlines()
+    if _declares(lines, "pytest"):
+        installs.packages += [line for line in lines if PLAIN_REQUIREMENT.fullmatch(line)]
+        named = (re.sub(r"^-r *(\{toxinidir\}/)?", "", line) for line in lines if line[:2] == "-r")
+        files = dict.fromkeys(["requirements.txt", *named])
+        installs.files = [name for name in files if (project.root / name).is_file()]
 
 
 def _with_pip(project: PythonProject, installs: Installs) -> list[str]:
@@ -278,11 +302,11 @@ def _tools(
     """Return the checks, the formatter and the checks to suggest. Add their tools to `installs`."""
     ci = project.ci
     usual_mypy = "mypy" if {"files", "packages"} & project.config("mypy").keys() else "mypy ."
-    mypy_runs = [command for command in ci if command != "mypy"]  # alone, it may be a requirement
+    mypy = ci.invocation("mypy", has_arguments=True)  # alone, it may be a requirement
     candidates = [
-        ("lint", "ruff", invocation(ci, "ruff check") or "ruff check --no-fix ."),
-        ("flake8", "flake8", invocation(ci, "flake8") or "flake8"),
-        ("types", "mypy", invocation(mypy_runs, "mypy") or usual_mypy),
+        ("lint", "ruff", ci.invocation("ruff check") or "ruff check --no-fix ."),
+        ("flake8", "flake8", ci.invocation("flake8") or "flake8"),
+        ("types", "mypy", mypy or usual_mypy),
     ]
     checks: dict[str, str] = {}
     possible: dict[str, str] = {}
@@ -291,12 +315,14 @@ def _tools(
             if tool == "flake8" and ".venv" not in command:  # which it would lint too
                 command, extended = re.subn(r"--extend-exclude[= ]", r"\g<0>.venv,", command)
                 command += "" if extended else " --extend-exclude=.venv"
-            (checks if installs.add_tool(tool, project) else possible)[name] = (
-                f".venv/bin/{command}"
-            )
+            # pre-commit runs mypy in an environment of its own, and on other files.
+            is_hook = f"id: {tool}" in project.hooks and tool != "mypy"
+            is_kept_green = not ci.leaves_out(tool, *(("pre-commit", "prek") if is_hook else ()))
+            is_sure = is_kept_green and installs.add_tool(tool, project)
+            (checks if is_sure else possible)[name] = f".venv/bin/{command}"
     formats_with_ruff = (
         "id: ruff-format" in project.hooks
-        or invocation(ci, "ruff format")
+        or ci.invocation("ruff format")
         or "format" in project.config("ruff")
     )
     formatter = ""

@@ -57,7 +57,7 @@ def starter_text(
         )
     if guess.possible_checks:
         possible = dump(checks=guess.possible_checks)
-        advice = "The repository uses these too. To run them, add their tools to setup.\n"
+        advice = "These may be red already. To try them, have setup install their tools.\n"
         commands += textwrap.indent(advice + possible, "# ")
     # Leave secrets out: a token may allow publishing, so only a person should pass it on.
     places = (each for each in variables.for_installs() if not SECRET_NAME.search(each))
