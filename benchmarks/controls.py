@@ -1,4 +1,4 @@
-"""What a proof costs beside one run of a one-minute suite, with and without a changed test."""
+"""What a proof costs beside one run of a one-minute suite, with changed tests and mutants."""
 
 import tempfile
 import time
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agents.proof.verdict import Proof
 from benchmarks.rig import report
-from tests.support.bare import Bare
+from tests.support.bare import Bare, finding
 from tests.support.repo import PYTEST, Repo
 
 FILES, SECONDS_EACH = 20, 3
@@ -23,6 +23,16 @@ TASKS = [
         1.3,
     ),
 ]
+RULES = "".join(f"def rule_{n}(a):\n    return a + {n}\n" for n in range(1, 8))
+CHECKS = "".join(f"    assert shop.rule_{n}(1) == {n + 1}\n" for n in range(1, 8))
+
+
+def timed(bare: Bare, **recipe: int) -> tuple[Proof, float]:
+    began = time.monotonic()
+    proof = bare.prove(COMMAND, **recipe)
+    assert isinstance(proof, Proof), proof
+    assert not proof.caution, proof.caution
+    return proof, time.monotonic() - began
 
 
 def main() -> None:
@@ -32,15 +42,18 @@ def main() -> None:
         bare = Bare(repo, Path(scratch, "home")).check_out()
         suite = bare.prover(COMMAND).base(bare.base).suite
         assert suite.green, suite.output
+        baseline = f"one suite run: {suite.seconds:.1f} s"
         for work, change, target in TASKS:
             bare.check_out().change(change)
-            began = time.monotonic()
-            proof = bare.prove(COMMAND)
-            seconds = time.monotonic() - began
-            assert isinstance(proof, Proof), proof
-            assert not proof.caution, proof.caution
-            baseline = f"one suite run: {suite.seconds:.1f} s"
+            _, seconds = timed(bare)
             report(work, f"{seconds:.1f} s", baseline, seconds / suite.seconds, at_most=target)
+
+        bare.edit({"shop.py": f"PRICE = 1\n{RULES}", "test_0.py": TEST + CHECKS})
+        timed(bare)  # after which both proofs find the suite's run in the cache
+        (_, without), (proof, seconds) = timed(bare), timed(bare, mutants=7)
+        assert finding(proof, "mutants").summary.endswith("7 of 7 mutants")
+        added = seconds - without
+        report("Seven mutants", f"{added:.1f} s more", baseline, added / suite.seconds, at_most=0.5)
 
 
 if __name__ == "__main__":
