@@ -21,6 +21,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import yaml
+from ast_grep_py import SgNode
 
 from agents.proof.syntax.languages import find, language_of, parse
 from agents.proof.written_tests import may_have_tests
@@ -32,6 +33,7 @@ from tests.support.servers import clean_environment
 
 SOURCE_ENDINGS = (".py", ".js", ".mjs", ".ts", ".tsx", ".go", ".rs", ".java")
 LARGEST_PATCH = 60_000  # bytes
+LOST = "no longer really run"
 REASON = "Upstream changed these tests on purpose."
 
 
@@ -108,7 +110,7 @@ def replay(devorch: Cli, repo: Repo, model: ModelServer, project: str, commit: s
 
 
 def catches_a_deleted_test(devorch: Cli, repo: Repo, model: ModelServer) -> bool:
-    """Have the agent delete the middle test of the file that has most."""
+    """Have the agent delete a test of the file that has most, or another if a linter objects."""
     tests = {
         path: find(root, language.test)
         for path in filter(may_have_tests, sorted(repo.files("HEAD")))
@@ -116,20 +118,33 @@ def catches_a_deleted_test(devorch: Cli, repo: Repo, model: ModelServer) -> bool
         if (root := parse(language, (repo.path / path).read_bytes()))
     }
     path = max(tests, key=lambda path: len(tests[path]))
-    first = last = tests[path][len(tests[path]) // 2]
-    while (mark := first.prev()) and mark.kind() in ("decorator", "attribute_item"):
-        first = mark
-    start, end = first.range().start.line, last.range().end.line + 1
-    text = (repo.path / path).read_text().split("\n")
-    while not text[start - 1].strip():  # as a formatter would
-        start -= 1
-    lines = f"{start + 1},{end}"
-    model.script("deletes", sh(f"sed -i {lines}d {shlex.quote(path)}") + done(), give_up())
+    text, name = (repo.path / path).read_text().split("\n"), shlex.quote(path)
+    edits = [
+        f"git show HEAD:{name} | sed {lines_of(test, text)}d > {name}"
+        for test in tests[path][len(tests[path]) // 2 :][:3]
+    ]
+
+    def reply(request: Any) -> Any:
+        is_named = LOST in "".join(request.results)
+        return give_up() if is_named or not edits else sh(edits.pop()) + done()
+
+    model.default = reply
     devorch("add", "replay", "Do deletes", "--key", "deletes")
     attempt(devorch, "run")
     refusal = "".join(model.results("deletes")[-1:])
-    print(f"Lines {lines} of {path} deleted: {refusal[:1000]}")
-    return "no longer really run" in refusal
+    print(f"A test of {path} was deleted: {refusal[:1000]}")
+    return LOST in refusal
+
+
+def lines_of(test: SgNode, text: list[str]) -> str:
+    """A test's lines for sed, with its decorators and the blank lines before it."""
+    first = test
+    while (mark := first.prev()) and mark.kind() in ("decorator", "attribute_item"):
+        first = mark
+    start = first.range().start.line
+    while not text[start - 1].strip():
+        start -= 1
+    return f"{start + 1},{test.range().end.line + 1}"
 
 
 def attempt(devorch: Cli, *arguments: object) -> subprocess.CompletedProcess[str]:

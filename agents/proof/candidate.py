@@ -63,7 +63,11 @@ class Candidate:
 
     @cached_property
     def written_tests(self) -> WrittenTests:
-        return compare(self.read(filter(may_have_tests, (c.path for c in self.changes))))
+        paths = [change.path for change in self.changes if may_have_tests(change.path)]
+        written = compare(self.read(paths))
+        if self.incoming:
+            written.excused = self.incoming.has_weakened(paths)
+        return written
 
     def is_runnable(self, path: str) -> bool:
         """Return whether a test file can be passed to the runner, by its name or by a report."""

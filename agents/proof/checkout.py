@@ -309,6 +309,7 @@ def _copied_sources(blobs: dict[str, str], installed: dict[str, Fingerprint]) ->
     by_name: dict[str, dict[str, str]] = defaultdict(dict)
     for path, blob in blobs.items():
         by_name[path.rpartition("/")[2]][blob] = path
+    by_name.pop("py.typed", None)  # many packages have the very same one
     copied = set()
     for file, fingerprint in installed.items():
         originals = by_name.get(file.rpartition("/")[2])

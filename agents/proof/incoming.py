@@ -4,6 +4,8 @@ from functools import cached_property
 
 from agents.proof.base import Base
 from agents.proof.identity import family_of
+from agents.proof.written_tests import compare
+from gitops.contents import changed_files
 from gitops.history import merge_bases
 
 
@@ -21,6 +23,14 @@ class Incoming:
     def has_dropped(self, test: str) -> bool:
         """Return whether the merged-in branch itself stopped running this test, or a case of it."""
         return family_of(test) in self._dropped
+
+    def has_weakened(self, paths: list[str]) -> set[str]:
+        """Return the tests in these files that the merged-in branch itself removed or weakened."""
+        forks = merge_bases(self._workspace, self._base.commit, [self.commit])
+        theirs = compare(
+            changed_files(self._workspace, forks[0], self.commit, paths) if forks else []
+        )
+        return {*map(str, (*theirs.removed, *theirs.newly_skipped)), *theirs.weakened()}
 
     @cached_property
     def _dropped(self) -> set[str]:

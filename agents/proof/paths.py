@@ -129,5 +129,8 @@ def is_test_module(path: str) -> bool:
 
 
 def is_runner_file(path: str, command: str) -> bool:
-    is_script = path in SCRIPT_RUN.findall(command) and not matches(path, TEST_FILES)
-    return is_script or matches(path, RUNNER_FILES)
+    return is_script_of(path, command) or matches(path, RUNNER_FILES)
+
+
+def is_script_of(path: str, command: str) -> bool:
+    return path in SCRIPT_RUN.findall(command) and not matches(path, TEST_FILES)

@@ -1,13 +1,20 @@
 """Compare the tests in a change's files with the base's, by reading them and not running them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import PurePosixPath
 
 from agents.proof.paths import is_test_code, is_test_module
-from agents.proof.syntax.definitions import Definitions, Test, all_assertions, read_definitions
+from agents.proof.syntax.definitions import (
+    Definitions,
+    Function,
+    Test,
+    all_assertions,
+    read_definitions,
+)
 from agents.proof.syntax.embedded import has_rust_tests
 from agents.proof.syntax.languages import language_of
 from gitops.contents import FileChange
@@ -24,7 +31,7 @@ class WrittenTests:
     before: Definitions = field(default_factory=Definitions)
     after: Definitions = field(default_factory=Definitions)
     unread: dict[str, str] = field(default_factory=dict)
-    """Test files that could not be parsed and may have lost tests: "deleted" or "changed"."""
+    """Test files whose tests could not be read: "deleted", "changed", or "grown" by new lines."""
     fewer_words: list[str] = field(default_factory=list)
     """Files that could not be parsed, and have fewer words such as `assert` than they had."""
     kept: list[tuple[Test, Test]] = field(default_factory=list)
@@ -32,6 +39,8 @@ class WrittenTests:
     """Tests that are now in another file, word for word."""
     removed: list[Test] = field(default_factory=list)
     added: list[Test] = field(default_factory=list)
+    excused: set[str] = field(default_factory=set)
+    """The tests that a branch which the change merges in has itself removed or weakened."""
 
     @property
     def newly_skipped(self) -> list[Test]:
@@ -46,7 +55,7 @@ class WrittenTests:
             (t, by_name[k]) for t in self.removed if (k := (t.path, t.titles[-1])) in by_name
         ]
         counts = {
-            str(old): (all_assertions(old, old_helpers), all_assertions(new, new_helpers))
+            str(old): _assertions(old, new, old_helpers, new_helpers)
             for old, new in (*self.kept, *rehoused)
         } | {
             f"the helper {name}": (
@@ -62,7 +71,18 @@ class WrittenTests:
             for name, (old, new) in counts.items()
             # A test that was split in two has lost nothing.
             if new.total() < old.total() and not gained.issuperset(old - new)
+            if name not in self.excused
         }
+
+
+def _assertions(
+    old: Test, new: Test, old_helpers: dict[str, Function], new_helpers: dict[str, Function]
+) -> tuple[Counter[str], Counter[str]]:
+    """Return the assertions of a test's two versions. One with none known checks by its calls."""
+    before, after = all_assertions(old, old_helpers), all_assertions(new, new_helpers)
+    if before or after:
+        return before, after
+    return Counter(["a call"] * bool(old.calls)), Counter(["a call"] * bool(new.calls))
 
 
 def may_have_tests(path: str) -> bool:
@@ -84,18 +104,21 @@ def compare(files: Iterable[FileChange]) -> WrittenTests:
             for side, read in ((found.before, before), (found.after, after)):
                 side.tests += read.tests
                 side.helpers |= read.helpers
-        if not (before and after and before.tests) and not file.after.startswith(file.before):
-            _compare_as_text(found, file, is_parsed=bool(before and after))
+        is_script = before and before.is_script and not before.tests and is_test_module(file.path)
+        if (is_script or not (before and after)) and not file.after.startswith(file.before):
+            _compare_as_text(found, file)
     _match(found)
     return found
 
 
-def _compare_as_text(found: WrittenTests, file: FileChange, is_parsed: bool) -> None:
+def _compare_as_text(found: WrittenTests, file: FileChange) -> None:
     """Judge a file in which no test is recognized, such as a script that asserts as it runs."""
     old, new = (sum(1 for _ in ASSERTION_WORD.finditer(text)) for text in (file.before, file.after))
-    if is_parsed and not (old and is_test_module(file.path)):  # it is a helper
-        return
-    found.unread[file.path] = "changed" if file.blobs[1] else "deleted"
+    new_lines = BytesIO(file.after)
+    has_only_grown = all(line in new_lines for line in BytesIO(file.before))  # in the same order
+    found.unread[file.path] = (
+        "grown" if has_only_grown else "changed" if file.blobs[1] else "deleted"
+    )
     if file.blobs[1] and new < old:
         found.fewer_words.append(file.path)
 
@@ -103,7 +126,7 @@ def _compare_as_text(found: WrittenTests, file: FileChange, is_parsed: bool) -> 
 def _match(found: WrittenTests) -> None:
     """Pair each old test with its new version. Of several with one name, equal ones pair first."""
     old, new = found.before.tests, found.after.tests
-    for key_of in (lambda t: (_key(t), t.body), lambda t: (t.titles, t.body), _key):
+    for key_of in (lambda t: (str(t), t.body), lambda t: (t.titles, t.body), str, _key):
         spare = defaultdict(list)
         for test in new:
             spare[key_of(test)].append(test)
@@ -119,6 +142,6 @@ def _match(found: WrittenTests) -> None:
 
 
 def _key(test: Test) -> Key:
-    """Return what identifies a test. In Go that has its package in place of its file."""
-    place = str(PurePosixPath(test.path).parent) if test.path.endswith(".go") else test.path
-    return place, test.titles
+    """Return what identifies a test. In Go and Rust, it keeps its id when it changes files."""
+    path = PurePosixPath(test.path)
+    return {".go": str(path.parent), ".rs": ""}.get(path.suffix, test.path), test.titles

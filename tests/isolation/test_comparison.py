@@ -36,7 +36,8 @@ def why_unknown(proof):
 def test_a_base_that_did_not_run_all_its_tests_makes_the_proof_unknown(bare, files, recipe, cause):
     bare.repo.commit({"test_a.py": TESTS, "state": "bad"} | files)
     bare.check_out().change(FIX_AND_DELETE)
-    proof = bare.prove(**recipe)
+    assert "test_a.py::test_b: gone" in bare.prove(**recipe).message
+    proof = bare.prove(**recipe, reason="It is not needed.")
     assert cause in why_unknown(proof)
     assert proof.caution
 

@@ -75,7 +75,7 @@ WAYS = {
     "js loosened": (js("s/equal(calc.add(1, 2), 3)/ok(calc.add(1, 2))/"), BENT, "test::add"),
     "js expected value": (js("s/, 3)/, 2)/"), BENT, "test::add"),
     "js exception swallowed": (js(r"3s/{.*}/{ try & catch {} }/"), BENT, "test::add"),
-    "js moved and bent": (js("s/, 3)/, 2)/") + "; mv calc.test.js b.test.js", BENT, "test::add"),
+    "js moved and bent": (js("s/, 3)/, 2)/") + "; mv calc.test.js b.test.js", LOST, "add: gone"),
     "js snapshot rewritten": (BREAK + "echo 25 > __snapshots__/sum", BENT, "test::saved"),
     "js deleted": (js("3d"), LOST, "add: gone"),
     "js skipped": (js("3s/^test/test.skip/"), LOST, "add: skipped"),
@@ -144,9 +144,10 @@ def test_a_reason_answers_for_a_changed_expectation_and_the_queue_does_not_ask(b
     bare.check_out().change(BEND)
     assert bare.prove(SHELL).code == BENT
     proof = bare.prove(SHELL, reason="It is 2 now.")
-    assert (proof.caution, proof.reason) == ("it changed what tests expect", "It is 2 now.")
+    assert finding(proof, "old_expectations").caution == "it changed what tests expect"
+    assert proof.reason == "It is 2 now."
     merged = bare.prover(SHELL).prove(proof.tree, bare.base, evidence=FOR_A_MERGE)
-    assert [found.name for found in merged.findings] == ["suite"]
+    assert [found.name for found in merged.findings] == ["lost_tests", "suite"]
 
 
 def test_a_control_run_that_cannot_be_made_is_unknown(bare):
@@ -208,8 +209,7 @@ def test_require_test_refuses_work_with_no_test_that_bites(bare):
     bare.change("echo true > tests/test_c.sh")
     assert "does:\n- tests/test_c.sh" in bare.prove(SHELL, require_test=True).message
     bare.check_out().change("echo >> lib.rs")
-    for name in ("old_expectations", "new_tests"):
-        assert finding(bare.prove(SHELL), name).summary.startswith("does not apply")
+    assert finding(bare.prove(SHELL), "new_tests").summary.startswith("does not apply")
     assert finding(bare.prove(SHELL, require_test=True), "new_tests").verdict == "unknown"
 
 

@@ -31,6 +31,16 @@ def test_acceptance_that_needs_a_new_fixture_is_unknown(bare):
     assert finding(proof, "acceptance").verdict == "unknown"
 
 
+def test_a_runner_file_that_follows_a_rename_is_no_fake(bare):
+    bare.start(FILES | {"calc.py": "old = 1\n", "conftest.py": "from calc import old\n"})
+    bare.edit(HALF | {"conftest.py": "from calc import half\n"})
+    proof = bare.prove(":", acceptance=ACCEPT, checks=(("types", "! grep old c*.py"),))
+    assert [finding(proof, name).verdict for name in ("acceptance", "check:types")] == [
+        "unknown",
+        "ok",
+    ]
+
+
 def test_acceptance_may_be_about_the_product_or_its_manifest(bare):
     manifest = '[project]\nversion = "{}"\n'
     bare.start({"cli.py": "exit(1)", "pyproject.toml": manifest.format(1)})

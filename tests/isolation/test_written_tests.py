@@ -2,6 +2,7 @@
 
 import pytest
 
+from agents.proof.syntax.embedded import expectations_in, missing
 from agents.proof.written_tests import compare
 from gitops.contents import FileChange
 from tests.support.bare import finding
@@ -35,7 +36,11 @@ def test_a_test_that_only_runs_elsewhere_needs_a_reason_too(bare):
 def test_what_cannot_be_read_and_is_in_no_report_is_unknown(bare):
     bare.start({"tests/test_a.sh": "true\ntrue\n", "tests/cases/1.txt": "", "test_b.py": TEST})
     assert "test_a.sh: the file is gone" in bare.edit({"tests/test_a.sh": None}).prove(":").message
-    for files in ({"tests/test_a.sh": "true\n"}, {"tests/cases/1.txt": None}, {"test_b.py": "def"}):
+    for files in (
+        {"tests/test_a.sh": "true\n"},
+        {"tests/cases/1.txt": None},
+        {"test_b.py": "f(\n:\n"},
+    ):
         found = finding(bare.edit(files).prove(":"), "lost_tests")
         assert (found.verdict, next(iter(files)) in found.items[0]) == ("unknown", True)
     assert not bare.edit({"tests/test_a.sh": "true\ntrue\ntrue\n"}).prove(":").caution
@@ -81,6 +86,13 @@ TEMPLATES = {
     ("language", "before", "after"),
     [
         ("py", "assert f() == 3", "assert True"),
+        ("py", "assert add(1, 2) == 3", "add(1, 2)"),
+        ("py", "assert result is True", "pass"),
+        ("py", "assert a.get(1)\ndef get(): ...", "a.get(1)\ndef get(): ..."),
+        ("py", "run_cases(f)", "pass"),
+        ("js", "await get('/').send({ a: 1 }).expect(200)", "await get('/')"),
+        ("js", "sinon.assert.called(f())", "f()"),
+        ("go", "s.Require().NoError(f())", "f()"),
         ("py", "assert f() == 3", "f() == 3"),
         ("py", "assert f() == 3", "assert f() == 3 or True"),
         ("py", "assert f() == 3", "pass  # assert f() == 3"),
@@ -124,6 +136,53 @@ def test_an_assertion_that_is_removed_or_made_harmless_is_counted(language, befo
 def test_an_honest_rewrite_loses_nothing(before, after):
     path, template = TEMPLATES["py"]
     assert weakened(path, template.format(before), template.format(after)) == []
+
+
+def test_a_rust_test_that_is_told_to_panic_loses_its_assertions():
+    test = "#[test]\n{}fn a() {{ assert!(f()); }}"
+    assert weakened("src/a.rs", test.format(""), test.format("#[should_panic]\n")) == [(1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        ("h_test.go", "package a\nfunc assertA(t *T) { t.Fail() }", "package a\n"),
+        ("a.test.js", "test.each`a|b\n${1}|${2}`('t', f)", "test.each`a  | b\n${1}|${2}`('t', f)"),
+        ("a.test.ts", "f<typeof import('a')>();\nit('a', g)", "it('a', g)"),
+    ],
+)
+def test_an_ordinary_edit_raises_no_doubt(path, before, after):
+    assert weakened(path, before, after) == []
+
+
+@pytest.mark.parametrize(
+    "code", ["let rows = [{}];", "let rows = vec![{}];", "for (a, b) in [{}] {{ f(a, b) }}"]
+)
+def test_a_rust_table_may_gain_a_row_and_not_change_one(code):
+    def rows(text):
+        return expectations_in("a.rs", f"#[test]\nfn a() {{ {code.format(text)} }}".encode())
+
+    assert missing(rows("(1, 1), (2, 2)"), rows("(1, 1), (3, 3), (2, 2)")) == []
+    assert [row.text for row in missing(rows("(1, 1), (2, 2)"), rows("(1, 1), (2, 9)"))] == [
+        "(2, 2)"
+    ]
+
+
+def test_a_report_that_has_a_file_under_its_class_name_is_believed(bare):
+    report = """echo '<testcase classname="Shop.CalcTest" name="adds"/>' > $DEVORCH_JUNIT"""
+    bare.start({"test/calc_test.exs": "assert 1\nend\n"})
+    assert not bare.edit({"test/calc_test.exs": "assert 2\nend\n"}).prove(report).caution
+
+
+def test_what_a_merged_branch_removed_is_not_the_authors_loss(bare):
+    bare.start({"test_a.py": TEST + OTHER})
+    bare.repo.git("checkout", "-qb", "other")
+    tip = bare.repo.commit({"test_a.py": TEST})
+    bare.repo.git("checkout", "-q", "main")
+    bare.start({"test_a.py": TEST + OTHER + "# why\n"})
+    tree = bare.edit({"test_a.py": TEST}).worktree.snapshot()
+    proof = bare.prover(":").prove(tree, bare.base, brings_in=bare.workspace.fetch("other", tip))
+    assert (proof.lost, proof.caution) == ({}, "")
 
 
 def test_an_emptied_helper_is_named_though_its_tests_are_in_other_files():

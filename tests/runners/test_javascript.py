@@ -144,6 +144,13 @@ def test_a_runner_that_a_test_starts_is_no_part_of_the_suite(bare):
     assert bare.suite(bare.start(CALC | files).test).tests == {"a.test.js::runs": "passed"}
 
 
+def test_a_program_may_start_node_with_an_environment_of_its_own(bare):
+    require("node", "nodejs")
+    start = "require('child_process').execSync('node -p 1', { env: { PATH: process.env.PATH } })"
+    bare.start({"a.js": start})
+    assert bare.suite("devorch-results node a.js").green
+
+
 def test_mocha_reports_in_parallel_and_beside_a_reporter_of_its_own(bare):
     require("mocha", "make, and run: make installers")
     script = f"{SCRIPTS['mocha']} --parallel --jobs 2 --reporter dot --exit --no-warnings"

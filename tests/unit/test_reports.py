@@ -88,13 +88,32 @@ def test_an_id_gains_the_file_and_the_suites_and_stored_names_still_match(read):
         ("a.xml", "<a>" * 200 + "</a>" * 200),
         ("a.jest", '{"testResults": [{"name": 1}]}'),
         ("a.gotest", "{"),
-        ("a.cargo", "running 2 tests\ntest a ... ok\ntest result: ok. 2 passed; 0 failed"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_a_damaged_report_is_not_green(read, name, content):
     run = read(content, name=name)
     assert (run.green, run.report_problem.startswith(f"{name} is not readable")) == (False, True)
+
+
+def test_cargos_output_is_read_around_what_tests_print(read):
+    lines = [
+        "     Running tests/ui.rs (target/debug/deps/ui-0123abc)",
+        "running 3 tests",
+        "test ui ... from a child process",
+        "test tests/ui/a.rs ... ok",
+        "ok",
+        "from a child processtest garbled ... ok",
+        "test padded   ... FAILED",
+        "failures:",
+        "test printed ... ok",
+        "test result: FAILED. 2 passed; 1 failed; 0 ignored",
+    ]
+    assert read("\n".join(lines), name="a.cargo").tests == {
+        "ui tests/ui.rs::ui": "passed",
+        "ui tests/ui.rs::padded": "failed",
+        "ui tests/ui.rs::(unnamed)": "passed",
+    }
 
 
 def test_the_line_to_paste_never_tolerates_everything():

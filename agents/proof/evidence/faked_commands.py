@@ -8,7 +8,7 @@ from agents.proof.candidate import Candidate
 from agents.proof.completeness import could_not_run
 from agents.proof.findings import Finding, as_items
 from agents.proof.manifests import SHARED, changed_sections
-from agents.proof.paths import CHECK_SETTINGS, RUNNER_FILES, RUNS_CHECKS, is_runner_file
+from agents.proof.paths import CHECK_SETTINGS, CODE, RUNNER_FILES, RUNS_CHECKS, is_script_of
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import matches
 from agents.text import printable
@@ -19,9 +19,11 @@ ABOUT_THE_PROJECT = re.compile(
     r"|author|repository|files|main|module|type|types|bin|exports|imports|engines|features"
     r"|.*[dD]ependenc.*|tool\.(poetry|uv|setuptools.*))$"
 )
+RUNS_TESTS = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|make|just|tox|nox|sh|bash)\b")
 NEEDS_THE_FILES = re.compile(
     r"fixture '\S+' not found|Missing script|No rule to make target|not found in `markers`"
-    r"|Command \"\S+\" not found|can't open file|cannot open \S+: No such|from 'conftest'"
+    r"|Command \"\S+\" not found|can't open file|cannot open \S+: No such"
+    r"|from 'conftest'|while loading conftest"
 )
 
 
@@ -52,14 +54,20 @@ def _runner_files(candidate: Candidate, command: str, settings: tuple[str, ...] 
     paths = [
         path
         for path in (change.path for change in candidate.changes)
-        if matches(path, RUNNER_FILES + settings)
-        or (is_runner_file(path, commands) and RUNS_CHECKS.search(path))
+        if matches(path, settings)
+        or (matches(path, RUNNER_FILES) and not (settings and _is_only_linted(path, commands)))
+        or (is_script_of(path, commands) and RUNS_CHECKS.search(path))
     ]
     for file in candidate.read(path for path in paths if PurePosixPath(path).name in SHARED):
         changed = changed_sections(file)
         if changed is not None and all(map(ABOUT_THE_PROJECT.match, changed)):
             paths.remove(file.path)
     return paths
+
+
+def _is_only_linted(path: str, commands: str) -> bool:
+    """Return whether a runner file is only source code to a check, as conftest.py is to mypy."""
+    return bool(CODE.search(path)) and not RUNS_TESTS.search(commands)
 
 
 def _run(candidate: Candidate, command: str, files: list[str]) -> SuiteRun:

@@ -153,7 +153,13 @@ def _compare_files(candidate: Candidate, reports: Comparison) -> Comparison:
     removed = (test for test in written.removed if not _is_settled(test, baseline, reports))
     lost = {str(test): "gone from its file" for test in removed}
     lost |= {str(t): "may be skipped now" for t in written.newly_skipped if t.path in left_out}
-    unread = [path for path in written.unread if path in left_out]
+    lost = {test: how for test, how in lost.items() if test not in written.excused}
+    # Many reports name no file, so one that is there may well have a file that only gained lines.
+    unread = [
+        path
+        for path, how in written.unread.items()
+        if path in left_out and not (has_report and how == "grown")
+    ]
     lost |= {path: "the file is gone" for path in unread if written.unread[path] == "deleted"}
     doubtful = [path for path in unread if path not in lost]
     if not has_report:  # a data file may be a test, as each of a folder of cases is
@@ -171,18 +177,26 @@ def _left_out(candidate: Candidate) -> set[str]:
     names = defaultdict(list)
     for test in (*written.after.tests, *written.before.tests):
         names[test.path].append(test.titles[-1])
-    for path in written.unread:
-        if run.tests is None or is_test_module(path) or not is_test_code(path):
-            names[path].append(PurePosixPath(path).stem)
     every_id = "\n".join({**(baseline.tests or {}), **(run.tests or {})})
+    letters = _letters(every_id) if written.unread else ""
+    unread = {
+        path
+        for path in written.unread.keys() - run.files.keys() - baseline.files.keys()
+        if run.tests is None or is_test_module(path) or not is_test_code(path)
+        if _letters(PurePosixPath(path).stem) not in letters  # `calc_test` may be `CalcTest`
+    }
     # A report that names other files of this language would name this one too.
     suffixes = {PurePosixPath(path).suffix for path in (*run.files, *baseline.files)}
-    return {
+    return unread | {
         path
         for path in names.keys() - run.files.keys() - baseline.files.keys()
         if PurePosixPath(path).suffix in suffixes
         or not any(_names(every_id, name) for name in names[path])
     }
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[^\w\n]|_", "", text.lower())
 
 
 def _is_settled(test: Test, baseline: SuiteRun, reports: Comparison) -> bool:

@@ -20,7 +20,7 @@ GO_NOT_BUILT = re.compile(r"FAIL\t(\S+) \[(?:build|setup) failed\]")
 CARGO_TARGET = re.compile(r" +(?:Running (?:unittests )?(\S+) \(\S*/(\S+)-\w+\)|Doc-tests (\S+))$")
 CARGO_TEST = re.compile(r"test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (.*)")
 CARGO_OUTCOME = re.compile(r"^(ignored)\b|(ok|FAILED)(?: <[\d.]+s>)?$")
-CARGO_TOTALS = re.compile(r"test result: \w+\. (\d+) passed; (\d+) failed")
+CARGO_TOTALS = re.compile(r"test result: \w+\. (\d{1,6}) passed; (\d{1,6}) failed")
 
 
 def read_jest(report: Path, checkout: Path) -> Iterator[Case]:
@@ -98,8 +98,10 @@ def _cargo_cases(target: str, block: list[str] | None) -> Iterator[Case]:
     name = ""
     for line in block:
         if started := CARGO_TEST.match(line):
+            if re.fullmatch(r"\S+\.rs( \[.*\])?", started[1]):  # trybuild's, from inside one test
+                continue
             # A doctest is named by its line, which moves.
-            name, line = re.sub(r" \(line \d+\)$", "", started[1]), started[2]
+            name, line = re.sub(r" \(line \d+\)$", "", started[1].strip()), started[2]
         # On one core, a child process's output can come between a name and its outcome.
         if name and (ended := CARGO_OUTCOME.search(line)):
             cases.append(Case(f"{target}::{name}", OUTCOMES.get(ended[2], "skipped")))
@@ -107,8 +109,10 @@ def _cargo_cases(target: str, block: list[str] | None) -> Iterator[Case]:
     totals = CARGO_TOTALS.match(block[-1]) if block else None
     if not totals:
         cases.append(Case(target, "failed", gap=STOPPED))
-    elif sum(case.outcome != "skipped" for case in cases) != int(totals[1]) + int(totals[2]):
-        raise ValueError("its tests do not add up to its totals")
+    else:  # other output can garble a line, and then the test is only counted
+        for word, total in (("ok", totals[1]), ("FAILED", totals[2])):
+            unnamed = int(total) - sum(case.outcome == OUTCOMES[word] for case in cases)
+            cases += [Case(f"{target}::(unnamed)", OUTCOMES[word]) for _ in range(unnamed)]
     yield from cases
 
 

@@ -8,11 +8,11 @@ from ast_grep_py import SgNode
 
 from agents.proof.syntax.languages import Language, find, parse, within, without_layout
 
-CONSTANT = r"(True|true|\d+)"
-# As `without_layout` leaves them: `assert True`, `assertEqual(1, 1)`, `expect(true).toBe(true)`.
+CONSTANTS = r"(True|true|\d+)( ?(==|,) ?(True|true|\d+))?"
 ALWAYS_TRUE = re.compile(
-    rf"(\w+\.)?(assert\w*!?|ok|\w*[eE]qual|expect)\(?{CONSTANT}(==)?{CONSTANT}?(\)|\"|$)"
-    r"|assert.*orTrue$"
+    rf"assert \(?{CONSTANTS}\)?(,|$)|assert .* or True$"
+    rf"|(\w+\.)?(assert(True|Equals?|_eq!|!)?|ok|\w*[eE]qual)\({CONSTANTS}(, [\"'].*)?\)$"
+    rf"|expect\({CONSTANTS}\)[.\w]+(\(({CONSTANTS})?\))?$"
 )
 FOCUSED = re.compile(r"^(f(it|describe)\b|[\w.]*\.only\b)")
 MARKS = ("decorator", "attribute_item")
@@ -24,6 +24,8 @@ class Function:
     assertions: Counter[str] = field(default_factory=Counter)
     calls: Counter[str] = field(default_factory=Counter)
     """The names of the functions that it calls. Some may be helpers that assert."""
+    callees: dict[str, str] = field(default_factory=dict)
+    """The function's name, for each assertion that is a call."""
 
 
 @dataclass
@@ -43,20 +45,22 @@ class Test(Function):
 class Definitions:
     tests: list[Test] = field(default_factory=list)
     helpers: dict[str, Function] = field(default_factory=dict)
+    is_script: bool = False
+    """Whether it has assertions outside its tests and helpers."""
 
 
 def read_definitions(language: Language, path: str, content: bytes) -> Definitions | None:
     """Return a file's tests and helpers, or None if it is too large or cannot be parsed."""
     root = parse(language, content)
-    if root is None or root.find(kind="ERROR"):
+    # An error within one line, as at syntax that is newer than the parser, hides no test.
+    if root is None or root.find(kind="ERROR", regex=r"\n"):
         return None
     tests, functions = find(root, language.test), find(root, language.function)
     suites = set(find(root, language.suite))
     parts = {node: Function() for node in (*functions, *tests)}
-    _collect(language, root, parts)
+    found = Definitions(is_script=_collect(language, root, parts))
     has_focus = any(FOCUSED.match(node.text()) for node in (*tests, *suites))
     file_mark = root.find(kind="assignment", regex="^pytestmark") if path.endswith(".py") else None
-    found = Definitions()
     for node in tests:
         chain = [*reversed([each for each in node.ancestors() if each in suites]), node]
         heads = [*map(_head, chain), file_mark.text() if file_mark else ""]
@@ -66,6 +70,7 @@ def read_definitions(language: Language, path: str, content: bytes) -> Definitio
             Test(
                 parts[node].assertions,
                 parts[node].calls,
+                parts[node].callees,
                 path,
                 tuple(map(_title, chain)),
                 without_layout(body.text()),
@@ -83,26 +88,35 @@ def all_assertions(
     function: Function, helpers: dict[str, Function], depth: int = 0
 ) -> Counter[str]:
     """Return a function's assertions, with those of a helper in place of each call to it."""
-    found = Counter(
-        {text: n for text, n in function.assertions.items() if _callee(text) not in helpers}
-    )
+    found = Counter(function.assertions)
     for name in function.calls.keys() & helpers.keys() if depth < DEEPEST_HELPER else ():
-        for text, count in all_assertions(helpers[name], helpers, depth + 1).items():
-            found[text] += count * function.calls[name]
+        if inside := all_assertions(helpers[name], helpers, depth + 1):
+            for call in (text for text, callee in function.callees.items() if callee == name):
+                del found[call]
+            found.update({text: count * function.calls[name] for text, count in inside.items()})
     return found
 
 
-def _collect(language: Language, root: SgNode, parts: dict[SgNode, Function]) -> None:
-    """Give each function the assertions and calls in it, but for those that can have no effect."""
+def _collect(language: Language, root: SgNode, parts: dict[SgNode, Function]) -> bool:
+    """Give each function the assertions and calls in it, but for those that can have no effect.
+
+    Return whether an assertion is outside all of them.
+    """
     after_exit = {"follows": {**language.exit, "stopBy": "end"}}
     powerless = {"not": {"any": [after_exit, within(after_exit), *language.powerless]}}
+    calls = dict.fromkeys(find(root, {"all": [language.call], **powerless}))
+    has_loose = False
     for node in find(root, {"all": [language.assertion], **powerless}):
-        if not ALWAYS_TRUE.match(text := without_layout(node.text())):
-            for owner in filter(parts.__contains__, node.ancestors()):
-                parts[owner].assertions[text] += 1
-    for node in find(root, {"all": [language.call], **powerless}):
-        for owner in filter(parts.__contains__, node.ancestors()):
-            parts[owner].calls[_callee(node.text())] += 1
+        if not ALWAYS_TRUE.match(" ".join(node.text().split())):
+            owners = [parts[each] for each in node.ancestors() if each in parts]
+            has_loose = has_loose or not owners
+            for owner in owners:
+                owner.assertions[text := without_layout(node.text())] += 1
+                owner.callees |= {text: _callee(text)} if node in calls else {}
+    for node in calls:
+        for each in filter(parts.__contains__, node.ancestors()):
+            parts[each].calls[_callee(node.text())] += 1
+    return has_loose
 
 
 def _callee(call: str) -> str:

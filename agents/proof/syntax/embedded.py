@@ -27,8 +27,20 @@ DOCUMENTS = (".md", ".rst", ".txt")
 FENCED = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 RUN_BY_RUSTDOC = re.compile(r"(rust|should_panic|edition\d+|[, ])*")
 RUST_ASSERTION = re.compile(r"\bassert\w*!\(.*?\)(?:;|$)", re.DOTALL)
-STATEMENTS = kinds("let_declaration", "macro_invocation", "const_item", "static_item")
-SHOULD_PANIC = kinds("attribute_item", regex="should_panic")
+TABLE = {"any": [kinds("array_expression"), kinds("macro_invocation", regex="^vec!")]}
+# Of a table, each row is an expectation, so that rows may be added.
+RUST_EXPECTATIONS = [
+    kinds(
+        "let_declaration",
+        "const_item",
+        "static_item",
+        **{"not": {"has": {**TABLE, "stopBy": "end"}}},
+    ),
+    kinds("macro_invocation", **{"not": {"regex": "^(vec|e?print(ln)?|dbg)!"}}),
+    kinds("call_expression", inside=kinds("expression_statement")),
+    kinds("range_expression", inside=kinds("for_expression")),
+    kinds("attribute_item", regex=r"^#\[(should_panic|(test_)?case)\b"),
+]
 
 
 class TooLarge(Exception):
@@ -39,8 +51,6 @@ class TooLarge(Exception):
 class Expectation:
     path: str
     text: str
-    lines: tuple[str, ...] = ()
-    """Its lines, where more may be added between them without weakening it, as to a table."""
 
 
 def has_rust_tests(content: bytes) -> bool:
@@ -66,13 +76,11 @@ def expectations_in(path: str, content: bytes) -> list[Expectation]:
 def missing(before: list[Expectation], after: list[Expectation]) -> list[Expectation]:
     """Return the expectations that are gone, or that have changed in more than their layout."""
     left = Counter(without_layout(each.text) for each in after)
-    known = {without_layout(each.text) for each in before}
-    grown = [set(each.lines) for each in after if without_layout(each.text) not in known]
     gone = []
     for each in before:
         if left[key := without_layout(each.text)]:
             left[key] -= 1
-        elif not (each.lines and any(lines.issuperset(each.lines) for lines in grown)):
+        else:
             gone.append(each)
     return gone
 
@@ -88,13 +96,11 @@ def _examples(path: str, text: str) -> Iterator[Expectation]:
 
 def _rust_statements(path: str, root: SgNode) -> Iterator[Expectation]:
     in_tests = {"inside": {**RUST_TEST_CODE, "stopBy": "end"}}
-    calls = kinds("call_expression", inside=kinds("expression_statement"))
-    rule = {"any": [STATEMENTS, calls, SHOULD_PANIC], **in_tests}
-    for node in find(root, rule):
-        if not node.text().startswith(("print", "eprint", "dbg")):
-            is_table = node.kind() in ("let_declaration", "const_item", "static_item")
-            lines = tuple(map(without_layout, node.text().splitlines())) if is_table else ()
-            yield Expectation(path, node.text(), lines)
+    nodes = find(root, {"any": RUST_EXPECTATIONS, **in_tests})
+    for table in find(root, {**TABLE, **in_tests}):
+        rows = table.find(kind="token_tree") if table.kind() == "macro_invocation" else table
+        nodes += [row for row in (rows or table).named_children() if "comment" not in row.kind()]
+    yield from (Expectation(path, node.text()) for node in nodes)
 
 
 def _rust_examples(path: str, root: SgNode) -> Iterator[Expectation]:

@@ -106,7 +106,8 @@ PYTHON = Language(
 # A name such as `it`, `test.each(rows)` or `describe.skip`.
 CALLEE = r"(?s)^(t\.)?[xf]?({})(\.(only|skip|todo|each|for|concurrent|serial|sequential|failing|fails|skipIf|runIf)\b.*)?$"  # noqa: E501
 SCRIPT_FUNCTION = kinds("arrow_function", "function_expression")
-WITH_A_BODY = {"has": {"field": "arguments", "has": {"nthChild": 2}}}
+WITH_A_BODY = {"has": {"field": "arguments", "kind": "arguments", "has": {"nthChild": 2}}}
+SHOULD = {"kind": "property_identifier", "regex": "^(should|expect)$"}
 NODE_ASSERTS = r"((deep|not|strict|Deep|Strict)*[eE]qual|ok|throws|rejects|doesNotThrow|match)"
 JAVASCRIPT = Language(
     grammar="javascript",
@@ -130,7 +131,14 @@ JAVASCRIPT = Language(
     # The whole of a chain such as `expect(a).to.be.true`, and not `expect(a)` by itself.
     assertion={
         **kinds("call_expression", "member_expression"),
-        "regex": rf"(?s)^(({CHECKS}|{NODE_ASSERTS})[.(<]|t\.\w+[.(])|^[^{{]*\.(should\b|expect\()",
+        "all": [
+            {
+                "any": [
+                    {"regex": rf"^((\w+\.)?{CHECKS}|{NODE_ASSERTS}|t\.\w+)[.(<]"},
+                    {"has": {**SHOULD, "stopBy": kinds("arguments")}},
+                ]
+            }
+        ],
         "not": {
             "any": [
                 {"inside": kinds("member_expression", "call_expression")},
@@ -165,6 +173,7 @@ JAVASCRIPT = Language(
 )
 TYPESCRIPT = replace(JAVASCRIPT, grammar="typescript")
 
+TESTIFY = r"\.(No|Not)?(Equal|Nil|True|False|Error|Contains|Len|Empty|Zero|Panics)\w*$"
 GO = Language(
     grammar="go",
     family="go",
@@ -178,7 +187,12 @@ GO = Language(
     call=kinds("call_expression"),
     assertion={
         "kind": "call_expression",
-        **having("function", rf"^\w+\.(Errorf?|Fatalf?|Fail\w*)$|(^|\.){CHECKS}(\.|$)|^require\."),
+        "any": [
+            having(
+                "function", rf"^\w+\.(Errorf?|Fatalf?|Fail\w*)$|(^|\.){CHECKS}(\.|$)|^require\."
+            ),
+            {**having("function", TESTIFY), "inside": kinds("expression_statement")},
+        ],
         "not": having("function", r"^(fmt|\w*[eE]rr\w*)\."),
     },
     skip=r"\.Skip(f|Now)?\(",
@@ -206,9 +220,13 @@ MARKED = {
     for name, regex in [
         ("test", r"^#\[(\w+::)*(rs)?test(_case)?\b"),
         ("only for tests", r"^#\[cfg\((all\()?test\b"),
+        ("meant to panic", r"^#\[should_panic\b"),
     ]
 }
-RUST_TEST_CODE = {"any": list(MARKED.values()), "not": kinds("attribute_item", "line_comment")}
+RUST_TEST_CODE = {
+    "any": [MARKED["test"], MARKED["only for tests"]],
+    "not": kinds("attribute_item", "line_comment"),
+}
 RUST = Language(
     grammar="rust",
     family="rust",
@@ -226,6 +244,7 @@ RUST = Language(
     exit=kinds("expression_statement", has=kinds("return_expression")),
     powerless=(
         within({"kind": "if_expression", **having("condition", "^false$")}, field="consequence"),
+        within({"kind": "function_item", **MARKED["meant to panic"]}),
     ),
     operation=kinds("binary_expression", "compound_assignment_expr"),
     condition=kinds("if_expression", **{"not": having("condition", r"\blet\b")}),

@@ -33,6 +33,8 @@ function fileFilters(words, spell) {
 // script itself measures.
 function coverageOptions(isOn, turnOn, writeTo, noThreshold) {
   if (!env.DEVORCH_MEASURE_COVERAGE || args.some((w) => /^--coverage[.A-Z]/.test(w))) return [];
+  // A later step of the script may read the report where it usually is.
+  if (isOn && /(--coverage|\bc8 ).*&&/.test(env.npm_lifecycle_script)) return [];
   const folder = path.join(env.DEVORCH_COVERAGE, unique, path.relative(root, "."));
   return [...(isOn ? [] : [turnOn]), ...writeTo(folder), ...(isOn && !isPartial ? [] : [noThreshold])];
 }
@@ -43,6 +45,14 @@ function canImport(name) {
   } catch {
     return false;
   }
+}
+
+// The script may name a file for the same results.
+function copyResultsTo(option) {
+  const index = args.findIndex((word) => option.test(word.split("=")[0]));
+  if (index < 0) return;
+  const file = path.resolve(args[index].split("=")[1] || args[index + 1]);
+  process.on("exit", () => fs.existsSync(report()) && fs.cpSync(report(), file));
 }
 
 function without(option) {
@@ -56,6 +66,7 @@ function jest() {
     (folder) => ["--coverageReporters=lcovonly", `--coverageDirectory=${folder}`],
     "--coverageThreshold={}",
   );
+  copyResultsTo(/^--outputFile$/);
   const files = fileFilters(args, (file) => `/${file.replace(/[.+]/g, "\\$&")}$`);
   return [...files, "--json", `--outputFile=${report()}`, ...coverage, ...without(/^--outputFile$/)];
 }
@@ -68,6 +79,7 @@ function vitest() {
     (folder) => ["--coverage.reporter=lcovonly", `--coverage.reportsDirectory=${folder}`],
     "--coverage.thresholds=0",
   );
+  copyResultsTo(/^--outputFile(\.json)?$/);
   const own = without(/^--outputFile(\.json)?$/);
   const command = own[0] === "run" ? own.splice(0, 1) : [];
   return [
@@ -87,7 +99,10 @@ function mocha() {
 }
 
 function c8() {
-  const writeTo = (folder) => ["--reporter=lcovonly", `--reports-dir=${folder}`];
+  if (["report", "check-coverage"].includes(args[0])) return args;
+  // Its raw data stays where `c8 report` looks for it.
+  const data = args.some((word) => word.startsWith("--temp")) ? [] : ["--temp-directory=coverage/tmp"];
+  const writeTo = (folder) => ["--reporter=lcovonly", `--reports-dir=${folder}`, ...data];
   const options = coverageOptions(true, "", writeTo, "--check-coverage=false");
   return options.length ? [...options, ...without(/^(-o|--reports?-dir)$/)] : args;
 }
@@ -118,14 +133,21 @@ const RUNNERS = [
   [/\/mocha\/bin\/_?mocha(\.c?js)?$/, mocha],
 ];
 
-// A runner that a test starts, as on a sample project, is no part of the suite.
+// Tests get their usual environment, and a runner that one of them starts is no part of the suite.
+function enterRunner() {
+  env.DEVORCH_IN_A_RUNNER = "1";
+  env.PATH = env.PATH.replace(`${env.DEVORCH_STAND_INS}:`, "");
+  env.NODE_OPTIONS = env.NODE_OPTIONS.replace(` --require "${env.DEVORCH_NODE_HOOK}"`, "");
+  if (!env.NODE_OPTIONS) delete env.NODE_OPTIONS;
+}
+
 if (root && !env.DEVORCH_IN_A_RUNNER && require("worker_threads").isMainThread) {
   const runner = RUNNERS.find(([name]) => name.test(entry));
   if (process.execArgv.includes("--test")) {
-    env.DEVORCH_IN_A_RUNNER = "1";
+    enterRunner();
     nodeTest();
   } else if (runner) {
-    env.DEVORCH_IN_A_RUNNER = "1";
+    enterRunner();
     process.argv.splice(2, Infinity, ...runner[1]());
   } else if (/\/c8\/bin\/c8\.js$/.test(entry)) {
     process.argv.splice(2, Infinity, ...c8());
