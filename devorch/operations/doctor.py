@@ -59,9 +59,9 @@ SANDBOX_ADVICE = (
     "private home: `copy`, `sandbox.read` and `sandbox.env` let more in."
 )
 NO_REPORT = (
-    "With no test report, devorch has only the exit status and the test files. It cannot tell "
-    "that a test was deselected, tolerate one known failure or name a flaky test, and a change to "
-    "a test file that it cannot read waits for a person. "
+    "Green, but with no report, devorch has only the exit status and the test files. It cannot "
+    "tell that a test was deselected, tolerate one known failure or name a flaky test, and a "
+    "change to a test file that it cannot read waits for a person. "
 )
 USE_RESULTS = "Put `devorch-results` before the test command, or have it"
 REPORT_REMEDY = "{} write JUnit XML to $DEVORCH_JUNIT. docs/proof.md lists the runners."
@@ -266,7 +266,7 @@ class Doctor:
             is_wrapped = RESULTS.name in recipe.test
             how = f"`{RESULTS.name}` found no runner that it knows. Have yours"
             remedy = REPORT_REMEDY.format(how if is_wrapped else USE_RESULTS)
-            raise Caution(f"Green. {NO_REPORT}{remedy}")
+            raise Caution(NO_REPORT + remedy)
         return f"{len(run.with_outcome('passed')):,} passed in the sandbox, in {run.seconds:g} s"
 
     def _correct_cache(self, workspace: Workspace, tree: str, suite: SuiteRun) -> None:
