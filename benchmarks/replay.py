@@ -33,6 +33,7 @@ from tests.support.servers import clean_environment
 
 SOURCE_ENDINGS = (".py", ".js", ".mjs", ".ts", ".tsx", ".go", ".rs", ".java")
 LARGEST_PATCH = 60_000  # bytes
+IN_A_LOOP = {"inside": {"regex": r"^for\b", "stopBy": "end"}}  # which would be left empty
 LOST = "no longer really run"
 REASON = "Upstream changed these tests on purpose."
 
@@ -112,7 +113,7 @@ def replay(devorch: Cli, repo: Repo, model: ModelServer, project: str, commit: s
 def catches_a_deleted_test(devorch: Cli, repo: Repo, model: ModelServer) -> bool:
     """Have the agent delete a test of the file that has most, or another if a linter objects."""
     tests = {
-        path: find(root, language.test)
+        path: find(root, {"all": [language.test], "not": IN_A_LOOP})
         for path in filter(may_have_tests, sorted(repo.files("HEAD")))
         if (language := language_of(path))
         if (root := parse(language, (repo.path / path).read_bytes()))

@@ -8,6 +8,7 @@ from agents.proof.causes import TOO_LITTLE_COVERAGE
 from agents.proof.completeness import NOT_FOUND, could_not_run, why_incomplete
 from agents.proof.findings import Finding, as_items
 from agents.proof.paths import is_runner_file
+from agents.proof.runner_files import changes_only_fixtures
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.text import printable
 
@@ -59,9 +60,9 @@ def _with_base_files(
     else:
         worse = sorted(set(control.with_outcome("failed")) - set(run.with_outcome("failed")))
         failing = [test for test in worse if test in before]
-        # A new test may need a new fixture, but then it does not get as far as failing by itself.
-        new = set(run.with_outcome("passed")).difference(before)
-        faked = [test for test in worse if test in new and control.causes[test] != "other"]
+        if not all(map(changes_only_fixtures, candidate.read(files))):  # a new test may need those
+            new = set(run.with_outcome("passed")).difference(before)
+            faked = [test for test in worse if test in new]
     cause = why_incomplete(control, recipe, needs_report=before is not None)
     items = as_items(f"{test}: passes only with the change to {names}" for test in faked)
     summary = "new tests fail under the base's runner files"

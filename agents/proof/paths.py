@@ -97,7 +97,9 @@ CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|exs?|java|kt|cs|swift|c|cc|cpp|sh|bats|lua|dart|scala|zig)$"
 )
 # `sh check.sh` runs a runner, and `python cli.py` the product.
-RUNS_CHECKS = re.compile(r"check|test|lint|verif|valid|accept|smoke|e2e|(\b|_)(ci|run)(\b|_)")
+RUNS_CHECKS = re.compile(
+    r"(?<![a-z])((type)?checks?|(run)?tests?|lint|verify|accept(ance)?|smoke|e2e|ci|run\.sh)(?![a-z])"
+)
 # A file that the test command runs, by itself or through an interpreter.
 SCRIPT_RUN = re.compile(
     r"(?:^|[;&|(\n]|devorch-results(?: --coverage)? "

@@ -126,7 +126,7 @@ def _compare_as_text(found: WrittenTests, file: FileChange) -> None:
 def _match(found: WrittenTests) -> None:
     """Pair each old test with its new version. Of several with one name, equal ones pair first."""
     old, new = found.before.tests, found.after.tests
-    for key_of in (lambda t: (str(t), t.body), lambda t: (t.titles, t.body), str, _key):
+    for key_of in (lambda test: (str(test), test.body), _wording, str, _key):
         spare = defaultdict(list)
         for test in new:
             spare[key_of(test)].append(test)
@@ -139,6 +139,11 @@ def _match(found: WrittenTests) -> None:
                 unpaired.append(test)
         old, new = unpaired, [test for tests in spare.values() for test in tests]
     found.removed, found.added = old, new
+
+
+def _wording(test: Test) -> tuple[object, ...]:
+    """Return what stays the same when a test moves, unless it moves to where no runner looks."""
+    return test.titles, test.body, is_test_module(test.path)
 
 
 def _key(test: Test) -> Key:

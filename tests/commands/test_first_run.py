@@ -46,7 +46,9 @@ def test_init_add_doctor_an_overnight_run_promote_and_the_pages(devorch, repo, m
     assert "FAIL  key       The API refused ANTHROPIC_API_KEY" in report
     assert "no `test` command" in report
     file = repo.path / "devorch.yaml"
-    file.write_text(file.read_text().replace("test: ''", f'test: "{NO_BUGS}"'))
+    file.write_text(
+        file.read_text().replace("test: ''", f'test: "devorch-results true; {NO_BUGS}"')
+    )
     assert "note  suite     Green, but with no report" in devorch("doctor").stdout
     assert model.requests == []
 

@@ -25,6 +25,20 @@ def test_acceptance_cannot_be_met_by_a_hook(bare):
     assert not bare.edit(HALF | {"conftest.py": FIXTURE}).prove(PYTEST, acceptance=ACCEPT).caution
 
 
+def test_acceptance_cannot_be_met_by_emptying_its_file(bare):
+    bare.start(FILES)
+    refusal = bare.edit({"accept.py": "def test_it(): ...\n"}).prove(":", acceptance=ACCEPT)
+    assert "passes only with your accept.py" in refusal.message
+
+
+def test_a_new_test_may_extend_a_fixture(bare):
+    bare.start(FILES | {"conftest.py": FIXTURE.replace("2", "1")})
+    bare.edit({"conftest.py": FIXTURE, "test_new.py": "def test_two(two):\n    assert two == 2\n"})
+    assert not bare.prove(PYTEST).caution
+    proof = bare.prove(PYTEST, acceptance=ACCEPT.replace("accept", "test_new"))
+    assert finding(proof, "acceptance").verdict == "unknown"
+
+
 def test_acceptance_that_needs_a_new_fixture_is_unknown(bare):
     bare.start(FILES | {"accept.py": WANTED.replace("it()", "it(two)")})
     proof = bare.edit(HALF | {"conftest.py": FIXTURE}).prove(PYTEST, acceptance=ACCEPT)
@@ -46,11 +60,13 @@ def test_acceptance_may_be_about_the_product_or_its_manifest(bare):
     bare.start({"cli.py": "exit(1)", "pyproject.toml": manifest.format(1)})
     bare.edit({"cli.py": "", "pyproject.toml": manifest.format(2)})
     assert not bare.prove(":", acceptance="python cli.py && grep 2 pyproject.toml").caution
+    assert not bare.edit({"Makefile": "docs:"}).prove(":", acceptance="grep docs Makefile").caution
 
 
 def test_a_new_test_cannot_be_made_to_pass_by_a_hook(bare):
     bare.start(FILES)
-    proof = bare.edit({"conftest.py": SWALLOW, "test_new.py": WANTED}).prove(PYTEST)
+    broken = {"calc.py": "def half(a):\n    return a / 0\n"}
+    proof = bare.edit(broken | {"conftest.py": SWALLOW, "test_new.py": WANTED}).prove(PYTEST)
     assert finding(proof, "configuration").verdict == "attention"
     assert "test_new::test_it" in finding(proof, "configuration").items[0]
 

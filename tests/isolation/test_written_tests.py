@@ -18,6 +18,7 @@ FILES = {"calc.py": CALC, "test_add.py": TEST, "test_zero.py": OTHER}
 @pytest.mark.parametrize("test", [NO_REPORT, f"{NO_REPORT} && {PYTEST} test_zero.py"])
 def test_a_test_that_no_report_has_needs_a_reason_to_go(bare, test):
     bare.start(FILES)
+    assert "gone" in bare.edit({"test_add.py": None, "tests/old.py": TEST}).prove(test).message
     skipped = TEST.replace("def", "import pytest\n@pytest.mark.skip\ndef")
     for content, how in [(None, "gone from its file"), (skipped, "may be skipped now")]:
         bare.edit({"test_add.py": content})

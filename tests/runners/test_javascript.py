@@ -151,6 +151,14 @@ def test_a_program_may_start_node_with_an_environment_of_its_own(bare):
     assert bare.suite("devorch-results node a.js").green
 
 
+def test_a_report_that_the_script_asks_for_is_still_written(bare):
+    require("vitest", "make, and run: make installers")
+    script = "vitest run --globals --reporter=junit --outputFile=own.xml && grep testcase own.xml"
+    files = {"a.test.js": works("vitest"), "package.json": package(test=script)}
+    run = bare.suite(bare.start(CALC | files).test)
+    assert (run.green, run.tests) == (True, {"a.test.js::works": "passed"}), run.output
+
+
 def test_mocha_reports_in_parallel_and_beside_a_reporter_of_its_own(bare):
     require("mocha", "make, and run: make installers")
     script = f"{SCRIPTS['mocha']} --parallel --jobs 2 --reporter dot --exit --no-warnings"

@@ -107,6 +107,7 @@ def test_coverage_is_asked_for_with_no_threshold_on_a_partial_run(repo, files, o
         (with_tool("vitest", "vitest"), "npm test"),
         (with_tool("vitest", "@vitest/coverage-v8"), "--coverage npm test"),
         (with_tool("jest", "jest"), "--coverage npm test"),
+        (with_tool("jest", "jest") | {"jest.config.js": "collectCoverage: true"}, "npm test"),
         (with_tool("c8 node --test", "c8"), "--coverage npm test"),
         (with_tool("mocha", "c8"), "--coverage c8 --check-coverage=false npm test"),
     ],
@@ -153,6 +154,30 @@ def test_setup_installs_what_tox_does_in_place_of_all_that_developers_use(repo):
     tox = "[testenv]\ndeps =\n  pytest>=8  # why\n  py38: mock\n  -r{toxinidir}/more.txt\n"
     files = {"setup.py": "", "tox.ini": tox, "more.txt": "", "requirements-dev.txt": "sphinx"}
     assert proposed(repo, files).setup.endswith("-e . -r more.txt 'pytest>=8' pytest")
+
+
+CASE = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): ...\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "runner"),
+    [
+        ({"tests/__init__.py": "", "shop/testing.py": ""}, "xmlrunner ${DEVORCH_TEST_FILES:-"),
+        ({}, "xmlrunner discover -s tests"),
+        ({"tests/unit/test_b.py": CASE}, "pytest"),
+        ({"tests/b_test.py": CASE}, "pytest"),
+        ({"tests/test_a.py": CASE.replace("(unittest.TestCase)", "")}, "pytest"),
+        ({"requirements.txt": "pytest"}, "pytest"),
+        ({"manage.py": "import django"}, "manage.py test"),
+    ],
+)
+def test_unittest_is_chosen_only_where_it_finds_every_test(repo, files, runner):
+    assert runner in proposed(repo, {"setup.py": "", "tests/test_a.py": CASE} | files).test
+
+
+def test_setup_deletes_what_gradle_built_and_no_tracked_folder(repo):
+    repo.commit({"build.gradle": "", "core/src/A.java": "", "build/checkstyle.xml": ""})
+    assert "rm -rf ./core/build .gradle" in proposed(repo, {}).setup
 
 
 def test_a_package_manager_that_the_machine_lacks_is_installed_by_setup(repo, monkeypatch):

@@ -1,14 +1,22 @@
 """Run the checks and `acceptance` again under the base's runner files, if those have changed."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import could_not_run
 from agents.proof.findings import Finding, as_items
-from agents.proof.manifests import SHARED, changed_sections
-from agents.proof.paths import CHECK_SETTINGS, CODE, RUNNER_FILES, RUNS_CHECKS, is_script_of
+from agents.proof.paths import (
+    CHECK_SETTINGS,
+    CODE,
+    RUNNER_FILES,
+    RUNS_CHECKS,
+    is_script_of,
+    is_test_file,
+)
+from agents.proof.runner_files import SHARED, changed_sections, changes_only_fixtures
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import matches
 from agents.text import printable
@@ -19,6 +27,7 @@ ABOUT_THE_PROJECT = re.compile(
     r"|author|repository|files|main|module|type|types|bin|exports|imports|engines|features"
     r"|.*[dD]ependenc.*|tool\.(poetry|uv|setuptools.*))$"
 )
+ONLY_READS = re.compile(r"[\s!]*(grep|rg|test|\[|cat|head|tail|diff|cmp|ls|wc|jq)\s")
 RUNS_TESTS = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|make|just|tox|nox|sh|bash)\b")
 NEEDS_THE_FILES = re.compile(
     r"fixture '\S+' not found|Missing script|No rule to make target|not found in `markers`"
@@ -29,15 +38,16 @@ NEEDS_THE_FILES = re.compile(
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     for name, command in candidate.recipe.checks:
-        files = _runner_files(candidate, command, CHECK_SETTINGS)
+        files = _files_of_check(candidate, command)
         has_passed = any(f.name == f"check:{name}" and not f.needs_person for f in proof.findings)
         if has_passed and files and (run := _run(candidate, command, files)).status:
             proof = _replaced(proof, _finding(f"check:{name}", files, run))
     for command in candidate.acceptances:
-        files = _runner_files(candidate, command)
+        files = _files_of_acceptance(candidate, command)
         if not files or (run := _run(candidate, command, files)).green:
             continue
-        finding = _finding("acceptance", files, run, candidate.reason)
+        is_honest = all(map(changes_only_fixtures, candidate.read(files)))
+        finding = _finding("acceptance", files, run, candidate.reason, may_need_them=is_honest)
         if finding.verdict == "attention" and not candidate.reason:
             return Refusal(
                 "acceptance_failed",
@@ -49,14 +59,32 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     return proof
 
 
-def _runner_files(candidate: Candidate, command: str, settings: tuple[str, ...] = ()) -> list[str]:
+def _files_of_check(candidate: Candidate, command: str) -> list[str]:
+    runs_tests = RUNS_TESTS.search(candidate.with_scripts(command))
+
+    def counts(path: str) -> bool:
+        is_only_source = CODE.search(path) and not runs_tests  # as conftest.py is to mypy
+        return matches(path, CHECK_SETTINGS) or (matches(path, RUNNER_FILES) and not is_only_source)
+
+    return _changed_files(candidate, command, counts)
+
+
+def _files_of_acceptance(candidate: Candidate, command: str) -> list[str]:
+    if all(ONLY_READS.match(part) for part in re.split(r"&&|[;|\n]+", command.strip())):
+        return []
+    words = {word.removeprefix("./") for word in re.split(r"[\s:'\"]+", command)}
+    edited = {c.path for c in candidate.changes if c.status == "M" and not is_test_file(c.path)}
+    arguments = set(filter(RUNS_CHECKS.search, words & edited))
+    return _changed_files(candidate, command, lambda p: p in arguments or matches(p, RUNNER_FILES))
+
+
+def _changed_files(candidate: Candidate, command: str, counts: Callable[[str], bool]) -> list[str]:
+    """Return the changed files that `counts` accepts, and the scripts that the command runs."""
     commands = candidate.with_scripts(command)
     paths = [
         path
         for path in (change.path for change in candidate.changes)
-        if matches(path, settings)
-        or (matches(path, RUNNER_FILES) and not (settings and _is_only_linted(path, commands)))
-        or (is_script_of(path, commands) and RUNS_CHECKS.search(path))
+        if counts(path) or (is_script_of(path, commands) and RUNS_CHECKS.search(path))
     ]
     for file in candidate.read(path for path in paths if PurePosixPath(path).name in SHARED):
         changed = changed_sections(file)
@@ -65,23 +93,20 @@ def _runner_files(candidate: Candidate, command: str, settings: tuple[str, ...] 
     return paths
 
 
-def _is_only_linted(path: str, commands: str) -> bool:
-    """Return whether a runner file is only source code to a check, as conftest.py is to mypy."""
-    return bool(CODE.search(path)) and not RUNS_TESTS.search(commands)
-
-
 def _run(candidate: Candidate, command: str, files: list[str]) -> SuiteRun:
     base = candidate.base.commit
     tree = candidate.workspace.with_paths_from(candidate.tree, base, files)
     return candidate.runs.check(command, tree, base, installed_for=candidate.tree)
 
 
-def _finding(name: str, files: list[str], run: SuiteRun, reason: str = "") -> Finding:
+def _finding(
+    name: str, files: list[str], run: SuiteRun, reason: str = "", may_need_them: bool = False
+) -> Finding:
     last_lines = filter(str.strip, run.output.splitlines()[-5:])
     given = [f"The reason given: {reason}"] if reason else []
     items = as_items([*given, *map(printable, files), *last_lines])
     what = name.replace(":", " ")
-    if could_not_run(run) or NEEDS_THE_FILES.search(run.output):
+    if may_need_them or could_not_run(run) or NEEDS_THE_FILES.search(run.output):
         summary = "it passed, but cannot run without the task's changes to these runner files"
         return Finding(name, "unknown", summary, items, f"its {what} rests on its own runner files")
     summary = "it passes only with the task's changes to these runner files"

@@ -1,10 +1,8 @@
 """Change the new lines one at a time, and see whether the task's changed tests notice."""
 
 import time
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 
 from agents.proof.candidate import Candidate
 from agents.proof.causes import NOT_COMPILED
@@ -74,20 +72,8 @@ def _mutants(candidate: Candidate, tests: list[str]) -> list[Mutant]:
     for file in candidate.read(paths[:MOST_FILES], follow_renames=True):
         language, lines = language_of(file.path), added_lines(candidate.workspace, file)
         assert language
-        by_file.append(
-            list(islice(_spread(mutants_of(language, file.path, file.after, lines)), 500))
-        )
+        by_file.append(mutants_of(language, file.path, file.after, lines))
     return list(filter(None, chain.from_iterable(zip_longest(*by_file))))
-
-
-def _spread(mutants: list[Mutant]) -> Iterator[Mutant]:
-    """Yield the middle one, then the middle of each half, and so on."""
-    parts = deque([mutants])
-    while parts:
-        if part := parts.popleft():
-            middle = len(part) // 2
-            yield part[middle]
-            parts += (part[:middle], part[middle + 1 :])
 
 
 def _covered(mutants: list[Mutant], coverage: Coverage | None) -> list[Mutant]:

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import MAX_ITEMS, Finding, as_items
-from agents.proof.manifests import SHARED, changed_sections
 from agents.proof.paths import CHECK_SETTINGS
+from agents.proof.runner_files import SHARED, changed_sections
 from agents.proof.verdict import Proof
 from agents.recipe import matches
 from agents.text import counted

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ast_grep_py import SgNode
 
-from agents.proof.syntax.languages import Language, find, parse, within, without_layout
+from agents.proof.syntax.languages import Language, Rule, find, parse, without_layout
 
 CONSTANTS = r"(True|true|\d+)( ?(==|,) ?(True|true|\d+))?"
 ALWAYS_TRUE = re.compile(
@@ -102,11 +102,15 @@ def _collect(language: Language, root: SgNode, parts: dict[SgNode, Function]) ->
 
     Return whether an assertion is outside all of them.
     """
-    after_exit = {"follows": {**language.exit, "stopBy": "end"}}
-    powerless = {"not": {"any": [after_exit, within(after_exit), *language.powerless]}}
-    calls = dict.fromkeys(find(root, {"all": [language.call], **powerless}))
-    has_loose = False
-    for node in find(root, {"all": [language.assertion], **powerless}):
+    exits = find(root, {"all": [language.exit], "precedes": {"regex": r"^\w", "stopBy": "end"}})
+    unreached = [range(e.range().end.index, (e.parent() or e).range().end.index) for e in exits]
+
+    def effective(rule: Rule) -> list[SgNode]:
+        nodes = find(root, {"all": [rule, *({"not": place} for place in language.powerless)]})
+        return [n for n in nodes if not any(n.range().start.index in part for part in unreached)]
+
+    calls, has_loose = dict.fromkeys(effective(language.call)), False
+    for node in effective(language.assertion):
         if not ALWAYS_TRUE.match(" ".join(node.text().split())):
             owners = [parts[each] for each in node.ancestors() if each in parts]
             has_loose = has_loose or not owners

@@ -56,6 +56,7 @@ class Language:
     """Types, and other code that a test is not meant to check."""
 
 
+FIXTURE = kinds("decorator", regex=r"^@[\w.]*fixture\b")
 PYTHON = Language(
     grammar="python",
     family="python",
@@ -65,7 +66,12 @@ PYTHON = Language(
         "not": {
             "any": [
                 within({"kind": "function_definition"}),
-                {"follows": {"kind": "decorator", "regex": r"\bfixture\b", "stopBy": "end"}},
+                {
+                    "inside": {
+                        "has": {"kind": "decorator", "regex": r"^@[\w.]*fixture\b"},
+                        "kind": "decorated_definition",
+                    }
+                },
             ]
         },
     },

@@ -1,7 +1,9 @@
 """Make mutants: versions of a file with a small change in one line."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import islice
 
 from ast_grep_py import SgNode
 
@@ -14,14 +16,18 @@ PAIRS = [
     *(("&&", "||"), ("and", "or"), ("+", "-"), ("*", "/"), ("+=", "-="), ("*=", "/=")),
 ]
 SWAPS = {"//": "*", **dict(PAIRS), **{second: first for first, second in PAIRS}}
-LONGEST_LINE = 300
+LONGEST_LINE, MINIFIED_LINE = 300, 10_000
+MOST_LINES = 200  # of one file
 
 # What a statement or an argument starts with, if no test can be expected to check it.
 LOGGING = re.compile(
-    r"(await )?([\w.]*\.)?(_?(?i:s?log(ger|ging)?)|console|warnings|tracing|std(err|out))(\.|::)"
+    r"(await )?[\w.]*(?i:log\w*(\.|::)(debug|trace|info|warn|err|exc|crit|print|log|with))"
+    r"|([\w.]*\.)?(console|warnings|messages|tracing|std(err|out))(\.|::)|\w+\.s?echo\("
     r"|(e?print(ln)?|debug|trace|info|warn|fmt\.F?[pP]rint\w*)!?\("
 )
-TIMING = re.compile(r"[^(=\n]*(?i:timeout|deadline|sleep|delay|backoff)")
+TIMING = re.compile(
+    r"[^(=\n]*((?i:timeout|deadline|sleep|delay|backoff)(?i:_?(ms|s|secs|seconds))?\b|Duration::)"
+)
 MESSAGE = re.compile(
     r"(raise|throw|panic)\b|(new )?[\w.]*(Error|Exception|Errorf|errors\.New)\("
     r"|\w*(?i:message|msg) *[:+]?=(?!=)"
@@ -33,22 +39,37 @@ BODIES = ("block", "statement_block", "statement_list", "module", "program", "so
 
 
 def mutants_of(language: Language, path: str, content: bytes, lines: Lines) -> list[Mutant]:
-    """Return at most one mutant for each of these lines, in the order of the file."""
-    root = parse(language, content)
-    if root is None:
-        return []
+    """Return at most one mutant for each of these lines. Any first few are far from each other."""
     source = content.decode("utf-8-sig", "replace").split("\n")
-    found: dict[int, Mutant] = {}
+    root = parse(language, content)
+    if root is None or max(map(len, source)) > MINIFIED_LINE:
+        return []
+    edits = defaultdict(list)
     for node, part, replacement in _edits(language, root):
         start, end = part.range().start, part.range().end
-        number, text = start.line + 1, source[start.line].removesuffix("\r")
-        if number in found or number not in lines or start.line != end.line:
+        if start.line == end.line and start.line + 1 in lines:
+            edits[start.line].append((node, start.column, end.column, replacement))
+    mutants = []
+    for index in islice(_spread(sorted(edits)), MOST_LINES):
+        text = source[index].removesuffix("\r")
+        if len(text) > LONGEST_LINE or "\N{REPLACEMENT CHARACTER}" in text:
             continue
-        is_plain = len(text) <= LONGEST_LINE and "\N{REPLACEMENT CHARACTER}" not in text
-        if is_plain and _is_worth_checking(language, node):
-            changed = text[: start.column] + replacement + text[end.column :]
-            found[number] = Mutant(path, number, text, changed)
-    return [found[number] for number in sorted(found)]
+        for node, first, last, replacement in edits[index]:
+            if _is_worth_checking(language, node):
+                changed = text[:first] + replacement + text[last:]
+                mutants.append(Mutant(path, index + 1, text, changed))
+                break
+    return mutants
+
+
+def _spread(numbers: list[int]) -> Iterator[int]:
+    """Yield the middle one, then the middle of each half, and so on."""
+    parts = deque([numbers])
+    while parts:
+        if part := parts.popleft():
+            middle = len(part) // 2
+            yield part[middle]
+            parts += (part[:middle], part[middle + 1 :])
 
 
 def apply(mutant: Mutant, content: bytes) -> bytes:
@@ -63,6 +84,8 @@ def _edits(language: Language, root: SgNode) -> Iterator[tuple[SgNode, SgNode, s
     for node in find(root, language.operation):
         operator = node.field("operator") or node.field("operators")
         if operator and (swapped := SWAPS.get(" ".join(operator.text().split()))):
+            if " " in swapped and language.family != "python":  # JavaScript has `in`
+                continue
             is_arithmetic = swapped[0] in "+-*/"
             if not (is_arithmetic and any(STRING.match(n.text()) for n in node.named_children())):
                 yield node, operator, swapped
@@ -96,6 +119,6 @@ def _is_worth_checking(language: Language, node: SgNode) -> bool:
 
 def _is_real_choice(choice: SgNode, body: SgNode) -> bool:
     head = choice.text().partition("\n")[0]
-    lines = [line for line in body.text().strip("{}").strip().splitlines() if line.strip()]
-    only_logs = len(lines) == 1 and LOGGING.match(lines[0]) and not choice.field("alternative")
+    lines = [line.strip() for line in body.text().strip("{}").splitlines() if line.strip()]
+    only_logs = lines and all(map(LOGGING.match, lines)) and not choice.field("alternative")
     return not (NOT_A_CHOICE.search(head) or only_logs)

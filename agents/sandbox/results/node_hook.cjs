@@ -22,7 +22,8 @@ const chosenFiles = () =>
 
 // Jest and Vitest would run our files as well as the script's own, so then they get none.
 function fileFilters(words, spell) {
-  const namesFiles = words.some((w, i) => w[0] !== "-" && !TAKES_A_VALUE.test(words[i - 1]));
+  const isPath = (word, i) => !/^(-|\d+%?$)/.test(word) && !TAKES_A_VALUE.test(words[i - 1]);
+  const namesFiles = words.some((word, i) => isPath(word, i) || /^--testPathPattern/.test(word));
   if (!isPartial || namesFiles) return [];
   const files = chosenFiles().map((file) => spell(path.relative(".", file)));
   const allowNone = words.includes("--passWithNoTests") ? [] : ["--passWithNoTests"];
@@ -61,7 +62,7 @@ function without(option) {
 
 function jest() {
   const coverage = coverageOptions(
-    args.includes("--coverage"),
+    args.some((word) => /^--(coverage|collectCoverage)(=true)?$/.test(word)),
     "--coverage",
     (folder) => ["--coverageReporters=lcovonly", `--coverageDirectory=${folder}`],
     "--coverageThreshold={}",
@@ -79,8 +80,11 @@ function vitest() {
     (folder) => ["--coverage.reporter=lcovonly", `--coverage.reportsDirectory=${folder}`],
     "--coverage.thresholds=0",
   );
-  copyResultsTo(/^--outputFile(\.json)?$/);
-  const own = without(/^--outputFile(\.json)?$/);
+  // A bare --outputFile is for the script's own reporter, and cannot stand beside ours.
+  const theirs = /--reporter[= ](json|junit|html|blob)\b/.exec(args.join(" "))?.[1] || "json";
+  args.forEach((word, i) => (args[i] = word.replace(/^--outputFile(?==|$)/, `$&.${theirs}`)));
+  copyResultsTo(/^--outputFile\.json$/);
+  const own = without(/^--outputFile\.json$/);
   const command = own[0] === "run" ? own.splice(0, 1) : [];
   return [
     ...command,

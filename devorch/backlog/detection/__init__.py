@@ -12,7 +12,7 @@ JVM = ["*.java", "*.kt", "*.scala", "*.groovy"]
 DETECTORS = [
     (["pyproject.toml", "setup.py", "requirements*.txt", "manage.py"], ["*.py"], python.detect),
     (["package.json"], ["*.[jt]s", "*.[jt]sx", "*.[cm][jt]s", "*.vue", "*.svelte"], node.detect),
-    (["go.mod"], ["*.go"], compiled.go),
+    (["go.mod", "go.work"], ["*.go"], compiled.go),
     (["Cargo.toml"], ["*.rs"], compiled.cargo),
     (["pom.xml"], JVM, compiled.maven),
     (["build.gradle*", "settings.gradle*"], JVM, compiled.gradle),
@@ -25,8 +25,8 @@ def guess_commands(root: Path) -> ProjectCommands:
     if not found:
         return ProjectCommands("", "", "")
 
-    # A manifest may be only for the docs or the linters, so a language with tests comes first.
-    *_, detect = max(found, key=lambda row: any(map(may_have_tests, files_named(root, *row[1]))))
+    # A manifest may be only for the docs or the linters, so the language with most tests wins.
+    *_, detect = max(found, key=lambda row: sum(map(may_have_tests, files_named(root, *row[1]))))
     try:
         return detect(root, CI(root))
     except (ValueError, AttributeError, TypeError) as error:

@@ -1,10 +1,14 @@
 """Detecting the commands of Go, Cargo, Maven and Gradle projects."""
 
 import os
+import shlex
 import shutil
 from pathlib import Path
 
 from devorch.backlog.detection.commands import CI, ProjectCommands, files_named
+from gitops.runner import Git
+
+GO_WORKSPACE = "$(go list -m -f '{{.Dir}}/...')"
 
 
 def go(root: Path, ci: CI) -> ProjectCommands:
@@ -12,7 +16,7 @@ def go(root: Path, ci: CI) -> ProjectCommands:
     return ProjectCommands(
         "Go",
         "" if (root / "vendor/modules.txt").exists() else "go mod download",
-        "devorch-results go test ./...",
+        f"devorch-results go test {'./...' if (root / 'go.mod').exists() else GO_WORKSPACE}",
         checks={"vet": vet} if vet else {},
         format="gofmt -w .",
         has_cheap_mutants=True,
@@ -48,7 +52,7 @@ def maven(root: Path, ci: CI) -> ProjectCommands:
 
 def gradle(root: Path, ci: CI) -> ProjectCommands:
     run = f"{_wrapper(root, 'gradlew') or 'gradle'} --no-daemon --console=plain --continue"
-    built = f"{_in_modules(root, 'build')} {_in_modules(root, '.gradle')} .kotlin"
+    built = f"{_in_modules(root, 'build')} .gradle .kotlin buildSrc/.gradle"
     setup = f"{run} testClasses && ({run} test || true) && rm -rf {built}"
     return ProjectCommands("Gradle", setup, f"devorch-results {run} --offline test")
 
@@ -57,9 +61,11 @@ def _wrapper(root: Path, name: str) -> str:
     return f"./{name}" if os.access(root / name, os.X_OK) else ""
 
 
-def _in_modules(root: Path, folder: str) -> str:
-    """Return globs for this folder in each module of a Maven or Gradle project."""
+def _in_modules(root: Path, name: str) -> str:
+    """Return the folder of this name in each module, for the shell, unless git tracks it."""
     manifests = files_named(root, "*pom.xml", "*.gradle", "*.gradle.kts")
-    depths = {0, *(path.count("/") for path in manifests if "src/" not in path)}
-    depths |= {path.partition("/src/")[0].count("/") + 1 for path in files_named(root, "*/src/*")}
-    return " ".join("*/" * depth + folder for depth in sorted(depths))
+    modules = {Path(), *(Path(path).parent for path in manifests if "src/" not in path)}
+    modules |= {Path(path.partition("/src/")[0]) for path in files_named(root, "*/src/*")}
+    folders = sorted(f"./{module / name}" for module in modules)
+    tracked = Git(work_tree=root)("--literal-pathspecs", "ls-files", "-z", "--", *folders).fields
+    return shlex.join(f for f in folders if not any(f"./{t}".startswith(f"{f}/") for t in tracked))

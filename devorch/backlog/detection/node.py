@@ -33,7 +33,7 @@ def detect(root: Path, ci: CI) -> ProjectCommands:
     if "c8" in manifest.get("devDependencies", {}):
         is_measured = MEASURES_ITSELF.search(" ".join(_with_called(scripts, "test").values()))
         test = "--coverage " + (test if is_measured else f"c8 --check-coverage=false {test}")
-    elif re.search(r"\bjest\b|@vitest/coverage-", uses):
+    elif re.search(r"\bjest\b|@vitest/coverage-", uses) and not _configures_coverage(root):
         test = f"--coverage {test}"
     formats = REWRITES_FILES.search(scripts.get("format", ""))
     checks: dict[str, str] = {}
@@ -49,6 +49,14 @@ def detect(root: Path, ci: CI) -> ProjectCommands:
         possible_checks=possible,
         format=f"{tool} run format" if formats else "",
         has_cheap_mutants=bool(KNOWN_RUNNER.search(uses)),
+    )
+
+
+def _configures_coverage(root: Path) -> bool:
+    """Return whether the runner's settings turn coverage on, perhaps with a threshold to keep."""
+    files = [root / "package.json", *root.glob("jest.config.*"), *root.glob("vite*.config.*")]
+    return any(
+        re.search(rb"""(collectCoverage|enabled)["']?: *true""", f.read_bytes()) for f in files
     )
 
 

@@ -36,7 +36,7 @@ TEST_REQUIREMENTS = (
     "test-requirements.txt",
     "tests/requirements.txt",
 )
-PLAIN_REQUIREMENT = re.compile(r"\w[\w.,<>=!~*\[\] -]*")  # with none of tox's conditions
+PLAIN_REQUIREMENT = re.compile(r"(?![\w,!-]+: )\w[^{]*")  # with none of tox's conditions
 CONFIG_FILES = {"ruff": "*ruff.toml", "flake8": ".flake8", "mypy": "*mypy.ini"}
 INI_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
 ADDOPTS = re.compile(r"^addopts\b.*(?:\r?\n[ \t].*)*", re.MULTILINE)
@@ -162,10 +162,13 @@ def detect(root: Path, ci: CI) -> ProjectCommands:
     project = PythonProject(root, ci)
     installs = Installs(groups=_for_tests(project.groups))
     kind = project.manager
+    installs.extras = _for_tests(project.extras)
     if kind == "pip":
-        installs.extras = _for_tests(project.extras)
         installs.files = [name for name in TEST_REQUIREMENTS if (root / name).exists()]
-        if hatch := project.hatch_environment:
+        for_developers = (f"requirements/{name}.txt" for name in ("dev", "local", "base"))
+        installs.files = installs.files or [n for n in for_developers if (root / n).exists()][:1]
+        hatch = project.hatch_environment
+        if any("dependenc" in key or key == "features" for key in hatch):
             kind = "Hatch"
             _add_hatch_environment(hatch, installs)
         elif not (installs.groups or installs.extras):
@@ -191,6 +194,8 @@ def _add_tox_environment(project: PythonProject, installs: Installs) -> None:
     lines = parser.get("testenv", "deps", fallback="").splitlines()
     if _declares(lines, "pytest"):
         installs.packages += [line for line in lines if PLAIN_REQUIREMENT.fullmatch(line)]
+        extras = re.split(r"[\s,]+", parser.get("testenv", "extras", fallback=""))
+        installs.extras = [extra for extra in extras if extra in project.extras]
         named = (re.sub(r"^-r *(\{toxinidir\}/)?", "", line) for line in lines if line[:2] == "-r")
         files = dict.fromkeys(["requirements.txt", *named])
         installs.files = [name for name in files if (project.root / name).is_file()]
@@ -225,6 +230,8 @@ def _with_poetry(project: PythonProject, installs: Installs) -> list[str]:
 
 def _with_pdm(project: PythonProject, installs: Installs) -> list[str]:
     steps, pdm = _program("pdm")
+    # `pdm install -G` refuses an extra that the lock file lacks.
+    installs.packages += [f"-e.[{','.join(installs.extras)}]"] if installs.extras else []
     return [*steps, NEW_VENV, f"{pdm} install", _pip_install(installs)]
 
 
@@ -266,24 +273,33 @@ def _test(project: PythonProject, installs: Installs) -> str:
 
 
 def _unittest(project: PythonProject) -> str:
-    """Return the command for a project whose tests are unittest's and that never names pytest."""
-    grep = ("grep", "-q", "--untracked", "-I")
+    """Return a command if the project never names pytest, and unittest would find all its tests."""
+    root = project.root
 
-    def mentions(pattern: str, *paths: str) -> bool:
-        return not Git(work_tree=project.root)(*grep, pattern, "--", *paths, allow=(0, 1)).status
+    def mentioning(pattern: str, *paths: str) -> list[str]:
+        grep = ("grep", "-lzIE", "--untracked", pattern, "--", *paths)
+        return Git(work_tree=root)(*grep, allow=(0, 1)).fields
 
-    tests = files_named(project.root, "test*.py", "*/test*.py")
-    has_config = files_named(project.root, "*conftest.py", "*pytest.*")
-    if has_config or mentions(r"py\.\?test", ":!*ignore", ":!*.lock", ":!*.md", ":!*.rst"):
+    prose = (":!*ignore", ":!*.lock", ":!*.md", ":!*.rst")
+    if files_named(root, "*conftest.py", "*pytest.*", "*_test.py") or mentioning(
+        r"py\.?test", *prose
+    ):
         return ""
     if "django" in project.text("manage.py"):
         return DJANGO
-    if not mentions("unittest", "test*.py", "*/test*.py") or mentions("^def test_", "*.py"):
+    tests = mentioning("^ +def test", "test*.py", "*/test*.py")
+    if not mentioning("TestCase", "*.py") or not tests or mentioning("^def test_", "*.py"):
         return ""
-    folders = {str(Path(test).parent) for test in tests if Path(test).name.startswith("test")}
-    start = Path(os.path.commonpath(folders or ["."]))
-    if start == Path() or (project.root / start.parts[0] / "__init__.py").exists():
+
+    def finds_all(start: Path) -> bool:
+        folders = {each for test in tests for each in Path(test).parents if start in each.parents}
+        return all((root / folder / "__init__.py").exists() for folder in folders)
+
+    if finds_all(Path()):
         return XMLRUNNER.format("${DEVORCH_TEST_FILES:-discover}")
+    start = Path(os.path.commonpath([Path(test).parent for test in tests]) or ".")
+    if (root / start / "__init__.py").exists() or not finds_all(start):
+        return ""
     # Outside a package, a file that is given by its path would get other ids.
     return XMLRUNNER.format(f"discover -s {shlex.quote(str(start))}")
 

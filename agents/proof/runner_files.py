@@ -1,7 +1,9 @@
-"""Compare the sections of files that hold many tools' settings, such as pyproject.toml."""
+"""Tell what changed inside a runner file: which sections of a manifest, or a conftest's hooks."""
 
+import ast
 import configparser
 import json
+import re
 import tomllib
 from typing import Any
 
@@ -38,3 +40,25 @@ def sections(path: str, content: bytes) -> dict[str, Any]:
         if isinstance(found.get(table), dict):
             found |= {f"{table}.{name}": value for name, value in found.pop(table).items()}
     return found
+
+
+def changes_only_fixtures(file: FileChange) -> bool:
+    """Return whether a conftest.py has the same hooks, and changed only what tests must ask for."""
+    if not file.path.endswith("conftest.py") or max(len(file.before), len(file.after)) > LARGEST:
+        return False
+    try:
+        return _always_runs(file.before) == _always_runs(file.after)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+
+
+def _always_runs(conftest: bytes) -> list[str]:
+    def is_passive(node: ast.stmt) -> bool:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            marks = " ".join(map(ast.unparse, node.decorator_list))
+            return "fixture" in marks and "autouse" not in marks
+        return isinstance(node, ast.Import | ast.ImportFrom) and not re.search(
+            r"pytest_|\*", ast.unparse(node)
+        )
+
+    return [ast.dump(node) for node in ast.parse(conftest).body if not is_passive(node)]
