@@ -145,6 +145,12 @@ def test_mutants_are_tried_where_only_the_changed_tests_need_to_run(repo, files,
     assert proposed(repo, files).mutants == mutants
 
 
+@pytest.mark.parametrize(("step", "is_measured"), [("pytest", False), ("pytest --cov=a", True)])
+def test_python_is_not_traced_where_its_ci_does_not_trace_it(repo, step, is_measured):
+    test = proposed(repo, PYTEST_COV | {WORKFLOW: f"- run: {step}\n"}).test
+    assert ("--cov" in test) == is_measured
+
+
 def test_a_manifest_that_is_only_for_tools_does_not_decide(repo):
     files = {"requirements.txt": "mkdocs", "package.json": "{}", "go.mod": "", "a_test.go": ""}
     assert "go test" in proposed(repo, files).test

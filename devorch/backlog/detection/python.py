@@ -259,6 +259,8 @@ def _test(project: PythonProject, installs: Installs) -> str:
     installs.packages += [] if "pytest" in installs.packages else ["pytest"]
     options = [project.config("pytest"), *ADDOPTS.findall("\n".join(map(project.text, INI_FILES)))]
     is_measured = bool(re.search(r"--cov(?![\w-])", str(options)))
+    if "--cov" not in str(options) and project.ci.leaves_out("--cov", "coverage"):
+        return PYTEST  # some tests fail when they are traced, and nothing shows that these do not
     if not installs.add_tool("pytest-cov", project):
         if "--cov" not in str(options):
             return PYTEST
