@@ -23,6 +23,7 @@ VARIABLE = "DEVORCH_TEST_FILES"
 # A file name that is safe in an unquoted shell variable, and cannot be mistaken for an option.
 PLAIN_NAME = re.compile(r"\w[\w./@-]*")
 MAX_FILES = 200
+HANG_FACTOR, HANG_SECONDS = 5, 60  # the test of a fix for an endless loop hangs on the old code
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,15 @@ class Control:
         # A helper or data file can affect any test.
         is_enough = not whole and all(map(candidate.is_runnable, self.files))
         env = as_test_files(candidate, self.files) if is_enough else {}
+        longest = HANG_FACTOR * max(candidate.suite.seconds, self.original_run.seconds)
+        seconds = min(round(longest + HANG_SECONDS), candidate.recipe.seconds)
         with candidate.runs.checkout() as checkout:
             run_with = partial(
-                checkout.run_suite, self.tree, base.commit, variant_of=candidate.tree
+                checkout.run_suite,
+                self.tree,
+                base.commit,
+                seconds=seconds,
+                variant_of=candidate.tree,
             )
             if env and not self._is_imported():
                 run = run_with(env=env)

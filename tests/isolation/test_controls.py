@@ -1,6 +1,7 @@
 """The two control runs, and a table of ways to look green, on real pytest and `node --test`."""
 
 import os
+import re
 
 import pytest
 
@@ -167,6 +168,12 @@ def test_a_control_run_that_cannot_be_made_is_unknown(bare):
     bare.repo.commit({"code": "red\n"})
     bare.check_out().change("echo 1 > code; touch tests/helper.sh")
     assert finding(bare.prove(SHELL), "new_tests").verdict == "unknown"
+
+
+def test_a_new_test_that_hangs_on_the_old_code_is_not_given_the_suites_whole_limit(bare):
+    bare.start({"wait.sh": "sleep 1800\n", "tests/test_a.sh": ""})
+    proof = bare.edit({"wait.sh": "", "tests/test_wait.sh": "sh wait.sh\n"}).prove(SHELL)
+    assert re.search(r"still running after \d\d seconds", finding(proof, "new_tests").items[0])
 
 
 @pytest.mark.parametrize(

@@ -157,9 +157,9 @@ def test_a_manifest_that_is_only_for_tools_does_not_decide(repo):
 
 
 def test_setup_installs_what_tox_does_in_place_of_all_that_developers_use(repo):
-    tox = "[testenv]\ndeps =\n  pytest>=8  # why\n  py38: mock\n  -r{toxinidir}/more.txt\n"
+    tox = "[testenv]\ndeps =\n  pytest>=8  # why\n  py38: mock\n  pytz: pytz\n  -r{toxinidir}/more.txt\n"
     files = {"setup.py": "", "tox.ini": tox, "more.txt": "", "requirements-dev.txt": "sphinx"}
-    assert proposed(repo, files).setup.endswith("-e . -r more.txt 'pytest>=8' pytest")
+    assert proposed(repo, files).setup.endswith("-e . -r more.txt 'pytest>=8' pytz pytest")
 
 
 CASE = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): ...\n"

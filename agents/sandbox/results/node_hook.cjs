@@ -140,7 +140,7 @@ const RUNNERS = [
 // Tests get their usual environment, and a runner that one of them starts is no part of the suite.
 function enterRunner() {
   env.DEVORCH_IN_A_RUNNER = "1";
-  env.PATH = env.PATH.replace(`${env.DEVORCH_STAND_INS}:`, "");
+  env.PATH = env.PATH.replace(`${env.DEVORCH_SHIMS}:`, "");
   env.NODE_OPTIONS = env.NODE_OPTIONS.replace(` --require "${env.DEVORCH_NODE_HOOK}"`, "");
   if (!env.NODE_OPTIONS) delete env.NODE_OPTIONS;
 }
@@ -156,7 +156,7 @@ if (root && !env.DEVORCH_IN_A_RUNNER && require("worker_threads").isMainThread) 
   } else if (/\/c8\/bin\/c8\.js$/.test(entry)) {
     process.argv.splice(2, Infinity, ...c8());
   } else if (/\/yarn[^/]*$/.test(entry)) {
-    // Yarn puts this path first on its scripts' PATH, ahead of the stand-in.
-    process.execPath = path.join(env.DEVORCH_STAND_INS, "node");
+    // Yarn puts this path first on its scripts' PATH, ahead of our own `node`.
+    process.execPath = path.join(env.DEVORCH_SHIMS, "node");
   }
 }

@@ -192,6 +192,7 @@ def _add_tox_environment(project: PythonProject, installs: Installs) -> None:
     with suppress(configparser.Error):
         parser.read_string(project.text("tox.ini"))
     lines = parser.get("testenv", "deps", fallback="").splitlines()
+    lines = [re.sub(r"^([\w-]+): *(?=\1\b)", "", line) for line in lines]  # as `pytz: pytz`
     if _declares(lines, "pytest"):
         installs.packages += [line for line in lines if PLAIN_REQUIREMENT.fullmatch(line)]
         extras = re.split(r"[\s,]+", parser.get("testenv", "extras", fallback=""))
