@@ -108,6 +108,7 @@ def test_coverage_is_asked_for_with_no_threshold_on_a_partial_run(repo, files, o
         (with_tool("vitest", "@vitest/coverage-v8"), "--coverage npm test"),
         (with_tool("jest", "jest"), "--coverage npm test"),
         (with_tool("jest", "jest") | {"jest.config.js": "collectCoverage: true"}, "npm test"),
+        (with_tool("jest", "jest") | {WORKFLOW: "- run: npm test"}, "npm test"),
         (with_tool("c8 node --test", "c8"), "--coverage npm test"),
         (with_tool("mocha", "c8"), "--coverage c8 --check-coverage=false npm test"),
     ],
@@ -157,7 +158,8 @@ def test_a_manifest_that_is_only_for_tools_does_not_decide(repo):
 
 
 def test_setup_installs_what_tox_does_in_place_of_all_that_developers_use(repo):
-    tox = "[testenv]\ndeps =\n  pytest>=8  # why\n  py38: mock\n  pytz: pytz\n  -r{toxinidir}/more.txt\n"
+    deps = ["pytest>=8  # why", "py38: mock", "pytz: pytz", "-r{toxinidir}/more.txt"]
+    tox = "\n  ".join(["[testenv]\ndeps =", *deps])
     files = {"setup.py": "", "tox.ini": tox, "more.txt": "", "requirements-dev.txt": "sphinx"}
     assert proposed(repo, files).setup.endswith("-e . -r more.txt 'pytest>=8' pytz pytest")
 

@@ -151,7 +151,11 @@ def _finding(tally: Tally, survivors: list[Mutant]) -> Finding:
     else:
         summary = "none could be tried"
     if tally.stopped or not tally.tried:
-        summary += f". It stopped when {tally.stopped}" if tally.stopped else ", as none compiled"
+        summary += (
+            f". It stopped when {tally.stopped}"
+            if tally.stopped
+            else ": the build or a linter refused each"
+        )
     items = (f"{m.path}:{m.line}: {m.before.strip()} → {m.after.strip()}" for m in survivors)
     is_ok = tally.tried and not (survivors or tally.stopped)
     return Finding(NAME, "ok" if is_ok else "note", summary, as_items(items))

@@ -34,7 +34,9 @@ def detect(root: Path, ci: CI) -> ProjectCommands:
         is_measured = MEASURES_ITSELF.search(" ".join(_with_called(scripts, "test").values()))
         test = "--coverage " + (test if is_measured else f"c8 --check-coverage=false {test}")
     elif re.search(r"\bjest\b|@vitest/coverage-", uses) and not _configures_coverage(root):
-        test = f"--coverage {test}"
+        # Jest rewrites the code to measure it, which some suites cannot bear.
+        is_known_to_work = "coverage" in uses or not ci.leaves_out("--coverage", "coverage")
+        test = f"--coverage {test}" if is_known_to_work else test
     formats = REWRITES_FILES.search(scripts.get("format", ""))
     checks: dict[str, str] = {}
     possible: dict[str, str] = {}
