@@ -104,7 +104,7 @@ BODIES = {
         ("py", "timeout = base * 2", None),
         ("py", "time.sleep(a * 2)", None),
         ("py", "a: dict[str, A * 2] = b", None),
-        ("py", "a = 'Hello, ' + name", None),
+        ("py", "a = 'Hello, ' + name + ending", None),
         ("py", "if TYPE_CHECKING: import a", None),
         ("js", "if (ready) go();", "if (!ready) go();"),
         ("js", "const a = b === c;", "const a = b !== c;"),

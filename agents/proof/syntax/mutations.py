@@ -33,7 +33,7 @@ MESSAGE = re.compile(
     r"|\w*(?i:message|msg) *[:+]?=(?!=)"
 )
 NOT_A_CHOICE = re.compile(r"TYPE_CHECKING|__name__ ==|require\.main|(?i:\b_?(debug|verbose)\b)")
-STRING = re.compile(r"""[a-z]{0,2}["'`]""")
+JOINS_TEXT = re.compile(r"""["'`] *[+*]|[+*]=? *[a-z]{0,2}["'`]""")
 SIMPLE = re.compile(r"[\w.]+(\([^()]*\))?")  # needs no brackets, which a formatter would refuse
 BODIES = ("block", "statement_block", "statement_list", "module", "program", "source_file")
 
@@ -87,7 +87,7 @@ def _edits(language: Language, root: SgNode) -> Iterator[tuple[SgNode, SgNode, s
             if " " in swapped and language.family != "python":  # JavaScript has `in`
                 continue
             is_arithmetic = swapped[0] in "+-*/"
-            if not (is_arithmetic and any(STRING.match(n.text()) for n in node.named_children())):
+            if not (is_arithmetic and JOINS_TEXT.search(node.text()[:LONGEST_LINE])):
                 yield node, operator, swapped
     for node in find(root, language.condition):
         if condition := node.field("condition") or node.child(0):
