@@ -27,7 +27,8 @@ func TestRows(t *testing.T) {
 def test_go(bare):
     require("go", "golang-go")
     test = bare.start(GO).test
-    run = bare.edit({"calc_test.go": GO_HEAD + GO_OUTCOMES}).suite(test)
+    bare.edit({"calc_test.go": GO_HEAD + GO_OUTCOMES, "Makefile": "test:\n\tgo test ./..."})
+    run = bare.suite("devorch-results make test")
     assert run.tests == {
         "shop::TestRows/a_b": "passed",
         "shop::TestRows/skipped": "skipped",
