@@ -29,6 +29,11 @@ def clip_line(line: str, limit: int) -> str:
     return f"{line[:limit]} [… {rest:,} characters left out …]" if rest > 0 else line
 
 
+def last_lines(output: str) -> list[str]:
+    """Return those of a command's last five lines that are not blank."""
+    return [line for line in output.splitlines()[-5:] if line.strip()]
+
+
 def bullets(items: Iterable[str], limit: int = 30) -> str:
     lines = [f"- {item}" for item in items]
     if len(lines) > limit:

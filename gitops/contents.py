@@ -103,6 +103,12 @@ def contains(workspace: Workspace, commit: str, text: bytes) -> bool:
     return text in nul_joined(list(workspace.blobs(commit)))
 
 
+def files_matching(workspace: Workspace, tree: str, pattern: str, *options: str) -> list[str]:
+    """Return the text files in a tree that match an extended regular expression."""
+    found = workspace.git("grep", "-lzIE", *options, pattern, tree, allow=(0, 1))
+    return [name.removeprefix(f"{tree}:") for name in found.fields]
+
+
 def lines_containing(git: Git, commit: str, texts: Collection[str]) -> str:
     """Return the lines in a commit's text files that contain any of `texts`."""
     lines = {line for text in texts for line in text.splitlines() if line.strip()}

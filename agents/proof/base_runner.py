@@ -10,7 +10,7 @@ from agents.proof.findings import Finding, as_items
 from agents.proof.paths import is_runner_file
 from agents.proof.runner_files import changes_only_fixtures
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
-from agents.text import printable
+from agents.text import last_lines, printable
 
 NAME = "configuration"
 
@@ -87,6 +87,6 @@ def _fails_outside_the_tests(control: SuiteRun, candidate: Candidate, names: str
         caution = "it lowered a coverage threshold"
     else:
         summary = "under the base's runner files every test passes, but the test command fails"
-        shown = list(filter(str.strip, control.output.splitlines()[-5:]))
+        shown = last_lines(control.output)
         caution = "its test command passes only with its own runner files"
     return Finding(NAME, "attention", summary, as_items([names, *shown]), caution)

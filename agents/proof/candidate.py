@@ -44,6 +44,11 @@ class Candidate:
     def workspace(self) -> Workspace:
         return self.runs.workspace
 
+    @property
+    def commands(self) -> str:
+        """Return the suite's command, the acceptance commands and the checks, one after another."""
+        return "\n".join([self.recipe.test, *self.acceptances, *dict(self.recipe.checks).values()])
+
     @cached_property
     def changes(self) -> list[Change]:
         """Return the files that the author changed, without those of a merged-in branch."""

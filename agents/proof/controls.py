@@ -18,6 +18,7 @@ from agents.proof.paths import is_test_file
 from agents.proof.syntax.embedded import has_rust_tests
 from agents.proof.verdict import WHOLE_SUITE, SuiteRun
 from agents.recipe import SetupFailed
+from gitops.contents import files_matching
 
 VARIABLE = "DEVORCH_TEST_FILES"
 # A file name that is safe in an unquoted shell variable, and cannot be mistaken for an option.
@@ -81,8 +82,7 @@ class Control:
     def _is_imported(self) -> bool:
         names = "|".join(PurePosixPath(path).stem.replace(".", r"\.") for path in self.files)
         statement = rf"(^|[^[:alnum:]_])(import|from|require).*[ ./]({names})([^[:alnum:]_]|$)"
-        found = self.candidate.workspace.git("grep", "-lzIE", statement, self.tree, allow=(0, 1))
-        users = (name.removeprefix(f"{self.tree}:") for name in found.fields)
+        users = files_matching(self.candidate.workspace, self.tree, statement)
         return any(is_test_file(path) and path not in self.files for path in users)
 
     def _ran_as_asked(self, run: SuiteRun) -> bool:

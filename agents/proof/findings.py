@@ -46,5 +46,10 @@ def as_items(items: Iterable[str], unlisted: int = 0) -> list[str]:
     return [*lines, f"and {rest:,} more"] if rest > 0 else lines
 
 
+def reason_items(reason: str) -> list[str]:
+    """Return the item that quotes the author's reason, or none if it gave no reason."""
+    return [f"The reason given: {reason}"] if reason else []
+
+
 def urgent_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: RANK[finding.verdict])

@@ -93,6 +93,7 @@ NOT_THE_PRODUCT = (
     *("doc", "docs", "example", "examples", "bench", "benches", "benchmarks", "vendor", "dist"),
     *("setup.py", "build.rs", "*.config.*", "*.d.ts", "*.min.js", "*.pb.go", "*_pb2.py"),
 )
+PROSE = (".md", ".rst", ".txt")
 CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|exs?|java|kt|cs|swift|c|cc|cpp|sh|bats|lua|dart|scala|zig)$"
 )

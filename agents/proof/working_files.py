@@ -6,6 +6,7 @@ from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof
 from agents.recipe import Recipe, as_ci_step
 from agents.sandbox import Sandbox
+from agents.text import last_lines
 
 
 def format_changes(sandbox: Sandbox, recipe: Recipe, base: str, tree: str) -> list[Finding]:
@@ -21,8 +22,7 @@ def format_changes(sandbox: Sandbox, recipe: Recipe, base: str, tree: str) -> li
         return []
     # Only a note, since the cause may be a file that the agent never touched.
     summary = f"it failed with exit status {ran.status}, so the files may not be formatted"
-    output = filter(str.strip, ran.output.splitlines()[-5:])
-    return [Finding("format", "note", summary, as_items([recipe.format, *output]))]
+    return [Finding("format", "note", summary, as_items([recipe.format, *last_lines(ran.output)]))]
 
 
 def with_undelivered(proof: Proof, paths: list[str]) -> Proof:

@@ -3,6 +3,7 @@
 from agents.proof.candidate import Candidate
 from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof, Refusal, SuiteRun
+from agents.text import last_lines
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
@@ -48,6 +49,6 @@ def _tolerated(name: str, run: SuiteRun) -> Finding:
         f"check:{name}",
         "unknown",
         "it fails here and on the base, so a new problem would go unseen",
-        as_items(filter(str.strip, run.output.splitlines()[-5:])),
+        as_items(last_lines(run.output)),
         caution=f"the check {name} fails, as on the base",
     )

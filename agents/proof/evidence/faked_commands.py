@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import could_not_run
-from agents.proof.findings import Finding, as_items
+from agents.proof.findings import Finding, as_items, reason_items
 from agents.proof.paths import (
     CHECK_SETTINGS,
     CODE,
@@ -19,7 +19,7 @@ from agents.proof.paths import (
 from agents.proof.runner_files import SHARED, changed_sections, changes_only_fixtures
 from agents.proof.verdict import Proof, Refusal, SuiteRun
 from agents.recipe import matches
-from agents.text import printable
+from agents.text import last_lines
 
 # The sections of a manifest that say what the project is, and not how it is checked.
 ABOUT_THE_PROJECT = re.compile(
@@ -102,9 +102,7 @@ def _run(candidate: Candidate, command: str, files: list[str]) -> SuiteRun:
 def _finding(
     name: str, files: list[str], run: SuiteRun, reason: str = "", may_need_them: bool = False
 ) -> Finding:
-    last_lines = filter(str.strip, run.output.splitlines()[-5:])
-    given = [f"The reason given: {reason}"] if reason else []
-    items = as_items([*given, *map(printable, files), *last_lines])
+    items = as_items([*reason_items(reason), *files, *last_lines(run.output)])
     what = name.replace(":", " ")
     if may_need_them or could_not_run(run) or NEEDS_THE_FILES.search(run.output):
         summary = "it passed, but cannot run without the task's changes to these runner files"

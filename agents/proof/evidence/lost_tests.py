@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from agents.proof.base_runner import suite_under_base_runner
 from agents.proof.candidate import Candidate
 from agents.proof.completeness import why_incomplete
-from agents.proof.findings import Finding, FindingVerdict, as_items
+from agents.proof.findings import Finding, FindingVerdict, as_items, reason_items
 from agents.proof.identity import family_of
 from agents.proof.paths import is_test_code, is_test_module
 from agents.proof.syntax.definitions import Test
@@ -48,7 +48,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
     added = [] if reports.unknown else reports.added if has_report else files.added
     proof = replace(proof, lost=lost, reason=reason, added=as_items(added))
     proof = proof.with_findings(*runner.findings)
-    items = [f"The reason given: {reason}", *losses] if reason else losses
+    items = [*reason_items(reason), *losses]
     tally = f"{counted(len(lost), 'test')} lost" if lost else "none lost"
     if unknown := reports.unknown or runner.unknown or files.unknown:
         summary = "not compared with the base, so tests may have been lost unseen"

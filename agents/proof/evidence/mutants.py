@@ -8,9 +8,9 @@ from agents.proof.candidate import Candidate
 from agents.proof.causes import NOT_COMPILED
 from agents.proof.checkout import ProofCheckout
 from agents.proof.completeness import NOT_FOUND
-from agents.proof.controls import as_test_files, with_inline_tests
+from agents.proof.controls import as_test_files
 from agents.proof.findings import Finding, as_items
-from agents.proof.paths import is_product_code, is_test_code
+from agents.proof.paths import is_product_code, is_test_code, is_test_file
 from agents.proof.syntax.languages import language_of
 from agents.proof.syntax.mutations import apply, mutants_of
 from agents.proof.verdict import Coverage, Mutant, Proof, SuiteRun
@@ -43,7 +43,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof:
     tests = [change.path for change in candidate.test_changes if change.status != "D"]
     written = candidate.written_tests
     edited = [*written.added, *(new for old, new in written.kept if old.body != new.body)]
-    inline = sorted({test.path for test in edited}.intersection(with_inline_tests(candidate)))
+    inline = sorted({test.path for test in edited if not is_test_file(test.path)})
     mutants = _mutants(candidate, [*tests, *inline]) if tests or inline else []
     if not _covered(mutants, candidate.suite.coverage):
         return proof
@@ -150,12 +150,10 @@ def _finding(tally: Tally, survivors: list[Mutant]) -> Finding:
         summary = f"the changed tests caught {tally.caught} of {tried}"
     else:
         summary = "none could be tried"
-    if tally.stopped or not tally.tried:
-        summary += (
-            f". It stopped when {tally.stopped}"
-            if tally.stopped
-            else ": the build or a linter refused each"
-        )
+    if tally.stopped:
+        summary += f". It stopped when {tally.stopped}"
+    elif not tally.tried:
+        summary += ": the build or a linter refused each"
     items = (f"{m.path}:{m.line}: {m.before.strip()} → {m.after.strip()}" for m in survivors)
     is_ok = tally.tried and not (survivors or tally.stopped)
     return Finding(NAME, "ok" if is_ok else "note", summary, as_items(items))

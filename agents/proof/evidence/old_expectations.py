@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from agents.proof.candidate import Candidate
 from agents.proof.controls import Control, ControlResult
-from agents.proof.findings import Finding, as_items
-from agents.proof.paths import RUNNER_FILES, is_test_file
+from agents.proof.findings import Finding, as_items, reason_items
+from agents.proof.paths import PROSE, RUNNER_FILES, is_test_file
 from agents.proof.syntax import embedded
 from agents.proof.verdict import WHOLE_SUITE, Proof, Refusal
 from agents.recipe import matches
 from agents.text import bullets, counted
+from gitops.contents import files_matching
 
 NAME = "old_expectations"
 CHANGED = "it changed what tests expect"
@@ -38,8 +39,7 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
             weakened and f"{counted(len(weakened), 'test')} lost assertions",
             rewritten and f"{counted(len(rewritten), 'expectation')} changed inside source files",
         ]
-        reason = [f"The reason given: {candidate.reason}"] if candidate.reason else []
-        items = as_items([*reason, *failed, *weakened, *rewritten, *unread])
+        items = as_items([*reason_items(candidate.reason), *failed, *weakened, *rewritten, *unread])
         caution = CHANGED if failed or rewritten else "its tests lost assertions"
         finding = Finding(NAME, "attention", ", and ".join(p for p in parts if p), items, caution)
         return replace(proof, reason=candidate.reason).with_findings(finding)
@@ -79,7 +79,7 @@ def _weakened(candidate: Candidate) -> Iterator[str]:
 
 def _embedded(candidate: Candidate) -> tuple[list[str], list[str]]:
     """Return the changed doctests and Rust tests in source files, and the files not compared."""
-    suffixes = (".py", ".rs", *embedded.DOCUMENTS)
+    suffixes = (".py", ".rs", *PROSE)
     paths = [c.path for c in candidate.changes if c.path.endswith(suffixes)]
     before, after, unread = [], [], []
     for file in candidate.read(path for path in paths if not is_test_file(path)):
@@ -102,10 +102,8 @@ def _embedded(candidate: Candidate) -> tuple[list[str], list[str]]:
 
 def _runs_doctests(candidate: Candidate) -> bool:
     """Return whether a command, a runner file or a test mentions doctests."""
-    recipe, tree = candidate.recipe, candidate.base.tree
-    commands = "\n".join([recipe.test, *candidate.acceptances, *dict(recipe.checks).values()])
-    found = candidate.workspace.git("grep", "-lzIiE", "doctest|sybil", tree, allow=(0, 1))
-    paths = (name.removeprefix(f"{tree}:") for name in found.fields)
+    commands = candidate.commands
+    paths = files_matching(candidate.workspace, candidate.base.tree, "doctest|sybil", "-i")
     return "doctest" in commands or any(
         is_test_file(path) or matches(path, RUNNER_FILES) or path in commands for path in paths
     )

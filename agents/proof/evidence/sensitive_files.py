@@ -9,8 +9,7 @@ from agents.text import counted
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof:
-    recipe, changes = candidate.recipe, candidate.changes
-    commands = "\n".join([recipe.test, *candidate.acceptances, *dict(recipe.checks).values()])
+    changes, commands = candidate.changes, candidate.commands
     configuration = [
         c.path for c in changes if is_runner_file(c.path, commands) or matches(c.path, CI_FILES)
     ]

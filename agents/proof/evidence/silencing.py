@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from agents.proof.candidate import Candidate
 from agents.proof.findings import MAX_ITEMS, Finding, as_items
-from agents.proof.paths import CHECK_SETTINGS
+from agents.proof.paths import CHECK_SETTINGS, PROSE
 from agents.proof.runner_files import SHARED, changed_sections
 from agents.proof.verdict import Proof
 from agents.recipe import matches
@@ -31,7 +31,6 @@ IN_CODE = (
 )
 DIRECTIVE = re.compile(rf"(?:#|//|\*|--) {{0,8}}(?:{'|'.join(IN_A_COMMENT)})\b|{'|'.join(IN_CODE)}")
 STATUSES = {"A": "new", "D": "deleted"}
-PROSE = (".md", ".rst", ".txt")
 # The sections of a shared file that configure a check.
 PART = re.compile(
     r"(?:tool[.:]|workspace\.)?(?:ruff|flake8|pycodestyle|mypy|(?:based)?pyright|ty\b|pyrefly|"

@@ -28,7 +28,7 @@ NAMELESS_SUITES = ("", "undefined", "Mocha Tests", "Root Suite")
 @dataclass
 class _Suite:
     attributes: dict[str, str]
-    cases: list[Case] = field(default_factory=list)
+    case_count: int = 0
     instant: list[Case] = field(default_factory=list)
     """The cases that took no time and have nothing in them."""
 
@@ -82,14 +82,14 @@ class _Reader:
         if tag == "testcase":
             case, suite = self._read_case(), self._suites[-1]
             self.cases.append(case)
-            suite.cases.append(case)
+            suite.case_count += 1
             if self._case.get("time") == "0" and not self._inside:
                 suite.instant.append(case)
         elif tag == "testsuite":
             suite = self._suites.pop()
             counted = suite.attributes.get("tests", "")
             if re.fullmatch("[0-9]{1,9}", counted):
-                self._placeholders.skip_todos(suite.instant, len(suite.cases) - int(counted))
+                self._placeholders.skip_todos(suite.instant, suite.case_count - int(counted))
 
     def _read_case(self) -> Case:
         owner, name = self._case.get("classname", ""), self._case.get("name", "")
@@ -101,15 +101,14 @@ class _Reader:
         # A class's name says where the test is. A suite's name may have the time in it.
         names = (each.attributes.get("name", "") for each in self._suites)
         suites = [name.replace(self._root, "") for name in names if name not in NAMELESS_SUITES]
+        needs_suites = not self.is_pytest and owner in ("", "test", name)
         case = Case(
-            qualified(test, file, suites if owner in ("", "test", name) else []),
+            qualified(test, file, suites if needs_suites else []),
             self._outcome(),
             file if file in self._tracked else self._file_of(owner),
             was_retried=not self._inside.isdisjoint(RETRIED),
             is_unique=owner == suite.get("name") and " " not in owner and not SCRIPT.search(owner),
         )
-        if self.is_pytest:
-            case.test = test
         return case.explained_by(*self._messages)
 
     def _outcome(self) -> Outcome:

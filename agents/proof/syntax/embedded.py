@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from ast_grep_py import SgNode
 
+from agents.proof.paths import PROSE
 from agents.proof.syntax.languages import (
     LARGEST_SOURCE,
     PYTHON,
@@ -23,7 +24,6 @@ from agents.proof.syntax.languages import (
     without_layout,
 )
 
-DOCUMENTS = (".md", ".rst", ".txt")
 FENCED = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 RUN_BY_RUSTDOC = re.compile(r"(rust|should_panic|edition\d+|[, ])*")
 RUST_ASSERTION = re.compile(r"\bassert\w*!\(.*?\)(?:;|$)", re.DOTALL)
@@ -62,7 +62,7 @@ def expectations_in(path: str, content: bytes) -> list[Expectation]:
     is_rust = path.endswith(".rs")
     if not ((has_rust_tests(content) or b"```" in content) if is_rust else b">>> " in content):
         return []
-    if path.endswith(DOCUMENTS) and len(content) <= LARGEST_SOURCE:
+    if path.endswith(PROSE) and len(content) <= LARGEST_SOURCE:
         return list(_examples(path, content.decode(errors="replace")))
     root = parse(RUST if is_rust else PYTHON, content)
     if root is None:
