@@ -18,7 +18,7 @@ from devorch.forges import polling
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
 from devorch.operations import hold_checks, notifications, summary
-from devorch.review import integration, merged_branches, upkeep
+from devorch.review import integration, upkeep
 from devorch.review.opening import open_pull
 from devorch.runtime import dispatch
 from devorch.step_names import Step
@@ -106,7 +106,7 @@ def look_at_repository(project_id: int) -> None:
 @app.task(name=Step.DELETE_BRANCHES)
 def delete_branches(project_id: int) -> None:
     for project in Project.objects.filter(pk=project_id):
-        merged_branches.delete_merged_branches(project)
+        upkeep.after_merges(project)
 
 
 @app.task(name=Step.CHECK_HOLD)

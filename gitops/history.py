@@ -1,13 +1,35 @@
 """Detect that a branch's history was rewritten, and move work from the old history onto the new."""
 
+from collections import Counter
 from collections.abc import Iterable
 
+from gitops.sizes import SPARE_MEMORY
 from gitops.workspace import Merged, Workspace
 
 
 def merge_bases(workspace: Workspace, commit: str, others: Iterable[str]) -> list[str]:
     """Return the newest commits that `commit` shares with any of `others`."""
     return workspace.git("merge-base", "--all", commit, *others, allow=(0, 1)).text.split()
+
+
+def newest(workspace: Workspace, commits: list[str]) -> list[str]:
+    """Return those of `commits` that no other of them contains, in the same order."""
+    kept = workspace.git("merge-base", "--independent", *commits).text.split()
+    return [commit for commit in dict.fromkeys(commits) if commit in kept]
+
+
+def parents_of(workspace: Workspace, commit: str) -> list[str]:
+    return workspace.git("rev-parse", f"{commit}^@").text.split()
+
+
+def changed_lines(workspace: Workspace, old: str, new: str) -> dict[bytes, Counter[bytes]]:
+    """Return each file's added and removed lines. They stay the same when a change is moved."""
+    patch = workspace.git(*SPARE_MEMORY, "diff-tree", "-r", "-U0", old, new).stdout
+    files = (part.split(b"\n") for part in (b"\n" + patch.rstrip(b"\n")).split(b"\ndiff --git "))
+    return {
+        name: Counter(line for line in lines if not line.startswith((b"index ", b"@@")))
+        for name, *lines in files
+    }
 
 
 def dropped_commits(
@@ -21,18 +43,21 @@ def dropped_commits(
 
 def only_merges_target(workspace: Workspace, new: str, old: str, target: str) -> bool:
     """Return whether `new` is only a clean merge of `old` with a commit of `target`."""
-    parents = workspace.git("rev-parse", f"{new}^@").text.split()
+    parents = parents_of(workspace, new)
     if len(parents) != 2 or parents[0] != old or not workspace.contains(target, parents[1]):
         return False
     return workspace.merge(parents[1], old) == Merged(workspace.tree_of(new), [])
 
 
-def carry(workspace: Workspace, work: str, dropped: list[str], tip: str) -> Merged:
-    """Move the changes in `work` from the `dropped` commits onto `tip`, as a rebase would."""
+def carry(workspace: Workspace, work: str, dropped: list[str], tip: str, base: str = "") -> Merged:
+    """Move the changes in `work` from the `dropped` commits onto `tip`, as a rebase would.
+
+    git uses the `.gitattributes` files of `base`, which defaults to `tip`.
+    """
     # With these parents, the merge sees the rewrite as an ordinary change that `work` lacks.
     parents = merge_bases(workspace, work, [*dropped, tip])
     rewrite = workspace.commit(workspace.tree_of(tip), parents, "The rewritten branch")
-    merged = workspace.merge(rewrite, work)
+    merged = workspace.merge(rewrite, work, base)
     # git keeps a file that one side edited and the other deleted. Here the deletion must win.
     deleted = {c.path for old in dropped for c in workspace.changes(old, tip) if c.status == "D"}
     if revived := [path for path in merged.conflicts if path in deleted]:

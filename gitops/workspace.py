@@ -19,6 +19,7 @@ CLONE = "repo.git"  # in a workspace
 TAGS = "+refs/tags/*:refs/tags/*"
 TRACKING = "refs/remotes/origin"
 SHA_256_DIGITS = 64
+BOTS = "@bots.devorch.invalid"  # how the address of devorch and of each agent ends
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Identity:
 
     @classmethod
     def bot(cls, name: str) -> "Identity":
-        return cls(f"{name}[bot]", f"{name}@bots.devorch.invalid")
+        return cls(f"{name}[bot]", name + BOTS)
 
 
 DEVORCH = Identity.bot("devorch")

@@ -1,7 +1,7 @@
 import hashlib
 import os
 import shutil
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from urllib.parse import urlsplit
 
 import pytest
@@ -24,6 +24,7 @@ from tests.support.model import ModelServer
 from tests.support.repo import Repo
 from tests.support.servers import team_servers
 from tests.support.shop import Shop
+from tests.support.witness import Witness
 
 property_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 property_settings.load_profile("seeded")
@@ -112,6 +113,12 @@ def shop(repo, processes):
     # A command that is still running would keep its worker from stopping.
     Run.objects.live().filter(project__slug=shop.slug).update(lease_token=F("lease_token") + 1)
     print(processes.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
+
+
+@pytest.fixture
+def witness(tmp_path, sandbox):
+    with closing(Witness(tmp_path / "witness")) as witness:
+        yield witness
 
 
 @pytest.fixture

@@ -12,8 +12,11 @@ from agents.recipe import SetupFailed
 
 
 class Base:
-    def __init__(self, runs: SuiteRunner, commit: str) -> None:
+    def __init__(self, runs: SuiteRunner, commit: str, trusted: str = "") -> None:
         self.runs, self.recipe, self.commit = runs, runs.recipe, commit
+        self.trusted = trusted or commit
+        """The commit that installs, caches and attributes come from. In a stack, `commit` is
+        unreviewed work, and this is the base branch's commit."""
         self.tree = runs.workspace.tree_of(commit)
         self.setup_failure: SuiteRun | None = None
         self._results: dict[str, SuiteRun] = {}
@@ -68,7 +71,7 @@ class Base:
             if command in self._tested_again or (earlier.green if is_suite else not earlier.status):
                 continue
             self._tested_again.add(command)
-            run = self.runs.run(command, self.tree, self.commit)
+            run = self.runs.run(command, self.tree, self.trusted)
             if self._fails_less(run, earlier) if is_suite else run.status == 0:
                 self.runs.remember(command, self.tree, run)
                 self._results[command], has_improved = run, True
@@ -97,13 +100,13 @@ class Base:
                 return self.setup_failure
 
     def _run_check(self, runs: SuiteRunner, command: str) -> SuiteRun:
-        run = runs.check(command, self.tree, self.commit)
+        run = runs.check(command, self.tree, self.trusted)
         if is_meaningful(run, self.recipe, needs_report=False):
             runs.remember(command, self.tree, run)
         return run
 
     def _run_suite(self, runs: SuiteRunner) -> SuiteRun:
-        run = runs.suite(self.tree, self.commit)
+        run = runs.suite(self.tree, self.trusted)
         # Do not cache a failure that only the last attempt had, since it may be flaky.
         is_confirmed = set(run.with_outcome("failed")) <= set(run.failed_before)
         if run.green or (is_confirmed and is_meaningful(run, self.recipe)):

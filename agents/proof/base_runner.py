@@ -49,7 +49,7 @@ def _with_base_files(
 ) -> UnderBaseRunner:
     base, recipe, run = candidate.base, candidate.recipe, candidate.suite
     tree = candidate.workspace.with_paths_from(candidate.tree, base.commit, [*files, *tests])
-    control = candidate.runs.suite(tree, base.commit, installed_for=candidate.tree)
+    control = candidate.runs.suite(tree, base.trusted, installed_for=candidate.tree)
     before, names = base.suite.tests, printable(", ".join(files))
     if finding := _fails_outside_the_tests(control, candidate, names):
         return UnderBaseRunner(findings=[finding])

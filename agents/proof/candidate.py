@@ -96,7 +96,7 @@ class Candidate:
         if run is None or not self._is_acceptable(run):
             run = runs.suite(
                 self.tree,
-                self.base.commit,
+                self.base.trusted,
                 expected=self._is_acceptable,
                 fails_anyway=lambda test: test in self.base.failing_tests,
             )

@@ -69,7 +69,7 @@ class Control:
             run_with = partial(
                 checkout.run_suite,
                 self.tree,
-                base.commit,
+                base.trusted,
                 seconds=seconds,
                 variant_of=candidate.tree,
             )

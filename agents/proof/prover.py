@@ -70,6 +70,8 @@ class Prover:
     interrupt: Callable[[], None]
     _baselines: dict[str, Base] = field(default_factory=dict)
     mask: Masker = field(default_factory=Masker)
+    trusted: str = ""
+    """The base branch's commit, if trees are compared with another commit, as in a stack."""
 
     def prove(
         self,
@@ -110,7 +112,7 @@ class Prover:
     def base(self, commit: str) -> Base:
         if commit not in self._baselines:
             lfs.fetch(self.workspace, commit)
-            self._baselines[commit] = Base(self.runs, commit)
+            self._baselines[commit] = Base(self.runs, commit, self.trusted)
         return self._baselines[commit]
 
     def is_proven(self, tree: str, acceptance: str = "") -> bool:

@@ -8,11 +8,9 @@ from django.db.models import Exists, OuterRef
 
 from agents.recipe import Recipe
 from agents.sandbox import Limits, SandboxOptions
-from devorch.models import Action, Project, PullRequest, Run
+from devorch.models import Action, Project, PullRequest, Run, TimelineEntry
 from devorch.runtime.own_services import is_own_service
-from gitops.workspace import DEVORCH, Workspace
-
-BOTS = "@" + DEVORCH.email.partition("@")[2]
+from gitops.workspace import BOTS, DEVORCH, Workspace
 
 
 def recipe_of(project: Project) -> Recipe:
@@ -75,7 +73,11 @@ def _doubtful(
     merged = PullRequest.objects.filter(project__slug=project.slug, state=PullRequest.State.MERGED)
     approved = merged.exclude(Exists(automatic))
     runs = Run.objects.filter(task__pulls__in=approved)
-    by_people = set(runs.values_list("commit", flat=True))
+    carried = TimelineEntry.objects.filter(pull__in=approved, event__kind="pr.carried")
+    by_people = {
+        *runs.values_list("commit", flat=True),
+        *carried.values_list("head_sha", flat=True),
+    }
     # A forge is the author of its own squashes, so find auto-approved merges by their PRs.
     by_rule = merged.filter(Exists(automatic)).exclude(task=None)
     unapproved = set(by_rule.values_list("merge_sha", flat=True))

@@ -54,6 +54,7 @@ def forge_of(project: Project, workspace: Workspace) -> "Forge":
 
 
 def as_pull(row: PullRequest) -> Pull:
+    parents = row.parents.values_list("provider_number", flat=True) if row.stacked_on else ()
     return Pull(
         row.branch,
         row.target,
@@ -62,4 +63,6 @@ def as_pull(row: PullRequest) -> Pull:
         row.body,
         row.provider_number,
         keeps_commits=bool(row.brings_in),
+        opened_against=row.opened_against,
+        parents=tuple(filter(None, parents)),
     )

@@ -11,6 +11,7 @@ from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Action, Agent, Event, Hold, Project, PullRequest, Run, Task
 from devorch.operations.services import running_roles
+from devorch.stacks import Stacks
 from policy import ActionType
 
 
@@ -144,6 +145,8 @@ class FindingsOfHead(fields.ListSerializer[Any]):
 
 
 class PullObject(fields.Serializer[Any]):
+    _stacks: Stacks | None = None  # cached, since one serializer handles every row of a list
+
     number = fields.IntegerField()
     task = NullIfEmpty()
     title = fields.CharField()
@@ -156,6 +159,13 @@ class PullObject(fields.Serializer[Any]):
     url = NullIfEmpty()
     placeInQueue = fields.IntegerField(source="place_in_queue", allow_null=True)
     findings = FindingsOfHead(child=FindingObject(), help_text="Empty if its head has no proof.")
+    stackedOn = fields.SerializerMethodField(help_text="The open PRs below it, bottom first.")
+
+    def get_stackedOn(self, pull: PullRequest) -> list[int]:
+        if not (pull.task and pull.stacked_on and pull.state == PullRequest.State.OPEN):
+            return []
+        self._stacks = self._stacks or Stacks(pull.project)
+        return [each.number for each in self._stacks.below(pull.task)]
 
     @staticmethod
     def rows(project: Project) -> QuerySet[PullRequest]:

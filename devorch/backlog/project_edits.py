@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib.auth.models import User
 
 from agents.text import first_few
+from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog.limits import NAMED, check_budget, project_limits_changed
 from devorch.backlog.settings import BY_FIELD, note_author, shown
@@ -33,6 +34,7 @@ def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
             messages.append(f"Still open into {target}: {first_few(names, NAMED)}")
     for cause in (Hold.Cause.BASE_RED, Hold.Cause.BUDGET):
         dispatch.check_holds(project, cause)
+    lifecycle.forget_obstacles(project, only_brief=False)
     return messages + project_limits_changed(project, before)
 
 

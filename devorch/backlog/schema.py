@@ -99,7 +99,7 @@ class TaskSpec(Spec):
     priority: Annotated[int, Whole] = Field(
         0, ge=-1_000_000, le=1_000_000, description="Higher goes first."
     )
-    depends_on: Keys = Field([], description="Keys of tasks that must be merged first.")
+    depends_on: Keys = Field([], description="Keys of the tasks that it builds on.")
     acceptance: Script = Field("", description="A command that must pass before its PR opens.")
 
 
@@ -222,6 +222,7 @@ class ProjectSpec(Spec):
     guarded: Globs = Field(
         [], description="Globs of paths. Pushing a change to one waits for a person."
     )
+    stack: int = Field(0, ge=0, le=50, description="How many unmerged PRs a task may build on.")
     merge_batch: int | None = Field(None, ge=1, le=100, description="8 by default; 1 on a forge.")
     autonomy: dict[ActionType, Verdict] = {}
     permissions: PermissionsSpec = PermissionsSpec()

@@ -97,6 +97,7 @@ SETTINGS = [
     ProjectSetting("Branches and policy", "protected"),
     ProjectSetting("Branches and policy", "guarded"),
     ProjectSetting("Branches and policy", "autonomy"),
+    ProjectSetting("Branches and policy", "stack"),
     ProjectSetting("Branches and policy", "merge_batch"),
     ProjectSetting("Commands", "setup"),
     ProjectSetting("Commands", "setup_inputs"),

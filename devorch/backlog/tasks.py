@@ -13,7 +13,7 @@ from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Hold, Module, Project, Story, Task
+from devorch.models import Hold, Module, Project, PullRequest, Story, Task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
@@ -137,13 +137,15 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
             raise Refused(f"{task} is not blocked. It is {task.get_status_display().lower()}.")
         if task.module.removed:
             raise Refused(f"{task} belongs to the removed module {task.module}. Give it another.")
-        dropped = _cancelled_dependencies(task)
+        dropped = _lost_dependencies(task)
         task.depends_on.remove(*dropped)
         feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
         if note.strip():
             said = task.notes.create(text=sanitize(f"{user} unblocked it, and says: {note}"))
             feedback += f"\n\n{said}"
-        elif task.blocked_code == Hold.Cause.BASE_RED and budget_micros is None:
+        elif task.blocked_code in (Hold.Cause.BASE_RED, Task.PARENT_CLOSED) and (
+            budget_micros is None
+        ):
             feedback = ""  # nothing more is asked, so the finished work is only proved again
         lifecycle.hand_back(task)
         lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))
@@ -155,9 +157,17 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
     return task
 
 
-def _cancelled_dependencies(task: Task) -> list[Task]:
+def _lost_dependencies(task: Task) -> list[Task]:
+    """Return its cancelled dependencies, and any through which a closed PR has blocked it."""
+
+    def is_lost(other: Task) -> bool:
+        if not (other.blocked and task.blocked_code == Task.PARENT_CLOSED):
+            return other.status == Task.Status.CANCELLED
+        has_pull = other.pulls.filter(state=PullRequest.State.OPEN).exists()
+        return other.blocked_code == Task.PARENT_CLOSED or not has_pull
+
     needed = task.depends_on.all()  # not filtered in SQL, because the inbox prefetches it
-    return sorted((other for other in needed if other.status == Task.Status.CANCELLED), key=str)
+    return sorted(filter(is_lost, needed), key=str)
 
 
 def unblock_warning(task: Task) -> str:
@@ -165,8 +175,9 @@ def unblock_warning(task: Task) -> str:
     effects = []
     if task.is_taken:
         effects.append("hands it back from the person who took it to its agent")
-    if dropped := _cancelled_dependencies(task):
-        effects.append(f"drops its dependency on {', '.join(map(str, dropped))} (cancelled)")
+    if dropped := _lost_dependencies(task):
+        names = ", ".join(f"{other} ({other.state_in_words})" for other in dropped)
+        effects.append(f"drops its dependency on {names}")
     return f"Unblocking the task {task} {', and '.join(effects)}." if effects else ""
 
 

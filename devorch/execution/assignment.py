@@ -15,7 +15,8 @@ def assignment_of(ctx: RunContext) -> Assignment:
     decisions = ctx.project.decisions.filter(Q(modules=None) | Q(modules=module)).order_by("pk")
     feedback = task.feedback
     if ctx.run.snapshot:
-        feedback += "\n\nYour files hold the work so far, merged with the latest base."
+        below = "the open PRs that it builds on" if ctx.run.stacked_on else "the latest base"
+        feedback += f"\n\nYour files hold the work so far, merged with {below}."
     if conflicts := ctx.run.conflicts:
         feedback += f" Resolve the merge conflicts in:\n{bullets(conflicts)}"
     return Assignment(

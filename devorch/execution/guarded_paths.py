@@ -14,7 +14,8 @@ import yaml
 from agents.proof.paths import CI_DEFINITIONS, is_test_file
 from agents.recipe import USUAL_SETUP_INPUTS, matches
 from agents.text import first_few
-from devorch.models import Project, Run
+from devorch.models import Project, Task
+from gitops.history import merge_bases
 from gitops.runner import Git
 from gitops.workspace import Workspace
 from policy.patterns import InvalidPattern, check_path_pattern, matches_path
@@ -48,24 +49,36 @@ GROOVY_STEP = re.compile(
 GROOVY_FOLDER = re.compile(r"""\bdir\(\s*['"](.*?)['"]""")
 
 
-def guarded_paths(project: Project, workspace: Workspace, base: str, commit: str) -> set[str]:
-    changed = {change.path for change in workspace.changes(base, commit)}
+def guarded_paths(
+    project: Project, workspace: Workspace, base: str, start: str, commit: str
+) -> set[str]:
+    """Return the guarded paths that `commit` changes from `start`, which may be in a stack."""
+    changed = {change.path for change in workspace.changes(start, commit)}
     guarded = {p for p in changed if matches(p, CI_DEFINITIONS) or matches_path(p, project.guarded)}
     # The commit's own definitions count too: one may have been approved in an earlier push.
-    commits = [base, commit] if guarded else [base]
+    commits = {base, start, commit} if guarded else {base, start}
     scripts = {path for each in commits for path in scripts_of_ci(workspace, each)}
     by_glob = (fnmatch.filter(changed, script) for script in scripts if "*" in script)
     return guarded.union(changed & scripts, *by_glob)
 
 
-def caution_about_push(run: Run, workspace: Workspace) -> str:
-    """Return why a person must approve this run's push, or "" if it has no new guarded change."""
-    paths = guarded_paths(run.project, workspace, run.base_commit, run.commit)
-    for pushed in filter(None, (run.branch_tip, run.task.brings_in) if paths else ()):
-        paths &= {change.path for change in workspace.changes(pushed, run.commit)}
+def caution_about_push(
+    task: Task, workspace: Workspace, base: str, start: str, commit: str, tip: str
+) -> str:
+    """Return why a person must approve moving the task's branch from `tip` to `commit`, or ""."""
+    paths = guarded_paths(task.project, workspace, base, start, commit)
+
+    def unchanged_since(pushed: str) -> set[str]:
+        return paths - {change.path for change in workspace.changes(pushed, commit)}
+
+    if paths and task.brings_in:
+        paths -= unchanged_since(task.brings_in)
+    if paths and tip:  # a change that was pushed while nothing ran the file was never approved
+        fork = next(iter(merge_bases(workspace, tip, [start])), start)
+        paths -= unchanged_since(tip) & guarded_paths(task.project, workspace, fork, fork, tip)
     if not paths:
         return ""
-    if problem := _problem_with_guarded(run.project):
+    if problem := _problem_with_guarded(task.project):
         return f"a setting must be fixed: in `guarded`, {problem}"
     return f"it changes guarded paths, CI definitions or their scripts: {first_few(sorted(paths))}"
 

@@ -10,9 +10,10 @@ from django.utils import timezone
 
 from devorch.execution.claims import served, watched_holds
 from devorch.holds.causes import hold_unstaffed_modules
-from devorch.models import Agent, MergeQueue, Module, Notification, Run, Task
+from devorch.models import Agent, MergeQueue, Module, Notification, Project, Run, Task
 from devorch.models.base import Leased
 from devorch.runtime import dispatch
+from devorch.runtime.locks import note_change, project_lock
 from devorch.step_names import Step
 
 Row = TypeVar("Row", bound=Leased)
@@ -20,6 +21,10 @@ MOST_PERIODS_BETWEEN_NUDGES = 8
 
 
 def reconcile(at_start: bool = False) -> None:
+    stacked = Task.objects.filter(project=OuterRef("pk"), status=Task.Status.IN_REVIEW)
+    for project in Project.objects.filter(Exists(stacked.exclude(stack_state=""))):
+        with project_lock(project):
+            note_change()
     for run in _overdue(Run.objects.movable().filter(served()), at_start):
         dispatch.continue_run(run)
     for queue in _overdue(MergeQueue.objects.with_work(), at_start):

@@ -18,6 +18,7 @@ from devorch.execution.claims import served
 from devorch.execution.proofs import base_red
 from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
+from devorch.execution.starts import Obstacle
 from devorch.holds import Held, Trouble
 from devorch.holds.causes import (
     is_low_on_disk,
@@ -122,6 +123,9 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             _again(ctx, stop.delay, attempts=max(0, run.attempts - 1))
         case MoneyInUse():
             _again(ctx, back_off(2), attempts=max(0, run.attempts - 1))
+        case Obstacle():
+            lifecycle.requeue(lifecycle.lock_task(ctx.task))
+            stop.store(ctx.task)
         case base_red.BaseIsRed():
             base_red.block(ctx, stop)
         case TaskBlocked():

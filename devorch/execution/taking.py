@@ -13,7 +13,7 @@ from devorch.errors import Refused
 from devorch.execution.guarded_paths import guarded_paths
 from devorch.execution.rescue import latest_work
 from devorch.lifecycle.events import emit
-from devorch.models import Project, Task
+from devorch.models import Run, Task
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import masker_of
@@ -66,14 +66,15 @@ def _hand_over(task: Task, workspace: Workspace) -> str:
         destination.fetch(f"+refs/heads/{task.branch}:refs/devorch/taken")
     if run is None:
         work = tip or workspace.fetch(project.base, shared.tip(project.base))
-    else:
-        work = run.snapshot
+    else:  # the queue may have carried its PR since
+        pull = task.pulls.filter(run=run, state="open").first()
+        work = pull.head_sha if pull else run.snapshot
     if tip and workspace.contains(tip, work):
         return task.branch
-    if run:
-        _check_fit_to_push(project, workspace, run.base_commit, work)
+    if run and work == run.snapshot:
+        _check_fit_to_push(workspace, run)
         if destination.location == project.repo:
-            lfs.push(workspace, run.base_commit, work)
+            lfs.push(workspace, run.start, work)
     if task.branch and (not tip or workspace.contains(work, tip)):
         destination.push(work, task.branch, expected=tip)
         return task.branch
@@ -82,10 +83,11 @@ def _hand_over(task: Task, workspace: Workspace) -> str:
     return branch
 
 
-def _check_fit_to_push(project: Project, workspace: Workspace, base: str, work: str) -> None:
-    problems = places_of_secrets(workspace, masker_of(project), base, work)
+def _check_fit_to_push(workspace: Workspace, run: Run) -> None:
+    project, base, work = run.project, run.base_commit, run.snapshot
+    problems = places_of_secrets(workspace, masker_of(project), run.start, work, [base])
     if not project.checkout:
-        paths = guarded_paths(project, workspace, base, work)
+        paths = guarded_paths(project, workspace, base, run.start, work)
         problems += [f"{path}: a push could run it" for path in sorted(paths)]
     if problems:
         fetch = shlex.join(["git", "fetch", str(workspace.git_dir), work])

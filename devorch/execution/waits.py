@@ -8,6 +8,7 @@ from agents.text import first_few
 from devorch import holds
 from devorch.models import Action, Agent, Hold, Project, Run, Story, Task
 from devorch.run_settings import settings_of
+from devorch.stacks import Stacks
 
 
 class Waits:
@@ -15,6 +16,7 @@ class Waits:
 
     def __init__(self, project: Project, has_workers: bool = True) -> None:
         self._project, self._has_workers = project, has_workers
+        self.stacks = Stacks(project)
 
     def of(self, task: Task) -> str | None:
         """Return what the task waits for, or None if it is finished or being worked on."""
@@ -34,8 +36,10 @@ class Waits:
     def _backlog(self, task: Task) -> str | None:
         if task.story and task.story.status == Story.Status.DRAFT:
             return f"its story, {task.story}, which is a draft"
-        unmet = self._unmet.get(task.pk)
-        return f"the merge of {first_few(unmet)}" if unmet else None
+        if task.stack_state and task.pk in self.stacks.tasks:
+            return self.stacks.obstacle(self.stacks.tasks[task.pk]) or None
+        what = "a PR" if self._project.stack else "the merge"
+        return f"{what} of {first_few(unmet)}" if (unmet := self._unmet.get(task.pk)) else None
 
     def _execution(self) -> str | None:
         if self._project.state == Project.State.INACTIVE:
@@ -67,8 +71,12 @@ class Waits:
 
     def _merge(self, task: Task) -> str:
         action = self._actions.get(task.pk)
-        if action is None or action.status == Action.Status.PENDING:
-            return f"a review of {action.pull if action else 'its PR'}"
+        in_stack = self.stacks.tasks.get(task.pk) if task.stack_state else None
+        below = self.stacks.waits_to_land(in_stack) if in_stack else ""
+        if action and action.status == Action.Status.PENDING:
+            return f"a review of {action.pull}" + (below and f", and for {below}")
+        if below or action is None:
+            return below or "a review of its PR"
         if lost := [hold for hold in self._holds if hold.cause == Hold.Cause.REPOSITORY]:
             return _hold(lost[0])
         trouble = action.result.partition("\n")[0][:200] if action.put_off_at else ""
@@ -79,10 +87,12 @@ class Waits:
 
     @cached_property
     def _unmet(self) -> dict[int, list[str]]:
-        """The keys of each task's unmerged dependencies. A prefetch would take far more memory."""
+        """The keys of the dependencies that each task waits for. A prefetch takes more memory."""
         todo = self._project.tasks.filter(status=Task.Status.TODO)
         links = Task.depends_on.through.objects.filter(from_task__in=todo)
         unmet = links.exclude(to_task__status=Task.Status.DONE).order_by("to_task")
+        if self._project.stack:
+            unmet = unmet.exclude(to_task__status=Task.Status.IN_REVIEW)
         keys = defaultdict(list)
         for task, key in unmet.values_list("from_task", "to_task__key").iterator():
             keys[task].append(sys.intern(key))

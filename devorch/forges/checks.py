@@ -37,7 +37,8 @@ def failed_checks(pull: PullRequest, forge: "Forge") -> FailedChecks:
     if not failed:
         return FailedChecks()
     on_target = _states_on_target(pull, forge, failed)
-    remarks = {"failed": f" (on {pull.target} too)", "pending": f" (undecided on {pull.target})"}
+    where = "below it" if pull.stacked_on else f"on {pull.target}"
+    remarks = {"failed": f" ({where} too)", "pending": f" (undecided {where})"}
     failing = [check.name + remarks.get(on_target.get(check.job, ""), "") for check in failed]
     news = [
         check
@@ -65,12 +66,16 @@ def apply(pull: PullRequest, report: FailedChecks) -> bool:
 
 
 def _states_on_target(pull: PullRequest, forge: "Forge", failed: list[Check]) -> dict[str, str]:
-    """Return each CI job's state on the target's tip, or on the PR's base if pending at the tip."""
+    """Return each CI job's state on the target's tip, or on the PR's base if pending at the tip.
+
+    In a stack, a parent's result counts if it is worse.
+    """
     states = _worst_of_each_job(forge.checks_of_tip(pull.target))
     if undecided := [check.job for check in failed if states.get(check.job) == "pending"]:
         at_base = _worst_of_each_job(forge.checks(pull.base_sha))
         states |= {job: at_base.get(job, "pending") for job in undecided}
-    return states
+    below = _worst_of_each_job([c for head in pull.stacked_on.values() for c in forge.checks(head)])
+    return states | {job: state for job, state in below.items() if state != "passed"}
 
 
 def _worst_of_each_job(checks: list[Check]) -> dict[str, str]:

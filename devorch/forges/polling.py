@@ -16,7 +16,8 @@ from devorch.forges.replies import post_block, post_edit
 from devorch.holds.causes import rate_limit, repository_trouble
 from devorch.lifecycle.events import emit
 from devorch.models import Project, PullRequest
-from devorch.review.outside_changes import base_of, if_unchanged, sync_pull
+from devorch.review.hand_merges import follow_merges_into_branches
+from devorch.review.outside_changes import examine, if_unchanged, sync_pull
 from devorch.review.pulls import send_feedback
 from devorch.runtime import logs
 from devorch.runtime.database import release_connection
@@ -42,6 +43,7 @@ def poll(project: Project) -> None:
             forge = forge_of(project, workspace)
             _close_withdrawn(project, forge)
             _follow_pulls(project, forge, workspace)
+            follow_merges_into_branches(project)
             if label := project.forge.label:
                 import_issues(project, forge, label)
         except RateLimited as limit:
@@ -86,23 +88,24 @@ def _close_withdrawn(project: Project, forge: "Forge") -> None:
                 merge_sha = None if later.exists() else forge.close(as_pull(pull))
                 with project_lock(project):
                     was_due = project.pulls.filter(pk=pull.pk, close_is_due=True)
-                    if was_due.update(close_is_due=False) and merge_sha is not None:
-                        lifecycle.finish_closed_pull(pull, merge_sha)
+                    is_news = merge_sha is not None and pull.state == PullRequest.State.CLOSED
+                    if was_due.update(close_is_due=False) and is_news:
+                        lifecycle.finish_closed_pull(pull, merge_sha or "")
 
 
 def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> None:
     on_forge = project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None)
-    pulls = list(on_forge.select_related("task"))
+    pulls = list(on_forge.filter(task__merged_into=None).select_related("task").order_by("pk"))
     listed = forge.open_pulls() if pulls else {}
     for pull in pulls:
         with _noting_failure(pull):
-            status = PullStatus("open", pull.head_sha, pull.target)
+            status = PullStatus("open", pull.head_sha, pull.opened_against or pull.target)
             if listed.get(pull.provider_number or 0) != status:
                 status = forge.inspect(as_pull(pull))
-                base = base_of(pull, status, workspace)
+                outside = examine(pull, status, workspace)
                 with project_lock(project):
                     if current := if_unchanged(pull):
-                        sync_pull(current, status, base)
+                        sync_pull(current, outside)
                 pull.refresh_from_db()
             if status.state == pull.state == PullRequest.State.OPEN:
                 _look_after(pull, forge)

@@ -23,6 +23,13 @@ from devorch.lifecycle.runs import (
     start_run,
     stop_waiting,
 )
+from devorch.lifecycle.stacks import (
+    forget_obstacles,
+    join_line,
+    leave_line,
+    note_obstacle,
+    note_start,
+)
 from devorch.lifecycle.tasks import (
     TaskBlocked,
     block,
@@ -34,8 +41,10 @@ from devorch.lifecycle.tasks import (
     finish_closed_pull,
     finish_pull,
     finish_task,
+    finish_unmerged_pull,
     hand_back,
     lock_task,
+    merge_into,
     note_edit,
     prove_again,
     reconsider,

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Model, QuerySet
 
 from devorch.models import Action, Agent, Project, PullRequest, Run, Task
+from devorch.runtime.locks import note_change
 
 STATUS_FIELDS: dict[type[Model], str] = {
     Task: "status",
@@ -30,7 +31,9 @@ class Move:
         """Change the status of those rows that may make this move, and return their number."""
         status = STATUS_FIELDS[rows.model]
         movable = rows.filter(**{f"{status}__in": self.sources})
-        return movable.update(**{status: self.target}, **fields)
+        if moved := movable.update(**{status: self.target}, **fields):
+            note_change()
+        return moved
 
     def require(self, row: Model, **fields: object) -> None:
         """Change the status of one locked row. Raise IllegalMove if it may not make this move."""

@@ -13,6 +13,7 @@ from devorch.lifecycle.moves import ActionMoves, PullMoves, TaskMoves
 from devorch.lifecycle.runs import count_block, end_run
 from devorch.models import PullRequest, Run, Task
 from devorch.runtime import dispatch
+from devorch.runtime.locks import note_change
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 
@@ -52,7 +53,7 @@ def update_task(task: Task, **fields: object) -> None:
 def deliver(task: Task) -> None:
     """End the run and put the task in review, once its PR is open at the run's commit."""
     end_run(task, Run.Outcome.DELIVERED)
-    TaskMoves.DELIVER.require(task, feedback="", returning=False)
+    TaskMoves.DELIVER.require(task, feedback="", returning=False, merged_into=None)
 
 
 def reconsider(task: Task) -> None:
@@ -146,14 +147,17 @@ def prove_again(task: Task) -> None:
     block_stranded(Task.objects.filter(pk=task.pk))
 
 
-def send_back(task: Task, reason: str, evidence: str) -> None:
-    """Requeue a task whose PR cannot merge, with no new budget. Block it after MAX_CORRECTIONS."""
-    if task.corrections >= MAX_CORRECTIONS:
+def send_back(task: Task, reason: str, evidence: str, *, counts: bool = True) -> None:
+    """Requeue a task whose PR cannot merge, with no new budget.
+
+    Block it after MAX_CORRECTIONS, unless this is no correction that `counts`.
+    """
+    if counts and task.corrections >= MAX_CORRECTIONS:
         next_step = "Unblock it for another try, or fix the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
         block(task, TaskBlocked("merge_failed", Task.Origin.CODE, reason, next_step, evidence))
         return
-    requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + 1)
+    requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + counts, contested=[])
     if not task.is_taken:
         sentence = f"Task {task} goes back to its agent. {reason}"
         emit(task.project, "task.returned", sentence, task=task, pull=_open_pull(task))
@@ -173,18 +177,19 @@ def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> Non
 
 
 def reopen_pull(pull: PullRequest, actor: User, **fields: object) -> None:
-    PullMoves.REOPEN.require(pull, close_is_due=False, notice="", **fields)
+    PullMoves.REOPEN.require(pull, close_is_due=False, notice="", merge_sha="", **fields)
+    Task.objects.filter(pulls=pull).update(merged_into=None)  # it is a PR of its own again
     emit_on(pull, "pr.reopened", f"{actor} reopened {pull}.", actor=actor)
 
 
-def _mark_merged(pull: PullRequest, merge_sha: str) -> None:
+def _mark_merged(pull: PullRequest, merge_sha: str, how: str = "") -> None:
     ActionMoves.EXECUTE.apply(pull.actions.all())
     supersede(pull.actions.all())
     is_our_branch = pull.run_id is not None
     PullMoves.MERGE.require(pull, merge_sha=merge_sha, notice="", deletion_is_due=is_our_branch)
     if is_our_branch:
         dispatch.send(Step.DELETE_BRANCHES, pull.project_id)
-    emit_on(pull, "pr.merged", f"{pull} was merged into {pull.target}.")
+    emit_on(pull, "pr.merged", f"{pull} was merged into {pull.target}{how}.")
 
 
 def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = None) -> None:
@@ -196,11 +201,33 @@ def reject_pull(pull: PullRequest, code: str, reason: str, actor: User | None = 
         block(lock_task(pull.task), why)
 
 
-def finish_pull(pull: PullRequest, merge_sha: str) -> None:
-    """Record that a PR was merged, by devorch or by a person, and finish its task."""
-    _mark_merged(pull, merge_sha)
+def finish_pull(pull: PullRequest, merge_sha: str, how: str = "") -> None:
+    """Record that a PR was merged, by devorch or by a person, and finish its task.
+
+    `how` ends the sentence in the feed, as in " by ada".
+    """
+    _mark_merged(pull, merge_sha, how)
     if pull.task:
         finish_task(lock_task(pull.task), f"Task {pull.task} is done.")
+
+
+def finish_unmerged_pull(pull: PullRequest, commit: str, how: str) -> None:
+    """Record that a PR's work has reached its target in another way, and close it on the forge."""
+    finish_pull(pull, commit, how)
+    if pull.provider_number is not None:
+        PullRequest.objects.filter(pk=pull.pk).update(close_is_due=True)
+        dispatch.send(Step.POLL_PROJECT, pull.project_id)
+
+
+def merge_into(pull: PullRequest, holder: Task, commit: str) -> None:
+    """Record that `commit` has put a PR's work on another task's branch."""
+    assert pull.task
+    supersede(pull.actions.all())
+    PullRequest.objects.filter(pk=pull.pk).update(merge_sha=commit, carrying_sha="")
+    update_task(pull.task, merged_into=holder, stack_state=Task.StackState.WAITS)
+    note_change()
+    sentence = f"{pull} was merged into the branch of {holder}, and is done once that has landed."
+    emit_on(pull, "pr.merged_into_branch", sentence)
 
 
 def finish_closed_pull(pull: PullRequest, merge_sha: str) -> None:
@@ -255,6 +282,7 @@ def _withdraw_work(task: Task, reason: str) -> None:
 
 def block_stranded(tasks: QuerySet[Task]) -> None:
     """Block those of these tasks that no agent could ever claim, so that none waits unseen."""
+    note_change()  # it is called whenever dependencies have changed
     waiting = tasks.filter(status=Task.Status.TODO, blocked_code="")
     for task in waiting.filter(depends_on__status=Task.Status.CANCELLED).distinct():
         names = ", ".join(map(str, task.depends_on.filter(status=Task.Status.CANCELLED)))

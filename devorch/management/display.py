@@ -17,6 +17,7 @@ from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Agent, Hold, Project, PullRequest, Task
 from devorch.operations.services import running_roles
+from devorch.review.stacks import Stack, stacks_of
 from devorch.runtime.masking import masked, sanitize
 from policy import ActionType
 
@@ -96,14 +97,18 @@ def print_status(project: Project, out: Console) -> None:
     out.print(Text(f"{project} ({project.state}): {tally(project)}. Spent {spent}.", "bold"))
     if rows := agent_rows(project):
         out.print(_table(rows))
+    waits = Waits(project, has_workers=LONG in running_roles())
+    stacks = stacks_of(waits)
+    stacked = [row.pull.pk for stack in stacks for row in stack.rows]
     for heading, lines in (
         ("Settings", map(str, notable(project))),
         ("Blocked", _blocked(project)),
         ("Held", _held(project)),
         ("Paused", _paused(project)),
-        ("Waiting for you", _pending(project)),
-        ("Other open PRs", _other_pulls(project)),
-        ("Not started", _not_started(project)),
+        ("Waiting for you", _pending(project, stacked)),
+        *(("A stack, bottom first", _stack(stack)) for stack in stacks),
+        ("Other open PRs", _other_pulls(project, stacked, waits)),
+        ("Not started", _not_started(project, waits)),
     ):
         if shown := list(lines):
             out.print(Text(f"\n{heading}", "bold"))
@@ -133,13 +138,33 @@ def _paused(project: Project) -> Iterator[str]:
         yield f"→ devorch run, or devorch resume {project}"
 
 
-def _pending(project: Project) -> Iterator[str]:
-    for action in project.actions.pending().select_related("pull", "agent").order_by("pk"):
+def _headed(pull: PullRequest, *more: str) -> str:
+    notes = [*more, pull.caution and f"Take care: {pull.caution}.", pull.notices, pull.url]
+    heading = f"{pull}: {pull.title} ({pull.branch} into {pull.target})"
+    return "\n".join([heading, *filter(None, notes)])
+
+
+def _stack(stack: Stack) -> Iterator[str]:
+    for row in stack.rows:
+        yield _headed(row.pull, f"It waits for {row.waits_for}.")
+    yield from stack_hints(stack)
+
+
+def stack_hints(stack: Stack) -> Iterator[str]:
+    """Yield the command that approves the stack as shown, and the PR before which it stops."""
+    if rows := stack.to_approve:
+        numbers = " ".join(str(row.pull.number) for row in rows)
+        project = rows[0].pull.project
+        yield f"→ devorch show {project} NUMBER for each, then devorch merge {project} {numbers}"
+    if row := stack.to_open:
+        yield f"{review_hint(row.pull)}: {row.pull} needs a closer look"
+
+
+def _pending(project: Project, stacked: list[int]) -> Iterator[str]:
+    pending = project.actions.pending().exclude(pull__in=stacked)
+    for action in pending.select_related("pull", "agent").order_by("pk"):
         if pull := action.pull:
-            notes = filter(
-                None, [pull.caution and f"Take care: {pull.caution}.", pull.notices, pull.url]
-            )
-            yield "\n".join([f"{pull}: {pull.title} ({pull.branch} into {pull.target})", *notes])
+            yield _headed(pull)
             yield review_hint(pull)
         else:
             request = f"run:\n{action.command}" if action.command else action.description
@@ -156,19 +181,20 @@ def review_hint(pull: PullRequest) -> str:
     return f"→ devorch show {which}, then devorch merge {which}"
 
 
-def _other_pulls(project: Project) -> Iterator[str]:
+def _other_pulls(project: Project, stacked: list[int], waits: Waits) -> Iterator[str]:
     pulls = project.pulls.filter(state=PullRequest.State.OPEN).exclude(actions__status="pending")
-    for pull in pulls.order_by("number"):
+    for pull in pulls.exclude(pk__in=stacked).select_related("task").order_by("number"):
         place = pull.place_in_queue
         yield f"{pull}: {pull.title}" + (f" (number {place} in the merge queue)" if place else "")
+        if pull.task and pull.task.stack_state and not place:
+            yield f"It waits for {waits.of(pull.task) or 'its agent'}."
         if pull.notices:
             yield pull.notices
 
 
-def _not_started(project: Project) -> Iterator[str]:
+def _not_started(project: Project, waits: Waits) -> Iterator[str]:
     todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="")
     tasks = todo.select_related("story", "module").order_by("pk")
-    waits = Waits(project, has_workers=LONG in running_roles())
     yield from (f"{task}: waits for {waits.of(task)}" for task in tasks[:LISTED])
     if (more := todo.count() - LISTED) > 0:
         yield f"and {more:,} more"

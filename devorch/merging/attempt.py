@@ -13,13 +13,13 @@ from devorch import lifecycle
 from devorch.actions.proposals import judge
 from devorch.adapters.repository import as_pull, forge_of, provider_for, workspace_of
 from devorch.execution.proofs.prover import prover_of
-from devorch.models import Action, MergeQueue
+from devorch.models import Action, MergeQueue, Task
 from devorch.review.integration import brings_in_dropped_commit, drop_catch_up
 from devorch.review.opening import merge_request, propose_merge
-from devorch.review.outside_changes import base_of, sync_pull
+from devorch.review.outside_changes import Outside, examine, sync_pull
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import project_lock
-from gitops.providers import Provider, PullStatus
+from gitops.providers import Provider
 from gitops.remote import Branches
 from gitops.workspace import Workspace
 from policy import Verdict
@@ -28,13 +28,24 @@ if TYPE_CHECKING:
     from gitops.providers.forge import Forge
 
 
+def needs_carry(action: Action) -> bool:
+    return bool(action.task and action.task.stack_state == Task.StackState.NEEDS_CARRY)
+
+
 class Attempt:
     def __init__(self, lease: Lease[MergeQueue], action: Action) -> None:
         assert action.pull
         self.lease, self.action, self.pull = lease, action, action.pull
         self.project = self.pull.project = lease.row.project
-        # A merge that waits for a person is here only to get its new head tested.
+        self.is_carry = needs_carry(action)
+        # A merge that waits for a person is here only to get its PR carried, or its head tested.
         self.is_approved = action.status != Action.Status.PENDING
+
+    @property
+    def task(self) -> Task:
+        """The PR's task, for code that no promotion or catch-up reaches."""
+        assert self.pull.task
+        return self.pull.task
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -60,7 +71,7 @@ class Attempt:
     def action_row(self) -> QuerySet[Action]:
         """This merge's Action as a queryset, empty if it has since been withdrawn or decided."""
         actions = Action.objects.cleared() if self.is_approved else Action.objects.pending()
-        return actions.filter(pk=self.action.pk)
+        return (Action.objects.open() if self.is_carry else actions).filter(pk=self.action.pk)
 
     @contextmanager
     def fenced(self) -> Iterator[None]:
@@ -77,8 +88,7 @@ class PullSnapshot:
     """A PR as its provider has it now."""
 
     attempt: Attempt
-    status: PullStatus
-    base: str
+    outside: Outside
     brings_in_dropped_commit: bool
 
 
@@ -89,8 +99,10 @@ def snapshot_of(attempt: Attempt) -> PullSnapshot:
     may_be_ours = status.state == "merged" and ours and workspace.has_commit(status.merge_commit)
     if may_be_ours and workspace.contains(status.merge_commit, ours):
         status = replace(status, merge_commit=ours)
-    base = base_of(attempt.pull, status, workspace)
-    return PullSnapshot(attempt, status, base, brings_in_dropped_commit(attempt.pull, workspace))
+    outside = examine(attempt.pull, status, workspace)
+    if status.merge_commit == ours:  # then each PR of its batch has an approval of its own
+        outside = replace(outside, came_along=[])
+    return PullSnapshot(attempt, outside, brings_in_dropped_commit(attempt.pull, workspace))
 
 
 def recheck_approval(seen: PullSnapshot, branches: Branches) -> bool:
@@ -100,12 +112,13 @@ def recheck_approval(seen: PullSnapshot, branches: Branches) -> bool:
         if not lifecycle.start_action(attempt.action.pk, landing=""):
             return False
         attempt.project.update_default_branch(branches)
-        if sync_pull(attempt.pull, seen.status, seen.base):
+        if sync_pull(attempt.pull, seen.outside):
             return False
         if seen.brings_in_dropped_commit and attempt.pull.task:
             drop_catch_up(attempt.pull.task)
             return False
         if not _is_allowed(attempt):
+            lifecycle.leave_line(attempt.pull)
             propose_merge(attempt.pull)
             return False
         return True

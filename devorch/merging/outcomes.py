@@ -9,16 +9,20 @@ from django.utils import timezone
 from agents.proof.verdict import PROOF, Proof, Refusal
 from agents.text import bullets
 from devorch import holds, lifecycle
+from devorch.execution.starts import Obstacle
 from devorch.forges import checks
 from devorch.forges.checks import FailedChecks
 from devorch.holds import Trouble
-from devorch.lifecycle.events import emit_on
+from devorch.lifecycle.events import emit, emit_on
 from devorch.merging.attempt import Attempt
+from devorch.models import Task
 from devorch.review.integration import hand_to_agent
 from devorch.review.opening import body_of_head, propose_merge
 from devorch.review.promotion import rebase_advice
+from devorch.runtime.locks import note_change
 from devorch.runtime.masking import sanitize
 
+ADVICE = "project.contested_file"  # a kind of event
 NOT_AN_ATTEMPT = {"attempts": F("attempts") - 1}
 
 
@@ -29,17 +33,31 @@ class Landed:
 
 @dataclass(frozen=True)
 class Withdrawn:
-    """The PR's approval no longer counts, so the rest of its batch starts again."""
+    """The PR's approval no longer counts, or it waits for a parent. The others go on without it."""
 
 
 @dataclass(frozen=True)
 class Conflict:
     files: list[str]
+    is_with_sibling: bool = False
+    """Whether another task's PR has changed one of these files since."""
+    ahead: Task | None = None
+    """The last task in the line for these files, if there is one."""
+    advice: str = ""
+    """A remedy for a file that keeps conflicting."""
+
+
+@dataclass(frozen=True)
+class Contested:
+    """The PR would make those in a line conflict again, so it goes to the end of that line."""
+
+    files: list[str]
+    ahead: Task
 
 
 @dataclass(frozen=True)
 class TargetRewritten:
-    """The merge would bring back commits that were dropped from the target."""
+    """The merge would bring in commits that were dropped from the target, or are a parent's."""
 
     dropped: list[str]
 
@@ -127,10 +145,29 @@ class HeadTested:
     verdict: Proof | Refusal
 
 
+@dataclass(frozen=True)
+class Carried:
+    """The PR is on its parents' present heads. `carrying.py` has stored that."""
+
+
+@dataclass(frozen=True)
+class CannotCarry:
+    """The PR's task needs a run. That calls the model if there is `evidence`."""
+
+    reason: str
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class Obstructed:
+    obstacle: Obstacle
+
+
 Outcome = (
     Landed
     | Withdrawn
     | Conflict
+    | Contested
     | TargetRewritten
     | NeedsSuite
     | Red
@@ -144,6 +181,9 @@ Outcome = (
     | Suspect
     | RepositoryUnreachable
     | HeadTested
+    | Carried
+    | CannotCarry
+    | Obstructed
 )
 
 
@@ -174,15 +214,28 @@ def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
             _put_off(attempt, error, landing=F("landing") if may_have_landed else "")
         case TargetRed(reason):
             _fail(attempt, reason)
+        case Carried():
+            action.update(attempts=0, put_off_at=None, result="")
+        case Obstructed(obstacle):
+            action.update(**NOT_AN_ATTEMPT)
+            obstacle.store(attempt.task)
+        case CannotCarry(reason, evidence):
+            _leave_to_a_run(attempt, reason, evidence)
+        case Failed(reason) if attempt.is_carry:
+            _leave_to_a_run(attempt, f"{pull} could not be carried. {reason}")
         case Failed(reason) if attempt.is_approved:
             _fail(attempt, reason)
         case Failed(reason):
             _store_head_verdict(attempt, Refusal("not_run", reason))
         case HeadTested(verdict):
             _store_head_verdict(attempt, verdict)
-        case Conflict(files):
-            evidence = f"Conflicting files:\n{bullets(files)}"
-            _send_back(attempt, f"{pull} conflicts with {pull.target}.", evidence)
+        case Conflict():
+            _follow_conflict(attempt, outcome)
+        case Contested(files, ahead):
+            action.update(**NOT_AN_ATTEMPT)
+            lifecycle.join_line(attempt.task, files, ahead)
+            sentence = f"{pull} lands after {ahead}, which is being corrected in the same files."
+            emit_on(pull, "pr.waiting", sentence, bullets(files))
         case Red(evidence):
             _send_back(attempt, f"{pull} is not green once merged with {pull.target}.", evidence)
         case ChecksRed(reason, report):
@@ -216,8 +269,35 @@ def _fail(attempt: Attempt, reason: str) -> None:
     pull = attempt.pull
     _explain(attempt, reason)
     lifecycle.finish_action(attempt.action.pk, failed=True)
+    lifecycle.leave_line(pull)
     emit_on(pull, "action.failed", f"{pull} was not merged.", reason)
     propose_merge(pull, caution="the last attempt to merge it failed")
+
+
+def _follow_conflict(attempt: Attempt, conflict: Conflict) -> None:
+    pull, task = attempt.pull, attempt.pull.task
+    reason = f"{pull} conflicts with {pull.target}."
+    evidence = f"Conflicting files:\n{bullets(conflict.files)}"
+    if task is None or task.brings_in:
+        _send_back(attempt, reason, evidence)
+        return
+    if conflict.ahead:
+        reason += f" It is corrected on top of {conflict.ahead}, so that both can land."
+    _explain(attempt, f"{reason}\n{evidence}")
+    task = lifecycle.lock_task(task)
+    counts = not conflict.is_with_sibling
+    lifecycle.send_back(task, reason, evidence, counts=counts)
+    lifecycle.join_line(task, conflict.files, conflict.ahead)
+    if conflict.advice:
+        emit(attempt.project, ADVICE, conflict.advice)
+
+
+def _leave_to_a_run(attempt: Attempt, reason: str, evidence: str = "") -> None:
+    """Requeue the task of a PR that the queue cannot carry. That is none of its corrections."""
+    _explain(attempt, f"{reason}\n{evidence}".strip())
+    lifecycle.requeue(lifecycle.lock_task(attempt.task), evidence and f"{reason}\n{evidence}")
+    then = "It goes back to its agent." if evidence else "A run of its task carries it."
+    emit_on(attempt.pull, "task.returned", f"{reason} {then}")
 
 
 def _send_back(attempt: Attempt, reason: str, evidence: str) -> None:
@@ -240,9 +320,12 @@ def _start_over(attempt: Attempt, dropped: list[str]) -> None:
     if pull.task is None:
         _fail(attempt, rebase_advice(pull.branch, pull.target, dropped))
         return
+    cause = f"{pull.target} was rewritten, and the merge would bring back {dropped[0][:12]}"
+    if pull.task.built_on:
+        cause = f"The merge would bring in {dropped[0][:12]}, which is not this task's own"
     reason = (
-        f"{pull.target} was rewritten, and the merge would bring back {dropped[0][:12]}. The "
-        f"task's own change is carried onto the new {pull.target}, to be proved and approved again."
+        f"{cause}. The task's own change is carried onto the present {pull.target}, to be proved "
+        "and approved again."
     )
     _explain(attempt, reason)
     lifecycle.requeue(lifecycle.lock_task(pull.task))
@@ -261,4 +344,5 @@ def _store_head_verdict(attempt: Attempt, verdict: Proof | Refusal) -> None:
         pull.notice = sanitize(f"{head} is not green.\n{verdict.message}")
     pull.save(update_fields=["head_proof", "body", "caution", "notice"])
     attempt.action_row.update(needs_proof=False, attempts=0, put_off_at=None, result="")
+    note_change()  # others may now build on it
     emit_on(pull, "pr.head_tested", f"{pull}: {pull.notice.splitlines()[0]}")

@@ -11,9 +11,11 @@ from django.utils import timezone
 
 from devorch.execution.step_runner import timed_step
 from devorch.holds.causes import rate_limit, repository_trouble
-from devorch.merging.attempt import Attempt
+from devorch.merging.attempt import Attempt, needs_carry
+from devorch.merging.carrying import carry_pull
 from devorch.merging.outcomes import (
     Conflict,
+    Contested,
     Failed,
     ForgeNotReady,
     Inconclusive,
@@ -29,11 +31,12 @@ from devorch.merging.outcomes import (
     record,
 )
 from devorch.merging.stages import Built, Green, NoSuiteNeeded, build, land, test, test_head
-from devorch.models import Action, MergeQueue
+from devorch.models import Action, MergeQueue, Task
 from devorch.runtime import dispatch
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.runtime.masking import masking_for
+from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.providers import RateLimited, TryLater
@@ -109,11 +112,13 @@ class Batch:
         if action.attempts > MAX_ATTEMPTS:
             last = action.result or "Its worker died each time."
             return Failed(f"{MAX_ATTEMPTS} attempts failed. {last}")
+        if attempt.is_carry:
+            return _catching_errors(attempt, lambda: carry_pull(attempt, may_run_suite))
         if not attempt.is_approved:
             return _catching_errors(attempt, lambda: test_head(attempt, may_run_suite))
-        built = _catching_errors(attempt, lambda: build(attempt, stack[-1] if stack else None))
+        built = _catching_errors(attempt, lambda: build(attempt, stack))
         # The conflict may be with a PR in this batch that never lands, so retry in the next batch.
-        return Interrupted() if stack and isinstance(built, Conflict) else built
+        return Interrupted() if stack and isinstance(built, Conflict | Contested) else built
 
 
 def _finish(stack: list[Built], may_run_suite: bool) -> Outcome:
@@ -171,13 +176,37 @@ def _catching_errors(attempt: Attempt, part: Callable[[], T]) -> T | Outcome:
 def next_batch(queue: MergeQueue) -> list[Action]:
     """Return up to `merge_batch` queued merges, or half of a red batch. Never waits for more."""
     size = queue.project.batch_size
-    queued = list(queue.actions.queued().in_queue_order().select_related("pull")[:size])
+    queued = list(queue.actions.queued().in_queue_order().select_related("pull", "task")[:size])
     if not queued or _goes_alone(queued[0]):
         return queued[:1]
-    together = [action for action in queued if not _goes_alone(action)]
+    together = _with_children([action for action in queued if not _goes_alone(action)], queue)
     if suspects := [action for action in together if action.is_suspect]:
         return suspects[: max(1, len(suspects) // 2)]
     return together
+
+
+def _with_children(batch: list[Action], queue: MergeQueue) -> list[Action]:
+    """Add the approved PRs whose parents are all in the batch, each after its parents.
+
+    A stack is one batch however high it is, unless `merge_batch` is set.
+    """
+    project = queue.project
+    waiting = queue.actions.cleared().filter(task__stack_state=Task.StackState.WAITS)
+    children = [] if project.forge else list(waiting.select_related("pull", "task").order_by("pk"))
+    first = [action for action in batch if action not in children]
+    if not (children and first):
+        return batch
+    stacks, batch = Stacks(project), first
+    while ready := [each for each in children if each not in batch and _fits(each, batch, stacks)]:
+        batch += ready
+    return batch[: project.merge_batch]
+
+
+def _fits(child: Action, batch: list[Action], stacks: Stacks) -> bool:
+    assert child.task
+    parents = {parent.pk for parent in stacks.parents(child.task)}
+    is_ready = not (stacks.is_outdated(child.task) or _goes_alone(child))
+    return is_ready and parents <= {action.task_id for action in batch}
 
 
 def mark_suspects(batch: list[Action]) -> None:
@@ -190,4 +219,5 @@ def mark_suspects(batch: list[Action]) -> None:
 def _goes_alone(action: Action) -> bool:
     is_approved = action.status != Action.Status.PENDING
     has_no_task = action.task_id is None  # a promotion or a catch-up, which has rules of its own
-    return not is_approved or has_no_task or action.attempts >= ATTEMPTS_BEFORE_GOING_ALONE
+    keeps_failing = action.attempts >= ATTEMPTS_BEFORE_GOING_ALONE
+    return not is_approved or has_no_task or keeps_failing or needs_carry(action)

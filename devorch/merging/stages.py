@@ -1,23 +1,24 @@
 """The three stages of a merge: `build` its commit, `test` that, and `land` it on the target."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from agents.proof.findings import Finding
 from agents.proof.identity import family_of, short_name
 from agents.proof.known_failures import line_to_paste
-from agents.proof.prover import FOR_A_MERGE
+from agents.proof.prover import FOR_A_MERGE, Prover
 from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.recipe import Recipe
 from agents.text import bullets
 from devorch.adapters.recipe import recipe_of
 from devorch.adapters.repository import as_pull
 from devorch.execution import readiness, signing
-from devorch.merging import on_forge
+from devorch.execution.proofs.prover import prover_of
+from devorch.merging import conflicts, on_forge
 from devorch.merging.attempt import Attempt, recheck_approval, snapshot_of
 from devorch.merging.outcomes import (
     ChecksRed,
     Conflict,
+    Contested,
     Failed,
     HeadTested,
     Inconclusive,
@@ -32,6 +33,7 @@ from devorch.merging.outcomes import (
 from devorch.models import PullRequest
 from devorch.review.opening import body_of_head
 from devorch.runtime.masking import masked
+from devorch.stacks import Stacks
 from gitops.checkout_update import recover_updates
 from gitops.errors import BranchMoved, PushRejected
 from gitops.history import dropped_commits
@@ -48,8 +50,9 @@ class Built:
 
 
 def build(
-    attempt: Attempt, below: Built | None
-) -> Built | Conflict | Failed | TargetRewritten | Withdrawn:
+    attempt: Attempt, earlier: list[Built]
+) -> Built | Conflict | Contested | Failed | TargetRewritten | Withdrawn:
+    """Build the PR's merge on the target, or on the `earlier` merges of its batch."""
     pull, workspace = attempt.pull, attempt.workspace
     recover_updates(workspace.root)  # an earlier attempt may have been killed
     # Ask this first, or a PR that merges in between would seem dropped from the forge's queue.
@@ -58,20 +61,36 @@ def build(
     branches = workspace.remote.branches()
     if not recheck_approval(seen, branches):
         return Withdrawn()
+    if not _has_its_parents(pull, earlier):
+        return Withdrawn()
     if on_forge.was_enqueued(attempt):
         return on_forge.wait_in_queue(attempt, is_enqueued)
     workspace.fetch(pull.branch, branches.tip(pull.branch))
-    onto = below.commit if below else workspace.fetch(pull.target, branches.tip(pull.target))
-    return _merge_onto(attempt, onto)
+    if earlier:
+        return _merge_onto(attempt, earlier[-1].commit)
+    return _merge_onto(attempt, workspace.fetch(pull.target, branches.tip(pull.target)))
 
 
-def _merge_onto(attempt: Attempt, onto: str) -> Built | Conflict | TargetRewritten:
+def _has_its_parents(pull: PullRequest, earlier: list[Built]) -> bool:
+    """Return whether the PR waits for no parent, apart from those before it in its batch."""
+    if not (pull.task and pull.task.stack_state):
+        return True
+    stacks, heads = Stacks(pull.project), {each.attempt.pull.head_sha for each in earlier}
+    return not stacks.is_outdated(pull.task) and heads.issuperset(pull.stacked_on.values())
+
+
+def _merge_onto(attempt: Attempt, onto: str) -> Built | Conflict | Contested | TargetRewritten:
     pull, action, workspace = attempt.pull, attempt.action, attempt.workspace
-    if dropped := dropped_commits(workspace, action.sha, [pull.base_sha], onto):
+    # Whatever the rows say, no commit that it was only built on may land through it.
+    built_on = set(pull.task.built_on if pull.task else ()) - {pull.start_sha}
+    former = [pull.base_sha, *built_on, *pull.stacked_on.values()]
+    if dropped := dropped_commits(workspace, action.sha, former, onto):
         return TargetRewritten(dropped)
     merged = workspace.merge(onto, action.sha)
     if merged.conflicts:
-        return Conflict(merged.conflicts)
+        return conflicts.describe(attempt, onto, merged.conflicts)
+    if contested := conflicts.would_jump_a_line(attempt, onto, merged.tree):
+        return contested
     approver = str(action.decided_by or action.rule)
     message = f"Merge {pull}: {inert(pull.title)}\n\nApproved-by: {inert(approver)}\n"
     parents = [onto, action.sha]
@@ -111,8 +130,8 @@ def test(
 
     brings_in = next(filter(None, (each.brings_in for each in pulls)), "")
     onto = stack[0].onto
-    verdict = _prove(
-        attempt,
+    check_can_prove(attempt)
+    verdict = attempt.prover.prove(
         built.tree,
         onto,
         allow_lost_tests=True,  # they are compared below with what the PRs declared
@@ -120,6 +139,7 @@ def test(
         evidence=FOR_A_MERGE,
         brings_in=brings_in,
     )
+    verdict = with_secrets_masked(verdict)
     if isinstance(verdict, BaseRed):  # no agent is paid to look at what it did not break
         return TargetRed(_target_is_red(attempt, verdict))
     if isinstance(verdict, Refusal):
@@ -149,17 +169,22 @@ def test_head(attempt: Attempt, may_run_suite: bool) -> HeadTested | NeedsSuite:
         return NeedsSuite()
     pull = attempt.pull
     tree = attempt.workspace.tree_of(pull.head_sha)
-    earlier = read_proof(pull.run.proof) if pull.run else None
-    reason = earlier.reason if earlier else ""
-    reason = reason or "None: a person changed the branch."
     acceptance = pull.task.acceptance if pull.task else ""
-    verdict = _prove(
-        attempt, tree, pull.base_sha, reason=reason, acceptance=acceptance, brings_in=pull.brings_in
+    check_can_prove(attempt)
+    verdict = prover_on(attempt, pull.base_sha).prove(
+        tree, pull.start, reason_after_a_push(pull), acceptance=acceptance, brings_in=pull.brings_in
     )
+    verdict = with_secrets_masked(verdict)
     if isinstance(verdict, Proof):
         described = replace(as_pull(pull), body=body_of_head(pull, verdict))
         attempt.provider.publish(described, verdict.status_line)
     return HeadTested(verdict)
+
+
+def reason_after_a_push(pull: PullRequest) -> str:
+    """Return the reason for lost or changed tests, in a head that a person has pushed."""
+    earlier = read_proof(pull.run.proof) if pull.run else None
+    return (earlier and earlier.reason) or "None: a person changed the branch."
 
 
 def _target_is_red(attempt: Attempt, refusal: BaseRed) -> str:
@@ -175,10 +200,16 @@ def _blames_nobody(refusal: Refusal) -> bool:
     return refusal.code in ("setup_failed", "not_run", "flaky")
 
 
-def _prove(attempt: Attempt, tree: str, base: str, **options: Any) -> Proof | Refusal:
+def check_can_prove(attempt: Attempt) -> None:
     readiness.check_test_command(attempt.project)
     readiness.check_sandbox()
-    verdict = attempt.prover.prove(tree, base, **options)
+
+
+def prover_on(attempt: Attempt, base: str) -> Prover:
+    return prover_of(attempt.project, attempt.workspace, attempt.lease.check_or_hand_off, base)
+
+
+def with_secrets_masked(verdict: Proof | Refusal) -> Proof | Refusal:
     if isinstance(verdict, Refusal):
         return replace(verdict, message=masked(verdict.message))
     return PROOF.from_data(masked(PROOF.to_data(verdict)))

@@ -59,9 +59,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
         unmet = Task.depends_on.through.objects.filter(from_task=OuterRef("pk")).exclude(
             to_task__status=Task.Status.DONE
         )
+        can_start = Q(stack_state="") & ~Exists(unmet) | Q(stack_state=Task.StackState.CAN_START)
         return (
             self.filter(status=Task.Status.TODO, blocked_code="")
-            .filter(Q(story=None) | Q(story__status=Story.Status.READY), ~Exists(unmet))
+            .filter(Q(story=None) | Q(story__status=Story.Status.READY), can_start)
             .order_by("-returning", "-priority", "pk")
         )
 
@@ -88,6 +89,13 @@ class Task(Loaded):
         CODE = "code"
         POLICY = "policy"
         INFRA = "infra"
+
+    class StackState(models.TextChoices):
+        WAITS = "waits"
+        CAN_START = "can_start"
+        NEEDS_CARRY = "needs_carry"
+
+    PARENT_CLOSED = "parent_closed"  # a blocked code
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="tasks")
     module = models.ForeignKey(Module, models.RESTRICT, related_name="tasks")
@@ -122,6 +130,22 @@ class Task(Loaded):
     branch = models.CharField(max_length=255, blank=True, editable=False)  # empty until a push
     # For a task that finishes a catch-up: the default branch's commit that it must merge.
     brings_in = models.CharField(max_length=64, blank=True, editable=False)
+
+    # Empty if it has no parent. `lifecycle/stacks.py` keeps it current, for claims and the queue.
+    stack_state = models.CharField(choices=StackState, blank=True, editable=False)
+    # Every start and parent's head that its work has been on, to tell that work from theirs.
+    built_on = models.JSONField(default=list, editable=False)
+    # Why its parents' present heads are of no use to it. See `lifecycle.note_obstacle`.
+    obstacle = models.JSONField(default=dict, editable=False)
+    # The task into whose branch a person merged this one's PR.
+    merged_into = models.ForeignKey(
+        "self", models.SET_NULL, null=True, related_name="+", editable=False
+    )
+    # While it is in a line of conflicting PRs: the files, and the task before it.
+    contested = models.JSONField(default=list, editable=False)
+    follows = models.ForeignKey(
+        "self", models.SET_NULL, null=True, related_name="+", editable=False
+    )
 
     # The most that `spent_micros` may reach. Empty until a claim fills in the agent's allowance.
     budget_micros = models.BigIntegerField(null=True, editable=False)

@@ -142,6 +142,9 @@ class Run(Leased):
     target = models.CharField(max_length=255)
     branch = models.CharField(max_length=255, blank=True)
     base_commit = models.CharField(max_length=64, blank=True)
+    # In a stack: its start, and the head of each parent's PR by the parent task's id.
+    start_commit = models.CharField(max_length=64, blank=True)
+    stacked_on = models.JSONField(default=dict)
     branch_tip = models.CharField(max_length=64, blank=True)  # before this run; empty if new
     parents = models.JSONField(default=list)
     conflicts = models.JSONField(default=list)
@@ -171,6 +174,11 @@ class Run(Leased):
 
     def __str__(self) -> str:
         return f"run {self.pk}"
+
+    @property
+    def start(self) -> str:
+        """The commit that its work is compared with. Only `base_commit` may be trusted."""
+        return self.start_commit or self.base_commit
 
     @property
     def needs_proof(self) -> bool:

@@ -67,6 +67,7 @@ class Project(Loaded):
     model = models.CharField(max_length=200, default=DEFAULT_MODEL)
     effort = models.CharField(max_length=10, blank=True)
     review = models.JSONField(null=True, blank=True)  # None if there is no reviewing agent
+    stack = models.PositiveIntegerField(default=0)  # how many unmerged PRs a task may build on
     merge_batch = models.PositiveIntegerField(null=True, blank=True)
     stated_models = models.JSONField(default=dict, blank=True)
     task_budget_micros = models.PositiveBigIntegerField(default=500_000)

@@ -34,15 +34,21 @@ class PullRequest(models.Model):
     target = models.CharField(max_length=255)
     base_sha = models.CharField(max_length=64)
     head_sha = models.CharField(max_length=64)
+    # In a stack: its start, and the head of each parent's PR by the parent task's id.
+    start_sha = models.CharField(max_length=64, blank=True)
+    stacked_on = models.JSONField(default=dict)
+    # Set while a carry is unfinished. The branch may already be at this commit.
+    carrying_sha = models.CharField(max_length=64, blank=True)
     merge_sha = models.CharField(max_length=64, blank=True)
     needs_suite = models.BooleanField()
-    head_proof = models.JSONField(null=True)  # the proof of a head that a person pushed
+    head_proof = models.JSONField(null=True)  # the proof of a head that its run did not push
     caution = models.TextField(blank=True)  # why only a person may approve this head
     notice = models.TextField(blank=True)  # the latest warning or news, such as why a merge failed
     created_at = models.DateTimeField(default=timezone.now)
 
     provider_number = models.IntegerField(null=True)
     url = models.URLField(max_length=500, blank=True)
+    opened_against = models.CharField(max_length=255, blank=True)  # a branch other than `target`
     seen_reviews = models.JSONField(default=list)
     close_is_due = models.BooleanField(default=False)  # closed here, and not yet at the provider
     poll_error = models.TextField(blank=True)
@@ -74,16 +80,27 @@ class PullRequest(models.Model):
         return proof
 
     @property
+    def start(self) -> str:
+        """The commit that its head is compared with. Only `base_sha` may be trusted."""
+        return self.start_sha or self.base_sha
+
+    @property
+    def parents(self) -> "models.QuerySet[PullRequest]":
+        """The open PRs that it builds on directly."""
+        pulls = PullRequest.objects.filter(task__in=list(self.stacked_on), state=self.State.OPEN)
+        return pulls.order_by("number")
+
+    @property
     def brings_in(self) -> str:
         """The default branch's commit that a catch-up's PR merges, or "" for any other PR."""
         return self.head_sha if self.is_catch_up else self.task.brings_in if self.task else ""
 
     @property
     def place_in_queue(self) -> int | None:
-        """Its position in the merge queue, counted from 1, or None if it is not approved."""
+        """Its position in the merge queue, counted from 1, or None if it is not in the queue."""
         if self.state != self.State.OPEN:
             return None
-        approved = Action.objects.cleared().filter(
+        approved = Action.objects.ready_to_land().filter(
             project=self.project_id, queue__target=self.target
         )
         pulls = list(approved.in_queue_order().values_list("pull", flat=True))
@@ -137,9 +154,14 @@ class ActionQuerySet(models.QuerySet["Action"]):
         """Return the actions that are allowed and not yet finished."""
         return self.filter(status__in=["approved", "auto_approved", "running"])
 
+    def ready_to_land(self) -> "ActionQuerySet":
+        """Return the allowed merges that wait for no parent, and any that may have landed."""
+        return self.cleared().filter(Q(task=None) | Q(task__stack_state="") | ~Q(landing=""))
+
     def queued(self) -> "ActionQuerySet":
-        """Return the merges that the queue must land, and those whose new head it must test."""
-        return self.cleared() | self.pending().filter(needs_proof=True)
+        """Return the merges that the queue must land, and those whose PR it must carry or test."""
+        to_carry = self.open().filter(task__stack_state=Task.StackState.NEEDS_CARRY)
+        return self.ready_to_land() | to_carry | self.pending().filter(needs_proof=True)
 
     def in_queue_order(self) -> "ActionQuerySet":
         return self.order_by(

@@ -143,7 +143,7 @@ class CommitDiff:
 
 class Diff(CommitDiff):
     def __init__(self, pull: PullRequest) -> None:
-        super().__init__(pull.project, pull.base_sha, pull.head_sha)
+        super().__init__(pull.project, pull.start, pull.head_sha)
         self._load_marks(pull.run and pull.run.proof, pull.proof)
 
 
@@ -157,7 +157,7 @@ class DiffSince(Diff):
     @cached_property
     def old(self) -> str:
         """Return the earlier head, rebased onto the present head's fork point if that moved."""
-        head, base = self._earlier.head_sha, self._earlier.base_sha
+        head, base = self._earlier.head_sha, self._earlier.start
         if not self._workspace.has_commit(head):
             raise GitError(f"The workspace no longer has the earlier head, {head[:12]}.")
         fork = self._fork(self._base, self.head)
@@ -176,7 +176,7 @@ class DiffSince(Diff):
 class PushDiff(CommitDiff):
     def __init__(self, push: Action) -> None:
         assert push.run
-        super().__init__(push.project, push.run.base_commit, push.sha)
+        super().__init__(push.project, push.run.start, push.sha)
         self._load_marks(push.run.proof)
 
 
@@ -184,7 +184,7 @@ class SavedWorkDiff(CommitDiff):
     """The diff of a run's saved work. It is masked, since no proof has checked it for secrets."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run.project, run.base_commit, run.snapshot)
+        super().__init__(run.project, run.start, run.snapshot)
         self._mask = masker_of(run.project, run.base_commit)
 
     def patch(self, *paths: str) -> str:

@@ -1,17 +1,19 @@
-"""Records tasks that a person finished, and notices local PRs that they merged with git."""
+"""Records tasks that a person finished, and notices PRs that they merged with git or elsewhere."""
 
 from django.contrib.auth.models import User
 
 from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.adapters.repository import workspace_of
+from devorch.adapters.repository import as_pull, workspace_of
 from devorch.errors import Refused
+from devorch.lifecycle.events import emit_on
 from devorch.models import Project, PullRequest, Task
-from devorch.review.outside_changes import if_unchanged
+from devorch.review.outside_changes import examine, if_unchanged, sync_pull
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
-from gitops.history import merge_bases
+from gitops.history import carry, merge_bases
+from gitops.providers.local import merged_at
 from gitops.workspace import Merged, Workspace
 from policy import Role
 
@@ -49,7 +51,7 @@ def notice_hand_merges(project: Project, workspace: Workspace) -> None:
         tip = workspace.fetch(target, heads[target])
         into_it = (pull for pull in pulls if pull.target == target)
         merged = [pull for pull in into_it if _is_in(workspace, tip, pull)]
-        changed_meanwhile = [pull for pull in merged if not _finish(pull, tip)]
+        changed_meanwhile = [pull for pull in merged if not _finish(pull, workspace, tip)]
         if not changed_meanwhile:
             workspace.set_ref(f"{LOOKED_AT}/{target}", tip)
 
@@ -77,8 +79,52 @@ def _edits_of(workspace: Workspace, path: str, tip: str, since: str) -> list[str
     return workspace.git(*latest, tip, f"^{since}", "--", path).text.split()
 
 
-def _finish(pull: PullRequest, tip: str) -> bool:
+def _finish(pull: PullRequest, workspace: Workspace, tip: str) -> bool:
+    outside = examine(pull, merged_at(workspace, as_pull(pull), tip), workspace)
     with project_lock(pull.project):
         if current := if_unchanged(pull):
-            lifecycle.finish_pull(current, tip)
+            sync_pull(current, outside)
     return current is not None
+
+
+def follow_merges_into_branches(project: Project) -> None:
+    """Finish each PR that was merged into a task's branch, once that task is done.
+
+    If its work did not land with that task's, it is delivered again.
+    """
+    due = project.pulls.filter(
+        state=PullRequest.State.OPEN,
+        task__status=Task.Status.IN_REVIEW,
+        task__merged_into__status=Task.Status.DONE,
+    )
+    while pull := due.order_by("pk").first():
+        assert pull.task
+        commit = _landed_with(
+            pull, pull.task.merged_into, workspace_of(project, release_connection)
+        )
+        with project_lock(project):
+            if not (current := due.filter(pk=pull.pk).first()):
+                continue
+            if commit:
+                how = f" as part of {pull.task.merged_into}"
+                lifecycle.finish_unmerged_pull(current, commit, how)
+            else:
+                lifecycle.requeue(lifecycle.lock_task(pull.task))
+                sentence = (
+                    f"The work of {pull} did not reach {pull.target}, and is delivered again."
+                )
+                emit_on(pull, "task.returned", sentence)
+
+
+def _landed_with(pull: PullRequest, holder: Task | None, workspace: Workspace) -> str:
+    """Return the commit with which `holder` brought the PR's work to its target, or ""."""
+    tip = workspace.fetch(pull.target, workspace.remote.branches().tip(pull.target))
+    merged = pull.project.pulls.filter(task=holder, state=PullRequest.State.MERGED).first()
+    commit = merged.merge_sha if merged and workspace.has_commit(merged.merge_sha) else tip
+    carried = carry(workspace, pull.head_sha, [pull.start], commit)
+    if not carried.conflicts:
+        return commit if carried.tree == workspace.tree_of(commit) else ""
+    # Its lines were changed again. That happened after it came, if the holder's branch had it.
+    heads = merged.timeline.values_list("head_sha", flat=True) if merged else ()
+    known = filter(workspace.has_commit, set(heads) if workspace.has_commit(pull.merge_sha) else ())
+    return commit if any(workspace.contains(head, pull.merge_sha) for head in known) else ""

@@ -2,11 +2,11 @@
 
 import logging
 
-from devorch.adapters.repository import workspace_of
+from devorch.adapters.repository import forge_of, workspace_of
 from devorch.execution.cleanup import drop_needless_refs
 from devorch.models import Project, PullRequest
 from devorch.runtime.database import release_connection
-from gitops.errors import BranchMoved, GitError, PushRejected
+from gitops.errors import BranchMoved, PushRejected
 from gitops.history import only_merges_target
 from gitops.remote import Branches
 from gitops.workspace import Workspace
@@ -18,40 +18,60 @@ logger = logging.getLogger(__name__)
 def delete_merged_branches(project: Project) -> None:
     """Delete the branches of merged PRs. After a git error, a later call deletes the rest."""
     due = list(project.pulls.filter(deletion_is_due=True).select_related("run"))
+    if due and project.forge:  # a run's PR may be about to open against its parent's branch
+        runs = project.runs.live().exclude(start_commit="").values_list("stacked_on", flat=True)
+        parents = {int(task) for stacked_on in runs for task in stacked_on}
+        due = [pull for pull in due if pull.task_id not in parents]
     if not due:
         return
-    try:
-        workspace = workspace_of(project, release_connection)
-        branches = workspace.remote.branches()
-        for pull in due:
-            if _is_only_ours(project, pull, workspace, branches):
-                _delete(pull, workspace)
-            project.pulls.filter(pk=pull.pk).update(deletion_is_due=False)
-        base = workspace.fetch(project.base, branches.tip(project.base))
-        in_use = branches.heads.keys() - {pull.branch for pull in due}
-        workspace.forget_branches(merged_into=base, keep=in_use)
-        drop_needless_refs(project, workspace)
-    except GitError as error:
-        logger.warning("Merged branches are deleted later: %s", error)
+    workspace = workspace_of(project, release_connection)
+    branches = workspace.remote.branches()
+    for pull in due:
+        if _is_only_ours(project, pull, workspace, branches) and _vacate(pull, workspace):
+            _delete(pull, workspace)
+        project.pulls.filter(pk=pull.pk).update(deletion_is_due=False)
+    base = workspace.fetch(project.base, branches.tip(project.base))
+    in_use = branches.heads.keys() - {pull.branch for pull in due}
+    workspace.forget_branches(merged_into=base, keep=in_use)
+    drop_needless_refs(project, workspace)
+
+
+def _vacate(pull: PullRequest, workspace: Workspace) -> bool:
+    """Retarget our PRs into the merged PR's branch, since a forge would close them along with it.
+
+    Return False if somebody else's PR goes into it.
+    """
+    if not pull.project.forge:
+        return True
+    forge = forge_of(pull.project, workspace)
+    numbers = {n for n, status in forge.open_pulls().items() if status.target == pull.branch}
+    ours = pull.project.pulls.filter(provider_number__in=numbers, opened_against=pull.branch)
+    for child in ours:
+        assert child.provider_number
+        forge.retarget(child.provider_number, child.target)
+        ours.filter(pk=child.pk).update(opened_against="")
+        numbers.discard(child.provider_number)
+    return not numbers
 
 
 def _is_only_ours(
     project: Project, pull: PullRequest, workspace: Workspace, branches: Branches
 ) -> bool:
     assert pull.run
+    carried = pull.timeline.filter(event__kind="pr.carried").values_list("head_sha", flat=True)
+    ours = {pull.run.commit, *(carried if pull.head_sha != pull.run.commit else ())}
     return (
         branches.heads.get(pull.branch) == pull.head_sha
-        and _without_updates(pull, workspace) == pull.run.commit
+        and _without_updates(pull, workspace, ours) in ours
         and not is_protected(pull.branch, (*project.protected_patterns, project.base))
         and not workspace.remote.checked_out_in(pull.branch)
     )
 
 
-def _without_updates(pull: PullRequest, workspace: Workspace) -> str:
+def _without_updates(pull: PullRequest, workspace: Workspace, ours: set[str]) -> str:
     """Return the PR's head as it was before a forge merged the target into its branch."""
-    assert pull.run
     head = pull.head_sha
-    while head != pull.run.commit:
+    while head not in ours:
         parent = workspace.resolve(f"{head}^1")
         if not only_merges_target(workspace, head, parent, pull.base_sha):
             break

@@ -10,6 +10,7 @@ from devorch import lifecycle
 from devorch.actions.proposals import denial, following_agent, propose
 from devorch.adapters.repository import as_pull, forge_of, provider_of
 from devorch.execution.run_context import RunContext
+from devorch.execution.starts import Start
 from devorch.execution.task_changes import has_missed_a_change, redo_if_edited
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Project, PullRequest, Run
@@ -35,8 +36,9 @@ def open_pull(ctx: RunContext) -> None:
     )
     pull.run, pull.title, pull.body = run, title_of(task), body_of(run)
     pull.branch, pull.target = run.branch, run.target
-    pull.base_sha, pull.head_sha = run.base_commit, run.commit
-    pull.needs_suite = run.needs_proof
+    pull.head_sha, pull.merge_sha = run.commit, ""
+    put_on(pull, Start(run.start, run.base_commit, run.stacked_on))
+    pull.needs_suite, pull.head_proof = run.needs_proof, None
     pull.caution = proof.caution if proof else ""
 
     ctx.lease.check()
@@ -58,8 +60,17 @@ def open_pull(ctx: RunContext) -> None:
         propose_merge(pull)
 
 
+def put_on(pull: PullRequest, start: Start) -> None:
+    """Set what the PR's head is built on, without saving it."""
+    pull.base_sha, pull.start_sha = start.base, start.in_stack
+    pull.stacked_on, pull.carrying_sha, pull.opened_against = start.stacked_on, "", ""
+    for parent in pull.parents.exclude(provider_number=None) if start.stacked_on else ():
+        if start.stacked_on[str(parent.task_id)] == start.commit:
+            pull.opened_against = parent.branch  # so that the forge's diff is this PR's own
+
+
 def body_of_head(pull: PullRequest, proof: Proof) -> str:
-    """Return the PR's description, with the proof of a person's push in place of the agent's."""
+    """Return the PR's description, with the proof of its present head in place of its run's."""
     assert pull.run
     run = copy(pull.run)
     run.commit, run.proof = pull.head_sha, PROOF.to_data(proof)

@@ -1,5 +1,7 @@
 """Follows what happened to a PR outside devorch: a push, a new target, a close or a merge."""
 
+from dataclasses import dataclass, field, replace
+
 from devorch import lifecycle
 from devorch.adapters.repository import as_pull, provider_for, workspace_of
 from devorch.errors import BadInput
@@ -8,12 +10,26 @@ from devorch.models import PullRequest, Task
 from devorch.review.opening import propose_merge
 from devorch.runtime import dispatch
 from devorch.runtime.database import release_connection
-from devorch.runtime.locks import project_lock
+from devorch.runtime.locks import note_change, project_lock
+from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.history import dropped_commits, merge_bases
 from gitops.providers import PullStatus, TryLater
 from gitops.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Outside:
+    """A PR as its provider has it, with what git adds to that."""
+
+    status: PullStatus
+    """Its `target` is never a parent's branch."""
+    base: str
+    """The commit of the target that its present head forked from."""
+    opened_against: str = ""
+    came_along: list[PullRequest] = field(default_factory=list)
+    """If it is merged, the PRs below it that were merged with it."""
 
 
 def refresh(pull: PullRequest) -> str:
@@ -23,12 +39,12 @@ def refresh(pull: PullRequest) -> str:
     try:
         workspace = workspace_of(pull.project, release_connection)
         status = provider_for(pull, workspace).inspect(as_pull(pull))
-        base = base_of(pull, status, workspace)
+        outside = examine(pull, status, workspace)
     except (GitError, TryLater, BadInput) as error:
         return f"{pull.branch} could not be checked, and may have moved since. {error}"
     with project_lock(pull.project):
         if current := if_unchanged(pull):
-            sync_pull(current, status, base)
+            sync_pull(current, outside)
     pull.refresh_from_db()
     if status.state == "open" and status.head != pull.head_sha:
         return f"{pull.branch} has moved on to {status.head[:12]}, which is not shown here."
@@ -42,10 +58,33 @@ def if_unchanged(pull: PullRequest) -> PullRequest | None:
     return None if current and current.actions.cleared().exclude(landing="") else current
 
 
-def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
-    """Return the commit with which the PR's present head is to be compared."""
+def examine(pull: PullRequest, status: PullStatus, workspace: Workspace) -> Outside:
+    """Ask git what `sync_pull` needs to know, since no git may run under the project's lock."""
+    if status.state == "merged":
+        return _examine_merged(pull, status, workspace)
+    opened_against = ""
+    is_where_we_put_it = status.target == pull.opened_against or pull.carrying_sha
+    if status.target != pull.target and (is_where_we_put_it or status.lost_its_base):
+        opened_against, status = status.target, replace(status, target=pull.target)
+    return Outside(status, _base_of(pull, status, workspace), opened_against)
+
+
+def _examine_merged(pull: PullRequest, status: PullStatus, workspace: Workspace) -> Outside:
+    if not workspace.has_commit(status.head):
+        heads = workspace.remote.branches().heads
+        for branch in heads.keys() & {pull.branch, status.target}:
+            workspace.fetch(branch, heads[branch])
+        if not workspace.has_commit(status.head):
+            status = replace(status, head=pull.head_sha)
+    below = Stacks(pull.project).below(pull.task) if pull.task and pull.stacked_on else []
+    came_along = [each for each in below if workspace.contains(status.head, each.head_sha)]
+    return Outside(status, pull.base_sha, came_along=came_along)
+
+
+def _base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
     is_same_target = status.target == pull.target
-    if status.state != "open" or (is_same_target and status.head == pull.head_sha):
+    is_the_same = status.head == pull.head_sha or pull.stacked_on  # a carry sees to a stack
+    if status.state != "open" or (is_same_target and is_the_same):
         return pull.base_sha
     tip = workspace.fetch(status.target, workspace.remote.branches().tip(status.target))
     if is_same_target and dropped_commits(workspace, status.head, [pull.base_sha], tip):
@@ -53,25 +92,51 @@ def base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
     return next(iter(merge_bases(workspace, status.head, [tip])), pull.base_sha)
 
 
-def sync_pull(pull: PullRequest, status: PullStatus, base: str = "") -> bool:
+def sync_pull(pull: PullRequest, outside: Outside) -> bool:
     """Store a PR's status from its provider and return whether it changed.
 
     Needs the project lock.
     """
+    status, task = outside.status, pull.task
+    if task and task.merged_into_id:
+        return False  # what counts now is the branch that it was merged into
     if status.state == "merged":
-        lifecycle.finish_pull(pull, status.merge_commit)
-    elif status.state == "closed":
-        reason = "It was closed outside devorch, or its branch was deleted."
-        lifecycle.reject_pull(pull, "pr_closed", reason)
-    elif (status.head, status.target) == (pull.head_sha, pull.target):
+        _follow_merge(pull, outside)
+        return True
+    if status.state == "closed":
+        if not status.lost_its_base:  # otherwise nobody meant it, and a carry opens it again
+            reason = "It was closed outside devorch, or its branch was deleted."
+            lifecycle.reject_pull(pull, "pr_closed", reason)
+        return not status.lost_its_base
+    if pull.opened_against != outside.opened_against:
+        pull.opened_against = outside.opened_against
+        pull.save(update_fields=["opened_against"])
+    if status.head in (pull.head_sha, pull.carrying_sha) and status.target == pull.target:
         return False
-    elif pull.task and pull.task.status != Task.Status.IN_REVIEW:
+    if task and task.status != Task.Status.IN_REVIEW:
         return False  # its agent is moving the branch, or will start from it
-    elif status.is_update and (pull.updating_sha, pull.target) == (pull.head_sha, status.target):
-        _follow_update(pull, status.head, base or pull.base_sha)
+    if status.is_update and (pull.updating_sha, pull.target) == (pull.head_sha, status.target):
+        _follow_update(pull, status.head, outside.base)
     else:
-        _follow_move(pull, status, base or pull.base_sha)
+        _follow_move(pull, status, outside.base)
     return True
+
+
+def _follow_merge(pull: PullRequest, outside: Outside) -> None:
+    status = outside.status
+    if status.head != pull.head_sha:
+        pull.head_sha, pull.head_proof = status.head, None
+        pull.save(update_fields=["head_sha", "head_proof"])
+    owners = pull.project.pulls.filter(branch=status.target).exclude(task=None).order_by("pk")
+    owner = owners.last() if status.target != pull.target and pull.task else None
+    if owner and owner.task:
+        lifecycle.merge_into(pull, owner.task, status.merge_commit)
+        return
+    how = f" by {status.merged_by or 'a person'}, as part of {pull}"
+    for below in outside.came_along:
+        if current := if_unchanged(below):
+            lifecycle.finish_unmerged_pull(current, status.merge_commit, how)
+    lifecycle.finish_pull(pull, status.merge_commit)
 
 
 def _follow_update(pull: PullRequest, head: str, base: str) -> None:
@@ -90,8 +155,10 @@ def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
         pull.notice += " Promote again, so that its list of tasks is current."
     pull.add_caution(f"it {what}")
     pull.head_sha, pull.target, pull.base_sha = status.head, status.target, base
-    pull.head_proof = None
-    pull.save(update_fields=["notice", "caution", "head_sha", "target", "base_sha", "head_proof"])
+    # A person may have merged or rebased it onto anything, so a carry finds its start again.
+    pull.head_proof, pull.carrying_sha = None, status.head if pull.stacked_on else ""
+    pull.save()
+    note_change()
     emit_on(pull, "pr.moved", f"{pull}: {pull.notice}")
     propose_merge(pull)
     if pull.run and pull.needs_suite and not pull.proof:

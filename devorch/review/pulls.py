@@ -22,6 +22,7 @@ from devorch.runtime import dispatch
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
+from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.providers import TryLater
@@ -38,10 +39,13 @@ def find_pull(project: Project, number: int) -> PullRequest:
 def open_merge(pull: PullRequest) -> Action:
     """Return the proposal to merge this PR's present head, or raise Refused."""
     action = pull.actions.open().first()
-    if action is None:
-        is_open = pull.state == PullRequest.State.OPEN
-        raise Refused(f"{pull} is {'back with its agent' if is_open else pull.state}.")
-    return action
+    if action:
+        return action
+    if pull.state != PullRequest.State.OPEN:
+        raise Refused(f"{pull} is {pull.state}.")
+    if pull.task and pull.task.merged_into and pull.task.status == Task.Status.IN_REVIEW:
+        raise Refused(f"{pull} is on the branch of {pull.task.merged_into}, and lands with it.")
+    raise Refused(f"{pull} is back with its agent.")
 
 
 def approve_merges(
@@ -122,7 +126,7 @@ def send_feedback(
     said, reviewed = f"{asked} {feedback}", as_of(pull, head)
     if task := pull.task and lifecycle.lock_task(pull.task):
         task.notes.create(text=sanitize(said))
-        lifecycle.requeue(task, said, **new_allowance(task, budget_micros))
+        lifecycle.requeue(task, said, contested=[], **new_allowance(task, budget_micros))
     else:
         add_changes_task(pull, said, budget_micros)
     if pull.enqueued_sha:  # it must leave the forge's merge queue
@@ -134,8 +138,14 @@ def reconsider(user: User, pull: PullRequest) -> None:
     """Put a blocked task's PR up for merging as it stands. The queue still tests it."""
     with _while_open(user, pull):
         if pull.task and (task := lifecycle.lock_task(pull.task)).blocked:
+            if lost := Stacks(pull.project).lost_parents(task):
+                raise Refused(
+                    f"{pull} has the work of {lost[0]} in it, which is not to be merged. Reopen "
+                    f"that, or unblock {task} to go ahead without it."
+                )
             lifecycle.reconsider(task)
-            propose_merge(pull, caution="its task was blocked")
+            if not task.merged_into_id:
+                propose_merge(pull, caution="its task was blocked")
 
 
 def reopen(user: User, pull: PullRequest) -> None:
@@ -147,12 +157,16 @@ def reopen(user: User, pull: PullRequest) -> None:
         workspace = workspace_of(project, release_connection)
         if pull.branch not in workspace.remote.branches().heads:
             raise Refused(f"{pull.branch} is gone. Unblock {pull.task}, and it is pushed again.")
-        published = provider_of(project, workspace).publish(replace(as_pull(pull), number=None), "")
+        against = pull.opened_against if pull.parents.filter(branch=pull.opened_against) else ""
+        anew = replace(as_pull(pull), number=None, opened_against=against)
+        published = provider_of(project, workspace).publish(anew, "")
     except (GitError, TryLater) as error:
         raise Refused(str(error)) from error
     with project_lock(project):
         lifecycle.reconsider(lifecycle.lock_task(_task_to_reconsider(pull)))
-        lifecycle.reopen_pull(pull, user, provider_number=published.number, url=published.url)
+        lifecycle.reopen_pull(
+            pull, user, provider_number=published.number, url=published.url, opened_against=against
+        )
         propose_merge(pull, caution="it was closed before")
 
 

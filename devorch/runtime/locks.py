@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from django.db import connection, transaction
+from django.dispatch import Signal
 
 from devorch.models import Project
+
+after_changes = Signal()
+"""Sent as the outermost `project_lock` ends, in its transaction, if `note_change` was called."""
+_has_changes: ContextVar[bool | None] = ContextVar("has_changes", default=None)  # None if unlocked
 
 
 @contextmanager
@@ -17,7 +23,22 @@ def project_lock(project: Project) -> Iterator[None]:
     """
     with transaction.atomic():
         lock_project_row(project.pk)
-        yield
+        if _has_changes.get() is not None:
+            yield
+            return
+        token = _has_changes.set(False)
+        try:
+            yield
+            if _has_changes.get():
+                after_changes.send(Project, project=project)
+        finally:
+            _has_changes.reset(token)
+
+
+def note_change() -> None:
+    """Note that the present lock has changed something that the project's stacks depend on."""
+    if _has_changes.get() is not None:
+        _has_changes.set(True)
 
 
 def lock_project_row(project_id: int) -> None:

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from django.db.models import Count, OuterRef, Prefetch, Q, QuerySet, Subquery
+from django.db.models import Case, Count, OuterRef, Prefetch, Q, QuerySet, Subquery, When
 
 from devorch.actions.approvals import approval_warning
 from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Task
+from devorch.review.stacks import Stack
 
 PAGE = 25
 FILTERS = {"held": "Held", "approvals": "Approvals", "blocked": "Blocked", "merges": "Merges"}
@@ -38,6 +39,13 @@ class InboxRow:
     key: RowKey
     item: Hold | Agent | Action | Task | None
     outcome: str = ""  # how the item was handled, or empty while it still waits
+    stack: Stack | None = None
+
+    @property
+    def parents(self) -> list[PullRequest]:
+        """The PRs that this merge's PR builds on directly."""
+        rows = self.stack.rows if self.stack else []
+        return next((row.parents for row in rows if row.merge == self.item), [])
 
     @property
     def can_be_ticked(self) -> bool:
@@ -97,15 +105,18 @@ def _outcome(item: Hold | Agent | Action | Task | None) -> str:
     return "over"
 
 
-def _queues(project: Project) -> list[tuple[str, str, QuerySet[Any]]]:
+def _queues(project: Project, stacks: list[Stack]) -> list[tuple[str, str, QuerySet[Any]]]:
     """Return (filter name, row kind, queryset) for each part of the inbox, most urgent first."""
     pending = project.actions.pending()
+    paused = project.agents.filter(status=Agent.Status.PAUSED, hold=None)
+    stacked = [row.pull.pk for stack in stacks for row in stack.rows]
+    place = Case(*(When(pull=pk, then=n) for n, pk in enumerate(stacked)), default=len(stacked))
     return [
-        ("held", "hold", project.holds.all()),
-        ("held", "agent", project.agents.filter(status=Agent.Status.PAUSED, hold=None)),
-        ("approvals", "action", pending.filter(pull=None)),
-        ("blocked", "task", project.tasks.blocked()),
-        ("merges", "action", pending.exclude(pull=None)),
+        ("held", "hold", project.holds.order_by("pk")),
+        ("held", "agent", paused.order_by("pk")),
+        ("approvals", "action", pending.filter(pull=None).order_by("pk")),
+        ("blocked", "task", project.tasks.blocked().order_by("pk")),
+        ("merges", "action", pending.exclude(pull=None).alias(place=place).order_by("place", "pk")),
     ]
 
 
@@ -113,17 +124,21 @@ def _window(queues: list[tuple[str, QuerySet[Any], int]], start: int) -> Iterato
     end = start + PAGE
     for kind, rows, count in queues:
         if start < count and end > 0:
-            ids = rows.order_by("pk").values_list("pk", flat=True)[max(0, start) : end]
+            ids = rows.values_list("pk", flat=True)[max(0, start) : end]
             yield from (RowKey(kind, pk) for pk in ids)
         start, end = start - count, end - count
 
 
 def inbox_page(
-    project: Project, show: str = "", start: int = 0, kept: Sequence[RowKey] = ()
+    project: Project,
+    stacks: list[Stack],
+    show: str = "",
+    start: int = 0,
+    kept: Sequence[RowKey] = (),
 ) -> InboxPage:
     """Return a page of the inbox. `show` names a filter, and `kept` the rows already on screen."""
     counts, chosen = dict.fromkeys(FILTERS, 0), []
-    for name, kind, rows in _queues(project):
+    for name, kind, rows in _queues(project, stacks):
         counts[name] += (count := rows.count())
         if show == name or show not in FILTERS:
             chosen.append((kind, rows, count))
@@ -138,10 +153,10 @@ def inbox_page(
     actions = actions.prefetch_related("pull__run__task__runs")
     open_pull = PullRequest.objects.filter(task=OuterRef("pk"), state=PullRequest.State.OPEN)
     tasks = project.tasks.annotate(open_pull=Subquery(open_pull.values("number")))
-    cancelled = Prefetch("depends_on", project.tasks.filter(status=Task.Status.CANCELLED))
+    stopped = project.tasks.filter(status=Task.Status.CANCELLED) | project.tasks.blocked()
     sources: dict[str, QuerySet[Any]] = {
         "action": actions,
-        "task": tasks.select_related("module").prefetch_related(cancelled),
+        "task": tasks.select_related("module").prefetch_related(Prefetch("depends_on", stopped)),
         "agent": project.agents.all(),
         "hold": project.holds.all(),
     }
@@ -150,8 +165,14 @@ def inbox_page(
         for kind, source in sources.items()
         for item in source.filter(pk__in=[key.pk for key in order if key.kind == kind])
     }
+    stack_of = {
+        RowKey("action", row.merge.pk): stack for stack in stacks for row in stack.rows if row.merge
+    }
     return InboxPage(
-        rows=[InboxRow(key, items.get(key), _outcome(items.get(key))) for key in order],
+        rows=[
+            InboxRow(key, items.get(key), _outcome(items.get(key)), stack_of.get(key))
+            for key in order
+        ],
         suggestions=list(project.suggestions.annotate(team=team).filter(team__gt=0)),
         count=f"{everything:,}" if everything else "",
         filters=[("", "All", everything), *((n, label, counts[n]) for n, label in FILTERS.items())],

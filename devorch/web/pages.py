@@ -8,6 +8,7 @@ from django.shortcuts import render
 from devorch.accounts.roles import projects_of
 from devorch.backlog.settings import notable
 from devorch.execution.waits import Waits
+from devorch.review.stacks import stacks_of
 from devorch.web import inbox, overview
 from devorch.web.chart import chart_of
 from devorch.web.evaluations import evaluations_of
@@ -30,9 +31,9 @@ def execution(visit: ProjectVisit) -> HttpResponse:
     project, query = visit.project, visit.request.GET
     show = query["show"] if query.get("show") in inbox.FILTERS else ""
     kept = inbox.keys_in(query.get("rows", "").split())
-    page = inbox.inbox_page(project, show, visit.number("from"), kept)
     has_workers = overview.has_workers(project)
     waits = Waits(project, has_workers)
+    page = inbox.inbox_page(project, stacks_of(waits), show, visit.number("from"), kept)
     return visit.render_live(
         "execution",
         f"({page.count}) {project}" if page.count else str(project),

@@ -1,16 +1,22 @@
 """Views for the buttons under a PR. Each keeps the note and the line comments that were typed."""
 
-from pydantic import TypeAdapter, ValidationError
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from devorch.accounts.roles import require
 from devorch.actions.approvals import doubts_about
 from devorch.errors import BadInput, Refused
 from devorch.models import Action, PullRequest
-from devorch.review import pulls
+from devorch.review import pulls, stacks
 from devorch.review.line_comments import Draft, whole_review
 from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, control
 from policy import Role
+
+MERGE_IDS = TypeAdapter(
+    Annotated[list[Annotated[int, Field(gt=0, lt=2**63)]], Field(max_length=500)]
+)
 
 
 def _comments(visit: ProjectVisit) -> list[Draft]:
@@ -46,6 +52,15 @@ def approve(visit: ProjectVisit, number: int) -> str:
         _check_doubts_were_shown(visit, pulls.find_pull(visit.project, number))
         pulls.approve_merges(visit.user, visit.project, {number: visit.posted("head")}, note)
     return f"Approved {pull}." + (" What you wrote is in its timeline." if note else "")
+
+
+@control
+def approve_stack(visit: ProjectVisit) -> str:
+    try:
+        merges = MERGE_IDS.validate_python(visit.request.POST.getlist("merge"))
+    except ValidationError:
+        raise BadInput("The merges to approve cannot be read.") from None
+    return stacks.approve_stack(visit.user, visit.project, merges)
 
 
 @control

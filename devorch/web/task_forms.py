@@ -49,7 +49,9 @@ class TaskForm(forms.Form):
     )
     story = forms.ChoiceField(required=False)
     module = forms.ChoiceField(required=False)
-    depends_on = TaskKeysField(required=False, help_text="These must be merged first.")
+    depends_on = TaskKeysField(
+        required=False, help_text="It builds on these, and lands after them."
+    )
     priority = forms.IntegerField(initial=0, help_text="Higher goes first.")
 
     def __init__(self, project: Project, data: Any, **options: Any) -> None:

@@ -59,6 +59,7 @@ review_routes = [
     path("actions/<int:number>/approve", controls.approve, name="approve"),
     path("actions/<int:number>/deny", controls.deny, name="deny"),
     path("actions/<int:number>/diff", diff_views.push_diff, name="push-diff"),
+    path("pulls/approve-stack", pull_controls.approve_stack, name="approve-stack"),
     path("pulls/<int:number>/", pull_page.pull, name="pull"),
     path("pulls/<int:number>/diff", diff_views.diff, name="diff"),
     path(

@@ -17,6 +17,10 @@ class Pull:
     """The PR's number at the provider, once it is published."""
     keeps_commits: bool = False
     """Whether it must land as a merge commit, regardless of the project's merge method."""
+    opened_against: str = ""
+    """The branch that a forge compares it with, if that is not `target` but a parent's."""
+    parents: tuple[int, ...] = ()
+    """The numbers of the open pull requests that it builds on. It is a draft while it has any."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class PullStatus:
     merge_commit: str = ""
     is_update: bool = False
     """Whether the head is new, and only merges the target into the previous head."""
+    merged_by: str = ""
+    lost_its_base: bool = False
+    """Whether the branch that it was opened against is gone, so a forge retargeted or closed it."""
 
 
 CheckState = Literal["passed", "pending", "failed"]

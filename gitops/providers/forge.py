@@ -28,7 +28,9 @@ from gitops.providers.rest import ForgeError, ForgeForbidden, RestApi
 from gitops.workspace import Workspace
 
 STATUS_CONTEXT = "devorch/proof"
-LONGEST_BODY = 65_000
+LONGEST_BODY = 64_000
+# In a description, these say that devorch made the PR a draft, and that a person has undone that.
+OUR_DRAFT, DRAFT_LIFTED = "<!-- devorch draft -->", "<!-- devorch draft lifted -->"
 WRITE = ("write", "admin", "owner")  # the permissions that allow a push
 Json = dict[str, Any]
 
@@ -84,25 +86,37 @@ class Forge(ABC):
     # Pull requests
 
     def publish(self, pull: Pull, proof: str) -> Published:
-        text = {"title": pull.title, "body": pull.body[:LONGEST_BODY]}
+        base = pull.opened_against or pull.target
         if found := self._find(pull):
-            new_target = {} if found["base"]["ref"] == pull.target else {"base": pull.target}
-            self._api.send("PATCH", f"pulls/{found['number']}", text | new_target)
+            mark, is_draft = _draft_state(pull, found)
+            new_base = {} if found["base"]["ref"] == base else {"base": base}
+            self._edit(found, {"title": pull.title, "body": _body(pull, mark)} | new_base, is_draft)
         else:
-            found = self._create(pull, text)
+            found = self._create(pull, base)
         warning = self._post_status(pull.head, proof) if proof else ""
         return Published(found["number"], found["html_url"], warning)
 
-    def _create(self, pull: Pull, text: Json) -> Any:
+    def _create(self, pull: Pull, base: str) -> Any:
+        fields = {"title": pull.title, "body": _body(pull, OUR_DRAFT), "head": pull.branch}
+        draft = self._as_draft(pull.title) if pull.parents else {}
         try:
-            return self._api.send(
-                "POST", "pulls", text | {"base": pull.target, "head": pull.branch}
-            )
+            return self._api.send("POST", "pulls", fields | draft | {"base": base})
         except GitError:
             # After an error or a timeout, the pull request may still have been created.
             if found := self._find(pull):
                 return found
             raise
+
+    @abstractmethod
+    def _as_draft(self, title: str) -> Json:
+        """Return the fields that make a new PR a draft."""
+
+    @abstractmethod
+    def _edit(self, found: Json, fields: Json, is_draft: bool) -> None:
+        """Edit a PR, and make it a draft or not. Our draft must never be left without its mark."""
+
+    def retarget(self, number: int, branch: str) -> None:
+        self._api.send("PATCH", f"pulls/{number}", {"base": branch})
 
     @abstractmethod
     def _find(self, pull: Pull) -> Json | None:
@@ -125,21 +139,30 @@ class Forge(ABC):
         found = self._get(pull)
         head, target = found["head"]["sha"], found["base"]["ref"]
         if found["merged"]:
-            return PullStatus("merged", head, target, found["merge_commit_sha"] or "")
-        if found["state"] == "closed":
-            return PullStatus("closed", head, target)
-        # From git, because the API can show the old head for a while after a push.
+            commit, person = found["merge_commit_sha"] or "", found.get("merged_by") or {}
+            return PullStatus("merged", head, target, commit, merged_by=person.get("login", ""))
         workspace, branches = self._workspace, self._workspace.remote.branches()
+        is_lost = bool(pull.opened_against) and pull.opened_against not in branches.heads
+        if found["state"] == "closed":
+            is_lost &= target == pull.opened_against and pull.branch in branches.heads
+            return PullStatus("closed", head, target, lost_its_base=is_lost)
+        # From git, because the API can show the old head for a while after a push.
         head = workspace.fetch(pull.branch, branches.tip(pull.branch))
         is_update = head != pull.head and only_merges_target(
             workspace, head, pull.head, workspace.fetch(target, branches.tip(target))
         )
-        return PullStatus("open", head, target, is_update=is_update)
+        return PullStatus("open", head, target, is_update=is_update, lost_its_base=is_lost)
 
     def open_pulls(self) -> dict[int, PullStatus]:
+        """Return the open PRs by number. Note on each if a person has lifted our draft mark."""
+        listed = self._list_open()
+        for found in listed:
+            if _mark_in(found) == OUR_DRAFT and not found.get("draft"):
+                body = found["body"].replace(OUR_DRAFT, DRAFT_LIFTED)
+                self._api.send("PATCH", f"pulls/{found['number']}", {"body": body})
         return {
             found["number"]: PullStatus("open", found["head"]["sha"], found["base"]["ref"])
-            for found in self._list_open()
+            for found in listed
         }
 
     def _list_open(self) -> list[Json]:
@@ -149,7 +172,8 @@ class Forge(ABC):
         found = self._get(pull)
         if found["state"] == "open":
             self._api.send("PATCH", f"pulls/{pull.number}", {"state": "closed"})
-        return (found["merge_commit_sha"] or "") if found["merged"] else None
+        has_landed = found["merged"] and found["base"]["ref"] != pull.opened_against
+        return (found["merge_commit_sha"] or "") if has_landed else None
 
     def comment(self, pull: Pull, text: str, key: str) -> None:
         """Comment on the PR, unless a comment with the same `key` is already there."""
@@ -310,3 +334,27 @@ class Forge(ABC):
                 return False
             raise  # also if the token may not ask, since False would discard a review
         return found["permission"] in WRITE
+
+
+def _mark_in(found: Json) -> str:
+    body = (found.get("body") or "").rstrip()
+    return next((mark for mark in (OUR_DRAFT, DRAFT_LIFTED) if body.endswith(mark)), "")
+
+
+def _draft_state(pull: Pull, found: Json) -> tuple[str, bool]:
+    """Return the mark for an open PR's description, and whether the PR is to be a draft."""
+    mark, is_draft = _mark_in(found), bool(found.get("draft"))
+    if not pull.parents:
+        return "", is_draft and mark != OUR_DRAFT
+    if mark:
+        return mark if is_draft else DRAFT_LIFTED, is_draft
+    return "" if is_draft else OUR_DRAFT, True
+
+
+def _body(pull: Pull, mark: str) -> str:
+    if not pull.parents:
+        return pull.body[:LONGEST_BODY]
+    parents = ", ".join(f"#{number}" for number in pull.parents)
+    return (
+        f"It builds on {parents}, which must merge first.\n\n{pull.body[:LONGEST_BODY]}\n\n{mark}"
+    )

@@ -21,6 +21,7 @@ from gitops.providers.rest import (
 from gitops.workspace import Workspace
 
 EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # Actions adds this to a job's name
+DRAFT = re.compile(r"^(WIP:|\[WIP\])\s*", re.IGNORECASE)  # a draft is a PR whose title starts so
 WORTH_WAITING = (
     "try again later",
     "status check",
@@ -70,6 +71,18 @@ class GiteaProvider(Forge):
     def _find(self, pull: Pull) -> Json | None:
         own = (p for p in self._list_open() if p["head"]["repo_id"] == p["base"]["repo_id"])
         return next((found for found in own if self._branch_of(found) == pull.branch), None)
+
+    def _as_draft(self, title: str) -> Json:
+        return {"title": f"WIP: {title}"}
+
+    def _edit(self, found: Json, fields: Json, is_draft: bool) -> None:
+        if is_draft and not found.get("draft"):
+            fields |= self._as_draft(fields["title"])
+        elif is_draft:  # a server may have prefixes of its own
+            prefix = DRAFT.match(found["title"])
+            title = DRAFT.sub("", fields["title"], count=1)
+            fields["title"] = prefix[0] + title if prefix else found["title"]
+        self._api.send("PATCH", f"pulls/{found['number']}", fields)
 
     def _branch_of(self, found: Json) -> str:
         return str(found["head"]["label"])  # `ref` changes once the branch is deleted

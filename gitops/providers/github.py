@@ -28,6 +28,12 @@ ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
   enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId }
 }"""
 DEQUEUE = "mutation($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }"
+TO_DRAFT = """mutation($id: ID!) {
+  convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId }
+}"""
+TO_READY = """mutation($id: ID!) {
+  markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId }
+}"""
 IS_ENQUEUED = "query($id: ID!) { node(id: $id) { ... on PullRequest { isInMergeQueue } } }"
 
 
@@ -82,6 +88,16 @@ class GitHubProvider(Forge):
     def _find(self, pull: Pull) -> Json | None:
         head = f"{self._owner}:{pull.branch}"
         return next(self._api.pages("pulls", state="open", head=head), None)
+
+    def _as_draft(self, title: str) -> Json:
+        return {"draft": True}
+
+    def _edit(self, found: Json, fields: Json, is_draft: bool) -> None:
+        if found.get("draft") and not is_draft:
+            self._graphql(TO_READY, id=found["node_id"])
+        self._api.send("PATCH", f"pulls/{found['number']}", fields)
+        if is_draft and not found.get("draft"):
+            self._graphql(TO_DRAFT, id=found["node_id"])
 
     def _branch_of(self, found: Json) -> str:
         return str(found["head"]["ref"])
@@ -157,7 +173,7 @@ class GitHubProvider(Forge):
         for error in answer.get("errors", []):
             if error.get("type") == "RATE_LIMITED":
                 raise RateLimited("GitHub's rate limit was reached.", DEFAULT_WAIT)
-            raise PushRejected(f"GitHub's merge queue answered: {error['message']}")
+            raise PushRejected(f"GitHub answered: {error['message']}")
         return answer["data"]
 
     # Checks

@@ -20,7 +20,7 @@ class LocalProvider:
             head = self.workspace.fetch(pull.branch, head)
         target = self.workspace.fetch(pull.target, branches.tip(pull.target))
         if self.workspace.contains(target, pull.head):
-            return PullStatus("merged", pull.head, pull.target, target)
+            return merged_at(self.workspace, pull, target)
         return PullStatus("open" if head else "closed", head or pull.head, pull.target)
 
     def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
@@ -30,6 +30,12 @@ class LocalProvider:
 
     def close(self, pull: Pull) -> None:
         """Do nothing. The branch is kept, so that closing loses no work."""
+
+
+def merged_at(workspace: Workspace, pull: Pull, tip: str) -> PullStatus:
+    """Return the status of a pull request whose work is in `tip`, the target's newest commit."""
+    committer = workspace.git("log", "-1", "--format=%cn", tip).text
+    return PullStatus("merged", pull.head, pull.target, tip, merged_by=committer)
 
 
 class PinnedProvider(LocalProvider):

@@ -1,20 +1,14 @@
 """Approved PRs are tested together, and land in one push."""
 
 import random
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 from django.db import transaction
 
 from devorch.errors import BadInput, Refused
 from devorch.review import pulls
-from tests.support.witness import Witness, pushes
-
-
-@pytest.fixture
-def witness(tmp_path, sandbox):
-    with closing(Witness(tmp_path / "witness")) as witness:
-        yield witness
+from tests.support.witness import pushes
 
 
 def open_pulls(shop, count, **settings):

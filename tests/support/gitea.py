@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -182,6 +182,35 @@ class GiteaRepository:
         lines = [{"path": p, "new_position": line, "body": text} for p, line, text in comments]
         review = {"body": body, "event": VERDICTS[state], "comments": lines}
         self.call("POST", f"pulls/{number}/reviews", by=author, **review)
+
+    def facts(self, number):
+        """Return a PR's state, the branch that it goes into, and whether it is a draft."""
+        pull = self.call("GET", f"pulls/{number}")
+        return "merged" if pull["merged"] else pull["state"], pull["base"]["ref"], pull["draft"]
+
+    def edit(self, number, **fields):
+        self.call("PATCH", f"pulls/{number}", **fields)
+
+    def set_draft(self, number, is_draft):
+        title = self.call("GET", f"pulls/{number}")["title"].removeprefix("WIP: ")
+        self.edit(number, title="WIP: " * is_draft + title)
+
+    def press_merge(self, number, method="merge", delete_branch=False):
+        """Merge as `writer`, once Gitea has checked the PR for conflicts."""
+
+        def is_merged():
+            with suppress(AssertionError):
+                order = {"Do": method, "delete_branch_after_merge": delete_branch}
+                self.call("POST", f"pulls/{number}/merge", by="writer", **order)
+            return self.facts(number)[0] == "merged"
+
+        wait_for(is_merged)
+
+    def add_branch(self, branch):
+        self.call("POST", "branches", new_branch_name=branch)
+
+    def delete_branch(self, branch):
+        self.call("DELETE", f"branches/{branch}")
 
     def comments_on(self, number):
         return [comment["body"] for comment in self.call("GET", f"issues/{number}/comments")]

@@ -86,10 +86,42 @@ class GitHubServer(GitHubAccess):
     def comments_on(self, number):
         return [comment["body"] for comment in self.comments[number]]
 
-    def land(self, number, method="merge"):
+    def facts(self, number):
+        """Return a PR's state, the branch that it goes into, and whether it is a draft."""
+        pull = self.shown({}, number)
+        return "merged" if pull["merged"] else pull["state"], pull["base"]["ref"], pull["draft"]
+
+    def edit(self, number, **fields):
+        self.edit_pull(fields, number)
+
+    def set_draft(self, number, is_draft):
+        self.pulls[number]["draft"] = is_draft
+
+    def press_merge(self, number, method="merge", delete_branch=False):
+        """Merge as `writer`. GitHub retargets the children if it deletes the branch itself."""
+        self.land(number, method, by="writer")
+        pull = self.shown({}, number)
+        if delete_branch:
+            for child in self.pulls.values():
+                if (child["state"], child["base"]) == ("open", pull["head"]["ref"]):
+                    child["base"] = pull["base"]["ref"]
+            self.delete_branch(pull["head"]["ref"])
+
+    def add_branch(self, branch):
+        self.git("branch", branch, "main")
+
+    def delete_branch(self, branch):
+        self._listed(self.pulls.values())
+        self.git("branch", "-D", branch)
+
+    def land(self, number, method="merge", by="bot"):
         pull = self.pulls[number]
-        merged = self._merge_into(pull["base"], pull["head"], keep_commits=method == "merge")
-        pull.update(state="closed", merge_commit_sha=merged)
+        if method == "rebase":
+            merged = self._rebase_onto(pull["base"], pull["head"])
+        else:
+            merged = self._merge_into(pull["base"], pull["head"], keep_commits=method == "merge")
+        self._listed([pull])
+        pull.update(state="closed", merge_commit_sha=merged, merged_by={"login": by})
         self.merge_queue = [other for other in self.merge_queue if other != number]
         for issue in re.findall(r"Closes #(\d+)", pull["body"]):
             self.issues[int(issue)]["state"] = "closed"
@@ -101,13 +133,26 @@ class GitHubServer(GitHubAccess):
         self.git("update-ref", f"refs/heads/{branch}", commit)
         return commit
 
+    def _rebase_onto(self, branch, other):
+        """GitHub always makes new commits, even where a fast-forward would do."""
+        folder = self.root / "editor"
+        self.git("worktree", "add", "-q", "--detach", folder, other)
+        self.git("-C", folder, "rebase", "--force-rebase", branch)
+        commit = self.git("-C", folder, "rev-parse", "HEAD")
+        self.git("worktree", "remove", folder)
+        self.git("update-ref", f"refs/heads/{branch}", commit)
+        return commit
+
     # Pull requests
 
     def _listed(self, pulls):
         listing = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)")
         tips = dict(line.split() for line in listing.splitlines())
         for pull in pulls:
-            pull["sha"] = tips.get(pull["head"], pull.get("sha"))  # it outlasts its branch
+            if pull["state"] == "open" or "sha" not in pull:  # it outlasts its branch
+                pull["sha"] = tips.get(pull["head"], pull.get("sha"))
+            if pull["base"] not in tips:
+                pull["state"] = "closed"
         return [
             {name: value for name, value in pull.items() if name not in ("reviews", "mergeable")}
             | {
@@ -130,6 +175,8 @@ class GitHubServer(GitHubAccess):
 
     def _merge_state(self, pull):
         """Being behind hides a failing check."""
+        if pull["draft"]:
+            return "draft"
         is_ancestor = ["git", "merge-base", "--is-ancestor", pull["base"], pull["sha"]]
         if self.is_strict and subprocess.call(is_ancestor, cwd=self.root / "acme/shop.git"):
             return "behind"
@@ -140,14 +187,14 @@ class GitHubServer(GitHubAccess):
         return "unstable" if set(results.values()) - {"success"} else "clean"
 
     def list_pulls(self, given):
-        pulls = [p for p in self.pulls.values() if p["state"] == given["state"]]
-        return self._listed([p for p in pulls if given.get("head") in (None, f"acme:{p['head']}")])
+        pulls = [p for p in self.pulls.values() if given.get("head") in (None, f"acme:{p['head']}")]
+        return [pull for pull in self._listed(pulls) if pull["state"] == given["state"]]
 
     def add_pull(self, **fields):
         number, earlier = 11 + len(self.pulls), timestamp(time.time() - 600)
         blank = {"state": "open", "merge_commit_sha": None, "mergeable": True, "reviews": []}
         times = {"created_at": earlier, "updated_at": earlier}
-        self.pulls[number] = blank | times | fields | {"number": number}
+        self.pulls[number] = {"draft": False} | blank | times | fields | {"number": number}
         return number
 
     def create_pull(self, given):
@@ -155,9 +202,15 @@ class GitHubServer(GitHubAccess):
             raise Refusal(422, "A pull request already exists")
         if not (0 < len(given["title"]) <= 256 and self.git("branch", "--list", given["head"])):
             raise Refusal(422, "Validation Failed")
+        if not self.git("branch", "--list", given["base"]):
+            raise Refusal(422, "Validation Failed")
         return self.shown({}, self.add_pull(**given))
 
     def edit_pull(self, given, number):
+        if "base" in given and self.shown({}, number)["state"] != "open":
+            raise Refusal(422, "Cannot change the base branch of a closed pull request.")
+        if "draft" in given:  # only GraphQL can change that
+            raise Refusal(422, "Validation Failed")
         self.pulls[int(number)] |= given | {"updated_at": timestamp(time.time())}
         return self.shown({}, number)
 
@@ -167,6 +220,8 @@ class GitHubServer(GitHubAccess):
             raise Refusal(409, "Head branch was modified.")
         if pull["state"] != "open" or not pull["mergeable"]:
             raise Refusal(405, "Pull Request is not mergeable")
+        if pull["draft"]:
+            raise Refusal(405, "Pull Request is still a draft")
         if self.has_merge_queue:
             raise Refusal(405, "Changes must be made through the merge queue")
         if pull["mergeable_state"] == "behind":
@@ -190,6 +245,8 @@ class GitHubServer(GitHubAccess):
             if not (self.has_merge_queue and is_ready) or number in self.merge_queue:
                 return {"errors": [{"type": "UNPROCESSABLE", "message": "It cannot be queued"}]}
             self.merge_queue.append(number)
+        elif "convertPullRequestToDraft" in query or "markPullRequestReadyForReview" in query:
+            self.set_draft(number, "ToDraft" in query)
         elif "dequeuePullRequest" in query:
             self.merge_queue.remove(number)
         return {"data": {"node": {"isInMergeQueue": number in self.merge_queue}}}

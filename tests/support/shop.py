@@ -15,9 +15,11 @@ from devorch.actions.approvals import approve
 from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
 from devorch.execution.activation import activate
+from devorch.execution.waits import Waits
 from devorch.models import Attendance, Project
 from devorch.operations.supervisor import can_move
-from devorch.review.pulls import open_merge
+from devorch.review.diffs import Diff
+from devorch.review.pulls import approve_merges, open_merge
 from devorch.runtime.leases import from_now
 from gitops.runner import Git
 from tests.support.servers import wait_for
@@ -85,6 +87,18 @@ class Shop:
         self.settle()
         action.refresh_from_db()
         return action
+
+    def approve(self, *keys):
+        """Approve these tasks' PRs together, and wait for what follows."""
+        approve_merges(self.owner, self.project, {self.pull(key).number: None for key in keys})
+        self.settle()
+
+    def waits_for(self, key):
+        return Waits(self.project).of(self.task(key))
+
+    def own_files(self, key):
+        """Return the paths in the diff of a task's PR."""
+        return {file.path for file in Diff(self.pull(key)).files()}
 
     def member(self, role):
         """Create a user with this role. With no role, the user maintains another project."""

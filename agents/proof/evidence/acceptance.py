@@ -24,7 +24,7 @@ def _examine(
     for command in candidate.acceptances:
         run = runs.recall(command, tree)
         if run is None or not run.green:
-            run = run_on(command, tree, candidate.base.commit)
+            run = run_on(command, tree, candidate.base.trusted)
         if not run.green:
             why = run.ending if run.status else "its report has a failure, or no test that passed"
             report = f"The task's acceptance command fails ({why}): {command}{run.tail(6000)}"

@@ -38,7 +38,7 @@ def _run(candidate: Candidate, command: str) -> SuiteRun:
     runs, tree = candidate.runs, candidate.tree
     run = runs.recall(command, tree)
     if run is None or run.status != 0:
-        run = runs.check(command, tree, candidate.base.commit)
+        run = runs.check(command, tree, candidate.base.trusted)
         if run.status == 0:
             runs.remember(command, tree, run)
     return run

@@ -94,9 +94,9 @@ def _changed_files(candidate: Candidate, command: str, counts: Callable[[str], b
 
 
 def _run(candidate: Candidate, command: str, files: list[str]) -> SuiteRun:
-    base = candidate.base.commit
-    tree = candidate.workspace.with_paths_from(candidate.tree, base, files)
-    return candidate.runs.check(command, tree, base, installed_for=candidate.tree)
+    base = candidate.base
+    tree = candidate.workspace.with_paths_from(candidate.tree, base.commit, files)
+    return candidate.runs.check(command, tree, base.trusted, installed_for=candidate.tree)
 
 
 def _finding(

@@ -140,7 +140,7 @@ def _moved(candidate: Candidate) -> tuple[set[str], set[str]]:
 def _unstable_ids(candidate: Candidate, tests: list[str]) -> set[str]:
     """Rerun the base's suite, and return those `tests` whose ids differ from run to run."""
     base, recipe = candidate.base, candidate.recipe
-    again = candidate.runs.run(recipe.test, base.tree, base.commit)
+    again = candidate.runs.run(recipe.test, base.tree, base.trusted)
     if not again.tests or why_incomplete(again, recipe, needs_report=True):
         return set()
     return {test for test in tests if test not in again.tests}

@@ -96,7 +96,7 @@ def _try(
     env = as_test_files(candidate, [test for test in tests if candidate.is_runnable(test)])
 
     def run(tree: str, seconds: float) -> SuiteRun:
-        base = candidate.base.commit
+        base = candidate.base.trusted
         return checkout.run_suite(tree, base, env=env, seconds=seconds, variant_of=candidate.tree)
 
     # Tests that fail by themselves would seem to catch every mutant.

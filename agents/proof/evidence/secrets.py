@@ -13,9 +13,10 @@ from gitops.workspace import Workspace
 
 
 def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
-    also_pushed = [candidate.incoming.commit] if candidate.incoming else []
+    base = candidate.base
+    public = [base.trusted, *([candidate.incoming.commit] if candidate.incoming else [])]
     places = places_of_secrets(
-        candidate.workspace, candidate.mask, candidate.base.commit, candidate.tree, *also_pushed
+        candidate.workspace, candidate.mask, base.commit, candidate.tree, public
     )
     if not places:
         return proof
@@ -29,23 +30,24 @@ def examine(candidate: Candidate, proof: Proof) -> Proof | Refusal:
 
 
 def places_of_secrets(
-    workspace: Workspace, mask: Masker, base: str, tree: str, *also_pushed: str
+    workspace: Workspace, mask: Masker, start: str, tree: str, public: list[str]
 ) -> list[str]:
-    """Return the location and kind of each secret that is in `tree` and not yet pushed."""
+    """Return the location and kind of each secret that `tree` adds to the commit `start`.
+
+    What one of the `public` commits contains is no secret.
+    """
 
     def new_in(text: str, before: bytes) -> Iterator[tuple[str, str]]:
         found = dict.fromkeys(mask.found_in(text), "a value that devorch masks")
         found |= {key: kind for kind, key in keys_in(text)}
         for secret, kind in found.items():
             raw = os.fsencode(secret)
-            if raw not in before and not any(
-                contains(workspace, c, raw) for c in (base, *also_pushed)
-            ):
+            if raw not in before and not any(contains(workspace, c, raw) for c in public):
                 yield kind, secret
 
     places = []
-    paths = [change.path for change in workspace.changes(base, tree) if change.status != "D"]
-    for file in changed_files(workspace, base, tree, paths):
+    paths = [change.path for change in workspace.changes(start, tree) if change.status != "D"]
+    for file in changed_files(workspace, start, tree, paths):
         name, content = printable(without_keys(mask(file.path))), os.fsdecode(file.after)
         places += [f"{name}: its name contains {kind}" for kind, _ in new_in(file.path, b"")]
         for kind, secret in new_in(content, file.before):

@@ -15,6 +15,7 @@ INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
 ENGINE_TASK_BUDGET = "2.00"  # an outside engine has a longer prompt, and takes more turns
 MUTANTS = 7
+STACK = 8
 TEMPLATE = """\
 # yaml-language-server: $schema={schema}
 {identity}
@@ -23,6 +24,9 @@ TEMPLATE = """\
 limits:
   task_budget: {task_budget}     # dollars; a task stops before it costs more
   project_budget: {project_budget}    # dollars, for all tasks together
+
+# A task starts on the open PRs of the tasks that it depends on, up to this many.
+stack: {stack}
 {overnight}
 # List tasks here, or add them with: devorch add {slug} "What to do"
 # tasks:
@@ -70,6 +74,7 @@ def starter_text(
         commands=commands,
         task_budget=task_budget(engine),
         project_budget=PROJECT_BUDGET,
+        stack=STACK,
         overnight=OVERNIGHT if overnight else "",
         slug=name,
     )

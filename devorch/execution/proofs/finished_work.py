@@ -2,16 +2,17 @@
 
 from django.db.models import Q
 
-from agents.proof.verdict import PROOF, BaseRed, Refusal, read_proof
+from agents.proof.prover import Prover
+from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.proof.working_files import with_undelivered
 from devorch import lifecycle
 from devorch.execution.proofs import base_red
-from devorch.execution.proofs.prover import prover_of
+from devorch.execution.proofs.prover import prover_for
 from devorch.execution.proofs.reviewing import with_earlier_review
 from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import has_missed_a_change
 from devorch.lifecycle.events import emit
-from devorch.models import Run
+from devorch.models import Run, Task
 from devorch.runtime.masking import masked, sanitize
 
 
@@ -25,7 +26,7 @@ def reuse_finished_work(ctx: RunContext) -> bool:
     if earlier is None:
         return False
     tree = workspace.tree_of(run.snapshot)
-    if tree == workspace.tree_of(run.base_commit):
+    if tree == workspace.tree_of(run.start):
         return False
     ctx.lease.write(task_digest=earlier.task_digest, last_note=earlier.last_note)
     if not run.needs_proof:
@@ -34,24 +35,32 @@ def reuse_finished_work(ctx: RunContext) -> bool:
 
     sentence = f"devorch proves the finished work on {ctx.task} again, with no model call."
     emit(ctx.project, "dev.proving", sentence, task=ctx.task, agent=ctx.agent)
-    before = read_proof(earlier.proof)
-    prover = prover_of(ctx.project, workspace, ctx.lease.check_or_hand_off, run.base_commit)
-    reason = before.reason if before else ""
-    verdict = prover.prove(
-        tree, run.base_commit, reason, acceptance=ctx.task.acceptance, brings_in=ctx.task.brings_in
-    )
+    prover = prover_for(ctx)
+    verdict = prove_again(prover, ctx.task, tree, run.start, read_proof(earlier.proof))
     if isinstance(verdict, BaseRed):
-        raise base_red.stop(ctx, prover.base(run.base_commit))
+        raise base_red.stop(ctx, prover.base(run.start))
     if isinstance(verdict, Refusal):
-        feedback = f"The finished work fails on the present {run.target}.\n{verdict.message}"
+        below = "what it now builds on" if run.stacked_on else f"the present {run.target}"
+        feedback = f"The finished work fails on {below}.\n{verdict.message}"
         with ctx.fenced():
             lifecycle.update_task(ctx.task, feedback=sanitize(feedback))
         return False
-    verdict = with_undelivered(verdict, before.undelivered if before else [])
-    verdict = with_earlier_review(ctx.project, verdict, before)
-    proof = masked(PROOF.to_data(verdict))
-    ctx.advance(tree=tree, summary=earlier.summary, proof=proof)
+    ctx.advance(tree=tree, summary=earlier.summary, proof=masked(PROOF.to_data(verdict)))
     return True
+
+
+def prove_again(
+    prover: Prover, task: Task, tree: str, start: str, before: Proof | None
+) -> Proof | Refusal:
+    """Prove finished work on a new start. Keep what only its agent's run could add to a proof."""
+    reason = before.reason if before else ""
+    verdict = prover.prove(
+        tree, start, reason, acceptance=task.acceptance, brings_in=task.brings_in
+    )
+    if isinstance(verdict, Refusal):
+        return verdict
+    verdict = with_undelivered(verdict, before.undelivered if before else [])
+    return with_earlier_review(task.project, verdict, before)
 
 
 def _finished_run(ctx: RunContext) -> Run | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -20,6 +21,7 @@ from agents.proof.verdict import SUITE_RUN, SuiteRun
 from agents.recipe import Recipe
 from devorch.adapters.recipe import recipe_of
 from devorch.adapters.repository import Interrupt
+from devorch.execution.run_context import RunContext
 from devorch.models import GreenSuite, Project
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.masking import masker_of
@@ -34,12 +36,15 @@ SLOT_GRACE_SECONDS = 1  # for a new owner to stamp its slot
 def prover_of(
     project: Project, workspace: Workspace, interrupt: Interrupt, base: str = ""
 ) -> Prover:
-    """Build the project's prover. It masks secrets, except text that the commit `base` has."""
+    """Build the project's prover. It trusts the commit `base`, whose text is no secret."""
     recipe, mask = recipe_of(project), masker_of(project, base)
     cache = StoredGreens(project, mask)
-    return Prover(
-        workspace, recipe, cache, lambda: suite_slot(recipe, interrupt), interrupt, mask=mask
-    )
+    slot = partial(suite_slot, recipe, interrupt)
+    return Prover(workspace, recipe, cache, slot, interrupt, mask=mask, trusted=base)
+
+
+def prover_for(ctx: RunContext) -> Prover:
+    return prover_of(ctx.project, ctx.workspace, ctx.lease.check_or_hand_off, ctx.run.base_commit)
 
 
 def forget_runs(project: Project, before: datetime) -> None:

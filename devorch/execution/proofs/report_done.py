@@ -13,7 +13,7 @@ from agents.proof.prover import Prover
 from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal
 from agents.proof.working_files import format_changes, with_undelivered
 from agents.sandbox import Sandbox
-from devorch.execution.proofs.prover import prover_of
+from devorch.execution.proofs.prover import prover_for
 from devorch.execution.proofs.reviewing import with_review
 from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import unseen_change
@@ -41,16 +41,11 @@ class Proving:
 
     @cached_property
     def _prover(self) -> Prover:
-        return prover_of(
-            self._ctx.project,
-            self._ctx.workspace,
-            self._lease.check_or_hand_off,
-            self._run.base_commit,
-        )
+        return prover_for(self._ctx)
 
     @property
     def base(self) -> Base:
-        return self._prover.base(self._run.base_commit)
+        return self._prover.base(self._run.start)
 
     def prove(self, reason: str) -> Proof | Refusal:
         verdict = self._refusal_of_outdated() or self._judge(reason)
@@ -80,7 +75,7 @@ class Proving:
         if not ctx.recipe.format:
             return []
         sandbox = Sandbox(self._worktree, ctx.recipe.sandbox, self._lease.check)
-        return format_changes(sandbox, ctx.recipe, self._run.base_commit, ctx.save(self._worktree))
+        return format_changes(sandbox, ctx.recipe, self._run.start, ctx.save(self._worktree))
 
     def _judge(self, reason: str) -> Proof | Refusal:
         ctx, run = self._ctx, self._run
@@ -90,7 +85,7 @@ class Proving:
             undelivered = self._worktree.submodule_changes()
         except GitError as error:
             return Refusal("unstorable", f"git cannot store your files as they are. {error}")
-        if tree == ctx.workspace.tree_of(run.base_commit) and not ctx.task.brings_in:
+        if tree == ctx.workspace.tree_of(run.start) and not ctx.task.brings_in:
             advice = "If the task needs none, say so with report_blocked."
             return Refusal("no_change", f"There is no change: the files equal the base's. {advice}")
         pull = ctx.task.pulls.filter(state=PullRequest.State.OPEN).first()
@@ -101,7 +96,7 @@ class Proving:
         started = time.monotonic()
         verdict = self._prover.prove(
             tree,
-            run.base_commit,
+            run.start,
             reason,
             acceptance=ctx.task.acceptance,
             brings_in=ctx.task.brings_in,

@@ -114,7 +114,7 @@ def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof, window: int) -> Brie
         " · ".join([f"{found.title} ({found.verdict}): {found.summary}", *_items_to_show(found)])
         for found in proof.findings
     )
-    diff = git(*SPARE_MEMORY, "diff", "--find-renames", base, proof.tree).stdout
+    diff = git(*SPARE_MEMORY, "diff", "--find-renames", ctx.run.start, proof.tree).stdout
     return Brief(rules, task, evidence, diff.decode(errors="replace"))
 
 

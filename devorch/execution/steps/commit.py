@@ -6,6 +6,7 @@ from agents.keys import without_keys
 from agents.proof.verdict import read_proof
 from devorch.execution import signing
 from devorch.execution.run_context import RunContext
+from devorch.models import Run
 from devorch.runtime.masking import masked
 from gitops.inert import inert
 from gitops.workspace import Identity
@@ -25,17 +26,17 @@ def commit_tree(ctx: RunContext) -> None:
             raise trouble
         author = Identity.bot(ctx.agent.name)
         head = signing.commit(
-            ctx.project, workspace, run.tree, run.parents, _message(ctx), author, task=ctx.task
+            ctx.project, workspace, run.tree, run.parents, message_of(run), author, task=ctx.task
         )
     ctx.keep_commit(head)
     ctx.advance(action, commit=head)
 
 
-def _message(ctx: RunContext) -> str:
-    trailers = f"Task: {ctx.task}"
-    if person := ctx.agent.activated_by:
+def message_of(run: Run) -> str:
+    trailers = f"Task: {run.task}"
+    if person := run.agent.activated_by:
         trailers += f"\nCo-authored-by: {_signature(person)}"
-    title, summary = without_keys(masked(ctx.task.title)), without_keys(ctx.run.summary)
+    title, summary = without_keys(masked(run.task.title)), without_keys(run.summary)
     words = inert(f"{title[:200]}\n\n{summary[:5000]}")
     return f"{words}\n\n{trailers}\n"
 

@@ -5,19 +5,21 @@ from devorch.execution import readiness, signing
 from devorch.execution.engines.choice import engine_of
 from devorch.execution.rescue import rescue, save_last_writes
 from devorch.execution.run_context import RunContext
+from devorch.execution.starts import Obstacle, Start, choose_start, not_its_own
 from devorch.holds import causes
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import PullRequest, Run, Task
 from devorch.runtime.masking import sanitize
-from gitops.history import carry, dropped_commits
+from devorch.stacks import Stacks
+from gitops.history import carry
 from gitops.names import free_branch
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 
 REWRITTEN = (
-    "The base was rewritten. What it dropped must stay out, so a file that it dropped was removed "
-    "from your work too."
+    "What your work was built on was rewritten. What it dropped must stay out, so a file that it "
+    "dropped was removed from your work too."
 )
 
 
@@ -35,7 +37,7 @@ def restore_worktree(ctx: RunContext, worktree: Worktree) -> None:
     """Give the worktree to this run, with the run's files as they were last saved."""
     run = ctx.run
     rescue(ctx.project, worktree)
-    engine_of(ctx).check_out(worktree, ctx.workspace.tree_of(run.snapshot or run.base_commit))
+    engine_of(ctx).check_out(worktree, ctx.workspace.tree_of(run.snapshot or run.start))
     worktree.save_notes(owner=run.pk)
 
 
@@ -48,7 +50,7 @@ def _check_delivery(ctx: RunContext) -> None:
 
 
 def _choose_start(ctx: RunContext) -> None:
-    """Choose the run's branch and first commit: the fresh base, merged with any earlier work."""
+    """Choose the run's branch and first commit: a fresh start, merged with any earlier work."""
     run, task, workspace = ctx.run, ctx.task, ctx.workspace
     branches = workspace.remote.listing()
     base = workspace.fetch(run.target, branches.tip(run.target))
@@ -56,24 +58,45 @@ def _choose_start(ctx: RunContext) -> None:
     is_pushed = task.branch in branches.heads
     tip = workspace.fetch(task.branch, branches.heads[task.branch]) if is_pushed else ""
 
-    saved = _saved_work(ctx, tip)
-    work, left_over = _off_dropped_commits(ctx, _distinct_work(ctx, saved, tip), base)
+    work = _distinct_work(ctx, _saved_work(ctx, tip), tip)
+    start = _start_of(ctx, base, work)
+    work, left_over = _off_dropped_commits(ctx, work, start)
     incoming = [task.brings_in] if task.brings_in else []
-    start, conflicts = _merge_all(workspace, [*work, *incoming], base)
+    first, conflicts = _merge_all(workspace, [*work, *incoming], start)
     conflicts = sorted({*left_over, *conflicts})
 
-    parents = [base]  # without the tip as a parent, the push replaces the branch
-    if tip and not workspace.contains(base, tip) and not _dropped(ctx, tip, base):
-        parents = [tip] if workspace.contains(tip, base) else [tip, base]
+    parents = [start.commit]  # without the tip as a parent, the push replaces the branch
+    has_own_commits = tip and not workspace.contains(start.commit, tip)
+    if has_own_commits and not not_its_own(task, workspace, tip, start.commit):
+        parents = [tip] if workspace.contains(tip, start.commit) else [tip, start.commit]
     parents += [commit for commit in incoming if not workspace.contains(parents[0], commit)]
     with ctx.fenced():
         others = ctx.project.runs.live().exclude(pk=run.pk).values_list("branch", flat=True)
         branch = task.branch if is_pushed else free_branch(task.key, {*branches.heads, *others})
         ctx.lease.write(
-            branch=branch, branch_tip=tip, base_commit=base, parents=parents, conflicts=conflicts
+            branch=branch,
+            branch_tip=tip,
+            base_commit=base,
+            start_commit=start.in_stack,
+            stacked_on=start.stacked_on,
+            parents=parents,
+            conflicts=conflicts,
         )
-    if start != base:
-        ctx.keep_commit(start)
+        if start.stacked_on:
+            lifecycle.note_start(task, start.commits)
+    if first != start.commit:
+        ctx.keep_commit(first)
+
+
+def _start_of(ctx: RunContext, base: str, work: list[str]) -> Start:
+    if not ctx.task.stack_state:
+        return Start(base, base)
+    with ctx.fenced():
+        stacks = Stacks(ctx.project)
+        task = stacks.tasks.get(ctx.task.pk, ctx.task)
+        if stacks.obstacle(task):  # a parent has changed since the claim
+            raise Obstacle
+    return choose_start(task, stacks, ctx.workspace, base, work)
 
 
 def _check_dependencies(ctx: RunContext, base: str) -> None:
@@ -130,28 +153,20 @@ def _distinct_work(ctx: RunContext, saved: str, tip: str) -> list[str]:
     return [commit for commit in (saved, tip) if commit]
 
 
-def _dropped(ctx: RunContext, work: str, base: str) -> list[str]:
-    former = [
-        *ctx.task.runs.exclude(base_commit="").values_list("base_commit", flat=True),
-        *ctx.task.pulls.values_list("base_sha", flat=True),
-    ]
-    return dropped_commits(ctx.workspace, work, former, base)
-
-
 def _off_dropped_commits(
-    ctx: RunContext, work: list[str], base: str
+    ctx: RunContext, work: list[str], start: Start
 ) -> tuple[list[str], list[str]]:
-    """Reapply to `base` any work that is built on commits dropped by a rewrite of the base.
+    """Carry onto `start` any work that is built on commits which it does not have.
 
     Return the commits to merge, and the conflicts. A plain merge would restore the dropped commits.
     """
     commits: list[str] = []
     conflicts: list[str] = []
     for commit in work:
-        if dropped := _dropped(ctx, commit, base):
-            carried = carry(ctx.workspace, commit, dropped, base)
+        if dropped := not_its_own(ctx.task, ctx.workspace, commit, start.commit):
+            carried = carry(ctx.workspace, commit, dropped, start.commit, start.base)
             conflicts += map(sanitize, carried.conflicts)
-            commits.append(ctx.workspace.commit(carried.tree, [base], "Work on the new base"))
+            commits.append(ctx.workspace.commit(carried.tree, [start.commit], "Carried work"))
         else:
             commits.append(commit)
     if conflicts and REWRITTEN not in ctx.task.feedback:
@@ -160,13 +175,13 @@ def _off_dropped_commits(
     return commits, conflicts
 
 
-def _merge_all(workspace: Workspace, work: list[str], base: str) -> tuple[str, list[str]]:
-    """Merge the commits with the base. Conflicts stay in the files for the agent to resolve."""
-    result, *others = *work, base
+def _merge_all(workspace: Workspace, work: list[str], start: Start) -> tuple[str, list[str]]:
+    """Merge the commits with the start. Conflicts stay in the files for the agent to resolve."""
+    result, *others = *work, start.commit
     conflicts = []
     for commit in others:
         if not workspace.contains(result, commit):
-            merged = workspace.merge(result, commit, base)
+            merged = workspace.merge(result, commit, start.base)
             conflicts += [sanitize(path) for path in merged.conflicts]
             parents = [result, commit]
             result = workspace.commit(merged.tree, parents, "Merge for the agent to finish")

@@ -7,7 +7,7 @@ from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import redo_if_edited
 from devorch.holds import causes
 from devorch.lifecycle import TaskBlocked
-from devorch.models import Task
+from devorch.models import PullRequest, Task
 from gitops import lfs
 from gitops.errors import PushRejected
 from policy import ActionType, Request
@@ -26,12 +26,17 @@ def push_commit(ctx: RunContext) -> None:
             f"{run.target} was rewritten, so {ctx.task} is carried onto it before a push."
         )
         return
+    if parent := _rewritten_parent(ctx):
+        ctx.start_over(f"{parent} was rewritten, so {ctx.task} is carried onto it before a push.")
+        return
     if run.branch in branches.heads and (trouble := causes.branch_in_use(workspace, run.branch)):
         raise trouble
-    caution = caution_about_push(run, workspace)
+    caution = caution_about_push(
+        ctx.task, workspace, run.base_commit, run.start, run.commit, run.branch_tip
+    )
     request = Request(ActionType.GIT_PUSH, branch=run.branch, caution=caution)
     action = ctx.begin_git(request, run.commit)
-    lfs.push(workspace, run.base_commit, run.commit)
+    lfs.push(workspace, run.start, run.commit)
     try:
         workspace.remote.push(run.commit, run.branch, expected=run.branch_tip)
     except PushRejected as error:
@@ -44,3 +49,11 @@ def push_commit(ctx: RunContext) -> None:
     with ctx.fenced():
         lifecycle.update_task(ctx.task, branch=run.branch)
         ctx.advance(action)
+
+
+def _rewritten_parent(ctx: RunContext) -> PullRequest | None:
+    """Return a parent that has dropped commits which this run's push would publish again."""
+    heads = ctx.run.stacked_on
+    parents = ctx.project.pulls.filter(task__in=list(heads), state=PullRequest.State.OPEN)
+    contains = ctx.workspace.contains
+    return next((p for p in parents if not contains(p.head_sha, heads[str(p.task_id)])), None)

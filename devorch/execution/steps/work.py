@@ -10,7 +10,9 @@ from devorch.execution.engines.choice import engine_of
 from devorch.execution.engines.run_io import RunIO
 from devorch.execution.proofs import base_red
 from devorch.execution.proofs.finished_work import reuse_finished_work
+from devorch.execution.proofs.prover import prover_for
 from devorch.execution.run_context import RunContext
+from devorch.execution.starts import check_is_green
 from devorch.execution.steps.prepare import restore_worktree
 from devorch.execution.task_changes import as_seen
 from devorch.lifecycle import TaskBlocked
@@ -25,6 +27,8 @@ REBUILT = Note(
 
 
 def run_agent(ctx: RunContext) -> None:
+    if ctx.run.stacked_on and ctx.run.needs_proof and not ctx.run.turns:
+        check_is_green(prover_for(ctx).base(ctx.run.start), ctx.run.stacked_on)
     if reuse_finished_work(ctx):
         return
     with ctx.worktree() as worktree:

@@ -10,13 +10,14 @@ from devorch.celery import LONG
 from devorch.errors import Refused
 from devorch.execution.waits import Waits
 from devorch.management import base
-from devorch.management.display import console
+from devorch.management.display import console, stack_hints
 from devorch.models import Hold, PullRequest, Task
 from devorch.operations.services import running_roles
 from devorch.operations.supervisor import supervising
 from devorch.review.diffs import CommitDiff, Diff, DiffSince, diff_so_far, totals
 from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull, why_not_reopen
+from devorch.review.stacks import stack_of
 from devorch.review.timeline import Timeline, timeline_of
 
 LISTED = 200
@@ -55,12 +56,26 @@ def _pull(pull: PullRequest) -> list[str]:
         outdated = f"The proof below is of an earlier commit, not of {pull.head_sha[:12]}."
     timeline = timeline_of(pull)
     return [
-        *(heading, warning, caution, pull.notices, outdated, pull.body),
+        *(heading, warning, caution, pull.notices, _stack(pull), outdated, pull.body),
         _timeline(timeline),
         _diff("Changes", Diff(pull)),
         _since_review(timeline),
         _next_step(pull),
     ]
+
+
+def _stack(pull: PullRequest) -> str:
+    waits = Waits(pull.project, has_workers=LONG in running_roles())
+    if not (stack := stack_of(pull, waits)):
+        if pull.task and pull.task.stack_state and pull.state == PullRequest.State.OPEN:
+            return f"It waits for {waits.of(pull.task) or 'its agent'}."
+        return ""
+    lines = ["## Its stack, bottom first", ""]
+    for row in stack.rows:
+        verdict = "; ".join(row.doubts) or row.proof_line
+        lines.append(f"{'*' if row.pull == pull else ' '} {row.pull}: {row.pull.title} ({verdict})")
+        lines.append(f"    It waits for {row.waits_for}.")
+    return "\n".join([*lines, *stack_hints(stack)])
 
 
 def _timeline(timeline: Timeline) -> str:
@@ -97,6 +112,8 @@ def _next_step(pull: PullRequest) -> str:
         return f"→ devorch reopen {which}"
     if pull.state == PullRequest.State.OPEN and pull.task and pull.task.blocked:
         blocked = f"Its task is blocked: {pull.task.blocked_reason}"
+        if pull.task.blocked_code == Task.PARENT_CLOSED:
+            return f"{blocked}\n{pull.task.next_step}"
         return f"{blocked}\n→ devorch merge {which} approves it as it stands"
     return ""
 
