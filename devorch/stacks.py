@@ -94,7 +94,7 @@ class Stacks:
         is_outdated = self.is_outdated(task)
         if not (self.parents(task) or is_outdated or task.merged_into_id):
             return ""
-        if task.status == Status.TODO and not self.obstacle(task):
+        if task.status != Status.IN_REVIEW and not self.obstacle(task):
             return StackState.CAN_START
         if task.status == Status.IN_REVIEW and is_outdated and not self.obstacle(task):
             return StackState.WAITS if self._lands_next(task) else StackState.NEEDS_CARRY

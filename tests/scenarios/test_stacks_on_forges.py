@@ -60,13 +60,13 @@ def test_a_stack_of_three_is_corrected_at_the_bottom_and_lands(shop, forge, mode
     shop.wait(lambda: not forge.git("branch", "--list", "feature/*"))
 
 
-def test_a_diamond_is_squashed_and_its_top_shows_only_its_own_change(shop, forge, model):
+def test_a_diamond_is_squashed_one_side_at_a_time(shop, forge, model):
     model.default = writes_own_file
     shop.run(**graph(a="", b="a", c="a", d="b c"), **on(forge, "squash"))
     assert facts(shop, forge, "d") == [("open", "main", True)]
     shop.approve("a", "b")
-    assert facts(shop, forge, "cd") == [("open", "main", False), ("open", "feature/c", True)]
-    assert forge.git("diff", "--name-only", "feature/c...feature/d") == "d.txt"
+    assert facts(shop, forge, "c") == [("open", "main", False)]
+    assert (forge.facts(number(shop, "d"))[2], shop.own_files("d")) == (True, {"d.txt"})
     shop.approve("c", "d")
     assert (landed(forge), len(model.requests)) == ("abcd", 4)
 

@@ -24,8 +24,9 @@ class Repo:
         repo.path = path
         return repo
 
-    def git(self, *arguments):
-        ran = subprocess.run(["git", *arguments], cwd=self.path, capture_output=True, text=True)
+    def git(self, *arguments, stdin=None):
+        command = ["git", *arguments]
+        ran = subprocess.run(command, cwd=self.path, input=stdin, capture_output=True, text=True)
         assert ran.returncode == 0, ran.stderr
         return ran.stdout.strip()
 
