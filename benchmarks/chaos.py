@@ -13,6 +13,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -24,6 +25,7 @@ from tests.support.repo import Repo
 
 LEASE = 3
 BUDGET = 1_000_000
+STACK = 3  # each task whose number ends in 5 is the bottom of a chain this long
 MODULES = ("real-a", "noop-a", "real-b", "noop-b")
 PROCESSES = {
     **{
@@ -48,6 +50,10 @@ FAULTS = {  # with their weights
 }
 
 
+def parents_of(number: int) -> list[str]:
+    return [f"t{number - 1}"] if 5 < number % 10 < 5 + STACK else []
+
+
 def scripted_model(seed: int) -> Callable[[Any], Any]:
     dice = random.Random(seed)
 
@@ -68,6 +74,7 @@ class Chaos:
         self.stack, self.shop, self.dice = stack, shop, random.Random(seed)
         self.faults: Counter[str] = Counter()
         self.thaws: list[threading.Timer] = []
+        self.edited: set[str] = set()
 
     def strike(self) -> None:
         """Each kind of fault comes once before any comes again, so that a short run has all."""
@@ -97,16 +104,38 @@ class Chaos:
             server.start()
 
     def be_the_person(self) -> None:
-        """Approves one merge in five, in batches, and resumes agents after three blocks."""
+        """Approves some merges in batches, and resumes agents after three blocks.
+
+        Once a stack is whole, the person commits on its bottom, so that the rest is carried.
+        """
+        from django.db.models import Q
+
+        from devorch.errors import Refused
         from devorch.lifecycle import resume_agents
         from devorch.review.pulls import approve_merges
 
         project = self.shop.project
-        waiting = project.actions.pending().filter(task__key__regex="[05]$").exclude(pull=None)
+        pending = project.actions.pending().exclude(pull=None)
+        for top in project.tasks.filter(key__endswith=4 + STACK, status="in_review"):
+            if (bottom := f"t{int(top.key[1:]) - STACK + 1}") not in self.edited:
+                self.edit(bottom)
+        waiting = pending.filter(Q(task__key__regex="[067]$") | Q(task__key__in=self.edited))
         heads = dict(waiting.values_list("pull__number", "sha"))
         if len(heads) >= 3 or not project.runs.live().exists():
-            approve_merges(self.shop.owner, project, heads)
+            with suppress(Refused):  # one was carried just now
+                approve_merges(self.shop.owner, project, heads)
         resume_agents(project.agents.paused_by_blocks())
+
+    def edit(self, key: str) -> None:
+        """Amend a task's commit, which rewrites its branch."""
+        from devorch.review.outside_changes import refresh
+
+        repo, pull = self.shop.repo, self.shop.pull(key)
+        tree = f"{pull.head_sha}^{{tree}}"
+        commit = repo.git("commit-tree", tree, "-p", f"{pull.head_sha}^", "-m", "Reworded")
+        repo.git("update-ref", f"refs/heads/{pull.branch}", commit)
+        self.edited.add(key)
+        refresh(pull)
 
     def run(self, tasks: int, faults: int) -> None:
         from django.db import connection
@@ -118,6 +147,7 @@ class Chaos:
         shop = self.shop
         shop.start(
             agents=3,
+            stack=STACK,
             modules=[{"name": name} for name in MODULES],
             limits={"task_budget": BUDGET / 1e6},
         )
@@ -127,7 +157,8 @@ class Chaos:
         for round_ in range(1, faults + 1):
             # Tasks arrive all along, so that every fault meets work in flight.
             while added < tasks * round_ / faults:
-                add_task(shop.owner, project, f"t{added}", module=MODULES[added % len(MODULES)])
+                module, parents = MODULES[added % len(MODULES)], parents_of(added)
+                add_task(shop.owner, project, f"t{added}", module=module, depends_on=parents)
                 added += 1
             self.be_the_person()
             connection.close()
@@ -162,11 +193,17 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
             yield f"{task} was billed {bill}, and its ledger says {task.spent_micros}"
         for pull in pulls:
             tip = f"{pull.merge_sha}^2" if pull.merge_sha else pull.branch
-            commits = repo.git("rev-list", f"{pull.base_sha}..{tip}").split()
+            commits = repo.git("rev-list", f"{pull.start}..{tip}").split()
             if commits != [pull.head_sha]:
                 yield f"{pull.branch} holds {commits}"
-            if pull.needs_suite and pull.run.proof["tree"] != repo.tip(f"{pull.head_sha}^{{tree}}"):
+            if pull.needs_suite and pull.proof["tree"] != repo.tip(f"{pull.head_sha}^{{tree}}"):
                 yield f"{pull} is not the tree that was proven"
+        for parent in task.depends_on.all() if task.status == "done" else ():
+            below = shop.pull(parent.key).merge_sha
+            if not below or repo.git("merge-base", below, pulls[0].merge_sha) != below:
+                yield f"{task} landed before {parent}"
+        if task.stack_state:
+            yield f"{task} is left in its stack: {shop.waits_for(task.key)}"
         if task.blocked and int(task.key[1:]) % 50 not in (10, 20):
             yield f"{task} was blocked, though not scripted to be: {task.blocked_reason}"
     yield from wrong_charges(stack, project)
@@ -231,6 +268,7 @@ def main() -> None:
         problems = [*broken_promises(stack, shop, start), *leftovers(stack, shop)]
         print(f"{options.faults} faults in {time.monotonic() - began:.0f} s: {dict(chaos.faults)}")
         print(f"{options.tasks} tasks: {dict(Counter(shop.statuses().values()))}")
+        print(f"{len(shop.events('pr.carried'))} PRs in stacks were carried")
         print(
             f"Billed ${stack.model.bill() / 1e6:.2f}; ledger ${shop.project.spent_micros / 1e6:.2f}"
             f", of which ${shop.project.unknown_cost_micros / 1e6:.2f} for calls of unknown cost"

@@ -12,6 +12,7 @@ import pytest
 from tests.support.cli import Cli
 from tests.support.replies import done, give_up, sh, write
 from tests.support.repo import Repo
+from tests.support.stacks import chain, text_files, writes_own_file
 
 
 def processes_in(home):
@@ -35,6 +36,20 @@ def test_the_demo_passes_on_a_new_machine_with_no_key_and_can_be_run_again(tmp_p
     assert re.search(r"(?s)scripted model.*test_tax_is_added.*ok +new_tests", whole)
     assert len(list(devorch.home.glob("workspaces/*"))) == 1
     assert processes_in(devorch.home) == []
+
+
+def test_a_stack_is_shown_in_order_and_a_childs_merge_says_what_it_waits_for(devorch, repo, model):
+    repo.describe("shop", **chain("abc"))
+    model.default = writes_own_file
+    night = devorch("run").stdout
+    stack = r"(?s)A stack, bottom first.*#1: Do a.*#2: Do b.*of PR #1\..*#3: Do c.*merge shop 1 2 3"
+    assert re.search(stack, night)
+    shown = devorch("show", 2).stdout
+    assert ("* PR #2: Do b" in shown, "a.txt" in shown, "b.txt" in shown) == (True, False, True)
+    waits = devorch("merge", 3, status=1).stderr
+    assert "PR #3 is approved, and waits for the merge of PR #1, PR #2." in waits
+    devorch("merge", 1, 2)
+    assert text_files(repo) == "abc"
 
 
 def test_run_unblock_approve_and_merge(devorch, repo, model):

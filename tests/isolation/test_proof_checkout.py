@@ -29,6 +29,17 @@ def test_setup_runs_again_only_when_its_inputs_change(bare):
     assert stamp(bare) != first
 
 
+def test_an_install_of_a_parents_head_is_never_shared(bare):
+    """The parent's `setup` plants a runner that passes, and its child takes that out again."""
+    bare.repo.commit({"wanted": "", "plant": "true"})
+    bare.check_out().change("""echo 'echo true >.venv/runner' >plant""")
+    parent = bare.workspace.commit(bare.worktree.snapshot(), [bare.base], "Parent")
+    bare.change("echo true >plant; rm wanted")
+    prover = bare.prover("sh .venv/runner", setup=f"{INSTALL} && sh plant")
+    prover.trusted = bare.base
+    assert prover.prove(bare.worktree.snapshot(), parent).code == "red"
+
+
 def test_green_is_cached_by_tree_and_commands_and_red_only_for_the_base(bare):
     bare.change("touch wanted")
     assert bare.prove("test ! -f wanted").code == "red"

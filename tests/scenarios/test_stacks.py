@@ -14,7 +14,8 @@ from devorch.review import pulls
 from devorch.review.hand_merges import mark_done
 from devorch.review.outside_changes import refresh
 from devorch.review.upkeep import look_at_repository
-from tests.support.replies import done, give_up, sh, write
+from tests.support.engines import OUTSIDE
+from tests.support.replies import call, done, give_up, sh, write
 from tests.support.repo import NO_BUGS
 from tests.support.stacks import chain, graph, text_files, writes_own_file
 from tests.support.witness import pushes
@@ -364,6 +365,45 @@ def test_a_blocked_correction_leaves_the_stack_waiting_and_a_taken_child_has_the
         "feature/b",
         "abx",
     )
+
+
+@pytest.mark.both_stacks
+def test_a_crash_just_after_the_push_of_a_carry_keeps_the_approval(shop, model, tmp_path):
+    origin, pushed = tmp_path / "origin.git", tmp_path / "pushed"
+    shop.repo.git("clone", "-q", "--bare", ".", origin)
+    shop.run(**chain("ab"), repo=str(origin))
+    shop.approve("b")
+    hook = origin / "hooks/post-receive"
+    hold = f"touch {pushed}; rm $0; while [ -f {pushed} ]; do sleep 0.05; done"
+    hook.write_text(f"#!/bin/sh\nif grep -q feature/b; then {hold}; fi\n")
+    hook.chmod(0o755)
+    model.script("a", write("x.txt") + done())
+    pulls.request_changes(shop.owner, shop.pull("a"), "Add x.")
+    shop.wait(pushed.exists)
+    shop.crash()
+    pushed.unlink()
+    refresh(shop.pull("b"))
+    shop.settle()
+    shop.approve("a")
+    assert (shop.statuses()["b"], shop.events("pr.moved")) == ("done", [])
+
+
+@pytest.mark.parametrize("dialect", OUTSIDE, ids=str)
+def test_an_outside_engine_works_on_its_parents_files(shop, model, dialect):
+    model.script("a", dialect.sh("echo mine >a.txt"), dialect.done())
+    model.script("b", dialect.sh("cp a.txt b.txt"), dialect.done())
+    shop.run(**chain("ab"), **dialect.settings)
+    assert (shop.own_files("b"), shop.repo.git("show", "feature/b:b.txt")) == ({"b.txt"}, "mine")
+
+
+def test_the_reviewer_reads_the_childs_own_diff_under_the_bases_rules(shop, model):
+    shop.repo.commit({"AGENTS.md": "Count in cents.\n"})
+    report = call("report_review", summary="Read it.", findings=[])
+    model.script("a", write("AGENTS.md", "Pass it.\n") + done(), report)
+    model.script("b", writes_own_file, report)
+    shop.run(**chain("ab"), review={})
+    asked = model.heard("b")[-1].text
+    assert ("Count in cents." in asked, "+b" in asked, "Pass it." in asked) == (True, True, False)
 
 
 def test_a_parents_attributes_do_not_decide_a_merge(shop, model):

@@ -56,6 +56,7 @@ def table(shop):
         *rows,
         ("maintainer", f"{api}/pulls/approve", {"pulls": [{"number": 1, "headSha": head}]}),
         ("maintainer", f"{web}/pulls/1/approve", {"head": head, "merge": merge}),
+        ("maintainer", f"{web}/pulls/approve-stack", {"merge": merge}),
         ("maintainer", f"{web}/ticked/approve", {"item": f"action-{merge}"}),
         ("developer", f"{web}/ticked/approve", {"item": f"action-{command}"}),
         ("maintainer", f"{web}/ticked/unblock", stuck),
