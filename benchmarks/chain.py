@@ -52,8 +52,9 @@ def main() -> None:
             night = attempt(devorch, "run", "--json")
         print(night.stderr, *(r for each in outcomes.values() for r in each.refusals), sep="\n")
         numbers = [pull["number"] for pull in json.loads(night.stdout)["pullRequests"]]
-        is_waiting = len(numbers) == len(commits) and repo.tip("HEAD") == start
         print(f"{len(numbers)} of {len(commits)} in review after {time.monotonic() - began:.0f} s")
+        if len(numbers) < len(commits) or repo.tip("HEAD") != start:
+            sys.exit(1)
 
         began = time.monotonic()
         morning = attempt(devorch, "merge", "replay", *numbers)
@@ -61,7 +62,7 @@ def main() -> None:
         print(morning.stdout, morning.stderr, sep="")
         files = "upstream's" if is_upstreams else "not upstream's"
         print(f"After {time.monotonic() - began:.0f} s of merging, the files are {files}.")
-    sys.exit(not (is_waiting and is_upstreams))
+    sys.exit(not is_upstreams)
 
 
 if __name__ == "__main__":

@@ -31,11 +31,11 @@ def test_setup_runs_again_only_when_its_inputs_change(bare):
 
 def test_an_install_of_a_parents_head_is_never_shared(bare):
     """The parent's `setup` plants a runner that passes, and its child takes that out again."""
-    bare.repo.commit({"wanted": "", "plant": "true"})
-    bare.check_out().change("""echo 'echo true >.venv/runner' >plant""")
+    bare.repo.commit({"wanted": "", "a.hook": "true"})
+    bare.check_out().change("""echo 'echo true >.venv/runner' >a.hook""")
     parent = bare.workspace.commit(bare.worktree.snapshot(), [bare.base], "Parent")
-    bare.change("echo true >plant; rm wanted")
-    prover = bare.prover("sh .venv/runner", setup=f"{INSTALL} && sh plant")
+    bare.change("echo true >a.hook; rm wanted")
+    prover = bare.prover("sh .venv/runner", setup=f"{INSTALL} && ls | grep hook | xargs sh")
     prover.trusted = bare.base
     assert prover.prove(bare.worktree.snapshot(), parent).code == "red"
 
