@@ -58,11 +58,10 @@ def main() -> None:
 
         began = time.monotonic()
         morning = attempt(devorch, "merge", "replay", *numbers)
-        is_upstreams = repo.tip("HEAD^{tree}") == repo.tip(f"{last}^{{tree}}")
+        differing = repo.git("diff", "--name-only", last, "HEAD").split()
         print(morning.stdout, morning.stderr, sep="")
-        files = "upstream's" if is_upstreams else "not upstream's"
-        print(f"After {time.monotonic() - began:.0f} s of merging, the files are {files}.")
-    sys.exit(not is_upstreams)
+        print(f"Merging took {time.monotonic() - began:.0f} s. Unlike upstream's: {differing}")
+    sys.exit(bool(differing))
 
 
 if __name__ == "__main__":

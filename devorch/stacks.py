@@ -121,8 +121,9 @@ class Stacks:
             return f"the merge of {self._pulls.get(holder.pk, holder)}, which it was merged into"
         if self.is_outdated(task) and (obstacle := self.obstacle(task)):
             return obstacle
-        if below := self.below(task):
-            return f"the merge of {first_few([str(pull) for pull in below], 8)}"
+        if parents := self.parents(task):
+            names = [str(self._pulls.get(parent.pk, parent)) for parent in parents]
+            return f"the merge of {first_few(names)}"
         return "devorch to carry it onto what has landed" if self.is_outdated(task) else ""
 
     def _flaw(self, task: Task, target: str) -> str:

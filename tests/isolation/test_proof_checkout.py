@@ -31,11 +31,12 @@ def test_setup_runs_again_only_when_its_inputs_change(bare):
 
 def test_an_install_of_a_parents_head_is_never_shared(bare):
     """The parent's `setup` plants a runner that passes, and its child takes that out again."""
-    bare.repo.commit({"wanted": "", "a.hook": "true"})
+    honest = "echo 'test -f wanted' >.venv/runner"
+    bare.repo.commit({"wanted": "", "a.hook": honest})
     bare.check_out().change("""echo 'echo true >.venv/runner' >a.hook""")
     parent = bare.workspace.commit(bare.worktree.snapshot(), [bare.base], "Parent")
-    bare.change("echo true >a.hook; rm wanted")
-    prover = bare.prover("sh .venv/runner", setup=f"{INSTALL} && ls | grep hook | xargs sh")
+    bare.edit({"wanted": None})
+    prover = bare.prover("sh .venv/runner", setup="mkdir .venv && ls | grep hook | xargs sh")
     prover.trusted = bare.base
     assert prover.prove(bare.worktree.snapshot(), parent).code == "red"
 
