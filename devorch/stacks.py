@@ -7,7 +7,7 @@ from functools import cached_property
 from django.db.models import Q
 
 from agents.text import counted, first_few
-from devorch.models import Action, Project, PullRequest, Task
+from devorch.models import Action, Agent, Project, PullRequest, Task
 
 Status, StackState = Task.Status, Task.StackState
 Dependency = Task.depends_on.through
@@ -30,7 +30,7 @@ class Stacks:
         without_pull = [Status.TODO, Status.IN_PROGRESS, Status.CANCELLED]
         could_start = Q(pk__in=above.values("from_task"), status=Status.TODO)
         could_start &= ~Q(depends_on__status__in=without_pull)
-        is_stacked = ~Q(stack_state="", built_on=[], contested=[])
+        is_stacked = ~Q(stack_state="", built_on=[], conflict_files=[])
         unfinished = self._project.tasks.exclude(status__in=Task.FINISHED)
         return unfinished.filter(is_stacked | could_start).order_by("pk").in_bulk()
 
@@ -40,7 +40,9 @@ class Stacks:
 
     def ahead_of(self, task: Task) -> Task | None:
         """Return the nearest task before this one that is still in their line."""
-        seen, ahead = {task}, None if task.blocked else self._all.get(task.follows_id or 0)
+        if task.blocked or task.pk not in self._pulls:
+            return None
+        seen, ahead = {task}, self._all.get(task.follows_id or 0)
         while ahead and ahead not in seen:
             if self.is_in_line(ahead):
                 return ahead
@@ -50,8 +52,15 @@ class Stacks:
 
     def is_in_line(self, task: Task) -> bool:
         """Return whether others may be corrected on top of it. A doubt about it ends that."""
-        if not task.contested or task.finished or task.blocked or self._needed(task):
+        if (
+            not task.conflict_files
+            or task.pk not in self._pulls
+            or task.blocked
+            or self._needed(task)
+        ):
             return False
+        if task.status == Status.TODO:
+            return task.module_id in self._staffed_modules
         action = self._actions.get(task.pk)
         if action is None or action.status != Action.Status.PENDING:
             return not task.merged_into_id
@@ -71,7 +80,7 @@ class Stacks:
         pull = self._pulls.get(task.pk)
         if pull is None or task.pk not in self.tasks or task.merged_into_id:
             return False
-        return bool(pull.carrying_sha) or pull.stacked_on != self.heads(task)
+        return bool(pull.carrying_sha or pull.carry_cause) or pull.stacked_on != self.heads(task)
 
     def below(self, task: Task) -> list[PullRequest]:
         """Return the open PRs that the task builds on, directly or not, bottom first."""
@@ -81,13 +90,13 @@ class Stacks:
     def lost_parents(self, task: Task) -> list[Task]:
         """Return the closed or cancelled tasks whose work this task's own work is built on."""
         pull, has_run = self._pulls.get(task.pk), task.pk in self._in_stacked_runs
-        holder = self._all.get(task.merged_into_id or 0)
+        receiver = self._all.get(task.merged_into_id or 0)
         is_for_a_parent = task.blocked_code == Task.PARENT_CLOSED
-        if not (is_for_a_parent or has_run or holder or (pull and pull.stacked_on)):
+        if not (is_for_a_parent or has_run or receiver or (pull and pull.stacked_on)):
             return []
         needed = _ancestors(task, self._needed)
-        if holder and (is_for_a_parent or task.status == Status.IN_REVIEW):
-            needed.append(holder)
+        if receiver and (is_for_a_parent or task.status == Status.IN_REVIEW):
+            needed.append(receiver)
         return [each for each in dict.fromkeys(needed) if self._is_closed(each)]
 
     def state_of(self, task: Task) -> str:
@@ -97,7 +106,7 @@ class Stacks:
         if task.status != Status.IN_REVIEW and not self.obstacle(task):
             return StackState.CAN_START
         if task.status == Status.IN_REVIEW and is_outdated and not self.obstacle(task):
-            return StackState.WAITS if self._lands_next(task) else StackState.NEEDS_CARRY
+            return StackState.WAITS if self._parents_land_first(task) else StackState.NEEDS_CARRY
         return StackState.WAITS
 
     def obstacle(self, task: Task) -> str:
@@ -117,8 +126,10 @@ class Stacks:
 
     def waits_to_land(self, task: Task) -> str:
         """Return what must happen, apart from its approval, before the task's PR can land."""
-        if holder := self._all.get(task.merged_into_id or 0):
-            return f"the merge of {self._pulls.get(holder.pk, holder)}, which it was merged into"
+        if receiver := self._all.get(task.merged_into_id or 0):
+            return (
+                f"the merge of {self._pulls.get(receiver.pk, receiver)}, which it was merged into"
+            )
         if self.is_outdated(task) and (obstacle := self.obstacle(task)):
             return obstacle
         if parents := self.parents(task):
@@ -145,7 +156,7 @@ class Stacks:
         is_proven = pull.head_proof or pull.run.commit == pull.head_sha or not pull.needs_suite
         return "" if is_proven else f"a green head of {pull}, or its merge"
 
-    def _lands_next(self, task: Task) -> bool:
+    def _parents_land_first(self, task: Task) -> bool:
         """Return whether all below it is about to land on a forge, so one carry then will do."""
         below = [pull.task_id or 0 for pull in self.below(task)]
         if not (self._project.forge and below):
@@ -160,14 +171,16 @@ class Stacks:
     def _needed(self, task: Task) -> list[Task]:
         """Return its unfinished dependencies. One merged into another's branch counts as that."""
         needed = (self._all[pk] for pk in self._dependencies[task.pk])
-        holders = (next(iter(_ancestors(each, self._holder)), each) for each in needed)
-        return [each for each in dict.fromkeys(holders) if each != task]
+        receivers = (next(iter(_ancestors(each, self._receiver)), each) for each in needed)
+        return [each for each in dict.fromkeys(receivers) if each != task]
 
-    def _holder(self, task: Task) -> list[Task]:
+    def _receiver(self, task: Task) -> list[Task]:
         """Return the unfinished task whose branch it was merged into, as a list of at most one."""
-        holder = self._all.get(task.merged_into_id or 0)
+        receiver = self._all.get(task.merged_into_id or 0)
         return (
-            [holder] if holder and not holder.finished and task.status == Status.IN_REVIEW else []
+            [receiver]
+            if receiver and not receiver.finished and task.status == Status.IN_REVIEW
+            else []
         )
 
     @cached_property
@@ -196,6 +209,12 @@ class Stacks:
     @cached_property
     def _actions(self) -> dict[int | None, Action]:
         return {each.task_id: each for each in Action.objects.open().filter(task__in=self._all)}
+
+    @cached_property
+    def _staffed_modules(self) -> set[int]:
+        """The modules with an agent that can take a task without a person's help."""
+        is_free = Q(status__in=[Agent.Status.IDLE, Agent.Status.WORKING]) | ~Q(hold=None)
+        return set(self._project.agents.filter(is_free).values_list("module", flat=True))
 
     @cached_property
     def _in_stacked_runs(self) -> set[int]:

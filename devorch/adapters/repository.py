@@ -55,6 +55,7 @@ def forge_of(project: Project, workspace: Workspace) -> "Forge":
 
 def as_pull(row: PullRequest) -> Pull:
     parents = row.parents.values_list("provider_number", flat=True) if row.stacked_on else ()
+    against = row.opened_against and row.project.pulls.filter(branch=row.opened_against).last()
     return Pull(
         row.branch,
         row.target,
@@ -64,5 +65,6 @@ def as_pull(row: PullRequest) -> Pull:
         row.provider_number,
         keeps_commits=bool(row.brings_in),
         opened_against=row.opened_against,
+        against_number=against.provider_number if against else None,
         parents=tuple(filter(None, parents)),
     )

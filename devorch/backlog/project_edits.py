@@ -34,7 +34,7 @@ def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
             messages.append(f"Still open into {target}: {first_few(names, NAMED)}")
     for cause in (Hold.Cause.BASE_RED, Hold.Cause.BUDGET):
         dispatch.check_holds(project, cause)
-    lifecycle.forget_obstacles(project, only_brief=False)
+    lifecycle.forget_obstacles(project, only_temporary=False)
     return messages + project_limits_changed(project, before)
 
 

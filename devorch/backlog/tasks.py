@@ -138,6 +138,7 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
         if task.module.removed:
             raise Refused(f"{task} belongs to the removed module {task.module}. Give it another.")
         dropped = _lost_dependencies(task)
+        task.depends_on.add(*_kept_dependencies(task, dropped))
         task.depends_on.remove(*dropped)
         feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
         if note.strip():
@@ -159,15 +160,27 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
 
 def _lost_dependencies(task: Task) -> list[Task]:
     """Return its cancelled dependencies, and any through which a closed PR has blocked it."""
-
-    def is_lost(other: Task) -> bool:
-        if not (other.blocked and task.blocked_code == Task.PARENT_CLOSED):
-            return other.status == Task.Status.CANCELLED
-        has_pull = other.pulls.filter(state=PullRequest.State.OPEN).exists()
-        return other.blocked_code == Task.PARENT_CLOSED or not has_pull
-
     needed = task.depends_on.all()  # not filtered in SQL, because the inbox prefetches it
-    return sorted(filter(is_lost, needed), key=str)
+    if task.blocked_code == Task.PARENT_CLOSED:
+        return sorted(filter(_cannot_land, needed), key=str)
+    return sorted((other for other in needed if other.status == Task.Status.CANCELLED), key=str)
+
+
+def _cannot_land(task: Task) -> bool:
+    if task.status == Task.Status.CANCELLED or task.blocked_code == Task.PARENT_CLOSED:
+        return True
+    return task.blocked and not task.pulls.filter(state=PullRequest.State.OPEN).exists()
+
+
+def _kept_dependencies(task: Task, dropped: list[Task]) -> set[Task]:
+    """Return the sound tasks below the `dropped` ones, on which a task in a stack stays."""
+    below = set(dropped) if task.blocked_code == Task.PARENT_CLOSED else set()
+    kept: set[Task] = set()
+    while below:
+        needed = set(Task.objects.filter(dependents__in=below).exclude(status=Task.Status.DONE))
+        below = set(filter(_cannot_land, needed))
+        kept |= needed - below
+    return kept
 
 
 def unblock_warning(task: Task) -> str:

@@ -31,7 +31,7 @@ def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
     chosen, unfinished = [task.pk for task in tasks], [task for task in tasks if not task.finished]
     unmet = project.tasks.filter(dependents__in=unfinished, status=Task.Status.TODO)
     if missing := unmet.exclude(pk__in=chosen).first():
-        raise BadInput(f"{missing} must be merged first. Add `--task {missing}`.")
+        raise BadInput(f"{missing} must come first. Add `--task {missing}`.")
     with project_lock(project):
         forgotten = from_now(-FORGOTTEN_SECONDS)
         for other in project.attendances.all():
@@ -44,6 +44,9 @@ def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
             alive_until=_next_lapse(),
         )
         attendance.tasks.set(chosen)
+        for task in project.tasks.filter(pk__in=chosen, status=Task.Status.TODO):
+            if task.follows_id not in (None, *chosen):  # nobody would correct the one before it
+                lifecycle.join_line(task, task.conflict_files, ahead=None)
         _stop_unwanted_runs(project)
     return attendance
 

@@ -1,6 +1,6 @@
 """The commit that a task's work starts from: the base, or the PRs that the task builds on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from agents.proof.base import Base
@@ -45,10 +45,10 @@ class UnfitStart(Obstacle):
 
     heads: dict[str, str]
     reason: str
-    is_brief: bool = False
+    is_temporary: bool = False
 
     def store(self, task: Task) -> None:
-        lifecycle.note_obstacle(task, self.heads, self.reason, self.is_brief)
+        lifecycle.note_obstacle(task, self.heads, self.reason, self.is_temporary)
 
 
 @dataclass
@@ -95,7 +95,7 @@ def choose_start(
         result = workspace.merge(merged, commit, base)
         if result.conflicts:
             clash = f"{' and '.join(listed)} conflict in {first_few(result.conflicts)}"
-            raise UnfitStart(heads, f"a merge or a correction below it: {clash}")
+            raise UnfitStart(heads, f"{_change_of(pulls)}: {clash}")
         merged = workspace.commit(result.tree, [merged, commit], "Parents, merged")
     message = f"Merge what {task} builds on\n"
     tree = workspace.tree_of(merged)
@@ -115,12 +115,27 @@ def landed_dependencies(task: Task, workspace: Workspace, base: str) -> list[str
     return [next(filter(is_on_base, known.get(pk, ())), base) for pk in finished]
 
 
+def merged_elsewhere(task: Task, workspace: Workspace, target: str, base: str) -> list[PullRequest]:
+    """Return the PRs of its dependencies that went into another branch, and that `base` lacks."""
+    merged = PullRequest.objects.filter(task__dependents=task, state=PullRequest.State.MERGED)
+    return [
+        pull
+        for pull in merged.exclude(target=target)
+        if not (workspace.has_commit(pull.merge_sha) and workspace.contains(base, pull.merge_sha))
+    ]
+
+
+def _change_of(pulls: Iterable[PullRequest]) -> str:
+    return f"the merge or a correction of {' or '.join(map(str, pulls))}"
+
+
 def check_is_green(start: Base, stacked_on: dict[str, str]) -> None:
     """Raise Obstacle if a start in a stack is red, which is no fault of the task or of the base."""
     while failures := start.blocking_failures():
         if not start.test_again():
             red = f"what it builds on fails {first_few(failures, 3)}"
-            raise UnfitStart(stacked_on, f"a merge or a correction below it: {red}")
+            pulls = PullRequest.objects.filter(task__in=list(stacked_on), state="open")
+            raise UnfitStart(stacked_on, f"{_change_of(pulls.order_by('number'))}: {red}")
 
 
 def not_its_own(task: Task, workspace: Workspace, work: str, start: str) -> list[str]:

@@ -37,8 +37,8 @@ def failed_checks(pull: PullRequest, forge: "Forge") -> FailedChecks:
     if not failed:
         return FailedChecks()
     on_target = _states_on_target(pull, forge, failed)
-    where = "below it" if pull.stacked_on else f"on {pull.target}"
-    remarks = {"failed": f" ({where} too)", "pending": f" (undecided {where})"}
+    where = " or ".join([*map(str, pull.parents if pull.stacked_on else ()), pull.target])
+    remarks = {"failed": f" (on {where} too)", "pending": f" (undecided on {where})"}
     failing = [check.name + remarks.get(on_target.get(check.job, ""), "") for check in failed]
     news = [
         check

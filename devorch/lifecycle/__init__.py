@@ -41,7 +41,7 @@ from devorch.lifecycle.tasks import (
     finish_closed_pull,
     finish_pull,
     finish_task,
-    finish_unmerged_pull,
+    finish_without_merging,
     hand_back,
     lock_task,
     merge_into,

@@ -49,12 +49,12 @@ def finish_action(action_id: int, *, failed: bool = False, **fields: object) -> 
     move.apply(Action.objects.filter(pk=action_id), **fields)
 
 
-def propose_again(merge: Action, reason: str) -> None:
-    """Supersede a merge action with a pending copy, so that a person must approve it afresh."""
+def propose_again(merge: Action, reason: str, verdict: Verdict = Verdict.REQUIRE_APPROVAL) -> None:
+    """Supersede a merge action with a copy, which by default a person must approve afresh."""
     supersede(Action.objects.filter(pk=merge.pk))
     kept = ("project_id", "type", "agent_id", "task_id", "pull_id", "queue_id", "branch", "sha")
     fields = {name: getattr(merge, name) for name in (*kept, "needs_proof")}
-    create_action(Ruling(Verdict.REQUIRE_APPROVAL, reason), False, **fields)
+    create_action(Ruling(verdict, reason), False, **fields)
 
 
 def supersede(actions: QuerySet[Action]) -> None:

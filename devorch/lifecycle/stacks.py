@@ -18,6 +18,7 @@ from devorch.runtime.locks import after_changes, note_change
 from devorch.runtime.masking import sanitize
 from devorch.stacks import Stacks
 from devorch.step_names import Step
+from policy import Verdict
 
 MOST_FILES = 100
 
@@ -47,7 +48,7 @@ def _facts(task: Task, stacks: Stacks) -> dict[str, object]:
     ahead = stacks.ahead_of(task)
     return {
         "stack_state": stacks.state_of(task),
-        "contested": task.contested if stacks.is_in_line(task) else [],
+        "conflict_files": task.conflict_files if stacks.is_in_line(task) else [],
         "follows_id": ahead.pk if ahead else None,
     }
 
@@ -86,7 +87,10 @@ def _free(task: Task) -> None:
     else:
         tasks.reconsider(task)
         if not task.merged_into_id:
-            propose_again(pull.actions.latest("pk"), "it was blocked by a PR below it")
+            last = pull.actions.latest("pk")
+            is_by_rule = last.decided_at and not last.decided_by_id  # the queue asks policy again
+            verdict = Verdict.AUTO_APPROVE if is_by_rule else Verdict.REQUIRE_APPROVAL
+            propose_again(last, last.rule, verdict)
     sentence = f"Task {task} goes on, since nothing that it builds on is closed any more."
     emit(task.project, "task.unblocked", sentence, task=task, pull=pull)
 
@@ -94,14 +98,14 @@ def _free(task: Task) -> None:
 def join_line(task: Task, files: list[str], ahead: Task | None) -> None:
     """Put the task in the line of PRs that conflict in these files, after the task `ahead`."""
     tasks.update_task(
-        task, contested=[sanitize(path) for path in files[:MOST_FILES]], follows=ahead
+        task, conflict_files=[sanitize(path) for path in files[:MOST_FILES]], follows=ahead
     )
     note_change()
 
 
 def leave_line(pull: PullRequest) -> None:
     """Stop others from waiting for this PR, which has lost its approval."""
-    Task.objects.filter(pulls=pull).update(contested=[])
+    Task.objects.filter(pulls=pull).update(conflict_files=[])
     note_change()
 
 
@@ -112,12 +116,14 @@ def note_start(task: Task, commits: list[str]) -> None:
     note_change()
 
 
-def note_obstacle(task: Task, heads: dict[str, str], reason: str, is_brief: bool = False) -> None:
+def note_obstacle(
+    task: Task, heads: dict[str, str], reason: str, is_temporary: bool = False
+) -> None:
     """Make the task wait until its parents have other `heads`. `reason` follows "It waits for".
 
-    With `is_brief`, it is also tried again at each `forget_obstacles`.
+    With `is_temporary`, it is also tried again at each `forget_obstacles`.
     """
-    obstacle = {"heads": heads, "reason": sanitize(reason), "is_brief": is_brief}
+    obstacle = {"heads": heads, "reason": sanitize(reason), "is_temporary": is_temporary}
     tasks.update_task(task, obstacle=obstacle)
     note_change()
     sentence = f"Task {task} waits for {reason}."
@@ -126,8 +132,8 @@ def note_obstacle(task: Task, heads: dict[str, str], reason: str, is_brief: bool
         emit(task.project, "task.waiting", sentence, task=task)
 
 
-def forget_obstacles(project: Project, only_brief: bool = True) -> None:
+def forget_obstacles(project: Project, only_temporary: bool = True) -> None:
     """Have the tasks that wait for an obstacle try again."""
     held = project.tasks.exclude(obstacle={})
-    (held.filter(obstacle__is_brief=True) if only_brief else held).update(obstacle={})
+    (held.filter(obstacle__is_temporary=True) if only_temporary else held).update(obstacle={})
     note_change()

@@ -157,7 +157,7 @@ def send_back(task: Task, reason: str, evidence: str, *, counts: bool = True) ->
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
         block(task, TaskBlocked("merge_failed", Task.Origin.CODE, reason, next_step, evidence))
         return
-    requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + counts, contested=[])
+    requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + counts, conflict_files=[])
     if not task.is_taken:
         sentence = f"Task {task} goes back to its agent. {reason}"
         emit(task.project, "task.returned", sentence, task=task, pull=_open_pull(task))
@@ -177,7 +177,9 @@ def close_pull(pull: PullRequest, reason: str, actor: User | None = None) -> Non
 
 
 def reopen_pull(pull: PullRequest, actor: User, **fields: object) -> None:
-    PullMoves.REOPEN.require(pull, close_is_due=False, notice="", merge_sha="", **fields)
+    cause = PullRequest.CarryCause.MOVED if pull.carry_cause else ""  # it is closed no longer
+    blank = {"notice": "", "merge_sha": "", "carry_cause": cause}
+    PullMoves.REOPEN.require(pull, close_is_due=False, **blank, **fields)
     Task.objects.filter(pulls=pull).update(merged_into=None)  # it is a PR of its own again
     emit_on(pull, "pr.reopened", f"{actor} reopened {pull}.", actor=actor)
 
@@ -211,35 +213,40 @@ def finish_pull(pull: PullRequest, merge_sha: str, how: str = "") -> None:
         finish_task(lock_task(pull.task), f"Task {pull.task} is done.")
 
 
-def finish_unmerged_pull(pull: PullRequest, commit: str, how: str) -> None:
+def finish_without_merging(pull: PullRequest, commit: str, how: str) -> None:
     """Record that a PR's work has reached its target in another way, and close it on the forge."""
+    if pull.state == PullRequest.State.CLOSED:
+        finish_closed_pull(pull, commit, how)
+        return
     finish_pull(pull, commit, how)
     if pull.provider_number is not None:
         PullRequest.objects.filter(pk=pull.pk).update(close_is_due=True)
         dispatch.send(Step.POLL_PROJECT, pull.project_id)
 
 
-def merge_into(pull: PullRequest, holder: Task, commit: str) -> None:
+def merge_into(pull: PullRequest, receiver: Task, commit: str) -> None:
     """Record that `commit` has put a PR's work on another task's branch."""
     assert pull.task
     supersede(pull.actions.all())
     PullRequest.objects.filter(pk=pull.pk).update(merge_sha=commit, carrying_sha="")
-    update_task(pull.task, merged_into=holder, stack_state=Task.StackState.WAITS)
+    if (task := lock_task(pull.task)).blocked:
+        reconsider(task)
+    update_task(task, merged_into=receiver, stack_state=Task.StackState.WAITS)
     note_change()
-    sentence = f"{pull} was merged into the branch of {holder}, and is done once that has landed."
+    sentence = f"{pull} was merged into the branch of {receiver}, and is done once that has landed."
     emit_on(pull, "pr.merged_into_branch", sentence)
 
 
-def finish_closed_pull(pull: PullRequest, merge_sha: str) -> None:
-    """Record that a PR that devorch closed had already been merged on the forge."""
+def finish_closed_pull(pull: PullRequest, merge_sha: str, how: str = "") -> None:
+    """Record that a PR that was closed has been merged all the same."""
     PullMoves.REOPEN.require(pull)
     task = lock_task(pull.task) if pull.task else None
     if task and task.status == Task.Status.DONE:
-        _mark_merged(pull, merge_sha)
+        _mark_merged(pull, merge_sha, how)
         return
     if task and task.status == Task.Status.CANCELLED:
         reopen(task)
-    finish_pull(pull, merge_sha)
+    finish_pull(pull, merge_sha, how)
 
 
 def finish_task(task: Task, sentence: str, actor: User | None = None) -> None:

@@ -17,6 +17,7 @@ from devorch.execution.starts import (
     check_is_green,
     choose_start,
     landed_dependencies,
+    merged_elsewhere,
     not_its_own,
 )
 from devorch.execution.steps.commit import message_of
@@ -77,9 +78,20 @@ class _Carry:
         [fork, *others] = merge_bases(workspace, old.head_sha, [base]) or [base]
         needed = [*others, *landed_dependencies(self.task, workspace, base)]
         is_whole = all(workspace.contains(fork, commit) for commit in needed)
-        return Start(fork, fork) if is_whole else start
+        return Start(fork, fork) if is_whole and not self._lacks_checks() else start
+
+    def _lacks_checks(self) -> bool:
+        """Return whether CI ran on a parent and not on it. A new head makes the forge run it."""
+        if not self.attempt.is_on_forge:
+            return False
+        checks = self.attempt.forge.checks
+        due = {check.job for head in self.old.stacked_on.values() for check in checks(head)}
+        return not due <= {check.job for check in checks(self.old.head_sha)}
 
     def run(self, may_run_suite: bool) -> CarryOutcome:
+        for gone in merged_elsewhere(self.task, self.workspace, self.old.target, self.start.base):
+            if str(gone.task_id) in self.old.stacked_on:
+                return CannotCarry(f"{self.old} builds on {gone}, which went into {gone.target}.")
         merged = self._merge()
         if merged.conflicts:
             reason = f"{self.old} conflicts with {self._what_is_below}."
@@ -126,14 +138,14 @@ class _Carry:
                 if parents := self.stacks.parents(self.task):
                     lifecycle.merge_into(pull, parents[-1], commit)
                 else:
-                    lifecycle.finish_unmerged_pull(pull, commit, ", which already had its change")
+                    lifecycle.finish_without_merging(pull, commit, ", which already had its change")
         return Withdrawn()
 
     def _check_branch_is_free(self) -> None:
         folder = "" if self.is_on_it else self.workspace.remote.checked_out_in(self.old.branch)
         if folder:
             reason = f"you to switch from {self.old.branch} in {folder}, so that it can be carried"
-            raise UnfitStart(self.start.stacked_on, reason, is_brief=True)
+            raise UnfitStart(self.start.stacked_on, reason, is_temporary=True)
 
     def _is_still_proven(self, tree: str, proof: Proof | None) -> bool:
         """Return whether only commits have changed and no file, as after a parent's squash."""
@@ -201,7 +213,14 @@ class _Carry:
             lifecycle.note_start(self.task, self.start.commits)
             # First, or a poll could take the push for a person's.
             PullRequest.objects.filter(pk=old.pk).update(carrying_sha=head)
+        new = copy(old)
+        new.head_sha, new.head_proof = head, PROOF.to_data(proof) if proof else None
+        put_on(new, self.start)
         if head != self.status.head:
+            is_open = self.status.state == "open"
+            if old.provider_number and is_open and new.opened_against != old.opened_against:
+                # First, since CI may run only for a push to a PR into the target.
+                attempt.forge.retarget(old.provider_number, new.opened_against or new.target)
             try:
                 workspace.remote.push(head, old.branch, expected=self.status.head)
             except BranchMoved:
@@ -210,9 +229,6 @@ class _Carry:
                 signing.note_refusal(workspace, error)
                 return CannotCarry(f"{old} must be carried, and {old.branch} could not be pushed.")
             workspace.fetch(old.branch, head)  # a ref, so that git keeps it
-        new = copy(old)
-        new.head_sha, new.head_proof = head, PROOF.to_data(proof) if proof else None
-        put_on(new, self.start)
         new.body = body_of_head(new, proof) if proof else old.body
         published = attempt.provider.publish(as_pull(new), proof.status_line if proof else "")
         new.provider_number, new.url = published.number, published.url
@@ -258,7 +274,7 @@ class _Carry:
 
 CARRIED_FIELDS = (
     *("head_sha", "head_proof", "body", "provider_number", "url"),
-    *("base_sha", "start_sha", "stacked_on", "carrying_sha", "opened_against"),
+    *("base_sha", "start_sha", "stacked_on", "carrying_sha", "carry_cause", "opened_against"),
 )
 
 

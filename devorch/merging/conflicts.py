@@ -25,25 +25,25 @@ def describe(attempt: Attempt, onto: str, files: list[str]) -> Conflict:
 def would_jump_a_line(attempt: Attempt, onto: str, tree: str) -> Contested | None:
     """Return the line whose corrections an automatic merge would undo. A person's goes ahead."""
     task = attempt.pull.task
-    if task is None or task.brings_in or task.contested or task.stack_state:
+    if task is None or task.brings_in or task.conflict_files or task.stack_state:
         return None
     in_line = attempt.project.tasks.filter(pulls__state=PullRequest.State.OPEN).exclude(
-        contested=[]
+        conflict_files=[]
     )
     if attempt.action.decided_by or not in_line.exists():
         return None
     changed = {change.path for change in attempt.workspace.changes(onto, tree)}
     ahead = _last_in_line(attempt, changed)
-    return Contested(sorted(changed.intersection(ahead.contested)), ahead) if ahead else None
+    return Contested(sorted(changed.intersection(ahead.conflict_files)), ahead) if ahead else None
 
 
 def _last_in_line(attempt: Attempt, files: set[str]) -> Task | None:
     """Return the last task of the line whose PRs conflict with this one in these files."""
     stacks, task = Stacks(attempt.project), attempt.task
-    if task.contested:  # it is the first of its line, since it has no parent, and stays so
+    if task.conflict_files:  # it is the first of its line, since it has no parent, and stays so
         return None
     line = [each for each in stacks.tasks.values() if stacks.is_in_line(each)]
-    line = [each for each in line if files.intersection(each.contested)]
+    line = [each for each in line if files.intersection(each.conflict_files)]
     for other in sorted(line, key=lambda each: (-len(stacks.below(each)), each.pk)):
         pull = stacks.pull_of(other)
         merged = attempt.workspace.merge(pull.head_sha, attempt.action.sha, attempt.pull.base_sha)
@@ -69,7 +69,7 @@ def _changed_by_siblings(attempt: Attempt, onto: str) -> set[str]:
 def _advice(project: Project, task: Task, files: list[str]) -> str:
     """Return the remedy for a file in which several tasks have conflicted, unless it was given."""
     runs = project.runs.exclude(conflicts=[]).order_by("-pk").values_list("task", "conflicts")
-    in_line = project.tasks.exclude(contested=[]).values_list("pk", "contested")
+    in_line = project.tasks.exclude(conflict_files=[]).values_list("pk", "conflict_files")
     found = [*runs[:LATEST], *in_line, (task.pk, files)]
     counts = Counter(path for _, path in {(pk, path) for pk, paths in found for path in paths})
     for path in files:

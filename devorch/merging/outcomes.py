@@ -215,7 +215,8 @@ def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
         case TargetRed(reason):
             _fail(attempt, reason)
         case Carried():
-            action.update(attempts=0, put_off_at=None, result="")
+            now = timezone.now()
+            action.update(attempts=0, put_off_at=None, result="", is_suspect=False, carried_at=now)
         case Obstructed(obstacle):
             action.update(**NOT_AN_ATTEMPT)
             obstacle.store(attempt.task)
@@ -296,7 +297,8 @@ def _leave_to_a_run(attempt: Attempt, reason: str, evidence: str = "") -> None:
     """Requeue the task of a PR that the queue cannot carry. That is none of its corrections."""
     _explain(attempt, f"{reason}\n{evidence}".strip())
     lifecycle.requeue(lifecycle.lock_task(attempt.task), evidence and f"{reason}\n{evidence}")
-    then = "It goes back to its agent." if evidence else "A run of its task carries it."
+    cost = "" if evidence else ", which needs no model call for finished work"
+    then = f"It goes back to its agent{cost}. Its merge will need a new approval."
     emit_on(attempt.pull, "task.returned", f"{reason} {then}")
 
 

@@ -94,18 +94,18 @@ class Batch:
             and any(attempt.pull.needs_suite for attempt in attempts)
         ):
             return NeedsSuite()
-        stack: list[Built] = []
+        merges: list[Built] = []
         outcome: Outcome = Interrupted()
         for attempt in attempts:
-            match started := self._start(attempt, stack, may_run_suite):
+            match started := self._start(attempt, merges, may_run_suite):
                 case Built():
-                    stack.append(started)
+                    merges.append(started)
                 case _:
                     outcome = started
                     retry_on_disconnect(partial(record, attempt, outcome))
-        return _finish(stack, may_run_suite) if stack else outcome
+        return _finish(merges, may_run_suite) if merges else outcome
 
-    def _start(self, attempt: Attempt, stack: list[Built], may_run_suite: bool) -> Built | Outcome:
+    def _start(self, attempt: Attempt, merges: list[Built], may_run_suite: bool) -> Built | Outcome:
         action = attempt.action
         action.attempts += 1  # counted first, so that one that kills its worker counts too
         attempt.action_row.update(attempts=action.attempts)
@@ -116,22 +116,22 @@ class Batch:
             return _catching_errors(attempt, lambda: carry_pull(attempt, may_run_suite))
         if not attempt.is_approved:
             return _catching_errors(attempt, lambda: test_head(attempt, may_run_suite))
-        built = _catching_errors(attempt, lambda: build(attempt, stack))
+        built = _catching_errors(attempt, lambda: build(attempt, merges))
         # The conflict may be with a PR in this batch that never lands, so retry in the next batch.
-        return Interrupted() if stack and isinstance(built, Conflict | Contested) else built
+        return Interrupted() if merges and isinstance(built, Conflict | Contested) else built
 
 
-def _finish(stack: list[Built], may_run_suite: bool) -> Outcome:
-    top = stack[-1]
-    outcome = _catching_errors(top.attempt, lambda: _test_and_land(stack, may_run_suite))
-    if stack[1:] and isinstance(outcome, Red | Inconclusive | Failed):
+def _finish(merges: list[Built], may_run_suite: bool) -> Outcome:
+    top = merges[-1]
+    outcome = _catching_errors(top.attempt, lambda: _test_and_land(merges, may_run_suite))
+    if merges[1:] and isinstance(outcome, Red | Inconclusive | Failed):
         outcome = Suspect()
 
     def store() -> None:
         with top.attempt.fenced():
             if isinstance(outcome, Suspect):
-                mark_suspects([built.attempt.action for built in stack])
-            for built in stack:
+                mark_suspects([built.attempt.action for built in merges])
+            for built in merges:
                 is_below_top = isinstance(outcome, Landed) and built is not top
                 record(built.attempt, Landed(built.commit) if is_below_top else outcome)
 
@@ -139,12 +139,12 @@ def _finish(stack: list[Built], may_run_suite: bool) -> Outcome:
     return outcome
 
 
-def _test_and_land(stack: list[Built], may_run_suite: bool) -> Outcome:
-    match tested := test(stack, may_run_suite):
+def _test_and_land(merges: list[Built], may_run_suite: bool) -> Outcome:
+    match tested := test(merges, may_run_suite):
         case Red() | TargetRed() | Inconclusive() | NeedsSuite() | Retry():
             return tested
         case Green() | NoSuiteNeeded():
-            return land(stack, tested)
+            return land(merges, tested)
         case _:
             assert_never(tested)
 
@@ -157,7 +157,8 @@ def _catching_errors(attempt: Attempt, part: Callable[[], T]) -> T | Outcome:
     except RateLimited as limit:
         return RepositoryUnreachable(rate_limit(limit), may_have_landed=bool(action.landing))
     except TryLater as reason:
-        if timezone.now() - (action.decided_at or action.created_at) > LONGEST_WAIT:
+        approved_at = action.decided_at or action.created_at
+        if timezone.now() - max(approved_at, action.carried_at or approved_at) > LONGEST_WAIT:
             return Failed(f"It still could not be merged after {LONGEST_WAIT}. {reason}")
         return ForgeNotReady(str(reason))
     except HandOff:
@@ -179,27 +180,30 @@ def next_batch(queue: MergeQueue) -> list[Action]:
     queued = list(queue.actions.queued().in_queue_order().select_related("pull", "task")[:size])
     if not queued or _goes_alone(queued[0]):
         return queued[:1]
-    together = _with_children([action for action in queued if not _goes_alone(action)], queue)
+    children = _approved_children(queue)
+    together = [each for each in queued if not (_goes_alone(each) or each in children)]
+    if not together:  # a child that may have landed, which is looked at by itself
+        return queued[:1]
     if suspects := [action for action in together if action.is_suspect]:
+        suspects = _with_children(suspects, [each for each in children if each.is_suspect])
         return suspects[: max(1, len(suspects) // 2)]
-    return together
+    # A stack is one batch however high it is, unless `merge_batch` is set.
+    return _with_children(together, children)[: queue.project.merge_batch]
 
 
-def _with_children(batch: list[Action], queue: MergeQueue) -> list[Action]:
-    """Add the approved PRs whose parents are all in the batch, each after its parents.
-
-    A stack is one batch however high it is, unless `merge_batch` is set.
-    """
-    project = queue.project
+def _approved_children(queue: MergeQueue) -> list[Action]:
     waiting = queue.actions.cleared().filter(task__stack_state=Task.StackState.WAITS)
-    children = [] if project.forge else list(waiting.select_related("pull", "task").order_by("pk"))
-    first = [action for action in batch if action not in children]
-    if not (children and first):
+    return [] if queue.project.forge else list(waiting.select_related("task").order_by("pk"))
+
+
+def _with_children(batch: list[Action], children: list[Action]) -> list[Action]:
+    """Add those `children` whose parents are all in the batch, each after its parents."""
+    if not children:
         return batch
-    stacks, batch = Stacks(project), first
+    stacks = Stacks(batch[0].project)
     while ready := [each for each in children if each not in batch and _fits(each, batch, stacks)]:
-        batch += ready
-    return batch[: project.merge_batch]
+        batch = [*batch, *ready]
+    return batch
 
 
 def _fits(child: Action, batch: list[Action], stacks: Stacks) -> bool:

@@ -113,23 +113,23 @@ class NoSuiteNeeded:
 
 
 def test(
-    stack: list[Built], may_run_suite: bool
+    merges: list[Built], may_run_suite: bool
 ) -> Green | NoSuiteNeeded | Red | TargetRed | Inconclusive | NeedsSuite | Retry:
     """Run the suite on the last merge of the batch, which contains all the others."""
-    built, pulls = stack[-1], [each.attempt.pull for each in stack]
+    built, pulls = merges[-1], [each.attempt.pull for each in merges]
     attempt, pull = built.attempt, pulls[-1]
     if not any(each.needs_suite for each in pulls):
         return NoSuiteNeeded()
     proof = read_proof(pull.proof)
     commands = [each.task.acceptance for each in pulls if each.task]
-    is_same_tree = not stack[1:] and proof and proof.tree == built.tree
+    is_same_tree = not merges[1:] and proof and proof.tree == built.tree
     if is_same_tree and attempt.prover.is_proven(built.tree, *commands):
         return Green(attempt.prover.recipe)
     if not may_run_suite:
         return NeedsSuite()
 
     brings_in = next(filter(None, (each.brings_in for each in pulls)), "")
-    onto = stack[0].onto
+    onto = merges[0].onto
     check_can_prove(attempt)
     verdict = attempt.prover.prove(
         built.tree,
@@ -216,17 +216,17 @@ def with_secrets_masked(verdict: Proof | Refusal) -> Proof | Refusal:
 
 
 def land(
-    stack: list[Built], tested: Green | NoSuiteNeeded
+    merges: list[Built], tested: Green | NoSuiteNeeded
 ) -> Landed | Withdrawn | Retry | Failed | ChecksRed:
     """Move the target to the last merge, unless any merge that it contains was withdrawn."""
-    top, attempt = stack[-1], stack[-1].attempt
-    snapshots = [snapshot_of(built.attempt) for built in stack]
+    top, attempt = merges[-1], merges[-1].attempt
+    snapshots = [snapshot_of(built.attempt) for built in merges]
     branches = attempt.workspace.remote.branches()
     with attempt.fenced():
         confirmed = [recheck_approval(seen, branches) for seen in snapshots]
         if not all(confirmed):
             return Withdrawn()
-        for built in stack:  # from here on, nobody can withdraw it
+        for built in merges:  # from here on, nobody can withdraw it
             built.attempt.action_row.update(landing=built.commit)
     if isinstance(tested, Green) and tested.tested_with != recipe_of(attempt.project):
         return Retry("The project's set-up or test command changed while the merge was tested.")
@@ -234,7 +234,7 @@ def land(
     try:
         if attempt.is_on_forge:
             return on_forge.merge(attempt, top.commit, was_tested=isinstance(tested, Green))
-        return Landed(attempt.provider.merge(as_pull(attempt.pull), top.commit, stack[0].onto))
+        return Landed(attempt.provider.merge(as_pull(attempt.pull), top.commit, merges[0].onto))
     except BranchMoved as error:
         return Retry(str(error))
     except PushRejected as error:

@@ -142,7 +142,7 @@ class Task(Loaded):
         "self", models.SET_NULL, null=True, related_name="+", editable=False
     )
     # While it is in a line of conflicting PRs: the files, and the task before it.
-    contested = models.JSONField(default=list, editable=False)
+    conflict_files = models.JSONField(default=list, editable=False)
     follows = models.ForeignKey(
         "self", models.SET_NULL, null=True, related_name="+", editable=False
     )

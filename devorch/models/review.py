@@ -19,6 +19,12 @@ class PullRequest(models.Model):
         MERGED = "merged"
         CLOSED = "closed"
 
+    class CarryCause(models.TextChoices):
+        """Why it needs a carry even if its parents have not changed."""
+
+        MOVED = "moved"  # a person pushed to it, and may have merged or rebased it onto anything
+        CLOSED = "closed"  # the forge closed it along with its parent's branch
+
     TASK_EDITED = "its task was edited after its work was finished"  # a caution
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="pulls")
@@ -37,6 +43,7 @@ class PullRequest(models.Model):
     # In a stack: its start, and the head of each parent's PR by the parent task's id.
     start_sha = models.CharField(max_length=64, blank=True)
     stacked_on = models.JSONField(default=dict)
+    carry_cause = models.CharField(choices=CarryCause, blank=True)
     # Set while a carry is unfinished. The branch may already be at this commit.
     carrying_sha = models.CharField(max_length=64, blank=True)
     merge_sha = models.CharField(max_length=64, blank=True)
@@ -211,6 +218,7 @@ class Action(models.Model):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
     )
     decided_at = models.DateTimeField(null=True)
+    carried_at = models.DateTimeField(null=True)  # when a merge's PR last followed its parents
     put_off_at = models.DateTimeField(null=True)  # when a merge went to the back of the queue
     note = models.TextField(blank=True)  # the person's reason
     result = models.TextField(blank=True)

@@ -66,12 +66,23 @@ def _is_in(workspace: Workspace, tip: str, pull: PullRequest) -> bool:
         return False
     merged = workspace.merge(tip, pull.head_sha)
     if not merged.conflicts:
-        return merged.tree == workspace.tree_of(tip)
+        return merged.tree == workspace.tree_of(tip) and _has_own_change(workspace, tip, pull)
     # The PR's lines may have been edited again since it was merged.
     return any(
         workspace.merge(commit, pull.head_sha) == Merged(workspace.tree_of(commit), [])
+        and _has_own_change(workspace, commit, pull)
         for commit in _edits_of(workspace, merged.conflicts[0], tip, pull.head_sha)
     )
+
+
+def _has_own_change(workspace: Workspace, commit: str, pull: PullRequest) -> bool:
+    """Return False for a child that undoes its parent's work, which a merge from the base hides."""
+    if not pull.stacked_on:
+        return True
+    fork = merge_bases(workspace, pull.head_sha, [commit])[0]
+    if workspace.tree_of(fork) == workspace.tree_of(pull.head_sha):
+        return False
+    return carry(workspace, pull.head_sha, [pull.start], commit).tree == workspace.tree_of(commit)
 
 
 def _edits_of(workspace: Workspace, path: str, tip: str, since: str) -> list[str]:
@@ -107,24 +118,31 @@ def follow_merges_into_branches(project: Project) -> None:
                 continue
             if commit:
                 how = f" as part of {pull.task.merged_into}"
-                lifecycle.finish_unmerged_pull(current, commit, how)
+                lifecycle.finish_without_merging(current, commit, how)
             else:
                 lifecycle.requeue(lifecycle.lock_task(pull.task))
-                sentence = (
-                    f"The work of {pull} did not reach {pull.target}, and is delivered again."
-                )
+                sentence = f"The work of {pull} did not reach {pull.target}, so it gets a new PR."
                 emit_on(pull, "task.returned", sentence)
 
 
-def _landed_with(pull: PullRequest, holder: Task | None, workspace: Workspace) -> str:
-    """Return the commit with which `holder` brought the PR's work to its target, or ""."""
+def _landed_with(pull: PullRequest, receiver: Task | None, workspace: Workspace) -> str:
+    """Return the commit with which `receiver` brought the PR's work to its target, or ""."""
     tip = workspace.fetch(pull.target, workspace.remote.branches().tip(pull.target))
-    merged = pull.project.pulls.filter(task=holder, state=PullRequest.State.MERGED).first()
+    merged = pull.project.pulls.filter(task=receiver, state=PullRequest.State.MERGED).first()
     commit = merged.merge_sha if merged and workspace.has_commit(merged.merge_sha) else tip
     carried = carry(workspace, pull.head_sha, [pull.start], commit)
-    if not carried.conflicts:
-        return commit if carried.tree == workspace.tree_of(commit) else ""
-    # Its lines were changed again. That happened after it came, if the holder's branch had it.
-    heads = merged.timeline.values_list("head_sha", flat=True) if merged else ()
-    known = filter(workspace.has_commit, set(heads) if workspace.has_commit(pull.merge_sha) else ())
-    return commit if any(workspace.contains(head, pull.merge_sha) for head in known) else ""
+    if {change.path for change in workspace.changes(commit, carried.tree)} - {*carried.conflicts}:
+        return ""
+    # A conflict means that its lines were changed again, perhaps after it came.
+    return commit if not carried.conflicts or (merged and _kept(merged, pull, workspace)) else ""
+
+
+def _kept(receiver: PullRequest, pull: PullRequest, workspace: Workspace) -> bool:
+    """Return whether `receiver` got the PR's merge, and no person has taken it out since."""
+    is_there, last = False, ""
+    for kind, head in receiver.timeline.order_by("pk").values_list("event__kind", "head_sha"):
+        if head != last and all(map(workspace.has_commit, (head, pull.merge_sha))):
+            is_ours = kind in ("pr.carried", "pr.updated")  # these keep all of its change
+            is_there = workspace.contains(head, pull.merge_sha) or (is_there and is_ours)
+        last = head
+    return is_there

@@ -27,7 +27,9 @@ def delete_merged_branches(project: Project) -> None:
     workspace = workspace_of(project, release_connection)
     branches = workspace.remote.branches()
     for pull in due:
-        if _is_only_ours(project, pull, workspace, branches) and _vacate(pull, workspace):
+        if _is_only_ours(project, pull, workspace, branches) and _retarget_children(
+            pull, workspace
+        ):
             _delete(pull, workspace)
         project.pulls.filter(pk=pull.pk).update(deletion_is_due=False)
     base = workspace.fetch(project.base, branches.tip(project.base))
@@ -36,7 +38,7 @@ def delete_merged_branches(project: Project) -> None:
     drop_needless_refs(project, workspace)
 
 
-def _vacate(pull: PullRequest, workspace: Workspace) -> bool:
+def _retarget_children(pull: PullRequest, workspace: Workspace) -> bool:
     """Retarget our PRs into the merged PR's branch, since a forge would close them along with it.
 
     Return False if somebody else's PR goes into it.

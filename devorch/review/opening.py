@@ -63,7 +63,8 @@ def open_pull(ctx: RunContext) -> None:
 def put_on(pull: PullRequest, start: Start) -> None:
     """Set what the PR's head is built on, without saving it."""
     pull.base_sha, pull.start_sha = start.base, start.in_stack
-    pull.stacked_on, pull.carrying_sha, pull.opened_against = start.stacked_on, "", ""
+    pull.stacked_on = start.stacked_on
+    pull.carrying_sha = pull.carry_cause = pull.opened_against = ""
     for parent in pull.parents.exclude(provider_number=None) if start.stacked_on else ():
         if start.stacked_on[str(parent.task_id)] == start.commit:
             pull.opened_against = parent.branch  # so that the forge's diff is this PR's own

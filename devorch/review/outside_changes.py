@@ -1,5 +1,6 @@
 """Follows what happened to a PR outside devorch: a push, a new target, a close or a merge."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from devorch import lifecycle
@@ -11,7 +12,6 @@ from devorch.review.opening import propose_merge
 from devorch.runtime import dispatch
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import note_change, project_lock
-from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.history import dropped_commits, merge_bases
@@ -71,14 +71,20 @@ def examine(pull: PullRequest, status: PullStatus, workspace: Workspace) -> Outs
 
 def _examine_merged(pull: PullRequest, status: PullStatus, workspace: Workspace) -> Outside:
     if not workspace.has_commit(status.head):
-        heads = workspace.remote.branches().heads
-        for branch in heads.keys() & {pull.branch, status.target}:
-            workspace.fetch(branch, heads[branch])
-        if not workspace.has_commit(status.head):
-            status = replace(status, head=pull.head_sha)
-    below = Stacks(pull.project).below(pull.task) if pull.task and pull.stacked_on else []
+        status = replace(status, head=pull.head_sha)
+    below = (each for each in _unmerged_below(pull, set()) if each.target == status.target)
     came_along = [each for each in below if workspace.contains(status.head, each.head_sha)]
     return Outside(status, pull.base_sha, came_along=came_along)
+
+
+def _unmerged_below(pull: PullRequest, seen: set[str]) -> Iterator[PullRequest]:
+    """Yield the open and closed PRs that this one's head is built on, bottom first."""
+    for task in pull.stacked_on:
+        parent = None if task in seen else pull.project.pulls.filter(task=task).latest("pk")
+        seen.add(task)
+        if parent and parent.state != PullRequest.State.MERGED:
+            yield from _unmerged_below(parent, seen)
+            yield parent
 
 
 def _base_of(pull: PullRequest, status: PullStatus, workspace: Workspace) -> str:
@@ -104,10 +110,7 @@ def sync_pull(pull: PullRequest, outside: Outside) -> bool:
         _follow_merge(pull, outside)
         return True
     if status.state == "closed":
-        if not status.lost_its_base:  # otherwise nobody meant it, and a carry opens it again
-            reason = "It was closed outside devorch, or its branch was deleted."
-            lifecycle.reject_pull(pull, "pr_closed", reason)
-        return not status.lost_its_base
+        return _follow_close(pull, status)
     if pull.opened_against != outside.opened_against:
         pull.opened_against = outside.opened_against
         pull.save(update_fields=["opened_against"])
@@ -122,6 +125,18 @@ def sync_pull(pull: PullRequest, outside: Outside) -> bool:
     return True
 
 
+def _follow_close(pull: PullRequest, status: PullStatus) -> bool:
+    """Return whether a person closed it. If the forge did, a carry opens it again."""
+    if status.lost_its_base or pull.carry_cause == PullRequest.CarryCause.CLOSED:
+        pull.carry_cause = PullRequest.CarryCause.CLOSED
+        pull.save(update_fields=["carry_cause"])
+        note_change()
+        return False
+    reason = "It was closed outside devorch, or its branch was deleted."
+    lifecycle.reject_pull(pull, "pr_closed", reason)
+    return True
+
+
 def _follow_merge(pull: PullRequest, outside: Outside) -> None:
     status = outside.status
     if status.head != pull.head_sha:
@@ -132,10 +147,12 @@ def _follow_merge(pull: PullRequest, outside: Outside) -> None:
     if owner and owner.task:
         lifecycle.merge_into(pull, owner.task, status.merge_commit)
         return
+    pull.target = status.target
+    pull.save(update_fields=["target"])
     how = f" by {status.merged_by or 'a person'}, as part of {pull}"
     for below in outside.came_along:
         if current := if_unchanged(below):
-            lifecycle.finish_unmerged_pull(current, status.merge_commit, how)
+            lifecycle.finish_without_merging(current, status.merge_commit, how)
     lifecycle.finish_pull(pull, status.merge_commit)
 
 
@@ -155,8 +172,8 @@ def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
         pull.notice += " Promote again, so that its list of tasks is current."
     pull.add_caution(f"it {what}")
     pull.head_sha, pull.target, pull.base_sha = status.head, status.target, base
-    # A person may have merged or rebased it onto anything, so a carry finds its start again.
-    pull.head_proof, pull.carrying_sha = None, status.head if pull.stacked_on else ""
+    pull.head_proof, pull.carrying_sha = None, ""
+    pull.carry_cause = PullRequest.CarryCause.MOVED if pull.stacked_on else ""
     pull.save()
     note_change()
     emit_on(pull, "pr.moved", f"{pull}: {pull.notice}")

@@ -126,7 +126,7 @@ def send_feedback(
     said, reviewed = f"{asked} {feedback}", as_of(pull, head)
     if task := pull.task and lifecycle.lock_task(pull.task):
         task.notes.create(text=sanitize(said))
-        lifecycle.requeue(task, said, contested=[], **new_allowance(task, budget_micros))
+        lifecycle.requeue(task, said, conflict_files=[], **new_allowance(task, budget_micros))
     else:
         add_changes_task(pull, said, budget_micros)
     if pull.enqueued_sha:  # it must leave the forge's merge queue

@@ -29,7 +29,7 @@ def projects_to_look_at() -> QuerySet[Project]:
 def look_at_repository(project: Project) -> None:
     try:
         workspace = workspace_of(project, release_connection)
-        if project.tasks.filter(obstacle__is_brief=True).exists():
+        if project.tasks.filter(obstacle__is_temporary=True).exists():
             with project_lock(project):
                 lifecycle.forget_obstacles(project)
         notice_hand_merges(project, workspace)

@@ -19,6 +19,8 @@ class Pull:
     """Whether it must land as a merge commit, regardless of the project's merge method."""
     opened_against: str = ""
     """The branch that a forge compares it with, if that is not `target` but a parent's."""
+    against_number: int | None = None
+    """The number of that branch's own pull request."""
     parents: tuple[int, ...] = ()
     """The numbers of the open pull requests that it builds on. It is a draft while it has any."""
 

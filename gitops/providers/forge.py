@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
 from gitops.comments import LineComment, with_comments
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.history import only_merges_target
-from gitops.inert import inert
+from gitops.inert import GAP, inert
 from gitops.providers import (
     AccessDenied,
     Check,
@@ -31,6 +32,7 @@ STATUS_CONTEXT = "devorch/proof"
 LONGEST_BODY = 64_000
 # In a description, these say that devorch made the PR a draft, and that a person has undone that.
 OUR_DRAFT, DRAFT_LIFTED = "<!-- devorch draft -->", "<!-- devorch draft lifted -->"
+SAME_MOMENT = timedelta(seconds=2)  # deleting one branch closes several PRs, in any order
 WRITE = ("write", "admin", "owner")  # the permissions that allow a push
 Json = dict[str, Any]
 
@@ -86,7 +88,10 @@ class Forge(ABC):
     # Pull requests
 
     def publish(self, pull: Pull, proof: str) -> Published:
-        base = pull.opened_against or pull.target
+        is_there = (
+            pull.opened_against and pull.opened_against in self._workspace.remote.listing().heads
+        )
+        base = pull.opened_against if is_there else pull.target
         if found := self._find(pull):
             mark, is_draft = _draft_state(pull, found)
             new_base = {} if found["base"]["ref"] == base else {"base": base}
@@ -139,12 +144,14 @@ class Forge(ABC):
         found = self._get(pull)
         head, target = found["head"]["sha"], found["base"]["ref"]
         if found["merged"]:
+            self._fetch_head(pull, head)
             commit, person = found["merge_commit_sha"] or "", found.get("merged_by") or {}
             return PullStatus("merged", head, target, commit, merged_by=person.get("login", ""))
         workspace, branches = self._workspace, self._workspace.remote.branches()
         is_lost = bool(pull.opened_against) and pull.opened_against not in branches.heads
         if found["state"] == "closed":
             is_lost &= target == pull.opened_against and pull.branch in branches.heads
+            is_lost = is_lost and not self._was_closed_before_its_parent(pull, found)
             return PullStatus("closed", head, target, lost_its_base=is_lost)
         # From git, because the API can show the old head for a while after a push.
         head = workspace.fetch(pull.branch, branches.tip(pull.branch))
@@ -153,13 +160,27 @@ class Forge(ABC):
         )
         return PullStatus("open", head, target, is_update=is_update, lost_its_base=is_lost)
 
+    def _fetch_head(self, pull: Pull, head: str) -> None:
+        """Fetch a merged PR's last head, if it is new. The forge keeps it after its branch goes."""
+        if not self._workspace.has_commit(head):
+            ref = f"pull/{pull.number}/head"
+            with self._workspace.locked(), suppress(GitError):
+                self._workspace.remote.fetch(f"+refs/{ref}:refs/devorch/{ref}")
+
+    def _was_closed_before_its_parent(self, pull: Pull, found: Json) -> bool:
+        parent = self._api.get(f"pulls/{pull.against_number}") if pull.against_number else {}
+        if not (found.get("closed_at") and parent.get("closed_at")):
+            return False
+        own, parents = (datetime.fromisoformat(each["closed_at"]) for each in (found, parent))
+        return parents - own > SAME_MOMENT
+
     def open_pulls(self) -> dict[int, PullStatus]:
         """Return the open PRs by number. Note on each if a person has lifted our draft mark."""
         listed = self._list_open()
-        for found in listed:
-            if _mark_in(found) == OUR_DRAFT and not found.get("draft"):
-                body = found["body"].replace(OUR_DRAFT, DRAFT_LIFTED)
-                self._api.send("PATCH", f"pulls/{found['number']}", {"body": body})
+        for number in (found["number"] for found in listed if _was_lifted(found)):
+            if _was_lifted(fresh := self._api.get(f"pulls/{number}")):
+                body = fresh["body"].replace(OUR_DRAFT, DRAFT_LIFTED)
+                self._api.send("PATCH", f"pulls/{number}", {"body": body})
         return {
             found["number"]: PullStatus("open", found["head"]["sha"], found["base"]["ref"])
             for found in listed
@@ -337,8 +358,12 @@ class Forge(ABC):
 
 
 def _mark_in(found: Json) -> str:
-    body = (found.get("body") or "").rstrip()
-    return next((mark for mark in (OUR_DRAFT, DRAFT_LIFTED) if body.endswith(mark)), "")
+    marks = (line.strip() for line in reversed((found.get("body") or "").splitlines()))
+    return next((mark for mark in marks if mark in (OUR_DRAFT, DRAFT_LIFTED)), "")
+
+
+def _was_lifted(found: Json) -> bool:
+    return _mark_in(found) == OUR_DRAFT and not found.get("draft")
 
 
 def _draft_state(pull: Pull, found: Json) -> tuple[str, bool]:
@@ -352,9 +377,8 @@ def _draft_state(pull: Pull, found: Json) -> tuple[str, bool]:
 
 
 def _body(pull: Pull, mark: str) -> str:
+    body = pull.body[:LONGEST_BODY].replace("<!-- devorch", f"<!--{GAP} devorch")  # not a mark
     if not pull.parents:
-        return pull.body[:LONGEST_BODY]
+        return body
     parents = ", ".join(f"#{number}" for number in pull.parents)
-    return (
-        f"It builds on {parents}, which must merge first.\n\n{pull.body[:LONGEST_BODY]}\n\n{mark}"
-    )
+    return f"It builds on {parents}, which must merge first.\n\n{body}\n\n{mark}"

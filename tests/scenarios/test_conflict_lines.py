@@ -2,7 +2,11 @@
 
 import pytest
 
+from devorch import lifecycle
+from devorch.backlog import tasks
+from devorch.execution import attendances
 from devorch.review import pulls
+from devorch.runtime.locks import project_lock
 from tests.support.replies import done, sh
 
 NIGHT = {"base": "night", "permissions": {"allow": ["GitMerge(night)"]}}
@@ -22,6 +26,13 @@ def changelog(shop, model):
 
 def entries(shop, branch="main"):
     return shop.repo.git("show", f"{branch}:CHANGELOG.md").split()[1:]
+
+
+def approve_and_drain(shop, *keys):
+    """Approve these in this order, and wait for the queue alone."""
+    heads = {shop.pull(key).number: None for key in keys}
+    pulls.approve_merges(shop.owner, shop.project, heads)
+    shop.wait(lambda: not shop.project.actions.queued().exists())
 
 
 @pytest.mark.both_stacks
@@ -66,3 +77,30 @@ def test_a_line_makes_no_dependency(shop, model, verdict):
     shop.settle()
     shop.approve("c")
     assert (shop.statuses()["c"], "b.txt" in shop.repo.files()) == ("done", False)
+
+
+def test_a_task_that_was_cancelled_and_reopened_is_in_no_line(shop):
+    shop.run(*"abc")
+    shop.approve("a", "b")
+    tasks.cancel(shop.owner, shop.task("b"))
+    shop.leave()
+    tasks.reopen(shop.owner, shop.task("b"))
+    approve_and_drain(shop, "c")
+    assert (shop.statuses()["c"], shop.task("c").follows) == ("todo", None)
+
+
+@pytest.mark.parametrize("cause", ["it alone is run", "the other's agent is paused"])
+def test_a_task_does_not_wait_in_line_for_one_that_nobody_will_correct(shop, cause):
+    backlog = [
+        {"key": key, "title": key, "module": "web" if key == "c" else "app"} for key in "abc"
+    ]
+    shop.run(tasks=backlog, modules=[{"name": "app"}, {"name": "web"}])
+    shop.leave()
+    approve_and_drain(shop, *"abc")
+    assert shop.waits_for("c").startswith("the correction of PR")
+    if cause == "it alone is run":
+        attendances.attend(shop.project, ["c"])
+    else:
+        with project_lock(shop.project):
+            lifecycle.pause_agent(shop.agent())
+    assert shop.project.tasks.claimable().filter(key="c").exists()

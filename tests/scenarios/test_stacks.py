@@ -413,3 +413,59 @@ def test_a_parents_attributes_do_not_decide_a_merge(shop, model):
         model.script(key, write("notes.md", f"{key}\n") + done())
     shop.run(**graph(a="", b="a", c="a", d="b c"))
     assert "conflict in notes.md" in shop.waits_for("d")
+
+
+def test_a_stack_that_was_red_at_its_bottom_lands_once_that_is_corrected(shop, model):
+    shop.run(**chain("ab"), test="! { test -e rule && grep -x a a.txt; }")
+    shop.repo.commit({"rule": ""})
+    model.script("a", write("a.txt") + done())
+    shop.approve("a", "b")
+    assert (text_files(shop.repo), len(model.heard("b"))) == ("", 1)
+    shop.approve("a")
+    assert text_files(shop.repo) == "ab"
+
+
+@pytest.mark.parametrize("removed", ["old.txt", "old.txt a.txt"])
+def test_a_child_that_only_undoes_its_parents_work_is_not_taken_for_merged(shop, model, removed):
+    model.script("a", write("a.txt") + write("old.txt") + done())
+    model.script("b", sh(f"rm {removed}") + done())
+    shop.run(**chain("ab"))
+    if removed == "old.txt":
+        shop.repo.git("merge", "--squash", "feature/a")
+    shop.repo.commit({"theirs.md": ""})
+    look_at_repository(shop.project)
+    shop.settle()
+    assert shop.statuses()["b"] == "in_review"
+
+
+def test_a_child_does_not_land_without_a_parent_that_went_to_another_base(shop, model):
+    shop.repo.git("branch", "night")
+    shop.run(**chain("ab"))
+    shop.approve("b")
+    shop.load(**chain("ab"), base="night")
+    correct(shop, model, "a", write("x.txt") + done())
+    shop.approve("a")
+    assert (text_files(shop.repo), shop.pull("b").target) == ("", "night")
+    shop.approve("b")
+    assert text_files(shop.repo, "night") == "abx"
+
+
+def test_a_task_that_goes_ahead_without_its_parent_stays_on_what_is_below_that(shop, model):
+    model.script("c", write("a.txt", "c\n") + done())
+    shop.run(**chain("abc"))
+    pulls.close(shop.owner, shop.pull("b"))
+    tasks.unblock(shop.owner, shop.task("c"))
+    shop.settle()
+    assert (stacked_on(shop)["c"], text_files(shop.repo, "feature/c")) == ([1], "a")
+    assert len(model.requests) == 3
+
+
+def test_a_child_that_a_rule_approved_needs_no_person_once_it_is_freed(shop):
+    shop.repo.git("branch", "night")
+    night = {"base": "night", "permissions": {"allow": ["GitMerge(night)"]}}
+    shop.run("a", base="night")
+    shop.run(**chain("ab"), **night)
+    pulls.close(shop.owner, shop.pull("a"))
+    pulls.reopen(shop.owner, shop.pull("a"))
+    shop.approve("a")
+    assert text_files(shop.repo, "night") == "ab"

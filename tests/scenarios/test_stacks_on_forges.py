@@ -1,10 +1,17 @@
 """Stacks on GitHub's stand-in and on a real Gitea, with each merge method and each button."""
 
-import pytest
+import threading
+import time
+from datetime import timedelta
 
+import pytest
+from django.utils import timezone
+
+from devorch.backlog.tasks import unblock
 from devorch.forges.polling import poll
 from devorch.review import pulls
-from tests.support.replies import done, sh, write
+from tests.support.github_access import timestamp
+from tests.support.replies import done, give_up, sh, write
 from tests.support.stacks import chain, graph, writes_own_file
 
 
@@ -131,10 +138,7 @@ def test_a_child_that_is_merged_into_its_parents_branch_is_done_only_on_the_base
 
 def test_a_child_that_is_merged_into_the_base_brings_its_parent_along(shop, forge):
     shop.run(**chain("ab"), **on(forge))
-    child = number(shop, "b")
-    forge.edit(child, base="main")
-    forge.set_draft(child, False)
-    forge.press_merge(child, "squash")
+    merge_by_hand(shop, forge, "b", into="main")
     follow(shop)
     assert "PR #1 was merged into main by writer, as part of PR #2." in shop.events("pr.merged")
     assert not forge.is_open(number(shop, "a"))
@@ -163,3 +167,104 @@ def test_a_check_that_fails_on_a_parent_sends_only_the_parent_back(shop, forge, 
     model.script("a", write("x.txt") + done())
     follow(shop)
     assert [len(model.heard(key)) for key in "ab"] == [2, 1]
+
+
+def merge_by_hand(shop, forge, key, method="squash", into="", **options):
+    """Take a PR out of draft, and merge it with the forge's button."""
+    if into:
+        forge.edit(number(shop, key), base=into)
+    forge.set_draft(number(shop, key), False)
+    forge.press_merge(number(shop, key), method, **options)
+
+
+def test_a_stack_that_is_squashed_from_the_top_down_between_two_polls_is_done(shop, forge, model):
+    shop.run(**chain("abc"), **on(forge))
+    for key in "cba":
+        merge_by_hand(shop, forge, key, delete_branch=True)
+    follow(shop)
+    assert (set(shop.statuses().values()), len(model.requests)) == ({"done"}, 3)
+
+
+def test_a_merge_into_the_parents_branch_that_is_undone_finishes_nothing(shop, github, model):
+    shop.run(**chain("ab"), **on(github, "squash"))
+    before = shop.pull("a").head_sha
+    merge_by_hand(shop, github, "b", "merge")
+    follow(shop)
+    github.git("update-ref", "refs/heads/feature/a", before)
+    follow(shop)
+    model.script("a", write("last.md", "another") + done())
+    github.review(number(shop, "a"), "writer", "Say another thing.")
+    follow(shop)
+    shop.approve("a")
+    follow(shop)
+    assert (landed(github), shop.statuses()["b"]) == ("a", "in_review")
+
+
+def test_a_blocked_child_that_is_merged_into_its_parents_branch_lands_with_it(shop, github, model):
+    shop.run(**chain("ab"), **on(github))
+    model.script("b", give_up())
+    github.review(number(shop, "b"), "writer", "Do more.")
+    follow(shop)
+    merge_by_hand(shop, github, "b")
+    follow(shop)
+    shop.approve("a")
+    follow(shop)
+    assert set(shop.statuses().values()) == {"done"}
+
+
+@pytest.mark.parametrize(("into", "status"), [("preview", "pr_closed"), ("main", "done")])
+def test_a_closed_parent_comes_along_only_into_its_own_target(shop, github, into, status):
+    github.add_branch("preview")
+    shop.run(**chain("ab"), **on(github))
+    github.edit(number(shop, "a"), state="closed")
+    merge_by_hand(shop, github, "b", into=into)
+    follow(shop)
+    assert (shop.statuses()["a"], shop.pull("b").target) == (status, into)
+
+
+def test_a_child_opens_though_its_parents_branch_has_just_gone(shop, github, model):
+    gate = threading.Event()
+    model.script("b", (write("b.txt") + done()).but(gate=gate))
+    shop.start(**chain("ab"), **on(github))
+    shop.wait(lambda: model.heard("b"))
+    merge_by_hand(shop, github, "a", delete_branch=True)
+    gate.set()
+    shop.settle()
+    follow(shop)
+    assert facts(shop, github, "b") == [("open", "main", False)]
+
+
+def test_a_child_outlives_the_branch_of_a_parent_that_is_closed_and_redone(shop, github):
+    shop.run(**chain("ab"), **on(github))
+    github.edit(number(shop, "a"), state="closed")
+    github.delete_branch("feature/a")
+    follow(shop)
+    unblock(shop.owner, shop.task("a"))
+    shop.settle()
+    follow(shop)
+    assert facts(shop, github, "b") == [("open", "feature/a", True)]
+
+
+def test_a_child_that_a_person_closed_before_its_parents_merge_stays_closed(shop, github):
+    shop.run(**chain("ab"), **on(github))
+    github.edit(number(shop, "b"), state="closed", closed_at=timestamp(time.time() - 60))
+    merge_by_hand(shop, github, "a", delete_branch=True)
+    follow(shop)
+    assert shop.statuses() == {"a": "done", "b": "pr_closed"}
+
+
+def test_a_child_that_was_approved_long_ago_gets_a_head_for_ci_and_time_for_it(shop, github):
+    """CI runs only for PRs into main, and a bot has added to the child's description."""
+    github.protect(checks=["ci"])
+    shop.run(**chain("ab"), **on(github))
+    github.report(shop.pull("a").head_sha, "ci", "success")
+    child = shop.pull("b")
+    github.edit(child.provider_number, body=f"{github.pulls[child.provider_number]['body']}\nHi.")
+    shop.approve("b")
+    child.actions.update(decided_at=timezone.now() - timedelta(hours=3))
+    pulls.approve_merges(shop.owner, shop.project, {1: None})
+    shop.wait(child.actions.exclude(result="").exists)
+    assert shop.pull("b").head_sha != child.head_sha
+    github.report(shop.pull("b").head_sha, "ci", "success")
+    shop.settle()
+    assert landed(github) == "ab"

@@ -120,8 +120,9 @@ class GitHubServer(GitHubAccess):
             merged = self._rebase_onto(pull["base"], pull["head"])
         else:
             merged = self._merge_into(pull["base"], pull["head"], keep_commits=method == "merge")
-        self._listed([pull])
+        self.git("update-ref", f"refs/pull/{number}/head", self._listed([pull])[0]["sha"])
         pull.update(state="closed", merge_commit_sha=merged, merged_by={"login": by})
+        pull["closed_at"] = timestamp(time.time())
         self.merge_queue = [other for other in self.merge_queue if other != number]
         for issue in re.findall(r"Closes #(\d+)", pull["body"]):
             self.issues[int(issue)]["state"] = "closed"
@@ -153,6 +154,8 @@ class GitHubServer(GitHubAccess):
                 pull["sha"] = tips.get(pull["head"], pull.get("sha"))
             if pull["base"] not in tips:
                 pull["state"] = "closed"
+            if pull["state"] == "closed":
+                pull.setdefault("closed_at", timestamp(time.time()))
         return [
             {name: value for name, value in pull.items() if name not in ("reviews", "mergeable")}
             | {

@@ -89,7 +89,12 @@ class Proving:
             advice = "If the task needs none, say so with report_blocked."
             return Refusal("no_change", f"There is no change: the files equal the base's. {advice}")
         pull = ctx.task.pulls.filter(state=PullRequest.State.OPEN).first()
-        if pull and tree == ctx.workspace.resolve(f"{pull.head_sha}^{{tree}}"):
+        # After a conflict, keeping its own side can rightly give the same files.
+        if (
+            pull
+            and not run.conflicts
+            and tree == ctx.workspace.resolve(f"{pull.head_sha}^{{tree}}")
+        ):
             return Refusal("no_change", f"There is no change since {pull}, which was sent back.")
 
         ctx.tell("dev.proving", "reported done, and devorch runs the suite")

@@ -5,11 +5,11 @@ from devorch.execution import readiness, signing
 from devorch.execution.engines.choice import engine_of
 from devorch.execution.rescue import rescue, save_last_writes
 from devorch.execution.run_context import RunContext
-from devorch.execution.starts import Obstacle, Start, choose_start, not_its_own
+from devorch.execution.starts import Obstacle, Start, choose_start, merged_elsewhere, not_its_own
 from devorch.holds import causes
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
-from devorch.models import PullRequest, Run, Task
+from devorch.models import Run, Task
 from devorch.runtime.masking import sanitize
 from devorch.stacks import Stacks
 from gitops.history import carry
@@ -18,8 +18,8 @@ from gitops.workspace import Workspace
 from gitops.worktree import Worktree
 
 REWRITTEN = (
-    "What your work was built on was rewritten. What it dropped must stay out, so a file that it "
-    "dropped was removed from your work too."
+    "Some commits that your work was built on were dropped, and must stay out. So a file that only "
+    "they had was removed from your work too."
 )
 
 
@@ -101,11 +101,8 @@ def _start_of(ctx: RunContext, base: str, work: list[str]) -> Start:
 
 def _check_dependencies(ctx: RunContext, base: str) -> None:
     """Block the task, once, if a dependency was merged into another branch and not this base."""
-    target, workspace = ctx.run.target, ctx.workspace
-    merged = PullRequest.objects.filter(task__dependents=ctx.task, state=PullRequest.State.MERGED)
-    for pull in merged.exclude(target=target):
-        if workspace.has_commit(pull.merge_sha) and workspace.contains(base, pull.merge_sha):
-            continue
+    target = ctx.run.target
+    for pull in merged_elsewhere(ctx.task, ctx.workspace, target, base):
         # A squash or a cherry-pick brings the code without the commit, so a person may overrule.
         if not ctx.task.runs.filter(target=target, outcome=Run.Outcome.BLOCKED).exists():
             reason = f"It depends on {pull.task}, which went into {pull.target} and not {target}."
