@@ -157,7 +157,8 @@ def stack_hints(stack: Stack) -> Iterator[str]:
         project = rows[0].pull.project
         yield f"→ devorch show {project} NUMBER for each, then devorch merge {project} {numbers}"
     if row := stack.to_open:
-        yield f"{review_hint(row.pull)}: {row.pull} needs a closer look"
+        yield f"{row.pull} needs a closer look, and its own approval."
+        yield review_hint(row.pull)
 
 
 def _pending(project: Project, stacked: list[int]) -> Iterator[str]:

@@ -19,7 +19,7 @@ def await_merge(action: Action, pull: PullRequest) -> str:
     if failures:
         raise Refused(failures[0])
     pull.refresh_from_db()
-    return merged[0]
+    return "\n".join(merged)
 
 
 def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
@@ -35,8 +35,9 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
             holds.lift(hold)
         lifecycle.forget_obstacles(project)
     tasks = [action.task_id for action in actions if action.task_id]
-    is_in_a_stack = Q(task__in=_with_relatives(project, tasks))
-    moving = project.actions.queued().filter(Q(pk__in=ours) | is_in_a_stack)
+    concerned = Q(pk__in=ours) | Q(task__in=_with_relatives(project, tasks))
+    moving = project.actions.queued().filter(concerned)
+    approved = list(project.actions.cleared().filter(concerned).values_list("pk", flat=True))
     lasting = unreachable.filter(needs_person=True)
     told: set[str] = set()
 
@@ -54,7 +55,8 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
         watch.wait_until(is_over)
     after_merges(project)
     held, waits, merged, failures = lasting.first(), Waits(project), [], []
-    for action in ours.select_related("pull__task").order_by("pk"):
+    freed = project.actions.filter(pk__in=approved, pull__state=PullRequest.State.MERGED)
+    for action in (ours | freed).select_related("pull__task").order_by("pull__number"):
         pull = action.pull
         assert pull
         if pull.state == PullRequest.State.MERGED:

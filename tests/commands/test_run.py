@@ -48,7 +48,7 @@ def test_a_stack_is_shown_in_order_and_a_childs_merge_says_what_it_waits_for(dev
     assert ("* PR #2: Do b" in shown, "a.txt" in shown, "b.txt" in shown) == (True, False, True)
     waits = devorch("merge", 3, status=1).stderr
     assert "PR #3 is approved, and waits for the merge of PR #2." in waits
-    devorch("merge", 1, 2)
+    assert re.findall(r"Merged PR #(\d)", devorch("merge", 1, 2).stdout) == ["1", "2", "3"]
     assert text_files(repo) == "abc"
 
 
