@@ -1,8 +1,8 @@
 """Which tasks build on which open PRs, and what each of them waits for. It only reads rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 
 from django.db.models import Q
 
@@ -16,11 +16,15 @@ Dependency = Task.depends_on.through
 class Stacks:
     """A project's stacks at one moment, read in a fixed number of queries.
 
-    A task's parents are its unfinished dependencies, and the task before it in a line.
+    A task's parents are its unfinished dependencies, and the task before it in a conflict line.
     """
 
     def __init__(self, project: Project) -> None:
         self._project = project
+        # Each is asked again for every task above, of which there can be thousands.
+        self.parents, self._needed = cache(self._find_parents), cache(self._find_needed)
+        self._flaw = cache(self._find_flaw)
+        self._all_parents, self._all_needed = _Ancestry(self.parents), _Ancestry(self._needed)
 
     @cached_property
     def tasks(self) -> dict[int, Task]:
@@ -32,11 +36,11 @@ class Stacks:
         could_start &= ~Q(depends_on__status__in=without_pull)
         is_stacked = ~Q(stack_state="", built_on=[], conflict_files=[])
         unfinished = self._project.tasks.exclude(status__in=Task.FINISHED)
-        return unfinished.filter(is_stacked | could_start).order_by("pk").in_bulk()
+        light = unfinished.defer("description", "diagnosis", "loaded")
+        return light.filter(is_stacked | could_start).order_by("pk").in_bulk()
 
-    def parents(self, task: Task) -> list[Task]:
-        ahead = self.ahead_of(task)
-        return list(dict.fromkeys([*self._needed(task), *([ahead] if ahead else [])]))
+    def _find_parents(self, task: Task) -> list[Task]:
+        return list(dict.fromkeys(filter(None, [*self._needed(task), self.ahead_of(task)])))
 
     def ahead_of(self, task: Task) -> Task | None:
         """Return the nearest task before this one that is still in their line."""
@@ -52,12 +56,9 @@ class Stacks:
 
     def is_in_line(self, task: Task) -> bool:
         """Return whether others may be corrected on top of it. A doubt about it ends that."""
-        if (
-            not task.conflict_files
-            or task.pk not in self._pulls
-            or task.blocked
-            or self._needed(task)
-        ):
+        if not (task.conflict_files and task.pk in self._pulls):
+            return False
+        if task.blocked or self._needed(task):
             return False
         if task.status == Status.TODO:
             return task.module_id in self._staffed_modules
@@ -84,8 +85,7 @@ class Stacks:
 
     def below(self, task: Task) -> list[PullRequest]:
         """Return the open PRs that the task builds on, directly or not, bottom first."""
-        ancestors = _ancestors(task, self.parents)
-        return [self._pulls[each.pk] for each in ancestors if each.pk in self._pulls]
+        return [self._pulls[pk] for pk in self._all_parents.of(task) if pk in self._pulls]
 
     def lost_parents(self, task: Task) -> list[Task]:
         """Return the closed or cancelled tasks whose work this task's own work is built on."""
@@ -94,7 +94,7 @@ class Stacks:
         is_for_a_parent = task.blocked_code == Task.PARENT_CLOSED
         if not (is_for_a_parent or has_run or receiver or (pull and pull.stacked_on)):
             return []
-        needed = _ancestors(task, self._needed)
+        needed = list(self._all_needed.of(task).values())
         if receiver and (is_for_a_parent or task.status == Status.IN_REVIEW):
             needed.append(receiver)
         return [each for each in dict.fromkeys(needed) if self._is_closed(each)]
@@ -111,14 +111,14 @@ class Stacks:
 
     def obstacle(self, task: Task) -> str:
         """Return why the task cannot be put on its parents now, to follow "It waits for", or ""."""
-        depth, limit = len(_ancestors(task, self._needed)), self._project.stack
+        depth, limit = len(self._all_needed.of(task)), self._settings.stack
         if depth > limit and not task.built_on:
             merge = f"the merge of {first_few([each.key for each in self._needed(task)])}"
             too_deep = f": it would build on {counted(depth, 'PR')}, and `stack` is {limit}"
             return merge + too_deep * bool(limit)
         own = self._pulls.get(task.pk) if task.status == Status.IN_REVIEW else None
-        target = own.target if own else self._project.base
-        for ancestor in _ancestors(task, self.parents):
+        target = own.target if own else self._settings.base
+        for ancestor in self._all_parents.of(task).values():
             if flaw := self._flaw(ancestor, target):
                 return flaw
         is_current = task.obstacle.get("heads") == self.heads(task)
@@ -127,9 +127,8 @@ class Stacks:
     def waits_to_land(self, task: Task) -> str:
         """Return what must happen, apart from its approval, before the task's PR can land."""
         if receiver := self._all.get(task.merged_into_id or 0):
-            return (
-                f"the merge of {self._pulls.get(receiver.pk, receiver)}, which it was merged into"
-            )
+            name = self._pulls.get(receiver.pk, receiver)
+            return f"the merge of {name}, which it was merged into"
         if self.is_outdated(task) and (obstacle := self.obstacle(task)):
             return obstacle
         if parents := self.parents(task):
@@ -137,7 +136,7 @@ class Stacks:
             return f"the merge of {first_few(names)}"
         return "devorch to carry it onto what has landed" if self.is_outdated(task) else ""
 
-    def _flaw(self, task: Task, target: str) -> str:
+    def _find_flaw(self, task: Task, target: str) -> str:
         """Return why nothing can be put on this task's PR, to follow "It waits for", or ""."""
         pull = self._pulls.get(task.pk)
         if pull is None:
@@ -159,7 +158,7 @@ class Stacks:
     def _parents_land_first(self, task: Task) -> bool:
         """Return whether all below it is about to land on a forge, so one carry then will do."""
         below = [pull.task_id or 0 for pull in self.below(task)]
-        if not (self._project.forge and below):
+        if not (self._settings.forge and below):
             return False
         actions = [self._actions.get(each) for each in (task.pk, *below)]
         return all(action and action.status != Action.Status.PENDING for action in actions)
@@ -168,20 +167,24 @@ class Stacks:
         has_no_pull = task.pk not in self._pulls and task.blocked_code != Task.PARENT_CLOSED
         return task.status == Status.CANCELLED or (task.blocked and has_no_pull)
 
-    def _needed(self, task: Task) -> list[Task]:
+    def _find_needed(self, task: Task) -> list[Task]:
         """Return its unfinished dependencies. One merged into another's branch counts as that."""
         needed = (self._all[pk] for pk in self._dependencies[task.pk])
-        receivers = (next(iter(_ancestors(each, self._receiver)), each) for each in needed)
-        return [each for each in dict.fromkeys(receivers) if each != task]
+        return [each for each in dict.fromkeys(map(self._last_receiver, needed)) if each != task]
+
+    def _last_receiver(self, task: Task) -> Task:
+        receivers = _Ancestry(self._receiver).of(task) if task.merged_into_id else {}
+        return next(iter(receivers.values()), task)
 
     def _receiver(self, task: Task) -> list[Task]:
         """Return the unfinished task whose branch it was merged into, as a list of at most one."""
         receiver = self._all.get(task.merged_into_id or 0)
-        return (
-            [receiver]
-            if receiver and not receiver.finished and task.status == Status.IN_REVIEW
-            else []
-        )
+        is_there = task.status == Status.IN_REVIEW  # otherwise it is getting a new PR
+        return [receiver] if receiver and is_there and not receiver.finished else []
+
+    @cached_property
+    def _settings(self) -> Project:
+        return Project.objects.get(pk=self._project.pk)  # the caller's may be old
 
     @cached_property
     def _dependencies(self) -> defaultdict[int, list[int]]:
@@ -222,16 +225,16 @@ class Stacks:
         return set(runs.values_list("task", flat=True))
 
 
-def _ancestors(task: Task, parents_of: Callable[[Task], Iterable[Task]]) -> list[Task]:
-    """Return the task's parents, their parents and so on, each after its own."""
-    seen, order = {task}, []
+class _Ancestry:
+    def __init__(self, parents_of: Callable[[Task], list[Task]]) -> None:
+        self._parents_of = parents_of
+        self._known: dict[int, dict[int, Task]] = {}
 
-    def visit(child: Task) -> None:
-        for parent in parents_of(child):
-            if parent not in seen:
-                seen.add(parent)
-                visit(parent)
-                order.append(parent)
-
-    visit(task)
-    return order
+    def of(self, task: Task) -> dict[int, Task]:
+        """Return the task's parents, their parents and so on by id, each after its own."""
+        if task.pk not in self._known:
+            found = self._known[task.pk] = {}  # first, so that a cycle ends
+            for parent in self._parents_of(task):
+                found.update(self.of(parent) | {parent.pk: parent})
+            found.pop(task.pk, None)
+        return self._known[task.pk]

@@ -18,7 +18,7 @@ from devorch.forges import polling
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
 from devorch.operations import hold_checks, notifications, summary
-from devorch.review import integration, upkeep
+from devorch.review import integration, outside_changes, upkeep
 from devorch.review.opening import open_pull
 from devorch.runtime import dispatch
 from devorch.step_names import Step
@@ -26,6 +26,7 @@ from devorch.step_names import Step
 
 def _prepare(ctx: RunContext) -> None:
     integration.wait_for_catch_up(ctx)
+    outside_changes.refresh_below(ctx.task, ctx.workspace)
     prepare_worktree(ctx)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import takewhile
 
 from gitops.sizes import SPARE_MEMORY
 from gitops.workspace import Merged, Workspace
@@ -39,6 +40,23 @@ def dropped_commits(
     former = [commit for commit in set(former_tips) - {tip} if workspace.has_commit(commit)]
     shared = merge_bases(workspace, work, former) if former else []
     return [commit for commit in shared if not workspace.contains(tip, commit)]
+
+
+def copied_commits(workspace: Workspace, originals: list[str], work: str, start: str) -> list[str]:
+    """Return the oldest commits of `work` after `start`, as far as they copy one in `originals`.
+
+    A rebase keeps each commit's author, date and message, even where it changes the diff.
+    """
+    known = [commit for commit in originals if workspace.has_commit(commit)]
+    if not known:
+        return []
+    log = ("log", "-z", "--no-merges", "--topo-order", "--reverse", "--format=%H %ae %at %B")
+
+    def listed(*commits: str) -> list[list[str]]:
+        return [row.split(" ", 1) for row in workspace.git(*log, *commits).fields]
+
+    marks = {mark for _, mark in listed(*known, f"^{work}")}
+    return [row[0] for row in takewhile(lambda row: row[1] in marks, listed(work, f"^{start}"))]
 
 
 def only_merges_target(workspace: Workspace, new: str, old: str, target: str) -> bool:

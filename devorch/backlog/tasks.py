@@ -17,6 +17,7 @@ from devorch.models import Hold, Module, Project, PullRequest, Story, Task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
+from devorch.stacks import Stacks
 from policy import Role
 
 
@@ -161,24 +162,24 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
 def _lost_dependencies(task: Task) -> list[Task]:
     """Return its cancelled dependencies, and any through which a closed PR has blocked it."""
     needed = task.depends_on.all()  # not filtered in SQL, because the inbox prefetches it
-    if task.blocked_code == Task.PARENT_CLOSED:
-        return sorted(filter(_cannot_land, needed), key=str)
+    if task.built_on and (stacks := Stacks(task.project)).lost_parents(task):
+        return sorted((other for other in needed if _cannot_land(other, stacks)), key=str)
     return sorted((other for other in needed if other.status == Task.Status.CANCELLED), key=str)
 
 
-def _cannot_land(task: Task) -> bool:
-    if task.status == Task.Status.CANCELLED or task.blocked_code == Task.PARENT_CLOSED:
+def _cannot_land(task: Task, stacks: Stacks) -> bool:
+    if task.status == Task.Status.CANCELLED or stacks.lost_parents(task):
         return True
     return task.blocked and not task.pulls.filter(state=PullRequest.State.OPEN).exists()
 
 
 def _kept_dependencies(task: Task, dropped: list[Task]) -> set[Task]:
-    """Return the sound tasks below the `dropped` ones, on which a task in a stack stays."""
-    below = set(dropped) if task.blocked_code == Task.PARENT_CLOSED else set()
+    """Return the tasks below the `dropped` ones that can land. A task in a stack stays on those."""
+    below, stacks = set(dropped if task.built_on else ()), Stacks(task.project)
     kept: set[Task] = set()
     while below:
         needed = set(Task.objects.filter(dependents__in=below).exclude(status=Task.Status.DONE))
-        below = set(filter(_cannot_land, needed))
+        below = {other for other in needed if _cannot_land(other, stacks)}
         kept |= needed - below
     return kept
 

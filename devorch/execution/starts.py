@@ -10,7 +10,7 @@ from devorch.execution import signing
 from devorch.lifecycle.events import emit_on
 from devorch.models import PullRequest, Task
 from devorch.stacks import Stacks
-from gitops.history import dropped_commits, merge_bases, newest, parents_of
+from gitops.history import copied_commits, dropped_commits, merge_bases, newest, parents_of
 from gitops.workspace import Workspace
 
 
@@ -25,11 +25,6 @@ class Start:
     def in_stack(self) -> str:
         """The commit if it is in a stack, or else "", as a run and a PR store it."""
         return self.commit if self.stacked_on else ""
-
-    @property
-    def commits(self) -> list[str]:
-        """The unmerged commits that it stands for."""
-        return [self.commit, *self.stacked_on.values()] if self.stacked_on else []
 
 
 class Obstacle(Exception):
@@ -85,7 +80,7 @@ def choose_start(
     commits = newest(workspace, [*heads.values(), *landed])
     if not commits[1:]:
         return Start(commits[0], base, heads)
-    for earlier in filter(workspace.has_commit, task.built_on):
+    for earlier in filter(workspace.has_commit, task.pulls.values_list("start_sha", flat=True)):
         if set(parents_of(workspace, earlier)) == set(commits) and earlier not in heads.values():
             return Start(earlier, base, heads)
     names = {pull.head_sha: str(pull) for pull in pulls}
@@ -95,7 +90,7 @@ def choose_start(
         result = workspace.merge(merged, commit, base)
         if result.conflicts:
             clash = f"{' and '.join(listed)} conflict in {first_few(result.conflicts)}"
-            raise UnfitStart(heads, f"{_change_of(pulls)}: {clash}")
+            raise UnfitStart(heads, f"{_change_of(pulls)}, because {clash}")
         merged = workspace.commit(result.tree, [merged, commit], "Parents, merged")
     message = f"Merge what {task} builds on\n"
     tree = workspace.tree_of(merged)
@@ -135,17 +130,19 @@ def check_is_green(start: Base, stacked_on: dict[str, str]) -> None:
         if not start.test_again():
             red = f"what it builds on fails {first_few(failures, 3)}"
             pulls = PullRequest.objects.filter(task__in=list(stacked_on), state="open")
-            raise UnfitStart(stacked_on, f"{_change_of(pulls.order_by('number'))}: {red}")
+            raise UnfitStart(stacked_on, f"{_change_of(pulls.order_by('number'))}, because {red}")
 
 
 def not_its_own(task: Task, workspace: Workspace, work: str, start: str) -> list[str]:
     """Return the newest commits that `work` was built on, and that `start` lacks.
 
-    They were dropped from the base, or are a parent's that was since rewritten, squashed or closed.
+    They were dropped from the base, or are a parent's that was since rewritten, squashed or closed,
+    or are the copies of a parent's that a person made by rebasing the branch.
     """
     former = [
         *task.runs.exclude(base_commit="").values_list("base_commit", flat=True),
         *task.pulls.values_list("base_sha", flat=True),
         *task.built_on,
+        *copied_commits(workspace, task.built_on, work, start),
     ]
     return dropped_commits(workspace, work, former, start)

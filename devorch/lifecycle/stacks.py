@@ -3,7 +3,9 @@
 It is worked out once, as the project's lock ends, so that no half-made change is acted on.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import groupby
 
 from django.dispatch import receiver
 
@@ -27,16 +29,12 @@ MOST_FILES = 100
 def update_stacks(project: Project, **_: object) -> None:
     """Block and free the descendants of closed PRs, and store what each task can do next."""
     stacks = Stacks(project)
-    if not stacks.tasks:
-        return
-    project = Project.objects.get(pk=project.pk)  # the caller's may have old settings
-    stacks = Stacks(project)
     if [task for task in stacks.tasks.values() if _block_or_free(task, stacks)]:
         stacks = Stacks(project)
     news = {task: _facts(task, stacks) for task in stacks.tasks.values()}
     news = {task: new for task, new in news.items() if not new.items() <= vars(task).items()}
-    for task, new in news.items():
-        tasks.update_task(task, **new)
+    for new, alike in groupby(news, key=news.__getitem__):
+        Task.objects.filter(pk__in=[task.pk for task in alike]).update(**new)
     if any(task.status == Task.Status.TODO for task in news):
         dispatch.wake(project)
     if any(task.status == Task.Status.IN_REVIEW for task in news):
@@ -109,10 +107,10 @@ def leave_line(pull: PullRequest) -> None:
     note_change()
 
 
-def note_start(task: Task, commits: list[str]) -> None:
-    """Record the commits that the task's work is about to be put on. Call it before any push."""
+def note_start(task: Task, heads: Iterable[str]) -> None:
+    """Record the parents' heads that the task's work is being put on. Call it before any push."""
     task = tasks.lock_task(task)
-    tasks.update_task(task, built_on=list(dict.fromkeys([*task.built_on, *commits])), obstacle={})
+    tasks.update_task(task, built_on=list(dict.fromkeys([*task.built_on, *heads])), obstacle={})
     note_change()
 
 

@@ -291,7 +291,9 @@ def block_stranded(tasks: QuerySet[Task]) -> None:
     """Block those of these tasks that no agent could ever claim, so that none waits unseen."""
     note_change()  # it is called whenever dependencies have changed
     waiting = tasks.filter(status=Task.Status.TODO, blocked_code="")
-    for task in waiting.filter(depends_on__status=Task.Status.CANCELLED).distinct():
+    stacked = PullRequest.objects.filter(state=PullRequest.State.OPEN).exclude(start_sha="")
+    stranded = waiting.filter(depends_on__status=Task.Status.CANCELLED).exclude(pulls__in=stacked)
+    for task in stranded.distinct():  # `update_stacks` blocks those with a PR in a stack
         names = ", ".join(map(str, task.depends_on.filter(status=Task.Status.CANCELLED)))
         reason = f"It depends on {names}, which was cancelled."
         next_step = "Unblock it to go ahead without that dependency, or cancel it too."

@@ -27,7 +27,7 @@ from devorch.merging.attempt import Attempt, snapshot_of
 from devorch.merging.outcomes import CannotCarry, Carried, NeedsSuite, Obstructed, Withdrawn
 from devorch.models import PullRequest, Task
 from devorch.review.opening import body_of_head, propose_merge, put_on
-from devorch.review.outside_changes import sync_pull
+from devorch.review.outside_changes import refresh_below, sync_pull
 from devorch.runtime.locks import note_change
 from devorch.runtime.masking import sanitize
 from devorch.stacks import Stacks
@@ -40,9 +40,14 @@ from policy import ActionType, Request, Verdict
 
 CarryOutcome = Carried | CannotCarry | NeedsSuite | Obstructed | Withdrawn
 CLOSED_BY_THE_FORGE = "the forge closed it along with its parent's branch, so it was opened again"
+CARRIED_FIELDS = (
+    *("head_sha", "head_proof", "body", "provider_number", "url"),
+    *("base_sha", "start_sha", "stacked_on", "carrying_sha", "carry_cause", "opened_against"),
+)
 
 
 def carry_pull(attempt: Attempt, may_run_suite: bool) -> CarryOutcome:
+    refresh_below(attempt.task, attempt.workspace)
     outside = snapshot_of(attempt).outside
     with attempt.fenced():
         attempt.action_row.update(landing="")
@@ -167,11 +172,8 @@ class _Carry:
         old, start, workspace = self.old, self.start.commit, self.workspace
         project, pushed = self.attempt.project, self.status.head
         is_left_over = pushed == old.carrying_sha != old.head_sha  # by an attempt that was cut off
-        if (
-            is_left_over
-            and workspace.tree_of(pushed) == tree
-            and start in parents_of(workspace, pushed)
-        ):
+        is_on_start = is_left_over and start in parents_of(workspace, pushed)
+        if is_on_start and workspace.tree_of(pushed) == tree:
             return pushed
         if not self.dropped:
             message = f"Merge {self._what_is_below} into {inert(old.branch)}\n"
@@ -210,7 +212,7 @@ class _Carry:
         with attempt.fenced():
             if not self._is_unchanged():
                 return Withdrawn()
-            lifecycle.note_start(self.task, self.start.commits)
+            lifecycle.note_start(self.task, self.start.stacked_on.values())
             # First, or a poll could take the push for a person's.
             PullRequest.objects.filter(pk=old.pk).update(carrying_sha=head)
         new = copy(old)
@@ -232,13 +234,11 @@ class _Carry:
         new.body = body_of_head(new, proof) if proof else old.body
         published = attempt.provider.publish(as_pull(new), proof.status_line if proof else "")
         new.provider_number, new.url = published.number, published.url
-        is_same = head == old.head_sha or changed_lines(
-            workspace, old.start, old.head_sha
-        ) == changed_lines(workspace, new.start, head)
+        before, now = (changed_lines(workspace, each.start, each.head_sha) for each in (old, new))
         with attempt.fenced():
             if not self._is_unchanged():
                 return Withdrawn()
-            self._store(new, proof, is_same)
+            self._store(new, proof, is_same_change=head == old.head_sha or before == now)
         return Carried()
 
     def _store(self, new: PullRequest, proof: Proof | None, is_same_change: bool) -> None:
@@ -270,12 +270,6 @@ class _Carry:
             self.attempt.action_row.update(sha=pull.head_sha)
             if proof:
                 self.attempt.action_row.update(needs_proof=False)
-
-
-CARRIED_FIELDS = (
-    *("head_sha", "head_proof", "body", "provider_number", "url"),
-    *("base_sha", "start_sha", "stacked_on", "carrying_sha", "carry_cause", "opened_against"),
-)
 
 
 def _doubts(proof: Proof) -> set[tuple[str, ...]]:

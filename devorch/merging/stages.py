@@ -82,8 +82,7 @@ def _has_its_parents(pull: PullRequest, earlier: list[Built]) -> bool:
 def _merge_onto(attempt: Attempt, onto: str) -> Built | Conflict | Contested | TargetRewritten:
     pull, action, workspace = attempt.pull, attempt.action, attempt.workspace
     # Whatever the rows say, no commit that it was only built on may land through it.
-    built_on = set(pull.task.built_on if pull.task else ()) - {pull.start_sha}
-    former = [pull.base_sha, *built_on, *pull.stacked_on.values()]
+    former = [pull.base_sha, *(pull.task.built_on if pull.task else ())]
     if dropped := dropped_commits(workspace, action.sha, former, onto):
         return TargetRewritten(dropped)
     merged = workspace.merge(onto, action.sha)

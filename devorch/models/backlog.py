@@ -133,7 +133,7 @@ class Task(Loaded):
 
     # Empty if it has no parent. `lifecycle/stacks.py` keeps it current, for claims and the queue.
     stack_state = models.CharField(choices=StackState, blank=True, editable=False)
-    # Every start and parent's head that its work has been on, to tell that work from theirs.
+    # Every parent's head that its work has been on, to tell that work from theirs.
     built_on = models.JSONField(default=list, editable=False)
     # Why its parents' present heads are of no use to it. See `lifecycle.note_obstacle`.
     obstacle = models.JSONField(default=dict, editable=False)

@@ -19,6 +19,7 @@ from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 from gitops.errors import GitError
+from gitops.workspace import Workspace
 from policy import ActionType, Request
 
 if TYPE_CHECKING:
@@ -36,10 +37,13 @@ def open_pull(ctx: RunContext) -> None:
     )
     pull.run, pull.title, pull.body = run, title_of(task), body_of(run)
     pull.branch, pull.target = run.branch, run.target
+    is_mixed_up = bool(pull.stacked_on) and _was_rewritten(pull, run, ctx.workspace)
     pull.head_sha, pull.merge_sha = run.commit, ""
     put_on(pull, Start(run.start, run.base_commit, run.stacked_on))
     pull.needs_suite, pull.head_proof = run.needs_proof, None
     pull.caution = proof.caution if proof else ""
+    if is_mixed_up:
+        pull.add_caution("a person rewrote its branch, which may have mixed in a parent's work")
 
     ctx.lease.check()
     provider = provider_of(project, ctx.workspace)
@@ -58,6 +62,12 @@ def open_pull(ctx: RunContext) -> None:
         sentence = f"{ctx.agent} {verb} {pull}: {pull.title}"
         emit(project, f"pr.{verb}", sentence, task=task, agent=ctx.agent, pull=pull)
         propose_merge(pull)
+
+
+def _was_rewritten(pull: PullRequest, run: Run, workspace: Workspace) -> bool:
+    """Return whether the run found a branch that a person had taken off the PR's start."""
+    ours = ("", pull.carrying_sha, *run.task.runs.values_list("commit", flat=True))
+    return run.branch_tip not in ours and not workspace.contains(run.branch_tip, pull.start)
 
 
 def put_on(pull: PullRequest, start: Start) -> None:

@@ -12,6 +12,7 @@ from devorch.review.opening import propose_merge
 from devorch.runtime import dispatch
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import note_change, project_lock
+from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.history import dropped_commits, merge_bases
@@ -49,6 +50,15 @@ def refresh(pull: PullRequest) -> str:
     if status.state == "open" and status.head != pull.head_sha:
         return f"{pull.branch} has moved on to {status.head[:12]}, which is not shown here."
     return ""
+
+
+def refresh_below(task: Task, workspace: Workspace) -> None:
+    """Update the PRs below a task whose branches have moved, before it is put on their heads."""
+    below = Stacks(task.project).below(task) if task.stack_state else []
+    heads = workspace.remote.listing().heads if below else {}
+    for pull in below:
+        if heads.get(pull.branch) != pull.head_sha:
+            refresh(pull)
 
 
 def if_unchanged(pull: PullRequest) -> PullRequest | None:

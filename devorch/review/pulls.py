@@ -140,7 +140,7 @@ def reconsider(user: User, pull: PullRequest) -> None:
         if pull.task and (task := lifecycle.lock_task(pull.task)).blocked:
             if lost := Stacks(pull.project).lost_parents(task):
                 raise Refused(
-                    f"{pull} has the work of {lost[0]} in it, which is not to be merged. Reopen "
+                    f"{pull} has the work of {lost[0]} in it, whose PR was closed. Reopen "
                     f"that, or unblock {task} to go ahead without it."
                 )
             lifecycle.reconsider(task)

@@ -41,6 +41,11 @@ def correct(shop, model, key, *replies):
     shop.settle()
 
 
+def by_hand(shop, *commands):
+    for command in (*commands, "checkout main"):
+        shop.repo.git(*command.split())
+
+
 def commit_on(shop, branch, files):
     shop.repo.git("checkout", "-q", branch)
     commit = shop.repo.commit(files)
@@ -287,8 +292,7 @@ def test_a_persons_commits_on_a_parent_and_a_child_are_kept(shop, model):
 def test_what_a_person_takes_out_of_a_parent_does_not_land_through_its_child(shop, model):
     model.script("a", write("a.txt") + write("leak.txt") + done())
     shop.run(**chain("ab"))
-    for command in ("checkout feature/a", "rm leak.txt", "commit --amend -m A", "checkout main"):
-        shop.repo.git(*command.split())
+    by_hand(shop, "checkout feature/a", "rm leak.txt", "commit --amend -m A")
     shop.approve("a", "b")  # which finds the new head
     assert text_files(shop.repo) == ""
     shop.approve("a")
@@ -469,3 +473,61 @@ def test_a_child_that_a_rule_approved_needs_no_person_once_it_is_freed(shop):
     pulls.reopen(shop.owner, shop.pull("a"))
     shop.approve("a")
     assert text_files(shop.repo, "night") == "ab"
+
+
+@pytest.mark.parametrize("is_squashed", [False, True])
+def test_a_closed_parents_work_does_not_merge_by_itself_after_its_child_was_rebased(
+    shop, is_squashed
+):
+    shop.repo.git("branch", "night")
+    shop.run("a", base="night")
+    shop.run(**chain("ab"), base="night", permissions={"allow": ["GitMerge(night)"]})
+    commit_on(shop, "night", {"theirs.md": ""})
+    squash = ("reset --soft night", "commit -m Both") * is_squashed
+    by_hand(shop, "rebase night feature/b", *squash)
+    pulls.close(shop.owner, shop.pull("a"))
+    tasks.unblock(shop.owner, shop.task("b"))
+    shop.settle()
+    assert (text_files(shop.repo, "night"), "rewrote" in shop.pull("b").caution) == ("", True)
+    assert shop.own_files("b") == {"b.txt", *["a.txt"] * is_squashed}
+
+
+def test_a_child_that_a_person_rebases_onto_the_base_is_put_back_with_no_conflict(shop, model):
+    model.script("b", write("a.txt", "b\n") + done())
+    shop.run(**chain("ab"))
+    shop.repo.commit({"theirs.md": ""})
+    by_hand(shop, "rebase main feature/b")
+    refresh(shop.pull("b"))
+    shop.settle()
+    assert (shop.own_files("b"), len(model.requests)) == ({"a.txt"}, 2)
+
+
+def test_a_stack_that_a_person_has_moved_is_left_as_it_is(shop, model):
+    model.script("a", write("a.txt") + write("leak.txt") + done())
+    shop.run(**chain("ab"))
+    amend = ("checkout feature/a", "rm leak.txt", "commit --amend -m A")
+    by_hand(shop, *amend, f"rebase --onto feature/a {shop.pull('a').head_sha} feature/b")
+    theirs = shop.repo.tip("feature/b")
+    refresh(shop.pull("b"))
+    shop.settle()
+    assert (shop.repo.tip("feature/b"), shop.own_files("b")) == (theirs, {"b.txt"})
+    assert shop.pull("b").proof
+
+
+def test_a_pr_with_two_parents_is_carried_without_a_forced_push(shop, model):
+    shop.repo.git("config", "receive.denyNonFastForwards", "true")
+    shop.run(**graph(a="", b="", d="a b"))
+    correct(shop, model, "a", write("x.txt") + done())
+    shop.approve("a", "b")
+    assert (shop.own_files("d"), len(shop.events("pr.carried"))) == ({"d.txt"}, 2)
+    shop.approve("d")
+    assert text_files(shop.repo) == "abdx"
+
+
+def test_one_unblock_frees_a_taken_child_of_its_closed_parent(shop):
+    shop.run(**chain("ab"))
+    take(shop.owner, shop.task("b"))
+    pulls.close(shop.owner, shop.pull("a"))
+    assert "drops its dependency on a" in tasks.unblock_warning(shop.task("b"))
+    tasks.unblock(shop.owner, shop.task("b"))
+    assert not shop.task("b").blocked

@@ -83,7 +83,7 @@ def _choose_start(ctx: RunContext) -> None:
             conflicts=conflicts,
         )
         if start.stacked_on:
-            lifecycle.note_start(task, start.commits)
+            lifecycle.note_start(task, start.stacked_on.values())
     if first != start.commit:
         ctx.keep_commit(first)
 
