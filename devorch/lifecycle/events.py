@@ -37,7 +37,7 @@ def emit(
         pull.timeline.create(
             event=event,
             head_sha=pull.head_sha,
-            start_sha=pull.start,
+            base_sha=pull.start,
             headline=_one_line(sentence).removesuffix(":"),
             details=clip(sanitize(details).strip(), LONGEST_DETAILS),
         )

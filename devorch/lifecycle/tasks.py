@@ -282,7 +282,7 @@ def drop(task: Task, reason: str) -> None:
 def _withdraw_work(task: Task, reason: str) -> None:
     supersede(task.actions.exclude(pull=None))  # first: it raises if a merge is landing
     end_run(task, Run.Outcome.CANCELLED)
-    update_task(task, is_taken=False)
+    update_task(task, is_taken=False, stack_state="")
     for pull in task.pulls.filter(state=PullRequest.State.OPEN):
         close_pull(pull, reason)  # with no actor, since nobody has reviewed its head
 

@@ -10,9 +10,6 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.RenameField(
-            model_name="timelineentry", old_name="base_sha", new_name="start_sha"
-        ),
         migrations.AddField(
             model_name="action",
             name="carried_at",

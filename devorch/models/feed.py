@@ -35,12 +35,12 @@ class Event(models.Model):
 
 
 class TimelineEntry(models.Model):
-    """An event in a PR's timeline, with its full text and the PR's head and start at the time."""
+    """An event in a PR's timeline, with its full text and the PR's head and base at the time."""
 
     pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="timeline")
     event = models.OneToOneField(Event, models.CASCADE, related_name="+")
     head_sha = models.CharField(max_length=64)
-    start_sha = models.CharField(max_length=64)
+    base_sha = models.CharField(max_length=64)  # in a stack, its start
     headline = models.TextField()
     details = models.TextField(blank=True)
 

@@ -66,7 +66,8 @@ def open_pull(ctx: RunContext) -> None:
 
 def _was_rewritten(pull: PullRequest, run: Run, workspace: Workspace) -> bool:
     """Return whether the run found a branch that a person had taken off the PR's start."""
-    ours = ("", pull.carrying_sha, *run.task.runs.values_list("commit", flat=True))
+    earlier = run.task.runs.exclude(pk=run.pk).values_list("commit", flat=True)
+    ours = ("", pull.carrying_sha, *earlier)
     return run.branch_tip not in ours and not workspace.contains(run.branch_tip, pull.start)
 
 

@@ -45,5 +45,5 @@ def as_of(pull: PullRequest, head: str) -> PullRequest:
     if entry is None:
         raise NotFound(f"{pull} never had the head {head[:12]}.")
     earlier = copy(pull)
-    earlier.head_sha, earlier.start_sha = entry.head_sha, entry.start_sha
+    earlier.head_sha, earlier.start_sha = entry.head_sha, entry.base_sha
     return earlier

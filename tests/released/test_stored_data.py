@@ -167,7 +167,8 @@ def test_each_item_that_the_second_release_left_is_carried_on(released, model, t
     stored = tmp_path / "github"
     port = urlsplit(os.environ["DEVORCH_GITHUB_URL"]).port
     with GitHubServer(port, tmp_path / "forge-now", Repo.at(stored / "acme/shop.git")) as github:
-        github.pulls = {p["number"]: p for p in json.loads((stored / "pulls.json").read_text())}
+        opened = json.loads((stored / "pulls.json").read_text())
+        github.pulls = {pull["number"]: pull | {"draft": False} for pull in opened}
         devorch("load", forge.path / "devorch.yaml")
         devorch("merge", "forge", 1)
         assert "published.txt" in github.git("ls-tree", "--name-only", "main")

@@ -135,7 +135,7 @@ def test_a_correction_does_not_bring_back_a_dropped_file_that_the_agent_had_edit
     drop_last_commit(shop.repo)
     pulls.request_changes(shop.owner, shop.pull("a"), "Add b.")
     shop.settle()
-    assert "The base was rewritten" in model.requests[-1].text
+    assert "were dropped, and must stay out" in model.requests[-1].text
     call_command("unblock", shop.slug, "a", stdout=StringIO())
     shop.settle()
     assert ever_contained(shop.repo, "feature/a") == {"README.md", "a.txt", "b.txt"}

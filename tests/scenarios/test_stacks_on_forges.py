@@ -268,3 +268,33 @@ def test_a_child_that_was_approved_long_ago_gets_a_head_for_ci_and_time_for_it(s
     github.report(shop.pull("b").head_sha, "ci", "success")
     shop.settle()
     assert landed(github) == "ab"
+
+
+def test_a_correction_goes_on_top_of_a_child_that_is_merged_into_its_branch(shop, github, model):
+    shop.run(**chain("ab"), **on(github, "squash"))
+    gate = threading.Event()
+    model.script("a", (write("x.txt") + done()).but(gate=gate))
+    pulls.request_changes(shop.owner, shop.pull("a"), "Add x.")
+    shop.wait(lambda: len(model.heard("a")) == 2)
+    merge_by_hand(shop, github, "b")
+    poll(shop.project)
+    gate.set()
+    shop.settle()
+    shop.approve("a")
+    follow(shop)
+    assert (landed(github), set(shop.statuses().values())) == ("abx", {"done"})
+
+
+def test_a_child_that_is_closed_while_its_carry_is_proved_stays_closed(
+    shop, github, model, tmp_path
+):
+    (signs := tmp_path / "signs").mkdir()
+    test = f"test -e x.txt -a -e b.txt || exit 0; until test -e {signs}/go; do sleep 0.1; done"
+    shop.run(**chain("ab"), **on(github), test=test, sandbox={"read": [str(signs)]})
+    model.script("a", write("x.txt") + done())
+    pulls.request_changes(shop.owner, shop.pull("a"), "Add x.")
+    shop.wait(lambda: len(shop.events("pr.updated")) and shop.commands_running())
+    github.edit(number(shop, "b"), state="closed")
+    (signs / "go").touch()
+    shop.settle()
+    assert (shop.statuses()["b"], len(github.pulls)) == ("pr_closed", 2)

@@ -9,7 +9,7 @@ from devorch.holds import causes
 from devorch.lifecycle import TaskBlocked
 from devorch.models import PullRequest, Task
 from gitops import lfs
-from gitops.errors import PushRejected
+from gitops.errors import BranchMoved, PushRejected
 from policy import ActionType, Request
 
 
@@ -40,6 +40,9 @@ def push_commit(ctx: RunContext) -> None:
     try:
         workspace.remote.push(run.commit, run.branch, expected=run.branch_tip)
     except PushRejected as error:
+        if isinstance(error, BranchMoved) and _was_moved_by_its_stack(ctx.task):
+            ctx.start_over(f"{run.branch} has moved, so {ctx.task} is put on it before a push.")
+            return
         signing.note_refusal(workspace, error)
         next_step = "Unblock the task. It starts again from its saved work and the branch."
         reason = f"{run.branch} could not be pushed."
@@ -49,6 +52,12 @@ def push_commit(ctx: RunContext) -> None:
     with ctx.fenced():
         lifecycle.update_task(ctx.task, branch=run.branch)
         ctx.advance(action)
+
+
+def _was_moved_by_its_stack(task: Task) -> bool:
+    """Return whether a late carry, or the merge of a child, explains a move of its branch."""
+    is_carried = task.pulls.filter(state=PullRequest.State.OPEN).exclude(carrying_sha="")
+    return is_carried.exists() or task.project.tasks.filter(merged_into=task).exists()
 
 
 def _rewritten_parent(ctx: RunContext) -> PullRequest | None:
