@@ -209,8 +209,8 @@ class _Carry:
 
     def _push_and_store(self, head: str, proof: Proof | None) -> CarryOutcome:
         attempt, old, workspace = self.attempt, self.old, self.workspace
-        now = attempt.provider.inspect(as_pull(old))  # the proof may have taken long
-        if (now.state, now.head) != (self.status.state, self.status.head):
+        latest = attempt.provider.inspect(as_pull(old))  # the proof may have taken long
+        if (latest.state, latest.head) != (self.status.state, self.status.head):
             return Withdrawn()
         with attempt.fenced():
             if not self._is_unchanged():
