@@ -20,6 +20,8 @@ from devorch.runtime.masking import sanitize
 from devorch.stacks import Stacks
 from policy import Role
 
+NOT_ITS_FAULT = (Hold.Cause.BASE_RED, Task.PARENT_CLOSED)  # blocked codes
+
 
 def find_task(project: Project, key: str) -> Task:
     task = project.tasks.filter(key=key).first() if key.isprintable() else None
@@ -145,9 +147,7 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
         if note.strip():
             said = task.notes.create(text=sanitize(f"{user} unblocked it, and says: {note}"))
             feedback += f"\n\n{said}"
-        elif task.blocked_code in (Hold.Cause.BASE_RED, Task.PARENT_CLOSED) and (
-            budget_micros is None
-        ):
+        elif task.blocked_code in NOT_ITS_FAULT and budget_micros is None:
             feedback = ""  # nothing more is asked, so the finished work is only proved again
         lifecycle.hand_back(task)
         lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))

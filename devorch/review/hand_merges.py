@@ -43,7 +43,8 @@ def mark_done(user: User, task: Task) -> Task:
 
 
 def notice_hand_merges(project: Project, workspace: Workspace) -> None:
-    pulls = list(project.pulls.filter(state=PullRequest.State.OPEN, provider_number=None))
+    local = project.pulls.filter(state=PullRequest.State.OPEN, provider_number=None)
+    pulls = list(local.order_by("-pk"))  # a child first, so that its parents are seen to come along
     heads = workspace.remote.branches().heads if pulls else {}
     for target in {pull.target for pull in pulls} & heads.keys():
         if workspace.resolve(f"{LOOKED_AT}/{target}") == heads[target]:
@@ -101,7 +102,7 @@ def _finish(pull: PullRequest, workspace: Workspace, tip: str) -> bool:
 def follow_merges_into_branches(project: Project) -> None:
     """Finish each PR that was merged into a task's branch, once that task is done.
 
-    If its work did not land with that task's, it is delivered again.
+    If its work did not land with that task's, it gets a new PR.
     """
     due = project.pulls.filter(
         state=PullRequest.State.OPEN,

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from gitops.comments import LineComment, with_comments
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.history import only_merges_target
-from gitops.inert import GAP, inert
+from gitops.inert import inert
 from gitops.providers import (
     AccessDenied,
     Check,
@@ -23,15 +23,13 @@ from gitops.providers import (
     Pull,
     PullStatus,
     TryLater,
+    drafts,
 )
 from gitops.providers.job_logs import trim_log
 from gitops.providers.rest import ForgeError, ForgeForbidden, RestApi
 from gitops.workspace import Workspace
 
 STATUS_CONTEXT = "devorch/proof"
-LONGEST_BODY = 64_000
-# In a description, these say that devorch made the PR a draft, and that a person has undone that.
-OUR_DRAFT, DRAFT_LIFTED = "<!-- devorch draft -->", "<!-- devorch draft lifted -->"
 SAME_MOMENT = timedelta(seconds=2)  # deleting one branch closes several PRs, in any order
 WRITE = ("write", "admin", "owner")  # the permissions that allow a push
 Json = dict[str, Any]
@@ -93,16 +91,24 @@ class Forge(ABC):
         )
         base = pull.opened_against if is_there else pull.target
         if found := self._find(pull):
-            mark, is_draft = _draft_state(pull, found)
+            mark, is_draft = drafts.state_for(pull, found)
             new_base = {} if found["base"]["ref"] == base else {"base": base}
-            self._edit(found, {"title": pull.title, "body": _body(pull, mark)} | new_base, is_draft)
+            self._edit(
+                found,
+                {"title": pull.title, "body": drafts.body_of(pull, mark)} | new_base,
+                is_draft,
+            )
         else:
             found = self._create(pull, base)
         warning = self._post_status(pull.head, proof) if proof else ""
         return Published(found["number"], found["html_url"], warning)
 
     def _create(self, pull: Pull, base: str) -> Any:
-        fields = {"title": pull.title, "body": _body(pull, OUR_DRAFT), "head": pull.branch}
+        fields = {
+            "title": pull.title,
+            "body": drafts.body_of(pull, drafts.OURS),
+            "head": pull.branch,
+        }
         draft = self._as_draft(pull.title) if pull.parents else {}
         try:
             return self._api.send("POST", "pulls", fields | draft | {"base": base})
@@ -177,9 +183,9 @@ class Forge(ABC):
     def open_pulls(self) -> dict[int, PullStatus]:
         """Return the open PRs by number. Note on each if a person has lifted our draft mark."""
         listed = self._list_open()
-        for number in (found["number"] for found in listed if _was_lifted(found)):
-            if _was_lifted(fresh := self._api.get(f"pulls/{number}")):
-                body = fresh["body"].replace(OUR_DRAFT, DRAFT_LIFTED)
+        for number in (found["number"] for found in listed if drafts.was_lifted(found)):
+            if drafts.was_lifted(fresh := self._api.get(f"pulls/{number}")):
+                body = fresh["body"].replace(drafts.OURS, drafts.LIFTED)
                 self._api.send("PATCH", f"pulls/{number}", {"body": body})
         return {
             found["number"]: PullStatus("open", found["head"]["sha"], found["base"]["ref"])
@@ -355,30 +361,3 @@ class Forge(ABC):
                 return False
             raise  # also if the token may not ask, since False would discard a review
         return found["permission"] in WRITE
-
-
-def _mark_in(found: Json) -> str:
-    marks = (line.strip() for line in reversed((found.get("body") or "").splitlines()))
-    return next((mark for mark in marks if mark in (OUR_DRAFT, DRAFT_LIFTED)), "")
-
-
-def _was_lifted(found: Json) -> bool:
-    return _mark_in(found) == OUR_DRAFT and not found.get("draft")
-
-
-def _draft_state(pull: Pull, found: Json) -> tuple[str, bool]:
-    """Return the mark for an open PR's description, and whether the PR is to be a draft."""
-    mark, is_draft = _mark_in(found), bool(found.get("draft"))
-    if not pull.parents:
-        return "", is_draft and mark != OUR_DRAFT
-    if mark:
-        return mark if is_draft else DRAFT_LIFTED, is_draft
-    return "" if is_draft else OUR_DRAFT, True
-
-
-def _body(pull: Pull, mark: str) -> str:
-    body = pull.body[:LONGEST_BODY].replace("<!-- devorch", f"<!--{GAP} devorch")  # not a mark
-    if not pull.parents:
-        return body
-    parents = ", ".join(f"#{number}" for number in pull.parents)
-    return f"It builds on {parents}, which must merge first.\n\n{body}\n\n{mark}"

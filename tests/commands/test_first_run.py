@@ -46,6 +46,7 @@ def test_init_add_doctor_an_overnight_run_promote_and_the_pages(devorch, repo, m
     assert "FAIL  key       The API refused ANTHROPIC_API_KEY" in report
     assert "no `test` command" in report
     file = repo.path / "devorch.yaml"
+    assert "\nstack: 8\n" in file.read_text()
     file.write_text(
         file.read_text().replace("test: ''", f'test: "devorch-results true; {NO_BUGS}"')
     )

@@ -81,13 +81,13 @@ def test_a_stack_higher_than_a_batch_lands_on_a_moved_base_with_one_suite_run(sh
 
 
 @pytest.mark.both_stacks
-def test_a_diamond_across_modules_opens_in_one_go_and_lands_one_pr_at_a_time(shop, model):
+def test_a_diamond_across_modules_opens_in_one_go_and_lands_one_pr_at_a_time(shop, model, witness):
     settings = DIAMOND | {"modules": [{"name": "app"}, {"name": "web"}]}
     settings["tasks"] = [
         task | {"module": "web" if task["key"] in "ce" else "app"} for task in DIAMOND["tasks"]
     ]
-    shop.run(**settings)
-    assert shop.statuses() == dict.fromkeys("abcde", "in_review")
+    shop.run(**settings, **witness.settings())
+    assert (shop.statuses(), len(witness.runs())) == (dict.fromkeys("abcde", "in_review"), 5 + 2)
     assert (text_files(shop.repo, "feature/d"), shop.own_files("d")) == ("abcd", {"d.txt"})
     assert (sorted(stacked_on(shop)["e"]), "Wrote b." in model.heard("d")[0].text) == (
         [1, 2, 3, 4],
@@ -323,10 +323,11 @@ def test_a_parent_that_is_squashed_by_hand_brings_back_no_line_or_file_that_its_
     assert "five" in (shop.repo.path / "a.txt").read_text()
 
 
-def test_a_child_that_is_merged_by_hand_brings_its_parents_along_in_that_persons_name(shop, model):
+@pytest.mark.parametrize("how", ["--squash", "--no-ff"])
+def test_a_child_that_is_merged_by_hand_brings_its_parents_along_by_name(shop, model, how):
     model.script("b", write("a.txt", "b\n") + done())
     shop.run(**chain("abc"))
-    shop.repo.git("merge", "--squash", "feature/b")
+    shop.repo.git("merge", how, "--no-commit", "feature/b")
     shop.repo.git("commit", "-qm", "Squashed")
     look_at_repository(shop.project)
     shop.settle()
