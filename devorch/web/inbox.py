@@ -111,12 +111,13 @@ def _queues(project: Project, stacks: list[Stack]) -> list[tuple[str, str, Query
     paused = project.agents.filter(status=Agent.Status.PAUSED, hold=None)
     stacked = [row.pull.pk for stack in stacks for row in stack.rows]
     place = Case(*(When(pull=pk, then=n) for n, pk in enumerate(stacked)), default=len(stacked))
+    order = [place.asc(), "pk"] if stacked else ["pk"]  # PostgreSQL cannot order by a constant
     return [
         ("held", "hold", project.holds.order_by("pk")),
         ("held", "agent", paused.order_by("pk")),
         ("approvals", "action", pending.filter(pull=None).order_by("pk")),
         ("blocked", "task", project.tasks.blocked().order_by("pk")),
-        ("merges", "action", pending.exclude(pull=None).alias(place=place).order_by("place", "pk")),
+        ("merges", "action", pending.exclude(pull=None).order_by(*order)),
     ]
 
 

@@ -17,6 +17,7 @@ def stacked(shop, model):
     return shop
 
 
+@pytest.mark.both_stacks
 def test_one_button_approves_a_stack_up_to_the_pr_that_must_be_opened(page, stacked, model):
     model.script("a", write("x.txt") + done())
     pulls.request_changes(stacked.owner, stacked.pull("a"), "Add x.")
