@@ -124,7 +124,7 @@ def test_an_integration_branch_takes_a_chain_up_to_a_finding_and_the_rest_follow
     model.script("c", sh("rm old.case") + done(removed_tests_reason="It is obsolete."))
     night = {"base": "night", "permissions": {"allow": ["GitMerge(night)"]}}
     shop.run(**chain("abcde"), **night, test=ONE_TEST_A_FILE)
-    assert list(shop.statuses().values()) == ["done"] * 2 + ["in_review"] * 3
+    assert [shop.statuses()[key] for key in "abcde"] == ["done"] * 2 + ["in_review"] * 3
     assert (shop.pending().task.key, shop.pull("d").caution) == ("c", "")
     shop.approve("c")
     assert (text_files(shop.repo, "night"), len(model.requests)) == ("abde", 5)
