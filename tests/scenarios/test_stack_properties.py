@@ -1,4 +1,7 @@
-"""On random graphs, people approve, correct, close and commit while workers are killed."""
+"""On random graphs, people approve, correct, close and commit while workers are killed.
+
+Set STACK_SEEDS, as in STACK_SEEDS="$(seq 50)", to try more graphs.
+"""
 
 import itertools
 import os
