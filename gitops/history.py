@@ -13,6 +13,11 @@ def merge_bases(workspace: Workspace, commit: str, others: Iterable[str]) -> lis
     return workspace.git("merge-base", "--all", commit, *others, allow=(0, 1)).text.split()
 
 
+def is_in_history(workspace: Workspace, tip: str, commit: str) -> bool:
+    """Return whether `tip` contains a commit that the workspace may never have fetched."""
+    return workspace.has_commit(commit) and workspace.contains(tip, commit)
+
+
 def newest(workspace: Workspace, commits: list[str]) -> list[str]:
     """Return those of `commits` that no other of them contains, in the same order."""
     kept = workspace.git("merge-base", "--independent", *commits).text.split()

@@ -73,11 +73,7 @@ def _doubtful(
     merged = PullRequest.objects.filter(project__slug=project.slug, state=PullRequest.State.MERGED)
     approved = merged.exclude(Exists(automatic))
     runs = Run.objects.filter(task__pulls__in=approved)
-    carried = TimelineEntry.objects.filter(pull__in=approved, event__kind="pr.carried")
-    by_people = {
-        *runs.values_list("commit", flat=True),
-        *carried.values_list("head_sha", flat=True),
-    }
+    by_people = {*runs.values_list("commit", flat=True), *TimelineEntry.carried_heads(approved)}
     # A forge is the author of its own squashes, so find auto-approved merges by their PRs.
     by_rule = merged.filter(Exists(automatic)).exclude(task=None)
     unapproved = set(by_rule.values_list("merge_sha", flat=True))

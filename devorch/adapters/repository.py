@@ -54,7 +54,7 @@ def forge_of(project: Project, workspace: Workspace) -> "Forge":
 
 
 def as_pull(row: PullRequest) -> Pull:
-    parents = row.parents.values_list("provider_number", flat=True) if row.stacked_on else ()
+    parents = row.parents.values_list("provider_number", flat=True)
     against = row.opened_against and row.project.pulls.filter(branch=row.opened_against).last()
     return Pull(
         row.branch,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from agents.proof.base import Base
 from agents.text import first_few
@@ -10,7 +11,14 @@ from devorch.execution import signing
 from devorch.lifecycle.events import emit_on
 from devorch.models import PullRequest, Task
 from devorch.stacks import Stacks
-from gitops.history import copied_commits, dropped_commits, merge_bases, newest, parents_of
+from gitops.history import (
+    copied_commits,
+    dropped_commits,
+    is_in_history,
+    merge_bases,
+    newest,
+    parents_of,
+)
 from gitops.workspace import Workspace
 
 
@@ -102,10 +110,7 @@ def landed_dependencies(task: Task, workspace: Workspace, base: str) -> list[str
     """Return a commit of the base for each finished dependency, the oldest that has its work."""
     merged = PullRequest.objects.filter(task__dependents=task, state=PullRequest.State.MERGED)
     known = {pull.task_id: (pull.head_sha, pull.merge_sha) for pull in merged.defer("body")}
-
-    def is_on_base(commit: str) -> bool:
-        return workspace.has_commit(commit) and workspace.contains(base, commit)
-
+    is_on_base = partial(is_in_history, workspace, base)
     finished = task.depends_on.filter(status=Task.Status.DONE).values_list("pk", flat=True)
     return [next(filter(is_on_base, known.get(pk, ())), base) for pk in finished]
 
@@ -116,7 +121,7 @@ def merged_elsewhere(task: Task, workspace: Workspace, target: str, base: str) -
     return [
         pull
         for pull in merged.exclude(target=target)
-        if not (workspace.has_commit(pull.merge_sha) and workspace.contains(base, pull.merge_sha))
+        if not is_in_history(workspace, base, pull.merge_sha)
     ]
 
 
@@ -129,8 +134,8 @@ def check_is_green(start: Base, stacked_on: dict[str, str]) -> None:
     while failures := start.blocking_failures():
         if not start.test_again():
             red = f"what it builds on fails {first_few(failures, 3)}"
-            pulls = PullRequest.objects.filter(task__in=list(stacked_on), state="open")
-            raise UnfitStart(stacked_on, f"{_change_of(pulls.order_by('number'))}, because {red}")
+            pulls = PullRequest.parents_in(stacked_on)
+            raise UnfitStart(stacked_on, f"{_change_of(pulls)}, because {red}")
 
 
 def not_its_own(task: Task, workspace: Workspace, work: str, start: str) -> list[str]:

@@ -37,7 +37,7 @@ def failed_checks(pull: PullRequest, forge: "Forge") -> FailedChecks:
     if not failed:
         return FailedChecks()
     on_target = _states_on_target(pull, forge, failed)
-    where = " or ".join([*map(str, pull.parents if pull.stacked_on else ()), pull.target])
+    where = " or ".join([*map(str, pull.parents), pull.target])
     remarks = {"failed": f" (on {where} too)", "pending": f" (undecided on {where})"}
     failing = [check.name + remarks.get(on_target.get(check.job, ""), "") for check in failed]
     news = [

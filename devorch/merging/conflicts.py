@@ -46,8 +46,10 @@ def _last_in_line(attempt: Attempt, files: set[str]) -> Task | None:
     line = [each for each in line if files.intersection(each.conflict_files)]
     for other in sorted(line, key=lambda each: (-len(stacks.below(each)), each.pk)):
         pull = stacks.pull_of(other)
+        if pull.target != attempt.pull.target:
+            continue
         merged = attempt.workspace.merge(pull.head_sha, attempt.action.sha, attempt.pull.base_sha)
-        if pull.target == attempt.pull.target and files.intersection(merged.conflicts):
+        if files.intersection(merged.conflicts):
             return other
     return None
 

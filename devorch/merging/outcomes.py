@@ -284,10 +284,7 @@ def _follow_conflict(attempt: Attempt, conflict: Conflict) -> None:
         return
     if conflict.ahead:
         reason += f" It is corrected on top of {conflict.ahead}, so that both can land."
-    _explain(attempt, f"{reason}\n{evidence}")
-    task = lifecycle.lock_task(task)
-    counts = not conflict.is_with_sibling
-    lifecycle.send_back(task, reason, evidence, counts=counts)
+    _send_back(attempt, reason, evidence, counts=not conflict.is_with_sibling)
     lifecycle.join_line(task, conflict.files, conflict.ahead)
     if conflict.advice:
         emit(attempt.project, ADVICE, conflict.advice)
@@ -302,10 +299,10 @@ def _leave_to_a_run(attempt: Attempt, reason: str, evidence: str = "") -> None:
     emit_on(attempt.pull, "task.returned", f"{reason} {then}")
 
 
-def _send_back(attempt: Attempt, reason: str, evidence: str) -> None:
+def _send_back(attempt: Attempt, reason: str, evidence: str, counts: bool = True) -> None:
     if task := attempt.pull.task:
         _explain(attempt, f"{reason}\n{evidence}")
-        lifecycle.send_back(lifecycle.lock_task(task), reason, evidence)
+        lifecycle.send_back(lifecycle.lock_task(task), reason, evidence, counts=counts)
     elif attempt.pull.is_catch_up:
         _explain(attempt, f"{reason}\n{evidence}")
         hand_to_agent(attempt.pull, reason, evidence)

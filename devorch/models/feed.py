@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
@@ -46,6 +47,12 @@ class TimelineEntry(models.Model):
 
     def __str__(self) -> str:
         return self.headline
+
+    @classmethod
+    def carried_heads(cls, pulls: Iterable[PullRequest]) -> set[str]:
+        """Return the heads that devorch itself gave these PRs, by carrying them."""
+        carried = cls.objects.filter(pull__in=pulls, event__kind="pr.carried")
+        return set(carried.values_list("head_sha", flat=True))
 
     @property
     def is_review(self) -> bool:

@@ -94,8 +94,14 @@ class PullRequest(models.Model):
     @property
     def parents(self) -> "models.QuerySet[PullRequest]":
         """The open PRs that it builds on directly."""
-        pulls = PullRequest.objects.filter(task__in=list(self.stacked_on), state=self.State.OPEN)
-        return pulls.order_by("number")
+        return self.parents_in(self.stacked_on)
+
+    @classmethod
+    def parents_in(cls, stacked_on: dict[str, str]) -> "models.QuerySet[PullRequest]":
+        """Return the open PRs that a `stacked_on` names. An empty one costs no query."""
+        return cls.objects.filter(task__in=list(stacked_on), state=cls.State.OPEN).order_by(
+            "number"
+        )
 
     @property
     def brings_in(self) -> str:

@@ -16,7 +16,7 @@ from devorch.review.opening import propose_merge, store
 from devorch.runtime.database import release_connection
 from devorch.runtime.leases import HandOff, LeaseLost
 from devorch.runtime.locks import project_lock
-from gitops.history import merge_bases
+from gitops.history import is_in_history, merge_bases
 from gitops.workspace import Workspace
 
 WAIT_SECONDS = 1
@@ -33,8 +33,10 @@ def follow_default(project: Project, workspace: Workspace | None = None) -> None
     branches = workspace.remote.branches()
     source, target = branches.default_after(project.default_branch), project.base
     head, base = (workspace.fetch(name, branches.tip(name)) for name in (source, target))
-    needless = [task for task in tasks if _has(workspace, base, task.brings_in)]
-    dropped = [t for t in tasks if t not in needless and not _has(workspace, head, t.brings_in)]
+    needless = [task for task in tasks if is_in_history(workspace, base, task.brings_in)]
+    dropped = [
+        t for t in tasks if t not in needless and not is_in_history(workspace, head, t.brings_in)
+    ]
     forks = [] if workspace.contains(base, head) else merge_bases(workspace, head, [base])
     if not (forks or needless or dropped):
         return
@@ -60,7 +62,9 @@ def brings_in_dropped_commit(pull: PullRequest, workspace: Workspace) -> bool:
         return False
     branches = workspace.remote.branches()
     source = branches.default_after(pull.project.default_branch)
-    return not _has(workspace, workspace.fetch(source, branches.tip(source)), pull.task.brings_in)
+    return not is_in_history(
+        workspace, workspace.fetch(source, branches.tip(source)), pull.task.brings_in
+    )
 
 
 def drop_catch_up(task: Task) -> None:
@@ -77,10 +81,6 @@ def _waiting(project: Project) -> QuerySet[PullRequest]:
     """Return the catch-ups that failed and wait for a person."""
     pending = project.actions.pending()
     return _catch_ups(project).filter(state=PullRequest.State.OPEN, actions__in=pending)
-
-
-def _has(workspace: Workspace, tip: str, commit: str) -> bool:
-    return workspace.has_commit(commit) and workspace.contains(tip, commit)
 
 
 def _catch_ups(project: Project) -> QuerySet[PullRequest]:

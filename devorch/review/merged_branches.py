@@ -4,7 +4,7 @@ import logging
 
 from devorch.adapters.repository import forge_of, workspace_of
 from devorch.execution.cleanup import drop_needless_refs
-from devorch.models import Project, PullRequest
+from devorch.models import Project, PullRequest, TimelineEntry
 from devorch.runtime.database import release_connection
 from gitops.errors import BranchMoved, PushRejected
 from gitops.history import only_merges_target
@@ -60,8 +60,7 @@ def _is_only_ours(
     project: Project, pull: PullRequest, workspace: Workspace, branches: Branches
 ) -> bool:
     assert pull.run
-    carried = pull.timeline.filter(event__kind="pr.carried").values_list("head_sha", flat=True)
-    ours = {pull.run.commit, *(carried if pull.head_sha != pull.run.commit else ())}
+    ours = {pull.run.commit, *TimelineEntry.carried_heads([pull])}
     return (
         branches.heads.get(pull.branch) == pull.head_sha
         and _without_updates(pull, workspace, ours) in ours

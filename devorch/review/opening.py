@@ -76,7 +76,7 @@ def put_on(pull: PullRequest, start: Start) -> None:
     pull.base_sha, pull.start_sha = start.base, start.in_stack
     pull.stacked_on = start.stacked_on
     pull.carrying_sha = pull.carry_cause = pull.opened_against = ""
-    for parent in pull.parents.exclude(provider_number=None) if start.stacked_on else ():
+    for parent in pull.parents.exclude(provider_number=None):
         if start.stacked_on[str(parent.task_id)] == start.commit:
             pull.opened_against = parent.branch  # so that the forge's diff is this PR's own
 

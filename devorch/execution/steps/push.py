@@ -63,6 +63,5 @@ def _was_moved_by_its_stack(task: Task) -> bool:
 def _rewritten_parent(ctx: RunContext) -> PullRequest | None:
     """Return a parent that has dropped commits which this run's push would publish again."""
     heads = ctx.run.stacked_on
-    parents = ctx.project.pulls.filter(task__in=list(heads), state=PullRequest.State.OPEN)
-    contains = ctx.workspace.contains
+    parents, contains = PullRequest.parents_in(heads), ctx.workspace.contains
     return next((p for p in parents if not contains(p.head_sha, heads[str(p.task_id)])), None)
