@@ -1,6 +1,11 @@
 """Backlogs whose tasks depend on one another, and an agent that works through them."""
 
+from devorch.api.objects import status_document
+from devorch.review import pulls
 from tests.support.replies import done, write
+
+CASES = """ls *.case | sed 's|.*|<testcase name="&"/>|'"""
+ONE_TEST_A_FILE = f'echo "<testsuite>$({CASES})</testsuite>" >$DEVORCH_JUNIT'
 
 
 def graph(**needs):
@@ -23,3 +28,13 @@ def writes_own_file(request):
 def text_files(repo, revision="main"):
     """Return the names of a commit's .txt files, without their ending, as one sorted string."""
     return "".join(sorted(n.removesuffix(".txt") for n in repo.files(revision) if ".txt" in n))
+
+
+def stacked_on(shop):
+    return {p["task"]: p["stackedOn"] for p in status_document(shop.project)["pullRequests"]}
+
+
+def correct(shop, model, key, *replies):
+    model.script(key, *replies)
+    pulls.request_changes(shop.owner, shop.pull(key), "Change it.")
+    shop.settle()
