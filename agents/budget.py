@@ -80,6 +80,7 @@ class Quote:
     prompt_micros: int
     micros_per_output_token: Decimal
     max_tokens: int
+    model: str = ""
     guess: PriceGuess | None = None
     caveat: str = ""
     """Sentences that explain why the quote is far above the list price, if it is."""
@@ -100,4 +101,5 @@ class Quote:
         spare = available - self.worst_case(HAND_OVER_REPLY) - self.prompt_micros // 4
         if not self.micros_per_output_token:
             return self.max_tokens if spare >= 0 else 0
-        return min(self.max_tokens, int(spare / self.micros_per_output_token))
+        # The reply is paid for again in the next prompt, at about a quarter of its price.
+        return min(self.max_tokens, int(spare / self.micros_per_output_token * 4 / 5))

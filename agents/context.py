@@ -20,7 +20,7 @@ NOTES_AT_THE_ROOT = (".claude/CLAUDE.md", ".github/copilot-instructions.md")
 
 _RULES = """\
 You are {agent}, a software engineer who looks after the module "{module}" of the repository in \
-your working directory. You work alone: nobody can answer a question until you have finished.
+your working directory. You work alone, and nobody watches.
 
 - Read the code before you change it. Change what the task needs, and test what you change.
 - Commands run in a sandbox%s After adding a dependency to the project's manifest, call run_setup.
@@ -30,6 +30,8 @@ clean copy of your files without anything that git ignores, and accepts only a g
 suite is: {test}
 - Never delete, skip or weaken a test to get a green run. If the task does call for removing or \
 renaming tests, or for changing what one expects, say why in removed_tests_reason.
+- Call ask_person only if a wrong guess would waste the task: the answer may take hours. Otherwise \
+make the most reasonable assumption, and state it in your summary.
 - If you cannot finish, call report_blocked with what you found. That is a good outcome; a \
 pretended success is not.
 - Each turn costs money. Read line ranges, keep output short, and make independent tool calls in \
@@ -41,7 +43,7 @@ GROUND_RULES = _RULES % (
 )
 ENGINE_RULES = _RULES % (
     ", with no input and usually no network. The MCP server devorch gives you the tools "
-    "run_setup, report_done and report_blocked."
+    "run_setup, ask_person, report_done and report_blocked."
 )
 
 
@@ -68,6 +70,8 @@ class Assignment:
     story: Requirements | None = None
     feedback: str = ""
     """The findings of earlier runs, and the feedback on them from people and the merge queue."""
+    tried: str = ""
+    """What the last run did, unless the feedback says."""
     is_correction: bool = False
     proof: str = ""
     """A briefing on what must pass besides the suite, and on what already fails."""
@@ -90,6 +94,7 @@ def build_context(
         "Feedback on earlier attempts": job.feedback,
         "What people have said about this task": _earlier_notes(job),
         "The proof": job.proof,
+        "What the last run did": job.tried,
         "Your instructions": job.instructions,
         "Story": _story(story),
         "Business rules": bullets(story.business_rules, 200),
@@ -115,9 +120,8 @@ def build_context(
     opening = [
         *section("Business rules", "Story", "Finished work that this task builds on"),
         task,
-        *section(
-            "The proof", "What people have said about this task", "Feedback on earlier attempts"
-        ),
+        *section("The proof", "What the last run did"),
+        *section("What people have said about this task", "Feedback on earlier attempts"),
     ]
     if job.budget_micros is not None:
         opening.append(

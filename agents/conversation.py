@@ -3,10 +3,22 @@
 from collections.abc import Iterable
 from typing import assert_never
 
-from agents.journal import Call, ContentBlock, Entry, Note, Prompt, Reply, Result, Started, calls_of
+from agents.journal import (
+    RESTATED,
+    Call,
+    ContentBlock,
+    Entry,
+    Note,
+    Prompt,
+    Reply,
+    Result,
+    Started,
+    calls_of,
+)
 from agents.prompt_size import ConversationSize
 
 NO_REPLY = {"type": "text", "text": "(no reply)"}  # the APIs refuse an empty reply
+Step = tuple[Call, Result]
 
 
 class Conversation:
@@ -18,11 +30,16 @@ class Conversation:
         self.last_reply: Reply | None = None
         self.unanswered: list[Call] = []
         self.started: set[str] = set()
-        self.steps: list[tuple[Call, Result]] = []
+        self.steps: list[Step] = []
+        self.steps_by_turn: list[list[Step]] = []  # since a person last changed the task
+        self.warned_of_repetition_at = 0  # the length of `steps_by_turn` at the time
+        self.calls_of_turn: list[Call] = []  # all that the model made in its last turn
+        self._turn_has_steps = False
+        self.restarts = -1  # the first prompt is none
         self.task_changes: list[str] = []
         self.reminded = False
         self.summary_requested = False
-        self.hand_over_requested = False
+        self.hand_over_request: Note | None = None
         self.cut_replies = 0
         self.size = ConversationSize()
         for entry in entries:
@@ -39,12 +56,7 @@ class Conversation:
             case Result():
                 self._add_result(entry)
             case Note():
-                self._user_blocks().append({"type": "text", "text": entry.text})
-                if entry.purpose == "task_change":
-                    self.task_changes.append(entry.text)
-                self.reminded |= entry.purpose == "reminder"
-                self.summary_requested |= entry.purpose == "summarize"
-                self.hand_over_requested |= entry.purpose == "hand_over"
+                self._add_note(entry)
             case _:
                 assert_never(entry)
         self.size.add(entry)
@@ -61,6 +73,7 @@ class Conversation:
 
     def _start(self, prompt: Prompt) -> None:
         self.prompt = prompt
+        self.restarts += 1
         texts = [text for text in (prompt.task, *self.task_changes, prompt.summary) if text]
         self.messages = [{"role": "user", "content": [{"type": "text", "text": t} for t in texts]}]
         self.last_reply, self.unanswered, self.summary_requested = None, [], False
@@ -73,12 +86,34 @@ class Conversation:
         self.last_reply = reply
         self.cut_replies += reply.stop_reason == "max_tokens"
         self.unanswered = calls_of(reply, self.turns)
+        if reply.stop_reason != RESTATED:
+            self.calls_of_turn, self._turn_has_steps = list(self.unanswered), False
         self.reminded &= not self.unanswered
         self.messages.append({"role": "assistant", "content": reply.blocks or [NO_REPLY]})
+
+    def _add_note(self, note: Note) -> None:
+        self._user_blocks().append({"type": "text", "text": note.text})
+        match note.purpose:
+            case "task_change":
+                self.task_changes.append(note.text)
+                self.steps_by_turn, self.warned_of_repetition_at = [], 0
+                self._turn_has_steps = False
+            case "reminder":
+                self.reminded = True
+            case "summarize":
+                self.summary_requested = True
+            case "hand_over" | "last_turn":
+                self.hand_over_request = note
+            case "repetition":
+                self.warned_of_repetition_at = len(self.steps_by_turn)
 
     def _add_result(self, result: Result) -> None:
         call = self.unanswered.pop(0)
         self.steps.append((call, result))
+        if not self._turn_has_steps:
+            self._turn_has_steps = True
+            self.steps_by_turn.append([])
+        self.steps_by_turn[-1].append((call, result))
         block: ContentBlock = {
             "type": "tool_result",
             "tool_use_id": call.id,

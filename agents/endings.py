@@ -1,16 +1,21 @@
 """How an agent's work ends: done, or blocked with a diagnosis for a person to read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from agents.conversation import Conversation
 from agents.journal import Call, Result
 from agents.text import bullets, clip, counted
 
-BlockCode = Literal["reported", "iteration_limit", "budget_exceeded", "stopped"]
+BlockCode = Literal[
+    "reported", "question", "repeating", "iteration_limit", "budget_exceeded", "stopped"
+]
 
+LONGEST_QUESTION = 4000  # characters
 NEXT_STEPS: dict[BlockCode, str] = {
     "reported": "Unblock the task with a note that answers the agent, or cancel it.",
+    "question": "Answer it, or cancel the task.",
+    "repeating": "Unblock it with a hint about that call, or with a stronger model.",
     "iteration_limit": "Unblock it with a hint, split the task, or raise limits.iterations.",
     "budget_exceeded": "Unblock it with more budget, or split the task.",
     "stopped": "Unblock it with a note that says what to do next, or reword the task.",
@@ -28,6 +33,8 @@ class Blocked:
     reason: str
     findings: str = ""
     next_step: str = ""
+    is_models_failure: bool = True
+    """Whether the model could work and failed, so that a stronger one might succeed."""
 
 
 Ending = Done | Blocked
@@ -38,7 +45,13 @@ def halt_on_report(call: Call, result: Result) -> Ending | None:
         return Done(call.arguments["summary"])
     if call.name == "report_blocked" and not result.is_error:
         return Blocked("reported", call.arguments["reason"], call.arguments["diagnosis"])
+    if call.name == "ask_person" and not result.is_error:
+        return question(call.arguments["question"])
     return None
+
+
+def question(text: str) -> Blocked:
+    return Blocked("question", text.strip(), is_models_failure=False)
 
 
 def work_so_far(why: str, notes: str, conversation: Conversation) -> str:
@@ -51,7 +64,7 @@ def work_so_far(why: str, notes: str, conversation: Conversation) -> str:
 def recent_steps(conversation: Conversation, count: int) -> str:
     return bullets(
         (
-            f"{call.name} {_first_line(call.subject)} → {_first_line(result.text)}"
+            f"{call.name} {first_line(call.subject)} → {first_line(result.text)}"
             for call, result in conversation.steps[-count:]
         ),
         limit=count,
@@ -65,16 +78,34 @@ def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = No
     refusals = [step for step in failures if step[0].name == "report_done"]
     last = "None."
     for call, result in (refusals or failures)[-1:]:
-        last = f"{call.name} {_first_line(call.subject)}\n{result.text}"
+        last = f"{call.name} {first_line(call.subject)}\n{result.text}"
     steps = recent_steps(conversation, 10) or "Nothing yet."
-    sections = [
-        ending.findings,
-        f"What was tried, in {counted(turns or conversation.turns, 'turn')}:\n{steps}",
-        f"Last failure:\n{clip(last, 3000)}",
-    ]
-    next_step = f"{NEXT_STEPS[ending.code]} The next run starts from the work so far."
-    return Blocked(ending.code, ending.reason, "\n\n".join(filter(None, sections)), next_step)
+    turns = turns or conversation.turns
+    sections = [ending.findings, f"What was tried, in {counted(turns, 'turn')}:\n{steps}"]
+    if ending.code == "question":
+        ending = replace(ending, reason=_all_questions(ending.reason, conversation))
+    if ending.code != "repeating" and (failures or ending.code != "question"):
+        sections.append(f"Last failure:\n{clip(last, 3000)}")
+    return replace(
+        ending,
+        findings="\n\n".join(filter(None, sections)),
+        next_step=f"{NEXT_STEPS[ending.code]} The next run starts from the work so far.",
+        is_models_failure=ending.is_models_failure and _could_work(ending, conversation, turns),
+    )
 
 
-def _first_line(text: str) -> str:
+def _all_questions(first: str, conversation: Conversation) -> str:
+    """Return the question, with any others of the same turn: the work ends at the first."""
+    calls = (call for call in conversation.calls_of_turn if call.name.endswith("ask_person"))
+    return "\n\n".join(dict.fromkeys([first, *(call.subject.strip() for call in calls)])).strip()
+
+
+def _could_work(ending: Blocked, conversation: Conversation, turns: int) -> bool:
+    """Return False for a model that cannot call tools, or whose window is always full."""
+    lacks_tools = not conversation.steps and ending.code != "budget_exceeded"
+    lacks_room = conversation.restarts >= max(2, turns / 4)
+    return not (lacks_tools or lacks_room)
+
+
+def first_line(text: str) -> str:
     return text.strip().partition("\n")[0][:120]

@@ -1,7 +1,7 @@
 """The interface through which an agent acts on its run. Any method may raise to stop the run."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from agents.account import Account
 from agents.journal import Call, Entry, Note, Result
@@ -41,6 +41,9 @@ class AgentIO(Account, Protocol):
 
     def emit(self, kind: str, text: str) -> None: ...
 
+    def has_task_change(self) -> bool:
+        """Return whether people have changed the task since the agent was last told."""
+
     def take_task_change(self) -> Note | None:
         """Record and return a note on what people have changed about the task, if anything."""
 
@@ -57,8 +60,8 @@ class AgentIO(Account, Protocol):
 class EngineIO(AgentIO, Protocol):
     """The interface for an outside engine, which runs approved commands itself."""
 
-    def restart_for_task_change(self) -> None:
-        """If people have changed the task, raise so that the run restarts and tells the agent."""
+    def restart(self) -> NoReturn:
+        """Raise, so that the program is started again. That is how it gets a message."""
 
     def finish_command(self, key: str, result: Result) -> None:
         """Record that a command has ended. Does nothing unless it was proposed and approved."""

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from gitops.stored import NewerData, Schema
 
 ContentBlock = dict[str, Any]  # in the exact format of the Messages API
+# The stop reason of a reply that only restates a call. See `agents/engines/transcript.py`.
+RESTATED = "restated"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class Note:
     """A message from devorch itself to the model."""
 
     text: str
-    purpose: Literal["notice", "reminder", "summarize", "hand_over", "task_change"] = "notice"
+    purpose: Literal[
+        "notice", "reminder", "summarize", "hand_over", "last_turn", "repetition", "task_change"
+    ] = "notice"
 
 
 Entry = Prompt | Reply | Started | Result | Note
@@ -78,7 +82,7 @@ class Call:
     @property
     def subject(self) -> str:
         """The argument that best describes the call, such as its command or path."""
-        names: tuple[str, ...] = ("command", "path", "query", "summary", "reason")
+        names: tuple[str, ...] = ("command", "path", "query", "summary", "reason", "question")
         # The tools of outside engines use these names.
         names += ("cmd", "file_path", "filePath", "pattern", "description", "input")
         return next((str(self.arguments[name]) for name in names if name in self.arguments), "")

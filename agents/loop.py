@@ -6,13 +6,15 @@ from functools import partial
 from typing import Protocol
 
 from agents.account import OutOfMoney, paid_call
-from agents.budget import HAND_OVER_REPLY, Bill, Quote
+from agents.budget import Bill, Quote
 from agents.conversation import Conversation
 from agents.endings import Blocked, Ending, work_so_far
 from agents.failures import PromptTooLong
+from agents.hand_over import plan_turn, with_real_cause
 from agents.io import AgentIO
 from agents.journal import Call, Entry, Note, Reply, Result, Started
 from agents.masking import Masker
+from agents.repetition import check_repetition
 from agents.text import clip
 from agents.tools import Registry, cut_off
 
@@ -21,21 +23,16 @@ PostToolUse = Callable[[Call, Result], Ending | None]
 
 COMPACT_AT = 0.7  # of the context window, which leaves room for one more result and the summary
 REMINDER = Note(
-    "Your turn ended without a tool call, and nobody is here to answer. Carry on with the tools. "
-    "Call report_done when the task is finished, or report_blocked if you cannot finish it.",
+    "Your turn ended without a tool call, and nobody reads that. Carry on with the tools. "
+    "Call report_done when the task is finished, report_blocked if you cannot finish it, or "
+    "ask_person if you need an answer.",
     "reminder",
 )
-CARRY_ON = Note("Your reply was cut short. Carry on, in smaller steps.")
+CUT_SHORT = Note("Your reply was cut short. Carry on, in smaller steps.")
 SUMMARIZE = Note(
     "This conversation is nearly full and will be replaced by your next reply. Call no tool. Write "
     "down what you have learned, what you changed, what fails now and what you will do next.",
     "summarize",
-)
-HAND_OVER = Note(
-    "Your budget is nearly spent, and this may be your last turn. If the work is finished, call "
-    "report_done. Otherwise call report_blocked now, and hand over: what is done, what remains, "
-    "and what the next engineer should know. Your files are kept.",
-    "hand_over",
 )
 
 
@@ -57,19 +54,14 @@ class Loop:
     io: AgentIO
     iterations: int
     mask: Masker
-    hands_over: bool = True  # whether to ask for a hand-over when the budget is nearly spent
+    hands_over: bool = True  # whether to ask for a hand-over before its money or turns run out
     reminder: Note = REMINDER
 
     def run(self) -> Ending:
         ending = self._run_hooks()  # a crash may have come between a result and its ending
         while ending is None:
             ending = self._step()
-        match ending:
-            case Blocked("reported" | "stopped") if self.conversation.hand_over_requested:
-                reason = f"Its budget was nearly spent, so the agent handed over. {ending.reason}"
-                return Blocked("budget_exceeded", reason, ending.findings)
-            case _:
-                return ending
+        return with_real_cause(ending, self.conversation)
 
     def _step(self) -> Ending | None:
         conversation, reply = self.conversation, self.conversation.last_reply
@@ -84,6 +76,11 @@ class Loop:
             return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
         if change := self.io.take_task_change():
             conversation.add(change)
+        match check_repetition(conversation):
+            case Blocked() as ending:
+                return ending
+            case Note() as warning:
+                self._record(warning)
         nearly_full = conversation.size.estimate > self.model.window * COMPACT_AT
         if reply and nearly_full and not conversation.summary_requested:
             self._record(SUMMARIZE)
@@ -105,14 +102,14 @@ class Loop:
         """Quote the next call, keeping money for a last turn. If that is next, tell the agent."""
         conversation = self.conversation
         quote = self.model.quote(conversation)
-        if not self.hands_over or conversation.hand_over_requested:
+        if not self.hands_over:
             return quote
-        tokens = quote.tokens_before_hand_over(self.io.money_left)
-        if tokens >= min(quote.max_tokens, HAND_OVER_REPLY):
-            return replace(quote, max_tokens=tokens)
-        if not conversation.last_reply or conversation.summary_requested:
-            return quote
-        self._record(HAND_OVER)
+        plan = plan_turn(
+            conversation, quote, self.io.money_left, self.iterations - conversation.turns
+        )
+        if isinstance(plan, Quote):
+            return plan
+        self._record(plan)
         return self.model.quote(conversation)
 
     def _use_tool(self, call: Call, reply: Reply) -> Result:
@@ -140,10 +137,11 @@ class Loop:
             case "model_context_window_exceeded":
                 return self._restart_conversation()
             case "max_tokens" | "pause_turn":
-                self._record(CARRY_ON)
+                self._record(CUT_SHORT)
             case "refusal":
-                return Blocked("stopped", "The model refused to go on.", clip(reply.text, 2000))
-            case _ if self.conversation.hand_over_requested:
+                reason, words = "The model refused to go on.", clip(reply.text, 2000)
+                return Blocked("stopped", reason, words, is_models_failure=False)
+            case _ if self.conversation.hand_over_request:
                 return Blocked("stopped", "Its last words follow.", clip(reply.text, 4000))
             case _ if self.conversation.reminded:
                 reason = "The model stopped without finishing, even after a reminder."

@@ -10,22 +10,25 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
-from agents.endings import Ending, halt_on_report
+from agents.budget import Quote
+from agents.endings import Blocked, Ending, halt_on_report
 from agents.engines import sandbox_shim
 from agents.engines.launcher import EngineFailed, Launcher
 from agents.engines.transcript import JournalWriter
+from agents.hand_over import plan_turn
 from agents.io import Denied, EngineIO
-from agents.journal import Call, Entry, Result
+from agents.journal import Call, Entry, Note, Result
 from agents.masking import Masker
 from agents.meter.calls import SettledCall
 from agents.meter.server import Route
 from agents.models.wire import Json, Wire
+from agents.repetition import check_repetition
 from agents.tools import Registry
 from agents.tools.standard import command_problem
 
-MCP_TOOLS = ("run_setup", "report_done", "report_blocked")
+MCP_TOOLS = ("run_setup", "ask_person", "report_done", "report_blocked")
 # Masking covers the CONVERSATION fields of a request, except the FORMAT fields inside them.
 CONVERSATION = {"system", "instructions", "messages", "input"}
 IDS = {"id", "call_id", "tool_use_id", "tool_call_id"}
@@ -130,8 +133,24 @@ class EngineCallbacks:
                 for call_id in new.keys() & self._commands.keys():
                     self._io.finish_command(self._commands.pop(call_id), new[call_id])
                 self._io.checkpoint(urgent=False)
-            self._io.restart_for_task_change()
+            if self._io.has_task_change():
+                self._io.restart()
+            match check_repetition(self.transcript.conversation):
+                case Blocked() as ending:
+                    raise Reported(ending)
+                case Note() as warning:
+                    self._restart_with(warning)
         return masked
+
+    def before_turn(self, quote: Quote, money_left: int, turns_left: int) -> Quote:
+        """Keep money for a hand-over, and ask for that if this turn may be the last."""
+        with self._locked():
+            plan = plan_turn(self.transcript.conversation, quote, money_left, turns_left)
+            return plan if isinstance(plan, Quote) else self._restart_with(plan)
+
+    def _restart_with(self, note: Note) -> NoReturn:
+        self.transcript.record(note)
+        self._io.restart()
 
     def on_reply(self, call: SettledCall) -> None:
         with self._lock:

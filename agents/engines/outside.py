@@ -6,12 +6,14 @@ from itertools import takewhile
 
 from agents.account import OutOfMoney
 from agents.context import ENGINE_RULES, Assignment, build_context
-from agents.endings import Blocked, Ending, diagnose, work_so_far
+from agents.endings import LONGEST_QUESTION, Blocked, Ending, diagnose, question, work_so_far
 from agents.engines.callbacks import MCP_TOOLS, EngineCallbacks, Reported
 from agents.engines.launcher import Launcher
 from agents.failures import PromptTooLong
+from agents.hand_over import with_real_cause
 from agents.io import EngineIO
 from agents.journal import Entry, Note, Prompt
+from agents.loop import CUT_SHORT
 from agents.masking import Masker
 from agents.meter.calls import Meter, TooManyTurns
 from agents.meter.server import serving_meter
@@ -49,15 +51,16 @@ class OutsideEngine:
         self._unsent = [note.text for note in notes if isinstance(note, Note)][::-1]
         meter = self.meter
         meter.on_request, meter.on_reply = callbacks.on_request, callbacks.on_reply
+        meter.before_turn = callbacks.before_turn
         with self.launcher.socket() as socket, serving_meter(meter, socket, callbacks.routes):
             try:
                 self._run_until_ended(meter, io)
             except Exception as stop:
                 meter.close(stop)
-        ending = callbacks.ending or self._ending_of(meter.stop)
+        conversation = self._transcript.conversation
+        ending = with_real_cause(callbacks.ending or self._ending_of(meter.stop), conversation)
         if isinstance(ending, Blocked):
-            turns = self.iterations - meter.turns_left
-            return diagnose(ending, self._transcript.conversation, turns)
+            return diagnose(ending, conversation, self.iterations - meter.turns_left)
         return ending
 
     def _record_prompt(self, job: Assignment, io: EngineIO) -> Entry:
@@ -75,9 +78,10 @@ class OutsideEngine:
                 return stop.ending
             case OutOfMoney():
                 return Blocked("budget_exceeded", str(stop))
+            case TooManyTurns() if str(stop):
+                return Blocked("iteration_limit", str(stop), is_models_failure=False)
             case TooManyTurns():
-                reason = f"Not finished after {self.iterations} turns."
-                return Blocked("iteration_limit", str(stop) or reason)
+                return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
             case Exception():
                 raise stop
         reason = f"{self.launcher.program.name} stopped {MOST_STARTS} times without finishing."
@@ -113,6 +117,8 @@ class OutsideEngine:
             self.launcher.forget_session()
         elif meter.rejection:
             raise meter.rejection
+        elif has_worked and self._transcript.was_cut:
+            self._tell(CUT_SHORT.text)
         elif has_worked and ran.status == 0:
             self._report_on_exit()
         elif has_worked:
@@ -160,6 +166,8 @@ class OutsideEngine:
     def _report_on_exit(self) -> None:
         """Treat a clean exit as `report_done`, with the last message as the summary."""
         words = self._transcript.last_words.strip()
+        if self._transcript.conversation.hand_over_request:  # its work may be half done
+            raise Reported(Blocked("stopped", "Its last words follow.", clip(words, 4000)))
         steps = reversed(self._transcript.conversation.steps)
         earlier = next((call.arguments for call, _ in steps if call.name == "report_done"), {})
         report = {
@@ -168,8 +176,10 @@ class OutsideEngine:
         }
         result = self._callbacks.call_tool("report_done", report)
         if self.tools.last_refusal == "no_change":
-            reason = f"{self.launcher.program.name} ended without a change."
-            raise Reported(Blocked("stopped", reason, clip(words, 4000)))
+            why = f"{self.launcher.program.name} ended without a change."
+            silent = Blocked("stopped", why, is_models_failure=False)
+            asked = replace(question(clip(words, LONGEST_QUESTION)), findings=why)
+            raise Reported(asked if words else silent)
         self._unsent.append(result.text)
 
     def _tell(self, text: str) -> None:

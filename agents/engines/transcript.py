@@ -11,11 +11,9 @@ from dataclasses import replace
 from agents.conversation import Conversation
 from agents.engines.program import Program
 from agents.io import AgentIO
-from agents.journal import Call, Entry, Reply, Result
+from agents.journal import RESTATED, Call, Entry, Reply, Result
 from agents.text import clip
 from agents.tools import RESULT_CAP
-
-RESTATED = "restated"  # the stop reason of a restated call; it is stored in journals
 
 
 class JournalWriter:
@@ -25,7 +23,7 @@ class JournalWriter:
         """`own_tools` names the tools that devorch runs, whose results the caller records."""
         self._io, self._own_tools, self._program = io, own_tools, program
         self.conversation = Conversation(entries)
-        self.last_words = ""
+        self.last_words, self.was_cut = "", False  # of the model's latest reply
         self._pending: dict[str, Call] = {}  # calls that await a result, by id
         if not self.unfinished:
             self._await_results()
@@ -42,7 +40,7 @@ class JournalWriter:
         self.conversation.add(entry)
 
     def add_reply(self, reply: Reply) -> None:
-        self.last_words = reply.text
+        self.last_words, self.was_cut = reply.text, reply.stop_reason == "max_tokens"
         shown = [block for block in reply.blocks if block["type"] in ("text", "tool_use")]
         self.record(replace(reply, blocks=shown))
         self._await_results()

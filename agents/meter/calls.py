@@ -44,8 +44,11 @@ class MeterAccount(Account, Protocol):
     def forfeit(self) -> None:
         """Charge in full each reservation that was never settled."""
 
-    def shortage(self) -> Exception:
-        """Return the error for running out of money: the task's budget or the project's cap."""
+    def read_money_left(self) -> int:
+        """Return what is left of the task's budget now."""
+
+    def shortage(self, quote: Quote) -> Exception:
+        """Return the error for whichever budget was too small for the whole of this quote."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class Meter:
     """Called with each answered call, one at a time, before the engine gets the reply's end."""
     on_request: Callable[[Wire, Json], Json] = lambda wire, body: body
     """Called with each allowed request before it is measured. Returns the body to send."""
+    before_turn: Callable[[Quote, int, int], Quote] = lambda quote, money_left, turns_left: quote
+    """Called before each turn is paid for. Returns the quote to use."""
     token: str = field(default_factory=lambda: f"devorch-{secrets.token_hex(24)}", repr=False)
     stop: Exception | None = None
     """The exception that closed the meter, for the caller to raise once the engine has exited."""
@@ -160,6 +165,8 @@ class Meter:
             while True:
                 bound = self.sizes.bound(prompt)  # a call that ends meanwhile may tighten this
                 quote = price.quote(CallSize(bound, limit, long_cache))
+                if is_turn and self.turns_left > 0 and self._is_open:
+                    quote = self.before_turn(quote, self.account.read_money_left(), self.turns_left)
                 if grant := self._reserve(quote, is_turn):
                     break
                 self._changed.wait(POLL_SECONDS)
@@ -284,6 +291,6 @@ class Meter:
             quote = exchange.terms.quote
             if grant.max_tokens < quote.max_tokens:
                 if not quote.guess:  # a guess assumes the dearest tier, so money may be left
-                    self.close(self.account.shortage())
+                    self.close(self.account.shortage(quote))
             elif grant.max_tokens == output_limit(self._cut_replies):
                 self._cut_replies += 1

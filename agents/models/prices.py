@@ -116,7 +116,7 @@ class Price:
     def quote(self, size: CallSize) -> Quote:
         """Quote a call's worst case. Until a reply shows the service tier, assume the dearest."""
         if not any(self._list_price(size)):
-            return Quote(0, Decimal(0), size.max_tokens)
+            return Quote(0, Decimal(0), size.max_tokens, self._model)
         self._known = known = self._known or self._recall(self._account)
         if known:
             return replace(self._quote(size, known), caveat=self._caveat(size, known))
@@ -148,7 +148,8 @@ class Price:
         prompt, per_token = (price * scale for price in self._list_price(size))
         if surcharges.ignores_limit:
             prompt += per_token * self._window
-        return Quote(math.ceil(prompt) + surcharges.extra_micros, per_token, size.max_tokens)
+        prompt_micros = math.ceil(prompt) + surcharges.extra_micros
+        return Quote(prompt_micros, per_token, size.max_tokens, self._model)
 
     def _list_price(self, size: CallSize) -> tuple[Decimal, Decimal]:
         """Return two prices in dollars: the whole prompt at its dearest, and one output token."""

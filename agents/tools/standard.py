@@ -7,6 +7,7 @@ from typing import Annotated, assert_never
 
 from pydantic import Field
 
+from agents.endings import LONGEST_QUESTION
 from agents.files import ToolError, WorktreeFiles
 from agents.installs import try_setup
 from agents.io import AgentIO, Approved, CutOff, Denied
@@ -77,6 +78,13 @@ class ReportBlocked(Arguments):
     diagnosis: str
 
 
+class AskPerson(Arguments):
+    """Stop, and ask a person. Put all your questions in it, with the options that you see. The work
+    goes on later from your files, in a new conversation that has the question and its answer."""
+
+    question: Text
+
+
 @dataclass
 class StandardTools:
     io: AgentIO
@@ -103,6 +111,7 @@ class StandardTools:
                 Tool("edit_file", EditFile, self.edit_file, repeatable=False),
                 Tool("terminal", Terminal, self.terminal),
                 Tool("run_setup", RunSetup, self.run_setup),
+                Tool("ask_person", AskPerson, self.ask_person),
                 Tool("report_done", ReportDone, self.report_done),
                 Tool("report_blocked", ReportBlocked, lambda _, a: "Reported."),
             ]
@@ -163,6 +172,13 @@ class StandardTools:
                 return cut_off(call)
             case _:
                 assert_never(clearance)
+
+    def ask_person(self, call: Call, arguments: AskPerson) -> str:
+        if not 0 < len(arguments.question.strip()) <= LONGEST_QUESTION:
+            raise ToolError(f"A question must have from 1 to {LONGEST_QUESTION:,} characters.")
+        if self.io.has_task_change():
+            raise ToolError("Not asked: a person has just written to you. Read that first.")
+        return "Asked."
 
     def report_done(self, call: Call, arguments: ReportDone) -> str:
         verdict = self.io.prove((arguments.removed_tests_reason or "").strip())

@@ -35,6 +35,11 @@ def stated_model(project: Project, model: str) -> StatedModel:
     return StatedModel(**prices, context_window=window, api=api)
 
 
+def is_free(project: Project, model: str) -> bool:
+    stated = stated_model(project, model)
+    return stated.input == stated.output == 0
+
+
 def endpoint_of(project: Project, model: str) -> Endpoint:
     return Endpoint.of(api_for(project, model))
 

@@ -82,7 +82,7 @@ class TaskAdmin(ReadOnlyAdmin):
 
     def buttons(self, request: Request, row: Task) -> list[str]:
         may_unblock = row.blocked and has_role(request.user, row.project, Role.MAINTAINER)
-        return ["unblock"] if may_unblock else []
+        return ["unblock"] if may_unblock and not row.has_question else []
 
     def warning(self, row: Task) -> str:
         return tasks.unblock_warning(row)

@@ -22,7 +22,7 @@ from devorch.admin.buttons import Request, domain_action
 from devorch.admin.forms import LinesField, SchemaField, SchemaForm, kinds_of
 from devorch.admin.maintainers import MemberFormSet
 from devorch.admin.scoping import ProjectFilter, ScopedAdmin, ScopedInline
-from devorch.backlog import schema, values
+from devorch.backlog import model_choices, schema, values
 from devorch.backlog.file.loading import remove_module
 from devorch.backlog.file.reading import hint
 from devorch.backlog.limits import allowance_changed, budget_problem
@@ -30,6 +30,7 @@ from devorch.backlog.project_edits import approves_every_merge, check_new_base, 
 from devorch.backlog.repository import find_repository
 from devorch.backlog.settings import (
     AGENT_LIMITS,
+    BUDGETS,
     BY_FIELD,
     MACHINE,
     MODULE_SETTINGS,
@@ -43,7 +44,6 @@ from devorch.forms import MoneyField
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
 from devorch.run_settings import (
     check_engine,
-    check_engines,
     models_in_use,
     settings_of,
     with_reviewer,
@@ -53,10 +53,12 @@ from gitops.errors import GitError
 from policy import Role
 
 MACHINE_FIELDS = tuple(setting.field for setting in SETTINGS if setting.section == MACHINE)
-BUDGETS = ("task_budget_micros", "project_budget_micros")  # edited on the Manage page
 STRUCTURES: dict[str, Callable[[], forms.Field]] = {
     "autonomy": structures.AutonomyField,
     "review": structures.ReviewField,
+    "escalate": lambda: structures.YamlField(
+        "escalate", "- {model: claude-opus-5-5, task_budget: 3}"
+    ),
     "checks": lambda: structures.YamlField("checks", "lint: ruff check ."),
     "stated_models": lambda: structures.YamlField("models", "house-coder: {input: 2, output: 10}"),
 }
@@ -94,7 +96,7 @@ class ModelChoicesForm(SchemaForm):
     """A form that rejects a language model that has no price or that the engine cannot call."""
 
     def clean(self) -> dict[str, Any]:
-        data, names = super().clean(), {*MODULE_SETTINGS, "stated_models", "review"}
+        data, names = super().clean(), {*MODULE_SETTINGS, "stated_models", "review", "escalate"}
         if not self.errors and names & set(self.changed_data):
             edited = copy(self.instance)
             for name in data.keys() & {*names, "project", "name"}:
@@ -140,7 +142,7 @@ class ProjectForm(ModelChoicesForm):
         return data
 
     def check(self, edited: Project) -> None:
-        check_engines(edited)
+        model_choices.check_project(edited)
         for model in with_reviewer(edited, [edited.model, *models_in_use(edited)]):
             check_price(edited, model)
 
@@ -235,7 +237,10 @@ class ModuleForm(ModelChoicesForm):
     paths = LinesField(str)
 
     def check(self, edited: Module) -> None:
-        check_engine(edited.project, settings_of(edited.project, edited), edited)
+        project, owner = edited.project, f"the module {edited}"
+        check_engine(project, chosen := settings_of(project, edited), owner)
+        for entry in project.escalation:
+            check_engine(project, chosen.overridden_by(entry), f"{entry} in {owner}")
         if edited.model:
             check_price(edited.project, edited.model)
 

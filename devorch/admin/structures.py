@@ -93,21 +93,22 @@ class ReviewField(MappingField):
 
 
 class YamlField(forms.CharField):
-    """A textarea in which a mapping with arbitrary keys is edited as YAML."""
+    """A textarea in which a mapping with arbitrary keys, or a list, is edited as YAML."""
 
     def __init__(self, name: str, example: str) -> None:
         widget = forms.Textarea({"rows": 3, "class": "vLargeTextField", "placeholder": example})
         super().__init__(required=False, widget=widget)
         self.name = name  # in the file
+        self.is_list = example.startswith("- ")
 
     def prepare_value(self, value: Any) -> Any:
-        if isinstance(value, dict):
+        if isinstance(value, dict | list):
             return yaml.safe_dump(value, width=1000, allow_unicode=True) if value else ""
         return value
 
     def to_python(self, value: Any) -> Any:
         try:
-            return read_field(self.name, value or "")
+            return read_field(self.name, value or "", self.is_list)
         except BadInput as error:
             raise forms.ValidationError(str(error)) from None
 

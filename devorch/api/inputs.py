@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from rest_framework import serializers as fields
 
 from devorch.models import Action, Agent, PullRequest, Task
+from devorch.operations.report import USUAL_SINCE
 from devorch.review.line_comments import MOST_COMMENTS, Draft
 from policy import ActionType
 
@@ -59,7 +60,13 @@ class Parallelize(Input):
     module = fields.CharField(max_length=100)
 
 
-class NewTask(Input):
+class ModelChoices(Input):
+    engine = name(allow_null=True, allow_blank=True, help_text="For this task only.")
+    model = name(allow_null=True, allow_blank=True, help_text="For this task only.")
+    effort = name(allow_null=True, allow_blank=True, help_text="For this task only.")
+
+
+class NewTask(ModelChoices):
     example: ClassVar = {"title": "Correct the spelling in the README"}
 
     title = text(required=True)
@@ -72,7 +79,7 @@ class NewTask(Input):
     dependsOn = keys("depends_on")
 
 
-class TaskEdits(Input):
+class TaskEdits(ModelChoices):
     example: ClassVar = {"description": "Keep the present tests as they are."}
 
     title = text()
@@ -96,7 +103,17 @@ class TaskEdits(Input):
         }
 
 
-class Unblock(Input):
+class Tell(Input):
+    example: ClassVar = {"text": "Keep the present names."}
+
+    text = text(required=True)
+
+
+class Answer(Tell):
+    question = text(help_text="The `blockedReason` that was shown. Default: any question.")
+
+
+class Unblock(ModelChoices):
     note = text()
     budgetMicros = micros("budget_micros")
 
@@ -140,6 +157,12 @@ class RequestChanges(Input):
 class Since(Input):
     since = head(
         "An earlier head, from the timeline. Shows only what changed after it.", default=""
+    )
+
+
+class Period(Input):
+    since = fields.CharField(
+        max_length=100, default=USUAL_SINCE, help_text="Such as 90m or 7d, a date, or `all`."
     )
 
 

@@ -3,13 +3,16 @@
 from typing import Any
 
 from django.db.models import OuterRef, QuerySet, Subquery
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers as fields
 
 from agents.proof.findings import RANK
 from agents.proof.verdict import read_proof
+from devorch.backlog.notes import with_read_marks
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Action, Agent, Event, Hold, Project, PullRequest, Run, Task
+from devorch.money import spend
 from devorch.operations.services import running_roles
 from devorch.stacks import Stacks
 from policy import ActionType
@@ -46,6 +49,10 @@ class TaskObject(fields.Serializer[Any]):
     story = NullIfEmpty()
     priority = fields.IntegerField()
     acceptance = NullIfEmpty()
+    engine = NullIfEmpty(help_text="Null unless the task has its own.")
+    model = NullIfEmpty(help_text="Null unless the task has its own.")
+    effort = NullIfEmpty(help_text="Null unless the task has its own.")
+    escalation = fields.IntegerField(help_text="The entry of `escalate` that has it, or 0.")
     status = fields.ChoiceField(Task.Status.values)
     blocked = fields.BooleanField()
     blockedCode = NullIfEmpty(source="blocked_code")
@@ -71,9 +78,20 @@ class RunObject(fields.Serializer[Any]):
     agent = fields.CharField()
     engine = fields.CharField()
     model = fields.CharField()
+    effort = NullIfEmpty()
     outcome = NullIfEmpty(help_text="Null until the run ends.")
     turns = fields.IntegerField()
     spentMicros = fields.IntegerField(source="spent_micros")
+
+
+class ModelSpendObject(fields.Serializer[Any]):
+    model = fields.CharField()
+    spentMicros = fields.IntegerField()
+
+
+class NoteObject(fields.Serializer[Any]):
+    text = fields.CharField()
+    isRead = fields.BooleanField(help_text="Whether a model has replied since it was told.")
 
 
 class TaskDetail(TaskObject):
@@ -81,6 +99,19 @@ class TaskDetail(TaskObject):
     branch = NullIfEmpty()
     dependsOn = fields.ListField(child=fields.CharField(), source="depends_on.all")
     runs = RunObject(many=True)
+    mostMicros = fields.IntegerField(
+        source="most_micros", allow_null=True, help_text="With escalation. Null if none is left."
+    )
+    byModel = fields.SerializerMethodField()
+    notes = fields.SerializerMethodField(help_text="The last 20, oldest first.")
+
+    @extend_schema_field(ModelSpendObject(many=True))
+    def get_byModel(self, task: Task) -> list[dict[str, Any]]:
+        return [{"model": model, "spentMicros": n} for model, n in spend.by_model(task)]
+
+    @extend_schema_field(NoteObject(many=True))
+    def get_notes(self, task: Task) -> list[dict[str, Any]]:
+        return [{"text": note.text, "isRead": is_read} for note, is_read in with_read_marks(task)]
 
 
 class LineObject(fields.Serializer[Any]):
@@ -230,12 +261,54 @@ class ExecutionObject(fields.Serializer[Any]):
     )
     taskBudgetMicros = fields.IntegerField(source="task_budget_micros")
     projectBudgetMicros = fields.IntegerField(source="project_budget_micros", allow_null=True)
+    dailyBudgetMicros = fields.IntegerField(source="daily_budget_micros", allow_null=True)
     claimsHeldFor = NullIfEmpty(source="claims_held_for")
     holds = HoldObject(many=True)
     suggestions = SuggestionObject(many=True)
 
     def get_counts(self, project: Project) -> dict[str, int]:
         return project.task_counts() | {"blocked": project.tasks.blocked().count()}
+
+
+class ReportItemObject(fields.Serializer[Any]):
+    name = fields.CharField()
+    text = fields.CharField()
+    task = NullIfEmpty()
+    pullRequest = fields.IntegerField(source="pull.number", allow_null=True)
+    doubt = NullIfEmpty()
+
+
+class ShareObject(fields.Serializer[Any]):
+    spentMicros = fields.IntegerField(source="micros")
+
+
+class TaskShareObject(ShareObject):
+    task = NullIfEmpty(help_text="Null for probes of the model, which belong to no task.")
+    outcome = fields.CharField()
+
+
+class ModelShareObject(ShareObject):
+    model = fields.CharField(source="name")
+
+
+class OutcomeShareObject(ShareObject):
+    outcome = fields.CharField(source="name")
+
+
+class ReportObject(fields.Serializer[Any]):
+    since = fields.DateTimeField()
+    landed = ReportItemObject(many=True, source="landed.items")
+    held = ReportItemObject(many=True, source="held.items")
+    questions = ReportItemObject(many=True, source="questions.items")
+    approvals = ReportItemObject(many=True, source="approvals.items")
+    blocked = ReportItemObject(many=True, source="blocked.items")
+    reviews = ReportItemObject(many=True, source="reviews.items")
+    unfinished = ReportItemObject(many=True, source="unfinished.items")
+    spentMicros = fields.IntegerField(source="spent_micros")
+    unknownCostMicros = fields.IntegerField(source="unknown_cost_micros")
+    byTask = TaskShareObject(many=True, source="by_task")
+    byModel = ModelShareObject(many=True, source="by_model")
+    byOutcome = OutcomeShareObject(many=True, source="by_outcome")
 
 
 def status_document(project: Project) -> dict[str, Any]:

@@ -23,13 +23,14 @@ from devorch.api.objects import (
     TaskObject,
 )
 from devorch.api.pagination import IdPagination
-from devorch.backlog import tasks
+from devorch.backlog import notes, tasks
 from devorch.backlog.task_edits import edit_task
 from devorch.errors import BadInput
 from devorch.execution import activation, transcripts
 from devorch.execution.taking import take
 from devorch.models import Project
 from devorch.operations.removal import remove_project
+from devorch.operations.report import Report, parse_since
 from devorch.review import pulls
 from devorch.review.diffs import diff_of, diff_so_far
 from devorch.review.hand_merges import mark_done
@@ -141,6 +142,12 @@ class ExecutionView(ProjectView):
         return self.project
 
 
+class ReportView(ProjectView):
+    @gets(objects.ReportObject, "Show what landed, what waits, and the spend", inputs.Period)
+    def get(self, since: str) -> object:
+        return Report(self.project, parse_since(since))
+
+
 class ActivateView(ProjectView):
     @posts(inputs.Activate, ExecutionObject, summary="Create an agent for each module, and start")
     def post(self, **given: Any) -> object:
@@ -231,6 +238,20 @@ class UnblockView(ProjectView):
     @posts(inputs.Unblock, TaskObject, summary="Release a blocked task, with a new allowance")
     def post(self, key: str, **given: Any) -> object:
         return tasks.unblock(self.user, tasks.find_task(self.project, key), **given)
+
+
+class TellView(ProjectView):
+    @posts(inputs.Tell, objects.TaskDetail, summary="Say something to a task's agent")
+    def post(self, key: str, **given: Any) -> object:
+        notes.tell(self.user, tasks.find_task(self.project, key), **given)
+        return tasks.find_task(self.project, key)
+
+
+class AnswerView(ProjectView):
+    @posts(inputs.Answer, objects.TaskDetail, summary="Answer the question of a task's agent")
+    def post(self, key: str, **given: Any) -> object:
+        notes.answer(self.user, tasks.find_task(self.project, key), **given)
+        return tasks.find_task(self.project, key)
 
 
 class CancelView(ProjectView):

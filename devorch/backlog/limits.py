@@ -3,20 +3,22 @@
 Call these inside `project_lock(project)`. Most return messages about their side effects.
 """
 
-from decimal import Decimal
+from copy import copy
+from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Greatest
 
 from agents.budget import MICROS, dollars
 from agents.text import first_few
+from devorch.adapters.model import is_free
 from devorch.backlog.settings import AGENT_LIMITS, BY_FIELD, note_author, shown
 from devorch.backlog.values import MAX_DOLLARS
 from devorch.errors import BadInput
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Project, Task
-from devorch.run_settings import models_in_use
+from devorch.run_settings import models_of_modules
 
 NAMED = 8  # tasks or PRs that a message lists by name
 
@@ -50,9 +52,9 @@ def set_task_budget(user: User, project: Project, micros: int) -> None:
         emit(project, "execution.edited", " ".join([change, *messages]), actor=user)
 
 
-def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
+def project_limits_changed(project: Project, before: dict[str, Any]) -> list[str]:
     """Apply changed limits to the project's agents and tasks. `before` has the old limits."""
-    messages = []
+    messages = _lower_escalated(project, before)
     for name in AGENT_LIMITS:
         new = getattr(project, name)
         if (old := before.get(name, new)) == new:
@@ -85,13 +87,27 @@ def _drop_own(agent: Agent, name: str) -> list[str]:
 
 def _lower_budgets(tasks: QuerySet[Task], micros: int) -> list[str]:
     """Lower the budgets of unfinished `tasks` to `micros`, but not below what each has spent."""
-    begun = tasks.filter(budget_micros__gt=micros).exclude(status__in=Task.FINISHED)
+    begun = tasks.filter(budget_micros__gt=micros, escalation=0).exclude(status__in=Task.FINISHED)
     keys = list(begun.order_by("key").values_list("key", flat=True).distinct())
     begun.update(budget_micros=Greatest("spent_micros", micros))
     names = first_few(keys, NAMED)
     return [f"The budget of {dollars(micros)} also applies to {names}."] if keys else []
 
 
+def _lower_escalated(project: Project, before: dict[str, Any]) -> list[str]:
+    """Take from each escalated task's budget as much as its entry's allowance was lowered by."""
+    earlier, keys = copy(project), []
+    vars(earlier).update(before)
+    begun = project.tasks.filter(escalation__gt=0).exclude(budget_micros=None)
+    for task in begun.exclude(status__in=Task.FINISHED).order_by("key"):
+        allowance = task.allowance(project.task_budget_micros)
+        task.project = earlier
+        if (cut := task.allowance(earlier.task_budget_micros) - allowance) > 0:
+            lower = Greatest("spent_micros", F("budget_micros") - cut)
+            project.tasks.filter(pk=task.pk).update(budget_micros=lower)
+            keys.append(task.key)
+    return [f"The lower allowance also applies to {first_few(keys, NAMED)}."] if keys else []
+
+
 def _is_free(project: Project) -> bool:
-    stated = [project.stated_models.get(m, {}) for m in models_in_use(project) or [project.model]]
-    return all(Decimal(price.get(side, 1)) == 0 for price in stated for side in ("input", "output"))
+    return all(is_free(project, model) for model in models_of_modules(project) or [project.model])

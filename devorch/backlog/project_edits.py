@@ -32,14 +32,14 @@ def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
         for target in sorted({pull.target for pull in left}):
             names = [str(pull) for pull in left.filter(target=target).order_by("number")]
             messages.append(f"Still open into {target}: {first_few(names, NAMED)}")
-    for cause in (Hold.Cause.BASE_RED, Hold.Cause.BUDGET):
+    for cause in (Hold.Cause.BASE_RED, *Hold.OF_A_CAP):
         dispatch.check_holds(project, cause)
     lifecycle.forget_obstacles(project, only_temporary=False)
     return messages + project_limits_changed(project, before)
 
 
 def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
-    """Set `task_budget_micros` or `project_budget_micros`, and return a message that says so."""
+    """Set some of the fields in `BUDGETS`, and return a message that says so."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         project.refresh_from_db()

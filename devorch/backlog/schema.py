@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
@@ -49,6 +50,7 @@ from devorch.backlog.values import (
     Text,
     Variables,
     Whole,
+    by_comma,
     requiring,
 )
 from devorch.errors import BadInput
@@ -101,6 +103,9 @@ class TaskSpec(Spec):
     )
     depends_on: Keys = Field([], description="Keys of the tasks that it builds on.")
     acceptance: Script = Field("", description="A command that must pass before its PR opens.")
+    engine: Engine | None = Field(None, description="Overrides its module's engine.")
+    model: Label | None = Field(None, description="Overrides its module's model.")
+    effort: Effort | None = Field(None, description="Overrides its module's effort.")
 
 
 class StorySpec(Spec):
@@ -133,6 +138,7 @@ class DecisionSpec(Spec):
 class LimitsSpec(Spec):
     task_budget: Dollars = Field(Decimal("0.50"), description="Dollars that one task may cost.")
     project_budget: Dollars | None = Field(None, description="Dollars for all tasks together.")
+    daily_budget: Dollars | None = Field(None, description="Dollars in any 24 hours.")
     iterations: Count = 60
     command_seconds: Count = 600
     test_seconds: Count = 1800
@@ -143,6 +149,26 @@ class LimitsSpec(Spec):
         1024, ge=16, le=1_000_000, description="For one command, with threads."
     )
     change_mb: Count = 50
+
+
+class EscalationSpec(Spec):
+    model: Label
+    task_budget: Dollars | None = Field(None, description="Default: limits.task_budget.")
+    engine: Engine | None = None
+    effort: Effort | None = None
+
+
+def _as_entries(given: Any) -> Any:
+    """Also accept one entry in place of a list, and a model's name in place of an entry."""
+    if isinstance(given, str):
+        if given.lower() in ("true", "yes", "on"):
+            raise ValueError("name the models, such as [{model: claude-opus-5-5, task_budget: 3}]")
+        given = [] if given.lower() in ("false", "no", "off") else by_comma(given)
+    entries = given if isinstance(given, list) else [given]
+    return [{"model": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+Escalations = Annotated[list[EscalationSpec], Field(max_length=10), BeforeValidator(_as_entries)]
 
 
 class PermissionsSpec(Spec):
@@ -215,6 +241,7 @@ class ProjectSpec(Spec):
     engine: Engine = Field(BUILTIN, description="The agent that does the work.")
     model: Label = DEFAULT_MODEL
     effort: Effort | None = Field(None, description="How hard the model thinks.")
+    escalate: Escalations = Field([], description="Tried in order when a task would block.")
     models: dict[Label, ModelSpec] = Field({}, description="APIs, prices and context windows.")
     review: ReviewSpec | None = Field(None, description="A second agent reviews proven work.")
     limits: LimitsSpec = LimitsSpec()

@@ -14,11 +14,20 @@ from pydantic import TypeAdapter
 
 from agents.budget import dollars
 from agents.text import clip
-from devorch.backlog.schema import ForgeSpec, ProjectSpec, attribute_of, kind_of, to_micros
+from devorch.backlog.schema import (
+    ForgeSpec,
+    ProjectSpec,
+    attribute_of,
+    kind_of,
+    parse_dollars,
+    to_micros,
+)
 from devorch.models import Agent, Project
 from devorch.models.project import FORGES
+from devorch.money.caps import spent_today
 
 FILE = "devorch.yaml"
+NONE: tuple[object, ...] = (None, "", [], {})
 MACHINE = "The workers' machine"  # only superusers may edit this section
 
 
@@ -111,10 +120,12 @@ SETTINGS = [
     ProjectSetting("Model", "engine"),
     ProjectSetting("Model", "model"),
     ProjectSetting("Model", "effort"),
+    ProjectSetting("Model", "escalate"),
     ProjectSetting("Model", "review"),
     ProjectSetting("Model", "models", "stated_models"),
     ProjectSetting("Limits", "limits.task_budget", "task_budget_micros"),
     ProjectSetting("Limits", "limits.project_budget", "project_budget_micros"),
+    ProjectSetting("Limits", "limits.daily_budget", "daily_budget_micros"),
     ProjectSetting("Limits", "limits.iterations"),
     ProjectSetting("Limits", "limits.command_seconds"),
     ProjectSetting("Limits", "limits.test_seconds"),
@@ -131,7 +142,9 @@ SETTINGS = [
 BY_FIELD = {setting.field: setting for setting in SETTINGS}
 AGENT_LIMITS = ("task_budget_micros", "iterations")  # an agent may have its own
 MODULE_SETTINGS = ("engine", "model", "effort")  # a module may have its own
+BUDGETS = ("task_budget_micros", "project_budget_micros", "daily_budget_micros")
 ALWAYS_SHOWN = ("engine", "model", "task_budget_micros", "project_budget_micros", "iterations")
+SHOWN_IF_SET = ("escalate", "daily_budget_micros")
 
 
 @dataclass(frozen=True)
@@ -155,12 +168,20 @@ class InForce:
 
 def shown(field: str, value: Any) -> str:
     """Format the value of a model field as one short line, for a message or a page."""
-    if value in (None, "", [], {}):
+    if value in NONE:
         return "none"
     if field.endswith("_micros"):
         return dollars(value)
+    if field == "escalate":
+        value = ", then ".join(map(_entry_in_words, value))
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return " ".join(clip(text, 200).split())
+
+
+def _entry_in_words(entry: dict[str, str]) -> str:
+    budget = entry.get("task_budget")
+    details = [entry.get("engine"), entry.get("effort"), budget and dollars(parse_dollars(budget))]
+    return entry["model"] + (f" ({', '.join(filter(None, details))})" if any(details) else "")
 
 
 def in_force(project: Project) -> list[InForce]:
@@ -185,7 +206,8 @@ def in_force(project: Project) -> list[InForce]:
 
 def notable(project: Project) -> list[InForce]:
     """Return the settings that decide the cost, and any whose value differs from the file."""
-    return [row for row in in_force(project) if row.field in ALWAYS_SHOWN or row.differs_from_file]
+    fields = {*ALWAYS_SHOWN, *(name for name in SHOWN_IF_SET if getattr(project, name) not in NONE)}
+    return [row for row in in_force(project) if row.field in fields or row.differs_from_file]
 
 
 def note_author(project: Project, fields: Iterable[str], author: str) -> None:
@@ -195,7 +217,7 @@ def note_author(project: Project, fields: Iterable[str], author: str) -> None:
 
 
 def _exceptions(project: Project) -> dict[str, list[str]]:
-    """Describe, for each setting, the agents and modules that override it."""
+    """Describe, for each setting, the agents and modules that override it, or what it comes to."""
     team = list(project.agents.exclude(status=Agent.Status.RETIRED).order_by("name"))
     modules = list(project.modules.filter(removed=False).order_by("name"))
     found = {
@@ -210,4 +232,8 @@ def _exceptions(project: Project) -> dict[str, list[str]]:
             for agent in team
             if getattr(agent, name) is not None
         ]
+    if project.escalate:
+        found["escalate"] = [f"a task may cost {dollars(project.most_for_a_task_micros)} in all"]
+    if project.daily_budget_micros is not None:
+        found["daily_budget_micros"] = [f"{dollars(spent_today(project.pk))} of it is spent"]
     return found

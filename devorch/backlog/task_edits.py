@@ -1,4 +1,4 @@
-"""Editing a task, including its dependencies, and adding a note to it."""
+"""Editing a task, including its dependencies."""
 
 import graphlib
 from collections import defaultdict
@@ -11,15 +11,16 @@ from agents.budget import dollars
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog.limits import check_budget
+from devorch.backlog.model_choices import check_task, validated_choices
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.settings import shown
 from devorch.backlog.tasks import find_dependencies, find_module, find_story
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Project, Task
+from devorch.run_settings import RunSettings
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
-from devorch.runtime.masking import sanitize
 from policy import Role
 
 PLAIN_FIELDS = ("title", "description", "acceptance", "priority")
@@ -36,6 +37,7 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
         stated = {name: edits[name] for name in (*PLAIN_FIELDS, "depends_on") if name in edits}
         spec = validated(TaskSpec, **{"title": task.title, **stated})
         fields = {name: getattr(spec, name) for name in PLAIN_FIELDS if name in edits}
+        fields |= validated_choices(edits)
         if edits.get("module", task.module.name) != task.module.name:
             fields["module_id"] = find_module(project, edits["module"]).pk
         if "story" in edits:
@@ -48,6 +50,8 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
             if problem := dependency_problem(task, spec.depends_on):
                 raise BadInput(problem)
         if changed := change_task(task, **fields):
+            if {"module_id", *RunSettings._fields} & set(changed):
+                check_task(project.tasks.get(pk=task.pk))
             names = ", ".join(_in_words(task, name) for name in changed)
             emit(project, "task.edited", f"{user} edited {task}: {names}.", task=task, actor=user)
             lifecycle.block_stranded(project.tasks.filter(pk=task.pk))
@@ -68,6 +72,10 @@ def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: 
         _check_can_wait(task, set(depends_on) - before)
         task.depends_on.set(depends_on)
         changed.append("depends_on")
+    if "budget_micros" in fields:
+        fields["has_own_budget"] = fields["budget_micros"] is not None
+    if fields.keys() & set(RunSettings._fields):  # its next run uses them, escalated or not
+        fields |= {"escalation": 0, "hold": None}
     if fields:
         lifecycle.update_task(task, **fields)
     if reworded := [name for name in Task.WORDING if name in fields]:
@@ -104,15 +112,6 @@ def _checked_budget(task: Task, micros: int | None) -> int | None:
     if micros < (least := task.spent_micros + sum(reserved)):
         raise Refused(f"{task} has spent or reserved {dollars(least)} already.")
     return micros
-
-
-def add_note(user: User, task: Task, text: str) -> None:
-    """Add a note to a task. The agent that is working on it is told, and so is every later run."""
-    require(user, task.project, Role.MAINTAINER)
-    with project_lock(task.project):
-        note = task.notes.create(text=sanitize(f"{user} says of {task}: {text}"))
-        emit(task.project, "task.noted", note.text, task=task, actor=user)
-        lifecycle.note_edit(task, "a note")
 
 
 def stored_dependencies(project: Project) -> defaultdict[str, set[str]]:

@@ -1,6 +1,7 @@
 """Finding, adding, unblocking, stopping, cancelling and reopening tasks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.contrib.auth.models import User
 
@@ -9,11 +10,13 @@ from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog.keys import derive_key, first_free
 from devorch.backlog.limits import check_budget
+from devorch.backlog.model_choices import check_task, validated_choices
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Hold, Module, Project, PullRequest, Story, Task
+from devorch.run_settings import settings_for_task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
@@ -21,6 +24,7 @@ from devorch.stacks import Stacks
 from policy import Role
 
 NOT_ITS_FAULT = (Hold.Cause.BASE_RED, Task.PARENT_CLOSED)  # blocked codes
+NO_ANSWER = "gave no answer. Make the safest assumption, and state it in your summary."
 
 
 def find_task(project: Project, key: str) -> Task:
@@ -82,10 +86,15 @@ def add_task(
     priority: int = 0,
     depends_on: Sequence[str] = (),
     acceptance: str = "",
+    engine: str | None = None,
+    model: str | None = None,
+    effort: str | None = None,
 ) -> Task:
     require(user, project, Role.DEVELOPER)
-    if acceptance.strip():
-        require(user, project, Role.MAINTAINER)  # like `test`, it bypasses permission rules
+    choices = validated_choices({"engine": engine, "model": model, "effort": effort})
+    # Like `test`, `acceptance` bypasses permission rules. A model decides who gets the code.
+    if acceptance.strip() or any(choices.values()):
+        require(user, project, Role.MAINTAINER)
     spec = validated(
         TaskSpec,
         title=title,
@@ -108,7 +117,9 @@ def add_task(
             priority=spec.priority,
             module=find_module(project, module or _module_of(parent)),
             story=parent,
+            **choices,
         )
+        check_task(task)
         task.depends_on.set(dependencies)
         emit(project, "task.created", f"{user} added {task}: {task.title}", task=task, actor=user)
         lifecycle.block_stranded(project.tasks.filter(pk=task.pk))
@@ -119,7 +130,7 @@ def add_task(
     return task
 
 
-def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
+def new_allowance(task: Task, micros: int | None) -> dict[str, Any]:
     """Return the field values that give a task `micros` more to spend, and reset `corrections`.
 
     Call this only for a person's request. With None, the next claim sets the usual budget.
@@ -128,12 +139,23 @@ def new_allowance(task: Task, micros: int | None) -> dict[str, int | None]:
         check_budget(task.project, micros)
     return {
         "budget_micros": None if micros is None else task.spent_micros + micros,
+        "has_own_budget": micros is not None,
         "corrections": 0,
     }
 
 
-def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = None) -> Task:
+def choose(task: Task, **choices: str) -> None:
+    """Set a locked task's own engine, model or effort. Its next run uses them, escalated or not."""
+    lifecycle.update_task(task, escalation=0, hold=None, **choices)
+    check_task(task)
+
+
+def unblock(
+    user: User, task: Task, note: str = "", budget_micros: int | None = None, **choices: str | None
+) -> Task:
+    """Release a blocked task. `choices` may give it its own `engine`, `model` and `effort`."""
     require(user, task.project, Role.MAINTAINER)
+    chosen = validated_choices({name: text for name, text in choices.items() if text is not None})
     with project_lock(task.project):
         task = lifecycle.lock_task(task)
         if not task.blocked:
@@ -143,20 +165,32 @@ def unblock(user: User, task: Task, note: str = "", budget_micros: int | None = 
         dropped = _lost_dependencies(task)
         task.depends_on.add(*_kept_dependencies(task, dropped))
         task.depends_on.remove(*dropped)
-        feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
-        if note.strip():
-            said = task.notes.create(text=sanitize(f"{user} unblocked it, and says: {note}"))
-            feedback += f"\n\n{said}"
-        elif task.blocked_code in NOT_ITS_FAULT and budget_micros is None:
-            feedback = ""  # nothing more is asked, so the finished work is only proved again
-        lifecycle.hand_back(task)
-        lifecycle.requeue(task, feedback, **new_allowance(task, budget_micros))
-        lifecycle.resume_agents(task.module.agents.paused_by_blocks())
+        if chosen:
+            choose(task, **chosen)
+        release(user, task, note, **new_allowance(task, budget_micros))
+        model = f", for {settings_for_task(task)}" if chosen else ""
         more = "" if budget_micros is None else f", with {dollars(budget_micros)} more"
         without = f" It no longer depends on {', '.join(map(str, dropped))}." if dropped else ""
-        sentence = f"{user} unblocked {task}{more}.{without} {note}"
+        sentence = f"{user} unblocked {task}{model}{more}.{without} {note}"
         emit(task.project, "task.unblocked", sentence, task=task, actor=user)
     return task
+
+
+def release(user: User, task: Task, note: str, **allowance: Any) -> None:
+    """Requeue a locked, blocked task. Its next run is told why it stopped, and gets the note."""
+    feedback = f"An earlier attempt was blocked: {task.blocked_reason}\n{task.diagnosis}"
+    said = f"{user} unblocked it, and says: {note}"
+    if task.has_question:
+        feedback = f"An earlier attempt stopped to ask a question.\n{task.diagnosis}"
+        reply = f"{user} answers: {note}" if note.strip() else f"{user} {NO_ANSWER}"
+        said = f"The agent asked: {task.blocked_reason}\n\n{reply}"
+    if note.strip() or task.has_question:
+        feedback += f"\n\n{task.notes.create(text=sanitize(said))}"
+    elif task.blocked_code in NOT_ITS_FAULT and not allowance["has_own_budget"]:
+        feedback = ""  # nothing more is asked, so the finished work is only proved again
+    lifecycle.hand_back(task)
+    lifecycle.requeue(task, feedback, **allowance)
+    lifecycle.resume_agents(task.module.agents.paused_by_blocks())
 
 
 def _lost_dependencies(task: Task) -> list[Task]:
@@ -196,7 +230,12 @@ def unblock_warning(task: Task) -> str:
 
 
 def unblock_as_shown(
-    user: User, task: Task, note: str = "", budget_micros: int | None = None, warning: str = ""
+    user: User,
+    task: Task,
+    note: str = "",
+    budget_micros: int | None = None,
+    warning: str = "",
+    **choices: str,
 ) -> Task:
     """Unblock a task, unless that has side effects that the user was not shown in `warning`."""
     require(user, task.project, Role.MAINTAINER)
@@ -204,7 +243,9 @@ def unblock_as_shown(
         task = lifecycle.lock_task(task)
         if task.blocked and (due := unblock_warning(task)) not in ("", warning):
             raise Refused(f"{due} If you mean that, open the task and unblock it there.")
-        return unblock(user, task, note, budget_micros)
+        if task.has_question:  # the form that was sent showed another cause, or none
+            raise Refused(f"{task} has a question. Open the task, and answer it there.")
+        return unblock(user, task, note, budget_micros, **choices)
 
 
 def cancel(user: User, task: Task) -> Task:

@@ -77,6 +77,7 @@ def _load(user: User, plan: Plan, entrant: Entrant, slug: str, location: str) ->
         "autonomy": terminal,
         "permissions": rules,
     }
+    values.get("limits", {}).pop("daily_budget", None)  # an evaluation has a budget of its own
     try:
         own = replace(
             plan,

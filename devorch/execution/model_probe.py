@@ -15,6 +15,7 @@ from devorch.execution.run_context import RunContext
 from devorch.holds import Cause, Trouble, causes
 from devorch.models import Project
 from devorch.money import ledger
+from devorch.money.caps import CapSpent
 from devorch.run_settings import effort_for
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import HandOff, Lease, back_off
@@ -37,7 +38,7 @@ class _ProbeAccount:
     def reserve(self, quote: Quote) -> Grant:
         with project_lock(self.project):
             self.lease.write()
-            charge = ledger.prepay(self.project, quote.worst_case(TINY_REPLY), quote.guess)
+            charge = ledger.prepay(self.project, quote, TINY_REPLY)
         return Grant(charge.pk, charge.micros, TINY_REPLY)
 
     def check(self) -> None:
@@ -68,8 +69,8 @@ def probe_model(
     account = _ProbeAccount(project, name, lease)
     try:
         paid_call(account, model.quote(conversation), partial(model.ask, conversation))
-    except ledger.CapSpent:
-        return Trouble(Cause.BUDGET, "The project's cap is spent.")
+    except CapSpent as spent:
+        return causes.spent_cap(project, spent)
     except ModelFailure as failure:
         if isinstance(failure, Outage | NoAccess) or sanitize(str(failure)) == sanitize(suspected):
             return causes.model_trouble(failure, project, name)

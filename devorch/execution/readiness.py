@@ -17,6 +17,7 @@ from devorch.run_settings import (
     check_engines,
     models_in_use,
     outside_settings,
+    settings_of,
     settings_of_run,
     with_reviewer,
 )
@@ -76,7 +77,10 @@ def check_run(run: Run) -> None:
     """Check the engine and model that the run stored at its claim, not the present settings."""
     check_machine(run.project, run.model)
     if run.engine != BUILTIN:
-        check_engine(run.project, settings_of_run(run), run.task.module)
+        chosen, task = settings_of_run(run), run.task
+        is_usual = chosen == settings_of(run.project, task.module)
+        owner = f"the module {task.module}" if is_usual else f"the task {task}"
+        check_engine(run.project, chosen, owner)
         _check_program(run.engine)
 
 

@@ -26,12 +26,14 @@ from devorch.holds.causes import (
     model_trouble,
     rate_limit,
     repository_trouble,
+    spent_cap,
 )
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Hold, Project, Run, Task
 from devorch.money import ledger
-from devorch.run_settings import settings_of
+from devorch.money.caps import CapSpent
+from devorch.run_settings import settings_for_task, settings_of, settings_of_run
 from devorch.runtime import dispatch, logs
 from devorch.runtime.database import release_connection, retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
@@ -138,8 +140,8 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             _wait_for(ctx, stop.hold)
         case Trouble():
             _hold(ctx, stop)
-        case ledger.CapSpent():
-            _hold(ctx, Trouble(Hold.Cause.BUDGET, str(stop), subject=str(stop.cap)))
+        case CapSpent():
+            _hold(ctx, spent_cap(ctx.project, stop))
         case BadInput():
             _hold(ctx, Trouble(Hold.Cause.SETUP, str(stop), subject=str(stop)))
         case NoAccess():
@@ -191,12 +193,22 @@ def _wait_for(ctx: RunContext, hold: Hold) -> None:
     run = ctx.run
     if hold.needs_person and run.step in Run.BEFORE_DELIVERY and not _is_worth_keeping(run, hold):
         # The person may change the model or the base, and a run keeps those it started with.
-        lifecycle.requeue(lifecycle.lock_task(ctx.task))
+        lifecycle.requeue(task := lifecycle.lock_task(ctx.task))
+        if _may_spare_other_tasks(run, hold):
+            holds.set_aside(task, hold)
+            return
     else:
         # The run whose call failed comes back last, so that no one task pays for every retry.
         delay = back_off(hold.failures) + back_off(1) if hold.failures_cost_money else 0
         _again(ctx, delay if run.outages else 0, attempts=max(0, run.attempts - 1))
     holds.pause(ctx.agent, hold)
+
+
+def _may_spare_other_tasks(run: Run, hold: Hold) -> bool:
+    """Return whether the trouble may lie in a model or an engine that is not its module's."""
+    is_unusual = settings_of_run(run) != settings_of(run.project, run.task.module)
+    causes = (Hold.Cause.SETUP, Hold.Cause.ACCOUNT, Hold.Cause.OVERRUN, Hold.Cause.DAILY_BUDGET)
+    return run.needs_proof and is_unusual and hold.cause in causes
 
 
 def _is_worth_keeping(run: Run, hold: Hold) -> bool:
@@ -206,7 +218,7 @@ def _is_worth_keeping(run: Run, hold: Hold) -> bool:
         return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK, Hold.Cause.OVERRUN)
     # Restart only once, or an account that refuses large calls pays for the first turns forever.
     has_begun_anew = run.task.runs.filter(outcome=Run.Outcome.RELEASED, turns__gt=0).exists()
-    return has_begun_anew and run.model == settings_of(run.project, run.task.module).model
+    return has_begun_anew and run.model == settings_for_task(run.task).model
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from django.db.models import QuerySet
 
 from agents import journal
-from agents.journal import Call, Note, Prompt, Reply, Result
+from agents.journal import Call, Entry, Note, Prompt, Reply, Result
 from agents.text import clip
-from devorch.models import JournalEntry, Run, Task
+from devorch.models import JournalEntry, Review, Run, Task
 from devorch.runtime.masking import masked, masking_for, sanitize
 
 WINDOW = 100  # entries
@@ -37,6 +37,12 @@ class Transcript:
     """Where there are more entries above: the first one shown."""
     last: int | None = None
     """The newest entry shown, in a window that reaches the end."""
+
+
+def journal_of(run: Run, review: Review | None = None) -> list[Entry]:
+    """Return the journal of a run's agent, or of one of its reviews."""
+    rows = run.journal.filter(review=review).order_by("position")
+    return [journal.decode(*row) for row in rows.values_list("kind", "content")]
 
 
 def _entries(task: Task) -> QuerySet[JournalEntry]:

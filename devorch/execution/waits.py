@@ -23,6 +23,8 @@ class Waits:
         match task.status:
             case Task.Status.TODO if task.is_taken:
                 return "the person who took it"
+            case Task.Status.TODO if task.has_question:
+                return "a maintainer to answer its question"
             case Task.Status.TODO if task.blocked:
                 return "a maintainer to unblock it"
             case Task.Status.TODO:
@@ -52,6 +54,8 @@ class Waits:
             return f"an agent: its module, {task.module}, has none"
         if any(hold.cause == Hold.Cause.DISK for hold in self._holds):
             return "free disk space"
+        if own := [hold for hold in self._holds if hold.pk == task.hold_id]:
+            return _hold(own[0])
         if all(agent.status == Agent.Status.PAUSED for agent in team):
             return _pause_of(team[0])
         model = settings_of(self._project, task.module).model

@@ -17,7 +17,7 @@ from devorch import lifecycle
 from devorch.accounts.roles import has_role
 from devorch.adapters.model import endpoint_of
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Hold, Project, Run
+from devorch.models import Agent, Hold, Project, Run, Task
 from devorch.run_settings import with_reviewer
 from devorch.runtime import dispatch
 from devorch.runtime.leases import back_off, from_now
@@ -41,6 +41,7 @@ class Trouble(Exception):
     needs_person: bool = True
     costs_money: bool = False
     retry_after: float = 0
+    needs_micros: int = 0
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Held(Exception):
 def start(project: Project, trouble: Trouble, run: Run | None = None) -> Hold:
     """Get or create the hold for this cause. Call inside `project_lock(project)`."""
     facts = {"reason": sanitize(trouble.reason), "needs_person": trouble.needs_person}
+    facts["needs_micros"] = trouble.needs_micros
     hold, is_new = project.holds.get_or_create(
         cause=trouble.cause, subject=trouble.subject[:200], defaults=facts
     )
@@ -87,9 +89,9 @@ def check_after(hold: Hold, delay: float) -> None:
 
 
 def _announce(hold: Hold) -> None:
-    """Add the hold to the feed, once it needs a person or has lasted for a lease period."""
+    """Add the hold to the feed, once it is known to last, or has lasted for a lease period."""
     is_young = timezone.now() - hold.since < timedelta(seconds=settings.ENV.lease_seconds)
-    if hold.announced or (is_young and not hold.needs_person):
+    if hold.announced or (is_young and not _is_lasting(hold)):
         return
     hold.announced = True
     hold.save(update_fields=["announced"])
@@ -97,17 +99,29 @@ def _announce(hold: Hold) -> None:
     emit(hold.project, kind, f"Work is held. {hold.reason}")
 
 
+def _is_lasting(hold: Hold) -> bool:
+    return hold.needs_person or hold.cause == Cause.DAILY_BUDGET
+
+
 def pause(agent: Agent, hold: Hold) -> None:
     """Pause the agent under the hold, if the hold still applies. Needs the project's lock."""
-    if not (current := Hold.objects.filter(pk=hold.pk).first()):
+    if current := _if_it_applies(hold):
+        lifecycle.hold_agent(agent, current)
+    else:
         dispatch.send(Step.CLAIM, agent.pk)
-        return
-    if current.awaits_first_call and not current.first_run_id:
-        return
-    lifecycle.hold_agent(agent, current)
 
 
-def resume_agents(hold: Hold) -> None:
+def set_aside(task: Task, hold: Hold) -> None:
+    """Keep only this task from starting, while the hold applies. Needs the project's lock."""
+    lifecycle.update_task(task, hold=_if_it_applies(hold))
+
+
+def _if_it_applies(hold: Hold) -> Hold | None:
+    return Hold.objects.filter(pk=hold.pk).exclude(awaits_first_call=True, first_run=None).first()
+
+
+def resume_work(hold: Hold) -> None:
+    hold.tasks.update(hold=None)
     runs = list(Run.objects.live().filter(agent__hold=hold))
     lifecycle.resume_agents(hold.agents.all())
     for run in runs:
@@ -123,7 +137,7 @@ def lift(hold: Hold) -> None:
     if current.cause == Cause.BASE_RED:
         for task in project.tasks.filter(blocked_code=Cause.BASE_RED):
             lifecycle.prove_again(lifecycle.lock_task(task))
-    resume_agents(current)
+    resume_work(current)
     if current.cause == Cause.DISK:
         emit(project, "execution.disk_recovered", "There is disk space again, and tasks start.")
     elif current.announced:
@@ -134,9 +148,9 @@ def lift(hold: Hold) -> None:
 
 
 def try_again_now(project: Project) -> None:
-    """Check each hold now. One that needs a person is lifted, and recurs if its cause remains."""
+    """Check each hold now. A lasting one is lifted, and recurs if its cause remains."""
     for hold in project.holds.all():
-        if hold.needs_person:
+        if _is_lasting(hold):
             lift(hold)
         else:
             project.holds.filter(pk=hold.pk).update(since=timezone.now(), failures=1)

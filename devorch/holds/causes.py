@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
 
 from agents.budget import Bill, dollars
 from agents.failures import ModelFailure, NoAccess, Outage, UnknownModel
@@ -14,7 +15,8 @@ from devorch.adapters.repository import forge_of, workspace_of
 from devorch.errors import BadInput
 from devorch.holds import Cause, Trouble
 from devorch.models import Agent, Hold, Module, Project, Task
-from devorch.money import surcharges
+from devorch.money import caps, surcharges
+from devorch.money.caps import CapSpent
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
 from gitops.providers import AccessDenied, RateLimited
@@ -57,6 +59,31 @@ def hold_if_overrun(project: Project, model: str, reserved: int, bill: Bill) -> 
         filter(None, [f"A call of {bill.model or model} {what}.", bill.surprises, advice])
     )
     holds.start(project, Trouble(Cause.OVERRUN, reason, model))
+
+
+def spent_cap(project: Project, spent: CapSpent) -> Trouble:
+    cap = spent.cap.micros
+    if not spent.cap.is_daily:
+        advice = "Raise limits.project_budget to go on."
+        reason = f"The project's cap of {dollars(cap)} is spent. {advice}"
+        return Trouble(Cause.BUDGET, reason, str(cap))
+    if spent.least > cap:
+        reason = (
+            f"The daily budget of {dollars(cap)} cannot pay for the next call, which may cost "
+            f"{dollars(spent.least)} at the least. Raise limits.daily_budget to go on."
+        )
+        return Trouble(Cause.DAILY_BUDGET, reason, f"{cap} is too small")
+    # Wait for enough for a whole reply. With less, each reply could be cut short, and wasted.
+    return spent_day(project, cap, min(cap, spent.wanted))
+
+
+def spent_day(project: Project, cap: int, needed: int) -> Trouble:
+    moment = timezone.localtime(caps.when_free(project.pk, cap, needed))
+    reason = (
+        f"The daily budget of {dollars(cap)} is spent. Work goes on by itself at about "
+        f"{moment:%H:%M %Z on %Y-%m-%d}, or once you raise limits.daily_budget."
+    )
+    return Trouble(Cause.DAILY_BUDGET, reason, str(cap), needs_person=False, needs_micros=needed)
 
 
 def rate_limit(limit: RateLimited) -> Trouble:

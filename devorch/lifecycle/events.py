@@ -9,7 +9,13 @@ from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 
-NEEDS_A_PERSON = ("task.blocked", "action.pending", "dev.paused", "execution.low_disk")
+NEEDS_A_PERSON = (
+    "task.blocked",
+    "task.question",
+    "action.pending",
+    "dev.paused",
+    "execution.low_disk",
+)
 NOTIFIED = (*NEEDS_A_PERSON, "execution.summary")
 LONGEST_DETAILS = 20_000
 
@@ -24,10 +30,12 @@ def emit(
     actor: User | None = None,
     pull: PullRequest | None = None,
     details: str = "",
+    notification: str = "",
 ) -> None:
     """Add an event to the feed.
 
-    With `pull`, add it to that PR's timeline too, with full details.
+    With `pull`, add it to that PR's timeline too, with full details. `notification` is the text
+    for the webhook, where the feed's one line is too little.
     """
     text = _one_line(f"{sentence} {details}")
     event = Event.objects.create(
@@ -42,7 +50,8 @@ def emit(
             details=clip(sanitize(details).strip(), LONGEST_DETAILS),
         )
     if kind in NOTIFIED and settings.ENV.webhook_url and not project.evaluations.exists():
-        dispatch.send(Step.NOTIFY, Notification.objects.create(event=event).pk)
+        due = Notification.objects.create(event=event, text=sanitize(notification))
+        dispatch.send(Step.NOTIFY, due.pk)
 
 
 def emit_on(

@@ -15,19 +15,19 @@ from devorch.step_names import Step
 
 def start_run(agent: Agent, task: Task) -> Run:
     """Claim the task for the agent. The caller locks both rows, and need not lock the project."""
+    project = task.project = agent.project  # which saves a query
     budget = task.budget_micros
     if budget is None:
-        budget = task.spent_micros + agent.allowance_micros
+        budget = task.spent_micros + task.allowance(agent.allowance_micros)
     TaskMoves.CLAIM.require(task, budget_micros=budget)
     AgentMoves.START.require(agent)
-    project = agent.project
     run = Run.objects.create(
         project=project,
         task=task,
         agent=agent,
         worktree=agent.name,
         target=project.base,
-        **settings_for_claim(agent)._asdict(),
+        **settings_for_claim(agent, task)._asdict(),
     )
     emit(project, "task.claimed", f"{agent} took {task}: {task.title}", task=task, agent=agent)
     dispatch.continue_run(run)

@@ -6,12 +6,14 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from agents.budget import dollars
 from agents.text import clip
 from devorch.lifecycle.actions import propose_again, supersede
 from devorch.lifecycle.events import emit, emit_on
 from devorch.lifecycle.moves import ActionMoves, PullMoves, TaskMoves
 from devorch.lifecycle.runs import count_block, end_run
 from devorch.models import PullRequest, Run, Task
+from devorch.run_settings import settings_for_task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import note_change
 from devorch.runtime.masking import sanitize
@@ -37,6 +39,7 @@ class TaskBlocked(Exception):
     reason: str
     next_step: str
     diagnosis: str = ""
+    may_escalate: bool = False
 
 
 def lock_task(task: Task) -> Task:
@@ -68,23 +71,57 @@ def restore(task: Task) -> None:
 def block(
     task: Task, why: TaskBlocked, *, trips_breaker: bool = False, by: User | None = None
 ) -> None:
-    """End the task's run and block the task. If `by` names a person, nobody is notified."""
+    """End the task's run, and block or escalate the task. With `by`, nobody is notified."""
+    if why.may_escalate and _escalate(task, why):
+        return
+    is_question = why.code == Task.QUESTION
     run = end_run(task, Run.Outcome.BLOCKED)
     supersede(task.actions.all())
     TaskMoves.PUT_BACK.require(
         task,
         blocked_code=why.code,
         blocked_origin=why.origin,
-        blocked_reason=clip(sanitize(why.reason), 1000),
+        blocked_reason=clip(sanitize(why.reason), FEEDBACK_CAP if is_question else 1000),
         diagnosis=clip(sanitize(why.diagnosis), FEEDBACK_CAP),
         next_step=clip(sanitize(why.next_step), FEEDBACK_CAP),
     )
     agent = run.agent if run else None
     sentence = f"Task {task} is blocked: {why.reason}"
     kind = "task.stopped" if by else "task.blocked"
-    emit(task.project, kind, sentence, task=task, agent=agent, actor=by, pull=_open_pull(task))
-    if agent and trips_breaker:
+    whole = ""
+    if is_question:
+        kind, sentence = "task.question", f"Task {task} has a question: {why.reason}"
+        whole = f"{sentence}\n→ devorch answer {task.project} {task} '…'"
+    pull = _open_pull(task)
+    emit(
+        task.project,
+        kind,
+        sentence,
+        task=task,
+        agent=agent,
+        actor=by,
+        pull=pull,
+        notification=whole,
+    )
+    if agent and trips_breaker and not is_question:
         count_block(agent)
+
+
+def _escalate(task: Task, why: TaskBlocked) -> bool:
+    """Requeue the task for the next entry of `escalate`, and return whether there was one."""
+    entry = next(iter(task.escalations_left), None)
+    if entry is None or task.is_taken or (task.has_own_budget and why.code == "budget_exceeded"):
+        return False
+    run = end_run(task, Run.Outcome.ESCALATED)
+    failed = run.model if run else settings_for_task(task).model
+    hand_over = f"You take over from {failed}, which could not finish: {why.reason}"
+    budget = task.budget_micros if task.has_own_budget else None
+    fields = {"escalation": entry.number, "budget_micros": budget, "corrections": 0}
+    requeue(task, f"{hand_over}\n{why.diagnosis}", **fields)
+    money = "the rest of its budget" if task.has_own_budget else dollars(entry.allowance_micros)
+    sentence = f"Task {task} goes from {failed} to {entry.model}, with {money}. {why.reason}"
+    emit(task.project, "task.escalated", sentence, task=task, pull=_open_pull(task))
+    return True
 
 
 def take(task: Task, user: User, diagnosis: str) -> None:
@@ -147,15 +184,19 @@ def prove_again(task: Task) -> None:
     block_stranded(Task.objects.filter(pk=task.pk))
 
 
-def send_back(task: Task, reason: str, evidence: str, *, counts: bool = True) -> None:
+def send_back(
+    task: Task, reason: str, evidence: str, *, counts: bool = True, is_red: bool = True
+) -> None:
     """Requeue a task whose PR cannot merge, with no new budget.
 
-    Block it after MAX_CORRECTIONS, unless this is no correction that `counts`.
+    Block it after MAX_CORRECTIONS, unless this is no correction that `counts`. If its agent could
+    not get it green, it may escalate instead.
     """
     if counts and task.corrections >= MAX_CORRECTIONS:
         next_step = "Unblock it for another try, or fix the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
-        block(task, TaskBlocked("merge_failed", Task.Origin.CODE, reason, next_step, evidence))
+        why = TaskBlocked("merge_failed", Task.Origin.CODE, reason, next_step, evidence, is_red)
+        block(task, why)
         return
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + counts, conflict_files=[])
     if not task.is_taken:

@@ -6,18 +6,20 @@ import sys
 from argparse import SUPPRESS, ArgumentTypeError, Namespace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
 from agents.budget import dollars
+from agents.engines.programs import ENGINES
 from devorch.accounts.roles import find_project, operator
-from devorch.backlog.schema import parse_dollars
+from devorch.backlog.schema import Effort, parse_dollars
+from devorch.backlog.tasks import find_task
 from devorch.errors import BadInput, DevorchError, NotFound
 from devorch.management.backlog_file import project_in_file, refuse_namesake
-from devorch.models import Action, Project
+from devorch.models import Action, Project, Task
 from devorch.operations.services import stop_with_parent
 from devorch.runtime.masking import sanitize
 from gitops.checkout_update import RECORDS, recover_updates
@@ -67,6 +69,14 @@ class Command(BaseCommand):
         refuse_namesake(project)
         return project
 
+    def task_for_text(self, project: str | None, task_key: str, **options: Options) -> Task:
+        """Find the task of a command that `add_task_and_text` has set up."""
+        found = self.project(project)
+        is_left_out = project is None and task_key == found.slug
+        if is_left_out and not found.tasks.filter(key=task_key).exists():
+            raise BadInput("Give the task's key, and then the text in quotes.")
+        return find_task(found, task_key)
+
     def action(self, number: int) -> Action:
         action = Action.objects.filter(pk=number).first()
         if action is None:
@@ -110,6 +120,20 @@ def _parse(parser: CommandParser, args: list[str], namespace: None = None) -> Na
 
 def add_project(parser: CommandParser) -> None:
     parser.add_argument("project", nargs="?", help="Default: the one in the devorch.yaml here.")
+
+
+def add_task_and_text(parser: CommandParser) -> None:
+    add_project(parser)
+    parser.add_argument("task_key")
+    parser.add_argument("text")
+
+
+def add_model_choices(parser: CommandParser) -> None:
+    about = "For this task only."
+    parser.add_argument("--model", metavar="NAME", help=about)
+    parser.add_argument("--engine", metavar="NAME", help=f"{about} One of {', '.join(ENGINES)}.")
+    efforts = ", ".join(get_args(Effort))
+    parser.add_argument("--effort", metavar="LEVEL", help=f"{about} One of {efforts}.")
 
 
 def own_name() -> str:

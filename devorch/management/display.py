@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from django.db.models import Max
@@ -16,6 +16,8 @@ from devorch.backlog.settings import notable
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Agent, Hold, Project, PullRequest, Task
+from devorch.operations import summary
+from devorch.operations.report import Report
 from devorch.operations.services import running_roles
 from devorch.review.stacks import Stack, stacks_of
 from devorch.runtime.masking import masked, sanitize
@@ -33,6 +35,19 @@ def print_json(project: Project) -> None:
     from devorch.api.objects import status_document  # DRF is slow to import
 
     print(json.dumps(masked(status_document(project)), indent=2))
+
+
+def print_report_json(report: Report) -> None:
+    from devorch.api.objects import ReportObject
+
+    print(json.dumps(masked(ReportObject(report).data), indent=2))
+
+
+def print_report(lines: Iterable[str], out: Console) -> None:
+    for line in map(sanitize, lines):
+        heading, arrow, command = line.partition("  → ")
+        is_heading = not line.startswith(" ")
+        out.print(Text.assemble((heading, "bold" * is_heading), arrow, command))
 
 
 def agent_rows(project: Project) -> list[tuple[str, ...]]:
@@ -67,7 +82,8 @@ class Progress:
 
     def refresh(self) -> None:
         for event in self._project.events.filter(pk__gt=self._last_event).order_by("pk"):
-            self._print(event.text)
+            if event.kind != summary.KIND:
+                self._print(event.text)
             self._last_event = event.pk
         rows = agent_rows(self._project)
         if self._out.is_terminal:
@@ -84,8 +100,9 @@ class Progress:
 
 def tally(project: Project) -> str:
     blocked = project.tasks.blocked().count()
+    asking = project.tasks.filter(blocked_code=Task.QUESTION).count()
     counts = {Task.Status(s).label.lower(): n for s, n in project.task_counts().items()}
-    counts |= {"to do": counts["to do"] - blocked, "blocked": blocked}
+    counts |= {"to do": counts["to do"] - blocked, "asking": asking, "blocked": blocked - asking}
     return ", ".join(f"{n:,} {label}" for label, n in counts.items() if n) or "no tasks"
 
 
@@ -102,6 +119,7 @@ def print_status(project: Project, out: Console) -> None:
     stacked = [row.pull.pk for stack in stacks for row in stack.rows]
     for heading, lines in (
         ("Settings", map(str, notable(project))),
+        ("Questions", _questions(project)),
         ("Blocked", _blocked(project)),
         ("Held", _held(project)),
         ("Paused", _paused(project)),
@@ -116,8 +134,14 @@ def print_status(project: Project, out: Console) -> None:
                 out.print("  " + sanitize(line).replace("\n", "\n    "))
 
 
+def _questions(project: Project) -> Iterator[str]:
+    for task in project.tasks.filter(blocked_code=Task.QUESTION).order_by("pk"):
+        yield f"{task} asks: {task.blocked_reason}"
+        yield f"→ devorch answer {project} {task} '…'"
+
+
 def _blocked(project: Project) -> Iterator[str]:
-    for task in project.tasks.blocked().order_by("pk"):
+    for task in project.tasks.blocked().exclude(blocked_code=Task.QUESTION).order_by("pk"):
         yield f"{task} ({task.blocked_code}): {task.blocked_reason}\n{task.full_diagnosis}"
         yield f"→ devorch unblock {project} {task} --note '…'"
 

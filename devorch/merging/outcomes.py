@@ -238,7 +238,8 @@ def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
             sentence = f"{pull} lands after {ahead}, which is being corrected in the same files."
             emit_on(pull, "pr.waiting", sentence, bullets(files))
         case Red(evidence):
-            _send_back(attempt, f"{pull} is not green once merged with {pull.target}.", evidence)
+            reason = f"{pull} is not green once merged with {pull.target}."
+            _send_back(attempt, reason, evidence, is_red=True)
         case ChecksRed(reason, report):
             action.update(result=sanitize(reason), landing="")
             if not checks.apply(pull, report):
@@ -299,10 +300,13 @@ def _leave_to_a_run(attempt: Attempt, reason: str, evidence: str = "") -> None:
     emit_on(attempt.pull, "task.returned", f"{reason} {then}")
 
 
-def _send_back(attempt: Attempt, reason: str, evidence: str, counts: bool = True) -> None:
+def _send_back(
+    attempt: Attempt, reason: str, evidence: str, counts: bool = True, is_red: bool = False
+) -> None:
     if task := attempt.pull.task:
         _explain(attempt, f"{reason}\n{evidence}")
-        lifecycle.send_back(lifecycle.lock_task(task), reason, evidence, counts=counts)
+        task = lifecycle.lock_task(task)
+        lifecycle.send_back(task, reason, evidence, counts=counts, is_red=is_red)
     elif attempt.pull.is_catch_up:
         _explain(attempt, f"{reason}\n{evidence}")
         hand_to_agent(attempt.pull, reason, evidence)

@@ -6,7 +6,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from devorch.models.base import Loaded, OfProcess
-from devorch.models.project import Module, Project
+from devorch.models.project import Escalation, Module, Project
 
 
 class Story(Loaded):
@@ -54,6 +54,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
     def blocked(self) -> "TaskQuerySet":
         return self.filter(blocked_code__gt="")
 
+    def to_be_worked(self) -> "TaskQuerySet":
+        """Return the tasks that may get a run without a person's help."""
+        return self.filter(blocked_code="").exclude(status__in=Task.FINISHED)
+
     def claimable(self) -> "TaskQuerySet":
         """Return the tasks that an agent may claim, in the order in which agents take them."""
         unmet = Task.depends_on.through.objects.filter(from_task=OuterRef("pk")).exclude(
@@ -61,7 +65,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         )
         can_start = Q(stack_state="") & ~Exists(unmet) | Q(stack_state=Task.StackState.CAN_START)
         return (
-            self.filter(status=Task.Status.TODO, blocked_code="")
+            self.filter(status=Task.Status.TODO, blocked_code="", hold=None)
             .filter(Q(story=None) | Q(story__status=Story.Status.READY), can_start)
             .order_by("-returning", "-priority", "pk")
         )
@@ -95,7 +99,7 @@ class Task(Loaded):
         CAN_START = "can_start"
         NEEDS_CARRY = "needs_carry"
 
-    PARENT_CLOSED = "parent_closed"  # a blocked code
+    PARENT_CLOSED, QUESTION = "parent_closed", "question"  # blocked codes
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="tasks")
     module = models.ForeignKey(Module, models.RESTRICT, related_name="tasks")
@@ -109,6 +113,17 @@ class Task(Loaded):
     priority = models.IntegerField(default=0, help_text="Higher goes first.")
     depends_on = models.ManyToManyField(
         "self", symmetrical=False, blank=True, related_name="dependents"
+    )
+
+    # Each is empty for its module's.
+    engine = models.CharField(max_length=30, blank=True)
+    model = models.CharField(max_length=200, blank=True)
+    effort = models.CharField(max_length=10, blank=True)
+    # The number of the entry of `escalate` that has taken it over, or 0.
+    escalation = models.PositiveIntegerField(default=0, editable=False)
+    # Trouble with an engine or a model that only this task uses. Its agent takes other tasks.
+    hold = models.ForeignKey(
+        "Hold", models.SET_NULL, null=True, related_name="tasks", editable=False
     )
 
     issue = models.IntegerField(null=True, editable=False)  # the forge's issue number, if any
@@ -149,6 +164,8 @@ class Task(Loaded):
 
     # The most that `spent_micros` may reach. Empty until a claim fills in the agent's allowance.
     budget_micros = models.BigIntegerField(null=True, editable=False)
+    # Whether a person gave that amount for this task. Escalation then adds nothing to it.
+    has_own_budget = models.BooleanField(default=False, editable=False)
     spent_micros = models.BigIntegerField(default=0, editable=False)
 
     objects = TaskQuerySet.as_manager()
@@ -178,6 +195,41 @@ class Task(Loaded):
         return bool(self.blocked_code)
 
     @property
+    def has_question(self) -> bool:
+        return self.blocked_code == self.QUESTION
+
+    @property
+    def has_unusual_settings(self) -> bool:
+        """Whether it is unfinished, and its runs get other settings than its module's."""
+        is_unusual = self.engine or self.model or self.effort or self.escalated_to
+        return bool(is_unusual) and not self.finished
+
+    @property
+    def escalated_to(self) -> Escalation | None:
+        entries = self.project.escalation[: self.escalation] if self.escalation else []
+        return entries[-1] if entries else None  # the list may have become shorter
+
+    @property
+    def escalations_left(self) -> list[Escalation]:
+        """The entries that may yet take it over. Those before its own model's are skipped."""
+        entries = self.project.escalation
+        own = (entry.number - 1 for entry in entries if entry.model == self.model)
+        return entries[self.escalation or next(own, 0) :]
+
+    @property
+    def most_micros(self) -> int | None:
+        """The most that it can cost unless a person grants more, if escalation may add to that."""
+        if self.has_own_budget or self.blocked or self.finished or not self.escalations_left:
+            return None
+        if (budget := self.budget_micros) is None:
+            budget = self.spent_micros + self.allowance(self.project.task_budget_micros)
+        return budget + sum(entry.allowance_micros for entry in self.escalations_left)
+
+    def allowance(self, usual: int) -> int:
+        """Return what a claim grants it: its entry's allowance if it was escalated, or `usual`."""
+        return entry.allowance_micros if (entry := self.escalated_to) else usual
+
+    @property
     def full_diagnosis(self) -> str:
         """The diagnosis followed by the next step, as people read them."""
         next_step = self.next_step and f"Next step:\n{self.next_step}"
@@ -186,7 +238,7 @@ class Task(Loaded):
     @property
     def state_in_words(self) -> str:
         if self.blocked:
-            return "taken" if self.is_taken else "blocked"
+            return "taken" if self.is_taken else "asking" if self.has_question else "blocked"
         return self.get_status_display().lower()
 
     @property

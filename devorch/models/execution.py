@@ -120,6 +120,7 @@ class Run(Leased):
     class Outcome(models.TextChoices):
         DELIVERED = "delivered"
         BLOCKED = "blocked"
+        ESCALATED = "escalated"  # it failed, and the next entry of `escalate` takes its task
         RELEASED = "released"  # through no fault of the task, which can be claimed again
         CANCELLED = "cancelled"
 
@@ -132,6 +133,7 @@ class Run(Leased):
     # What the agent has seen of the task: the digest of its wording, and the newest note's id.
     task_digest = models.CharField(max_length=64, blank=True)
     last_note = models.BigIntegerField(default=0)
+    last_read_note = models.BigIntegerField(default=0)  # `last_note`, once the model has replied
     step = models.CharField(choices=Step, default=Step.PREPARE)
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
@@ -224,6 +226,7 @@ class Reservation(Guessed):
     """The worst-case cost of one model call in flight."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="reservations")
+    model = models.CharField(max_length=200, blank=True)
     micros = models.BigIntegerField()
 
     def __str__(self) -> str:
@@ -236,6 +239,7 @@ class Charge(Guessed):
     project = models.ForeignKey(Project, models.CASCADE, related_name="charges", db_index=False)
     # Empty for a probe of the model, which the project pays for.
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="charges")
+    model = models.CharField(max_length=200, blank=True)  # empty in some of an earlier release
     micros = models.BigIntegerField()
     assumed = models.BooleanField(default=False)  # usage is unknown, so this is the worst case
     created_at = models.DateTimeField(default=timezone.now)

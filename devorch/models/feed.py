@@ -70,6 +70,7 @@ class Notification(Leased):
     """An event that has not been delivered to the webhook yet."""
 
     event = models.OneToOneField(Event, models.CASCADE, related_name="+")
+    text = models.TextField(blank=True)  # empty for the event's one line
 
     def __str__(self) -> str:
         return f"notification {self.pk}"

@@ -10,15 +10,17 @@ from devorch.models.project import Project
 
 class HoldQuerySet(models.QuerySet["Hold"]):
     def worth_waiting_for(self) -> "HoldQuerySet":
-        """Return the holds that need no person and are younger than `outage_seconds`."""
+        """Return the holds that may end soon by themselves, and are under `outage_seconds` old."""
         oldest = timezone.now() - timedelta(seconds=settings.ENV.outage_seconds)
-        return self.filter(needs_person=False, since__gt=oldest)
+        soon_over = self.filter(needs_person=False).exclude(cause=Hold.Cause.DAILY_BUDGET)
+        return soon_over.filter(since__gt=oldest)
 
     def of_bad_setup(self) -> "HoldQuerySet":
         """Return the holds that stop work until a person fixes a setting, a key or a role."""
         cause = Hold.Cause
-        others = (cause.BUDGET, cause.OVERRUN, cause.BASE_RED, cause.DISK)
-        stops_work = models.Q(agents__isnull=False) | models.Q(cause=cause.REPOSITORY)
+        others = (*Hold.OF_A_CAP, cause.OVERRUN, cause.BASE_RED, cause.DISK)
+        stops_work = models.Q(agents__isnull=False) | models.Q(tasks__isnull=False)
+        stops_work |= models.Q(cause=cause.REPOSITORY)
         return self.filter(stops_work, needs_person=True).exclude(cause__in=others)
 
 
@@ -30,6 +32,7 @@ class Hold(Leased):
         ACCOUNT = "account", "The model's account"
         SETUP = "setup", "The set-up"
         BUDGET = "budget", "The project's budget"
+        DAILY_BUDGET = "daily_budget", "The daily budget"
         OVERRUN = "overrun", "A call cost more than was reserved"
         REPOSITORY = "repository", "The repository"
         DISK = "disk", "The disk"
@@ -37,6 +40,8 @@ class Hold(Leased):
         NO_AGENT = "no_agent", "A module has no agent"
         DELIVERY = "delivery", "A push would be refused"
         BASE_RED = "base_red", "The base is red"
+
+    OF_A_CAP = (Cause.BUDGET, Cause.DAILY_BUDGET)
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="holds")
     cause = models.CharField(choices=Cause)
@@ -47,6 +52,7 @@ class Hold(Leased):
     since = models.DateTimeField(default=timezone.now)
     failures = models.IntegerField(default=1)
     announced = models.BooleanField(default=False)
+    needs_micros = models.BigIntegerField(default=0)  # of the daily budget, before it lifts
 
     # A hold on the model ends in two stages. If failed calls cost money, a probe must succeed
     # first. Then one run, `first_run`, makes a real call while the others still wait.

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from agents.budget import MICROS
 from agents.engines import BUILTIN
 from devorch.models.base import Loaded, choices
 from gitops.remote import Branches
@@ -31,6 +33,20 @@ class ForgeSettings:
 
     def __str__(self) -> str:
         return FORGES[self.kind]
+
+
+@dataclass(frozen=True)
+class Escalation:
+    """An entry of `escalate`. An empty engine or effort stays as the task had it."""
+
+    number: int  # from 1
+    engine: str
+    model: str
+    effort: str
+    allowance_micros: int
+
+    def __str__(self) -> str:
+        return f"entry {self.number} of `escalate`"
 
 
 class Project(Loaded):
@@ -66,12 +82,14 @@ class Project(Loaded):
     engine = models.CharField(max_length=30, default=BUILTIN)
     model = models.CharField(max_length=200, default=DEFAULT_MODEL)
     effort = models.CharField(max_length=10, blank=True)
+    escalate = models.JSONField(default=list, blank=True)
     review = models.JSONField(null=True, blank=True)  # None if there is no reviewing agent
     stack = models.PositiveIntegerField(default=0)  # how many unmerged PRs a task may build on
     merge_batch = models.PositiveIntegerField(null=True, blank=True)
     stated_models = models.JSONField(default=dict, blank=True)
     task_budget_micros = models.PositiveBigIntegerField(default=500_000)
     project_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)
+    daily_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)
     iterations = models.PositiveIntegerField(default=60)
     command_seconds = models.PositiveIntegerField(default=600)
     test_seconds = models.PositiveIntegerField(default=1800)
@@ -106,6 +124,22 @@ class Project(Loaded):
     def sessions_root(self) -> Path:
         """The directory in which outside engines keep their sessions, one folder for each run."""
         return self.workspace_root / ".sessions"
+
+    @property
+    def escalation(self) -> list[Escalation]:
+        def allowance(entry: dict[str, str]) -> int:
+            own = entry.get("task_budget")
+            return self.task_budget_micros if own is None else int(Decimal(own) * MICROS)
+
+        return [
+            Escalation(n, e.get("engine", ""), e["model"], e.get("effort", ""), allowance(e))
+            for n, e in enumerate(self.escalate, 1)
+        ]
+
+    @property
+    def most_for_a_task_micros(self) -> int:
+        """The task budget, and the allowance of each entry of `escalate`."""
+        return self.task_budget_micros + sum(entry.allowance_micros for entry in self.escalation)
 
     @property
     def protected_patterns(self) -> tuple[str, ...]:

@@ -1,14 +1,15 @@
 """The hard budget: a call's worst case is reserved before it is made, and settled afterwards."""
 
 import threading
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from django.db.models import F, QuerySet, Sum
 
 from agents.account import Grant, MoneyInUse, OutOfMoney
-from agents.budget import Bill, PriceGuess, Quote, dollars
+from agents.budget import SHORTEST_USEFUL_REPLY, Bill, Quote, dollars
 from devorch.models import Charge, Project, Reservation, Run, Task
+from devorch.money import caps
+from devorch.money.caps import CapSpent
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import lock_project_row
 
@@ -19,19 +20,10 @@ class QuoteOutdated(MoneyInUse):
     """The model's real price has just become known, so the call must be quoted again."""
 
 
-class CapSpent(Exception):
-    """The project has spent its `project_budget`."""
-
-    def __init__(self, cap: int) -> None:
-        advice = "Raise limits.project_budget to go on."
-        super().__init__(f"The project's cap of {dollars(cap)} is spent. {advice}")
-        self.cap = cap
-
-
 class Funds(NamedTuple):
     budget: int | None
     spent: int
-    project_cap: int | None
+    has_cap: bool = False
 
     @property
     def left(self) -> int:
@@ -39,8 +31,9 @@ class Funds(NamedTuple):
 
 
 def funds_of(task: QuerySet[Task]) -> Funds | None:
-    rows = task.values_list("budget_micros", "spent_micros", "project__project_budget_micros")
-    return next((Funds(*row) for row in rows), None)
+    project_caps = ("project__project_budget_micros", "project__daily_budget_micros")
+    rows = task.values_list("budget_micros", "spent_micros", *project_caps)
+    return next((Funds(row[0], row[1], row[2:] != (None, None)) for row in rows), None)
 
 
 def reserve(lease: Lease[Run], funds: Funds, quote: Quote) -> Grant:
@@ -48,7 +41,7 @@ def reserve(lease: Lease[Run], funds: Funds, quote: Quote) -> Grant:
     tokens = _affordable_tokens(lease.row, funds, quote)
     micros = quote.worst_case(tokens)
     lease.add(reserved_micros=micros)
-    reservation = lease.row.reservations.create(micros=micros, **_guess_fields(quote.guess))
+    reservation = lease.row.reservations.create(micros=micros, **_facts_of(quote))
     return Grant(reservation.pk, micros, tokens)
 
 
@@ -56,13 +49,14 @@ def _affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
     tokens = quote.affordable_tokens(funds.left)
     if tokens is None:
         raise _out_of_money(funds, quote.caveat)
-    if (cap := funds.project_cap) is not None:
-        project = Project.objects.select_for_update(no_key=True).only("spent_micros")
-        cap_left = cap - project.get(pk=run.project_id).spent_micros
-        tokens = quote.affordable_tokens(min(funds.left, cap_left))
+    if funds.has_cap:
+        lock_project_row(run.project_id)
+    if funds.has_cap and (cap := caps.tightest(run.project_id)):
+        wanted = quote.worst_case(tokens)
+        tokens = quote.affordable_tokens(min(funds.left, cap.left))
         if tokens is None:
-            raise CapSpent(cap)
-        if quote.worst_case(tokens) > cap_left - _reserved_in(run.project_id):
+            raise CapSpent(cap, quote.worst_case(SHORTEST_USEFUL_REPLY), wanted)
+        if quote.worst_case(tokens) > max(0, cap.left - _reserved_in(run.project_id)):
             raise MoneyInUse
     # Wait for the run's other calls to settle, since a shorter reply could be cut off needlessly.
     own = Run.objects.values_list("reserved_micros", flat=True).get(pk=run.pk)
@@ -75,9 +69,10 @@ def settle(run: Run, reservation_id: int, reserved: int, bill: Bill | None) -> N
     """Turn a reservation into a charge, once. With no bill, charge the whole reservation."""
     lock_project_row(run.project_id)
     reservation = Reservation.objects.filter(pk=reservation_id)
-    guess: Mapping[str, object] = {}
-    if bill is None or bill.is_worst_case:
-        guess = reservation.values("guessed_account", "guessed_factor").first() or {}
+    facts: dict[str, object] = {"model": bill.model[:200] if bill else ""}
+    if bill is None or bill.assumed:
+        guess = ("guessed_account", "guessed_factor") if not bill or bill.is_worst_case else ()
+        facts.update(reservation.values("model", *guess).first() or {})
     was_open, _ = reservation.delete()
     if not was_open:  # already settled, and retried after a lost database connection
         return
@@ -94,7 +89,7 @@ def settle(run: Run, reservation_id: int, reserved: int, bill: Bill | None) -> N
         Project.objects.filter(pk=run.project_id).update(spent_micros=spent)
         Task.objects.filter(pk=run.task_id).update(spent_micros=spent)
         Charge.objects.create(
-            project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed, **guess
+            project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed, **facts
         )
 
 
@@ -107,26 +102,25 @@ def forfeit(run: Run) -> None:
         settle(run, reservation.pk, reservation.micros, None)
 
 
-def shortage(run: Run) -> OutOfMoney | CapSpent:
-    """Return the error for whichever has less left: the task's budget or the project's cap."""
-    task = Task.objects.select_related("project").get(pk=run.task_id)
-    cap = task.project.project_budget_micros
-    if cap is not None and cap - task.project.spent_micros < task.money_left:
-        return CapSpent(cap)
-    return _out_of_money(Funds(task.budget_micros, task.spent_micros, cap))
+def shortage(run: Run, quote: Quote) -> OutOfMoney | CapSpent:
+    """Return the error for whichever has less left: the task's budget or a cap of the project."""
+    task, cap = Task.objects.get(pk=run.task_id), caps.tightest(run.project_id)
+    if cap and cap.left < task.money_left:
+        wanted = min(quote.worst_case(quote.max_tokens), task.money_left)
+        return CapSpent(cap, quote.worst_case(SHORTEST_USEFUL_REPLY), wanted)
+    return _out_of_money(Funds(task.budget_micros, task.spent_micros))
 
 
-def prepay(project: Project, worst_case: int, guess: PriceGuess | None) -> Charge:
+def prepay(project: Project, quote: Quote, max_tokens: int) -> Charge:
     """Charge the worst case of a call that belongs to no run. Needs the project's lock.
 
     It is charged and not reserved, because after a crash no run would settle the reservation.
     """
-    row = Project.objects.filter(pk=project.pk)
-    cap, spent = row.values_list("project_budget_micros", "spent_micros").get()
-    if cap is not None and spent + _reserved_in(project.pk) + worst_case > cap:
-        raise CapSpent(cap)
-    row.update(spent_micros=F("spent_micros") + worst_case)
-    return project.charges.create(micros=worst_case, assumed=True, **_guess_fields(guess))
+    micros, cap = quote.worst_case(max_tokens), caps.tightest(project.pk)
+    if cap and micros > max(0, cap.left - _reserved_in(project.pk)):
+        raise CapSpent(cap, micros, micros)
+    Project.objects.filter(pk=project.pk).update(spent_micros=F("spent_micros") + micros)
+    return project.charges.create(micros=micros, assumed=True, **_facts_of(quote))
 
 
 def settle_prepaid(project: Project, charge_id: int, bill: Bill) -> None:
@@ -155,6 +149,8 @@ def _reserved_in(project_id: int) -> int:
     return runs.aggregate(n=Sum("reserved_micros"))["n"] or 0
 
 
-def _guess_fields(guess: PriceGuess | None) -> dict[str, object]:
-    """Return the fields that mark an amount as guessed, so that it can be corrected later."""
-    return {"guessed_account": guess.account, "guessed_factor": guess.factor} if guess else {}
+def _facts_of(quote: Quote) -> dict[str, object]:
+    """Return the quote's model, and what marks its amount as guessed, to be corrected later."""
+    guess = quote.guess
+    guessed = {"guessed_account": guess.account, "guessed_factor": guess.factor} if guess else {}
+    return {"model": quote.model[:200], **guessed}

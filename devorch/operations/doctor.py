@@ -12,6 +12,7 @@ from typing import Literal
 from django.conf import settings
 from django.db import connection
 
+from agents.budget import dollars
 from agents.context import notes_that_are_cut
 from agents.engines.programs import PROGRAMS
 from agents.failures import ModelFailure
@@ -111,6 +112,8 @@ class Doctor:
             yield CheckResult("checkout", "note", lag)
         yield self._try("key", self._key)
         yield self._try("price", self._price)
+        if self.project.escalate:
+            yield self._try("escalate", self._escalate)
         for chosen in () if "sandbox" in self.failed else self.outside:
             yield self._try("engine", partial(self._engine, chosen))
         if forge := self.project.forge:
@@ -195,6 +198,12 @@ class Doctor:
         for model in self.models:
             check_price(self.project, model)
         return f"known for {', '.join(self.models)}"
+
+    def _escalate(self) -> str:
+        project = self.project
+        entries = (f"{dollars(e.allowance_micros)} on {e.model}" for e in project.escalation)
+        budgets = ", then ".join([dollars(project.task_budget_micros), *entries])
+        return f"a task may cost {dollars(project.most_for_a_task_micros)} in all: {budgets}"
 
     def _engine(self, chosen: RunSettings) -> str:
         from devorch.execution.engines.outside import probe_outside_engine

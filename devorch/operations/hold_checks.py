@@ -13,6 +13,7 @@ from devorch.execution.proofs import base_red
 from devorch.holds import Cause, Trouble, causes
 from devorch.holds.causes import is_low_on_disk, low_disk
 from devorch.models import Agent, Hold, Project, Run
+from devorch.money import caps
 from devorch.run_settings import models_in_use, outside_settings, settings_of, with_reviewer
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.locks import project_lock
@@ -52,6 +53,8 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
         case Cause.BUDGET:
             is_unchanged = hold.subject == str(project.project_budget_micros)
             return Trouble(cause, hold.reason) if is_unchanged else None
+        case Cause.DAILY_BUDGET:
+            return _try_daily_budget(hold)
         case Cause.OVERRUN:  # it waits for a person's word, or for another model
             is_in_use = _held_models(hold, models_in_use(project))
             return Trouble(cause, hold.reason) if is_in_use else None
@@ -73,6 +76,16 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
             assert_never(cause)
 
 
+def _try_daily_budget(hold: Hold) -> Trouble | None:
+    project, cap = hold.project, hold.project.daily_budget_micros
+    if cap is None or hold.subject.split()[0] != str(cap):
+        return None
+    if hold.needs_person:
+        return Trouble(Cause.DAILY_BUDGET, hold.reason)
+    is_spent = caps.when_free(project.pk, cap, hold.needs_micros)
+    return causes.spent_day(project, cap, hold.needs_micros) if is_spent else None
+
+
 def _held_models(hold: Hold, authors: list[str]) -> list[str]:
     """Return which of the `authors` models and the reviewing agent's model the hold covers."""
     project = hold.project
@@ -85,13 +98,13 @@ def _has_calls_to_make(hold: Hold) -> bool:
     modules = [
         m for m in project.modules.all() if _held_models(hold, [settings_of(project, m).model])
     ]
-    real = project.agents.filter(impl=Agent.Impl.REAL, module__in=modules)
-    real = real.exclude(status=Agent.Status.RETIRED)
+    real = project.agents.filter(impl=Agent.Impl.REAL).exclude(status=Agent.Status.RETIRED)
     runs = project.runs.live().filter(agent__in=real.exclude(status=Agent.Status.WAITING))
-    claimable = project.tasks.claimable().filter(
-        module__agents__in=real.exclude(pk__in=real.paused_by_blocks())
-    )
-    return runs.filter(step__in=Run.BEFORE_DELIVERY).exists() or claimable.exists()
+    if any(_held_models(hold, [run.model]) for run in runs.filter(step__in=Run.BEFORE_DELIVERY)):
+        return True
+    free = real.filter(module__in=modules).exclude(pk__in=real.paused_by_blocks())
+    claimable = project.tasks.claimable().filter(module__agents__in=free)
+    return claimable.exists() or hold.tasks.to_be_worked().exists()
 
 
 def _allow_first_call(outage: Hold) -> None:
@@ -100,7 +113,7 @@ def _allow_first_call(outage: Hold) -> None:
     if not (outage.first_run_id and calling.filter(pk=outage.first_run_id).exists()):
         outage.awaits_first_call, outage.first_run = True, None
         outage.save(update_fields=["awaits_first_call", "first_run"])
-        holds.resume_agents(outage)
+        holds.resume_work(outage)
     holds.check_after(outage, back_off(5))  # in case the run that goes first never reports
 
 
@@ -113,7 +126,7 @@ def _try_model(lease: Lease[Hold]) -> Trouble | None:
 def _try_setup(hold: Hold) -> Trouble | None:
     try:
         readiness.check_forge(hold.project)
-        if hold.agents.filter(impl=Agent.Impl.REAL).exists():
+        if hold.agents.filter(impl=Agent.Impl.REAL).exists() or hold.tasks.to_be_worked().exists():
             readiness.check_machine(hold.project)
             readiness.check_project(hold.project)
             for chosen in outside_settings(hold.project):

@@ -13,7 +13,7 @@ from contextlib import suppress
 import httpx2
 from django.conf import settings
 
-from devorch.models import Event, Notification
+from devorch.models import Notification
 from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.masking import masking_for, sanitize
@@ -30,7 +30,7 @@ def deliver(notification_id: int) -> None:
         return
     with lease, suppress(LeaseLost):
         lease.check()
-        if (problem := _post(lease.row.event)) and lease.row.attempts < MAX_TRIES:
+        if (problem := _post(lease.row)) and lease.row.attempts < MAX_TRIES:
             lease.release(delay := back_off(lease.row.attempts))
             dispatch.send(Step.NOTIFY, notification_id, delay=delay)
         else:
@@ -41,15 +41,15 @@ def deliver(notification_id: int) -> None:
             )
 
 
-def _post(event: Event) -> str:
+def _post(notification: Notification) -> str:
     """Post an event to the webhook. Return "", or an error that leaves out the secret URL."""
-    env = settings.ENV
+    env, event = settings.ENV, notification.event
     if not env.webhook_url:
         return "this worker has no DEVORCH_WEBHOOK_URL"
     origin = str(env.public_url or "").rstrip("/")
     link = f" {origin}/projects/{event.project}/" if origin else ""
     with masking_for(event.project):
-        text = sanitize(event.text)
+        text = sanitize(notification.text or event.text)
     payload = {
         # Slack takes <…> for a mention or a link, and unescapes exactly these three.
         "text": html.escape(f"[{event.project}] {text}", quote=False) + link,

@@ -1,40 +1,40 @@
-"""What a stretch of work came to: what landed, what waits for whom, and the cost."""
+"""The report as text, whole or as the short summary that ends a stretch of work."""
 
-from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 
-from django.db.models import OuterRef, QuerySet, Subquery, Sum
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from agents.budget import dollars
-from agents.text import counted, first_few
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Project, PullRequest, Run, Task
+from devorch.models import Project, Run
+from devorch.operations.report import Item, Report, Section, Share
 from devorch.operations.supervisor import can_move
 from devorch.runtime.locks import project_lock
-from policy import ActionType
 
 KIND = "execution.summary"
+MOST_LINES = 24  # of the summary, which an empty line precedes in a terminal
+MOST_ITEMS = 20  # of a section or a table in the whole report
+LONGEST_ITEM = 160  # characters, in the summary
+NAMED_SHARES = 4  # in one line
 
 
 def announce_ends() -> None:
-    """Emit a summary event for each project that has unreported work and has come to rest."""
+    """Send the summary of each project that has unreported work and has come to rest."""
     for project in _with_unreported_work().filter(state=Project.State.ACTIVE):
         if not can_move(project):
-            with project_lock(project):
-                _announce(project)
+            announce(project)
 
 
-def _announce(project: Project) -> None:
-    if due := _with_unreported_work().filter(pk=project.pk).first():
-        emit(project, KIND, " ".join(["The work has run out.", *report(due, due.summarised_at)]))
-
-
-def report(project: Project, since: datetime) -> list[str]:
-    """Describe the merges and cost after `since`, and what needs a person. Set `summarised_at`."""
-    Project.objects.filter(pk=project.pk).update(summarised_at=timezone.now())
-    spent = project.charges.filter(created_at__gte=since).aggregate(n=Sum("micros"))["n"] or 0
-    return [_landed(project, since), _waiting(project), f"Cost: {dollars(spent)}."]
+def announce(project: Project, since: datetime | None = None) -> None:
+    """Send the summary, unless no run has started since the last. By default, it begins there."""
+    with project_lock(project):
+        if due := _with_unreported_work().filter(pk=project.pk).first():
+            report = Report(due, since or due.summarised_at)
+            Project.objects.filter(pk=due.pk).update(summarised_at=timezone.now())
+            sentence = f"The work has run out: {report.tally}. Spent {_total(report)}."
+            emit(due, KIND, sentence, notification="\n".join(short_form(report)))
 
 
 def _with_unreported_work() -> QuerySet[Project]:
@@ -42,43 +42,68 @@ def _with_unreported_work() -> QuerySet[Project]:
     return Project.objects.filter(summarised_at__lt=Subquery(latest))
 
 
-def _landed(project: Project, since: datetime) -> str:
-    merges = project.events.filter(kind="pr.merged", created_at__gte=since).exclude(task=None)
-    pulls = project.pulls.filter(state=PullRequest.State.MERGED, task__in=merges.values("task"))
-    landed = list(pulls.order_by("number").values_list("task__key", "target"))
-    if not landed:
-        return "Nothing landed."
-    targets = sorted({target for _, target in landed})
-    sentence = f"Landed in {' and '.join(targets)}: {first_few([key for key, _ in landed])}."
-    if project.base in targets and project.base != project.default_branch:
-        sentence += f" `devorch promote {project}` offers it to {project.default_branch}."
-    return sentence
+def short_form(report: Report) -> list[str]:
+    """Return the report in at most MOST_LINES lines. Long sections are cut to fit."""
+    spend = {"task": report.by_task, "model": report.by_model, "outcome": report.by_outcome}
+    costs = [_in_one_line(name, shares) for name, shares in spend.items() if shares]
+    for most in range(MOST_LINES, 0, -1):
+        sections = (line for part in report.sections for line in _brief(report, part, most))
+        if len(lines := [_headline(report), *sections, *costs]) <= MOST_LINES:
+            break
+    return lines
 
 
-def _waiting(project: Project) -> str:
-    pending = Counter(project.actions.pending().values_list("type", flat=True))
-    merges = pending.pop(ActionType.GIT_MERGE, 0)
-    requests = Counter[str]()
-    for kind, count in pending.items():
-        requests[ActionType(kind).required_role] += count
-    blocked, stuck = (_keys(tasks) for tasks in (project.tasks.blocked(), stranded(project)))
-    parts = [
-        merges and f"{counted(merges, 'PR')} for a maintainer to review",
-        *(f"{counted(n, 'request')} for a {role} to decide" for role, n in requests.items()),
-        blocked and f"{first_few(blocked)} for a maintainer to unblock",
-        stuck and f"{first_few(stuck)} for an agent that can work",
-        *(f"a hold ({hold.get_cause_display().lower()})" for hold in project.holds.all()),
-    ]
-    listed = "; ".join(part for part in parts if isinstance(part, str))
-    return f"Waiting: {listed}." if listed else "Nothing waits for a person."
+def long_form(report: Report) -> Iterator[str]:
+    yield _headline(report)
+    for section in report.sections:
+        yield from ("", _heading(section, MOST_ITEMS))
+        for item in section.items[:MOST_ITEMS]:
+            yield "  " + _entry(item, item.text).replace("\n", "\n    ")
+    if report.by_task:
+        yield from ("", f"Spend by task{_cut(len(report.by_task), MOST_ITEMS)}")
+        for share in report.by_task[:MOST_ITEMS]:
+            state = f" ({share.outcome})" if share.task else ""
+            yield f"  {dollars(share.micros):>9} {share.percent:>3}%  {share.name}{state}"
+        yield _in_one_line("model", report.by_model, MOST_ITEMS)
+        yield _in_one_line("outcome", report.by_outcome, MOST_ITEMS)
 
 
-def stranded(project: Project) -> QuerySet[Task]:
-    """Return the claimable tasks, except in modules where an agent waits for an approval."""
-    # Callers ask once work has stopped, so no agent is going to take these tasks.
-    busy = project.runs.live().filter(agent__status=Agent.Status.WAITING)
-    return project.tasks.in_focus().claimable().exclude(module__in=busy.values("agent__module"))
+def _headline(report: Report) -> str:
+    return f"{report.project}, {report.period}: {report.tally}. Spent {_total(report)}."
 
 
-def _keys(tasks: QuerySet[Task]) -> list[str]:
-    return list(tasks.order_by("pk").values_list("key", flat=True))
+def _total(report: Report) -> str:
+    unknown = report.unknown_cost_micros
+    cut_off = f", of which {dollars(unknown)} is the worst case of calls that were cut off"
+    return dollars(report.spent_micros) + cut_off * bool(unknown)
+
+
+def _heading(section: Section, most: int) -> str:
+    command = section.command and f"  → {section.command}"
+    return section.heading + _cut(len(section.items), most) + command
+
+
+def _cut(count: int, most: int) -> str:
+    return f" ({most} of {count:,})" if count > most else ""
+
+
+def _brief(report: Report, section: Section, most: int) -> Iterator[str]:
+    yield _heading(section, most)
+    for item in section.items[:most]:
+        if section is report.held:  # its reason ends with the remedy, so it is not shortened
+            yield from (f"  {line}" for line in _entry(item, item.text).splitlines()[:3])
+        else:
+            text = " ".join(item.text.split())
+            yield "  " + _entry(item, text[:LONGEST_ITEM] + "…" * (len(text) > LONGEST_ITEM))
+
+
+def _entry(item: Item, text: str) -> str:
+    url = item.pull.url if item.pull else ""
+    return " ".join(filter(None, [f"{item.name}:", text, item.doubt and f"[{item.doubt}]", url]))
+
+
+def _in_one_line(name: str, shares: list[Share], most: int = NAMED_SHARES) -> str:
+    parts = [f"{share.name} {dollars(share.micros)} ({share.percent}%)" for share in shares[:most]]
+    if rest := shares[most:]:
+        parts.append(f"{len(rest):,} more {dollars(sum(share.micros for share in rest))}")
+    return f"Spend by {name}: {', '.join(parts)}"

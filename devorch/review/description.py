@@ -9,8 +9,9 @@ from agents.budget import dollars
 from agents.keys import without_keys
 from agents.proof.findings import LONGEST_ITEM, Finding
 from agents.proof.verdict import Proof, read_proof
-from agents.text import clip, counted, printable
+from agents.text import bullets, clip, counted, printable
 from devorch.models import Run, Task
+from devorch.money import spend
 from devorch.runtime.masking import masked
 from gitops.inert import inert
 
@@ -28,13 +29,14 @@ def title_of(task: Task) -> str:
 def body_of(run: Run) -> str:
     task, proof = run.task, read_proof(run.proof)
     checklist = task.story.definition_of_done if task.story else []
+    models = (f"{code(model)}: {dollars(micros)}" for model, micros in spend.by_model(task))
     sections = {
         "Proof": _proof(proof, run.commit) if proof else NOOP_PROOF,
         "Definition of done": "\n".join(f"- [ ] {item}" for item in checklist),
         "The agent's summary": _quoted_summaries(run),
         "Cost": f"{dollars(task.spent_micros)} of {dollars(task.budget_micros or 0)} for task "
         f"{code(task.key)}. The last run was by {code(run.agent.name)}, in "
-        f"{counted(run.turns, 'turn')}.",
+        f"{counted(run.turns, 'turn')}.\n\n{bullets(models)}".strip(),
     }
     body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
     return f"{inert(masked(body))}\n\n{closing(task)}".strip()

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from django.contrib.auth.models import User
+from django.db.models import Max, Sum
 
 from agents.budget import dollars
 from agents.proof.verdict import read_proof
-from agents.text import bullets
+from agents.text import bullets, first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.adapters.repository import as_pull, provider_of, workspace_of
@@ -82,7 +83,8 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
     if workspace.merge(base, head).tree == workspace.tree_of(base):
         raise Refused(f"{source} has nothing that {target} lacks.")
 
-    promoted = [base, *filter(workspace.has_commit, _last_promoted(project))]
+    last = _last_promotion(project)
+    promoted = [base, last.head_sha] if last and workspace.has_commit(last.head_sha) else [base]
     new_commits = set(workspace.git("rev-list", head, "--not", *promoted).text.split())
     merged = project.pulls.filter(target=source, state=PullRequest.State.MERGED).exclude(task=None)
     merged = merged.select_related("task", "run").order_by("number")
@@ -92,7 +94,7 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
     return PullRequest(
         project=project,
         title=f"Promote {source} into {target}",
-        body=_body(included, needs_suite),
+        body=_body(included, needs_suite, _cost(project, included)),
         branch=source,
         target=target,
         base_sha=base,
@@ -101,11 +103,10 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
     )
 
 
-def _last_promoted(project: Project) -> list[str]:
-    """Return the head of the last merged promotion, as a list of at most one commit."""
+def _last_promotion(project: Project) -> PullRequest | None:
     merged = project.pulls.filter(state=PullRequest.State.MERGED, task=None)
     promotions = merged.filter(branch=project.base, target=project.default_branch)
-    return list(promotions.order_by("-number").values_list("head_sha", flat=True)[:1])
+    return promotions.order_by("number").last()
 
 
 def _former_tips(project: Project, branch: str) -> set[str]:
@@ -125,16 +126,38 @@ def rebase_advice(source: str, target: str, dropped: list[str]) -> str:
     )
 
 
-def _body(included: list[PullRequest], needs_suite: bool) -> str:
+def _cost(project: Project, included: list[PullRequest]) -> str:
+    """Say what the included tasks cost, and what else was spent since the last promotion."""
+    tasks = list({pull.task for pull in included if pull.task})
+    own = sum(task.spent_micros for task in tasks)
+    others = project.charges.exclude(run__task__in=tasks)
+    period = "so far"
+    if last := _last_promotion(project):
+        moment = last.timeline.filter(event__kind="pr.opened").aggregate(
+            at=Max("event__created_at")
+        )
+        others = others.filter(created_at__gte=moment["at"] or last.created_at)
+        period = "since the last promotion"
+    sums = others.values_list("run__task__key").annotate(n=Sum("micros")).order_by("-n")
+    sentence = f"{dollars(own)} for these tasks together."
+    if rest := sum(micros for _, micros in sums):
+        names = first_few([f"{code(key) if key else 'probes'} {dollars(n)}" for key, n in sums])
+        sentence += (
+            f" Another {dollars(rest)} was spent {period} on work that is not included: {names}. "
+            f"That makes {dollars(own + rest)}."
+        )
+    return sentence
+
+
+def _body(included: list[PullRequest], needs_suite: bool, cost: str) -> str:
     careful_first = sorted(included, key=lambda pull: not pull.caution)
     listing = bullets(map(_entry, careful_first), limit=MOST_LISTED)
-    cost = sum(pull.task.spent_micros for pull in included if pull.task)
     sections = {
         "Included": listing or "Only commits made outside devorch.",
         "Proof": "Once approved, the merged tree must be green before it lands."
         if needs_suite
         else "Not tested.",
-        "Cost": f"{dollars(cost)} for these tasks together.",
+        "Cost": cost,
     }
     body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items())
     return "\n\n".join(filter(None, [inert(body), *(closing(pull.task) for pull in included)]))

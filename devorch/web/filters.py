@@ -1,20 +1,26 @@
 """Template filters."""
 
+import hashlib
 import re
 from datetime import datetime
+from typing import get_args
 
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from agents import budget
+from agents.engines.programs import ENGINES
 from agents.proof.verdict import Proof, read_proof
 from devorch.actions.approvals import approval_warning, doubts_about
+from devorch.backlog.schema import Effort
 from devorch.backlog.tasks import unblock_warning
 from devorch.execution.waits import Waits
 from devorch.models import PullRequest, Task
+from devorch.money import spend
 from devorch.review.description import summaries_of
 from devorch.review.pulls import hand_back_warning
+from devorch.run_settings import settings_of_run
 from devorch.web import markdown
 
 register = template.Library()
@@ -25,6 +31,10 @@ register.filter("approval_warning", approval_warning)
 register.filter("doubts", doubts_about)
 register.filter("hand_back_warning", hand_back_warning)
 register.filter("unblock_warning", unblock_warning)
+register.filter("spend_by_model", spend.by_model)
+register.filter("settings", settings_of_run)
+register.filter("digest", lambda text: hashlib.sha256(text.encode()).hexdigest()[:12])
+register.simple_tag(lambda: {"engine": ENGINES, "effort": get_args(Effort)}, name="fixed_choices")
 
 
 @register.filter

@@ -16,7 +16,13 @@ from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Ta
 from devorch.review.stacks import Stack
 
 PAGE = 25
-FILTERS = {"held": "Held", "approvals": "Approvals", "blocked": "Blocked", "merges": "Merges"}
+FILTERS = {
+    "held": "Held",
+    "approvals": "Approvals",
+    "questions": "Questions",
+    "blocked": "Blocked",
+    "merges": "Merges",
+}
 
 
 class RowKey(NamedTuple):
@@ -51,7 +57,7 @@ class InboxRow:
     def can_be_ticked(self) -> bool:
         if isinstance(self.item, Action):
             return not approval_warning(self.item)
-        return isinstance(self.item, Task)
+        return isinstance(self.item, Task) and not self.item.has_question
 
 
 @dataclass
@@ -107,7 +113,7 @@ def _outcome(item: Hold | Agent | Action | Task | None) -> str:
 
 def _queues(project: Project, stacks: list[Stack]) -> list[tuple[str, str, QuerySet[Any]]]:
     """Return (filter name, row kind, queryset) for each part of the inbox, most urgent first."""
-    pending = project.actions.pending()
+    pending, blocked = project.actions.pending(), project.tasks.blocked().order_by("pk")
     paused = project.agents.filter(status=Agent.Status.PAUSED, hold=None)
     stacked = [row.pull.pk for stack in stacks for row in stack.rows]
     place = Case(*(When(pull=pk, then=n) for n, pk in enumerate(stacked)), default=len(stacked))
@@ -116,7 +122,8 @@ def _queues(project: Project, stacks: list[Stack]) -> list[tuple[str, str, Query
         ("held", "hold", project.holds.order_by("pk")),
         ("held", "agent", paused.order_by("pk")),
         ("approvals", "action", pending.filter(pull=None).order_by("pk")),
-        ("blocked", "task", project.tasks.blocked().order_by("pk")),
+        ("questions", "task", blocked.filter(blocked_code=Task.QUESTION)),
+        ("blocked", "task", blocked.exclude(blocked_code=Task.QUESTION)),
         ("merges", "action", pending.exclude(pull=None).order_by(*order)),
     ]
 

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from devorch.accounts.roles import require
 from devorch.backlog.project_edits import set_budgets
+from devorch.backlog.settings import BUDGETS
 from devorch.errors import BadInput
 from devorch.forms import EditsOnlyForm, MoneyField
 from devorch.models import Agent, Project
@@ -26,12 +27,15 @@ class BudgetsForm(EditsOnlyForm):
         required=False,
         help_text="It includes what is spent already. Empty for no limit.",
     )
+    daily_budget_micros = MoneyField(
+        label="The most that may be spent in any 24 hours, $",
+        required=False,
+        help_text="Work goes on by itself as the spend ages. Empty for no limit.",
+    )
 
 
 def _form(project: Project, data: object = None) -> BudgetsForm:
-    initial = {
-        name: getattr(project, name) for name in ("task_budget_micros", "project_budget_micros")
-    }
+    initial = {name: getattr(project, name) for name in BUDGETS}
     return BudgetsForm(data, initial=initial, label_suffix="")
 
 

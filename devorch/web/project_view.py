@@ -16,6 +16,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from devorch.accounts.roles import find_project, role_of
+from devorch.backlog.notes import KeptAsNote
 from devorch.backlog.schema import parse_dollars
 from devorch.errors import BadInput, DevorchError
 from devorch.forms import act_once
@@ -125,6 +126,10 @@ def control(act: Callable[..., str]) -> View:
     @project_view
     @functools.wraps(act)
     def view(visit: ProjectVisit, **route: Any) -> HttpResponse:
-        return visit.confirm(act(visit, **route), visit.back)
+        try:
+            return visit.confirm(act(visit, **route), visit.back)
+        except KeptAsNote as late:  # the form is accepted, or its text would be sent again
+            messages.warning(visit.request, str(late))
+            return go_to(visit.request, visit.back)
 
     return view

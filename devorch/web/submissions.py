@@ -11,7 +11,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from devorch.forms import CSRF_FIELD
 
 # Hidden fields that record what the page showed.
-SHOWN = ("served", "served_budget", "head", "merge", "warning", "doubts")
+SHOWN = ("served", "served_budget", "head", "merge", "warning", "doubts", "question")
 NOT_TYPED = (CSRF_FIELD, "back", "next", "item", *SHOWN)
 
 

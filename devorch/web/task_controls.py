@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from django.contrib.auth.models import User
 
-from devorch.backlog import tasks
-from devorch.backlog.task_edits import add_note
+from devorch.backlog import notes, tasks
 from devorch.execution import taking
 from devorch.models import Task
 from devorch.review.hand_merges import mark_done
+from devorch.run_settings import RunSettings
 from devorch.web.project_view import ProjectVisit, control
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ def _act(visit: ProjectVisit, key: str, verb: Callable[[User, Task], T]) -> T:
     task = tasks.find_task(visit.project, key)
     result = verb(visit.user, task)
     if note := visit.posted("note"):
-        add_note(visit.user, task, note)
+        notes.add_note(visit.user, task, note)
     return result
 
 
@@ -28,7 +28,20 @@ def _act(visit: ProjectVisit, key: str, verb: Callable[[User, Task], T]) -> T:
 def unblock(visit: ProjectVisit, key: str) -> str:
     task = tasks.find_task(visit.project, key)
     note, warning = visit.posted("note"), visit.posted("warning")
-    return f"Unblocked {tasks.unblock_as_shown(visit.user, task, note, visit.budget, warning)}."
+    choices = {name: visit.posted(name) for name in RunSettings._fields if visit.posted(name)}
+    tasks.unblock_as_shown(visit.user, task, note, visit.budget, warning, **choices)
+    return f"Unblocked {task}."
+
+
+@control
+def tell(visit: ProjectVisit, key: str) -> str:
+    return notes.tell(visit.user, tasks.find_task(visit.project, key), visit.posted("note"))
+
+
+@control
+def answer(visit: ProjectVisit, key: str) -> str:
+    task = tasks.find_task(visit.project, key)
+    return notes.answer(visit.user, task, visit.posted("note"), visit.posted("question"))
 
 
 @control

@@ -1,21 +1,24 @@
 """The forms for adding and editing a task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 from django import forms
 from django.http import HttpResponse
 from django.urls import reverse
 
 from agents.budget import dollars
+from agents.engines.programs import ENGINES
 from devorch.accounts.roles import require
+from devorch.backlog.schema import Effort
 from devorch.backlog.search import matching
 from devorch.backlog.task_edits import edit_task
 from devorch.backlog.tasks import add_task, find_task
 from devorch.errors import BadInput, Forbidden, Refused
 from devorch.forms import EditsOnlyForm, MoneyField
 from devorch.models import Project, Story, Task
+from devorch.run_settings import RunSettings
 from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, project_view
 from policy import Role
@@ -25,6 +28,10 @@ AFTER_REWORDING: dict[str, str] = {
     Task.Status.IN_PROGRESS: " Its agent is told before its next turn.",
     Task.Status.IN_REVIEW: " Its PR now waits for a person. Request changes to tell its agent.",
 }
+
+
+def _or_the_modules(names: Iterable[str]) -> list[tuple[str, str]]:
+    return [("", "Its module's"), *((name, name) for name in names)]
 
 
 class TaskKeysField(forms.Field):
@@ -53,6 +60,9 @@ class TaskForm(forms.Form):
         required=False, help_text="It builds on these, and lands after them."
     )
     priority = forms.IntegerField(initial=0, help_text="Higher goes first.")
+    model = forms.CharField(required=False, help_text="Empty for its module's.")
+    engine = forms.ChoiceField(required=False, choices=_or_the_modules(ENGINES))
+    effort = forms.ChoiceField(required=False, choices=_or_the_modules(get_args(Effort)))
 
     def __init__(self, project: Project, data: Any, **options: Any) -> None:
         super().__init__(data, label_suffix="", **options)
@@ -88,7 +98,7 @@ class EditForm(TaskForm, EditsOnlyForm):
 
     def __init__(self, task: Task, data: Any) -> None:
         plain = ("key", "title", "description", "acceptance", "priority", "budget_micros")
-        initial = {name: getattr(task, name) for name in plain} | {
+        initial = {name: getattr(task, name) for name in (*plain, *RunSettings._fields)} | {
             "story": task.story.key if task.story else "",
             "module": task.module.name,
             "depends_on": sorted(task.depends_on.values_list("key", flat=True)),
@@ -97,8 +107,10 @@ class EditForm(TaskForm, EditsOnlyForm):
         budget = self.fields["budget_micros"]
         budget.help_text = f"It has spent {dollars(task.spent_micros)}."
         if task.budget_micros is None:
-            usual = dollars(task.project.task_budget_micros)
+            usual = dollars(task.allowance(task.project.task_budget_micros))
             budget.help_text += f" If empty, it gets its agent's allowance, usually {usual}."
+        if task.project.escalate:
+            budget.help_text += " Escalation adds nothing to an amount that you set here."
         if task.blocked and not self.is_bound:
             budget.widget = forms.HiddenInput()  # Unblock asks for a new one
             budget.help_text = ""
@@ -136,7 +148,8 @@ def new_task(visit: ProjectVisit) -> HttpResponse:
     require(visit.user, visit.project, Role.DEVELOPER)
     form = TaskForm(visit.project, visit.request.POST or None)
     if not visit.context["can_maintain"]:
-        form.fields["acceptance"].widget = forms.HiddenInput()
+        for name in ("acceptance", *RunSettings._fields):
+            form.fields[name].widget = forms.HiddenInput()
     if form.is_valid():
         try:
             task = add_task(visit.user, visit.project, **form.cleaned_data)

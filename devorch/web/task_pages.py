@@ -3,11 +3,13 @@
 from django.core.paginator import Paginator
 from django.http import HttpResponse
 
+from devorch.backlog.notes import with_read_marks
 from devorch.backlog.search import MOST_CHARACTERS, matching
 from devorch.backlog.tasks import find_task
 from devorch.execution import transcripts
 from devorch.models import Rescue, Task
 from devorch.review.pulls import why_not_reopen
+from devorch.run_settings import settings_for_task
 from devorch.runtime.masking import sanitize
 from devorch.web import overview
 from devorch.web.project_view import ProjectVisit, project_view
@@ -45,7 +47,8 @@ def task(visit: ProjectVisit, key: str) -> HttpResponse:
         runs=list(task.runs.select_related("agent").order_by("-pk")[:20]),
         pulls=pulls,
         closed_pull=pulls[0] if pulls and not why_not_reopen(pulls[0]) else None,
-        notes=task.notes.order_by("-pk")[:20][::-1],
+        notes=with_read_marks(task),
+        next_settings=settings_for_task(task) if task.has_unusual_settings else None,
         requests=task.actions.pending().filter(pull=None).select_related("agent", "task"),
         rescues=Rescue.objects.filter(run__task=task).exclude(
             run__outcome="delivered", ref__contains="/run-"

@@ -9,6 +9,7 @@ from devorch.web import (
     pages,
     pull_controls,
     pull_page,
+    report_page,
     task_controls,
     task_forms,
     task_pages,
@@ -24,6 +25,7 @@ set_password = auth.PasswordResetConfirmView.as_view(
 )
 execution_routes = [
     path("", pages.execution, name="execution"),
+    path("report", report_page.report, name="report"),
     path("activate", controls.activate, name="activate"),
     path("pause", controls.pause, name="pause"),
     path("resume", controls.resume, name="resume"),
@@ -49,6 +51,8 @@ task_routes = [
     path("tasks/<str:key>/diff", diff_views.task_diff, name="task-diff"),
     path("tasks/<str:key>/edit", task_forms.edit, name="edit-task"),
     path("tasks/<str:key>/unblock", task_controls.unblock, name="unblock"),
+    path("tasks/<str:key>/tell", task_controls.tell, name="tell"),
+    path("tasks/<str:key>/answer", task_controls.answer, name="answer"),
     path("tasks/<str:key>/cancel", task_controls.cancel, name="cancel"),
     path("tasks/<str:key>/stop", task_controls.stop, name="stop"),
     path("tasks/<str:key>/take", task_controls.take, name="take"),

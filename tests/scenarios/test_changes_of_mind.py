@@ -6,7 +6,8 @@ import pytest
 
 from agents.proof.verdict import read_proof
 from devorch.actions.approvals import approve
-from devorch.backlog.task_edits import add_note, edit_task
+from devorch.backlog.notes import add_note
+from devorch.backlog.task_edits import edit_task
 from devorch.backlog.tasks import cancel, reopen, unblock
 from devorch.errors import Refused
 from devorch.execution.taking import take

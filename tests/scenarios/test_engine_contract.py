@@ -5,11 +5,13 @@ Each runs on the model that `init` writes for it.
 
 import json
 import shlex
+import threading
 from urllib.parse import urlsplit
 
 import pytest
 
 from devorch.actions.approvals import approve
+from devorch.backlog.notes import answer, tell, with_read_marks
 from devorch.execution.cleanup import clean_up
 from devorch.execution.transcripts import call_in_flight, latest
 from tests.support.engines import BUILTIN, OLDER_CODEX, OUTSIDE
@@ -123,6 +125,75 @@ def overspend_in_the_next_task(shop, model, dialect):
     assert_ledger_is_the_bill(shop, model)
     clean_up(shop.project)
     assert list(shop.project.sessions_root.glob("*")) == []
+
+
+def ask_be_answered_and_be_told_across_a_crash(shop, model, dialect):
+    thinking = threading.Event()
+    model.script(
+        "a",
+        dialect.sh("echo half > half.txt"),
+        dialect.use("ask_person", question="Euros or dollars?"),
+        dialect.sh("echo > begun.txt; sleep 60"),
+        dialect.sh("seq 3000"),
+        dialect.sh("echo one"),
+        dialect.sh("echo two").but(gate=thinking),
+        dialect.done(),
+    )
+    shop.run("a", **dialect.settings)
+    assert (shop.statuses(), shop.task("a").blocked_reason) == (
+        {"a": "question"},
+        "Euros or dollars?",
+    )
+
+    shop.crash()
+    answer(shop.owner, shop.task("a"), "Euros.")
+    shop.wait((shop.worktree() / "begun.txt").exists)
+    tell(shop.owner, shop.task("a"), "Round down.")
+    shop.crash()
+    shop.wait(lambda: len(model.requests) == 6)
+    tell(shop.owner, shop.task("a"), "Mind the tax.")
+    assert [is_read for _, is_read in with_read_marks(shop.task("a"))] == [True, True, False]
+    thinking.set()
+    shop.settle()
+
+    answered, told, _, before, after = model.requests[2:]
+    assert answered.turn == 0
+    assert all(part in answered.text for part in ("Euros or dollars?", "Euros.", "half.txt"))
+    assert ["Round down." in request.text for request in (answered, told)] == [False, True]
+    assert ["Mind the tax." in request.text for request in (before, after)] == [False, True]
+    assert after.cached_share >= 0.95
+    assert all(is_read for _, is_read in with_read_marks(shop.task("a")))
+    assert shop.own_files("a") == {"half.txt", "begun.txt"}
+
+
+def repeat_across_a_crash(shop, model, dialect):
+    def fail(request):
+        # An engine may word the same command anew each time.
+        label = {"description": f"Try {request.turn}"} if dialect.labels_commands else {}
+        return dialect.sh("cat absent.txt", **label)
+
+    thinking = threading.Event()
+    model.default = fail
+    model.script("b", *[fail] * 4, lambda request: fail(request).but(gate=thinking))
+    shop.start("a", "b", **dialect.settings, limits={"task_budget": 2})
+    shop.wait(lambda: len(model.heard("b")) == 5)
+    shop.crash()
+    thinking.set()
+    shop.settle()
+
+    warned = ["You have made the same call 3 times" in each.text for each in model.heard("b")]
+    assert warned == [False] * 3 + [True] * 4  # the crash cost one reply
+    assert shop.statuses()["b"] == "repeating"
+    call, _, result = shop.task("b").diagnosis.partition("Its result each time:")
+    assert "cat absent.txt" in call
+    assert "absent.txt: No such file" in result.partition("What was tried")[0]
+
+
+@pytest.mark.parametrize("dialect", [BUILTIN, *OUTSIDE], ids=str)
+def test_the_contract_for_a_task_that_struggles(shop, model, dialect):
+    ask_be_answered_and_be_told_across_a_crash(shop, model, dialect)
+    assert_ledger_is_the_bill(shop, model)
+    repeat_across_a_crash(shop, model, dialect)
 
 
 @pytest.mark.parametrize("dialect", [BUILTIN, *OUTSIDE, OLDER_CODEX], ids=str)

@@ -1,11 +1,13 @@
 """An outside engine's run ends, and what it delivers is whole."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from devorch.actions.approvals import approve
-from tests.support.engines import CLAUDE_CODE, CODEX, OLDER_CODEX, OPENCODE
+from devorch.backlog.notes import answer
+from tests.support.engines import CLAUDE_CODE, CODEX, OLDER_CODEX, OPENCODE, OUTSIDE
 from tests.support.replies import call, say
 
 SOON = {"yield_time_ms": 250}  # after which Codex goes on, and leaves the command running
@@ -62,6 +64,60 @@ def test_codex_works_on_after_asking_for_a_sub_agent_and_its_last_failure_is_nam
     assert (shop.statuses(), [r.turn for r in model.requests]) == ({"a": "reported"}, [0, 1, 2, 3])
     assert "spawn_agent" not in str(model.requests[0].body)
     assert "absent: No such file" in shop.task("a").diagnosis.partition("Last failure")[2]
+
+
+@pytest.mark.parametrize("engine", OUTSIDE, ids=str)
+def test_an_engine_is_asked_to_hand_over_before_its_money_or_its_turns_run_out(shop, model, engine):
+    def work_until_warned(request):
+        if "Your budget is nearly spent" in request.text:
+            return engine.use("report_blocked", reason="Half done.", diagnosis="The tax remains.")
+        if "This is your last turn" in request.text:
+            return say("The rounding remains.")  # a clean exit, which must not count as done
+        tokens = 6000 if request.task == "dear" else None
+        return engine.sh(f"echo > {request.turn}.txt").but(output_tokens=tokens)
+
+    model.default = work_until_warned
+    shop.run("dear", **engine.settings, limits={"task_budget": 0.3})
+    shop.run("dear", "slow", **engine.settings, limits={"task_budget": 0.3, "iterations": 3})
+    assert shop.statuses() == {"dear": "budget_exceeded", "slow": "iteration_limit"}
+    assert "handed over. Half done." in shop.task("dear").blocked_reason
+    assert shop.task("dear").diagnosis.startswith("The tax remains.")
+    assert 150_000 < model.bill("dear") <= 300_000
+    assert shop.task("slow").diagnosis.startswith("The rounding remains.")
+    assert len(model.heard("slow")) == 3
+
+
+@pytest.mark.parametrize("engine", OUTSIDE, ids=str)
+def test_a_reply_that_was_cut_short_is_not_taken_for_done(shop, model, engine):
+    cut = say("Next I will").but(output_tokens=17_000)
+    model.script("a", engine.sh("echo > a.txt"), cut, engine.sh("echo > b.txt"), engine.done())
+    shop.run("a", **engine.settings, limits={"task_budget": 2})
+    assert delivered(shop) == {"a.txt", "b.txt"}
+
+
+def test_the_last_message_of_an_engine_that_changed_nothing_can_be_answered(shop, model):
+    model.script("a", say("Euros or dollars?"), CLAUDE_CODE.sh("echo > a.txt"), CLAUDE_CODE.done())
+    shop.run("a", **CLAUDE_CODE.settings, escalate=["claude-haiku-4-5"])
+    assert (shop.statuses(), shop.task("a").blocked_reason) == (
+        {"a": "question"},
+        "Euros or dollars?",
+    )
+    answer(shop.owner, shop.task("a"), "Euros.")
+    shop.settle()
+    assert delivered(shop) == {"a.txt"}
+
+
+def test_codex_may_wait_for_a_silent_command_in_many_turns(shop, model):
+    def wait(request):
+        session = re.search(r"session(?: ID |_id\\?\":)(\d+)", request.results[-1])
+        if not session:
+            return OLDER_CODEX.done()
+        return call("write_stdin", session_id=int(session[1]), chars="", yield_time_ms=250)
+
+    model.script("a", OLDER_CODEX.sh("sleep 40; echo > a.txt", **SOON))
+    model.default = wait
+    shop.run("a", **OLDER_CODEX.settings)
+    assert (delivered(shop), len(model.requests) > 7) == ({"a.txt"}, True)
 
 
 def test_a_free_model_whose_window_is_too_small_for_the_engine_ends_its_run(shop, model):

@@ -22,6 +22,8 @@ class Dialect:
     has_workdir: bool = False
     uses_scripts: bool = False
     """Whether the engine calls each tool from JavaScript."""
+    labels_commands: bool = False
+    """Whether its shell tool takes a `description`."""
 
     def __str__(self):
         return f"{self.engine}-{self.model}"
@@ -60,7 +62,7 @@ def _as_init_writes(engine, *names, **options):
 
 
 BUILTIN = Dialect("builtin", DEFAULT_MODEL, "terminal")
-CLAUDE_CODE = _as_init_writes("claude-code", "Bash", "mcp__devorch__{}")
+CLAUDE_CODE = _as_init_writes("claude-code", "Bash", "mcp__devorch__{}", labels_commands=True)
 CODEX = _as_init_writes(
     "codex", "exec_command", "mcp__devorch.{}", "cmd", has_workdir=True, uses_scripts=True
 )

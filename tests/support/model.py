@@ -54,6 +54,15 @@ class Request:
         return "\n".join(str(block.get("text") or block.get("content", "")) for block in blocks)
 
     @property
+    def cached_share(self):
+        """The share of its prompt that was read from the cache."""
+        usage = self.usage
+        if "cache_read_input_tokens" not in usage:
+            return usage["input_tokens_details"]["cached_tokens"] / usage["input_tokens"]
+        new = usage["input_tokens"] + usage["cache_creation_input_tokens"]
+        return usage["cache_read_input_tokens"] / (usage["cache_read_input_tokens"] + new)
+
+    @property
     def results(self):
         """The tool results that are new in this request."""
         blocks = blocks_of([m for m in self.messages if m["role"] == "user"][-1]["content"])

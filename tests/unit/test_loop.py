@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from agents.budget import Bill
 from agents.endings import Blocked, Done
 from agents.failures import Outage, PromptTooLong
+from agents.hand_over import LOW_ON_MONEY
 from agents.journal import Note, Prompt, Reply, Result
-from agents.loop import CARRY_ON, HAND_OVER, REMINDER, SUMMARIZE
+from agents.loop import CUT_SHORT, REMINDER, SUMMARIZE
 from tests.support.memory import PRICE, SECRET, WINDOW, MemoryAgent, reply
 
 READ = ("read_file", {"path": "a.txt"})
@@ -62,7 +63,7 @@ def test_a_silent_model_is_reminded_once_and_again_only_after_it_used_a_tool():
 def test_a_reply_that_was_cut_short_is_carried_on(stop):
     agent = MemoryAgent(reply(text="So", stop=stop), reply(text="so", stop=stop), reply(DONE))
     assert agent.run() == Done("Did it.")
-    assert agent.entries(Note) == [CARRY_ON, CARRY_ON]
+    assert agent.entries(Note) == [CUT_SHORT, CUT_SHORT]
 
 
 def test_a_refusal_ends_the_run_with_no_reminder():
@@ -161,4 +162,8 @@ def test_the_model_gets_a_last_turn_to_hand_over_before_the_money_ends(last_turn
     agent = MemoryAgent(reply(READ), reply(READ), last_turn, budget=2800)
     ending = agent.run()
     assert (ending.code, ending.findings) == ("budget_exceeded", "None is named.")
-    assert [HAND_OVER.text in request for request in agent.model.requests] == [False, False, True]
+    assert [LOW_ON_MONEY.text in request for request in agent.model.requests] == [
+        False,
+        False,
+        True,
+    ]

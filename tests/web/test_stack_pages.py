@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from devorch.backlog.task_edits import add_note
+from devorch.backlog.notes import add_note
 from devorch.review import pulls
 from tests.support.replies import done, write
 from tests.support.stacks import chain, text_files, writes_own_file

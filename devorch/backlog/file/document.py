@@ -60,7 +60,7 @@ def read_document(path: Path) -> Document:
     return _parse(path, content)
 
 
-def read_field(name: str, text: str) -> Any:
+def read_field(name: str, text: str, is_list: bool = False) -> Any:
     """Parse the YAML that was typed into a form for the top-level field `name`."""
     try:
         document = _parse(Path("Line"), text.encode(errors="replace"), (name,))
@@ -69,6 +69,8 @@ def read_field(name: str, text: str) -> Any:
     except BadInput as error:
         raise BadInput(str(error).replace("Line:", "Line ", 1)) from None
     entries = document.data or {}
+    if is_list:
+        return document.data or []
     if not isinstance(entries, dict):
         raise BadInput("Write one `name: value` per line.")
     return {key: "" if value is NO_VALUE else value for key, value in entries.items()}

@@ -12,7 +12,7 @@ from django.db import transaction
 from agents.text import first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.backlog import limits
+from devorch.backlog import limits, model_choices
 from devorch.backlog.edits import ABSENT, Replaced, carry_over
 from devorch.backlog.file.reading import Plan, hint
 from devorch.backlog.file.renames import refuse_renames
@@ -23,13 +23,14 @@ from devorch.backlog.project_edits import (
     check_new_base,
     settings_changed,
 )
+from devorch.backlog.schema import ModuleSpec, TaskSpec
 from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.backlog.task_edits import change_task, find_cycle, stored_dependencies
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Decision, Module, Project, PullRequest, Run, Story, Task
 from devorch.models.base import Loaded
-from devorch.run_settings import check_engines
+from devorch.run_settings import RunSettings
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
@@ -108,6 +109,10 @@ def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
     return f"{REPLACED}: {what}"
 
 
+def _model_choices(spec: ModuleSpec | TaskSpec) -> Values:
+    return {name: getattr(spec, name) or "" for name in RunSettings._fields}
+
+
 def _save(row: Loaded, changed: Iterable[str]) -> None:
     row.save(update_fields=["loaded", *(name for name in changed if name not in RELATIONS)])
 
@@ -123,11 +128,11 @@ class _Loader:
         if approved_every_merge:
             check_new_base(self.project, old_base)
         modules = self._modules()
-        check_engines(self.project)
         if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
             self.changes.notes.append(problem)  # activation refuses it
         self._decisions(modules)
         self._tasks(modules, self._stories(modules))
+        model_choices.check_project(self.project)
         lifecycle.block_stranded(self.project.tasks.all())
 
     def _apply(self, row: Loaded, values: Values, unstated: Container[str] = ()) -> Values:
@@ -237,9 +242,7 @@ class _Loader:
             name: {
                 "responsibility": spec.responsibility,
                 "paths": spec.paths,
-                "engine": spec.engine or "",
-                "model": spec.model or "",
-                "effort": spec.effort or "",
+                **_model_choices(spec),
                 "removed": False,
             }
             for name, spec in self.plan.modules.items()
@@ -322,6 +325,7 @@ class _Loader:
                 "acceptance": task.spec.acceptance,
                 "priority": task.spec.priority,
                 "depends_on": task.spec.depends_on,
+                **_model_choices(task.spec),
                 "module_id": modules[task.module].pk,
                 "story_id": stories[task.story].pk if task.story else None,
             }

@@ -155,7 +155,9 @@ def _check_stated_models(document: Document, spec: ProjectSpec) -> None:
     def letters(name: str) -> str:
         return re.sub(r"[\W_]", "", name.casefold())
 
-    used = {user.model for user in (spec, spec.review, *spec.modules) if user and user.model}
+    tasks = [*spec.tasks, *(task for story in spec.stories for task in story.tasks)]
+    users = (spec, spec.review, *spec.modules, *spec.escalate, *tasks)
+    used = {user.model for user in users if user and user.model}
     unstated = {letters(model): model for model in used - spec.models.keys()}
     for name in spec.models:
         if name not in used and (meant := unstated.get(letters(name))):

@@ -12,6 +12,7 @@ from devorch.execution.run_context import RunContext
 from devorch.holds import causes
 from devorch.models import Hold, Task
 from devorch.money import ledger, surcharges
+from devorch.money.caps import CapSpent
 from devorch.runtime.database import release_connection, retry_on_disconnect
 from devorch.runtime.leases import HandOff
 
@@ -42,7 +43,7 @@ class RunAccount:
         if not guess.doubts_limit:
             try:
                 return self._reserve(quote)
-            except (OutOfMoney, ledger.CapSpent):
+            except (OutOfMoney, CapSpent):
                 if not quote.affordable_tokens(int(self.money_left * guess.factor)):
                     raise  # even the list price is too much, so a probe cannot help
         self._probe_price(guess)
@@ -55,10 +56,13 @@ class RunAccount:
         holds.raise_if_held(self._run, self._model)
         self._has_probed, project = True, self._ctx.project
         trouble = probe_model(project, self._model, self._lease)
-        if trouble and trouble.cause != Hold.Cause.BUDGET:  # `_reserve` reports a spent budget
+        if trouble and trouble.cause not in Hold.OF_A_CAP:  # `_reserve` reports a spent cap
             raise trouble
         if surcharges.recall(project, guess.account):
             raise ledger.QuoteOutdated
+
+    def read_money_left(self) -> int:
+        return self._funds().left
 
     def _funds(self) -> ledger.Funds:
         """Read the task's funds. Raises HandOff if its project is paused."""
@@ -93,7 +97,9 @@ class RunAccount:
             return self.money_left - (bill.micros if bill else grant.micros)
 
         with self._ctx.money_lock:
-            fields = {"turns": self._run.turns + self.counts_turns, "outages": 0} if reply else {}
+            fields = {"outages": 0} if reply else {}
+            if reply and self.counts_turns:
+                fields |= {"turns": self._run.turns + 1, "last_read_note": self._run.last_note}
             self.money_left = retry_on_disconnect(lambda: write(fields))
         if (outage := self._outages.pop(grant.id, None)) and reply:
             retry_on_disconnect(lambda: holds.first_call_succeeded(outage))
@@ -106,5 +112,5 @@ class RunAccount:
             with self._ctx.fenced():
                 ledger.forfeit(self._run)
 
-    def shortage(self) -> Exception:
-        return ledger.shortage(self._run)
+    def shortage(self, quote: Quote) -> Exception:
+        return ledger.shortage(self._run, quote)

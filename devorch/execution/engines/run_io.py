@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import suppress
 from functools import cached_property
+from typing import NoReturn
 
 from django.conf import settings
 from django.db import transaction
@@ -20,6 +21,7 @@ from devorch.execution.engines.account import RunAccount
 from devorch.execution.proofs.report_done import Proving
 from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import unseen_change
+from devorch.execution.transcripts import journal_of
 from devorch.models import Action, JournalEntry, Review
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import HandOff
@@ -43,8 +45,7 @@ class RunIO(RunAccount):
         return self._run.journal.count()
 
     def journal(self) -> list[Entry]:
-        rows = self._run.journal.filter(review=self._review).order_by("position")
-        return [journal.decode(*row) for row in rows.values_list("kind", "content")]
+        return journal_of(self._run, self._review)
 
     def record(self, entry: Entry) -> None:
         # Only a tool that finished is progress: a call that kills its worker never does.
@@ -60,9 +61,11 @@ class RunIO(RunAccount):
         self.emit("dev.told", f"was told of the change to {self._ctx.task}")
         return change.note
 
-    def restart_for_task_change(self) -> None:
-        if unseen_change(self._ctx):
-            raise HandOff
+    def has_task_change(self) -> bool:
+        return unseen_change(self._ctx) is not None
+
+    def restart(self) -> NoReturn:
+        raise HandOff
 
     def _record_with(self, entry: Entry, **run_fields: object) -> None:
         def write() -> None:

@@ -16,7 +16,7 @@ from devorch.execution.starts import check_is_green
 from devorch.execution.steps.prepare import restore_worktree
 from devorch.execution.task_changes import as_seen
 from devorch.lifecycle import TaskBlocked
-from devorch.models import Task
+from devorch.models import Action, Task
 from devorch.runtime.masking import sanitize
 from gitops.worktree import Worktree
 
@@ -24,6 +24,8 @@ REBUILT = Note(
     "Your working directory was rebuilt from its last snapshot. Your latest changes, and files "
     "that git ignores, may be missing: check with git status before you go on."
 )
+LIMITS = ("budget_exceeded", "iteration_limit", "repeating")
+LAST_COMMANDS = 5  # among which a denial is taken for the cause of a failure
 
 
 def run_agent(ctx: RunContext) -> None:
@@ -48,8 +50,8 @@ def run_agent(ctx: RunContext) -> None:
             raise
         if isinstance(ending, Blocked):
             io.checkpoint(urgent=True)
-            if not (ctx.run.tree and ending.code in ("budget_exceeded", "iteration_limit")):
-                raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, ending)
+            if not (ctx.run.tree and ending.code in LIMITS):
+                raise _block_on_red_base(ctx, worktree, io, ending) or _block(ctx, io, ending)
             # The agent hit a limit while fixing a reviewer's findings. Deliver the proven tree.
             ending = Done(_summary_of_proven_tree(ctx, io))
         # The tree that was proven is delivered, whatever the files contain by now.
@@ -81,7 +83,7 @@ def _block_on_red_base(
     return base_red.stop(ctx, io.proving.base, ending.reason)
 
 
-def _block(ctx: RunContext, ending: Blocked) -> TaskBlocked:
+def _block(ctx: RunContext, io: RunIO, ending: Blocked) -> TaskBlocked:
     origin, reason = Task.Origin.MODEL, ending.reason
     if ending.code == "budget_exceeded":
         origin = Task.Origin.POLICY
@@ -89,4 +91,12 @@ def _block(ctx: RunContext, ending: Blocked) -> TaskBlocked:
         if unanswered:
             origin = Task.Origin.INFRA
             reason += f" {dollars(unanswered)} of it is the worst case of calls that were cut off."
-    return TaskBlocked(ending.code, origin, reason, ending.next_step, ending.findings)
+    is_its_own = ending.is_models_failure and origin != Task.Origin.INFRA
+    may_escalate = is_its_own and ctx.run.needs_proof and not _was_hindered(ctx, io)
+    return TaskBlocked(ending.code, origin, reason, ending.next_step, ending.findings, may_escalate)
+
+
+def _was_hindered(ctx: RunContext, io: RunIO) -> bool:
+    """Return whether a denial or a red base was in the way, as it would be for any model."""
+    latest = ctx.run.actions.order_by("-pk").values_list("status", flat=True)[:LAST_COMMANDS]
+    return Action.Status.DENIED in latest or bool(io.proving.base.blocking_failures())

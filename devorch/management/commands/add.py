@@ -8,6 +8,7 @@ from devorch.errors import BadInput
 from devorch.management import base
 from devorch.management.backlog_file import nearest_file, project_in_file, warn_if_not_loaded
 from devorch.models import Project
+from devorch.run_settings import RunSettings
 
 FIELDS = ("description", "module", "story", "key", "priority", "depends_on", "acceptance")
 
@@ -27,6 +28,7 @@ class Command(base.Command):
         parser.add_argument("--key", help="Default: derived from the title.")
         parser.add_argument("--priority", type=int, default=0, help="Higher goes first.")
         parser.add_argument("--depends-on", action="append", default=[], metavar="KEY")
+        base.add_model_choices(parser)
 
     def handle(self, project: str | None, title: str, **options: base.Options) -> None:
         if project is None and title == (project := project_in_file()):
@@ -38,7 +40,7 @@ class Command(base.Command):
         with transaction.atomic():
             if plan:
                 load(self.operator, plan)
-            details = {name: options[name] for name in FIELDS}
+            details = {name: options[name] for name in (*FIELDS, *RunSettings._fields)}
             task = add_task(self.operator, self.project(project), title, **details)
         self.say(f"Added {task}.")
         if not is_new:

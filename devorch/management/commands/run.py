@@ -1,8 +1,10 @@
 import sys
+from datetime import datetime
 from pathlib import Path
 
 from django.core.management import CommandParser
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from devorch.accounts.roles import name_after_git_user
@@ -15,13 +17,13 @@ from devorch.execution.activation import activate
 from devorch.forges.polling import poll
 from devorch.management import base, display
 from devorch.management.backlog_file import add_file
-from devorch.models import Agent, Attendance, Project
+from devorch.models import Agent, Attendance, Notification, Project, Task
 from devorch.operations import summary
 from devorch.operations.removal import unless_removed
+from devorch.operations.report import Report
 from devorch.operations.services import running_roles
 from devorch.operations.supervisor import can_move, check_broker, supervising
 from devorch.review.upkeep import look_at_repository
-from devorch.runtime.masking import sanitize
 
 MOST_AGENTS = 500
 
@@ -66,22 +68,20 @@ class Command(base.Command):
             out.print(line)
         with unless_removed(project), attendances.renewing(attendance):
             try:
-                _work(project, progress)
+                _work(project, progress, started)
             except KeyboardInterrupt:
                 out.print("Stopped. Nothing is lost: `devorch run` continues from here.")
                 raise
-            report, status = summary.report(project, started), _exit_status(attendance)
+            project.refresh_from_db()
+            lines, status = summary.short_form(Report(project, started)), _exit_status(attendance)
         out.print()
-        display.print_status(project, out)
-        out.print()
-        for line in report:
-            out.print(sanitize(line))
+        display.print_report(lines, out)
         if options["json"]:
             display.print_json(project)
         sys.exit(status)
 
 
-def _work(project: Project, progress: display.Progress) -> None:
+def _work(project: Project, progress: display.Progress, started: datetime) -> None:
     own_runs = project.runs.filter(task__brings_in="")
     runs_at_last_look = None
 
@@ -104,6 +104,16 @@ def _work(project: Project, progress: display.Progress) -> None:
     look()
     with supervising(project) as watch, progress.live:
         watch.wait_until(is_over)
+        summary.announce(project, started)
+        unsent = Notification.objects.filter(event__project=project, attempts=0)
+        watch.wait_until(lambda: not unsent.exists())
+
+
+def _stranded(project: Project) -> QuerySet[Task]:
+    """Return the claimable tasks, except in modules where an agent waits for an approval."""
+    # Work has stopped, so no agent is going to take these tasks.
+    busy = project.runs.live().filter(agent__status=Agent.Status.WAITING)
+    return project.tasks.in_focus().claimable().exclude(module__in=busy.values("agent__module"))
 
 
 def _exit_status(attendance: Attendance) -> int:
@@ -111,7 +121,7 @@ def _exit_status(attendance: Attendance) -> int:
     paused = project.agents.filter(status=Agent.Status.PAUSED)
     if project.holds.of_bad_setup().exists():
         return 2
-    stuck = [project.tasks.blocked().filter(is_taken=False), summary.stranded(project)]
+    stuck = [project.tasks.blocked().filter(is_taken=False), _stranded(project)]
     if attendance.names_tasks:
         stuck = [tasks.filter(attendances=attendance) for tasks in stuck]
     return int(any(tasks.exists() for tasks in stuck) or paused.exists() or project.holds.exists())

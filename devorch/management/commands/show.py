@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from agents.budget import dollars
 from agents.text import bullets, counted
+from devorch.backlog.notes import with_read_marks
 from devorch.backlog.tasks import find_task
 from devorch.celery import LONG
 from devorch.errors import Refused
@@ -12,6 +13,7 @@ from devorch.execution.waits import Waits
 from devorch.management import base
 from devorch.management.display import console, stack_hints
 from devorch.models import Hold, PullRequest, Task
+from devorch.money import spend
 from devorch.operations.services import running_roles
 from devorch.operations.supervisor import supervising
 from devorch.review.diffs import CommitDiff, Diff, DiffSince, diff_so_far, totals
@@ -19,6 +21,7 @@ from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull, why_not_reopen
 from devorch.review.stacks import stack_of
 from devorch.review.timeline import Timeline, timeline_of
+from devorch.run_settings import settings_for_task, settings_of_run
 
 LISTED = 200
 
@@ -125,15 +128,26 @@ def _task(task: Task) -> list[str]:
         f"{task} ({task.state_in_words}): {task.title}",
         *([f"It waits for {waits_for}."] if waits_for else []),
         f"Module {task.module}. Spent {dollars(task.spent_micros)}{limit}.",
+        *([f"With escalation, it may cost {dollars(most)}."] if (most := task.most_micros) else []),
+        *([f"Its next run is on {settings_for_task(task)}."] if task.has_unusual_settings else []),
+        *(f"{model} cost {dollars(micros)}." for model, micros in spend.by_model(task)),
         *(f"{pull} ({pull.state}): {pull.branch}" for pull in task.pulls.order_by("pk")),
     ]
     runs = (
-        f"Run {run.pk} by {run.agent}: {run.outcome or f'at {run.step}'}, "
+        f"Run {run.pk} by {run.agent}{f' on {settings_of_run(run)}' * run.needs_proof}: "
+        f"{run.outcome or f'at {run.step}'}, "
         f"{counted(run.turns, 'turn')}, {dollars(run.spent_micros)}"
         for run in task.runs.select_related("agent").order_by("pk")
     )
     blocked = task.blocked and f"{task.blocked_code}: {task.blocked_reason}\n{task.full_diagnosis}"
-    parts = ["\n".join(facts), task.description, "\n".join(runs), blocked or ""]
+    if task.has_question:
+        hint = f"→ devorch answer {task.project} {task} '…'"
+        blocked = f"{task.diagnosis}\n\nIt asks: {task.blocked_reason}\n{hint}"
+    notes = (
+        f"Note ({'read' if is_read else 'not read'}): {note}"
+        for note, is_read in with_read_marks(task)
+    )
+    parts = ["\n".join(facts), task.description, "\n".join(runs), "\n".join(notes), blocked or ""]
     diff = diff_so_far(task)
     parts.append(diff.abridged() if diff else "It has no saved work.")
     for action in task.actions.pending().filter(pull=None):

@@ -2,6 +2,7 @@ from django.core.management import CommandParser
 
 from devorch.backlog.tasks import find_task, unblock, unblock_warning
 from devorch.management import base
+from devorch.run_settings import RunSettings, settings_for_task
 
 
 class Command(base.Command):
@@ -12,13 +13,15 @@ class Command(base.Command):
         parser.add_argument("task_key")
         parser.add_argument("--note", default="", help="Guidance for the agent.")
         base.add_budget(parser, "What it may spend from now on. Default: the agent's task budget.")
+        base.add_model_choices(parser)
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
         task = find_task(self.project(project), task_key)
         warning = unblock_warning(task)
-        unblock(self.operator, task, options["note"], options["budget"])
+        choices = {name: options[name] for name in RunSettings._fields}
+        task = unblock(self.operator, task, options["note"], options["budget"], **choices)
         if warning:
             self.say(warning)
-        self.say(
-            f"Unblocked {task}, with {base.allowance(options['budget'])}. {base.WORK_CONTINUES}"
-        )
+        model = f" It runs on {settings_for_task(task)}." * task.has_unusual_settings
+        allowance = base.allowance(options["budget"])
+        self.say(f"Unblocked {task}, with {allowance}.{model} {base.WORK_CONTINUES}")

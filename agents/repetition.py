@@ -1,0 +1,92 @@
+"""Notice an agent that keeps making the same calls and getting the same results."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from agents.conversation import Conversation, Step
+from agents.endings import Blocked, first_line
+from agents.journal import Note
+from agents.text import clip
+
+WARN_AT = 3  # times in a row
+MORE_AFTER_WARNING = 3
+LONGEST_CYCLE = 3  # turns
+# How long a command took, as test runners print it, and addresses in tracebacks.
+NOISE = re.compile(
+    r"\b\d+\.\d+ ?(s|secs?|seconds)\b|\b\d+(\.\d+)? ?ms\b|(duration_ms:?|Start at) +[\d.:]+"
+    r"|\bat 0x[\da-f]+"
+)
+LABEL = "description"  # an argument in which some engines word each command anew
+
+
+@dataclass(frozen=True)
+class _Repeated:
+    cycle: list[list[Step]]
+    """The turns that repeat, with the steps of each."""
+    times: int
+
+
+def check_repetition(conversation: Conversation) -> Note | Blocked | None:
+    """Return a warning for an agent that repeats itself, or an ending if it was warned already."""
+    turns = conversation.steps_by_turn
+    lengths = range(1, LONGEST_CYCLE + 1)
+    repeated = next(filter(None, (_repeated(turns, length) for length in lengths)), None)
+    if repeated is None:
+        return None
+    length, warned_at = len(repeated.cycle), conversation.warned_of_repetition_at
+    if warned_at <= len(turns) - length * repeated.times:
+        return _warning(repeated)
+    return _ending(repeated) if len(turns) - warned_at >= length * MORE_AFTER_WARNING else None
+
+
+def _repeated(turns: list[list[Step]], length: int) -> _Repeated | None:
+    """Return the last `length` turns, if they have come at least WARN_AT times in a row."""
+    if len(turns) < length * WARN_AT:
+        return None
+    cycle = turns[-length:]
+    # Between two runs of a test, a call that succeeds may have changed something.
+    if length > 1 and not all(result.is_error for turn in cycle for _, result in turn):
+        return None
+    last = len(turns) - 1
+    while last >= length and _essence(turns[last]) == _essence(turns[last - length]):
+        last -= 1
+    times = (len(turns) - 1 - last) // length + 1
+    return _Repeated(cycle, times) if times >= WARN_AT else None
+
+
+def _essence(turn: list[Step]) -> list[tuple[str, str, str]]:
+    """Return a turn's calls and results, without what differs even when nothing has changed."""
+    return sorted(
+        (
+            call.name,
+            json.dumps(sorted(item for item in call.arguments.items() if item[0] != LABEL)),
+            NOISE.sub("", result.text),
+        )
+        for call, result in turn
+    )
+
+
+def _warning(repeated: _Repeated) -> Note:
+    call, _ = repeated.cycle[-1][-1]
+    return Note(
+        f"You have made the same call {repeated.times} times, with the same result: {call.name} "
+        f"{first_line(call.subject)}\nRepeating it will not help, and soon ends your work. Try "
+        "something else, or report what stops you. To wait for something, loop in one command.",
+        "repetition",
+    )
+
+
+def _ending(repeated: _Repeated) -> Blocked:
+    steps = [step for turn in repeated.cycle for step in turn][-LONGEST_CYCLE:]
+    call, _ = steps[-1]
+    reason = (
+        f"The agent made the same call {repeated.times} times with the same result, in spite of a "
+        f"warning: {call.name} {first_line(call.subject)}"
+    )
+    quotes = (
+        f"The repeated call:\n{call.name} {clip(call.subject, 500)}\n\n"
+        f"Its result each time:\n{clip(result.text, 1000)}"
+        for call, result in steps
+    )
+    return Blocked("repeating", reason, "\n\n".join(quotes))
