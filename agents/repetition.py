@@ -27,12 +27,16 @@ class _Repeated:
     times: int
 
 
-def check_repetition(conversation: Conversation) -> Note | Blocked | None:
+def check_repetition(
+    conversation: Conversation, waiting_tools: tuple[str, ...] = ()
+) -> Note | Blocked | None:
     """Return a warning for an agent that repeats itself, or an ending if it was warned already."""
     turns = conversation.steps_by_turn
     lengths = range(1, LONGEST_CYCLE + 1)
     repeated = next(filter(None, (_repeated(turns, length) for length in lengths)), None)
     if repeated is None:
+        return None
+    if any(call.name in waiting_tools and not result.is_error for call, result in turns[-1]):
         return None
     length, warned_at = len(repeated.cycle), conversation.warned_of_repetition_at
     if warned_at <= len(turns) - length * repeated.times:

@@ -20,11 +20,12 @@ import psutil
 import redis
 
 from benchmarks.rig import Rig, rig
-from tests.support.replies import OVERLOADED, Failure, done, give_up, sh, write
+from tests.support.replies import OVERLOADED, Failure, ask, done, give_up, sh, write
 from tests.support.repo import Repo
 
 LEASE = 3
 BUDGET = 1_000_000
+ESCALATED_BUDGET = 200_000
 STACK = 3  # each task whose number ends in 5 is the bottom of a chain this long
 MODULES = ("real-a", "noop-a", "real-b", "noop-b")
 PROCESSES = {
@@ -62,7 +63,9 @@ def scripted_model(seed: int) -> Callable[[Any], Any]:
         if dice.random() < 0.04:
             return dice.choice([OVERLOADED, work.but(cut="silently")])
         if number % 50 == 10:  # spends until it is stopped
-            return sh("true").but(output_tokens=7_900)
+            return sh(f"echo {request.turn}").but(output_tokens=7_900)
+        if number % 50 == 30 and "answers: " not in request.text:
+            return ask("May I?")
         ending = give_up() if number % 50 == 20 else work + done()
         return [work + sh("ls"), sh("sleep 0.5"), ending][min(request.turn, 2)].but(seconds=0.5)
 
@@ -104,12 +107,13 @@ class Chaos:
             server.start()
 
     def be_the_person(self) -> None:
-        """Approves some merges in batches, and resumes agents after three blocks.
+        """Approves some merges in batches, answers questions, and resumes paused agents.
 
         Once a stack is whole, the person commits on its bottom, so that the rest is carried.
         """
         from django.db.models import Q
 
+        from devorch.backlog.notes import answer
         from devorch.errors import Refused
         from devorch.lifecycle import resume_agents
         from devorch.review.pulls import approve_merges
@@ -125,6 +129,8 @@ class Chaos:
             with suppress(Refused):  # one was carried just now
                 approve_merges(self.shop.owner, project, heads)
         resume_agents(project.agents.paused_by_blocks())
+        for task in project.tasks.filter(blocked_code="question"):
+            answer(self.shop.owner, task, "Yes.")
 
     def edit(self, key: str) -> None:
         """Amend a task's commit, which rewrites its branch."""
@@ -149,7 +155,8 @@ class Chaos:
             agents=3,
             stack=STACK,
             modules=[{"name": name} for name in MODULES],
-            limits={"task_budget": BUDGET / 1e6},
+            limits={"task_budget": BUDGET / 1e6, "daily_budget": 1000},
+            escalate=[{"model": "claude-haiku-4-5", "task_budget": ESCALATED_BUDGET / 1e6}],
         )
         project = shop.project
         project.agents.filter(module__name__startswith="noop").update(impl="noop")
@@ -189,7 +196,9 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
             yield f"{task} is stuck: {task.status}"
         if len(pulls) > 1 or task.runs.filter(outcome="delivered").count() > 1:
             yield f"{task} was delivered twice"
-        if not bill <= task.spent_micros <= BUDGET:
+        allowances = BUDGET + ESCALATED_BUDGET * task.escalation
+        allowances += BUDGET * task.events.filter(kind="task.answered").count()
+        if not bill <= task.spent_micros <= allowances:
             yield f"{task} was billed {bill}, and its ledger says {task.spent_micros}"
         for pull in pulls:
             tip = f"{pull.merge_sha}^2" if pull.merge_sha else pull.branch

@@ -135,7 +135,8 @@ class EngineCallbacks:
                 self._io.checkpoint(urgent=False)
             if self._io.has_task_change():
                 self._io.restart()
-            match check_repetition(self.transcript.conversation):
+            waiting_tools = self._launcher.program.waiting_tools
+            match check_repetition(self.transcript.conversation, waiting_tools):
                 case Blocked() as ending:
                     raise Reported(ending)
                 case Note() as warning:

@@ -18,6 +18,8 @@ from agents.engines.program import (
 COMMAND_HEAD = re.compile(r"Chunk ID: .*\n.*\nProcess exited with code (-?\d+)\n.*\nOutput:\n")
 # Newer models call their tools from JavaScript, and print the results as JSON.
 SCRIPT_HEAD = re.compile(r"Script (completed|failed)\n.*\nOutput:\n")
+# What is new in each result of a finished command, and would hide that it repeats.
+CHUNK = re.compile(r'"chunk_id":"\w+","wall_time_seconds":[\d.e-]+,(?="exit_code")')
 FAILURE_IN_SCRIPT = re.compile(r'"exit_code":-?[1-9]|"isError":true')
 SWITCHED_OFF = (
     "unified_exec_tty",  # input typed into a terminal would bypass the hook
@@ -78,7 +80,7 @@ def read_result(text: str, is_error: bool) -> tuple[str, bool]:
     if head := COMMAND_HEAD.match(text):
         return f"exit {head[1]}\n{text[head.end() :]}", head[1] != "0"
     if head := SCRIPT_HEAD.match(text):
-        output = text[head.end() :].strip()
+        output = CHUNK.sub("", text[head.end() :].strip())
         return output, head[1] == "failed" or bool(FAILURE_IN_SCRIPT.search(output))
     return text, text.startswith("Command blocked")
 
@@ -92,6 +94,7 @@ CODEX = Program(
     apis=("openai-responses",),
     efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     launch=launch,
+    waiting_tools=("wait",),
     allow_output=with_time_limit,
     read_result=read_result,
 )

@@ -71,6 +71,8 @@ class Program:
     launch: Callable[[Start], Launch]
     helpers: tuple[str, ...] = ()
     """Other executables that its tools need, and that it cannot download in the sandbox."""
+    waiting_tools: tuple[str, ...] = ()
+    """Its tools that wait for a running command. Calling one again and again is no repetition."""
     allow_output: Callable[[list[str], EngineSettings], Json] = lambda wrapped, settings: {}
     """Returns the JSON that the hook prints to let a command run.
 

@@ -69,7 +69,9 @@ def _load(user: User, plan: Plan, entrant: Entrant, slug: str, location: str) ->
         effect: [rule for rule in patterns if rule.startswith("Terminal")]
         for effect, patterns in spec.permissions.model_dump().items()
     }
-    values = spec.model_dump(include=KEPT_SETTINGS, by_alias=True, exclude_unset=True) | {
+    kept = spec.model_dump(include=KEPT_SETTINGS, by_alias=True, exclude_unset=True)
+    kept.get("limits", {}).pop("daily_budget", None)  # an evaluation has a budget of its own
+    values = kept | {
         "project": slug,
         "engine": entrant.engine,
         "model": entrant.model,
@@ -77,7 +79,6 @@ def _load(user: User, plan: Plan, entrant: Entrant, slug: str, location: str) ->
         "autonomy": terminal,
         "permissions": rules,
     }
-    values.get("limits", {}).pop("daily_budget", None)  # an evaluation has a budget of its own
     try:
         own = replace(
             plan,

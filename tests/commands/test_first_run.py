@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import html
 import json
 import shutil
 import signal
@@ -14,7 +15,7 @@ import pytest
 import requests
 
 from tests.support.http import StandIn
-from tests.support.replies import done, give_up, sh, write
+from tests.support.replies import ask, done, give_up, sh, write
 from tests.support.repo import NO_BUGS
 from tests.support.servers import free_port, is_listening, wait_for
 
@@ -82,11 +83,12 @@ class Receiver(StandIn):
 
 
 def test_the_webhook_is_signed_retried_and_safe_for_slack(devorch, repo, model):
-    repo.describe("shop", "a", "b")
+    repo.describe("shop", "a", "c", "b")
     model.script("a", give_up("Ask <!channel>"))
+    model.script("c", ask("Euros?"))
     model.script("b", (write("b.txt") + done()).but(seconds=1))
     with Receiver() as receiver:
-        devorch(
+        ran = devorch(
             "run",
             status=1,
             DEVORCH_WEBHOOK_URL=receiver.url,
@@ -95,6 +97,9 @@ def test_the_webhook_is_signed_retried_and_safe_for_slack(devorch, repo, model):
     texts = [json.loads(body)["text"] for _, body in receiver.posts]
     assert texts.count("[shop] Task a is blocked: Ask &lt;!channel&gt;") == 2
     assert any("needs approval to merge PR #1" in text for text in texts)
+    assert "[shop] Task c has a question: Euros?\n→ devorch answer shop c '…'" in texts
+    closing_summary = ran.stdout.rpartition("\n\n")[2].strip()
+    assert f"[shop] {html.escape(closing_summary, quote=False)}" in texts
     for signature, body in receiver.posts:
         assert (
             signature == "sha256=" + hmac.new(b"signing-secret", body, hashlib.sha256).hexdigest()

@@ -90,6 +90,16 @@ def visit(devorch, *paths):
     return subprocess.check_output(command, env=devorch.env, text=True)
 
 
+@pytest.mark.parametrize("release", ["3829f24", "d4503b3"])
+def test_the_report_accounts_for_all_that_a_release_spent(released):
+    report = json.loads(released("report", "shop", "--since", "all", "--json").stdout)
+    [(spent,)] = released.query("SELECT spent_micros FROM devorch_project WHERE slug = 'shop'")
+    assert 0 < spent == report["spentMicros"]
+    assert "claude-sonnet-5-5" in [row["model"] for row in report["byModel"]]
+    assert report["landed"]
+    assert "Changed tasks" not in released("load").stdout
+
+
 @pytest.mark.parametrize("release", ["3829f24"])
 def test_each_item_that_the_first_release_left_is_carried_on(released, model):
     devorch, before = released, released.status()

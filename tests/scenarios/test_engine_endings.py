@@ -1,6 +1,5 @@
 """An outside engine's run ends, and what it delivers is whole."""
 
-import re
 from dataclasses import replace
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from devorch.actions.approvals import approve
 from devorch.backlog.notes import answer
 from tests.support.engines import CLAUDE_CODE, CODEX, OLDER_CODEX, OPENCODE, OUTSIDE
-from tests.support.replies import call, say
+from tests.support.replies import Turn, call, say
 
 SOON = {"yield_time_ms": 250}  # after which Codex goes on, and leaves the command running
 IN_TWO_HALVES = "echo > first.txt; sleep 3; echo > second.txt"
@@ -107,17 +106,13 @@ def test_the_last_message_of_an_engine_that_changed_nothing_can_be_answered(shop
     assert delivered(shop) == {"a.txt"}
 
 
-def test_codex_may_wait_for_a_silent_command_in_many_turns(shop, model):
-    def wait(request):
-        session = re.search(r"session(?: ID |_id\\?\":)(\d+)", request.results[-1])
-        if not session:
-            return OLDER_CODEX.done()
-        return call("write_stdin", session_id=int(session[1]), chars="", yield_time_ms=250)
-
-    model.script("a", OLDER_CODEX.sh("sleep 40; echo > a.txt", **SOON))
-    model.default = wait
-    shop.run("a", **OLDER_CODEX.settings)
-    assert (delivered(shop), len(model.requests) > 7) == ({"a.txt"}, True)
+def test_codex_may_wait_for_a_silent_script_in_many_turns(shop, model):
+    command = 'text(await tools.exec_command({"cmd": "sleep 8; echo > a.txt"}))'
+    start = Turn([("exec", f'// @exec: {{"yield_time_ms": 100}}\n{command}')])
+    model.script("a", start, *[call("wait", cell_id="1", yield_time_ms=100)] * 7, CODEX.done())
+    shop.run("a", **CODEX.settings)
+    assert "Script running" in model.requests[-1].results[0]
+    assert delivered(shop) == {"a.txt"}
 
 
 def test_a_free_model_whose_window_is_too_small_for_the_engine_ends_its_run(shop, model):

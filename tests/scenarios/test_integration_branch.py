@@ -2,6 +2,7 @@
 
 import pytest
 
+from agents.budget import dollars
 from devorch.actions.approvals import approve
 from devorch.backlog import tasks
 from devorch.errors import Refused
@@ -10,7 +11,7 @@ from devorch.review import pulls
 from devorch.review.promotion import promote
 from devorch.review.upkeep import look_at_repository
 from gitops.upstream import lag_warning
-from tests.support.replies import done, sh, write
+from tests.support.replies import done, give_up, sh, write
 from tests.support.repo import PYTEST, Repo
 
 OVERNIGHT = {"base": "night", "autonomy": {"git_merge": "auto_approve"}}
@@ -219,9 +220,20 @@ def test_the_end_of_the_work_is_announced_once_with_what_landed_and_what_waits(n
     for _ in range(2):
         summary.announce_ends()
     [said] = night.events("execution.summary")
-    assert "Landed in night: a." in said
-    assert "Waiting: 1 request for a maintainer to decide." in said
-    assert f"Cost: ${model.bill() / 1e6:.4f}" in said or f"Cost: ${model.bill() / 1e6:.2f}" in said
+    spent = dollars(night.project.spent_micros)
+    assert said == f"The work has run out: 1 landed, 1 to approve. Spent {spent}."
+
+
+def test_a_promotion_says_what_the_night_cost_beside_the_tasks_in_it(night, model):
+    model.script("a", write("a.txt") + done())
+    model.script("b", give_up().but(output_tokens=4000))
+    night.run("a", "b", **OVERNIGHT)
+    a, b = (dollars(night.task(key).spent_micros) for key in "ab")
+    cost = promote(night.owner, night.project).body.partition("## Cost\n\n")[2]
+    assert cost == (
+        f"{a} for these tasks together. Another {b} was spent so far on work that is not "
+        f"included: `b` {b}. That makes {dollars(night.project.spent_micros)}."
+    )
 
 
 def test_a_checkout_that_is_behind_its_remote_draws_a_warning_without_a_fetch(repo, tmp_path):

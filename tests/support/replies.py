@@ -60,4 +60,13 @@ def give_up(reason="I cannot.", diagnosis="It is beyond me."):
     return call("report_blocked", reason=reason, diagnosis=diagnosis)
 
 
+def ask(question):
+    return call("ask_person", question=question)
+
+
+def burn(output_tokens):
+    """Return a model that never finishes, and never repeats itself."""
+    return lambda request: sh(f"echo {request.turn}").but(output_tokens=output_tokens)
+
+
 OVERLOADED = Failure(529, "overloaded_error", "Overloaded")

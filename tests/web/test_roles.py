@@ -13,7 +13,7 @@ from devorch.review import pulls
 from devorch.web.urls import project_routes
 
 LADDER = ["anonymous", "outsider", "viewer", "developer", "maintainer"]
-LISTS = ("execution", "agents", "tasks", "pulls", "actions", "events")
+LISTS = ("execution", "agents", "tasks", "pulls", "actions", "events", "report")
 
 
 def table(shop):
@@ -24,7 +24,7 @@ def table(shop):
     )
     rows = [("viewer", f"{api}/{name}", None) for name in LISTS]
     pages = ("", "tasks/", "tasks/stuck/", "tasks/stuck/transcript", "pulls/1/", "pulls/1/diff")
-    pages += ("tasks/stuck/diff", "dependency-choices")
+    pages += ("tasks/stuck/diff", "dependency-choices", "report")
     rows += [("viewer", f"{web}/{path}", None) for path in pages]
     push = shop.project.actions.filter(type="git_push").earliest("pk").pk
     rows += [("viewer", f"{web}/actions/{push}/diff", None)]
@@ -66,6 +66,11 @@ def table(shop):
             f"{web}/tasks/asks/edit",
             {"title": "New", "module": "app", "priority": 0, "budget_micros": 2},
         ),
+        ("maintainer", f"{api}/tasks/asks/tell", {"text": "Hello."}),
+        ("maintainer", f"{web}/tasks/asks/tell", {"note": "Hello."}),
+        ("maintainer", f"{api}/tasks/unsure/answer", {"text": "Yes."}),
+        ("maintainer", f"{web}/tasks/unsure/answer", {"note": "Yes."}),
+        ("maintainer", f"{api}/tasks", {"title": "New", "model": "claude-haiku-4-5"}),
         ("maintainer", f"{web}/manage", {"task_budget_micros": "2"}),
         ("maintainer", f"{web}/remove", {"confirm": shop.slug}),
         ("developer", f"{api}/tasks", {"title": "New"}),
@@ -122,6 +127,7 @@ def add_what_can_be_recovered(shop):
     """What runs git cannot be undone, so the API and the pages each get a task and a PR."""
     project = shop.project
     tasks.cancel(shop.owner, tasks.add_task(shop.owner, project, "dropped"))
+    project.tasks.create(key="unsure", module=project.modules.get(), blocked_code="question")
     old = project.modules.create(name="old", removed=True)
     project.agents.create(name="tired", module=old, status="paused")
     for number, side in ((2, "api"), (3, "web")):

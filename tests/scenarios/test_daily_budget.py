@@ -1,0 +1,83 @@
+"""No 24 hours cost more than `daily_budget`, by the stand-in's own bill."""
+
+from datetime import timedelta
+
+import pytest
+from django.db.models import F
+
+from devorch.backlog.project_edits import set_budgets
+from devorch.execution.model_probe import probe_model
+from devorch.models import Hold
+from devorch.runtime import dispatch
+from devorch.runtime.leases import Lease
+from tests.support.engines import CLAUDE_CODE
+from tests.support.replies import burn, call, done, write
+
+pytestmark = pytest.mark.both_stacks
+
+
+def let_time_pass(shop, **length):
+    shop.project.charges.update(created_at=F("created_at") - timedelta(**length))
+    hold = shop.project.holds.get()
+    dispatch.check_holds(shop.project, Hold.Cause.DAILY_BUDGET)
+    shop.wait(lambda: not Hold.objects.filter(pk=hold.pk, failures=hold.failures).exists())
+    shop.settle()
+
+
+def test_agents_side_by_side_stay_within_the_day_across_a_kill_and_go_on_the_next(shop, model):
+    model.default = lambda request: burn(5000)(request).but(seconds=0.2)
+    shop.start(*"abcdef", agents=6, limits={"daily_budget": 1.5, "task_budget": 5})
+    shop.wait(lambda: len(model.requests) > 8)
+    shop.crash()
+    shop.settle()
+    first_day = model.bill()
+    assert 0 < first_day <= shop.project.spent_micros <= 1_500_000
+    assert shop.project.spent_micros > 1_450_000
+    assert set(shop.statuses().values()) == {"in_progress"}
+    [said] = shop.events("dev.paused")
+    assert "The daily budget of $1.50 is spent. Work goes on by itself at about" in said
+
+    let_time_pass(shop, hours=23, minutes=50)
+    assert model.bill() == first_day
+    let_time_pass(shop, minutes=11)
+    assert 1_400_000 < model.bill() - first_day <= 1_500_000
+    assert shop.project.runs.count() == 6, "Each run went on with its conversation."
+
+
+def test_a_few_cents_that_age_out_do_not_start_a_reply_that_would_be_cut(shop, model):
+    model.script("a", *[burn(1000)] * 2)
+    model.default = burn(15_000)
+    shop.run("a", limits={"daily_budget": 0.3, "task_budget": 5})
+    calls, charges = len(model.requests), shop.project.charges
+    oldest = charges.filter(pk__in=list(charges.order_by("pk").values_list("pk", flat=True)[:2]))
+    oldest.update(created_at=F("created_at") - timedelta(hours=25))
+    let_time_pass(shop, seconds=1)
+    assert len(model.requests) == calls
+
+
+def test_it_covers_an_outside_engine_a_reviewer_and_a_probe(shop, model):
+    review = call("report_review", summary="Fine.", findings=[]).but(output_tokens=16_000)
+    model.script("a", CLAUDE_CODE.sh("echo > a.txt"), CLAUDE_CODE.done())
+    model.default = lambda request: review
+    limits = {"daily_budget": 0.12, "task_budget": 5}
+    shop.run("a", **CLAUDE_CODE.settings, review={"model": "claude-opus-4-5"}, limits=limits)
+    assert 50_000 < model.bill() <= 120_000
+    hold, calls = shop.project.holds.get(), len(model.requests)
+    assert set(shop.project.charges.values_list("model", flat=True)) == {
+        CLAUDE_CODE.model,
+        "claude-opus-4-5",
+    }
+    shop.leave()
+    hold.refresh_from_db()
+    trouble = probe_model(shop.project, "claude-opus-4-5", Lease(hold))
+    assert (hold.cause, trouble.cause, len(model.requests)) == (*["daily_budget"] * 2, calls)
+
+
+def test_a_budget_that_pays_for_no_call_waits_for_a_person(shop, model):
+    model.script("a", write("a.txt") + done())
+    shop.run("a", limits={"daily_budget": 0.001})
+    hold = shop.project.holds.get()
+    assert (hold.needs_person, model.requests) == (True, [])
+    assert "cannot pay for the next call" in hold.reason
+    set_budgets(shop.owner, shop.project, daily_budget_micros=1_000_000)
+    shop.wait(lambda: shop.statuses() == {"a": "in_review"})
