@@ -1,6 +1,6 @@
 """Build the prompts for agents and reviewers. Every section but the task has a size limit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -72,6 +72,8 @@ class Assignment:
     """The findings of earlier runs, and the feedback on them from people and the merge queue."""
     tried: str = ""
     """What the last run did, unless the feedback says."""
+    inherited_tree: str = ""
+    """The files that the run began with, if they hold an earlier run's unfinished work."""
     is_correction: bool = False
     proof: str = ""
     """A briefing on what must pass besides the suite, and on what already fails."""
@@ -161,7 +163,8 @@ def _sections(bodies: dict[str, str]) -> str:
 def _earlier_notes(job: Assignment) -> str:
     """Join and clip people's notes on the task, except those that the feedback repeats."""
     notes = [note for note in job.notes if note not in job.feedback]
-    return "\n\n".join(clip(note, max(200, SECTION_CAP // len(notes) - 100)) for note in notes)
+    limit = _limit_for_each(notes, SECTION_CAP - 100 * len(notes))
+    return "\n\n".join(clip(note, max(200, limit)) for note in notes)
 
 
 def _story(story: Requirements) -> str:
@@ -189,11 +192,15 @@ def _repository_notes(read: Callable[[str], bytes], module_paths: list[str], win
 
 
 def _limit_per_file(notes: dict[str, str], window: int) -> int:
-    """Return the length limit for each file. Short files fit whole; long ones share the rest."""
-    room, lengths = int(window * NOTES_PER_TOKEN), sorted(map(len, notes.values()), reverse=True)
+    return _limit_for_each(notes.values(), int(window * NOTES_PER_TOKEN))
+
+
+def _limit_for_each(texts: Iterable[str], total: int) -> int:
+    """Return the length limit for each text. Short ones fit whole; long ones share the rest."""
+    room, lengths = total, sorted(map(len, texts), reverse=True)
     while lengths and lengths[-1] * len(lengths) <= room:
         room -= lengths.pop()
-    return room // len(lengths) if lengths else window
+    return room // len(lengths) if lengths else total
 
 
 def _start_of(name: str, text: str, limit: int) -> str:

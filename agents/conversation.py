@@ -32,7 +32,7 @@ class Conversation:
         self.started: set[str] = set()
         self.steps: list[Step] = []
         self.steps_by_turn: list[list[Step]] = []  # since a person last changed the task
-        self.warned_of_repetition_at = 0  # the length of `steps_by_turn` at the time
+        self.warned_at_turn = 0  # the length of `steps_by_turn` at the last warning of repetition
         self.calls_of_turn: list[Call] = []  # all that the model made in its last turn
         self._turn_has_steps = False
         self.restarts = -1  # the first prompt is none
@@ -96,7 +96,7 @@ class Conversation:
         match note.purpose:
             case "task_change":
                 self.task_changes.append(note.text)
-                self.steps_by_turn, self.warned_of_repetition_at = [], 0
+                self.steps_by_turn, self.warned_at_turn = [], 0
                 self._turn_has_steps = False
             case "reminder":
                 self.reminded = True
@@ -105,7 +105,7 @@ class Conversation:
             case "hand_over" | "last_turn":
                 self.hand_over_request = note
             case "repetition":
-                self.warned_of_repetition_at = len(self.steps_by_turn)
+                self.warned_at_turn = len(self.steps_by_turn)
 
     def _add_result(self, result: Result) -> None:
         call = self.unanswered.pop(0)

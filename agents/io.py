@@ -41,9 +41,6 @@ class AgentIO(Account, Protocol):
 
     def emit(self, kind: str, text: str) -> None: ...
 
-    def has_task_change(self) -> bool:
-        """Return whether people have changed the task since the agent was last told."""
-
     def take_task_change(self) -> Note | None:
         """Record and return a note on what people have changed about the task, if anything."""
 
@@ -59,6 +56,9 @@ class AgentIO(Account, Protocol):
 
 class EngineIO(AgentIO, Protocol):
     """The interface for an outside engine, which runs approved commands itself."""
+
+    def has_task_change(self) -> bool:
+        """Return whether people have changed the task since the agent was last told."""
 
     def restart(self) -> NoReturn:
         """Raise, so that the program is started again. That is how it gets a message."""

@@ -1,12 +1,14 @@
 """Notice an agent that keeps making the same calls and getting the same results."""
 
+import itertools
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from agents.conversation import Conversation, Step
 from agents.endings import Blocked, first_line
-from agents.journal import Note
+from agents.journal import Call, Note, Result
 from agents.text import clip
 
 WARN_AT = 3  # times in a row
@@ -17,6 +19,7 @@ NOISE = re.compile(
     r"\b\d+\.\d+ ?(s|secs?|seconds)\b|\b\d+(\.\d+)? ?ms\b|(duration_ms:?|Start at) +[\d.:]+"
     r"|\bat 0x[\da-f]+"
 )
+READING_TOOLS = ("read_file", "search_workspace", "read", "grep", "glob")  # of all engines
 LABEL = "description"  # an argument in which some engines word each command anew
 
 
@@ -28,35 +31,43 @@ class _Repeated:
 
 
 def check_repetition(
-    conversation: Conversation, waiting_tools: tuple[str, ...] = ()
+    conversation: Conversation, counts: Callable[[Step], bool] = lambda step: True
 ) -> Note | Blocked | None:
-    """Return a warning for an agent that repeats itself, or an ending if it was warned already."""
+    """Return a warning for an agent that repeats itself, or an ending if it was warned already.
+
+    A step for which `counts` is false ends a streak.
+    """
     turns = conversation.steps_by_turn
     lengths = range(1, LONGEST_CYCLE + 1)
-    repeated = next(filter(None, (_repeated(turns, length) for length in lengths)), None)
+    repeated = next(filter(None, (_repeated(turns, length, counts) for length in lengths)), None)
     if repeated is None:
         return None
-    if any(call.name in waiting_tools and not result.is_error for call, result in turns[-1]):
-        return None
-    length, warned_at = len(repeated.cycle), conversation.warned_of_repetition_at
+    length, warned_at = len(repeated.cycle), conversation.warned_at_turn
     if warned_at <= len(turns) - length * repeated.times:
         return _warning(repeated)
     return _ending(repeated) if len(turns) - warned_at >= length * MORE_AFTER_WARNING else None
 
 
-def _repeated(turns: list[list[Step]], length: int) -> _Repeated | None:
+def _repeated(
+    turns: list[list[Step]], length: int, counts: Callable[[Step], bool]
+) -> _Repeated | None:
     """Return the last `length` turns, if they have come at least WARN_AT times in a row."""
     if len(turns) < length * WARN_AT:
         return None
     cycle = turns[-length:]
     # Between two runs of a test, a call that succeeds may have changed something.
-    if length > 1 and not all(result.is_error for turn in cycle for _, result in turn):
+    if length > 1 and not all(_changes_nothing(*step) for turn in cycle for step in turn):
         return None
-    last = len(turns) - 1
-    while last >= length and _essence(turns[last]) == _essence(turns[last - length]):
-        last -= 1
-    times = (len(turns) - 1 - last) // length + 1
+    expected = itertools.cycle([_essence(turn) for turn in reversed(cycle)])
+    streak = itertools.takewhile(
+        lambda turn: all(map(counts, turn)) and _essence(turn) == next(expected), reversed(turns)
+    )
+    times = len(list(streak)) // length
     return _Repeated(cycle, times) if times >= WARN_AT else None
+
+
+def _changes_nothing(call: Call, result: Result) -> bool:
+    return result.is_error or call.name.lower() in READING_TOOLS
 
 
 def _essence(turn: list[Step]) -> list[tuple[str, str, str]]:
@@ -76,7 +87,8 @@ def _warning(repeated: _Repeated) -> Note:
     return Note(
         f"You have made the same call {repeated.times} times, with the same result: {call.name} "
         f"{first_line(call.subject)}\nRepeating it will not help, and soon ends your work. Try "
-        "something else, or report what stops you. To wait for something, loop in one command.",
+        "something else, or end with a tool that reports what stops you, such as report_blocked. "
+        "To wait for something, loop in one command.",
         "repetition",
     )
 

@@ -65,30 +65,33 @@ def _of_modules(project: Project) -> dict[RunSettings, str]:
     return {settings_of(project, module): f"the module {module}" for module in modules}
 
 
-def _in_use(project: Project) -> dict[RunSettings, str]:
+def _in_use(project: Project, with_tasks: bool) -> dict[RunSettings, str]:
     """Return all settings that a run may get, the modules' first, each with who chose them."""
     found = _of_modules(project)
     for chosen, module in list(found.items()):
         for entry in project.escalation:
             found.setdefault(chosen.overridden_by(entry), f"{entry} in {module}")
+    if not with_tasks:
+        return found
     tasks = project.tasks.to_be_worked().exclude(engine="", model="", effort="")
     for task in tasks.select_related("module").defer("description", "loaded").order_by("pk"):
         found.setdefault(own_settings(task), f"the task {task}")
     return found
 
 
-def outside_settings(project: Project) -> dict[RunSettings, str]:
+def outside_settings(project: Project, with_tasks: bool = True) -> dict[RunSettings, str]:
     """Return the settings in use that name an outside engine, each with who chose them."""
-    return {chosen: who for chosen, who in _in_use(project).items() if chosen.engine != BUILTIN}
+    in_use = _in_use(project, with_tasks)
+    return {chosen: who for chosen, who in in_use.items() if chosen.engine != BUILTIN}
 
 
 def models_of_modules(project: Project) -> list[str]:
     return sorted({chosen.model for chosen in _of_modules(project)})
 
 
-def models_in_use(project: Project) -> list[str]:
+def models_in_use(project: Project, with_tasks: bool = True) -> list[str]:
     """Return the modules' models, followed by those that only `escalate` or a task names."""
-    others = (chosen.model for chosen in _in_use(project))
+    others = (chosen.model for chosen in _in_use(project, with_tasks))
     return list(dict.fromkeys([*models_of_modules(project), *others]))
 
 

@@ -7,12 +7,14 @@ import os
 import shlex
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 from agents.budget import Quote
+from agents.conversation import Step
 from agents.endings import Blocked, Ending, halt_on_report
 from agents.engines import sandbox_shim
 from agents.engines.launcher import EngineFailed, Launcher
@@ -129,19 +131,25 @@ class EngineCallbacks:
             name: _masked(body[name], self._mask) for name in body.keys() & CONVERSATION
         }
         with self._locked():
-            if new := self.transcript.add_results(wire.results(masked)):
+            if new := self.transcript.add_results(results := wire.results(masked)):
                 for call_id in new.keys() & self._commands.keys():
                     self._io.finish_command(self._commands.pop(call_id), new[call_id])
                 self._io.checkpoint(urgent=False)
             if self._io.has_task_change():
                 self._io.restart()
-            waiting_tools = self._launcher.program.waiting_tools
-            match check_repetition(self.transcript.conversation, waiting_tools):
+            counts = partial(self._counts_as_repetition, results)
+            match check_repetition(self.transcript.conversation, counts):
                 case Blocked() as ending:
                     raise Reported(ending)
                 case Note() as warning:
                     self._restart_with(warning)
         return masked
+
+    def _counts_as_repetition(self, ids_in_request: Container[str], step: Step) -> bool:
+        """Leave out the steps of other sub-agents, and those that wait for a running command."""
+        call, result = step
+        is_waiting = call.name in self._launcher.program.waiting_tools and not result.is_error
+        return not is_waiting and (call.id in ids_in_request or call.name in MCP_TOOLS)
 
     def before_turn(self, quote: Quote, money_left: int, turns_left: int) -> Quote:
         """Keep money for a hand-over, and ask for that if this turn may be the last."""

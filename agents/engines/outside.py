@@ -13,7 +13,7 @@ from agents.failures import PromptTooLong
 from agents.hand_over import with_real_cause
 from agents.io import EngineIO
 from agents.journal import Entry, Note, Prompt
-from agents.loop import CUT_SHORT
+from agents.loop import CUT_SHORT, REMINDER
 from agents.masking import Masker
 from agents.meter.calls import Meter, TooManyTurns
 from agents.meter.server import serving_meter
@@ -46,6 +46,7 @@ class OutsideEngine:
         self._callbacks = callbacks = EngineCallbacks(
             io, entries, self.launcher, self.tools.registry(), self.mask
         )
+        self._inherited_tree = job.inherited_tree
         self._transcript, self._services = callbacks.transcript, self.tools.recipe.services
         notes = takewhile(lambda entry: isinstance(entry, Note), reversed(entries))
         self._unsent = [note.text for note in notes if isinstance(note, Note)][::-1]
@@ -120,7 +121,7 @@ class OutsideEngine:
         elif has_worked and self._transcript.was_cut:
             self._tell(CUT_SHORT.text)
         elif has_worked and ran.status == 0:
-            self._report_on_exit()
+            self._after_clean_exit()
         elif has_worked:
             self._tell(f"Your program ended: {clip(ran.report, 2000, head=0.1)}\n\n{CARRY_ON}")
         elif ran.status == SERVICES_FAILED and self._services:  # the work so far may be the cause
@@ -163,11 +164,35 @@ class OutsideEngine:
         except _Kill as kill:
             return Completed(KILLED, "", kill.reason)
 
-    def _report_on_exit(self) -> None:
-        """Treat a clean exit as `report_done`, with the last message as the summary."""
-        words = self._transcript.last_words.strip()
-        if self._transcript.conversation.hand_over_request:  # its work may be half done
-            raise Reported(Blocked("stopped", "Its last words follow.", clip(words, 4000)))
+    def _after_clean_exit(self) -> None:
+        """Treat a clean exit as `report_done`, unless the work may well be half done."""
+        conversation, words = self._transcript.conversation, self._transcript.last_words.strip()
+        stopped = Blocked("stopped", "Its last words follow.", clip(words, 4000))
+        was_just_warned = (
+            conversation.warned_of_repetition_at == len(conversation.steps_by_turn) > 0
+        )
+        if conversation.hand_over_request:
+            raise Reported(stopped)
+        if not (was_just_warned or self._has_only_inherited_work()):
+            self._report_done(words)
+        elif conversation.reminded:
+            raise Reported(stopped if was_just_warned else self._without_a_change(words))
+        else:
+            self._unsent.append(REMINDER.text)
+            self._callbacks.record(REMINDER)
+
+    def _has_only_inherited_work(self) -> bool:
+        if self._inherited_tree:
+            self.tools.io.checkpoint(urgent=True)
+        return self.launcher.worktree.notes.saved_tree == self._inherited_tree != ""
+
+    def _without_a_change(self, words: str) -> Blocked:
+        why = f"{self.launcher.program.name} ended without a change."
+        if not words:
+            return Blocked("stopped", why, is_models_failure=False)
+        return replace(question(clip(words, LONGEST_QUESTION)), findings=why)
+
+    def _report_done(self, words: str) -> None:
         steps = reversed(self._transcript.conversation.steps)
         earlier = next((call.arguments for call, _ in steps if call.name == "report_done"), {})
         report = {
@@ -176,10 +201,7 @@ class OutsideEngine:
         }
         result = self._callbacks.call_tool("report_done", report)
         if self.tools.last_refusal == "no_change":
-            why = f"{self.launcher.program.name} ended without a change."
-            silent = Blocked("stopped", why, is_models_failure=False)
-            asked = replace(question(clip(words, LONGEST_QUESTION)), findings=why)
-            raise Reported(asked if words else silent)
+            raise Reported(self._without_a_change(words))
         self._unsent.append(result.text)
 
     def _tell(self, text: str) -> None:

@@ -176,8 +176,6 @@ class StandardTools:
     def ask_person(self, call: Call, arguments: AskPerson) -> str:
         if not 0 < len(arguments.question.strip()) <= LONGEST_QUESTION:
             raise ToolError(f"A question must have from 1 to {LONGEST_QUESTION:,} characters.")
-        if self.io.has_task_change():
-            raise ToolError("Not asked: a person has just written to you. Read that first.")
         return "Asked."
 
     def report_done(self, call: Call, arguments: ReportDone) -> str:

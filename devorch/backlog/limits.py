@@ -3,9 +3,6 @@
 Call these inside `project_lock(project)`. Most return messages about their side effects.
 """
 
-from copy import copy
-from typing import Any
-
 from django.contrib.auth.models import User
 from django.db.models import F, QuerySet
 from django.db.models.functions import Greatest
@@ -52,9 +49,9 @@ def set_task_budget(user: User, project: Project, micros: int) -> None:
         emit(project, "execution.edited", " ".join([change, *messages]), actor=user)
 
 
-def project_limits_changed(project: Project, before: dict[str, Any]) -> list[str]:
+def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
     """Apply changed limits to the project's agents and tasks. `before` has the old limits."""
-    messages = _lower_escalated(project, before)
+    messages = _lower_escalated(project)
     for name in AGENT_LIMITS:
         new = getattr(project, name)
         if (old := before.get(name, new)) == new:
@@ -86,25 +83,26 @@ def _drop_own(agent: Agent, name: str) -> list[str]:
 
 
 def _lower_budgets(tasks: QuerySet[Task], micros: int) -> list[str]:
-    """Lower the budgets of unfinished `tasks` to `micros`, but not below what each has spent."""
+    """Lower the budgets of unfinished `tasks` to `micros`, but not below what each has spent.
+
+    They become the tasks' own, or a cut would only make them escalate sooner, and cost more.
+    """
     begun = tasks.filter(budget_micros__gt=micros, escalation=0).exclude(status__in=Task.FINISHED)
     keys = list(begun.order_by("key").values_list("key", flat=True).distinct())
-    begun.update(budget_micros=Greatest("spent_micros", micros))
+    begun.update(budget_micros=Greatest("spent_micros", micros), has_own_budget=True)
     names = first_few(keys, NAMED)
     return [f"The budget of {dollars(micros)} also applies to {names}."] if keys else []
 
 
-def _lower_escalated(project: Project, before: dict[str, Any]) -> list[str]:
-    """Take from each escalated task's budget as much as its entry's allowance was lowered by."""
-    earlier, keys = copy(project), []
-    vars(earlier).update(before)
-    begun = project.tasks.filter(escalation__gt=0).exclude(budget_micros=None)
+def _lower_escalated(project: Project) -> list[str]:
+    """Lower the budget of each escalated task that was granted more than its entry now allows."""
+    keys = []
+    begun = project.tasks.filter(escalation__gt=0, has_own_budget=False).exclude(budget_micros=None)
     for task in begun.exclude(status__in=Task.FINISHED).order_by("key"):
         allowance = task.allowance(project.task_budget_micros)
-        task.project = earlier
-        if (cut := task.allowance(earlier.task_budget_micros) - allowance) > 0:
+        if (cut := task.granted_micros - allowance) > 0:
             lower = Greatest("spent_micros", F("budget_micros") - cut)
-            project.tasks.filter(pk=task.pk).update(budget_micros=lower)
+            begun.filter(pk=task.pk).update(budget_micros=lower, granted_micros=allowance)
             keys.append(task.key)
     return [f"The lower allowance also applies to {first_few(keys, NAMED)}."] if keys else []
 

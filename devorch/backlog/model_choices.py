@@ -6,7 +6,13 @@ from devorch.adapters.model import check_price, is_free
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.errors import BadInput
 from devorch.models import Project, Task
-from devorch.run_settings import RunSettings, check_engine, check_engines, own_settings
+from devorch.run_settings import (
+    RunSettings,
+    check_engine,
+    check_engines,
+    own_settings,
+    settings_for_task,
+)
 
 
 def validated_choices(given: dict[str, Any]) -> dict[str, str]:
@@ -14,6 +20,16 @@ def validated_choices(given: dict[str, Any]) -> dict[str, str]:
     stated = {name: given[name] or None for name in RunSettings._fields if name in given}
     spec = validated(TaskSpec, title="Any", **stated)
     return {name: getattr(spec, name) or "" for name in stated}
+
+
+def with_effects(task: Task, choices: dict[str, str]) -> dict[str, object]:
+    """Return the field values with which the task's next run uses these choices.
+
+    They end its escalation, so with no new model, it keeps the one that it was escalated to.
+    """
+    keeps_model = task.escalated_to and "model" not in choices
+    kept = settings_for_task(task)._asdict() if keeps_model else {}
+    return kept | choices | {"escalation": 0, "hold": None}
 
 
 def check_task(task: Task) -> None:

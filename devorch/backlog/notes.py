@@ -5,6 +5,7 @@ from django.db import transaction
 from django.db.models import Max
 
 from agents.budget import dollars
+from agents.text import clip
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog.tasks import new_allowance, release
@@ -53,7 +54,7 @@ def answer(user: User, task: Task, text: str, question: str = "") -> str:
         task = lifecycle.lock_task(task)
         if task.has_question and question.strip() in ("", task.blocked_reason.strip()):
             return _take_answer(user, task, text)
-        _, sentence = _keep(user, task, text)
+        _, sentence = _keep(user, task, text + _what_it_answers(task, question))
         if task.has_question:
             sentence = f"{task} asks another question by now. Your text is kept as a note."
         elif not task.finished:
@@ -82,6 +83,13 @@ def _take_answer(user: User, task: Task, text: str) -> str:
     emit(task.project, "task.answered", f"{user} answered {task}: {text}", task=task, actor=user)
     money = f"{dollars(task.money_left)} left" if task.has_own_budget else "a new task budget"
     return f"Answered {task}. It goes on from its saved work, with {money}."
+
+
+def _what_it_answers(task: Task, question: str) -> str:
+    """Return a reminder of the question, without which a late "Yes." could be taken amiss."""
+    asked = task.events.filter(kind="task.question").order_by("pk").values_list("text", flat=True)
+    question = clip(question.strip(), 1000) or asked.last() or ""
+    return question and f"\n\nThis is a late answer to: {question}"
 
 
 def _last_answer(task: Task) -> str:

@@ -11,7 +11,7 @@ from agents.budget import dollars
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog.limits import check_budget
-from devorch.backlog.model_choices import check_task, validated_choices
+from devorch.backlog.model_choices import check_task, validated_choices, with_effects
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.settings import shown
 from devorch.backlog.tasks import find_dependencies, find_module, find_story
@@ -74,8 +74,8 @@ def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: 
         changed.append("depends_on")
     if "budget_micros" in fields:
         fields["has_own_budget"] = fields["budget_micros"] is not None
-    if fields.keys() & set(RunSettings._fields):  # its next run uses them, escalated or not
-        fields |= {"escalation": 0, "hold": None}
+    if choices := {name: fields[name] for name in RunSettings._fields if name in fields}:
+        fields |= with_effects(task, choices)
     if fields:
         lifecycle.update_task(task, **fields)
     if reworded := [name for name in Task.WORDING if name in fields]:

@@ -10,7 +10,7 @@ from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog.keys import derive_key, first_free
 from devorch.backlog.limits import check_budget
-from devorch.backlog.model_choices import check_task, validated_choices
+from devorch.backlog.model_choices import check_task, validated_choices, with_effects
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.errors import BadInput, NotFound, Refused
@@ -144,12 +144,6 @@ def new_allowance(task: Task, micros: int | None) -> dict[str, Any]:
     }
 
 
-def choose(task: Task, **choices: str) -> None:
-    """Set a locked task's own engine, model or effort. Its next run uses them, escalated or not."""
-    lifecycle.update_task(task, escalation=0, hold=None, **choices)
-    check_task(task)
-
-
 def unblock(
     user: User, task: Task, note: str = "", budget_micros: int | None = None, **choices: str | None
 ) -> Task:
@@ -166,7 +160,8 @@ def unblock(
         task.depends_on.add(*_kept_dependencies(task, dropped))
         task.depends_on.remove(*dropped)
         if chosen:
-            choose(task, **chosen)
+            lifecycle.update_task(task, **with_effects(task, chosen))
+            check_task(task)
         release(user, task, note, **new_allowance(task, budget_micros))
         model = f", for {settings_for_task(task)}" if chosen else ""
         more = "" if budget_micros is None else f", with {dollars(budget_micros)} more"

@@ -36,6 +36,7 @@ def assignment_of(ctx: RunContext) -> Assignment:
         story=_story(task),
         feedback=feedback.strip(),
         tried=_tried(ctx) if ctx.run.snapshot and not ctx.run.turns else "",
+        inherited_tree=ctx.run.inherited_tree,
         is_correction=task.pulls.filter(state=PullRequest.State.OPEN).exists(),
         notes=[note.text for note in task.notes.order_by("pk")],
         done_before=[_summary(needed) for needed in task.depends_on.order_by("pk")],

@@ -10,9 +10,10 @@ from agents.engines.programs import PROGRAMS
 from agents.sandbox import bubblewrap
 from devorch.adapters.model import api_key, check_price, endpoint_of
 from devorch.errors import BadInput
-from devorch.models import Project, Run
+from devorch.models import Project, Run, Task
 from devorch.models.project import DEFAULT_MODEL
 from devorch.run_settings import (
+    RunSettings,
     check_engine,
     check_engines,
     models_in_use,
@@ -62,26 +63,35 @@ def check_forge(project: Project) -> None:
 
 
 def check_machine(project: Project | None = None, model: str = "") -> None:
-    """Check the sandbox, and the keys and engines for this model or for all of the project's."""
+    """Check the sandbox, and the keys and engines for this model or for all of the project's.
+
+    Those of single tasks are left to their runs, so that they keep no other task waiting.
+    """
     if project is None:
         project, model = Project(), DEFAULT_MODEL
-    for name in with_reviewer(project, [model] if model else models_in_use(project)):
+    models = [model] if model else models_in_use(project, with_tasks=False)
+    for name in with_reviewer(project, models):
         api_key(endpoint_of(project, name))
         _check_key_stays_out(project, name)
     check_sandbox()
-    for chosen in () if model else outside_settings(project):
+    for chosen in () if model else outside_settings(project, with_tasks=False):
         _check_program(chosen.engine)
 
 
 def check_run(run: Run) -> None:
     """Check the engine and model that the run stored at its claim, not the present settings."""
-    check_machine(run.project, run.model)
-    if run.engine != BUILTIN:
-        chosen, task = settings_of_run(run), run.task
-        is_usual = chosen == settings_of(run.project, task.module)
+    run.task.project = run.project  # which saves a query
+    check_settings(run.task, settings_of_run(run))
+
+
+def check_settings(task: Task, chosen: RunSettings) -> None:
+    check_machine(task.project, chosen.model)
+    check_price(task.project, chosen.model)
+    if chosen.engine != BUILTIN:
+        is_usual = chosen == settings_of(task.project, task.module)
         owner = f"the module {task.module}" if is_usual else f"the task {task}"
-        check_engine(run.project, chosen, owner)
-        _check_program(run.engine)
+        check_engine(task.project, chosen, owner)
+        _check_program(chosen.engine)
 
 
 def _check_program(engine: str) -> None:

@@ -19,6 +19,7 @@ from devorch.execution.proofs import base_red
 from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
 from devorch.execution.starts import Obstacle
+from devorch.execution.task_changes import retry_with_news
 from devorch.holds import Held, Trouble
 from devorch.holds.causes import (
     is_low_on_disk,
@@ -182,7 +183,8 @@ def _again(ctx: RunContext, delay: float, **fields: object) -> None:
 def _block(ctx: RunContext, why: TaskBlocked) -> None:
     # A budget that an outage used up does not count towards pausing the agent.
     is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
-    lifecycle.block(lifecycle.lock_task(ctx.task), why, trips_breaker=not is_outage)
+    if not retry_with_news(ctx.run, task := lifecycle.lock_task(ctx.task), why):
+        lifecycle.block(task, why, trips_breaker=not is_outage)
 
 
 def _hold(ctx: RunContext, trouble: Trouble) -> None:
@@ -191,12 +193,17 @@ def _hold(ctx: RunContext, trouble: Trouble) -> None:
 
 def _wait_for(ctx: RunContext, hold: Hold) -> None:
     run = ctx.run
-    if hold.needs_person and run.step in Run.BEFORE_DELIVERY and not _is_worth_keeping(run, hold):
-        # The person may change the model or the base, and a run keeps those it started with.
-        lifecycle.requeue(task := lifecycle.lock_task(ctx.task))
-        if _may_spare_other_tasks(run, hold):
+    may_end = run.step in Run.BEFORE_DELIVERY
+    # A person may change the model or the base, and a run keeps those it started with.
+    must_end = may_end and hold.needs_person and not _is_worth_keeping(run, hold)
+    if may_end and _spares_other_tasks(run, hold):
+        others = run.task.module.tasks.in_focus().claimable()
+        if must_end or (hold.announced and others.exists()):
+            lifecycle.requeue(task := lifecycle.lock_task(ctx.task))
             holds.set_aside(task, hold)
             return
+    if must_end:
+        lifecycle.requeue(lifecycle.lock_task(ctx.task))
     else:
         # The run whose call failed comes back last, so that no one task pays for every retry.
         delay = back_off(hold.failures) + back_off(1) if hold.failures_cost_money else 0
@@ -204,11 +211,15 @@ def _wait_for(ctx: RunContext, hold: Hold) -> None:
     holds.pause(ctx.agent, hold)
 
 
-def _may_spare_other_tasks(run: Run, hold: Hold) -> bool:
-    """Return whether the trouble may lie in a model or an engine that is not its module's."""
-    is_unusual = settings_of_run(run) != settings_of(run.project, run.task.module)
-    causes = (Hold.Cause.SETUP, Hold.Cause.ACCOUNT, Hold.Cause.OVERRUN, Hold.Cause.DAILY_BUDGET)
-    return run.needs_proof and is_unusual and hold.cause in causes
+def _spares_other_tasks(run: Run, hold: Hold) -> bool:
+    """Return whether the trouble may lie only in a model or an engine that is not its module's."""
+    usual = settings_of(run.project, run.task.module)
+    if not run.needs_proof or settings_of_run(run) == usual:
+        return False
+    if hold.cause in (Hold.Cause.SETUP, Hold.Cause.DAILY_BUDGET):
+        return hold.needs_person
+    is_of_a_model = hold.cause in (Hold.Cause.OUTAGE, Hold.Cause.ACCOUNT, Hold.Cause.OVERRUN)
+    return is_of_a_model and not holds.covering([hold], run.agent, usual.model, None)
 
 
 def _is_worth_keeping(run: Run, hold: Hold) -> bool:

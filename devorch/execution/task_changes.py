@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from django.db.models import Max
 
 from agents.journal import Note
+from devorch import lifecycle
 from devorch.execution.run_context import RunContext
+from devorch.lifecycle import TaskBlocked
+from devorch.lifecycle.events import emit
 from devorch.models import Run, Task
+from devorch.run_settings import settings_for_task, settings_of_run
 from devorch.runtime.masking import masked
 
 EDITED = "A person has edited your task. This replaces the earlier wording."
 NOTED = "A person has added to your task."
+MAY_YIELD_TO_NEWS = ("reported", "question", "repeating", "iteration_limit", "stopped")
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,24 @@ def _present_wording(task: Task) -> str:
 def has_missed_a_change(run: Run) -> bool:
     task = Task.objects.get(pk=run.task_id)
     return task.digest != run.task_digest or task.notes.filter(pk__gt=run.last_note).exists()
+
+
+def retry_with_news(run: Run, task: Task, why: TaskBlocked) -> bool:
+    """Requeue a locked task whose agent stopped just as a person gave it a note or another model.
+
+    Return whether it was requeued. It gets no more money.
+    """
+    chooses = task.has_unusual_settings and not task.escalation
+    has_new_model = chooses and settings_for_task(task) != settings_of_run(run)
+    if not (why.code in MAY_YIELD_TO_NEWS and run.needs_proof):
+        return False
+    if not (has_new_model or has_missed_a_change(run)):
+        return False
+    stop = f"An earlier attempt stopped before a person's latest change reached it: {why.reason}"
+    lifecycle.requeue(task, f"{stop}\n{why.diagnosis}")
+    sentence = f"Task {task} was changed as its agent stopped, so it gets another run. {why.reason}"
+    emit(task.project, "task.returned", sentence, task=task)
+    return True
 
 
 def redo_if_edited(ctx: RunContext) -> bool:

@@ -18,6 +18,7 @@ from devorch.accounts.roles import has_role
 from devorch.adapters.model import endpoint_of
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Hold, Project, Run, Task
+from devorch.money.caps import DAY
 from devorch.run_settings import with_reviewer
 from devorch.runtime import dispatch
 from devorch.runtime.leases import back_off, from_now
@@ -29,6 +30,7 @@ from policy import Role
 Cause = Hold.Cause
 
 LONGEST_RETRY_AFTER = 900
+SPENT_DAY = "execution.daily_budget"  # a kind of event
 
 
 @dataclass
@@ -95,8 +97,15 @@ def _announce(hold: Hold) -> None:
         return
     hold.announced = True
     hold.save(update_fields=["announced"])
-    kind = "execution.low_disk" if hold.cause == Cause.DISK else "dev.paused"
-    emit(hold.project, kind, f"Work is held. {hold.reason}")
+    emit(hold.project, _kind_of_event(hold), f"Work is held. {hold.reason}")
+
+
+def _kind_of_event(hold: Hold) -> str:
+    if hold.cause != Cause.DAILY_BUDGET or hold.needs_person:
+        return "execution.low_disk" if hold.cause == Cause.DISK else "dev.paused"
+    # A busy project meets this hold again after each few calls. One notification a day will do.
+    today = hold.project.events.filter(created_at__gt=timezone.now() - DAY)
+    return "execution.held" if today.filter(kind=SPENT_DAY).exists() else SPENT_DAY
 
 
 def _is_lasting(hold: Hold) -> bool:

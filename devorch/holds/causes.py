@@ -17,6 +17,7 @@ from devorch.holds import Cause, Trouble
 from devorch.models import Agent, Hold, Module, Project, Task
 from devorch.money import caps, surcharges
 from devorch.money.caps import CapSpent
+from devorch.run_settings import models_in_use
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
 from gitops.providers import AccessDenied, RateLimited
@@ -72,9 +73,14 @@ def spent_cap(project: Project, spent: CapSpent) -> Trouble:
             f"The daily budget of {dollars(cap)} cannot pay for the next call, which may cost "
             f"{dollars(spent.least)} at the least. Raise limits.daily_budget to go on."
         )
-        return Trouble(Cause.DAILY_BUDGET, reason, f"{cap} is too small")
+        return Trouble(Cause.DAILY_BUDGET, reason, cap_and_models(project, cap))
     # Wait for enough for a whole reply. With less, each reply could be cut short, and wasted.
     return spent_day(project, cap, min(cap, spent.wanted))
+
+
+def cap_and_models(project: Project, cap: int) -> str:
+    """Return the subject of a hold that a change of the daily budget, or of a model, may end."""
+    return " ".join([str(cap), *models_in_use(project)])[:200]
 
 
 def spent_day(project: Project, cap: int, needed: int) -> Trouble:

@@ -16,7 +16,7 @@ NEEDS_A_PERSON = (
     "dev.paused",
     "execution.low_disk",
 )
-NOTIFIED = (*NEEDS_A_PERSON, "execution.summary")
+NOTIFIED = (*NEEDS_A_PERSON, "execution.daily_budget", "execution.summary")
 LONGEST_DETAILS = 20_000
 
 

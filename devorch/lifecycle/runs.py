@@ -16,10 +16,11 @@ from devorch.step_names import Step
 def start_run(agent: Agent, task: Task) -> Run:
     """Claim the task for the agent. The caller locks both rows, and need not lock the project."""
     project = task.project = agent.project  # which saves a query
-    budget = task.budget_micros
-    if budget is None:
-        budget = task.spent_micros + task.allowance(agent.allowance_micros)
-    TaskMoves.CLAIM.require(task, budget_micros=budget)
+    money = {}
+    if task.budget_micros is None:
+        allowance = task.allowance(agent.allowance_micros)
+        money = {"budget_micros": task.spent_micros + allowance, "granted_micros": allowance}
+    TaskMoves.CLAIM.require(task, **money)
     AgentMoves.START.require(agent)
     run = Run.objects.create(
         project=project,

@@ -195,7 +195,8 @@ def send_back(
     if counts and task.corrections >= MAX_CORRECTIONS:
         next_step = "Unblock it for another try, or fix the branch and `devorch merge` it."
         reason = f"{reason} It went back to its agent {MAX_CORRECTIONS} times already."
-        why = TaskBlocked("merge_failed", Task.Origin.CODE, reason, next_step, evidence, is_red)
+        why = TaskBlocked("merge_failed", Task.Origin.CODE, reason, next_step, evidence)
+        why.may_escalate = is_red and task.runs.latest("pk").needs_proof
         block(task, why)
         return
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + counts, conflict_files=[])

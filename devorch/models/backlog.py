@@ -164,6 +164,7 @@ class Task(Loaded):
 
     # The most that `spent_micros` may reach. Empty until a claim fills in the agent's allowance.
     budget_micros = models.BigIntegerField(null=True, editable=False)
+    granted_micros = models.BigIntegerField(default=0, editable=False)  # the allowance in that
     # Whether a person gave that amount for this task. Escalation then adds nothing to it.
     has_own_budget = models.BooleanField(default=False, editable=False)
     spent_micros = models.BigIntegerField(default=0, editable=False)
@@ -213,7 +214,7 @@ class Task(Loaded):
     def escalations_left(self) -> list[Escalation]:
         """The entries that may yet take it over. Those before its own model's are skipped."""
         entries = self.project.escalation
-        own = (entry.number - 1 for entry in entries if entry.model == self.model)
+        own = (e.number - 1 for e in entries if e.model == (self.model or self.module.model))
         return entries[self.escalation or next(own, 0) :]
 
     @property

@@ -151,6 +151,7 @@ class Run(Leased):
     parents = models.JSONField(default=list)
     conflicts = models.JSONField(default=list)
     snapshot = models.CharField(max_length=64, blank=True)  # a commit of the files as last saved
+    inherited_tree = models.CharField(max_length=64, blank=True)  # unfinished work that it began on
     tree = models.CharField(max_length=64, blank=True)  # what is to be committed
     commit = models.CharField(max_length=64, blank=True)
     summary = models.TextField(blank=True)

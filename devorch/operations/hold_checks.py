@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import assert_never
 
+from agents.engines import BUILTIN
 from devorch import holds
 from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput
@@ -14,7 +15,14 @@ from devorch.holds import Cause, Trouble, causes
 from devorch.holds.causes import is_low_on_disk, low_disk
 from devorch.models import Agent, Hold, Project, Run
 from devorch.money import caps
-from devorch.run_settings import models_in_use, outside_settings, settings_of, with_reviewer
+from devorch.run_settings import (
+    RunSettings,
+    models_in_use,
+    outside_settings,
+    settings_for_task,
+    settings_of,
+    with_reviewer,
+)
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import masking_for
@@ -45,7 +53,8 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
     hold, project = lease.row, lease.row.project
     match cause := Cause(hold.cause):
         case Cause.OUTAGE:
-            return _try_model(lease) if hold.failures_cost_money else None
+            is_worth_a_probe = hold.failures_cost_money or hold.tasks.exists()
+            return _try_model(lease) if is_worth_a_probe else None
         case Cause.ACCOUNT:
             return _try_model(lease)
         case Cause.SETUP:
@@ -78,7 +87,7 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
 
 def _try_daily_budget(hold: Hold) -> Trouble | None:
     project, cap = hold.project, hold.project.daily_budget_micros
-    if cap is None or hold.subject.split()[0] != str(cap):
+    if cap is None or hold.subject not in (str(cap), causes.cap_and_models(project, cap)):
         return None
     if hold.needs_person:
         return Trouble(Cause.DAILY_BUDGET, hold.reason)
@@ -126,13 +135,19 @@ def _try_model(lease: Lease[Hold]) -> Trouble | None:
 def _try_setup(hold: Hold) -> Trouble | None:
     try:
         readiness.check_forge(hold.project)
-        if hold.agents.filter(impl=Agent.Impl.REAL).exists() or hold.tasks.to_be_worked().exists():
+        to_probe: list[RunSettings] = []
+        if hold.agents.filter(impl=Agent.Impl.REAL).exists():
             readiness.check_machine(hold.project)
             readiness.check_project(hold.project)
-            for chosen in outside_settings(hold.project):
-                from devorch.execution.engines.outside import probe_outside_engine
+            to_probe += outside_settings(hold.project, with_tasks=False)
+        for task in hold.tasks.to_be_worked():
+            readiness.check_test_command(hold.project)
+            readiness.check_settings(task, chosen := settings_for_task(task))
+            to_probe += [chosen] if chosen.engine != BUILTIN else []
+        for chosen in set(to_probe):
+            from devorch.execution.engines.outside import probe_outside_engine
 
-                probe_outside_engine(hold.project, chosen)
+            probe_outside_engine(hold.project, chosen)
     except BadInput as error:
         return Trouble(Cause.SETUP, str(error))
     return None

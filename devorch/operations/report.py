@@ -113,10 +113,10 @@ class Report:
         project = self.project
         merged = {"timeline__event__kind": "pr.merged"}
         pulls = project.pulls.filter(**merged, timeline__event__created_at__gte=self.since)
-        pulls = pulls.filter(is_catch_up=False).select_related("task").defer("body")
+        pulls = pulls.exclude(task=None).select_related("task").defer("body")
         items = [Item(str(p), p.title, p.task, p) for p in pulls.distinct().order_by("number")]
         targets = sorted({item.pull.target for item in items if item.pull})
-        can_promote = targets == [project.base] != [project.default_branch]
+        can_promote = project.base in targets and project.base != project.default_branch
         command = f"devorch promote {project}" if can_promote else ""
         return Section(f"Landed in {' and '.join(targets)}", items, command)
 

@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from agents.budget import dollars
 from devorch.lifecycle.events import emit
-from devorch.models import Project, Run
+from devorch.models import Hold, Project, Run
+from devorch.money.caps import DAY
 from devorch.operations.report import Item, Report, Section, Share
 from devorch.operations.supervisor import can_move
 from devorch.runtime.locks import project_lock
@@ -23,7 +24,9 @@ NAMED_SHARES = 4  # in one line
 def announce_ends() -> None:
     """Send the summary of each project that has unreported work and has come to rest."""
     for project in _with_unreported_work().filter(state=Project.State.ACTIVE):
-        if not can_move(project):
+        # At its daily budget, a project rests after every few calls, and has more work.
+        is_pacing = project.holds.filter(cause=Hold.Cause.DAILY_BUDGET).exists()
+        if not (can_move(project) or (is_pacing and timezone.now() - project.summarised_at < DAY)):
             announce(project)
 
 

@@ -1,5 +1,6 @@
 """Offering everything on the integration branch to the default branch, as one PR."""
 
+import re
 from collections.abc import Callable
 
 from django.contrib.auth.models import User
@@ -29,6 +30,7 @@ from gitops.providers import TryLater
 from gitops.workspace import Workspace
 from policy import Role
 
+COST = re.compile(r"^## Cost\n\n.*", re.MULTILINE)
 MOST_LISTED = 150  # a forge takes about 65,000 characters
 
 
@@ -51,7 +53,11 @@ def promote(user: User, project: Project, wait: Callable[[], None] = lambda: Non
         promotions = project.pulls.filter(task=None, is_catch_up=False, branch=draft.branch)
         pull = promotions.filter(state=PullRequest.State.OPEN).first() or draft
         is_new = not pull.pk or (pull.head_sha, pull.target) != (draft.head_sha, draft.target)
-        if is_new or pull.body != draft.body:
+        if not is_new and COST.sub("", pull.body) == COST.sub("", draft.body):
+            # Other tasks may have spent more. That voids no approval, and clears no caution.
+            pull.body = draft.body
+            pull.save(update_fields=["body"])
+        else:
             for field in ("title", "body", "target", "base_sha", "head_sha", "needs_suite"):
                 setattr(pull, field, getattr(draft, field))
             pull.provider_number, pull.url = published.number, published.url

@@ -84,6 +84,15 @@ def test_run_does_not_wait_for_the_daily_budget_and_goes_on_a_day_later(devorch,
     assert "1 to review" in devorch("run").stdout
 
 
+def test_a_key_that_only_one_task_needs_keeps_only_that_task_waiting(devorch, repo, model):
+    repo.describe("shop", tasks=[{"title": "a", "model": "gpt-5.2"}, {"title": "b"}])
+    model.default = lambda request: write(f"{request.task}.txt") + done()
+    summary = devorch("run", status=2, OPENAI_API_KEY="").stdout.rpartition("\n\n")[2]
+    assert "1 to review, 1 unfinished" in summary
+    assert "OPENAI_API_KEY is not set" in summary
+    assert "2 to review" in devorch("run").stdout
+
+
 @pytest.mark.parametrize(
     ("typed", "hours"),
     [("24h", 24), ("90m", 1.5), (" 7 Days ago", 168), ("1d12h", 36), ("1.5h", 1.5), ("1w", 168)],

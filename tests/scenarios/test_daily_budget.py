@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from devorch.backlog.project_edits import set_budgets
 from devorch.execution.model_probe import probe_model
 from devorch.models import Hold
 from devorch.runtime import dispatch
@@ -34,7 +33,7 @@ def test_agents_side_by_side_stay_within_the_day_across_a_kill_and_go_on_the_nex
     assert 0 < first_day <= shop.project.spent_micros <= 1_500_000
     assert shop.project.spent_micros > 1_450_000
     assert set(shop.statuses().values()) == {"in_progress"}
-    [said] = shop.events("dev.paused")
+    [said] = shop.events("execution.daily_budget")
     assert "The daily budget of $1.50 is spent. Work goes on by itself at about" in said
 
     let_time_pass(shop, hours=23, minutes=50)
@@ -42,6 +41,7 @@ def test_agents_side_by_side_stay_within_the_day_across_a_kill_and_go_on_the_nex
     let_time_pass(shop, minutes=11)
     assert 1_400_000 < model.bill() - first_day <= 1_500_000
     assert shop.project.runs.count() == 6, "Each run went on with its conversation."
+    assert shop.events("execution.daily_budget") == [said], "The second hold notifies nobody."
 
 
 def test_a_few_cents_that_age_out_do_not_start_a_reply_that_would_be_cut(shop, model):
@@ -73,11 +73,19 @@ def test_it_covers_an_outside_engine_a_reviewer_and_a_probe(shop, model):
     assert (hold.cause, trouble.cause, len(model.requests)) == (*["daily_budget"] * 2, calls)
 
 
-def test_a_budget_that_pays_for_no_call_waits_for_a_person(shop, model):
+@pytest.mark.parametrize(
+    "remedy",
+    [
+        {"limits": {"daily_budget": 1}},
+        {"model": "local-model", "models": {"local-model": {"input": 0, "output": 0}}},
+    ],
+    ids=["a higher budget", "a free model"],
+)
+def test_a_budget_that_pays_for_no_call_waits_for_a_person(shop, model, remedy):
     model.script("a", write("a.txt") + done())
     shop.run("a", limits={"daily_budget": 0.001})
     hold = shop.project.holds.get()
     assert (hold.needs_person, model.requests) == (True, [])
     assert "cannot pay for the next call" in hold.reason
-    set_budgets(shop.owner, shop.project, daily_budget_micros=1_000_000)
+    shop.load("a", **{"limits": {"daily_budget": 0.001}} | remedy)
     shop.wait(lambda: shop.statuses() == {"a": "in_review"})

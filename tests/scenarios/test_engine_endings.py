@@ -106,6 +106,33 @@ def test_the_last_message_of_an_engine_that_changed_nothing_can_be_answered(shop
     assert delivered(shop) == {"a.txt"}
 
 
+def test_half_done_work_is_not_delivered_on_a_clean_exit(shop, model):
+    engine, fail = CLAUDE_CODE, CLAUDE_CODE.sh("cat absent")
+    model.script("a", engine.sh("echo > a.txt"), engine.use("ask_person", question="Euros?"))
+    model.script("a", say("And how do I round?"), say("I need to know how to round."))
+    model.script("b", engine.sh("echo > b.txt"), fail, fail, fail, say("Stuck."), say("Stuck."))
+    shop.run("a", "b", **engine.settings)
+    answer(shop.owner, shop.task("a"), "Euros.")
+    shop.settle()
+    assert shop.statuses() == {"a": "question", "b": "stopped"}
+    assert shop.task("a").blocked_reason == "I need to know how to round."
+
+    model.script("a", say("It was finished already."), engine.done())
+    answer(shop.owner, shop.task("a"), "It needs no rounding.")
+    shop.settle()
+    assert delivered(shop) == {"a.txt"}
+
+
+def test_sub_agents_that_each_make_one_call_do_not_repeat(shop, model):
+    spawns = Turn()
+    for n, key in enumerate("xyz"):
+        model.script(key, CLAUDE_CODE.sh("ls").but(seconds=n), say("Found.").but(seconds=4))
+        spawns += call("Agent", description=key, prompt=f"# Task {key}: Look")
+    model.script("a", spawns, CLAUDE_CODE.sh("echo > a.txt"), CLAUDE_CODE.done())
+    shop.run("a", **CLAUDE_CODE.settings, limits={"task_budget": 5})
+    assert str(model.heard("a")[1].results).count("Found.") == 3
+
+
 def test_codex_may_wait_for_a_silent_script_in_many_turns(shop, model):
     command = 'text(await tools.exec_command({"cmd": "sleep 8; echo > a.txt"}))'
     start = Turn([("exec", f'// @exec: {{"yield_time_ms": 100}}\n{command}')])

@@ -7,6 +7,7 @@ import pytest
 from devorch.backlog.task_edits import edit_task
 from devorch.backlog.tasks import add_task, unblock
 from devorch.errors import BadInput
+from devorch.execution.activation import try_again
 from devorch.money import spend
 from devorch.review.pulls import request_changes
 from tests.support.replies import Failure, ask, burn, done, give_up, say, sh, write
@@ -160,9 +161,55 @@ def test_lowering_an_entrys_budget_applies_to_the_task_that_it_has(shop, model):
     before = shop.task("a").budget_micros
     shop.load("a", **LADDER | {"limits": {"task_budget": 0.01}})
     assert shop.task("a").budget_micros == before
-    shop.load("a", **LADDER | {"escalate": [USUAL, {"model": DEAR, "task_budget": 0.3}]})
-    assert shop.task("a").budget_micros == before - 100_000
+    for dollars, cut in ((3, 0), (1, 0), (0.3, 100_000), (0.3, 100_000)):
+        shop.load("a", **LADDER | {"escalate": [USUAL, {"model": DEAR, "task_budget": dollars}]})
+        assert shop.task("a").budget_micros == before - cut
     thinking.set()
+
+
+@pytest.mark.parametrize(
+    ("change", "models"),
+    [
+        ({"limits": {"task_budget": 0.001}}, [CHEAP]),
+        ({"tasks": [{"key": "a", "title": "Do a", "model": DEAR}]}, [CHEAP, DEAR, USUAL]),
+    ],
+    ids=["a cut budget is not made up for", "a chosen model goes next"],
+)
+def test_what_a_person_changes_during_a_run_comes_before_escalation(shop, model, change, models):
+    thinking, settings = threading.Event(), LADDER | {"escalate": [USUAL]}
+    model.script("a", sh("ls").but(gate=thinking))
+    shop.start("a", **settings)
+    shop.wait(lambda: model.requests)
+    shop.load("a", **settings | change)
+    thinking.set()
+    shop.settle()
+    assert [name for name, _ in runs(shop)] == models
+
+
+def test_more_effort_for_an_escalated_task_is_for_the_model_that_it_has(shop, model):
+    shop.run("a", **LADDER | {"escalate": [USUAL]})
+    model.script("a", write("a.txt") + done())
+    unblock(shop.owner, shop.task("a"), effort="max")
+    shop.settle()
+    last = model.requests[-1].body
+    assert (last["model"], last["output_config"]) == (USUAL, {"effort": "max"})
+
+
+def test_a_lasting_outage_of_one_tasks_model_lets_the_others_go_on(shop, model):
+    is_up = threading.Event()
+
+    def reply(request):
+        if request.body["model"] == "gpt-5.2" and not is_up.is_set():
+            return Failure(503)
+        return write(f"{request.task}.txt") + done()
+
+    model.default = reply
+    model.script("", *[reply] * 100)
+    shop.start(tasks=[{"title": "a", "model": "gpt-5.2"}, {"title": "b"}])
+    shop.wait(lambda: shop.statuses() == {"a": "todo", "b": "in_review"})
+    is_up.set()
+    try_again(shop.owner, shop.project)
+    shop.wait(lambda: shop.statuses()["a"] == "in_review" and not shop.project.holds.exists())
 
 
 @pytest.mark.both_stacks

@@ -235,6 +235,11 @@ def test_a_promotion_says_what_the_night_cost_beside_the_tasks_in_it(night, mode
         f"included: `b` {b}. That makes {dollars(night.project.spent_micros)}."
     )
 
+    pulls.request_changes(night.owner, night.project.pulls.get(task=None), "Rename it.")
+    night.settle()
+    again = promote(night.owner, night.project)
+    assert ("-changes` $" in again.body, again.caution) == (True, "changes were requested")
+
 
 def test_a_checkout_that_is_behind_its_remote_draws_a_warning_without_a_fetch(repo, tmp_path):
     repo.git("clone", "-q", ".", tmp_path / "clone")

@@ -8,7 +8,7 @@ from devorch.backlog.notes import KeptAsNote, answer, tell, with_read_marks
 from devorch.backlog.task_edits import edit_task
 from devorch.backlog.tasks import cancel, reopen, unblock
 from devorch.errors import BadInput
-from tests.support.replies import ask, done, sh, write
+from tests.support.replies import ask, done, give_up, sh, write
 
 pytestmark = pytest.mark.quick
 
@@ -39,9 +39,10 @@ def test_long_questions_and_several_in_one_turn_arrive_whole(shop, model):
     )
 
 
-def test_what_a_person_says_while_the_agent_asks_is_read_first(shop, model):
+@pytest.mark.parametrize("stop", [ask("Euros?"), give_up()], ids=["asks", "gives up"])
+def test_what_a_person_says_while_the_agent_stops_is_read_first(shop, model, stop):
     thinking = threading.Event()
-    model.script("a", ask("Euros?").but(gate=thinking), write("a.txt") + done())
+    model.script("a", stop.but(gate=thinking), write("a.txt") + done())
     shop.start("a")
     shop.wait(lambda: model.requests)
     assert "before its next turn" in tell(shop.owner, shop.task("a"), "Use euros.")
@@ -49,6 +50,21 @@ def test_what_a_person_says_while_the_agent_asks_is_read_first(shop, model):
     shop.settle()
     assert "Use euros." in model.requests[1].text
     assert shop.statuses() == {"a": "in_review"}
+
+
+def test_a_long_note_is_not_cut_for_a_short_one(shop, model):
+    shop.load("a")
+    tell(shop.owner, shop.task("a"), long := " ".join(map(str, range(1700))))
+    tell(shop.owner, shop.task("a"), "Thanks.")
+    shop.run("a")
+    assert long in model.requests[0].text
+
+
+def test_a_question_about_a_red_base_is_still_a_question(shop, model):
+    shop.repo.commit({"old.txt": "BUG"})
+    model.script("a", write("a.txt") + done(), ask("May I fix main?"))
+    shop.run("a")
+    assert shop.statuses() == {"a": "question"}
 
 
 def test_unblocking_a_question_without_a_note_invents_no_answer(shop, model):
@@ -64,7 +80,7 @@ def test_a_late_answer_or_note_gets_a_clear_reply_and_is_kept(shop, model):
     def late(act, text, **shown):
         with pytest.raises(KeptAsNote) as reply:
             act(shop.owner, shop.task("a"), text, **shown)
-        assert notes(shop)[-1] == (f"operator says of a: {text}", False)
+        assert notes(shop)[-1][0].startswith(f"operator says of a: {text}")
         return str(reply.value)
 
     model.script("a", ask("Euros?"), ask("Cents?"), write("a.txt") + done())
@@ -85,6 +101,8 @@ def test_a_late_answer_or_note_gets_a_clear_reply_and_is_kept(shop, model):
     shop.settle()
     said = ("Yes.", "Dollars.", "Pounds.", "Whole cents.", "Round down.")
     assert all(text in model.requests[-1].text for text in said)
+    assert "Pounds.\n\nThis is a late answer to: Euros?" in model.requests[-1].text
+    assert "late answer to: Task a has a question: Cents?" in model.requests[-1].text
     assert "Request changes to pass it on" in late(answer, "Yen.")
     assert "edited" in shop.pull("a").caution
     shop.merge("a")

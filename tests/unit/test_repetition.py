@@ -77,6 +77,19 @@ def test_repetition_gets_a_warning_and_then_blocks(turns, expected):
     assert verdicts(turns) == expected
 
 
+def test_reading_a_file_between_two_tries_changes_nothing():
+    search = reply(("read_file", {"path": "b.py"}))
+    assert MemoryAgent(*[READ, search] * 20).run().code == "repeating"
+
+
+def test_steps_that_do_not_count_end_a_streak():
+    agent = MemoryAgent(*[READ] * 3, iterations=3)
+    agent.run()
+    conversation = Conversation(agent.io.journal())
+    assert isinstance(check_repetition(conversation), Note)
+    assert check_repetition(conversation, lambda step: step[0].key != "1.0") is None
+
+
 def test_a_crash_at_any_point_changes_neither_the_warning_nor_the_ending():
     for position in range(1, 14):
         agent = MemoryAgent(*[READ] * 60)

@@ -56,7 +56,7 @@ def test_a_stale_page_neither_answers_a_later_question_nor_unblocks_one(shop, mo
     assert "asks another question by now" in late.text
     assert client.post(f"{url}/unblock", {"note": "Go on."}).status_code == 409
     assert shop.statuses() == {"a": "question"}
-    assert shop.task("a").notes.last().text == "operator says of a: Yes."
+    assert shop.task("a").notes.last().text.startswith("operator says of a: Yes.")
 
 
 def test_a_script_chooses_models_answers_and_reads_the_report(shop, model):

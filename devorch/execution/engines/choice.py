@@ -12,7 +12,7 @@ from agents.proof.briefing import briefing
 from agents.recipe import SetupFailed
 from agents.sandbox import Sandbox
 from agents.tools.standard import StandardTools
-from devorch.adapters.model import check_price, model_of
+from devorch.adapters.model import model_of
 from devorch.execution import readiness
 from devorch.execution.engines.run_io import RunIO
 from devorch.execution.proofs import base_red
@@ -61,7 +61,6 @@ class ModelRun:
         """Raise BadInput if the run could not call its model, or prove its work."""
         readiness.check_run(self.ctx.run)
         readiness.check_test_command(self.ctx.project)
-        check_price(self.ctx.project, self.ctx.run.model)
 
     def check_out(self, worktree: Worktree, tree: str) -> None:
         """Put this tree in the worktree, with the tags, large files and dependencies it needs."""

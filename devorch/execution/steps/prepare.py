@@ -65,6 +65,8 @@ def _choose_start(ctx: RunContext) -> None:
     first, conflicts = _merge_all(workspace, [*work, *incoming], start)
     conflicts = sorted({*left_over, *conflicts})
 
+    inherited_tree = workspace.tree_of(first) if work and _is_unfinished(ctx) else ""
+
     parents = [start.commit]  # without the tip as a parent, the push replaces the branch
     has_own_commits = tip and not workspace.contains(start.commit, tip)
     if has_own_commits and not not_its_own(task, workspace, tip, start.commit):
@@ -81,11 +83,18 @@ def _choose_start(ctx: RunContext) -> None:
             stacked_on=start.stacked_on,
             parents=parents,
             conflicts=conflicts,
+            inherited_tree=inherited_tree,
         )
         if start.stacked_on:
             lifecycle.note_start(task, start.stacked_on.values())
     if first != start.commit:
         ctx.keep_commit(first)
+
+
+def _is_unfinished(ctx: RunContext) -> bool:
+    """Return whether the last run that saved any work ended without reporting it done."""
+    last = ctx.task.runs.exclude(pk=ctx.run.pk).exclude(snapshot="").order_by("pk").last()
+    return last is not None and not last.summary
 
 
 def _start_of(ctx: RunContext, base: str, work: list[str]) -> Start:

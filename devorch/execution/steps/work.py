@@ -76,7 +76,9 @@ def _block_on_red_base(
 ) -> TaskBlocked | None:
     """If only a red base failed the last proof, keep that work and return a TaskBlocked."""
     proof = read_proof(ctx.run.proof)
-    if proof is None or ctx.run.tree or not io.proving.base.blocking_failures():
+    if proof is None or ctx.run.tree or ending.code == Task.QUESTION:
+        return None
+    if not io.proving.base.blocking_failures():
         return None
     base_red.keep_reported_work(ctx, proof.tree, io.journal())
     worktree.save_notes(saved_tree=proof.tree)  # so that any later edit is rescued
