@@ -168,9 +168,7 @@ class OutsideEngine:
         """Treat a clean exit as `report_done`, unless the work may well be half done."""
         conversation, words = self._transcript.conversation, self._transcript.last_words.strip()
         stopped = Blocked("stopped", "Its last words follow.", clip(words, 4000))
-        was_just_warned = (
-            conversation.warned_of_repetition_at == len(conversation.steps_by_turn) > 0
-        )
+        was_just_warned = 0 < len(conversation.steps_by_turn) == conversation.warned_at_turn
         if conversation.hand_over_request:
             raise Reported(stopped)
         if not (was_just_warned or self._has_only_inherited_work()):
