@@ -40,7 +40,7 @@ def check_repetition(
     turns = conversation.steps_by_turn
     lengths = range(1, LONGEST_CYCLE + 1)
     repeated = next(filter(None, (_repeated(turns, length, counts) for length in lengths)), None)
-    if repeated is None:
+    if repeated is None or conversation.hand_over_request:  # its limit ends it soon
         return None
     length, warned_at = len(repeated.cycle), conversation.warned_at_turn
     if warned_at <= len(turns) - length * repeated.times:

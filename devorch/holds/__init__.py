@@ -122,7 +122,7 @@ def pause(agent: Agent, hold: Hold) -> None:
 
 def set_aside(task: Task, hold: Hold) -> None:
     """Keep only this task from starting, while the hold applies. Needs the project's lock."""
-    lifecycle.update_task(task, hold=_if_it_applies(hold))
+    lifecycle.hold_tasks(Task.objects.filter(pk=task.pk), _if_it_applies(hold))
 
 
 def _if_it_applies(hold: Hold) -> Hold | None:
@@ -130,7 +130,7 @@ def _if_it_applies(hold: Hold) -> Hold | None:
 
 
 def resume_work(hold: Hold) -> None:
-    hold.tasks.update(hold=None)
+    lifecycle.hold_tasks(hold.tasks.all(), None)
     runs = list(Run.objects.live().filter(agent__hold=hold))
     lifecycle.resume_agents(hold.agents.all())
     for run in runs:

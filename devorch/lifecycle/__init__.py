@@ -43,6 +43,7 @@ from devorch.lifecycle.tasks import (
     finish_task,
     finish_without_merging,
     hand_back,
+    hold_tasks,
     lock_task,
     merge_into,
     note_edit,

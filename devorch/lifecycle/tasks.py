@@ -12,7 +12,7 @@ from devorch.lifecycle.actions import propose_again, supersede
 from devorch.lifecycle.events import emit, emit_on
 from devorch.lifecycle.moves import ActionMoves, PullMoves, TaskMoves
 from devorch.lifecycle.runs import count_block, end_run
-from devorch.models import PullRequest, Run, Task
+from devorch.models import Hold, PullRequest, Run, Task
 from devorch.run_settings import settings_for_task
 from devorch.runtime import dispatch
 from devorch.runtime.locks import note_change
@@ -51,6 +51,11 @@ def update_task(task: Task, **fields: object) -> None:
     """Store fields of a task other than its status."""
     Task.objects.filter(pk=task.pk).update(**fields)
     vars(task).update(fields)
+
+
+def hold_tasks(tasks: QuerySet[Task], hold: Hold | None) -> None:
+    """Keep these tasks from being claimed while the hold lasts or, with None, free them."""
+    tasks.update(hold=hold)
 
 
 def deliver(task: Task) -> None:

@@ -60,6 +60,10 @@ class Share:
     task: Task | None = None
     outcome: str = ""
 
+    @property
+    def is_undelivered(self) -> bool:
+        return (self.outcome or self.name) in ("blocked", "cancelled")
+
 
 def parse_since(text: str) -> datetime:
     """Return the moment that a text such as `24h`, `7 days`, `2027-01-04` or `all` means."""
@@ -162,7 +166,7 @@ class Report:
     @cached_property
     def reviews(self) -> Section:
         pulls = sorted((a.pull for a in self._pending if a.pull), key=lambda pull: pull.number)
-        items = [Item(str(p), p.title, p.task, p, "; ".join(doubts_about(p))) for p in pulls]
+        items = [Item(str(p), _in_stack(p), p.task, p, "; ".join(doubts_about(p))) for p in pulls]
         one = str(pulls[0].number) if len(pulls) == 1 else "NUMBER"
         sound = [str(item.pull.number) for item in items if item.pull and not item.doubt]
         numbers = " ".join(sound) if 0 < len(sound) <= 10 else one
@@ -231,6 +235,12 @@ class Report:
     def _pending(self) -> list[Action]:
         pending = self.project.actions.pending()
         return list(pending.select_related("task", "pull__task", "pull__run").order_by("pk"))
+
+
+def _in_stack(pull: PullRequest) -> str:
+    """Return the PR's title, after the PRs that it builds on."""
+    parents = ", ".join(f"#{parent.number}" for parent in pull.parents) if pull.stacked_on else ""
+    return f"(on {parents}) {pull.title}" if parents else pull.title
 
 
 def _only(items: list[Item], placeholder: str) -> str:

@@ -36,7 +36,12 @@ class BudgetsForm(EditsOnlyForm):
 
 def _form(project: Project, data: object = None) -> BudgetsForm:
     initial = {name: getattr(project, name) for name in BUDGETS}
-    return BudgetsForm(data, initial=initial, label_suffix="")
+    form = BudgetsForm(data, initial=initial, label_suffix="")
+    if project.escalate:
+        form.fields[
+            "task_budget_micros"
+        ].label = "The most that a task may cost until it escalates, $"
+    return form
 
 
 @project_view

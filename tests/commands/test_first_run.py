@@ -55,7 +55,7 @@ def test_init_add_doctor_an_overnight_run_promote_and_the_pages(devorch, repo, m
     assert model.requests == []
 
     model.script("say-hello", write("hello.txt") + done())
-    assert "1 done" in devorch("run").stdout
+    assert "1 landed" in devorch("run").stdout
     assert "devorch merge shop 2" in devorch("promote", "shop").stdout
     devorch("merge", "shop", 2)
     assert (repo.path / "hello.txt").exists()

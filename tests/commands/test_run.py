@@ -42,8 +42,9 @@ def test_a_stack_is_shown_in_order_and_a_childs_merge_says_what_it_waits_for(dev
     repo.describe("shop", **chain("abc"))
     model.default = writes_own_file
     night = devorch("run").stdout
+    assert "merge shop 1 2 3\n  PR #1: Do a\n  PR #2: (on #1) Do b\n  PR #3: (on #2) Do c" in night
     stack = r"(?s)A stack, bottom first.*#1: Do a.*#2: Do b.*of PR #1\..*#3: Do c.*merge shop 1 2 3"
-    assert re.search(stack, night)
+    assert re.search(stack, devorch("status").stdout)
     shown = devorch("show", 2).stdout
     assert ("* PR #2: Do b" in shown, "a.txt" in shown, "b.txt" in shown) == (True, False, True)
     waits = devorch("merge", 3, status=1).stderr
@@ -63,7 +64,7 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
     [task] = json.loads(first.stdout)["tasks"]
     assert (task["blocked"], task["blockedCode"], task["status"]) == (True, "reported", "todo")
     assert "devorch unblock shop a" in first.stderr
-    assert "shop (active): 1 blocked." in first.stderr
+    assert "UTC: 1 blocked." in first.stderr
     assert "\x1b" not in first.stderr
 
     devorch("unblock", "shop", "a", "--note", "Euros.", "--budget", "0.30")
@@ -90,12 +91,7 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
 
 def test_several_prs_are_merged_by_one_command_which_fails_if_one_does(devorch, repo):
     repo.describe("shop", "a", "b", "c")
-    ending = devorch("run", "--impl", "noop").stdout.splitlines()[-3:]
-    assert ending == [
-        "Nothing landed.",
-        "Waiting: 3 PRs for a maintainer to review.",
-        "Cost: $0.00.",
-    ]
+    assert "UTC: 3 to review. Spent $0.00.\n" in devorch("run", "--impl", "noop").stdout
     repo.commit({"NOOP-b.md": "In the way.\n"})
     merged = devorch("merge", "shop", 1, 2, 3, status=1)
     assert re.findall(r"Merged PR #(\d)", merged.stdout) == ["1", "3"]

@@ -96,7 +96,8 @@ def test_the_report_accounts_for_all_that_a_release_spent(released):
     [(spent,)] = released.query("SELECT spent_micros FROM devorch_project WHERE slug = 'shop'")
     assert 0 < spent == report["spentMicros"]
     assert "claude-sonnet-5-5" in [row["model"] for row in report["byModel"]]
-    assert report["landed"]
+    merged = [pull for pull in released.status()["pullRequests"] if pull["state"] == "merged"]
+    assert [item["task"] for item in report["landed"]] == [pull["task"] for pull in merged]
     assert "Changed tasks" not in released("load").stdout
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.db.models import F
 
 from devorch.execution.model_probe import probe_model
-from devorch.models import Hold
+from devorch.models import Hold, Project
 from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease
 from tests.support.engines import CLAUDE_CODE
@@ -60,16 +60,17 @@ def test_it_covers_an_outside_engine_a_reviewer_and_a_probe(shop, model):
     model.script("a", CLAUDE_CODE.sh("echo > a.txt"), CLAUDE_CODE.done())
     model.default = lambda request: review
     limits = {"daily_budget": 0.12, "task_budget": 5}
-    shop.run("a", **CLAUDE_CODE.settings, review={"model": "claude-opus-4-5"}, limits=limits)
+    shop.run("a", **CLAUDE_CODE.settings, review={"model": "claude-opus-5-5"}, limits=limits)
     assert 50_000 < model.bill() <= 120_000
     hold, calls = shop.project.holds.get(), len(model.requests)
     assert set(shop.project.charges.values_list("model", flat=True)) == {
         CLAUDE_CODE.model,
-        "claude-opus-4-5",
+        "claude-opus-5-5",
     }
     shop.leave()
     hold.refresh_from_db()
-    trouble = probe_model(shop.project, "claude-opus-4-5", Lease(hold))
+    Project.objects.filter(slug=shop.slug).update(daily_budget_micros=shop.project.spent_micros + 9)
+    trouble = probe_model(shop.project, "claude-opus-5-5", Lease(hold))
     assert (hold.cause, trouble.cause, len(model.requests)) == (*["daily_budget"] * 2, calls)
 
 

@@ -134,8 +134,8 @@ def test_an_end_with_no_change_and_a_command_that_takes_too_much(shop, model):
     modules = [{"name": "app", **CODEX.settings}]
     shop.run("a", modules=modules, limits={"memory_mb": 400})
     task = shop.task("a")
-    assert (task.blocked_code, task.blocked_reason) == ("stopped", "codex ended without a change.")
-    assert task.diagnosis.startswith("It works as it is.")
+    assert (task.blocked_code, task.blocked_reason) == ("question", "It works as it is.")
+    assert task.diagnosis.startswith("codex ended without a change.")
 
     hog = CODEX.sh("echo > a.txt; python -c 'import time; x = b\"x\" * 500_000_000; time.sleep(9)'")
     model.script("a", hog, CODEX.done())

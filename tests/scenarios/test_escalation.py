@@ -12,7 +12,7 @@ from devorch.money import spend
 from devorch.review.pulls import request_changes
 from tests.support.replies import Failure, ask, burn, done, give_up, say, sh, write
 
-CHEAP, USUAL, DEAR = "claude-haiku-4-5", "claude-sonnet-5-5", "claude-opus-4-5"
+CHEAP, USUAL, DEAR = "claude-haiku-4-5", "claude-sonnet-5-5", "claude-opus-5-5"
 LADDER = {
     "model": CHEAP,
     "limits": {"task_budget": 0.1, "iterations": 8},

@@ -18,7 +18,7 @@ FORMATS = {form.ROUTE: form for form in (MessagesPrompt, ChatPrompt, ResponsesPr
 RATES = {
     "claude-sonnet-5-5": (2, 0.1, 2.5, 4, 10),
     "claude-sonnet-9": (2, 0.2, 2.5, 4, 10),  # newer than any table of prices
-    "claude-opus-4-5": (5, 0.5, 6.25, 10, 25),
+    "claude-opus-5-5": (4, 0.2, 5, 8, 20),
     "claude-haiku-4-5": (1, 0.1, 1.25, 2, 5),
     "dear-model": (2, 0.1, 2.5, 4, 40),
     "gpt-5.2": (1.75, 0.175, 0, 0, 14),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from agents.budget import Bill
 from agents.endings import Blocked, Done
 from agents.failures import Outage, PromptTooLong
-from agents.hand_over import LOW_ON_MONEY
+from agents.hand_over import LAST_TURN, LOW_ON_MONEY
 from agents.journal import Note, Prompt, Reply, Result
 from agents.loop import CUT_SHORT, REMINDER, SUMMARIZE
 from tests.support.memory import PRICE, SECRET, WINDOW, MemoryAgent, reply
@@ -68,7 +68,9 @@ def test_a_reply_that_was_cut_short_is_carried_on(stop):
 
 def test_a_refusal_ends_the_run_with_no_reminder():
     ending = MemoryAgent(reply(text="No.", stop="refusal")).run()
-    assert ending == Blocked("stopped", "The model refused to go on.", "No.")
+    assert ending == Blocked(
+        "stopped", "The model refused to go on.", "No.", is_models_failure=False
+    )
 
 
 def test_the_last_allowed_turn_has_its_tools_run_and_no_turn_follows():
@@ -159,11 +161,15 @@ def test_a_crash_after_any_entry_resumes_with_no_call_made_twice(script, report)
 
 @pytest.mark.parametrize("last_turn", [reply(GIVE_UP), reply(text="None is named.")])
 def test_the_model_gets_a_last_turn_to_hand_over_before_the_money_ends(last_turn):
-    agent = MemoryAgent(reply(READ), reply(READ), last_turn, budget=2800)
+    agent = MemoryAgent(reply(READ), reply(READ), last_turn, budget=3050)
     ending = agent.run()
     assert (ending.code, ending.findings) == ("budget_exceeded", "None is named.")
-    assert [LOW_ON_MONEY.text in request for request in agent.model.requests] == [
-        False,
-        False,
-        True,
-    ]
+    warned = [LOW_ON_MONEY.text in request for request in agent.model.requests]
+    assert warned == [False, False, True]
+
+
+def test_the_model_is_told_of_its_last_turn():
+    agent = MemoryAgent(reply(READ), reply(GIVE_UP), iterations=2)
+    ending = agent.run()
+    assert (ending.code, ending.findings) == ("iteration_limit", "None is named.")
+    assert [LAST_TURN.text in request for request in agent.model.requests] == [False, True]

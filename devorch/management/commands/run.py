@@ -34,7 +34,7 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         add_file(parser)
         parser.add_argument("--impl", choices=Agent.Impl.values, help="Saved for later runs.")
-        base.add_budget(parser, "What each task may cost. Saved for later runs.")
+        base.add_budget(parser, "What a task may cost, until it escalates. Saved for later runs.")
         parser.add_argument("--agents", type=int, default=1, metavar="N", help="For each module.")
         about = "Work only on this task. May be repeated."
         parser.add_argument("--task", action="append", default=[], metavar="KEY", help=about)
