@@ -67,10 +67,8 @@ def test_it_covers_an_outside_engine_a_reviewer_and_a_probe(shop, model):
         CLAUDE_CODE.model,
         "claude-opus-5-5",
     }
-    shop.leave()
-    hold.refresh_from_db()
     Project.objects.filter(slug=shop.slug).update(daily_budget_micros=shop.project.spent_micros + 9)
-    trouble = probe_model(shop.project, "claude-opus-5-5", Lease(hold))
+    trouble = probe_model(shop.project, "claude-opus-5-5", Lease(shop.task("a").runs.get()))
     assert (hold.cause, trouble.cause, len(model.requests)) == (*["daily_budget"] * 2, calls)
 
 

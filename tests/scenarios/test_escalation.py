@@ -110,7 +110,7 @@ def test_a_pr_that_stays_red_once_merged_escalates(shop, model):
 def test_under_kills_no_task_passes_the_sum_of_its_allowances(shop, model):
     model.default = lambda request: burn(3000)(request).but(seconds=0.2)
     keys = [f"t{n}" for n in range(4)]
-    shop.start(*keys, agents=4, **LADDER)
+    shop.start(*keys, agents=4, **LADDER | {"limits": {"task_budget": 0.1}})
     assert shop.task("t3").most_micros == 700_000
     shop.wait(lambda: any(request.body["model"] == DEAR for request in model.requests))
     shop.crash()
@@ -119,7 +119,7 @@ def test_under_kills_no_task_passes_the_sum_of_its_allowances(shop, model):
     for key in keys:
         assert model.bill(key) <= shop.task(key).spent_micros <= 700_000
         assert shop.task(key).runs.count() <= 3
-    assert max(model.bill(key) for key in keys) > 300_000
+    assert max(shop.task(key).spent_micros for key in keys) > 500_000
 
 
 def test_a_budget_that_a_person_gave_the_task_is_never_raised(shop, model):

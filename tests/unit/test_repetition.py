@@ -85,7 +85,7 @@ def test_reading_a_file_between_two_tries_changes_nothing():
 def test_steps_that_do_not_count_end_a_streak():
     agent = MemoryAgent(*[READ] * 3, iterations=3)
     agent.run()
-    conversation = Conversation(agent.io.journal())
+    conversation = Conversation(each for each in agent.io.journal() if not isinstance(each, Note))
     assert isinstance(check_repetition(conversation), Note)
     assert check_repetition(conversation, lambda step: step[0].key != "1.0") is None
 
