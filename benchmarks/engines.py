@@ -1,6 +1,7 @@
 """How much of a $2 budget each engine can spend before it is stopped, and its memory."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,12 @@ import psutil
 from benchmarks.rig import new_shop, report, rig
 
 BUDGET, MICROS = 2, 1_000_000
-COMMAND, REPLY_TOKENS = "seq 1000", 1000
+REPLY_TOKENS = 1000
+
+
+def endless_work(dialect: Any) -> Callable[[Any], Any]:
+    """Return a model whose commands differ, or it would be stopped for repetition."""
+    return lambda r: dialect.sh(f"seq 1000; : {r.turn}").but(output_tokens=REPLY_TOKENS)
 
 
 def memory_in_sandboxes(shop: Any) -> float:
@@ -43,7 +49,7 @@ if __name__ == "__main__":
                 if sys.argv[1:] and dialect.engine not in sys.argv:
                     continue
                 stack.model.reset()
-                stack.model.default = dialect.sh(COMMAND).but(output_tokens=REPLY_TOKENS)
+                stack.model.default = endless_work(dialect)
                 shop = new_shop(stack, dialect.engine, processes)
                 limits = {"task_budget": BUDGET, "iterations": 1000}
                 shop.start("a", **dialect.settings, limits=limits)

@@ -25,7 +25,7 @@ def memory_of(pids: Iterable[int]) -> int:
 if __name__ == "__main__":
     with rig(team=True, worker_threads=AGENTS) as stack, shop_in(stack) as shop:
         model = stack.model
-        model.default = lambda request: sh("seq 100").but(seconds=LATENCY)
+        model.default = lambda request: sh(f"seq 100; : {request.turn}").but(seconds=LATENCY)
         shop.start(*(f"t{n}" for n in range(AGENTS)), agents=AGENTS)
         shop.wait(
             lambda: len({r.task for r in model.requests if r.turn}) == AGENTS, seconds=300, every=1

@@ -12,7 +12,7 @@ from benchmarks.rig import Rig, report, rig, shop_in
 from tests.support.replies import call, done, sh, write
 
 TURNS, ROUNDS = 50, 3
-COMMAND = "seq 100"
+COMMANDS = [f"seq {n} {n + 99}" for n in range(TURNS)]  # the same one would be repetition
 
 
 def gaps(requests: list[Any]) -> list[float]:
@@ -30,7 +30,7 @@ def cache_share(requests: list[Any]) -> float:
 def run_mini(stack: Rig) -> list[Any]:
     finish = call("bash", command="echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
     stack.model.reset()
-    stack.model.script("mini", *[call("bash", command=COMMAND)] * TURNS, finish)
+    stack.model.script("mini", *(call("bash", command=each) for each in COMMANDS), finish)
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_COST_TRACKING": "ignore_errors"}
     offline["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
     offline["MSWEA_GLOBAL_CONFIG_DIR"] = str(stack.scratch)
@@ -48,9 +48,9 @@ def run_mini(stack: Rig) -> list[Any]:
 def run_ours(stack: Rig, shop: Any, key: str, interrupted: bool = False) -> list[Any]:
     from devorch.actions.approvals import approve
 
-    turns = [sh(COMMAND)] * TURNS
+    turns = list(map(sh, COMMANDS))
     if interrupted:
-        turns[TURNS // 2] = sh(f"touch asked; {COMMAND}")
+        turns[TURNS // 2] = sh(f"touch asked; {COMMANDS[TURNS // 2]}")
     stack.model.reset()
     stack.model.script(key, *turns, write("a.txt") + done())
     shop.start(key, permissions={"ask": ["Terminal(touch)"], "deny": ["Terminal(curl)"]})

@@ -6,7 +6,7 @@ import pytest
 from django.db.models import F
 
 from devorch.execution.model_probe import probe_model
-from devorch.models import Hold, Project
+from devorch.models import Hold
 from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease
 from tests.support.engines import CLAUDE_CODE
@@ -67,7 +67,7 @@ def test_it_covers_an_outside_engine_a_reviewer_and_a_probe(shop, model):
         CLAUDE_CODE.model,
         "claude-opus-5-5",
     }
-    Project.objects.filter(slug=shop.slug).update(daily_budget_micros=shop.project.spent_micros + 9)
+    shop.project.charges.create(micros=120_000 - shop.project.spent_micros - 9)
     trouble = probe_model(shop.project, "claude-opus-5-5", Lease(shop.task("a").runs.get()))
     assert (hold.cause, trouble.cause, len(model.requests)) == (*["daily_budget"] * 2, calls)
 
