@@ -32,12 +32,16 @@ def announce_ends() -> None:
 
 def announce(project: Project, since: datetime | None = None) -> None:
     """Send the summary, unless no run has started since the last. By default, it begins there."""
-    with project_lock(project):
-        if due := _with_unreported_work().filter(pk=project.pk).first():
-            report = Report(due, since or due.summarised_at)
-            Project.objects.filter(pk=due.pk).update(summarised_at=timezone.now())
-            sentence = f"The work has run out: {report.tally}. Spent {_total(report)}."
-            emit(due, KIND, sentence, notification="\n".join(short_form(report)))
+    due, now = _with_unreported_work().filter(pk=project.pk).first(), timezone.now()
+    if due is None:
+        return
+    report = Report(due, since or due.summarised_at)
+    sentence = f"The work has run out: {report.tally}. Spent {_total(report)}."
+    text = "\n".join(short_form(report))  # before the lock: a large backlog takes a while
+    with project_lock(due):
+        unreported = Project.objects.filter(pk=due.pk, summarised_at=due.summarised_at)
+        if unreported.update(summarised_at=now):
+            emit(due, KIND, sentence, notification=text)
 
 
 def _with_unreported_work() -> QuerySet[Project]:

@@ -10,7 +10,7 @@ from devorch.models import Hold
 from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease
 from tests.support.engines import CLAUDE_CODE
-from tests.support.replies import burn, call, done, write
+from tests.support.replies import burn, call, done, give_up, write
 
 pytestmark = pytest.mark.both_stacks
 
@@ -70,6 +70,16 @@ def test_it_covers_an_outside_engine_a_reviewer_and_a_probe(shop, model):
     shop.project.charges.create(micros=120_000 - shop.project.spent_micros - 9)
     trouble = probe_model(shop.project, "claude-opus-5-5", Lease(shop.task("a").runs.get()))
     assert (hold.cause, trouble.cause, len(model.requests)) == (*["daily_budget"] * 2, calls)
+
+
+def test_a_free_model_that_escalates_to_a_paid_one_is_capped_too(shop, model):
+    model.script("a", give_up())
+    model.default = burn(5000)
+    free = {"model": "local-model", "models": {"local-model": {"input": 0, "output": 0}}}
+    escalate = [{"model": "claude-sonnet-5-5", "task_budget": 3}]
+    shop.run("a", **free, escalate=escalate, limits={"task_budget": 0, "daily_budget": 0.2})
+    assert 150_000 < model.bill() <= 200_000
+    assert shop.project.holds.get().cause == "daily_budget"
 
 
 @pytest.mark.parametrize(
