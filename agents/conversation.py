@@ -18,7 +18,7 @@ from agents.journal import (
 from agents.prompt_size import ConversationSize
 
 NO_REPLY = {"type": "text", "text": "(no reply)"}  # the APIs refuse an empty reply
-Step = tuple[Call, Result]
+ToolStep = tuple[Call, Result]
 
 
 class Conversation:
@@ -30,12 +30,12 @@ class Conversation:
         self.last_reply: Reply | None = None
         self.unanswered: list[Call] = []
         self.started: set[str] = set()
-        self.steps: list[Step] = []
-        self.steps_by_turn: list[list[Step]] = []  # since a person last changed the task
+        self.steps: list[ToolStep] = []
+        self.steps_by_turn: list[list[ToolStep]] = []  # since a person last changed the task
         self.warned_at_turn = 0  # the length of `steps_by_turn` at the last warning of repetition
         self.calls_of_turn: list[Call] = []  # all that the model made in its last turn
         self._turn_has_steps = False
-        self.restarts = -1  # the first prompt is none
+        self.restarts = -1  # each prompt adds one, and the first is no restart
         self.task_changes: list[str] = []
         self.reminded = False
         self.summary_requested = False

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agents.conversation import Conversation, Step
+from agents.conversation import Conversation, ToolStep
 from agents.endings import Blocked, first_line
 from agents.journal import Call, Note, Result
 from agents.text import clip
@@ -25,13 +25,13 @@ LABEL = "description"  # an argument in which some engines word each command ane
 
 @dataclass(frozen=True)
 class _Repeated:
-    cycle: list[list[Step]]
+    cycle: list[list[ToolStep]]
     """The turns that repeat, with the steps of each."""
     times: int
 
 
 def check_repetition(
-    conversation: Conversation, counts: Callable[[Step], bool] = lambda step: True
+    conversation: Conversation, counts: Callable[[ToolStep], bool] = lambda step: True
 ) -> Note | Blocked | None:
     """Return a warning for an agent that repeats itself, or an ending if it was warned already.
 
@@ -49,7 +49,7 @@ def check_repetition(
 
 
 def _repeated(
-    turns: list[list[Step]], length: int, counts: Callable[[Step], bool]
+    turns: list[list[ToolStep]], length: int, counts: Callable[[ToolStep], bool]
 ) -> _Repeated | None:
     """Return the last `length` turns, if they have come at least WARN_AT times in a row."""
     if len(turns) < length * WARN_AT:
@@ -70,7 +70,7 @@ def _changes_nothing(call: Call, result: Result) -> bool:
     return result.is_error or call.name.lower() in READING_TOOLS
 
 
-def _essence(turn: list[Step]) -> list[tuple[str, str, str]]:
+def _essence(turn: list[ToolStep]) -> list[tuple[str, str, str]]:
     """Return a turn's calls and results, without what differs even when nothing has changed."""
     return sorted(
         (

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from agents.budget import Quote
-from agents.conversation import Step
+from agents.conversation import ToolStep
 from agents.endings import Blocked, Ending, halt_on_report
 from agents.engines import sandbox_shim
 from agents.engines.launcher import EngineFailed, Launcher
@@ -145,7 +145,7 @@ class EngineCallbacks:
                     self._restart_with(warning)
         return masked
 
-    def _counts_as_repetition(self, ids_in_request: Container[str], step: Step) -> bool:
+    def _counts_as_repetition(self, ids_in_request: Container[str], step: ToolStep) -> bool:
         """Leave out the steps of other sub-agents, and those that wait for a running command."""
         call, result = step
         is_waiting = call.name in self._launcher.program.waiting_tools and not result.is_error

@@ -19,7 +19,7 @@ from devorch.execution.proofs import base_red
 from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
 from devorch.execution.starts import Obstacle
-from devorch.execution.task_changes import retry_with_news
+from devorch.execution.task_changes import retry_if_changed
 from devorch.holds import Held, Trouble
 from devorch.holds.causes import (
     is_low_on_disk,
@@ -183,7 +183,7 @@ def _again(ctx: RunContext, delay: float, **fields: object) -> None:
 def _block(ctx: RunContext, why: TaskBlocked) -> None:
     # A budget that an outage used up does not count towards pausing the agent.
     is_outage = why.code == "budget_exceeded" and why.origin == Task.Origin.INFRA
-    if not retry_with_news(ctx.run, task := lifecycle.lock_task(ctx.task), why):
+    if not retry_if_changed(ctx.run, task := lifecycle.lock_task(ctx.task), why):
         lifecycle.block(task, why, trips_breaker=not is_outage)
 
 

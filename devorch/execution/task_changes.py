@@ -15,7 +15,7 @@ from devorch.runtime.masking import masked
 
 EDITED = "A person has edited your task. This replaces the earlier wording."
 NOTED = "A person has added to your task."
-MAY_YIELD_TO_NEWS = ("reported", "question", "repeating", "iteration_limit", "stopped")
+STOPS_THAT_A_CHANGE_MAY_HELP = ("reported", "question", "repeating", "iteration_limit", "stopped")
 
 
 @dataclass(frozen=True)
@@ -64,15 +64,15 @@ def has_missed_a_change(run: Run) -> bool:
     return task.digest != run.task_digest or task.notes.filter(pk__gt=run.last_note).exists()
 
 
-def retry_with_news(run: Run, task: Task, why: TaskBlocked) -> bool:
+def retry_if_changed(run: Run, task: Task, why: TaskBlocked) -> bool:
     """Requeue a locked task whose agent stopped just as a person gave it a note or another model.
 
     Return whether it was requeued. It gets no more money.
     """
-    chooses = task.has_unusual_settings and not task.escalation
-    has_new_model = chooses and settings_for_task(task) != settings_of_run(run)
-    if not (why.code in MAY_YIELD_TO_NEWS and run.needs_proof):
+    if not (why.code in STOPS_THAT_A_CHANGE_MAY_HELP and run.needs_proof):
         return False
+    has_own_settings = task.has_unusual_settings and not task.escalation
+    has_new_model = has_own_settings and settings_for_task(task) != settings_of_run(run)
     if not (has_new_model or has_missed_a_change(run)):
         return False
     stop = f"An earlier attempt stopped before a person's latest change reached it: {why.reason}"
