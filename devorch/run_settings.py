@@ -30,6 +30,10 @@ class RunSettings(NamedTuple):
         return self.model + engine + (self.effort and f", with {self.effort} effort")
 
 
+# A module, a task and an entry of `escalate` may each set these.
+MODEL_CHOICES = RunSettings._fields
+
+
 def settings_of(project: Project, module: Module) -> RunSettings:
     """Return what a real agent of this module uses for a task that chooses nothing itself."""
     return RunSettings(project.engine, project.model, project.effort).overridden_by(module)

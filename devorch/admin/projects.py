@@ -33,7 +33,6 @@ from devorch.backlog.settings import (
     BUDGETS,
     BY_FIELD,
     MACHINE,
-    MODULE_SETTINGS,
     SETTINGS,
     in_force,
     note_author,
@@ -43,8 +42,9 @@ from devorch.execution import activation
 from devorch.forms import MoneyField
 from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
 from devorch.run_settings import (
+    MODEL_CHOICES,
     check_engine,
-    models_in_use,
+    models_of_modules,
     settings_of,
     with_reviewer,
 )
@@ -57,7 +57,7 @@ STRUCTURES: dict[str, Callable[[], forms.Field]] = {
     "autonomy": structures.AutonomyField,
     "review": structures.ReviewField,
     "escalate": lambda: structures.YamlField(
-        "escalate", "- {model: claude-opus-5-5, task_budget: 3}"
+        "escalate", "- {model: claude-opus-5-5, task_budget: 3}", is_list=True
     ),
     "checks": lambda: structures.YamlField("checks", "lint: ruff check ."),
     "stated_models": lambda: structures.YamlField("models", "house-coder: {input: 2, output: 10}"),
@@ -96,7 +96,7 @@ class ModelChoicesForm(SchemaForm):
     """A form that rejects a language model that has no price or that the engine cannot call."""
 
     def clean(self) -> dict[str, Any]:
-        data, names = super().clean(), {*MODULE_SETTINGS, "stated_models", "review", "escalate"}
+        data, names = super().clean(), {*MODEL_CHOICES, "stated_models", "review", "escalate"}
         if not self.errors and names & set(self.changed_data):
             edited = copy(self.instance)
             for name in data.keys() & {*names, "project", "name"}:
@@ -143,7 +143,7 @@ class ProjectForm(ModelChoicesForm):
 
     def check(self, edited: Project) -> None:
         model_choices.check_project(edited)
-        for model in with_reviewer(edited, [edited.model, *models_in_use(edited)]):
+        for model in with_reviewer(edited, [edited.model, *models_of_modules(edited)]):
             check_price(edited, model)
 
 
@@ -232,7 +232,7 @@ def remove(user: User, module: Module) -> None:
 
 
 class ModuleForm(ModelChoicesForm):
-    kinds = kinds_of(schema.ModuleSpec, "responsibility", "paths", *MODULE_SETTINGS)
+    kinds = kinds_of(schema.ModuleSpec, "responsibility", "paths", *MODEL_CHOICES)
     name = SchemaField(values.Name)
     paths = LinesField(str)
 
@@ -247,7 +247,7 @@ class ModuleForm(ModelChoicesForm):
 
 class ModuleAdmin(ScopedAdmin):
     form = ModuleForm
-    fields = ("project", "name", "responsibility", "paths", *MODULE_SETTINGS)
+    fields = ("project", "name", "responsibility", "paths", *MODEL_CHOICES)
     fixed_once_added = ("project", "name")
     list_display = ("name", "project", "responsibility", "removed")
     list_filter = (ProjectFilter,)

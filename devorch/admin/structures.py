@@ -95,11 +95,11 @@ class ReviewField(MappingField):
 class YamlField(forms.CharField):
     """A textarea in which a mapping with arbitrary keys, or a list, is edited as YAML."""
 
-    def __init__(self, name: str, example: str) -> None:
+    def __init__(self, name: str, example: str, is_list: bool = False) -> None:
         widget = forms.Textarea({"rows": 3, "class": "vLargeTextField", "placeholder": example})
         super().__init__(required=False, widget=widget)
         self.name = name  # in the file
-        self.is_list = example.startswith("- ")
+        self.is_list = is_list
 
     def prepare_value(self, value: Any) -> Any:
         if isinstance(value, dict | list):

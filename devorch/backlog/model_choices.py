@@ -7,7 +7,7 @@ from devorch.backlog.schema import TaskSpec, validated
 from devorch.errors import BadInput
 from devorch.models import Project, Task
 from devorch.run_settings import (
-    RunSettings,
+    MODEL_CHOICES,
     check_engine,
     check_engines,
     own_settings,
@@ -17,7 +17,7 @@ from devorch.run_settings import (
 
 def validated_choices(given: dict[str, Any]) -> dict[str, str]:
     """Return those of `given` that choose a task's engine, model or effort. "" chooses none."""
-    stated = {name: given[name] or None for name in RunSettings._fields if name in given}
+    stated = {name: given[name] or None for name in MODEL_CHOICES if name in given}
     spec = validated(TaskSpec, title="Any", **stated)
     return {name: getattr(spec, name) or "" for name in stated}
 
@@ -50,9 +50,9 @@ def check_project(project: Project) -> None:
         _check_price(project, entry.model, str(entry).capitalize())
         if not entry.allowance_micros and not is_free(project, entry.model):
             raise BadInput(f"{str(entry).capitalize()} needs a `task_budget` above 0.")
-    for model, key in dict(project.tasks.to_be_worked().values_list("model", "key")).items():
-        if model:
-            _check_price(project, model, f"The task {key}")
+    choosing = project.tasks.to_be_worked().exclude(model="")
+    for model, key in dict(choosing.values_list("model", "key")).items():
+        _check_price(project, model, f"The task {key}")
 
 
 def _check_price(project: Project, model: str, owner: str) -> None:

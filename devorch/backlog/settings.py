@@ -25,6 +25,7 @@ from devorch.backlog.schema import (
 from devorch.models import Agent, Project
 from devorch.models.project import FORGES
 from devorch.money.caps import spent_today
+from devorch.run_settings import MODEL_CHOICES
 
 FILE = "devorch.yaml"
 NONE: tuple[object, ...] = (None, "", [], {})
@@ -141,7 +142,6 @@ SETTINGS = [
 ]
 BY_FIELD = {setting.field: setting for setting in SETTINGS}
 AGENT_LIMITS = ("task_budget_micros", "iterations")  # an agent may have its own
-MODULE_SETTINGS = ("engine", "model", "effort")  # a module may have its own
 BUDGETS = ("task_budget_micros", "project_budget_micros", "daily_budget_micros")
 ALWAYS_SHOWN = ("engine", "model", "task_budget_micros", "project_budget_micros", "iterations")
 SHOWN_IF_SET = ("escalate", "daily_budget_micros")
@@ -224,7 +224,7 @@ def _exceptions(project: Project) -> dict[str, list[str]]:
         name: [
             f"the module {m} has its own, {getattr(m, name)}" for m in modules if getattr(m, name)
         ]
-        for name in MODULE_SETTINGS
+        for name in MODEL_CHOICES
     }
     for name in AGENT_LIMITS:
         found[name] = [

@@ -18,7 +18,7 @@ from devorch.backlog.tasks import find_dependencies, find_module, find_story
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Project, Task
-from devorch.run_settings import RunSettings
+from devorch.run_settings import MODEL_CHOICES
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
@@ -50,7 +50,7 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
             if problem := dependency_problem(task, spec.depends_on):
                 raise BadInput(problem)
         if changed := change_task(task, **fields):
-            if {"module_id", *RunSettings._fields} & set(changed):
+            if {"module_id", *MODEL_CHOICES} & set(changed):
                 check_task(project.tasks.get(pk=task.pk))
             names = ", ".join(_in_words(task, name) for name in changed)
             emit(project, "task.edited", f"{user} edited {task}: {names}.", task=task, actor=user)
@@ -74,7 +74,7 @@ def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: 
         changed.append("depends_on")
     if "budget_micros" in fields:
         fields["has_own_budget"] = fields["budget_micros"] is not None
-    if choices := {name: fields[name] for name in RunSettings._fields if name in fields}:
+    if choices := {name: fields[name] for name in MODEL_CHOICES if name in fields}:
         fields |= with_effects(task, choices)
     if fields:
         lifecycle.update_task(task, **fields)

@@ -61,7 +61,7 @@ def apply(pull: PullRequest, report: FailedChecks) -> bool:
     pull.save(update_fields=["checked_sha", "seen_checks", "failed_checks"])
     if news and pull.task:
         reason = f"Checks failed on {pull}: {clip(', '.join(news), 500)}."
-        lifecycle.send_back(lifecycle.lock_task(pull.task), reason, report.evidence)
+        lifecycle.send_back(lifecycle.lock_task(pull.task), reason, report.evidence, is_red=True)
     return bool(news)
 
 

@@ -16,7 +16,7 @@ from agents.models.endpoints import Endpoint
 from devorch import lifecycle
 from devorch.accounts.roles import has_role
 from devorch.adapters.model import endpoint_of
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import SPENT_DAY, emit
 from devorch.models import Agent, Hold, Project, Run, Task
 from devorch.money.caps import DAY
 from devorch.run_settings import with_reviewer
@@ -30,7 +30,6 @@ from policy import Role
 Cause = Hold.Cause
 
 LONGEST_RETRY_AFTER = 900
-SPENT_DAY = "execution.daily_budget"  # a kind of event
 
 
 @dataclass

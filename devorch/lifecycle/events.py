@@ -9,14 +9,16 @@ from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 from devorch.step_names import Step
 
-NEEDS_A_PERSON = (
+SPENT_DAY, SUMMARY = "execution.daily_budget", "execution.summary"
+NOTIFIED = (
     "task.blocked",
     "task.question",
     "action.pending",
     "dev.paused",
     "execution.low_disk",
+    SPENT_DAY,
+    SUMMARY,
 )
-NOTIFIED = (*NEEDS_A_PERSON, "execution.daily_budget", "execution.summary")
 LONGEST_DETAILS = 20_000
 
 
@@ -58,6 +60,10 @@ def emit_on(
     pull: PullRequest, kind: str, sentence: str, details: str = "", actor: User | None = None
 ) -> None:
     emit(pull.project, kind, sentence, task=pull.task, actor=actor, pull=pull, details=details)
+
+
+def answer_command(project: Project, task: Task | str) -> str:
+    return f"devorch answer {project} {task} '…'"
 
 
 def _one_line(text: str) -> str:

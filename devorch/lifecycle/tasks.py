@@ -1,6 +1,7 @@
 """The moves of a task and its PR after the claim, with what follows for its run and its agent."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
@@ -9,7 +10,7 @@ from django.utils import timezone
 from agents.budget import dollars
 from agents.text import clip
 from devorch.lifecycle.actions import propose_again, supersede
-from devorch.lifecycle.events import emit, emit_on
+from devorch.lifecycle.events import answer_command, emit, emit_on
 from devorch.lifecycle.moves import ActionMoves, PullMoves, TaskMoves
 from devorch.lifecycle.runs import count_block, end_run
 from devorch.models import Hold, PullRequest, Run, Task
@@ -91,24 +92,14 @@ def block(
         next_step=clip(sanitize(why.next_step), FEEDBACK_CAP),
     )
     agent = run.agent if run else None
-    sentence = f"Task {task} is blocked: {why.reason}"
-    kind = "task.stopped" if by else "task.blocked"
-    whole = ""
+    about = partial(emit, task.project, task=task, agent=agent, actor=by, pull=_open_pull(task))
     if is_question:
-        kind, sentence = "task.question", f"Task {task} has a question: {why.reason}"
-        whole = f"{sentence}\n→ devorch answer {task.project} {task} '…'"
-    pull = _open_pull(task)
-    emit(
-        task.project,
-        kind,
-        sentence,
-        task=task,
-        agent=agent,
-        actor=by,
-        pull=pull,
-        notification=whole,
-    )
-    if agent and trips_breaker and not is_question:
+        sentence = f"Task {task} has a question: {why.reason}"
+        whole = f"{sentence}\n→ {answer_command(task.project, task)}"
+        about("task.question", sentence, notification=whole)
+        return
+    about("task.stopped" if by else "task.blocked", f"Task {task} is blocked: {why.reason}")
+    if agent and trips_breaker:
         count_block(agent)
 
 
@@ -190,7 +181,7 @@ def prove_again(task: Task) -> None:
 
 
 def send_back(
-    task: Task, reason: str, evidence: str, *, counts: bool = True, is_red: bool = True
+    task: Task, reason: str, evidence: str, *, counts: bool = True, is_red: bool = False
 ) -> None:
     """Requeue a task whose PR cannot merge, with no new budget.
 

@@ -15,8 +15,9 @@ from agents.budget import dollars
 from devorch.backlog.settings import notable
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
+from devorch.lifecycle.events import SUMMARY, answer_command
 from devorch.models import Agent, Hold, Project, PullRequest, Task
-from devorch.operations import summary
+from devorch.money import spend
 from devorch.operations.report import Report
 from devorch.operations.services import running_roles
 from devorch.review.stacks import Stack, stacks_of
@@ -82,7 +83,7 @@ class Progress:
 
     def refresh(self) -> None:
         for event in self._project.events.filter(pk__gt=self._last_event).order_by("pk"):
-            if event.kind != summary.KIND:
+            if event.kind != SUMMARY:
                 self._print(event.text)
             self._last_event = event.pk
         rows = agent_rows(self._project)
@@ -108,9 +109,7 @@ def tally(project: Project) -> str:
 
 def print_status(project: Project, out: Console) -> None:
     project.refresh_from_db()
-    spent = dollars(project.spent_micros)
-    if unknown := project.unknown_cost_micros:
-        spent += f", of which {dollars(unknown)} is the worst case of calls that were cut off"
+    spent = spend.in_words(project.spent_micros, project.unknown_cost_micros)
     out.print(Text(f"{project} ({project.state}): {tally(project)}. Spent {spent}.", "bold"))
     if rows := agent_rows(project):
         out.print(_table(rows))
@@ -137,7 +136,7 @@ def print_status(project: Project, out: Console) -> None:
 def _questions(project: Project) -> Iterator[str]:
     for task in project.tasks.filter(blocked_code=Task.QUESTION).order_by("pk"):
         yield f"{task} asks: {task.blocked_reason}"
-        yield f"→ devorch answer {project} {task} '…'"
+        yield f"→ {answer_command(project, task)}"
 
 
 def _blocked(project: Project) -> Iterator[str]:

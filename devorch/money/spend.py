@@ -4,9 +4,16 @@ from collections import Counter
 
 from django.db.models import Sum
 
+from agents.budget import dollars
 from devorch.models import Charge, Review, Task
 
 NOT_RECORDED = "(not recorded)"  # the model of some charges that an earlier release made
+
+
+def in_words(micros: int, unknown_micros: int) -> str:
+    """Format a spend, with the part of it whose real cost is unknown."""
+    cut_off = f", of which {dollars(unknown_micros)} is the worst case of calls that were cut off"
+    return dollars(micros) + cut_off * bool(unknown_micros)
 
 
 def by_model(task: Task) -> list[tuple[str, int]]:

@@ -91,7 +91,7 @@ def _try_daily_budget(hold: Hold) -> Trouble | None:
         return None
     if hold.needs_person:
         return Trouble(Cause.DAILY_BUDGET, hold.reason)
-    is_spent = caps.when_free(project.pk, cap, hold.needs_micros)
+    is_spent = max(0, cap - caps.spent_today(project.pk)) < hold.needs_micros
     return causes.spent_day(project, cap, hold.needs_micros) if is_spent else None
 
 

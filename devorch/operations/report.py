@@ -20,6 +20,7 @@ from devorch.actions.approvals import doubts_about
 from devorch.celery import LONG
 from devorch.errors import BadInput
 from devorch.execution.waits import Waits
+from devorch.lifecycle.events import answer_command
 from devorch.models import Action, Agent, Hold, Project, PullRequest, Task
 from devorch.money.spend import NOT_RECORDED
 from devorch.operations.services import running_roles
@@ -140,7 +141,7 @@ class Report:
     @cached_property
     def questions(self) -> Section:
         items = [Item(t.key, t.blocked_reason, t) for t in self._blocked if t.has_question]
-        command = f"devorch answer {self.project} {_only(items, 'TASK')} '…'"
+        command = answer_command(self.project, _only(items, "TASK"))
         return Section("Questions for a maintainer", items, command)
 
     @cached_property

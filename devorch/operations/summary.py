@@ -7,14 +7,14 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from agents.budget import dollars
-from devorch.lifecycle.events import emit
+from devorch.lifecycle.events import SUMMARY, emit
 from devorch.models import Hold, Project, Run
 from devorch.money.caps import DAY
+from devorch.money.spend import in_words
 from devorch.operations.report import Item, Report, Section, Share
 from devorch.operations.supervisor import can_move
 from devorch.runtime.locks import project_lock
 
-KIND = "execution.summary"
 MOST_LINES = 24  # of the summary, which an empty line precedes in a terminal
 MOST_ITEMS = 20  # of a section or a table in the whole report
 LONGEST_ITEM = 160  # characters, in the summary
@@ -41,7 +41,7 @@ def announce(project: Project, since: datetime | None = None) -> None:
     with project_lock(due):
         unreported = Project.objects.filter(pk=due.pk, summarised_at=due.summarised_at)
         if unreported.update(summarised_at=now):
-            emit(due, KIND, sentence, notification=text)
+            emit(due, SUMMARY, sentence, notification=text)
 
 
 def _with_unreported_work() -> QuerySet[Project]:
@@ -80,9 +80,7 @@ def _headline(report: Report) -> str:
 
 
 def _total(report: Report) -> str:
-    unknown = report.unknown_cost_micros
-    cut_off = f", of which {dollars(unknown)} is the worst case of calls that were cut off"
-    return dollars(report.spent_micros) + cut_off * bool(unknown)
+    return in_words(report.spent_micros, report.unknown_cost_micros)
 
 
 def _heading(section: Section, most: int) -> str:

@@ -100,7 +100,7 @@ def _draft(project: Project, workspace: Workspace) -> PullRequest:
     return PullRequest(
         project=project,
         title=f"Promote {source} into {target}",
-        body=_body(included, needs_suite, _cost(project, included)),
+        body=_body(included, needs_suite, _cost(project, included, last)),
         branch=source,
         target=target,
         base_sha=base,
@@ -132,17 +132,16 @@ def rebase_advice(source: str, target: str, dropped: list[str]) -> str:
     )
 
 
-def _cost(project: Project, included: list[PullRequest]) -> str:
+def _cost(project: Project, included: list[PullRequest], last: PullRequest | None) -> str:
     """Say what the included tasks cost, and what else was spent since the last promotion."""
     tasks = list({pull.task for pull in included if pull.task})
     own = sum(task.spent_micros for task in tasks)
     others = project.charges.exclude(run__task__in=tasks)
     period = "so far"
-    if last := _last_promotion(project):
-        moment = last.timeline.filter(event__kind="pr.opened").aggregate(
-            at=Max("event__created_at")
-        )
-        others = others.filter(created_at__gte=moment["at"] or last.created_at)
+    if last:
+        opened = last.timeline.filter(event__kind="pr.opened")
+        moment = opened.aggregate(at=Max("event__created_at"))["at"] or last.created_at
+        others = others.filter(created_at__gte=moment)
         period = "since the last promotion"
     sums = others.values_list("run__task__key").annotate(n=Sum("micros")).order_by("-n")
     sentence = f"{dollars(own)} for these tasks together."

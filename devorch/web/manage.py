@@ -38,9 +38,8 @@ def _form(project: Project, data: object = None) -> BudgetsForm:
     initial = {name: getattr(project, name) for name in BUDGETS}
     form = BudgetsForm(data, initial=initial, label_suffix="")
     if project.escalate:
-        form.fields[
-            "task_budget_micros"
-        ].label = "The most that a task may cost until it escalates, $"
+        for_a_task = form.fields["task_budget_micros"]
+        for_a_task.label = "The most that a task may cost until it escalates, $"
     return form
 
 

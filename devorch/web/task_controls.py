@@ -9,7 +9,7 @@ from devorch.backlog import notes, tasks
 from devorch.execution import taking
 from devorch.models import Task
 from devorch.review.hand_merges import mark_done
-from devorch.run_settings import RunSettings
+from devorch.run_settings import MODEL_CHOICES
 from devorch.web.project_view import ProjectVisit, control
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def _act(visit: ProjectVisit, key: str, verb: Callable[[User, Task], T]) -> T:
 def unblock(visit: ProjectVisit, key: str) -> str:
     task = tasks.find_task(visit.project, key)
     note, warning = visit.posted("note"), visit.posted("warning")
-    choices = {name: visit.posted(name) for name in RunSettings._fields if visit.posted(name)}
+    choices = {name: visit.posted(name) for name in MODEL_CHOICES if visit.posted(name)}
     tasks.unblock_as_shown(visit.user, task, note, visit.budget, warning, **choices)
     return f"Unblocked {task}."
 

@@ -18,7 +18,7 @@ from devorch.backlog.tasks import add_task, find_task
 from devorch.errors import BadInput, Forbidden, Refused
 from devorch.forms import EditsOnlyForm, MoneyField
 from devorch.models import Project, Story, Task
-from devorch.run_settings import RunSettings
+from devorch.run_settings import MODEL_CHOICES
 from devorch.runtime.locks import project_lock
 from devorch.web.project_view import ProjectVisit, project_view
 from policy import Role
@@ -98,7 +98,7 @@ class EditForm(TaskForm, EditsOnlyForm):
 
     def __init__(self, task: Task, data: Any) -> None:
         plain = ("key", "title", "description", "acceptance", "priority", "budget_micros")
-        initial = {name: getattr(task, name) for name in (*plain, *RunSettings._fields)} | {
+        initial = {name: getattr(task, name) for name in (*plain, *MODEL_CHOICES)} | {
             "story": task.story.key if task.story else "",
             "module": task.module.name,
             "depends_on": sorted(task.depends_on.values_list("key", flat=True)),
@@ -148,7 +148,7 @@ def new_task(visit: ProjectVisit) -> HttpResponse:
     require(visit.user, visit.project, Role.DEVELOPER)
     form = TaskForm(visit.project, visit.request.POST or None)
     if not visit.context["can_maintain"]:
-        for name in ("acceptance", *RunSettings._fields):
+        for name in ("acceptance", *MODEL_CHOICES):
             form.fields[name].widget = forms.HiddenInput()
     if form.is_valid():
         try:

@@ -68,9 +68,9 @@ def read_field(name: str, text: str, is_list: bool = False) -> Any:
             raise BadInput(document.misreadings[0])
     except BadInput as error:
         raise BadInput(str(error).replace("Line:", "Line ", 1)) from None
-    entries = document.data or {}
     if is_list:
         return document.data or []
+    entries = document.data or {}
     if not isinstance(entries, dict):
         raise BadInput("Write one `name: value` per line.")
     return {key: "" if value is NO_VALUE else value for key, value in entries.items()}

@@ -30,7 +30,7 @@ from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Decision, Module, Project, PullRequest, Run, Story, Task
 from devorch.models.base import Loaded
-from devorch.run_settings import RunSettings
+from devorch.run_settings import MODEL_CHOICES
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
@@ -110,7 +110,7 @@ def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
 
 
 def _model_choices(spec: ModuleSpec | TaskSpec) -> Values:
-    return {name: getattr(spec, name) or "" for name in RunSettings._fields}
+    return {name: getattr(spec, name) or "" for name in MODEL_CHOICES}
 
 
 def _save(row: Loaded, changed: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from devorch.errors import BadInput
 from devorch.management import base
 from devorch.management.backlog_file import nearest_file, project_in_file, warn_if_not_loaded
 from devorch.models import Project
-from devorch.run_settings import RunSettings
+from devorch.run_settings import MODEL_CHOICES
 
 FIELDS = ("description", "module", "story", "key", "priority", "depends_on", "acceptance")
 
@@ -40,7 +40,7 @@ class Command(base.Command):
         with transaction.atomic():
             if plan:
                 load(self.operator, plan)
-            details = {name: options[name] for name in (*FIELDS, *RunSettings._fields)}
+            details = {name: options[name] for name in (*FIELDS, *MODEL_CHOICES)}
             task = add_task(self.operator, self.project(project), title, **details)
         self.say(f"Added {task}.")
         if not is_new:

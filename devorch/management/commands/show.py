@@ -10,6 +10,7 @@ from devorch.backlog.tasks import find_task
 from devorch.celery import LONG
 from devorch.errors import Refused
 from devorch.execution.waits import Waits
+from devorch.lifecycle.events import answer_command
 from devorch.management import base
 from devorch.management.display import console, stack_hints
 from devorch.models import Hold, PullRequest, Task
@@ -141,7 +142,7 @@ def _task(task: Task) -> list[str]:
     )
     blocked = task.blocked and f"{task.blocked_code}: {task.blocked_reason}\n{task.full_diagnosis}"
     if task.has_question:
-        hint = f"→ devorch answer {task.project} {task} '…'"
+        hint = f"→ {answer_command(task.project, task)}"
         blocked = f"{task.diagnosis}\n\nIt asks: {task.blocked_reason}\n{hint}"
     notes = (
         f"Note ({'read' if is_read else 'not read'}): {note}"

@@ -2,7 +2,7 @@ from django.core.management import CommandParser
 
 from devorch.backlog.tasks import find_task, unblock, unblock_warning
 from devorch.management import base
-from devorch.run_settings import RunSettings, settings_for_task
+from devorch.run_settings import MODEL_CHOICES, settings_for_task
 
 
 class Command(base.Command):
@@ -18,7 +18,7 @@ class Command(base.Command):
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
         task = find_task(self.project(project), task_key)
         warning = unblock_warning(task)
-        choices = {name: options[name] for name in RunSettings._fields}
+        choices = {name: options[name] for name in MODEL_CHOICES}
         task = unblock(self.operator, task, options["note"], options["budget"], **choices)
         if warning:
             self.say(warning)
