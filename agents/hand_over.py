@@ -17,7 +17,7 @@ LOW_ON_MONEY = Note(
 LAST_TURN = Note(f"This is your last turn. {_REQUEST}", "last_turn")
 
 
-def plan_turn(
+def quote_or_note(
     conversation: Conversation, quote: Quote, money_left: int, turns_left: int
 ) -> Quote | Note:
     """Return the quote with money kept for a last turn or, if that is next, a note that says so."""

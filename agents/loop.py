@@ -10,7 +10,7 @@ from agents.budget import Bill, Quote
 from agents.conversation import Conversation
 from agents.endings import Blocked, Ending, work_so_far
 from agents.failures import PromptTooLong
-from agents.hand_over import plan_turn, with_real_cause
+from agents.hand_over import quote_or_note, with_real_cause
 from agents.io import AgentIO
 from agents.journal import Call, Entry, Note, Reply, Result, Started
 from agents.masking import Masker
@@ -104,7 +104,7 @@ class Loop:
         quote = self.model.quote(conversation)
         if not self.hands_over:
             return quote
-        plan = plan_turn(
+        plan = quote_or_note(
             conversation, quote, self.io.money_left, self.iterations - conversation.turns
         )
         if isinstance(plan, Quote):

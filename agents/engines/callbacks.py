@@ -19,7 +19,7 @@ from agents.endings import Blocked, Ending, halt_on_report
 from agents.engines import sandbox_shim
 from agents.engines.launcher import EngineFailed, Launcher
 from agents.engines.transcript import JournalWriter
-from agents.hand_over import plan_turn
+from agents.hand_over import quote_or_note
 from agents.io import Denied, EngineIO
 from agents.journal import Call, Entry, Note, Result
 from agents.masking import Masker
@@ -154,7 +154,7 @@ class EngineCallbacks:
     def before_turn(self, quote: Quote, money_left: int, turns_left: int) -> Quote:
         """Keep money for a hand-over, and ask for that if this turn may be the last."""
         with self._locked():
-            plan = plan_turn(self.transcript.conversation, quote, money_left, turns_left)
+            plan = quote_or_note(self.transcript.conversation, quote, money_left, turns_left)
             return plan if isinstance(plan, Quote) else self._restart_with(plan)
 
     def _restart_with(self, note: Note) -> NoReturn:

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from devorch.backlog.file.loading import load
-from devorch.backlog.file.reading import WHOLE_REPOSITORY, Plan
+from devorch.backlog.file.reading import WHOLE_REPOSITORY, BacklogFile
 from devorch.backlog.keys import first_free
 from devorch.backlog.repository import Repository
 from devorch.backlog.schema import ProjectSpec, validated
@@ -35,35 +35,37 @@ class Entrant:
         return f"{self.engine} with {self.model}"
 
 
-def check(user: User, plan: Plan, entrant: Entrant) -> None:
+def check(user: User, backlog: BacklogFile, entrant: Entrant) -> None:
     """Raise BadInput if the entrant's settings, key or engine are unusable. Stores nothing."""
     with transaction.atomic():
-        project = _load(user, plan, entrant, _free_slug("evaluation"), plan.repository.location)
+        project = _load(
+            user, backlog, entrant, _free_slug("evaluation"), backlog.repository.location
+        )
         activate(user, project, impl=Agent.Impl.REAL)
         readiness.check_machine(project)
         transaction.set_rollback(True)
 
 
-def enter(user: User, evaluation: Evaluation, plan: Plan, entrant: Entrant) -> None:
+def enter(user: User, evaluation: Evaluation, backlog: BacklogFile, entrant: Entrant) -> None:
     slug = _free_slug(f"{evaluation.name[:40]}-evaluation-{evaluation.pk}")
     repository = evaluation.folder / f"{slug}.git"
     hashes = "sha256" if len(evaluation.tip) > 40 else "sha1"
     options = ("--bare", "--template=", f"--initial-branch={BRANCH}", f"--object-format={hashes}")
     Git()("init", "--quiet", *options, str(repository))
-    evaluation.projects.add(_load(user, plan, entrant, slug, str(repository)))
+    evaluation.projects.add(_load(user, backlog, entrant, slug, str(repository)))
 
 
-def renew_rules(user: User, plan: Plan, project: Project) -> None:
+def renew_rules(user: User, backlog: BacklogFile, project: Project) -> None:
     """Load devorch.yaml's permissions and autonomy into a resumed entrant's project."""
-    _load(user, plan, Entrant(project.engine, project.model), project.slug, project.repo)
+    _load(user, backlog, Entrant(project.engine, project.model), project.slug, project.repo)
 
 
 def _free_slug(stem: str) -> str:
     return first_free(stem, set(Project.objects.values_list("slug", flat=True)))
 
 
-def _load(user: User, plan: Plan, entrant: Entrant, slug: str, location: str) -> Project:
-    spec = plan.spec
+def _load(user: User, backlog: BacklogFile, entrant: Entrant, slug: str, location: str) -> Project:
+    spec = backlog.spec
     terminal = {kind: v for kind, v in spec.autonomy.items() if kind is ActionType.TERMINAL}
     rules = {
         effect: [rule for rule in patterns if rule.startswith("Terminal")]
@@ -81,9 +83,9 @@ def _load(user: User, plan: Plan, entrant: Entrant, slug: str, location: str) ->
     }
     try:
         own = replace(
-            plan,
+            backlog,
             spec=validated(ProjectSpec, **values),
-            repository=Repository(location, plan.repository.checkout, Branches({}, BRANCH)),
+            repository=Repository(location, backlog.repository.checkout, Branches({}, BRANCH)),
             modules={WHOLE_REPOSITORY.name: WHOLE_REPOSITORY},
             stories={},
             tasks={},

@@ -15,7 +15,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from devorch.backlog.file.loading import dry_run_load
-from devorch.backlog.file.reading import Plan
+from devorch.backlog.file.reading import BacklogFile
 from devorch.errors import BadInput, Refused
 from devorch.evaluation import entrants, trials
 from devorch.evaluation.entrants import Entrant
@@ -32,33 +32,38 @@ class BudgetSpent(Exception):
 
 class Session:
     def __init__(
-        self, user: User, plan: Plan, field: list[Entrant], commits: int, budget_micros: int
+        self,
+        user: User,
+        backlog: BacklogFile,
+        field: list[Entrant],
+        commits: int,
+        budget_micros: int,
     ) -> None:
         """Start an evaluation, or resume an unfinished one with the same settings."""
         if settings.ENV.sandbox == "none":
             raise BadInput("Without the sandbox, an agent could read the answers in your history.")
         for entrant in field:
-            entrants.check(user, plan, entrant)
-        with dry_run_load(user, plan) as changes:
+            entrants.check(user, backlog, entrant)
+        with dry_run_load(user, backlog) as changes:
             self._source = changes.project
-        self.user, key = user, _key(plan, field, commits)
+        self.user, key = user, _key(backlog, field, commits)
         unfinished = Evaluation.objects.filter(key=key, finished_at=None)
         with transaction.atomic():
             whole = (each for each in unfinished if each.projects.count() == len(field))
-            self.evaluation = next(whole, None) or self._create(plan, field, key)
+            self.evaluation = next(whole, None) or self._create(backlog, field, key)
             self.evaluation.budget_micros = budget_micros
             self.evaluation.save()
         self.projects = list(self.evaluation.projects.order_by("pk"))
         for project in self.projects:
-            entrants.renew_rules(user, plan, project)
+            entrants.renew_rules(user, backlog, project)
 
-    def _create(self, plan: Plan, field: list[Entrant], key: str) -> Evaluation:
-        tip = plan.repository.branches.tip(self._source.base)
+    def _create(self, backlog: BacklogFile, field: list[Entrant], key: str) -> Evaluation:
+        tip = backlog.repository.branches.tip(self._source.base)
         evaluation = Evaluation.objects.create(
-            name=plan.spec.project, key=key, tip=tip, budget_micros=0
+            name=backlog.spec.project, key=key, tip=tip, budget_micros=0
         )
         for entrant in field:
-            entrants.enter(self.user, evaluation, plan, entrant)
+            entrants.enter(self.user, evaluation, backlog, entrant)
         return evaluation
 
     @contextmanager
@@ -114,7 +119,13 @@ class Session:
         remove_tree(self.evaluation.folder / "history")
 
 
-def _key(plan: Plan, field: list[Entrant], commits: int) -> str:
-    kept = plan.spec.model_dump(mode="json", include=entrants.KEPT_SETTINGS)
-    question = [plan.repository.location, plan.spec.base, kept, list(map(str, field)), commits]
+def _key(backlog: BacklogFile, field: list[Entrant], commits: int) -> str:
+    kept = backlog.spec.model_dump(mode="json", include=entrants.KEPT_SETTINGS)
+    question = [
+        backlog.repository.location,
+        backlog.spec.base,
+        kept,
+        list(map(str, field)),
+        commits,
+    ]
     return hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()

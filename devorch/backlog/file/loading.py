@@ -14,7 +14,7 @@ from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog import limits, model_choices
 from devorch.backlog.edits import ABSENT, Replaced, carry_over
-from devorch.backlog.file.reading import Plan, hint
+from devorch.backlog.file.reading import BacklogFile, hint
 from devorch.backlog.file.renames import refuse_renames
 from devorch.backlog.identity import is_gone, place_of, take_workspace
 from devorch.backlog.project_edits import (
@@ -57,22 +57,24 @@ class Changes:
         return [f"{what}: {first_few(keys, 8)}" for what, keys in self.keys.items()] + self.notes
 
 
-def load(user: User, plan: Plan, *, moved: bool = False) -> Changes:
-    """Create or update the plan's project and backlog, and return what changed.
+def load(user: User, backlog: BacklogFile, *, moved: bool = False) -> Changes:
+    """Create or update the file's project and backlog, and return what changed.
 
-    With `moved`, a person has confirmed that the project has moved to the plan's repository.
+    With `moved`, a person has confirmed that the project has moved to the file's repository.
     """
     with transaction.atomic():
-        project, is_new = Project.objects.get_or_create(slug=plan.spec.project)
+        project, is_new = Project.objects.get_or_create(slug=backlog.spec.project)
         require(user, project, Role.MAINTAINER)
         if is_new:
             transaction.on_commit(lambda: take_workspace(project))
         with project_lock(project):
             project.refresh_from_db()
             if project.repo and not moved:
-                place = place_of(project, plan.repository, plan.document.path, plan.spec.forge)
-                plan = replace(plan, repository=place)
-            loader = _Loader(user, plan, project)
+                place = place_of(
+                    project, backlog.repository, backlog.document.path, backlog.spec.forge
+                )
+                backlog = replace(backlog, repository=place)
+            loader = _Loader(user, backlog, project)
             loader.run()
             if lines := loader.changes.lines:
                 said = ". ".join(line.removesuffix(".") for line in lines)
@@ -83,10 +85,10 @@ def load(user: User, plan: Plan, *, moved: bool = False) -> Changes:
 
 
 @contextmanager
-def dry_run_load(user: User, plan: Plan) -> Iterator[Changes]:
-    """Load the plan as a dry run, which is rolled back when the `with` block ends."""
+def dry_run_load(user: User, backlog: BacklogFile) -> Iterator[Changes]:
+    """Load the file as a dry run, which is rolled back when the `with` block ends."""
     with transaction.atomic():
-        yield load(user, plan)
+        yield load(user, backlog)
         transaction.set_rollback(True)
 
 
@@ -118,8 +120,8 @@ def _save(row: Loaded, changed: Iterable[str]) -> None:
 
 
 class _Loader:
-    def __init__(self, user: User, plan: Plan, project: Project) -> None:
-        self.user, self.plan, self.project = user, plan, project
+    def __init__(self, user: User, backlog: BacklogFile, project: Project) -> None:
+        self.user, self.backlog, self.project = user, backlog, project
         self.changes = Changes(project)
 
     def run(self) -> None:
@@ -189,8 +191,8 @@ class _Loader:
         return known, changed, gone
 
     def _settings(self) -> None:
-        plan, spec, project = self.plan, self.plan.spec, self.project
-        before, location = project.loaded, plan.repository.location
+        backlog, spec, project = self.backlog, self.backlog.spec, self.project
+        before, location = project.loaded, backlog.repository.location
         open_pulls = project.pulls.filter(state=PullRequest.State.OPEN)
         busy = project.runs.live().exists() or open_pulls.exists()
         if busy and before.get("repo", location) != location and not is_gone(project):
@@ -198,14 +200,14 @@ class _Loader:
                 f"The project {project} has work under way in {project.repo}. Finish or cancel it "
                 f"before changing `repo`, or give this project another name."
             )
-        default_branch = plan.repository.branches.default_after(project.default_branch)
+        default_branch = backlog.repository.branches.default_after(project.default_branch)
         values: Values = {setting.field: setting.read(spec) for setting in SETTINGS} | {
             "base": spec.base or default_branch,
             "permissions": spec.permissions.model_dump(),
             "repo": location,
-            "checkout": plan.repository.checkout,
+            "checkout": backlog.repository.checkout,
             "default_branch": default_branch,
-            "source_dir": str(plan.document.path.absolute().parent),
+            "source_dir": str(backlog.document.path.absolute().parent),
         }
         unstated = {setting.field for setting in SETTINGS if not setting.is_stated(spec)}
         earlier_values = {name: getattr(project, name) for name in BY_FIELD}
@@ -223,7 +225,7 @@ class _Loader:
             project.set_by.pop(name, None)
             if name not in unstated:
                 project.set_by[name] = FILE
-        project.known_commit = plan.repository.branches.heads.get(project.base, "")
+        project.known_commit = backlog.repository.branches.heads.get(project.base, "")
         _save(project, [*changed, "forge_kind", "set_by", "known_commit"])
         if not changed:
             return
@@ -245,7 +247,7 @@ class _Loader:
                 **_model_choices(spec),
                 "removed": False,
             }
-            for name, spec in self.plan.modules.items()
+            for name, spec in self.backlog.modules.items()
         }
         modules, _, gone = self._sync(Module, "name", wanted)
         for module in gone:
@@ -254,10 +256,10 @@ class _Loader:
         return modules
 
     def _decisions(self, modules: dict[str, Module]) -> None:
-        texts = self.plan.decision_texts
+        texts = self.backlog.decision_texts
         wanted = {
             spec.file: {"title": spec.file, "text": texts[spec.file], "modules": spec.modules}
-            for spec in self.plan.spec.decisions
+            for spec in self.backlog.spec.decisions
         }
         self._name_old_decisions()
         self._skip_deleted_decisions(wanted)
@@ -278,7 +280,7 @@ class _Loader:
 
         This cannot be a migration, since a retitled decision is found by the text of its file.
         """
-        texts = self.plan.decision_texts
+        texts = self.backlog.decision_texts
         rows = self.project.decisions.exclude(loaded={})
         titles = {row.title for row in rows}
         unclaimed = {text: file for file, text in texts.items() if file not in titles}
@@ -303,7 +305,7 @@ class _Loader:
         wanted = {
             key: spec.model_dump(exclude={"key", "module", "tasks"})
             | {"module_id": modules[spec.module].pk if spec.module else None}
-            for key, spec in self.plan.stories.items()
+            for key, spec in self.backlog.stories.items()
         }
         stories, _, gone = self._sync(Story, "key", wanted)
         for story in gone:
@@ -312,7 +314,7 @@ class _Loader:
 
     def _tasks(self, modules: dict[str, Module], stories: dict[str, Story]) -> None:
         dropped = self.project.tasks.filter(loaded__has_key=DROPPED)
-        for task in (task for task in dropped if task.key in self.plan.tasks):
+        for task in (task for task in dropped if task.key in self.backlog.tasks):
             del task.loaded[DROPPED]
             _save(task, [])
             if task.status == Task.Status.CANCELLED:
@@ -329,12 +331,12 @@ class _Loader:
                 "module_id": modules[task.module].pk,
                 "story_id": stories[task.story].pk if task.story else None,
             }
-            for key, task in self.plan.tasks.items()
+            for key, task in self.backlog.tasks.items()
         }
         stored = list(self.project.tasks.values_list("key", flat=True))
         self._skip_done_tasks(wanted)
         tasks, changed, gone = self._sync(Task, "key", wanted, self._save_task)
-        refuse_renames(self.plan, gone, stored)
+        refuse_renames(self.backlog, gone, stored)
         needs = {key: old["depends_on"] for key, old in changed.items() if "depends_on" in old}
         self._dependencies(tasks, needs, set(stored))
         for task in map(lifecycle.lock_task, gone):
@@ -370,24 +372,26 @@ class _Loader:
         try:
             change_task(lifecycle.lock_task(task), **fields)
         except Refused as error:
-            at = (*self.plan.tasks[task.key].at, blamed)
-            raise BadInput(self.plan.document.complaint(at, str(error))) from None
+            at = (*self.backlog.tasks[task.key].at, blamed)
+            raise BadInput(self.backlog.document.complaint(at, str(error))) from None
 
     def _dependencies(self, tasks: dict[str, Task], changed: Values, stored: set[str]) -> None:
-        plan, edges = self.plan, Task.depends_on.through.objects
+        backlog, edges = self.backlog, Task.depends_on.through.objects
         graph = stored_dependencies(self.project)
         for key, old in changed.items():
-            needs, _ = carry_over(old or [], plan.tasks[key].spec.depends_on, list(graph[key]))
+            needs, _ = carry_over(old or [], backlog.tasks[key].spec.depends_on, list(graph[key]))
             graph[key] = set(needs)
             for unknown in (needed for needed in graph[key] if needed not in tasks):
                 problem = f"there is no task {unknown}.{hint(unknown, tasks)}"
                 raise BadInput(
-                    plan.document.complaint((*plan.tasks[key].at, "depends_on"), problem)
+                    backlog.document.complaint((*backlog.tasks[key].at, "depends_on"), problem)
                 )
         if cycle := find_cycle(graph):
-            at = next((plan.tasks[key].at for key in cycle if key in plan.tasks), ("tasks", 0))
+            at = next(
+                (backlog.tasks[key].at for key in cycle if key in backlog.tasks), ("tasks", 0)
+            )
             problem = f"these tasks wait for one another: {' → '.join(cycle[:20])}."
-            raise BadInput(plan.document.complaint((*at, "depends_on"), problem))
+            raise BadInput(backlog.document.complaint((*at, "depends_on"), problem))
         for key in (key for key in changed if key in stored):
             self._change_task(tasks[key], "depends_on", depends_on=[tasks[k] for k in graph[key]])
         edges.bulk_create(

@@ -1,4 +1,4 @@
-"""Reading and checking devorch.yaml, which gives a `Plan`. Nothing is stored here."""
+"""Reading and checking devorch.yaml, which gives a `BacklogFile`. Nothing is stored here."""
 
 import difflib
 import re
@@ -34,7 +34,7 @@ WHOLE_REPOSITORY = ModuleSpec(name="app", responsibility="The whole repository")
 
 
 @dataclass(frozen=True)
-class PlannedTask:
+class ListedTask:
     spec: TaskSpec
     module: str
     story: str | None
@@ -42,7 +42,7 @@ class PlannedTask:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BacklogFile:
     """The validated contents of a devorch.yaml, ready to be loaded."""
 
     document: Document
@@ -50,11 +50,11 @@ class Plan:
     repository: Repository
     modules: dict[str, ModuleSpec]
     stories: dict[str, StorySpec]
-    tasks: dict[str, PlannedTask]
+    tasks: dict[str, ListedTask]
     decision_texts: dict[str, str]
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: Path) -> BacklogFile:
     document = read_document(path)
     spec = _validate(document)
     _check_stated_models(document, spec)
@@ -75,7 +75,7 @@ def read_plan(path: Path) -> Plan:
         at = ("base",) if spec.base and branches.heads else ("repo",)
         raise BadInput(document.complaint(at, f"{error}{hint(base, branches.heads)}")) from None
     story_specs = {key: story for key, (_, story) in stories.items()}
-    return Plan(document, spec, repository, modules, story_specs, tasks, decisions)
+    return BacklogFile(document, spec, repository, modules, story_specs, tasks, decisions)
 
 
 def hint(word: str, candidates: Collection[str]) -> str:
@@ -222,7 +222,7 @@ def _tasks(
     spec: ProjectSpec,
     stories: dict[str, tuple[Location, StorySpec]],
     modules: Collection[str],
-) -> dict[str, PlannedTask]:
+) -> dict[str, ListedTask]:
     items: list[tuple[Location, TaskSpec]] = []
     owners: dict[Location, tuple[str | None, str | None]] = {}
     for key, (at, story) in stories.items():
@@ -240,7 +240,7 @@ def _tasks(
         if module is None:
             raise BadInput(document.complaint(at, f"give it a `module`: {', '.join(modules)}."))
         _check_module(document, (*at, "module"), module, modules)
-        tasks[key] = PlannedTask(task, module, story_key, at)
+        tasks[key] = ListedTask(task, module, story_key, at)
     return tasks
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
-from devorch.backlog.file.reading import Plan, PlannedTask
+from devorch.backlog.file.reading import BacklogFile, ListedTask
 from devorch.backlog.keys import derive_key
 from devorch.errors import BadInput
 from devorch.models import Task
@@ -12,47 +12,47 @@ from devorch.models import Task
 ALIKE = 0.8
 
 
-def refuse_renames(plan: Plan, gone: Iterable[Task], stored: Iterable[str]) -> None:
+def refuse_renames(backlog: BacklogFile, gone: Iterable[Task], stored: Iterable[str]) -> None:
     """Refuse a file in which a started task seems renamed, or could be mistaken for another.
 
     `gone` has the tasks that have left the file. `stored` has the keys of all stored tasks.
     """
-    new = [plan.tasks[key] for key in sorted(plan.tasks.keys() - set(stored))]
+    new = [backlog.tasks[key] for key in sorted(backlog.tasks.keys() - set(stored))]
     for task in gone:
         stem = derive_key(task.loaded["title"])
         if not re.fullmatch(rf"{re.escape(stem)}(-\d+)?", task.key):
             continue  # it has an explicit key
-        twin = plan.tasks.get(stem)
+        twin = backlog.tasks.get(stem)
         first = task.project.tasks.filter(key=stem).first() if twin and not twin.spec.key else None
         if twin and first and (_has_begun(first) or _has_begun(task)):
             problem = (
                 f"two tasks had this title, and one has left the file. Say which this is: add "
                 f"`key: {stem}` for the first, or `key: {task.key}` for the second."
             )
-            raise BadInput(plan.document.complaint((*twin.at, "title"), problem))
-        alike = (planned for planned in new if _seems_renamed(task, planned))
+            raise BadInput(backlog.document.complaint((*twin.at, "title"), problem))
+        alike = (listed for listed in new if _seems_renamed(task, listed))
         if new and _has_begun(task) and (renamed := next(alike, None)):
             other_way = "load the file once without it" if renamed.spec.key else "give it a new key"
             problem = (
                 f"this looks like the task {task.key} ({task.state_in_words}), which would be done "
                 f"again as a new task. If it is, give it `key: {task.key}`. If not, {other_way}."
             )
-            raise BadInput(plan.document.complaint((*renamed.at, "title"), problem))
+            raise BadInput(backlog.document.complaint((*renamed.at, "title"), problem))
 
 
 def _has_begun(task: Task) -> bool:
     return task.status != Task.Status.TODO or task.runs.exists()
 
 
-def _seems_renamed(task: Task, planned: PlannedTask) -> bool:
-    old, new = str(task.loaded["title"]).casefold(), planned.spec.title.casefold()
-    if planned.spec.key:
+def _seems_renamed(task: Task, listed: ListedTask) -> bool:
+    old, new = str(task.loaded["title"]).casefold(), listed.spec.title.casefold()
+    if listed.spec.key:
         return old == new
     if new.startswith((f"{old} #", f"{old},")):  # YAML had cut it there, and now it is quoted
         return True
     if re.findall(r"\d+", old) != re.findall(r"\d+", new):  # as in "Part 1" and "Part 2"
         return False
-    if planned.spec.description and planned.spec.description == task.loaded["description"]:
+    if listed.spec.description and listed.spec.description == task.loaded["description"]:
         return True
     titles = SequenceMatcher(None, old[:200], new[:200])
     is_close = titles.quick_ratio() >= ALIKE and titles.ratio() >= ALIKE

@@ -36,10 +36,10 @@ class Command(base.Command):
         # Straight after `init`, the project is in the file here and not yet in the database.
         file = nearest_file()
         is_new = file.exists() and not Project.objects.filter(slug=project).exists()
-        plan = read_plan(file) if is_new else None
+        backlog = read_plan(file) if is_new else None
         with transaction.atomic():
-            if plan:
-                load(self.operator, plan)
+            if backlog:
+                load(self.operator, backlog)
             details = {name: options[name] for name in (*FIELDS, *MODEL_CHOICES)}
             task = add_task(self.operator, self.project(project), title, **details)
         self.say(f"Added {task}.")

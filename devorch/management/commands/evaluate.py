@@ -45,9 +45,9 @@ class Command(base.Command):
         parser.add_argument("--json", action="store_true")
 
     def handle(self, file: Path, commits: int, budget: int, **options: base.Options) -> None:
-        plan, out = read_plan(file), display.console(stderr=options["json"])
-        engines = dict.fromkeys(options["engine"] or [plan.spec.engine])
-        models = dict.fromkeys(options["model"] or [plan.spec.model])
+        backlog, out = read_plan(file), display.console(stderr=options["json"])
+        engines = dict.fromkeys(options["engine"] or [backlog.spec.engine])
+        models = dict.fromkeys(options["model"] or [backlog.spec.model])
         entrants = [Entrant(engine, model) for engine, model in product(engines, models)]
         if not (1 <= commits <= MOST_COMMITS and len(entrants) <= MOST_ENTRANTS and budget):
             raise BadInput(
@@ -55,7 +55,7 @@ class Command(base.Command):
                 "a model, and a budget above $0."
             )
         check_broker()
-        session = Session(self.operator, plan, entrants, commits, budget)
+        session = Session(self.operator, backlog, entrants, commits, budget)
         evaluation = session.evaluation
         out.print(_cost_summary(session, commits))
         try:

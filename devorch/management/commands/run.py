@@ -43,11 +43,11 @@ class Command(base.Command):
     def handle(self, file: Path, **options: base.Options) -> None:
         if not 1 <= options["agents"] <= MOST_AGENTS:
             raise BadInput(f"--agents must be from 1 to {MOST_AGENTS}.")
-        plan, started = read_plan(file), timezone.now()
+        backlog, started = read_plan(file), timezone.now()
         check_broker()
-        name_after_git_user(self.operator, plan.repository.checkout)
+        name_after_git_user(self.operator, backlog.repository.checkout)
         with transaction.atomic():  # a missing key must leave nothing behind
-            changes = load(self.operator, plan)
+            changes = load(self.operator, backlog)
             project = changes.project
             attendance = attendances.attend(project, options["task"])
             activate(
