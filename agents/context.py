@@ -15,6 +15,7 @@ SHORTEST_SECTION = 200
 # Characters of repository notes per token of the window (about a fifth of it), on top of TOTAL_CAP.
 NOTES_PER_TOKEN = 0.75
 NOTES = "The repository's notes for agents"
+SPEC = "The spec of the whole story, of which this task is only one part"  # with as much room again
 NOTES_IN_A_FOLDER = ("AGENTS.md", "CLAUDE.md")
 NOTES_AT_THE_ROOT = (".claude/CLAUDE.md", ".github/copilot-instructions.md")
 
@@ -68,6 +69,7 @@ class Assignment:
     paths: list[str] = field(default_factory=list)
     decisions: list[str] = field(default_factory=list)
     story: Requirements | None = None
+    spec: str = ""
     feedback: str = ""
     """The findings of earlier runs, and the feedback on them from people and the merge queue."""
     tried: str = ""
@@ -111,8 +113,10 @@ def build_context(
             limit = min(SECTION_CAP, max(room, SHORTEST_SECTION))
             layers[heading] = f"# {heading}\n{clip(body, limit)}"
             room -= len(layers[heading])
-    if notes := _repository_notes(WorktreeFiles(worktree).content, job.paths, window):
+    if notes := repository_notes(WorktreeFiles(worktree).content, job.paths, window):
         layers[NOTES] = f"# {NOTES}\n{notes}"
+    if job.spec:
+        layers[SPEC] = f"# {SPEC}\n{quoted_spec(clip(job.spec, room_for_spec(window), head=1))}"
 
     def section(*headings: str) -> list[str]:
         return [layers[heading] for heading in headings if heading in layers]
@@ -120,7 +124,7 @@ def build_context(
     # An agent's tasks share the system prompt, so that the API can cache it.
     system_sections = section("Your instructions", NOTES, "Module", "Architecture decisions")
     opening = [
-        *section("Business rules", "Story", "Finished work that this task builds on"),
+        *section(SPEC, "Business rules", "Story", "Finished work that this task builds on"),
         task,
         *section("The proof", "What the last run did"),
         *section("What people have said about this task", "Feedback on earlier attempts"),
@@ -133,6 +137,16 @@ def build_context(
     return "\n\n".join([rules, *system_sections]), "\n\n".join(opening)
 
 
+def room_for_spec(window: int) -> int:
+    """Return how many characters of its story's spec an agent gets."""
+    return int(window * NOTES_PER_TOKEN)
+
+
+def quoted_spec(spec: str) -> str:
+    """Wrap a spec in tags, so that its headings are not taken for the prompt's own."""
+    return f"<spec>\n{spec}\n</spec>"
+
+
 def review_context(
     job: Assignment, instructions: str, read: Callable[[str], bytes], window: int
 ) -> tuple[str, str]:
@@ -140,19 +154,21 @@ def review_context(
     story = job.story or Requirements("")
     rules = {
         "Your instructions": instructions,
-        NOTES: _repository_notes(read, job.paths, window),
+        NOTES: repository_notes(read, job.paths, window),
         "Architecture decisions": "\n\n".join(job.decisions),
     }
     task = {
         f"Task {job.task_key}: {job.title}": job.description or "(No description.)",
         "Story": _story(story),
+        SPEC: job.spec and quoted_spec(job.spec),
         "Business rules": bullets(story.business_rules, 200),
         "What people have said about this task": "\n\n".join(job.notes),
     }
-    return _sections(rules), _sections(task)
+    return sections(rules), sections(task)
 
 
-def _sections(bodies: dict[str, str]) -> str:
+def sections(bodies: dict[str, str]) -> str:
+    """Join the bodies that are not empty, each under its heading and within its size limit."""
     return "\n\n".join(
         f"# {head}\n{body if head == NOTES else clip(body, SECTION_CAP)}"
         for head, body in bodies.items()
@@ -185,7 +201,7 @@ def notes_that_are_cut(
     return [name for name, text in notes.items() if len(text) > limit]
 
 
-def _repository_notes(read: Callable[[str], bytes], module_paths: list[str], window: int) -> str:
+def repository_notes(read: Callable[[str], bytes], module_paths: list[str], window: int) -> str:
     notes = _read_notes(read, module_paths)
     limit = _limit_per_file(notes, window)
     return "\n\n".join(f"## {name}\n{_start_of(name, text, limit)}" for name, text in notes.items())

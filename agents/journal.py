@@ -84,7 +84,7 @@ class Call:
         """The argument that best describes the call, such as its command or path."""
         names: tuple[str, ...] = ("command", "path", "query", "summary", "reason", "question")
         # The tools of outside engines use these names.
-        names += ("cmd", "file_path", "filePath", "pattern", "description", "input")
+        names += ("cmd", "file_path", "filePath", "pattern", "description", "input", "title")
         return next((str(self.arguments[name]) for name in names if name in self.arguments), "")
 
 

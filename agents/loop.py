@@ -10,7 +10,7 @@ from agents.budget import Bill, Quote
 from agents.conversation import Conversation
 from agents.endings import Blocked, Ending, work_so_far
 from agents.failures import PromptTooLong
-from agents.hand_over import quote_or_note, with_real_cause
+from agents.hand_over import REQUEST, quote_or_note, with_real_cause
 from agents.io import AgentIO
 from agents.journal import Call, Entry, Note, Reply, Result, Started
 from agents.masking import Masker
@@ -54,7 +54,7 @@ class Loop:
     io: AgentIO
     iterations: int
     mask: Masker
-    hands_over: bool = True  # whether to ask for a hand-over before its money or turns run out
+    last_request: str = REQUEST  # what to ask for before its money or turns run out, if anything
     reminder: Note = REMINDER
 
     def run(self) -> Ending:
@@ -102,14 +102,13 @@ class Loop:
         """Quote the next call, keeping money for a last turn. If that is next, tell the agent."""
         conversation = self.conversation
         quote = self.model.quote(conversation)
-        if not self.hands_over:
+        if not self.last_request:
             return quote
-        plan = quote_or_note(
-            conversation, quote, self.io.money_left, self.iterations - conversation.turns
-        )
-        if isinstance(plan, Quote):
-            return plan
-        self._record(plan)
+        turns_left = self.iterations - conversation.turns
+        due = quote_or_note(conversation, quote, self.io.money_left, turns_left, self.last_request)
+        if isinstance(due, Quote):
+            return due
+        self._record(due)
         return self.model.quote(conversation)
 
     def _use_tool(self, call: Call, reply: Reply) -> Result:

@@ -13,7 +13,7 @@ from agents.loop import Loop, Model
 from agents.masking import Masker
 from agents.text import clip
 from agents.tools import Arguments, Registry, Tool
-from agents.tools.standard import ReadFile, SearchWorkspace, StandardTools, Text
+from agents.tools.standard import StandardTools, Text
 
 ITERATIONS = 20
 DIFF_CAP = 120_000  # characters
@@ -65,8 +65,7 @@ class Reviewer:
     def review(self, brief: Brief, io: AgentIO) -> ReportReview | Blocked:
         tools = Registry(
             [
-                Tool("read_file", ReadFile, self.reading.read_file),
-                Tool("search_workspace", SearchWorkspace, self.reading.search),
+                *self.reading.read_only(),
                 Tool("report_review", ReportReview, lambda call, arguments: "Reported."),
             ]
         )
@@ -86,7 +85,7 @@ class Reviewer:
             io,
             ITERATIONS,
             self.mask,
-            hands_over=False,
+            last_request="",
             reminder=REMINDER,
         )
         if isinstance(ending := loop.run(), Blocked):

@@ -34,8 +34,13 @@ class RunSettings(NamedTuple):
 MODEL_CHOICES = RunSettings._fields
 
 
-def settings_of(project: Project, module: Module) -> RunSettings:
-    """Return what a real agent of this module uses for a task that chooses nothing itself."""
+def settings_of(project: Project, module: Module | None) -> RunSettings:
+    """Return what a real agent of this module uses for a task that chooses nothing itself.
+
+    The planner has no module, and always uses the builtin loop.
+    """
+    if module is None:
+        return RunSettings(BUILTIN, project.model, project.effort)
     return RunSettings(project.engine, project.model, project.effort).overridden_by(module)
 
 
@@ -77,7 +82,7 @@ def _in_use(project: Project, with_tasks: bool) -> dict[RunSettings, str]:
             found.setdefault(chosen.overridden_by(entry), f"{entry} in {module}")
     if not with_tasks:
         return found
-    tasks = project.tasks.to_be_worked().exclude(engine="", model="", effort="")
+    tasks = project.tasks.to_be_worked().exclude(engine="", model="", effort="", plans=None)
     for task in tasks.select_related("module").defer("description", "loaded").order_by("pk"):
         found.setdefault(own_settings(task), f"the task {task}")
     return found

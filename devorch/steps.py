@@ -18,6 +18,7 @@ from devorch.forges import polling
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
 from devorch.operations import hold_checks, notifications, summary
+from devorch.planning import steps as planning
 from devorch.review import integration, outside_changes, upkeep
 from devorch.review.opening import open_pull
 from devorch.runtime import dispatch
@@ -37,12 +38,17 @@ CHAIN: dict[Run.Step, Callable[[RunContext], None]] = {
     Run.Step.PUSH: push.push_commit,
     Run.Step.OPEN_PR: open_pull,
 }
+# A planning task's run ends at `work`, so the later steps find nothing to do.
+PLANNING = {Run.Step.PREPARE: planning.prepare, Run.Step.WORK: planning.write_plan}
 
 
 def _register(step: Run.Step) -> None:
+    def body(ctx: RunContext) -> None:
+        (PLANNING if ctx.task.is_planning else CHAIN)[step](ctx)
+
     @app.task(name=step.value)
     def link(run_id: int) -> None:
-        if not run_step(run_id, step, CHAIN[step]):
+        if not run_step(run_id, step, body):
             raise Ignore  # Celery then drops the rest of the chain
 
 

@@ -154,8 +154,8 @@ class EngineCallbacks:
     def before_turn(self, quote: Quote, money_left: int, turns_left: int) -> Quote:
         """Keep money for a hand-over, and ask for that if this turn may be the last."""
         with self._locked():
-            plan = quote_or_note(self.transcript.conversation, quote, money_left, turns_left)
-            return plan if isinstance(plan, Quote) else self._restart_with(plan)
+            due = quote_or_note(self.transcript.conversation, quote, money_left, turns_left)
+            return due if isinstance(due, Quote) else self._restart_with(due)
 
     def _restart_with(self, note: Note) -> NoReturn:
         self.transcript.record(note)

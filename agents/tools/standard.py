@@ -85,6 +85,9 @@ class AskPerson(Arguments):
     question: Text
 
 
+REPORT_BLOCKED = Tool("report_blocked", ReportBlocked, lambda call, arguments: "Reported.")
+
+
 @dataclass
 class StandardTools:
     io: AgentIO
@@ -102,18 +105,23 @@ class StandardTools:
     def _undeliverable(self) -> Undeliverable:
         return Undeliverable(self.sandbox.worktree)
 
+    def read_only(self) -> list[Tool]:
+        return [
+            Tool("read_file", ReadFile, self.read_file),
+            Tool("search_workspace", SearchWorkspace, self.search),
+        ]
+
     def registry(self) -> Registry:
         return Registry(
             [
-                Tool("read_file", ReadFile, self.read_file),
-                Tool("search_workspace", SearchWorkspace, self.search),
+                *self.read_only(),
                 Tool("write_file", WriteFile, self.write_file),
                 Tool("edit_file", EditFile, self.edit_file, repeatable=False),
                 Tool("terminal", Terminal, self.terminal),
                 Tool("run_setup", RunSetup, self.run_setup),
                 Tool("ask_person", AskPerson, self.ask_person),
                 Tool("report_done", ReportDone, self.report_done),
-                Tool("report_blocked", ReportBlocked, lambda _, a: "Reported."),
+                REPORT_BLOCKED,
             ]
         )
 

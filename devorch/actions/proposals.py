@@ -39,7 +39,7 @@ def following_agent(project: Project) -> Agent | None:
     if project.base == project.default_branch:
         return None
     merge = Request(ActionType.GIT_MERGE, branch=project.base)
-    agents = project.agents.exclude(status=Agent.Status.RETIRED).order_by("-impl", "pk")
+    agents = project.agents.team().order_by("-impl", "pk")
     return next(
         (a for a in agents if judge(project, a, merge).verdict is Verdict.AUTO_APPROVE), None
     )

@@ -13,7 +13,7 @@ from devorch.admin.forms import LinesField, OneProjectForm, SchemaField
 from devorch.admin.scoping import ProjectFilter, ReadOnlyAdmin, ScopedAdmin
 from devorch.backlog import tasks, values
 from devorch.backlog.project_edits import delete_decision
-from devorch.models import Decision, Task
+from devorch.models import Decision, Story, Task
 from policy import Role
 
 
@@ -41,6 +41,14 @@ class StoryAdmin(ScopedAdmin):
     list_display = ("key", "title", "project", "status")
     list_filter = (ProjectFilter, "status")
     search_fields = ("key", "title")
+
+    def get_readonly_fields(self, request: Request, obj: Any = None) -> list[str]:
+        """A plan is accepted on its own page, which shows what is being accepted."""
+        is_plan = obj is not None and hasattr(obj, "plan")
+        return [*super().get_readonly_fields(request, obj), *["status"] * is_plan]
+
+    def view_on_site(self, story: Story) -> str:
+        return reverse("plan", args=[story.project, story])
 
 
 class BlockedFilter(admin.SimpleListFilter):

@@ -308,6 +308,9 @@ class AgentAdmin(ScopedAdmin):
     inlines = (AutonomyInline,)
     actions = (domain_action(activation.dismiss, "Dismiss"),)
 
+    def get_queryset(self, request: Request) -> Any:
+        return super().get_queryset(request).exclude(module=None)  # the planner has no settings
+
     def save_model(self, request: Request, obj: Any, form: Any, change: bool) -> None:
         before = Agent.objects.get(pk=obj.pk).allowance_micros
         super().save_model(request, obj, form, change)

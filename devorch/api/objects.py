@@ -28,7 +28,7 @@ class NullIfEmpty(fields.CharField):
 
 class AgentObject(fields.Serializer[Any]):
     id = fields.CharField(source="name")
-    module = fields.CharField()
+    module = NullIfEmpty(help_text="Null for the planner.")
     impl = fields.ChoiceField(Agent.Impl.values)
     status = fields.ChoiceField(Agent.Status.values)
     task = NullIfEmpty(source="task_key")
@@ -45,8 +45,10 @@ class TaskObject(fields.Serializer[Any]):
 
     key = fields.CharField()
     title = fields.CharField()
-    module = fields.CharField()
+    module = NullIfEmpty(help_text="Null for a planning task.")
     story = NullIfEmpty()
+    plans = NullIfEmpty(help_text="For a planning task, the story that it writes.")
+    isDraft = fields.BooleanField(source="is_draft", help_text="Until its plan is accepted.")
     priority = fields.IntegerField()
     acceptance = NullIfEmpty()
     engine = NullIfEmpty(help_text="Null unless the task has its own.")
@@ -70,7 +72,7 @@ class TaskObject(fields.Serializer[Any]):
 
     @staticmethod
     def rows(project: Project) -> QuerySet[Task]:
-        return project.tasks.select_related("module", "story")
+        return project.tasks.select_related("module", "story", "plans")
 
 
 class RunObject(fields.Serializer[Any]):
@@ -302,6 +304,7 @@ class ReportObject(fields.Serializer[Any]):
     questions = ReportItemObject(many=True, source="questions.items")
     approvals = ReportItemObject(many=True, source="approvals.items")
     blocked = ReportItemObject(many=True, source="blocked.items")
+    plans = ReportItemObject(many=True, source="plans.items")
     reviews = ReportItemObject(many=True, source="reviews.items")
     unfinished = ReportItemObject(many=True, source="unfinished.items")
     spentMicros = fields.IntegerField(source="spent_micros")

@@ -2,7 +2,7 @@ from csp.decorators import csp_update
 from django.urls import include, path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from devorch.api import views
+from devorch.api import plans, views
 
 PROJECT_ROUTES = {
     "execution": views.ExecutionView,
@@ -24,6 +24,12 @@ PROJECT_ROUTES = {
     "tasks/<str:key>/tell": views.TellView,
     "tasks/<str:key>/answer": views.AnswerView,
     "tasks/<str:key>/cancel": views.CancelView,
+    "plans": plans.PlansView,
+    "import": plans.ImportView,
+    "plans/<str:key>": plans.PlanView,
+    "plans/<str:key>/revise": plans.ReviseView,
+    "plans/<str:key>/accept": plans.AcceptView,
+    "plans/<str:key>/reject": plans.RejectView,
     "actions": views.ActionsView,
     "actions/<int:action_id>/approve": views.ApproveView,
     "actions/<int:action_id>/deny": views.DenyView,

@@ -52,12 +52,14 @@ def set_task_budget(user: User, project: Project, micros: int) -> None:
 def project_limits_changed(project: Project, before: dict[str, int]) -> list[str]:
     """Apply changed limits to the project's agents and tasks. `before` has the old limits."""
     messages = _lower_escalated(project)
+    if (for_a_plan := project.plan_budget_micros) < before.get("plan_budget_micros", 0):
+        messages += _lower_budgets(project.tasks.filter(module=None), for_a_plan)
     for name in AGENT_LIMITS:
         new = getattr(project, name)
         if (old := before.get(name, new)) == new:
             continue
         if name == "task_budget_micros" and new < old:
-            messages += _lower_budgets(project.tasks.all(), new)
+            messages += _lower_budgets(project.tasks.filter(plans=None), new)
         for agent in project.agents.exclude(**{name: None}).order_by("name"):
             own = getattr(agent, name)
             # Drop an agent's own limit if it matched the project's, or is above a lowered one.

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agents.engines import BUILTIN
 from devorch.adapters.model import check_price, is_free
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.errors import BadInput
@@ -34,6 +35,8 @@ def with_effects(task: Task, choices: dict[str, str]) -> dict[str, object]:
 
 def check_task(task: Task) -> None:
     """Raise BadInput if the task has settings of its own that cannot work."""
+    if task.is_planning and task.engine not in ("", BUILTIN):
+        raise BadInput(f"The planner always uses the engine {BUILTIN}, whose tools only read.")
     if task.has_unusual_settings:
         check_engine(task.project, own_settings(task), f"the task {task}")
     if task.model:

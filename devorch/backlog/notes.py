@@ -34,7 +34,7 @@ def add_note(user: User, task: Task, text: str) -> None:
 def tell(user: User, task: Task, text: str) -> str:
     """Add a note for the task's agent, and return a sentence that says when it will be read."""
     require(user, task.project, Role.MAINTAINER)
-    text = _checked(text)
+    text = checked_text(text)
     with project_lock(task.project):
         task = lifecycle.lock_task(task)
         is_in_time, sentence = _keep(user, task, text)
@@ -49,7 +49,7 @@ def answer(user: User, task: Task, text: str, question: str = "") -> str:
     `question` is the one that the user saw. If that is no longer open, the text becomes a note.
     """
     require(user, task.project, Role.MAINTAINER)
-    text = _checked(text)
+    text = checked_text(text)
     with project_lock(task.project):
         task = lifecycle.lock_task(task)
         if task.has_question and question.strip() in ("", task.blocked_reason.strip()):
@@ -68,7 +68,7 @@ def with_read_marks(task: Task, most: int = 20) -> list[tuple[TaskNote, bool]]:
     return [(note, note.pk <= newest_read) for note in task.notes.order_by("-pk")[:most][::-1]]
 
 
-def _checked(text: str) -> str:
+def checked_text(text: str) -> str:
     if not (text := text.strip()):
         raise BadInput("The text is empty.")
     if len(text) > LONGEST_TEXT:

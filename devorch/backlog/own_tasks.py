@@ -1,22 +1,27 @@
 """Tasks that devorch creates itself, for fixes that belong to no existing task."""
 
-from django.db.models import Exists, Max, OuterRef
+from collections.abc import Sequence
+from itertools import islice
+
+from django.db.models import Max
 
 from devorch import lifecycle
 from devorch.backlog.tasks import free_key
 from devorch.errors import Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Agent, Module, Project, Task
+from devorch.models import Module, Project, Task
 from devorch.runtime import dispatch
 from devorch.runtime.masking import sanitize
 from policy.patterns import matches_path
+
+MOST_PATHS = 100  # that are looked at in one text
 
 
 def add_urgent_task(
     project: Project, stem: str, title: str, description: str, brings_in: str = ""
 ) -> Task:
     """Add a task ahead of all others in its module. Call inside `project_lock(project)`."""
-    module = _module_for(project, description)
+    module = owner_of(description, open_modules(project))
     ahead = module.tasks.filter(status=Task.Status.TODO).aggregate(top=Max("priority"))["top"]
     task = project.tasks.create(
         key=free_key(project, stem),
@@ -32,16 +37,16 @@ def add_urgent_task(
     return task
 
 
-def _module_for(project: Project, description: str) -> Module:
-    """Return the module that owns most of the paths in `description`. Modules with agents win."""
-    agents = Agent.objects.filter(module=OuterRef("pk")).exclude(status=Agent.Status.RETIRED)
-    modules = project.modules.filter(removed=False).annotate(is_staffed=Exists(agents))
-    paths = [word.strip("`:,.") for word in description.split() if "/" in word or "." in word]
-
-    def fit(module: Module) -> tuple[bool, int]:
-        owned = sum(matches_path(path, module.paths) for path in paths if path)
-        return vars(module)["is_staffed"], owned
-
+def open_modules(project: Project) -> list[Module]:
+    """Return the modules that have agents or, if none has, all of them."""
+    modules = project.modules.filter(removed=False).order_by("pk")
     if not modules:
         raise Refused(f"{project} has no module to give a task to.")
-    return max(modules.order_by("pk"), key=fit)
+    return list(modules.filter(pk__in=project.agents.team().values("module")) or modules)
+
+
+def owner_of(text: str, modules: Sequence[Module]) -> Module:
+    """Return the first of the modules that own the most of the paths in `text`."""
+    words = (word.strip("`:,.()") for word in text.split() if "/" in word or "." in word)
+    paths = list(islice(filter(None, words), MOST_PATHS if modules[1:] else 0))
+    return max(modules, key=lambda module: sum(matches_path(p, module.paths) for p in paths))

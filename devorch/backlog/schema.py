@@ -139,6 +139,7 @@ class LimitsSpec(Spec):
     task_budget: Dollars = Field(Decimal("0.50"), description="Dollars that one task may cost.")
     project_budget: Dollars | None = Field(None, description="Dollars for all tasks together.")
     daily_budget: Dollars | None = Field(None, description="Dollars in any 24 hours.")
+    plan_budget: Dollars = Field(Decimal(2), description="Dollars for one plan or revision.")
     iterations: Count = 60
     command_seconds: Count = 600
     test_seconds: Count = 1800

@@ -17,7 +17,7 @@ def matching(tasks: QuerySet[Task], query: str) -> Iterator[int]:
     """
     words = _folded(query[:MOST_CHARACTERS]).split()
     for pk, *texts in tasks.values_list("pk", "title", "key", "module__name"):
-        text = _folded(" ".join(texts))
+        text = _folded(" ".join(filter(None, texts)))
         if all(word in text for word in words):
             yield pk
 

@@ -22,7 +22,7 @@ from devorch.backlog.schema import (
     parse_dollars,
     to_micros,
 )
-from devorch.models import Agent, Project
+from devorch.models import Project
 from devorch.models.project import FORGES
 from devorch.money.caps import spent_today
 from devorch.run_settings import MODEL_CHOICES
@@ -127,6 +127,7 @@ SETTINGS = [
     ProjectSetting("Limits", "limits.task_budget", "task_budget_micros"),
     ProjectSetting("Limits", "limits.project_budget", "project_budget_micros"),
     ProjectSetting("Limits", "limits.daily_budget", "daily_budget_micros"),
+    ProjectSetting("Limits", "limits.plan_budget", "plan_budget_micros"),
     ProjectSetting("Limits", "limits.iterations"),
     ProjectSetting("Limits", "limits.command_seconds"),
     ProjectSetting("Limits", "limits.test_seconds"),
@@ -142,7 +143,7 @@ SETTINGS = [
 ]
 BY_FIELD = {setting.field: setting for setting in SETTINGS}
 AGENT_LIMITS = ("task_budget_micros", "iterations")  # an agent may have its own
-BUDGETS = ("task_budget_micros", "project_budget_micros", "daily_budget_micros")
+BUDGETS = tuple(field for field in BY_FIELD if field.endswith("_budget_micros"))
 ALWAYS_SHOWN = ("engine", "model", "task_budget_micros", "project_budget_micros", "iterations")
 SHOWN_IF_SET = ("escalate", "daily_budget_micros")
 
@@ -218,7 +219,7 @@ def note_author(project: Project, fields: Iterable[str], author: str) -> None:
 
 def _exceptions(project: Project) -> dict[str, list[str]]:
     """Describe, for each setting, the agents and modules that override it, or what it comes to."""
-    team = list(project.agents.exclude(status=Agent.Status.RETIRED).order_by("name"))
+    team = list(project.agents.team().order_by("name"))
     modules = list(project.modules.filter(removed=False).order_by("name"))
     found = {
         name: [

@@ -14,10 +14,16 @@ from devorch.backlog.limits import check_budget
 from devorch.backlog.model_choices import check_task, validated_choices, with_effects
 from devorch.backlog.schema import TaskSpec, validated
 from devorch.backlog.settings import shown
-from devorch.backlog.tasks import find_dependencies, find_module, find_story
+from devorch.backlog.tasks import (
+    find_dependencies,
+    find_module,
+    find_story,
+    is_for_a_draft,
+    refuse_if_planning,
+)
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Project, Task
+from devorch.models import Project, Story, Task
 from devorch.run_settings import MODEL_CHOICES
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
@@ -34,11 +40,12 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
         task = lifecycle.lock_task(task)
         if task.finished:
             raise Refused(f"{task} is {task.state_in_words}, and so cannot be edited.")
+        refuse_if_planning(task)
         stated = {name: edits[name] for name in (*PLAIN_FIELDS, "depends_on") if name in edits}
         spec = validated(TaskSpec, **{"title": task.title, **stated})
         fields = {name: getattr(spec, name) for name in PLAIN_FIELDS if name in edits}
         fields |= validated_choices(edits)
-        if edits.get("module", task.module.name) != task.module.name:
+        if "module" in edits and edits["module"] != str(task.module):
             fields["module_id"] = find_module(project, edits["module"]).pk
         if "story" in edits:
             story = find_story(project, edits["story"])
@@ -47,8 +54,7 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
             fields["budget_micros"] = _checked_budget(task, edits["budget_micros"])
         if "depends_on" in edits:
             fields["depends_on"] = find_dependencies(project, spec.depends_on)
-            if problem := dependency_problem(task, spec.depends_on):
-                raise BadInput(problem)
+            check_no_cycle(stored_dependencies(project) | {task.key: set(spec.depends_on)})
         if changed := change_task(task, **fields):
             if {"module_id", *MODEL_CHOICES} & set(changed):
                 check_task(project.tasks.get(pk=task.pk))
@@ -68,6 +74,10 @@ def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: 
     if "module_id" in fields and task.status == Task.Status.IN_PROGRESS:
         raise Refused(f"Stop the run of {task} before you give it another module.")
     changed = list(fields)
+    if "story_id" in fields:
+        story = Story.objects.filter(pk=fields["story_id"]).first()
+        is_unstarted = task.status == Task.Status.TODO and not task.runs.exists()
+        fields |= {"is_draft": is_for_a_draft(story) and is_unstarted, "outlined": {}}
     if depends_on is not None and set(depends_on) != (before := set(task.depends_on.all())):
         _check_can_wait(task, set(depends_on) - before)
         task.depends_on.set(depends_on)
@@ -131,7 +141,12 @@ def find_cycle(dependencies: Mapping[str, Collection[str]]) -> list[str]:
     return []
 
 
-def dependency_problem(task: Task, keys: Collection[str]) -> str:
-    """Describe the cycle that depending on `keys` would create, or return an empty string."""
-    cycle = find_cycle(stored_dependencies(task.project) | {task.key: set(keys)})
-    return f"These would wait for one another: {' → '.join(cycle[:20])}." if cycle else ""
+def cycle_problem(dependencies: Mapping[str, Collection[str]]) -> str:
+    """Describe a cycle in these dependencies, or return an empty string."""
+    cycle = find_cycle(dependencies)
+    return f"These would wait for one another, in a cycle: {' → '.join(cycle[:20])}." * bool(cycle)
+
+
+def check_no_cycle(dependencies: Mapping[str, Collection[str]]) -> None:
+    if problem := cycle_problem(dependencies):
+        raise BadInput(problem)

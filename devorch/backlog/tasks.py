@@ -34,6 +34,18 @@ def find_task(project: Project, key: str) -> Task:
     return task
 
 
+def refuse_if_planning(task: Task) -> None:
+    if task.is_planning:
+        raise Refused(f"{task} only writes the plan {task.plans}. Revise or reject that plan.")
+
+
+def is_for_a_draft(story: Story | None) -> bool:
+    """Return whether a task that joins this story is one more for a maintainer to accept."""
+    if story and story.status == Story.Status.REJECTED:
+        raise Refused(f"The story {story} was rejected.")
+    return story is not None and story.status == Story.Status.DRAFT and hasattr(story, "plan")
+
+
 def find_module(project: Project, name: str | None) -> Module:
     """Return the module with this name. With no name, return the project's only module."""
     modules = {module.name: module for module in project.modules.filter(removed=False)}
@@ -53,7 +65,7 @@ def find_story(project: Project, key: str | None) -> Story | None:
 
 
 def find_dependencies(project: Project, keys: Sequence[str]) -> list[Task]:
-    found = list(project.tasks.filter(key__in=keys))
+    found = list(project.tasks.filter(key__in=keys, plans=None))
     if unknown := set(keys) - {task.key for task in found}:
         raise BadInput(f"{project} has no task {', '.join(sorted(unknown))} to depend on.")
     return found
@@ -109,22 +121,24 @@ def add_task(
             raise Refused(f"{project} already has a task {spec.key}.")
         parent = find_story(project, story)
         dependencies = find_dependencies(project, spec.depends_on)
+        owner = find_module(project, module or _module_of(parent))
         task = project.tasks.create(
             key=spec.key or free_key(project, derive_key(spec.title)),
             title=spec.title,
             description=spec.description,
             acceptance=spec.acceptance,
             priority=spec.priority,
-            module=find_module(project, module or _module_of(parent)),
+            module=owner,
             story=parent,
+            is_draft=is_for_a_draft(parent),
             **choices,
         )
         check_task(task)
         task.depends_on.set(dependencies)
         emit(project, "task.created", f"{user} added {task}: {task.title}", task=task, actor=user)
         lifecycle.block_stranded(project.tasks.filter(pk=task.pk))
-        if task.module.agents.exists():
-            suggest_parallelism(task.module)
+        if owner.agents.exists():
+            suggest_parallelism(owner)
         dispatch.wake(project)
     task.refresh_from_db()
     return task
@@ -154,7 +168,7 @@ def unblock(
         task = lifecycle.lock_task(task)
         if not task.blocked:
             raise Refused(f"{task} is not blocked. It is {task.get_status_display().lower()}.")
-        if task.module.removed:
+        if task.module and task.module.removed:
             raise Refused(f"{task} belongs to the removed module {task.module}. Give it another.")
         dropped = _lost_dependencies(task)
         task.depends_on.add(*_kept_dependencies(task, dropped))
@@ -185,7 +199,7 @@ def release(user: User, task: Task, note: str, **allowance: Any) -> None:
         feedback = ""  # nothing more is asked, so the finished work is only proved again
     lifecycle.hand_back(task)
     lifecycle.requeue(task, feedback, **allowance)
-    lifecycle.resume_agents(task.module.agents.paused_by_blocks())
+    lifecycle.resume_agents(task.project.agents.filter(module=task.module).paused_by_blocks())
 
 
 def _lost_dependencies(task: Task) -> list[Task]:
@@ -270,13 +284,21 @@ def stop(user: User, task: Task) -> Task:
 
 
 def reopen(user: User, task: Task) -> Task:
-    """Bring back a cancelled task, with its work and the rest of its budget."""
+    """Bring back a cancelled task, with its work and the rest of its budget.
+
+    A task of a rejected plan brings back that plan, as a draft.
+    """
     require(user, task.project, Role.MAINTAINER)
     with project_lock(task.project):
         task = lifecycle.lock_task(task)
         if task.status != Task.Status.CANCELLED:
             raise Refused(f"{task} is not cancelled. It is {task.state_in_words}.")
-        lifecycle.reopen(task)
+        refuse_if_planning(task)
+        if task.story and task.story.status == Story.Status.REJECTED:
+            lifecycle.restore_rejected(task.story)
+            task = lifecycle.lock_task(task)
+        if task.finished:
+            lifecycle.reopen(task)
         emit(task.project, "task.reopened", f"{user} reopened {task}.", task=task, actor=user)
         lifecycle.block_stranded(task.project.tasks.filter(pk=task.pk))
         dispatch.wake(task.project)

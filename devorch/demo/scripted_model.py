@@ -9,22 +9,25 @@ from typing import Any
 from cheroot.wsgi import Server
 from werkzeug import Request, Response
 
-ToolCalls = Sequence[tuple[str, Mapping[str, str]]]
+ToolCalls = Sequence[tuple[str, Mapping[str, object]]]
+Script = Mapping[str, Sequence[ToolCalls]]  # the turns for each task, by its key
+GIVE_UP = [("report_blocked", {"reason": "The script has run out.", "diagnosis": ""})]
 
 
 @contextmanager
-def scripted_model(turns: Sequence[ToolCalls], heard: list[str]) -> Iterator[str]:
-    """Serve `turns` and yield the URL. Each request's last tool result is appended to `heard`."""
+def scripted_model(script: Script, refusals: list[str]) -> Iterator[str]:
+    """Serve the script and yield the URL. Each failed tool call's result goes to `refusals`."""
 
     @Request.application
     def application(request: Request) -> Response:
         if request.method != "POST":
             return Response(status=404)
         body = json.loads(request.data)
-        if turn := len(body["messages"]) // 2:
-            results = [b for b in body["messages"][-1]["content"] if b["type"] == "tool_result"]
-            heard.append(results[-1]["content"])
-        events = _events(body["model"], turn, turns[min(turn, len(turns) - 1)])
+        messages = body["messages"]
+        refusals.extend(b["content"] for b in messages[-1]["content"] if b.get("is_error"))
+        opening, turn = json.dumps(messages[0]), len(messages) // 2
+        turns = next((script[key] for key in script if f"# Task {key}:" in opening), [])
+        events = _events(body["model"], turn, turns[turn] if turn < len(turns) else GIVE_UP)
         lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         return Response(lines, content_type="text/event-stream")
 

@@ -120,7 +120,8 @@ class Session:
 
 
 def _key(backlog: BacklogFile, field: list[Entrant], commits: int) -> str:
-    kept = backlog.spec.model_dump(mode="json", include=entrants.KEPT_SETTINGS)
+    unused = {"limits": {"daily_budget", "plan_budget"}}
+    kept = backlog.spec.model_dump(mode="json", include=entrants.KEPT_SETTINGS, exclude=unused)
     question = [
         backlog.repository.location,
         backlog.spec.base,

@@ -43,9 +43,9 @@ def activate(
         for module in modules:
             if not _team(module):
                 _add_agent(user, module)
-        team = project.agents.exclude(status=Agent.Status.RETIRED)
+        team = project.agents.team()
         if impl:
-            for run in project.runs.live().exclude(agent__impl=impl):
+            for run in project.runs.live().filter(task__plans=None).exclude(agent__impl=impl):
                 lifecycle.requeue(lifecycle.lock_task(run.task))
             team.update(impl=impl)
         if task_budget_micros is not None:
@@ -121,6 +121,13 @@ def try_again(user: User, project: Project) -> None:
         )
 
 
+def try_holds_of_planner(project: Project) -> None:
+    """Check now each hold that may keep the planner waiting."""
+    with project_lock(project):
+        of_others = (Hold.Cause.BASE_RED, Hold.Cause.DELIVERY, Hold.Cause.NO_AGENT, Hold.Cause.ROLE)
+        holds.try_again_now(project, but=of_others)
+
+
 def take_over(user: User, project: Project) -> None:
     """Move to this user the agents of users who are no longer maintainers, and resume them."""
     require(user, project, Role.MAINTAINER)
@@ -139,7 +146,7 @@ def parallelize(user: User, module: Module) -> Agent:
         module.refresh_from_db()
         if module.removed:
             raise Refused(f"The module {module} was removed. Restore it under Manage first.")
-        if not project.agents.exists():
+        if not project.agents.of_modules().exists():
             raise Refused(f"{module} has no agent to copy. Activate execution first.")
         agent = _add_agent(user, module)
         for hold in project.holds.filter(cause=Hold.Cause.NO_AGENT, subject=module.name):
@@ -165,6 +172,8 @@ def dismiss(user: User, agent: Agent) -> None:
         agent.refresh_from_db()
         if agent.status == Agent.Status.RETIRED:
             raise Refused(f"{agent} is dismissed already.")
+        if agent.is_planner:
+            raise Refused("The planner cannot be dismissed. Stop or cancel its task.")
         lifecycle.retire_agents(Agent.objects.filter(pk=agent.pk))
         if run := agent.runs.live().first():
             lifecycle.requeue(lifecycle.lock_task(run.task))
@@ -187,11 +196,12 @@ def _add_agent(user: User, module: Module) -> Agent:
         others = project.modules.exclude(pk=module.pk).values_list("name", flat=True)
         taken = {*project.agents.values_list("name", flat=True), *(f"dev-{n}" for n in others)}
         name = first_free(f"dev-{module}", taken)
-        lowest = project.agents.aggregate(own=Min("task_budget_micros"))["own"]
+        agents = project.agents.of_modules()
+        lowest = agents.aggregate(own=Min("task_budget_micros"))["own"]
         agent = module.agents.create(
             project=project,
             name=name,
-            impl=project.agents.values_list("impl", flat=True).first() or Agent.Impl.REAL,
+            impl=agents.values_list("impl", flat=True).first() or Agent.Impl.REAL,
             instructions=INSTRUCTIONS.format(module=module),
             task_budget_micros=lowest if lowest and lowest < project.task_budget_micros else None,
         )
@@ -222,6 +232,6 @@ def restore(user: User, project: Project, name: str) -> None:
         for task in module.tasks.filter(blocked_code="module_removed"):
             lifecycle.prove_again(lifecycle.lock_task(task))
         is_staffed = module.agents.exclude(status=Agent.Status.RETIRED).exists()
-        if project.agents.exists() and not is_staffed:
+        if project.agents.of_modules().exists() and not is_staffed:
             parallelize(user, module)
         dispatch.wake(project)

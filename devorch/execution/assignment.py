@@ -16,6 +16,7 @@ LAST_STEPS = 15
 
 def assignment_of(ctx: RunContext) -> Assignment:
     task, module = ctx.task, ctx.task.module
+    assert module
     decisions = ctx.project.decisions.filter(Q(modules=None) | Q(modules=module)).order_by("pk")
     feedback = task.feedback
     if ctx.run.snapshot:
@@ -34,6 +35,7 @@ def assignment_of(ctx: RunContext) -> Assignment:
         paths=module.paths,
         decisions=[f"## {decision.title}\n{decision.text}" for decision in decisions],
         story=_story(task),
+        spec=task.story.plan.spec if task.story and hasattr(task.story, "plan") else "",
         feedback=feedback.strip(),
         tried=_tried(ctx) if ctx.run.snapshot and not ctx.run.turns else "",
         inherited_tree=ctx.run.inherited_tree,

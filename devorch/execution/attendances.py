@@ -39,6 +39,7 @@ def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
                 other.delete()
         attendance = project.attendances.create(
             names_tasks=bool(tasks),
+            only_plans=bool(tasks) and all(task.is_planning for task in tasks),
             host=socket.gethostname(),
             pid=os.getpid(),
             alive_until=_next_lapse(),

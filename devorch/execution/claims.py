@@ -19,24 +19,39 @@ def served(prefix: str = "project__") -> Q:
     """
     active = Q(**{f"{prefix}state": Project.State.ACTIVE})
     if settings.ENV.on_demand:
-        return active & Q(**{f"{prefix}pk__in": Attendance.objects.live().values("project")})
+        attending = Attendance.objects.live().filter(only_plans=False)
+        return active & Q(**{f"{prefix}pk__in": attending.values("project")})
     return active
 
 
+def open_to_plans() -> Q:
+    """Return a filter like `served`, for the planner. It works before a project is activated."""
+    running = ~Q(project__state=Project.State.PAUSED)
+    if settings.ENV.on_demand:
+        return running & Q(project__in=Attendance.objects.live().values("project"))
+    return running
+
+
+def may_work(prefix: str = "") -> Q:
+    """Return a filter for the agents that this worker serves, the planner included."""
+    return served() | Q(**{f"{prefix}module": None}) & open_to_plans()
+
+
 def watched_holds() -> QuerySet[Hold]:
-    """Return the holds of served projects, and all repository holds: paused projects merge too."""
-    return Hold.objects.filter(served() | Q(cause=Hold.Cause.REPOSITORY))
+    """Return the holds that keep work waiting, and all of repositories: paused projects merge."""
+    return Hold.objects.filter(open_to_plans() | Q(cause=Hold.Cause.REPOSITORY))
 
 
 def claim(agent_id: int) -> Run | None:
     idle = Agent.objects.filter(pk=agent_id, status=Agent.Status.IDLE)
-    agent = idle.filter(served()).select_related("project", "module", "activated_by").first()
+    agent = idle.filter(may_work()).select_related("project", "module", "activated_by").first()
     if agent is None:
         return None
     present = list(agent.project.holds.all())
     if _hold_if_low_on_disk(agent.project, present) or _pause_if_held(agent, present):
         return None
-    suggest_parallelism(agent.module)
+    if agent.module:
+        suggest_parallelism(agent.module)
     with transaction.atomic():
         if not idle.select_for_update(no_key=True).values("pk"):
             return None
@@ -45,7 +60,7 @@ def claim(agent_id: int) -> Run | None:
 
 
 def _lock_next_task(agent: Agent) -> Task | None:
-    project, tasks = agent.project, agent.module.tasks.in_focus().claimable()
+    project, tasks = agent.project, agent.tasks.in_focus().claimable()
     # `of` keeps the lock off the joined story, whose other tasks must stay free to claim.
     tasks = tasks.select_for_update(of=["self"], skip_locked=True)
     # A catch-up goes first whatever its priority, since any other run would step aside for it.
@@ -72,7 +87,7 @@ def _pause_if_held(agent: Agent, present: list[Hold]) -> bool:
     project = agent.project
     hold = holds.covering(present, agent, settings_of(project, agent.module).model, None)
     trouble = None if hold else holds.lost_role(agent)
-    if (hold or trouble) and agent.module.tasks.claimable().exists():
+    if (hold or trouble) and agent.tasks.claimable().exists():
         with project_lock(project):
             if trouble:
                 hold = holds.start(project, trouble)

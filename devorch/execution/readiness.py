@@ -78,6 +78,11 @@ def check_machine(project: Project | None = None, model: str = "") -> None:
         _check_program(chosen.engine)
 
 
+def check_planner(project: Project) -> None:
+    check_machine(project, project.model)
+    check_price(project, project.model)
+
+
 def check_run(run: Run) -> None:
     """Check the engine and model that the run stored at its claim, not the present settings."""
     run.task.project = run.project  # which saves a query

@@ -5,10 +5,10 @@ from datetime import timedelta
 from typing import TypeVar
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from devorch.execution.claims import served, watched_holds
+from devorch.execution.claims import may_work, served, watched_holds
 from devorch.holds.causes import hold_unstaffed_modules
 from devorch.models import Agent, MergeQueue, Module, Notification, Project, Run, Task
 from devorch.models.base import Leased
@@ -25,7 +25,7 @@ def reconcile(at_start: bool = False) -> None:
     for project in Project.objects.filter(Exists(stacked.exclude(stack_state=""))):
         with project_lock(project):
             note_change()
-    for run in _overdue(Run.objects.movable().filter(served()), at_start):
+    for run in _overdue(Run.objects.movable().filter(may_work("agent__")), at_start):
         dispatch.continue_run(run)
     for queue in _overdue(MergeQueue.objects.with_work(), at_start):
         dispatch.send(Step.MERGE, queue.pk)
@@ -34,13 +34,15 @@ def reconcile(at_start: bool = False) -> None:
     for hold in _overdue(watched_holds(), at_start):
         dispatch.send(Step.CHECK_HOLD, hold.pk)
     hold_unstaffed_modules(Module.objects.filter(served()))
-    for agent in agents_with_work().filter(served()).values_list("pk", flat=True):
+    for agent in agents_with_work().filter(may_work()).values_list("pk", flat=True):
         dispatch.send(Step.CLAIM, agent)
 
 
 def agents_with_work() -> QuerySet[Agent]:
-    claimable = Task.objects.in_focus().claimable().filter(module=OuterRef("module"))
-    return Agent.objects.filter(Exists(claimable), status=Agent.Status.IDLE)
+    claimable = Task.objects.in_focus().claimable()
+    to_plan = Exists(claimable.filter(module=None, project=OuterRef("project")))
+    has_work = Exists(claimable.filter(module=OuterRef("module"))) | Q(to_plan, module=None)
+    return Agent.objects.filter(has_work, status=Agent.Status.IDLE)
 
 
 def _overdue(rows: QuerySet[Row], at_start: bool) -> Iterator[Row]:

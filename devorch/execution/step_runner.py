@@ -14,7 +14,7 @@ from devorch import holds, lifecycle
 from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput
 from devorch.execution import model_probe
-from devorch.execution.claims import served
+from devorch.execution.claims import may_work
 from devorch.execution.proofs import base_red
 from devorch.execution.rescue import save_last_writes
 from devorch.execution.run_context import AwaitsApproval, RunContext
@@ -49,7 +49,7 @@ FIX_AND_UNBLOCK = "Fix the cause, then unblock the task. Any work so far is save
 
 def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) -> bool:
     """Run the step if it is still due, and return whether the next step should follow."""
-    due = Run.objects.movable().filter(served(), pk=run_id, step=step)
+    due = Run.objects.movable().filter(may_work("agent__"), pk=run_id, step=step)
     lease = Lease.acquire(due.select_related("project", "task", "agent"))
     if lease is None:
         return False
@@ -197,7 +197,7 @@ def _wait_for(ctx: RunContext, hold: Hold) -> None:
     # A person may change the model or the base, and a run keeps those it started with.
     must_end = may_end and hold.needs_person and not _is_worth_keeping(run, hold)
     if may_end and _spares_other_tasks(run, hold):
-        others = run.task.module.tasks.in_focus().claimable()
+        others = run.agent.tasks.in_focus().claimable()
         if must_end or (hold.announced and others.exists()):
             lifecycle.requeue(task := lifecycle.lock_task(ctx.task))
             holds.set_aside(task, hold)
@@ -225,6 +225,8 @@ def _spares_other_tasks(run: Run, hold: Hold) -> bool:
 def _is_worth_keeping(run: Run, hold: Hold) -> bool:
     if not run.turns:
         return False
+    if run.task.is_planning:  # its conversation is all the work that it has
+        return run.model == settings_for_task(run.task).model
     if hold.cause != Hold.Cause.ACCOUNT:
         return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK, Hold.Cause.OVERRUN)
     # Restart only once, or an account that refuses large calls pays for the first turns forever.

@@ -9,6 +9,7 @@ from agents.text import bullets
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.adapters.repository import workspace_of
+from devorch.backlog.tasks import refuse_if_planning
 from devorch.errors import Refused
 from devorch.execution.guarded_paths import guarded_paths
 from devorch.execution.rescue import latest_work
@@ -29,6 +30,7 @@ def take(user: User, task: Task) -> str:
     """Stop the task's agent, put its work on a branch, and return the branch. Safe to repeat."""
     project = task.project
     require(user, project, Role.MAINTAINER)
+    refuse_if_planning(task)
     with project_lock(project):
         task = lifecycle.lock_task(task)
         if task.status == Task.Status.DONE:

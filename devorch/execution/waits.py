@@ -28,7 +28,7 @@ class Waits:
             case Task.Status.TODO if task.blocked:
                 return "a maintainer to unblock it"
             case Task.Status.TODO:
-                return self._backlog(task) or self._execution() or self._an_agent(task)
+                return self._backlog(task) or self._execution(task) or self._an_agent(task)
             case Task.Status.IN_PROGRESS:
                 return self._in_mid_run(task)
             case Task.Status.IN_REVIEW:
@@ -36,15 +36,18 @@ class Waits:
         return None
 
     def _backlog(self, task: Task) -> str | None:
-        if task.story and task.story.status == Story.Status.DRAFT:
-            return f"its story, {task.story}, which is a draft"
+        if task.is_draft:
+            return f"a maintainer to accept the plan {task.story}"
+        if task.story and task.story.status != Story.Status.READY:
+            state = "is a draft" if task.story.status == Story.Status.DRAFT else "was rejected"
+            return f"its story, {task.story}, which {state}"
         if task.stack_state and task.pk in self.stacks.tasks:
             return self.stacks.obstacle(self.stacks.tasks[task.pk]) or None
         what = "a PR" if self._project.stack else "the merge"
         return f"{what} of {first_few(unmet)}" if (unmet := self._unmet.get(task.pk)) else None
 
-    def _execution(self) -> str | None:
-        if self._project.state == Project.State.INACTIVE:
+    def _execution(self, task: Task) -> str | None:
+        if self._project.state == Project.State.INACTIVE and not task.is_planning:
             return "execution to be activated"
         return "the project to be resumed" if self._project.state == Project.State.PAUSED else None
 
@@ -63,7 +66,7 @@ class Waits:
             return _hold(hold)
         if self._chosen is not None and task.pk not in self._chosen:
             return "the end of `devorch run --task`"
-        return self._a_worker() or "a free agent"
+        return self._a_worker() or ("the planner" if task.is_planning else "a free agent")
 
     def _in_mid_run(self, task: Task) -> str | None:
         action, run = self._actions.get(task.pk), self._runs.get(task.pk)
@@ -71,7 +74,7 @@ class Waits:
             return f"approval to {action.description}"
         if run and run.agent.status == Agent.Status.PAUSED:
             return _pause_of(run.agent)
-        return self._execution() or self._a_worker()
+        return self._execution(task) or self._a_worker()
 
     def _merge(self, task: Task) -> str:
         action = self._actions.get(task.pk)
@@ -105,7 +108,7 @@ class Waits:
     @cached_property
     def _chosen(self) -> set[int] | None:
         """The ids of the tasks that `devorch run --task` allows, or None if all are allowed."""
-        if not self._project.attendances.live().filter(names_tasks=True).exists():
+        if not self._project.attendances.live().filter(names_tasks=True, only_plans=False).exists():
             return None
         return set(self._project.tasks.in_focus().values_list("pk", flat=True))
 

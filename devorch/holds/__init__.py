@@ -155,9 +155,9 @@ def lift(hold: Hold) -> None:
     current.delete()
 
 
-def try_again_now(project: Project) -> None:
+def try_again_now(project: Project, but: Iterable[Hold.Cause] = ()) -> None:
     """Check each hold now. A lasting one is lifted, and recurs if its cause remains."""
-    for hold in project.holds.all():
+    for hold in project.holds.exclude(cause__in=but):
         if _is_lasting(hold):
             lift(hold)
         else:
@@ -202,7 +202,7 @@ def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -
 def lost_role(agent: Agent) -> Trouble | None:
     """Return the trouble if the user who started the agent is no longer a maintainer."""
     user = agent.activated_by
-    if has_role(user, agent.project, Role.MAINTAINER):
+    if agent.is_planner or has_role(user, agent.project, Role.MAINTAINER):  # it delivers nothing
         return None
     reason = (
         f"The agents act as {user or 'a deleted account'}, who is no longer a maintainer, so "

@@ -11,6 +11,14 @@ from devorch.lifecycle.actions import (
     start_action,
     supersede,
 )
+from devorch.lifecycle.plans import (
+    accept_draft,
+    drop_unstarted,
+    finish_planning,
+    make_draft,
+    reject_draft,
+    restore_rejected,
+)
 from devorch.lifecycle.projects import activate_project, pause_project, resume_project
 from devorch.lifecycle.runs import (
     await_approval,

@@ -13,6 +13,7 @@ SPENT_DAY, SUMMARY = "execution.daily_budget", "execution.summary"
 NOTIFIED = (
     "task.blocked",
     "task.question",
+    "plan.drafted",
     "action.pending",
     "dev.paused",
     "execution.low_disk",

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Model, QuerySet
 
-from devorch.models import Action, Agent, Project, PullRequest, Run, Task
+from devorch.models import Action, Agent, Project, PullRequest, Run, Story, Task
 from devorch.runtime.locks import note_change
 
 STATUS_FIELDS: dict[type[Model], str] = {
@@ -15,6 +15,7 @@ STATUS_FIELDS: dict[type[Model], str] = {
     Action: "status",
     PullRequest: "state",
     Project: "state",
+    Story: "status",
 }
 
 
@@ -52,6 +53,13 @@ class TaskMoves:
     FINISH = Move([S.TODO, S.IN_PROGRESS, S.IN_REVIEW], S.DONE)
     CANCEL = Move([S.TODO, S.IN_PROGRESS, S.IN_REVIEW], S.CANCELLED)
     RESTORE = Move([S.CANCELLED], S.TODO)
+
+
+class StoryMoves:
+    S = Story.Status
+    DRAFT = Move([S.READY, S.REJECTED], S.DRAFT)
+    ACCEPT = Move([S.DRAFT], S.READY)
+    REJECT = Move([S.DRAFT], S.REJECTED)
 
 
 class RunMoves:

@@ -48,7 +48,8 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
     )
     ledger.forfeit(run)
     supersede(run.actions.all())
-    move = AgentMoves.RETIRE if run.agent.module.removed else AgentMoves.FINISH
+    module = run.agent.module
+    move = AgentMoves.RETIRE if module and module.removed else AgentMoves.FINISH
     breaker = {"blocks_in_a_row": 0} if outcome == Run.Outcome.DELIVERED else {}
     move.apply(Agent.objects.filter(pk=run.agent_id), hold=None, **breaker)
     dispatch.send(Step.CLAIM, run.agent_id)

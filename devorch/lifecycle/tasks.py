@@ -99,7 +99,7 @@ def block(
         about("task.question", sentence, notification=whole)
         return
     about("task.stopped" if by else "task.blocked", f"Task {task} is blocked: {why.reason}")
-    if agent and trips_breaker:
+    if agent and trips_breaker and not agent.is_planner:  # a person asks for each plan
         count_block(agent)
 
 
@@ -331,7 +331,8 @@ def block_stranded(tasks: QuerySet[Task]) -> None:
     waiting = tasks.filter(status=Task.Status.TODO, blocked_code="")
     stacked = PullRequest.objects.filter(state=PullRequest.State.OPEN).exclude(start_sha="")
     stranded = waiting.filter(depends_on__status=Task.Status.CANCELLED).exclude(pulls__in=stacked)
-    for task in stranded.distinct():  # `update_stacks` blocks those with a PR in a stack
+    # `update_stacks` blocks those with a PR in a stack. A draft goes on without a dropped task.
+    for task in stranded.filter(is_draft=False).distinct():
         names = ", ".join(map(str, task.depends_on.filter(status=Task.Status.CANCELLED)))
         reason = f"It depends on {names}, which was cancelled."
         next_step = "Unblock it to go ahead without that dependency, or cancel it too."

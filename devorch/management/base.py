@@ -11,14 +11,22 @@ from typing import Any, get_args
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
+from django.db import transaction
 
 from agents.budget import dollars
 from agents.engines.programs import ENGINES
 from devorch.accounts.roles import find_project, operator
+from devorch.backlog.file.loading import load
+from devorch.backlog.file.reading import read_plan
 from devorch.backlog.schema import Effort, parse_dollars
 from devorch.backlog.tasks import find_task
 from devorch.errors import BadInput, DevorchError, NotFound
-from devorch.management.backlog_file import project_in_file, refuse_namesake
+from devorch.management.backlog_file import (
+    nearest_file,
+    project_in_file,
+    refuse_namesake,
+    warn_if_not_loaded,
+)
 from devorch.models import Action, Project, Task
 from devorch.operations.services import stop_with_parent
 from devorch.runtime.masking import sanitize
@@ -68,6 +76,15 @@ class Command(BaseCommand):
             raise NotFound(f"{error}{others} `devorch load` creates one.") from None
         refuse_namesake(project)
         return project
+
+    def loaded_project(self, slug: str | None) -> Project:
+        """Find a project. Straight after `init` it is only in the file here, so load that first."""
+        slug, file = project_in_file() if slug is None else slug, nearest_file()
+        if file.exists() and not Project.objects.filter(slug=slug).exists():
+            load(self.operator, read_plan(file))
+        else:
+            transaction.on_commit(lambda: warn_if_not_loaded(self.operator))
+        return self.project(slug)
 
     def task_for_text(self, project: str | None, task_key: str, **options: Options) -> Task:
         """Find the task of a command that `add_task_and_text` has set up."""

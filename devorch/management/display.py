@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agents.budget import dollars
+from agents.text import counted
 from devorch.backlog.settings import notable
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
@@ -54,7 +55,7 @@ def print_report(lines: Iterable[str], out: Console) -> None:
 def agent_rows(project: Project) -> list[tuple[str, ...]]:
     runs = {run.agent_id: run for run in project.runs.live().select_related("task")}
     rows = []
-    for agent in project.agents.exclude(status=Agent.Status.RETIRED).order_by("name"):
+    for agent in project.agents.to_show():
         row = [agent.name, agent.impl, agent.status]
         if run := runs.get(agent.pk):
             spend = f"{dollars(run.task.spent_micros)} of {dollars(run.task.budget_micros or 0)}"
@@ -122,6 +123,7 @@ def print_status(project: Project, out: Console) -> None:
         ("Blocked", _blocked(project)),
         ("Held", _held(project)),
         ("Paused", _paused(project)),
+        ("Plans to accept", _plans(project)),
         ("Waiting for you", _pending(project, stacked)),
         *(("A stack, bottom first", _stack(stack)) for stack in stacks),
         ("Other open PRs", _other_pulls(project, stacked, waits)),
@@ -143,6 +145,12 @@ def _blocked(project: Project) -> Iterator[str]:
     for task in project.tasks.blocked().exclude(blocked_code=Task.QUESTION).order_by("pk"):
         yield f"{task} ({task.blocked_code}): {task.blocked_reason}\n{task.full_diagnosis}"
         yield f"→ devorch unblock {project} {task} --note '…'"
+
+
+def _plans(project: Project) -> Iterator[str]:
+    for story in project.stories.awaiting_acceptance().with_count().order_by("pk"):
+        yield f"{story}: {story.title} ({counted(vars(story)['to_accept'], 'task')})"
+        yield f"→ devorch show {project} {story}, then devorch accept {project} {story}"
 
 
 def _held(project: Project) -> Iterator[str]:
@@ -217,7 +225,7 @@ def _other_pulls(project: Project, stacked: list[int], waits: Waits) -> Iterator
 
 
 def _not_started(project: Project, waits: Waits) -> Iterator[str]:
-    todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="")
+    todo = project.tasks.filter(status=Task.Status.TODO, blocked_code="", is_draft=False)
     tasks = todo.select_related("story", "module").order_by("pk")
     yield from (f"{task}: waits for {waits.of(task)}" for task in tasks[:LISTED])
     if (more := todo.count() - LISTED) > 0:

@@ -13,6 +13,7 @@ from devorch.models.execution import (
 from devorch.models.feed import Event, Notification, TimelineEntry
 from devorch.models.hold import Hold
 from devorch.models.operations import ApiToken, Process, StepTime, Submission
+from devorch.models.plan import Plan
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
 from devorch.models.surcharge import Surcharge
@@ -36,6 +37,7 @@ __all__ = [
     "Module",
     "Notification",
     "Permission",
+    "Plan",
     "Process",
     "Project",
     "PullRequest",

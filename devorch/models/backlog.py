@@ -9,10 +9,24 @@ from devorch.models.base import Loaded, OfProcess
 from devorch.models.project import Escalation, Module, Project
 
 
+class StoryQuerySet(models.QuerySet["Story"]):
+    def awaiting_acceptance(self) -> "StoryQuerySet":
+        """Return the plans that have tasks to accept, and that the planner is not working on."""
+        drafts = Task.objects.drafts().filter(story=OuterRef("pk"))
+        planning = Task.objects.to_be_worked().filter(plans=OuterRef("pk"))
+        return self.filter(Exists(drafts), ~Exists(planning))
+
+    def with_count(self) -> "StoryQuerySet":
+        """Add `to_accept`, the number of each story's tasks that wait to be accepted."""
+        is_waiting = Q(tasks__is_draft=True, tasks__status=Task.Status.TODO)
+        return self.annotate(to_accept=models.Count("tasks", filter=is_waiting))
+
+
 class Story(Loaded):
     class Status(models.TextChoices):
         DRAFT = "draft"
         READY = "ready"
+        REJECTED = "rejected"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="stories")
     key = models.CharField(max_length=64)
@@ -31,6 +45,8 @@ class Story(Loaded):
     business_rules = models.JSONField(default=list, blank=True)
     definition_of_ready = models.JSONField(default=list, blank=True)
     definition_of_done = models.JSONField(default=list, blank=True)
+
+    objects = StoryQuerySet.as_manager()
 
     class Meta:
         verbose_name_plural = "stories"
@@ -58,6 +74,15 @@ class TaskQuerySet(models.QuerySet["Task"]):
         """Return the tasks that may get a run without a person's help."""
         return self.filter(blocked_code="").exclude(status__in=Task.FINISHED)
 
+    def drafts(self) -> "TaskQuerySet":
+        """Return the tasks of plans that a maintainer has yet to accept, except dropped ones."""
+        return self.filter(is_draft=True, status=Task.Status.TODO)
+
+    def awaiting_acceptance(self) -> "TaskQuerySet":
+        """Return `drafts`, and the tasks to do of any other story that is a draft."""
+        is_draft = Q(is_draft=True) | Q(story__status=Story.Status.DRAFT)
+        return self.filter(is_draft, status=Task.Status.TODO)
+
     def claimable(self) -> "TaskQuerySet":
         """Return the tasks that an agent may claim, in the order in which agents take them."""
         unmet = Task.depends_on.through.objects.filter(from_task=OuterRef("pk")).exclude(
@@ -65,7 +90,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         )
         can_start = Q(stack_state="") & ~Exists(unmet) | Q(stack_state=Task.StackState.CAN_START)
         return (
-            self.filter(status=Task.Status.TODO, blocked_code="", hold=None)
+            self.filter(status=Task.Status.TODO, blocked_code="", hold=None, is_draft=False)
             .filter(Q(story=None) | Q(story__status=Story.Status.READY), can_start)
             .order_by("-returning", "-priority", "pk")
         )
@@ -74,7 +99,8 @@ class TaskQuerySet(models.QuerySet["Task"]):
         """Filter to the tasks that `devorch run --task` allows. Catch-ups are always allowed."""
         attending = Attendance.objects.live().filter(project=OuterRef("project"))
         wanting = attending.filter(Q(names_tasks=False) | Q(tasks=OuterRef("pk")))
-        return self.filter(~Exists(attending) | Exists(wanting) | ~Q(brings_in=""))
+        is_open = ~Exists(attending.filter(only_plans=False))
+        return self.filter(is_open | Exists(wanting) | ~Q(brings_in=""))
 
 
 class Task(Loaded):
@@ -102,7 +128,7 @@ class Task(Loaded):
     PARENT_CLOSED, QUESTION = "parent_closed", "question"  # blocked codes
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="tasks")
-    module = models.ForeignKey(Module, models.RESTRICT, related_name="tasks")
+    module = models.ForeignKey(Module, models.RESTRICT, null=True, related_name="tasks")
     story = models.ForeignKey(Story, models.RESTRICT, null=True, blank=True, related_name="tasks")
     key = models.CharField(max_length=64)
     title = models.TextField()
@@ -114,6 +140,15 @@ class Task(Loaded):
     depends_on = models.ManyToManyField(
         "self", symmetrical=False, blank=True, related_name="dependents"
     )
+
+    # A planning task writes or revises this story's tasks. It has no module, and no PR.
+    plans = models.ForeignKey(
+        Story, models.RESTRICT, null=True, related_name="planning_tasks", editable=False
+    )
+    # It is part of a plan, and no maintainer has accepted it as it stands.
+    is_draft = models.BooleanField(default=False, editable=False)
+    # Its values when the planner or an import last saw it, by which a person's edits are known.
+    outlined = models.JSONField(default=dict, editable=False)
 
     # Each is empty for its module's.
     engine = models.CharField(max_length=30, blank=True)
@@ -178,6 +213,9 @@ class Task(Loaded):
             models.CheckConstraint(
                 condition=Q(blocked_code="") | Q(status="todo"), name="only_todo_is_blocked"
             ),
+            models.CheckConstraint(
+                condition=Q(module=None) ^ Q(plans=None), name="a_module_unless_it_plans"
+            ),
         ]
         indexes = [
             models.Index(
@@ -194,6 +232,10 @@ class Task(Loaded):
     @property
     def blocked(self) -> bool:
         return bool(self.blocked_code)
+
+    @property
+    def is_planning(self) -> bool:
+        return self.module_id is None
 
     @property
     def has_question(self) -> bool:
@@ -213,7 +255,8 @@ class Task(Loaded):
     @property
     def escalations_left(self) -> list[Escalation]:
         """The entries that may yet take it over. Those before its own model's are skipped."""
-        entries = self.project.escalation
+        if not (entries := self.project.escalation) or self.module is None:
+            return []
         own = (e.number - 1 for e in entries if e.model == (self.model or self.module.model))
         return entries[self.escalation or next(own, 0) :]
 
@@ -222,9 +265,14 @@ class Task(Loaded):
         """The most that it can cost unless a person grants more, if escalation may add to that."""
         if self.has_own_budget or self.blocked or self.finished or not self.escalations_left:
             return None
+        return self.most_with(self.project.task_budget_micros)
+
+    def most_with(self, usual: int) -> int:
+        """Return the most that it can cost in all, if its agent's allowance is `usual`."""
         if (budget := self.budget_micros) is None:
-            budget = self.spent_micros + self.allowance(self.project.task_budget_micros)
-        return budget + sum(entry.allowance_micros for entry in self.escalations_left)
+            budget = self.spent_micros + self.allowance(usual)
+        entries = [] if self.has_own_budget else self.escalations_left
+        return budget + sum(entry.allowance_micros for entry in entries)
 
     def allowance(self, usual: int) -> int:
         """Return what a claim grants it: its entry's allowance if it was escalated, or `usual`."""
@@ -278,6 +326,8 @@ class Attendance(OfProcess):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="attendances")
     names_tasks = models.BooleanField(default=False)  # False if it waits for all tasks
+    # It waits for the planner, and so neither starts nor stops the other agents' work.
+    only_plans = models.BooleanField(default=False)
     tasks = models.ManyToManyField(Task, related_name="attendances")
 
     objects = AttendanceQuerySet.as_manager()

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from agents.engines import BUILTIN, NOOP
 from devorch import step_names
-from devorch.models.backlog import Task
+from devorch.models.backlog import Task, TaskQuerySet
 from devorch.models.base import Leased, choices
 from devorch.models.project import Module, Project
 from devorch.models.surcharge import Guessed
@@ -13,6 +13,19 @@ from policy import ActionType, Verdict
 
 
 class AgentQuerySet(models.QuerySet["Agent"]):
+    def of_modules(self) -> "AgentQuerySet":
+        """Leave out the planner."""
+        return self.exclude(module=None)
+
+    def team(self) -> "AgentQuerySet":
+        """Return the modules' agents that are not retired."""
+        return self.of_modules().exclude(status=Agent.Status.RETIRED)
+
+    def to_show(self) -> "AgentQuerySet":
+        """Return the team, and the planner unless it is idle."""
+        is_idle_planner = Q(module=None, status=Agent.Status.IDLE)
+        return self.exclude(Q(status=Agent.Status.RETIRED) | is_idle_planner).order_by("name")
+
     def paused_by_blocks(self) -> "AgentQuerySet":
         """Return the agents that are paused after too many blocked tasks, or by a red base."""
         return self.filter(Q(hold=None) | Q(hold__cause="base_red"), status=Agent.Status.PAUSED)
@@ -20,6 +33,7 @@ class AgentQuerySet(models.QuerySet["Agent"]):
 
 class Agent(models.Model):
     BLOCKS_BEFORE_PAUSE = 3
+    PLANNER = "planner"  # the name of the one agent that has no module
 
     class Impl(models.TextChoices):
         REAL = "real"
@@ -33,7 +47,7 @@ class Agent(models.Model):
         RETIRED = "retired"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="agents")
-    module = models.ForeignKey(Module, models.CASCADE, related_name="agents")
+    module = models.ForeignKey(Module, models.CASCADE, null=True, related_name="agents")
     name = models.CharField(max_length=100, editable=False)
     impl = models.CharField(choices=Impl, default=Impl.REAL, editable=False)
     activated_by = models.ForeignKey(
@@ -63,7 +77,18 @@ class Agent(models.Model):
         return self.name
 
     @property
+    def is_planner(self) -> bool:
+        return self.module_id is None
+
+    @property
+    def tasks(self) -> TaskQuerySet:
+        """Its module's tasks or, for the planner, the planning tasks."""
+        return Task.objects.filter(project=self.project_id, module=self.module_id)
+
+    @property
     def allowance_micros(self) -> int:
+        if self.is_planner:
+            return self.project.plan_budget_micros
         own = self.task_budget_micros
         return self.project.task_budget_micros if own is None else own
 
@@ -100,8 +125,8 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(ended_at=None)
 
     def movable(self) -> "RunQuerySet":
-        """Return the live runs of active projects whose agents are neither waiting nor paused."""
-        active = self.live().filter(project__state=Project.State.ACTIVE)
+        """Return the live runs that wait for no approval, and that nothing has paused."""
+        active = self.live().exclude(project__state=Project.State.PAUSED)
         return active.exclude(agent__status__in=[Agent.Status.WAITING, Agent.Status.PAUSED])
 
 

@@ -90,6 +90,7 @@ class Project(Loaded):
     task_budget_micros = models.PositiveBigIntegerField(default=500_000)
     project_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)
     daily_budget_micros = models.PositiveBigIntegerField(null=True, blank=True)
+    plan_budget_micros = models.PositiveBigIntegerField(default=2_000_000)
     iterations = models.PositiveIntegerField(default=60)
     command_seconds = models.PositiveIntegerField(default=600)
     test_seconds = models.PositiveIntegerField(default=1800)

@@ -136,12 +136,15 @@ def _try_setup(hold: Hold) -> Trouble | None:
     try:
         readiness.check_forge(hold.project)
         to_probe: list[RunSettings] = []
-        if hold.agents.filter(impl=Agent.Impl.REAL).exists():
+        if hold.agents.filter(module=None).exists():
+            readiness.check_planner(hold.project)
+        if hold.agents.of_modules().filter(impl=Agent.Impl.REAL).exists():
             readiness.check_machine(hold.project)
             readiness.check_project(hold.project)
             to_probe += outside_settings(hold.project, with_tasks=False)
         for task in hold.tasks.to_be_worked():
-            readiness.check_test_command(hold.project)
+            if not task.is_planning:
+                readiness.check_test_command(hold.project)
             readiness.check_settings(task, chosen := settings_for_task(task))
             to_probe += [chosen] if chosen.engine != BUILTIN else []
         for chosen in set(to_probe):

@@ -21,7 +21,7 @@ from devorch.celery import LONG
 from devorch.errors import BadInput
 from devorch.execution.waits import Waits
 from devorch.lifecycle.events import answer_command
-from devorch.models import Action, Agent, Hold, Project, PullRequest, Task
+from devorch.models import Action, Agent, Hold, Project, PullRequest, Story, Task
 from devorch.money.spend import NOT_RECORDED
 from devorch.operations.services import running_roles
 from policy import ActionType
@@ -41,6 +41,7 @@ class Item:
     task: Task | None = None
     pull: PullRequest | None = None
     doubt: str = ""
+    story: Story | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Report:
     @property
     def sections(self) -> list[Section]:
         """The sections that have items. What stops work comes before what only waits."""
-        needs = (self.held, self.questions, self.approvals, self.blocked, self.reviews)
+        needs = (self.held, self.questions, self.approvals, self.blocked, self.plans, self.reviews)
         return [section for section in (self.landed, *needs, self.unfinished) if section.items]
 
     @property
@@ -106,6 +107,7 @@ class Report:
             (self.landed, "{} landed"),
             (self.reviews, "{} to review"),
             (self.approvals, "{} to approve"),
+            (self.plans, "{} to accept"),
             (self.questions, "{} to answer"),
             (self.blocked, "{} blocked"),
             (self.unfinished, "{} unfinished"),
@@ -165,6 +167,14 @@ class Report:
         return Section(f"Requests for a {' or a '.join(roles)}", items, command)
 
     @cached_property
+    def plans(self) -> Section:
+        stories = self.project.stories.awaiting_acceptance().order_by("pk")
+        items = [Item(story.key, story.title, story=story) for story in stories]
+        which = f"{self.project} {_only(items, 'STORY')}"
+        command = f"devorch show {which}, then devorch accept {which}"
+        return Section("Plans for a maintainer to accept", items, command)
+
+    @cached_property
     def reviews(self) -> Section:
         pulls = sorted((a.pull for a in self._pending if a.pull), key=lambda pull: pull.number)
         items = [Item(str(p), _in_stack(p), p.task, p, "; ".join(doubts_about(p))) for p in pulls]
@@ -177,7 +187,8 @@ class Report:
     @cached_property
     def unfinished(self) -> Section:
         waits = Waits(self.project, has_workers=LONG in running_roles())
-        tasks = self.project.tasks.to_be_worked().select_related("module", "story")
+        tasks = self.project.tasks.to_be_worked().filter(is_draft=False)
+        tasks = tasks.select_related("module", "story")
         tasks = tasks.exclude(
             pk__in=self.project.actions.pending().exclude(task=None).values("task")
         )

@@ -45,7 +45,8 @@ def announce(project: Project, since: datetime | None = None) -> None:
 
 
 def _with_unreported_work() -> QuerySet[Project]:
-    latest = Run.objects.filter(project=OuterRef("pk")).order_by("-pk").values("started_at")[:1]
+    runs = Run.objects.filter(project=OuterRef("pk"), task__plans=None)  # a draft has its own news
+    latest = runs.order_by("-pk").values("started_at")[:1]
     return Project.objects.filter(summarised_at__lt=Subquery(latest))
 
 

@@ -26,16 +26,19 @@ def check_broker() -> None:
         raise BadInput(f"The broker cannot be reached: {error} Check DEVORCH_BROKER_URL.") from None
 
 
-def can_move(project: Project) -> bool:
+def can_move(project: Project, only_plans: bool = False) -> bool:
     """Return whether anything will still happen without a person, in one consistent query."""
-    here, active = {"project": OuterRef("pk")}, Project.State.ACTIVE
-    claims = agents_with_work().filter(**here, project__state=active)
+    here, paused = {"project": OuterRef("pk")}, {"project__state": Project.State.PAUSED}
+    runs = Run.objects.movable().filter(**here)
+    claims = agents_with_work().filter(**here).exclude(**paused)
     claims = claims.exclude(project__holds__cause=Hold.Cause.DISK)
+    if only_plans:
+        runs, claims = runs.filter(agent__module=None), claims.filter(module=None)
     moving = (
-        Exists(Run.objects.movable().filter(**here))
+        Exists(runs)
         | Exists(MergeQueue.objects.with_work().filter(**here))
         | Exists(claims)
-        | Exists(Hold.objects.worth_waiting_for().filter(**here, project__state=active))
+        | Exists(Hold.objects.worth_waiting_for().filter(**here).exclude(**paused))
         | Exists(Notification.objects.filter(event__project=OuterRef("pk"), attempts=0))
     )
     return Project.objects.filter(moving, pk=project.pk).exists()

@@ -5,6 +5,7 @@ from django.contrib.auth.models import User
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.adapters.repository import as_pull, workspace_of
+from devorch.backlog.tasks import refuse_if_planning
 from devorch.errors import Refused
 from devorch.lifecycle.events import emit_on
 from devorch.models import Project, PullRequest, Task
@@ -25,6 +26,7 @@ def mark_done(user: User, task: Task) -> Task:
     """Record that a person finished the task. End its run, and close its PR unless it is merged."""
     project = task.project
     require(user, project, Role.MAINTAINER)
+    refuse_if_planning(task)
     if task.pulls.filter(state=PullRequest.State.OPEN, provider_number=None).exists():
         try:
             notice_hand_merges(project, workspace_of(project, release_connection))

@@ -151,7 +151,7 @@ def wait_for_catch_up(ctx: RunContext) -> None:
         follow_default(project, ctx.workspace)
     if catch_ups_in_queue(project).exists():
         raise HandOff(WAIT_SECONDS)
-    if ctx.agent.module.tasks.claimable().filter(brings_in__gt="").exists():
+    if ctx.agent.tasks.claimable().filter(brings_in__gt="").exists():
         with ctx.fenced():
             lifecycle.requeue(lifecycle.lock_task(ctx.task))
         raise LeaseLost  # the run is over, so that its agent takes the catch-up first

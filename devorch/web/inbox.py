@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from django.db.models import Case, Count, OuterRef, Prefetch, Q, QuerySet, Subquery, When
 
 from devorch.actions.approvals import approval_warning
-from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Task
+from devorch.models import Action, Agent, Hold, Module, Project, PullRequest, Story, Task
 from devorch.review.stacks import Stack
 
 PAGE = 25
@@ -21,8 +21,10 @@ FILTERS = {
     "approvals": "Approvals",
     "questions": "Questions",
     "blocked": "Blocked",
+    "plans": "Plans",
     "merges": "Merges",
 }
+Item = Hold | Agent | Action | Task | Story | None
 
 
 class RowKey(NamedTuple):
@@ -36,14 +38,14 @@ class RowKey(NamedTuple):
 
 
 def keys_in(texts: Sequence[str]) -> list[RowKey]:
-    found = (re.fullmatch(r"(hold|agent|action|task)-([0-9]{1,17})", text) for text in texts)
+    found = (re.fullmatch(r"(hold|agent|action|task|plan)-([0-9]{1,17})", text) for text in texts)
     return list(dict.fromkeys(RowKey(match[1], int(match[2])) for match in found if match))
 
 
 @dataclass
 class InboxRow:
     key: RowKey
-    item: Hold | Agent | Action | Task | None
+    item: Item
     outcome: str = ""  # how the item was handled, or empty while it still waits
     stack: Stack | None = None
 
@@ -91,7 +93,7 @@ class InboxPage:
         return max(0, self.start - PAGE)
 
 
-def _outcome(item: Hold | Agent | Action | Task | None) -> str:
+def _outcome(item: Item) -> str:
     match item:
         case Hold():
             return ""
@@ -101,6 +103,10 @@ def _outcome(item: Hold | Agent | Action | Task | None) -> str:
             return "dismissed" if item.status == Agent.Status.RETIRED else "resumed"
         case Task():
             return "" if item.blocked else item.state_in_words
+        case Story() if not vars(item)["to_accept"]:
+            return {"ready": "accepted", "draft": "dropped"}.get(item.status, item.status)
+        case Story():
+            return ""
         case Action(status=Action.Status.PENDING):
             return ""
         case Action(status=Action.Status.EXECUTED):
@@ -124,6 +130,7 @@ def _queues(project: Project, stacks: list[Stack]) -> list[tuple[str, str, Query
         ("approvals", "action", pending.filter(pull=None).order_by("pk")),
         ("questions", "task", blocked.filter(blocked_code=Task.QUESTION)),
         ("blocked", "task", blocked.exclude(blocked_code=Task.QUESTION)),
+        ("plans", "plan", project.stories.awaiting_acceptance().order_by("pk")),
         ("merges", "action", pending.exclude(pull=None).order_by(*order)),
     ]
 
@@ -167,6 +174,7 @@ def inbox_page(
         "task": tasks.select_related("module").prefetch_related(Prefetch("depends_on", stopped)),
         "agent": project.agents.all(),
         "hold": project.holds.all(),
+        "plan": project.stories.with_count(),
     }
     items = {
         RowKey(kind, item.pk): item

@@ -32,6 +32,10 @@ class BudgetsForm(EditsOnlyForm):
         required=False,
         help_text="Work goes on by itself as the spend ages. Empty for no limit.",
     )
+    plan_budget_micros = MoneyField(
+        label="The most that writing one plan may cost, $",
+        help_text="Each revision may cost as much again.",
+    )
 
 
 def _form(project: Project, data: object = None) -> BudgetsForm:

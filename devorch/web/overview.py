@@ -8,7 +8,7 @@ from django.db.models.functions import Coalesce
 
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
-from devorch.models import Action, Agent, Hold, Project, PullRequest, Run, Task
+from devorch.models import Action, Agent, Hold, Project, PullRequest, Run, Story, Task
 from devorch.operations.services import running_roles
 
 SHOWN = 8
@@ -25,11 +25,15 @@ def with_waiting_counts(projects: QuerySet[Project]) -> QuerySet[Project]:
 
     paused = Agent.objects.filter(status=Agent.Status.PAUSED, hold=None)
     total = count(Action.objects.pending()) + count(Task.objects.blocked()) + count(paused)
-    return projects.annotate(waiting=total + count(Hold.objects.all()))
+    total += count(Hold.objects.all()) + count(Story.objects.awaiting_acceptance())
+    return projects.annotate(waiting=total)
 
 
 def has_workers(project: Project) -> bool:
-    return project.state != Project.State.ACTIVE or LONG in running_roles()
+    """Return False if the project needs a worker, and none is running."""
+    planning = project.tasks.to_be_worked().filter(module=None)
+    is_needed = project.state == Project.State.ACTIVE or planning.exists()
+    return not is_needed or LONG in running_roles()
 
 
 def waits_in(project: Project) -> Waits:
@@ -38,8 +42,7 @@ def waits_in(project: Project) -> Waits:
 
 def agents(project: Project) -> list[tuple[Agent, Run | None]]:
     runs = {run.agent_id: run for run in project.runs.live().select_related("task")}
-    team = project.agents.exclude(status=Agent.Status.RETIRED).order_by("name")
-    return [(agent, runs.get(agent.pk)) for agent in team]
+    return [(agent, runs.get(agent.pk)) for agent in project.agents.to_show()]
 
 
 class AgentRow(NamedTuple):

@@ -83,7 +83,7 @@ class ProjectVisit:
     def render(self, template: str, **context: Any) -> HttpResponse:
         return render(self.request, f"devorch/{template}.html", self.context | context)
 
-    def render_live(self, page: str, title: str, **context: Any) -> HttpResponse:
+    def render_live(self, page: str, title: str, /, **context: Any) -> HttpResponse:
         context = self.context | context | {"title": title}
         return render_in_place(self.request, page, context, polls=True)
 

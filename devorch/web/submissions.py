@@ -11,8 +11,8 @@ from django_htmx.http import HttpResponseClientRedirect
 from devorch.forms import CSRF_FIELD
 
 # Hidden fields that record what the page showed.
-SHOWN = ("served", "served_budget", "head", "merge", "warning", "doubts", "question")
-NOT_TYPED = (CSRF_FIELD, "back", "next", "item", *SHOWN)
+SHOWN = ("served", "served_budget", "head", "merge", "warning", "doubts", "question", "version")
+NOT_TYPED = (CSRF_FIELD, "back", "next", "item", "page", *SHOWN)
 
 
 def is_in_place(request: HttpRequest) -> bool:

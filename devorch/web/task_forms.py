@@ -14,7 +14,7 @@ from devorch.accounts.roles import require
 from devorch.backlog.schema import Effort
 from devorch.backlog.search import matching
 from devorch.backlog.task_edits import edit_task
-from devorch.backlog.tasks import add_task, find_task
+from devorch.backlog.tasks import add_task, find_task, refuse_if_planning
 from devorch.errors import BadInput, Forbidden, Refused
 from devorch.forms import EditsOnlyForm, MoneyField
 from devorch.models import Project, Story, Task
@@ -67,7 +67,8 @@ class TaskForm(forms.Form):
     def __init__(self, project: Project, data: Any, **options: Any) -> None:
         super().__init__(data, label_suffix="", **options)
         self.project = project
-        stories = project.stories.select_related("module").order_by("title")
+        stories = project.stories.exclude(status=Story.Status.REJECTED)
+        stories = stories.select_related("module").order_by("title")
         self._offer("story", [("", "None"), *((s.key, _label(s)) for s in stories)])
         names = sorted(project.modules.filter(removed=False).values_list("name", "name"))
         if own := self.initial.get("module"):
@@ -100,7 +101,7 @@ class EditForm(TaskForm, EditsOnlyForm):
         plain = ("key", "title", "description", "acceptance", "priority", "budget_micros")
         initial = {name: getattr(task, name) for name in (*plain, *MODEL_CHOICES)} | {
             "story": task.story.key if task.story else "",
-            "module": task.module.name,
+            "module": str(task.module),
             "depends_on": sorted(task.depends_on.values_list("key", flat=True)),
         }
         super().__init__(task.project, data, initial=initial)
@@ -125,7 +126,7 @@ def _choices(
 ) -> list[tuple[Task, bool]]:
     """Return the dependencies to offer: the ticked tasks, then unfinished ones matching `words`."""
     others = project.tasks.exclude(key__in=[*ticked, own_key]).exclude(status__in=Task.FINISHED)
-    others = others.order_by("-pk")
+    others = others.filter(plans=None).order_by("-pk")
     if words.strip():
         others = others.filter(pk__in=list(islice(matching(others, words), OFFERED)))
     kept = project.tasks.filter(key__in=ticked).order_by("key")
@@ -164,12 +165,13 @@ def new_task(visit: ProjectVisit) -> HttpResponse:
 def edit(visit: ProjectVisit, key: str) -> HttpResponse:
     require(visit.user, visit.project, Role.MAINTAINER)
     with project_lock(visit.project):  # nothing may change between the form's check and the edit
-        task = find_task(visit.project, key)
+        refuse_if_planning(task := find_task(visit.project, key))
         form = EditForm(task, visit.request.POST or None)
         if form.is_valid():
             try:
                 said = _save(visit, task, form)
-                return visit.confirm(said, reverse("task", args=[visit.project, task]))
+                page, row = ("plan", task.story) if task.is_draft else ("task", task)
+                return visit.confirm(said, reverse(page, args=[visit.project, row]))
             except (BadInput, Refused) as error:
                 form.add_error(None, str(error))
     return visit.render_form("task_form", f"Edit {task} · {visit.project}", form=form, task=task)

@@ -7,6 +7,7 @@ from devorch.web import (
     evaluations,
     manage,
     pages,
+    plan_pages,
     pull_controls,
     pull_page,
     report_page,
@@ -59,6 +60,16 @@ task_routes = [
     path("tasks/<str:key>/done", task_controls.done, name="done"),
     path("tasks/<str:key>/reopen", task_controls.reopen, name="reopen"),
 ]
+plan_routes = [
+    path("new-plan", plan_pages.new_plan, name="new-plan"),
+    path("plans/<str:key>/", plan_pages.plan, name="plan"),
+    path("plans/<str:key>/accept", plan_pages.accept, name="accept-plan"),
+    path("plans/<str:key>/reject", plan_pages.reject, name="reject-plan"),
+    path("plans/<str:key>/revise", plan_pages.revise, name="revise-plan"),
+    path("plans/<str:key>/<str:task>/move-up", plan_pages.move_up, name="move-up-in-plan"),
+    path("plans/<str:key>/<str:task>/drop", plan_pages.drop, name="drop-from-plan"),
+    path("plans/<str:key>/<str:task>/restore", plan_pages.restore, name="restore-in-plan"),
+]
 review_routes = [
     path("actions/<int:number>/approve", controls.approve, name="approve"),
     path("actions/<int:number>/deny", controls.deny, name="deny"),
@@ -73,7 +84,7 @@ review_routes = [
     path("pulls/<int:number>/close", pull_controls.close, name="close"),
     path("pulls/<int:number>/reopen", pull_controls.reopen, name="reopen-pull"),
 ]
-project_routes = [*execution_routes, *task_routes, *review_routes]
+project_routes = [*execution_routes, *task_routes, *plan_routes, *review_routes]
 urlpatterns = [
     path("", pages.projects, name="projects"),
     path("login/", auth.LoginView.as_view(), name="login"),

@@ -164,7 +164,7 @@ def test_the_model_gets_a_last_turn_to_hand_over_before_the_money_ends(last_turn
     agent = MemoryAgent(reply(READ), reply(READ), last_turn, budget=3050)
     ending = agent.run()
     assert (ending.code, ending.findings) == ("budget_exceeded", "None is named.")
-    warned = [LOW_ON_MONEY.text in request for request in agent.model.requests]
+    warned = [LOW_ON_MONEY in request for request in agent.model.requests]
     assert warned == [False, False, True]
 
 
@@ -172,4 +172,4 @@ def test_the_model_is_told_of_its_last_turn():
     agent = MemoryAgent(reply(READ), reply(GIVE_UP), iterations=2)
     ending = agent.run()
     assert (ending.code, ending.findings) == ("iteration_limit", "None is named.")
-    assert [LAST_TURN.text in request for request in agent.model.requests] == [False, True]
+    assert [LAST_TURN in request for request in agent.model.requests] == [False, True]

@@ -15,7 +15,7 @@ from devorch.accounts.roles import require
 from devorch.backlog import limits, model_choices
 from devorch.backlog.edits import ABSENT, Replaced, carry_over
 from devorch.backlog.file.reading import BacklogFile, hint
-from devorch.backlog.file.renames import refuse_renames
+from devorch.backlog.file.renames import refuse_keys_of_plans, refuse_renames
 from devorch.backlog.identity import is_gone, place_of, take_workspace
 from devorch.backlog.project_edits import (
     DELETED,
@@ -133,6 +133,7 @@ class _Loader:
         if problem := limits.budget_problem(self.project, self.project.task_budget_micros):
             self.changes.notes.append(problem)  # activation refuses it
         self._decisions(modules)
+        refuse_keys_of_plans(self.project, self.backlog)
         self._tasks(modules, self._stories(modules))
         model_choices.check_project(self.project)
         lifecycle.block_stranded(self.project.tasks.all())

@@ -1,13 +1,20 @@
-"""Detecting renamed tasks. A task with no `key` gets one from its title, which may change."""
+"""Detecting a key in the file that means another task or story than its author has in mind.
+
+A task with no `key` gets one from its title, which may change, or match the key of a plan's task.
+"""
 
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
+from django.db.models import Q
+
+from devorch.backlog.file.document import Location
 from devorch.backlog.file.reading import BacklogFile, ListedTask
 from devorch.backlog.keys import derive_key
+from devorch.backlog.plan_keys import release_keys
 from devorch.errors import BadInput
-from devorch.models import Task
+from devorch.models import Plan, Project, Story, Task
 
 ALIKE = 0.8
 
@@ -38,6 +45,21 @@ def refuse_renames(backlog: BacklogFile, gone: Iterable[Task], stored: Iterable[
                 f"again as a new task. If it is, give it `key: {task.key}`. If not, {other_way}."
             )
             raise BadInput(backlog.document.complaint((*renamed.at, "title"), problem))
+
+
+def refuse_keys_of_plans(project: Project, backlog: BacklogFile) -> None:
+    """Refuse a story or task with the key of a plan's, which loading would otherwise overwrite."""
+    plans = Plan.objects.filter(story__project=project, story__key__in=backlog.stories)
+    plans.filter(story__status=Story.Status.REJECTED).delete()
+    if plan := plans.first():
+        at: Location = ("stories", list(backlog.stories).index(str(plan)))
+        problem = f"the plan {plan} has this story's key. Give the story another `key`."
+        raise BadInput(backlog.document.complaint(at, problem))
+    release_keys(project, backlog.tasks)
+    of_plans = project.tasks.filter(Q(story__plan__isnull=False) | Q(module=None), loaded={})
+    for key in backlog.tasks.keys() & of_plans.values_list("key", flat=True):
+        problem = f"a plan has a task with the key {key}. Give this one another `key`."
+        raise BadInput(backlog.document.complaint(backlog.tasks[key].at, problem))
 
 
 def _has_begun(task: Task) -> bool:

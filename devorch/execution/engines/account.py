@@ -6,7 +6,7 @@ from agents.account import Grant, OutOfMoney
 from agents.budget import Bill, PriceGuess, Quote
 from agents.journal import Reply
 from devorch import holds
-from devorch.execution.claims import served
+from devorch.execution.claims import open_to_plans, served
 from devorch.execution.model_probe import probe_model
 from devorch.execution.run_context import RunContext
 from devorch.holds import causes
@@ -66,7 +66,8 @@ class RunAccount:
 
     def _funds(self) -> ledger.Funds:
         """Read the task's funds. Raises HandOff if its project is paused."""
-        if funds := ledger.funds_of(Task.objects.filter(served(), pk=self._run.task_id)):
+        may_spend = open_to_plans() if self._ctx.task.is_planning else served()
+        if funds := ledger.funds_of(Task.objects.filter(may_spend, pk=self._run.task_id)):
             return funds
         raise HandOff
 

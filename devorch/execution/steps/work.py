@@ -86,6 +86,13 @@ def _block_on_red_base(
 
 
 def _block(ctx: RunContext, io: RunIO, ending: Blocked) -> TaskBlocked:
+    why = block_for_ending(ctx, ending)
+    is_its_own = ending.is_models_failure and why.origin != Task.Origin.INFRA
+    why.may_escalate = is_its_own and ctx.run.needs_proof and not _was_hindered(ctx, io)
+    return why
+
+
+def block_for_ending(ctx: RunContext, ending: Blocked) -> TaskBlocked:
     origin, reason = Task.Origin.MODEL, ending.reason
     if ending.code == "budget_exceeded":
         origin = Task.Origin.POLICY
@@ -93,9 +100,7 @@ def _block(ctx: RunContext, io: RunIO, ending: Blocked) -> TaskBlocked:
         if unanswered:
             origin = Task.Origin.INFRA
             reason += f" {dollars(unanswered)} of it is the worst case of calls that were cut off."
-    is_its_own = ending.is_models_failure and origin != Task.Origin.INFRA
-    may_escalate = is_its_own and ctx.run.needs_proof and not _was_hindered(ctx, io)
-    return TaskBlocked(ending.code, origin, reason, ending.next_step, ending.findings, may_escalate)
+    return TaskBlocked(ending.code, origin, reason, ending.next_step, ending.findings)
 
 
 def _was_hindered(ctx: RunContext, io: RunIO) -> bool:

@@ -1,13 +1,10 @@
 from django.core.management import CommandParser
 from django.db import transaction
 
-from devorch.backlog.file.loading import load
-from devorch.backlog.file.reading import read_plan
 from devorch.backlog.tasks import add_task
 from devorch.errors import BadInput
 from devorch.management import base
-from devorch.management.backlog_file import nearest_file, project_in_file, warn_if_not_loaded
-from devorch.models import Project
+from devorch.management.backlog_file import project_in_file
 from devorch.run_settings import MODEL_CHOICES
 
 FIELDS = ("description", "module", "story", "key", "priority", "depends_on", "acceptance")
@@ -33,15 +30,7 @@ class Command(base.Command):
     def handle(self, project: str | None, title: str, **options: base.Options) -> None:
         if project is None and title == (project := project_in_file()):
             raise BadInput(f'Give the task a title: devorch add {project} "What to do"')
-        # Straight after `init`, the project is in the file here and not yet in the database.
-        file = nearest_file()
-        is_new = file.exists() and not Project.objects.filter(slug=project).exists()
-        backlog = read_plan(file) if is_new else None
         with transaction.atomic():
-            if backlog:
-                load(self.operator, backlog)
             details = {name: options[name] for name in (*FIELDS, *MODEL_CHOICES)}
-            task = add_task(self.operator, self.project(project), title, **details)
+            task = add_task(self.operator, self.loaded_project(project), title, **details)
         self.say(f"Added {task}.")
-        if not is_new:
-            warn_if_not_loaded(self.operator)

@@ -20,5 +20,5 @@ class Command(base.Command):
         changes = load(self.operator, read_plan(file), moved=moved)
         self.say("\n".join(changes.lines) or f"Nothing has changed in {changes.project}.")
         unstaffed = changes.project.modules.filter(removed=False, agents=None)
-        if unstaffed and changes.project.agents.exists():
+        if unstaffed and changes.project.agents.of_modules().exists():
             self.say(f"No agent yet for {', '.join(map(str, unstaffed))}. `devorch run` adds one.")

@@ -20,4 +20,5 @@ class Command(base.Command):
             self.say(f"Reopened {pull}.\n{review_hint(pull)}")
         else:
             task = tasks.reopen(self.operator, tasks.find_task(found, task_key))
-            self.say(f"Reopened {task}. {base.WORK_CONTINUES}")
+            waits = f"It is part of the draft {task.story}." if task.is_draft else ""
+            self.say(f"Reopened {task}. {waits or base.WORK_CONTINUES}")

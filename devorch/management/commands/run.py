@@ -57,9 +57,8 @@ class Command(base.Command):
                 task_budget_micros=options["budget"],
                 agents_per_module=options["agents"],
             )
-            team = project.agents.exclude(status=Agent.Status.RETIRED)
             if LONG not in running_roles():  # running workers have their own environment
-                if team.filter(impl=Agent.Impl.REAL).exists():
+                if project.agents.team().filter(impl=Agent.Impl.REAL).exists():
                     readiness.check_machine(project)
                 readiness.check_forge(project)
             progress = display.Progress(project, out := display.console(stderr=options["json"]))

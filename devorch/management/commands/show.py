@@ -13,29 +13,37 @@ from devorch.execution.waits import Waits
 from devorch.lifecycle.events import answer_command
 from devorch.management import base
 from devorch.management.display import console, stack_hints
+from devorch.management.plan_display import print_plan
 from devorch.models import Hold, PullRequest, Task
 from devorch.money import spend
 from devorch.operations.services import running_roles
 from devorch.operations.supervisor import supervising
+from devorch.planning.drafts import Draft
 from devorch.review.diffs import CommitDiff, Diff, DiffSince, diff_so_far, totals
 from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull, why_not_reopen
 from devorch.review.stacks import stack_of
 from devorch.review.timeline import Timeline, timeline_of
 from devorch.run_settings import settings_for_task, settings_of_run
+from devorch.runtime.masking import sanitize
 
 LISTED = 200
 
 
 class Command(base.Command):
-    help = "Prints a PR with its proof, timeline and diff, or a task with its runs and diff."
+    help = "Prints a PR with its proof and diff, a task with its runs and diff, or a plan."
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)
-        parser.add_argument("name", metavar="PR_NUMBER|TASK_KEY")
+        parser.add_argument("name", metavar="PR_NUMBER|TASK_KEY|STORY")
 
     def handle(self, project: str | None, name: str, **options: base.Options) -> None:
         found = self.project(project)
+        story = found.stories.filter(key=sanitize(name)).first()
+        is_a_task = found.tasks.filter(key=sanitize(name), is_draft=False).exists()
+        if story and not (is_a_task or name.isdecimal()):
+            print_plan(Draft(story), whole=True)
+            return
         is_pull = name.isdecimal() and (
             found.pulls.filter(number=int(name)).exists()
             or not found.tasks.filter(key=name).exists()
@@ -125,10 +133,11 @@ def _next_step(pull: PullRequest) -> str:
 def _task(task: Task) -> list[str]:
     waits_for = Waits(task.project, has_workers=LONG in running_roles()).of(task)
     limit = "" if task.budget_micros is None else f" of {dollars(task.budget_micros)}"
+    place = f"Plan {task.plans}" if task.is_planning else f"Module {task.module}"
     facts = [
         f"{task} ({task.state_in_words}): {task.title}",
         *([f"It waits for {waits_for}."] if waits_for else []),
-        f"Module {task.module}. Spent {dollars(task.spent_micros)}{limit}.",
+        f"{place}. Spent {dollars(task.spent_micros)}{limit}.",
         *([f"With escalation, it may cost {dollars(most)}."] if (most := task.most_micros) else []),
         *([f"Its next run is on {settings_for_task(task)}."] if task.has_unusual_settings else []),
         *(f"{model} cost {dollars(micros)}." for model, micros in spend.by_model(task)),
