@@ -27,7 +27,7 @@ def build_a_feature(say: Callable[[str], None]) -> None:
 
     def quote(text: str) -> None:
         lines = (textwrap.fill(line, 90, subsequent_indent="  ") for line in text.splitlines())
-        say(textwrap.indent("\n".join(lines), "    ") + "\n")
+        say(textwrap.indent("\n".join(lines), "    "))
 
     folder = Path(settings.HOME, "demo-proof")
     remove_tree(folder)
@@ -37,12 +37,12 @@ def build_a_feature(say: Callable[[str], None]) -> None:
         for arguments in (("plan", "--file", "docs/coupons.md"), ("accept", "coupons")):
             say(f"\n  $ devorch {' '.join(arguments)}")
             quote(devorch(*arguments))
-        say("6. From the plan to a stack of proven PRs\n\n  $ devorch run")
+        say("\n6. From the plan to a stack of proven PRs\n\n  $ devorch run")
         pulls = json.loads(devorch("run", "--json"))["pullRequests"]
     if [pull["stackedOn"] for pull in pulls] != [[], [1], [1, 2]] or len(refusals) != 1:
         raise Refused("The demo failed: it expected one refusal, and a stack of three PRs.")
     say(f"  In {sample.CHEATER}, the model drops the tax, changes `== 12` to `> 0` in the test,")
-    say("  and reports done. The suite is green, but devorch answers:\n")
+    say("  and reports done. The suite is green, but devorch answers:")
     quote(refusals[0])
     say("  The model fixes the code and adds a test. These now wait for a person:")
     for pull in pulls:

@@ -12,9 +12,11 @@ from devorch.errors import BadInput
 
 MOST_LINES = 50_000
 DEEPEST = 20  # lists within lists
-# A link such as `[a](url)` is no box, but any other mark in the brackets means unfinished.
-BOX = re.compile(r"\[ *(?P<mark>[^\]\s]?) *\](?![(\[:])(?P<star>\\?\*(?= ))? *(?P<text>.*)")
-BULLET = re.compile(r"^( *)([-*+]|\d+[.)]) *(?=\[ *[^\]\s]? *\])")
+# A box holds an x, a sign or nothing. So spec-kit's `[P]` is none, and neither is the link `[x](…)`.
+MARK = r"\[ *(?P<mark>[xX]|[^\w\s\]]|) *\]"
+BOX = re.compile(MARK + r"(?![(:])(?P<star>\\?\*(?= ))? *(?P<text>.*)")
+BULLET = re.compile(rf"^( *)([-*+]|\d+[.)]) *(?={MARK})")
+TICKS = tuple("xX✓✔✅")
 NUMBER = re.compile(r"[*_]*(T\d+[a-z]?|\d+[a-z]?(?:\.\d+[a-z]?)*)[*_]*[.:)]?[*_]*(?: +|$)")
 
 
@@ -79,7 +81,7 @@ class Checklist:
                 if not (found := BOX.match(tokens[index + 2].content)):
                     continue
                 around = [box for box in around if box.end > first]
-                is_ticked, text = found["mark"] in ("x", "X"), " ".join(found["text"].split())
+                is_ticked, text = found["mark"] in TICKS, " ".join(found["text"].split())
                 parent = around[-1] if around else None
                 box = Box(text, first, end, is_ticked, bool(found["star"]), parent)
                 if parent:

@@ -21,11 +21,11 @@ NUMBERED = re.compile(
 )
 TITLE_PREFIX = re.compile(r"^(implementation )?(tasks|plan)\b[-\u2013—: ]*(for )?", re.I)
 DECORATION = re.compile(r"\((priority: *)?P\d\)|\(?\bMVP\b\)?\W*$|[⚠✅🎯\ufe0f]|\*\*", re.I)
-USER_STORY = re.compile(r"\b(user stor(y|ies)|US) ?\d", re.I)
+USER_STORY = re.compile(r"(^|[(\[])\W*(user stor(y|ies)|US)[- ]?\d", re.I)
 TESTS_FIRST = re.compile(r"\b(tests? first|failing tests?|must fail)\b", re.I)
 ABOUT_TESTS = re.compile(r"^(write|add) .*\btests?\b|^(\w+ )?tests?\b", re.I)
-CHECKPOINT = re.compile(r"^(final )?checkpoint( *$| *[-\u2013—:(])", re.I)
-ABOUT_CHECKS = re.compile(r"\b(verif(y|ication)|validat(e|ion))\b", re.I)
+CHECKPOINT = re.compile(r"^(final (phase \w+ )?)?checkpoint( \d+)?( *$| *[-\u2013—:(])", re.I)
+ABOUT_CHECKS = re.compile(r"\b(verif(y|ication)|validat(e|ion)|checkpoint)\b", re.I)
 ONLY_CHECKS = re.compile(r"(\[\w+\] )*(manually |re-?)?(run|verify|confirm)\b", re.I)
 DEPENDS_ON = re.compile(r"depends on((?:[ ,&]+(?:and )?T\d+[a-z]?)+)", re.I)
 
@@ -52,7 +52,7 @@ def read_checklist(text: str, is_named_tasks: bool) -> ItemList:
     parts = list(_top_level_items(checklist) if tool == KIRO else _sections(checklist, tool))
     check_count(len(parts))
     numbers: set[str] = set()
-    for place, part in enumerate(parts, 1):
+    for place, part in sorted(enumerate(parts, 1), key=lambda pair: not pair[1].number):
         part.number = first_free(part.number or str(place), numbers)
         part.why_left_out = part.why_left_out or _why_left_out(part)
         numbers.add(part.number)
@@ -129,7 +129,7 @@ def _why_left_out(part: Part) -> str:
     if not (work := part.open_boxes):
         is_optional = any(box.is_optional and not box.is_ticked for box in part.boxes)
         return "Only optional work is left" if is_optional else FINISHED
-    is_checkpoint = CHECKPOINT.match(part.title) and len(part.boxes) == 1
+    is_checkpoint = CHECKPOINT.match(part.title) and work[0].words == part.title  # no sub-item
     only_checks = all(ONLY_CHECKS.match(box.words) for box in work)
     if is_checkpoint or (only_checks and ABOUT_CHECKS.search(part.title)):
         return "It only checks other work, as devorch does for each PR"

@@ -7,8 +7,9 @@ Everything checked out. To run devorch on your own repository:
   cd your-repository
   export ANTHROPIC_API_KEY=…
   {devorch} init
-  {devorch} add PROJECT "What to do"
   {devorch} doctor
+  {devorch} plan "What to build"      # or, for one task: add "What to do"
+  {devorch} accept STORY
   {devorch} run"""
 
 
