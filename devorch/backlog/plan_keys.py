@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from django.db.models import Q
 
+from devorch.backlog.keys import first_free
 from devorch.models import Project, Story, Task
 
 _IS_REJECTED = Q(story__status=Story.Status.REJECTED, status=Task.Status.CANCELLED, is_draft=True)
@@ -15,7 +16,12 @@ def taken_keys(project: Project) -> dict[str, int | None]:
 
 
 def release_keys(project: Project, keys: Collection[str]) -> None:
-    """Delete the tasks of rejected plans that have these keys. No agent has worked on them."""
-    rejected = project.tasks.filter(_IS_REJECTED).values_list("pk", "key")
+    """Rename the tasks of rejected plans that have these keys. No agent has worked on them."""
     wanted = set(keys)
-    project.tasks.filter(pk__in=[pk for pk, key in rejected if key in wanted]).delete()
+    taken = {*wanted, *project.tasks.values_list("key", flat=True)}
+    rejected = project.tasks.filter(_IS_REJECTED).only("key", "project")
+    renamed = [task for task in rejected if task.key in wanted]
+    for task in renamed:
+        task.key = first_free(f"{task.key[:50]}-rejected", taken)
+        taken.add(task.key)
+    Task.objects.bulk_update(renamed, ["key"], batch_size=500)

@@ -51,7 +51,7 @@ def edit_task(user: User, task: Task, **edits: Any) -> Task:
             story = find_story(project, edits["story"])
             fields["story_id"] = story.pk if story else None
         if edits.get("budget_micros", task.budget_micros) != task.budget_micros:
-            fields["budget_micros"] = _checked_budget(task, edits["budget_micros"])
+            fields["budget_micros"] = checked_budget(task, edits["budget_micros"])
         if "depends_on" in edits:
             fields["depends_on"] = find_dependencies(project, spec.depends_on)
             check_no_cycle(stored_dependencies(project) | {task.key: set(spec.depends_on)})
@@ -76,6 +76,8 @@ def change_task(task: Task, depends_on: Sequence[Task] | None = None, **fields: 
     changed = list(fields)
     if "story_id" in fields:
         story = Story.objects.filter(pk=fields["story_id"]).first()
+        if task.is_draft:  # moving it would release it, or leave it where nobody is asked
+            raise Refused(f"{task} is part of the draft {task.story}. Accept that, or drop it.")
         is_unstarted = task.status == Task.Status.TODO and not task.runs.exists()
         fields |= {"is_draft": is_for_a_draft(story) and is_unstarted, "outlined": {}}
     if depends_on is not None and set(depends_on) != (before := set(task.depends_on.all())):
@@ -110,7 +112,7 @@ def _in_words(task: Task, field: str) -> str:
     return field.removesuffix("_id").replace("_", " ")
 
 
-def _checked_budget(task: Task, micros: int | None) -> int | None:
+def checked_budget(task: Task, micros: int | None) -> int | None:
     if task.blocked:
         raise Refused(f"{task} is blocked. Give its budget when you unblock it.")
     if micros is None:

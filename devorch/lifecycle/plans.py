@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from devorch.lifecycle.moves import StoryMoves, TaskMoves
 from devorch.lifecycle.runs import end_run
-from devorch.lifecycle.tasks import NOT_BLOCKED, block_stranded, drop, lock_task
+from devorch.lifecycle.tasks import NOT_BLOCKED, block_stranded, drop, lock_task, reopen
 from devorch.models import Run, Story, Task
 
 
@@ -39,7 +39,8 @@ def reject_draft(story: Story) -> None:
 def restore_rejected(story: Story) -> None:
     """Make a rejected story a draft again, with the tasks that were cancelled by its rejection."""
     rejected_at = story.tasks.aggregate(last=Max("finished_at"))["last"]
-    TaskMoves.RESTORE.apply(story.tasks.filter(finished_at=rejected_at), finished_at=None)
+    for task in story.tasks.filter(status=Task.Status.CANCELLED, finished_at=rejected_at):
+        reopen(task)
     make_draft(story)
 
 

@@ -104,7 +104,9 @@ def tally(project: Project) -> str:
     blocked = project.tasks.blocked().count()
     asking = project.tasks.filter(blocked_code=Task.QUESTION).count()
     counts = {Task.Status(s).label.lower(): n for s, n in project.task_counts().items()}
-    counts |= {"to do": counts["to do"] - blocked, "asking": asking, "blocked": blocked - asking}
+    drafts = project.tasks.drafts().filter(blocked_code="").count()
+    counts["to do"] -= blocked + drafts
+    counts |= {"to accept": drafts, "asking": asking, "blocked": blocked - asking}
     return ", ".join(f"{n:,} {label}" for label, n in counts.items() if n) or "no tasks"
 
 

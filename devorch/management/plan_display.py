@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from textwrap import indent
 
+from django.contrib.auth.models import User
+
 from agents.budget import dollars
 from agents.planner import MOST_TASKS
 from agents.text import bullets, first_few
@@ -17,21 +19,43 @@ DEEPEST = 30  # characters of indentation in the tree
 
 
 def print_plan(draft: Draft, as_json: bool = False, whole: bool = False) -> None:
-    """Print the plan, and note that this version was shown. Long ones are cut unless `whole`."""
+    """Print the plan, and note what was shown. Unless `whole`, the spec and a long list are cut."""
+    shown = draft.waiting if whole or as_json else draft.waiting[:MOST_TASKS]
     if as_json:
         from devorch.api.plans import PlanObject  # DRF is slow to import
 
         print(json.dumps(masked(PlanObject(draft).data), indent=2))
     else:
-        console().print(sanitize("\n\n".join(filter(None, _parts(draft, whole)))))
-    Plan.objects.filter(story=draft.story).update(printed_version=draft.version)
+        console().print(sanitize("\n\n".join(filter(None, _parts(draft, shown, whole)))))
+    commands = sorted({row.task.acceptance for row in shown})
+    printed = {"version": draft.version, "commands": commands, "is_whole": whole}
+    Plan.objects.filter(story=draft.story).update(printed=printed)
 
 
-def _parts(draft: Draft, whole: bool) -> Iterator[str]:
+def was_printed(draft: Draft) -> bool:
+    return draft.plan.printed.get("version") == draft.version
+
+
+def why_to_print_first(draft: Draft, user: User) -> str:
+    """Say what this user would accept unseen from a terminal, or return an empty string."""
+    plan, seen = draft.plan, {"", *draft.plan.printed.get("commands", [])}
+    if plan.pk is None or not draft.can_be_accepted:
+        return ""
+    if any(row.task.acceptance not in seen for row in draft.waiting):
+        return "it has an acceptance command that had not been shown here"
+    edits = draft.project.events.filter(task__story=draft.story, actor__isnull=False)
+    is_anothers = plan.asked_by != user or edits.exclude(actor=user).exists()
+    if is_anothers and not (was_printed(draft) and plan.printed["is_whole"]):
+        return "someone else had a hand in it, and this version had not been shown here in whole"
+    return ""
+
+
+def _parts(draft: Draft, shown: list[Row], whole: bool) -> Iterator[str]:
     """Yield the details first, so that the tree and the cost stay on the screen."""
     story, which = draft.story, f"{draft.project} {draft.story}"
     yield f"# {story} ({draft.state}): {story.title}"
-    shown = draft.waiting if whole else draft.waiting[:MOST_TASKS]
+    if whole and draft.plan.spec:
+        yield f"The spec, which each task's agent reads:\n{indent(draft.plan.spec, '    ')}"
     yield from map(_details, shown)
     if len(shown) < len(draft.waiting):
         yield f"`devorch show {which}` prints the text of the other tasks too."

@@ -96,11 +96,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
         )
 
     def in_focus(self) -> "TaskQuerySet":
-        """Filter to the tasks that `devorch run --task` allows. Catch-ups are always allowed."""
-        attending = Attendance.objects.live().filter(project=OuterRef("project"))
+        """Filter to the tasks that `devorch run --task` allows, catch-ups and planning included."""
+        attending = Attendance.objects.live().filter(project=OuterRef("project"), only_plans=False)
         wanting = attending.filter(Q(names_tasks=False) | Q(tasks=OuterRef("pk")))
-        is_open = ~Exists(attending.filter(only_plans=False))
-        return self.filter(is_open | Exists(wanting) | ~Q(brings_in=""))
+        return self.filter(~Exists(attending) | Exists(wanting) | ~Q(brings_in="") | Q(module=None))
 
 
 class Task(Loaded):

@@ -19,7 +19,8 @@ class Plan(models.Model):
     asked_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+"
     )
-    printed_version = models.CharField(max_length=64, blank=True)  # last shown in a terminal
+    # What was last shown in a terminal: the draft's version, and its acceptance commands.
+    printed = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return str(self.story)

@@ -37,7 +37,7 @@ def accept(user: User, story: Story, version: str) -> str:
     """Release the draft's tasks, if `version` is still the draft's. Return a sentence on that."""
     project = story.project
     with as_shown(user, story, version) as draft:
-        if draft.is_being_planned:
+        if draft.task_at_work:
             raise Refused(f"The planner is still at work on {story}. Wait, or cancel its task.")
         if not draft.waiting:
             raise Refused(f"{story} has no task to accept.")

@@ -12,7 +12,7 @@ from devorch.errors import BadInput
 
 MOST_LINES = 50_000
 DEEPEST = 20  # lists within lists
-# A box holds an x, a sign or nothing. So spec-kit's `[P]` is none, and neither is the link `[x](…)`.
+# A box holds an x, a sign or nothing. So spec-kit's `[P]` is none, nor is the link `[x](…)`.
 MARK = r"\[ *(?P<mark>[xX]|[^\w\s\]]|) *\]"
 BOX = re.compile(MARK + r"(?![(:])(?P<star>\\?\*(?= ))? *(?P<text>.*)")
 BULLET = re.compile(rf"^( *)([-*+]|\d+[.)]) *(?={MARK})")

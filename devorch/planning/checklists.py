@@ -16,7 +16,7 @@ from devorch.planning.items import FINISHED, Item, ItemList, check_count, not_un
 
 SPEC_KIT, KIRO, OPENSPEC = "spec-kit", "Kiro", "OpenSpec"
 NUMBERED = re.compile(
-    r"\W*(?:(?:phase|step|task|part) (\d[\d.a-z]*?|[a-z])|(\d[\d.]*?))\b(?!\.\d)[-\u2013—.:) ]*",
+    r"\W*(?:(?:phase|step|task|part) (\d+[a-z]?(?:\.\d+)*|[a-z])|(\d+(?:\.\d+)*))\b[-\u2013—.:) ]*",
     re.I,
 )
 TITLE_PREFIX = re.compile(r"^(implementation )?(tasks|plan)\b[-\u2013—: ]*(for )?", re.I)

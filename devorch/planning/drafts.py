@@ -86,16 +86,17 @@ class Draft:
         return self.story.planning_tasks.exclude(status__in=Task.FINISHED).first()
 
     @property
-    def is_being_planned(self) -> bool:
-        return self.planning is not None and not self.planning.blocked
+    def task_at_work(self) -> Task | None:
+        """`planning`, unless that is blocked."""
+        return self.planning if self.planning and not self.planning.blocked else None
 
     @property
     def can_be_accepted(self) -> bool:
-        return bool(self.waiting) and not self.is_being_planned
+        return bool(self.waiting) and not self.task_at_work
 
     @property
     def can_be_revised(self) -> bool:
-        return not (self.why_not_revise or self.is_being_planned)
+        return not (self.why_not_revise or self.task_at_work)
 
     @property
     def why_not_revise(self) -> str:
@@ -114,7 +115,7 @@ class Draft:
 
     @property
     def state(self) -> str:
-        if self.is_being_planned:
+        if self.task_at_work:
             return "planning"
         if self.waiting or self.story.status == Story.Status.DRAFT:
             return "draft"

@@ -36,8 +36,10 @@ def import_plan(
     """Store the plan as a draft story, whole or not at all. A second import updates that story."""
     require(user, project, Role.DEVELOPER)
     with masking_for(project):
-        listed, spec = _read(file, tag), sanitize(file.spec)
-        name = file.name or listed.title or listed.tool
+        listed, spec = read_items(file, tag), sanitize(file.spec)
+        # Task Master's file is known by its place, and a pasted list with no title by its start.
+        unnamed = listed.items[0].title if listed.items and not file.source else listed.tool
+        name = file.name or listed.title or unnamed
         title = sanitize(listed.title or name)[:LONGEST_TITLE]
         remarks = [sanitize(r) for r in (*_left_out(listed), *listed.remarks, *file.remarks)]
         source = sanitize(" ".join(filter(None, [file.source or name, listed.tag])))
@@ -59,7 +61,7 @@ def import_plan(
     return story
 
 
-def _read(file: PlanFile, tag: str) -> ItemList:
+def read_items(file: PlanFile, tag: str) -> ItemList:
     text = tidy(file.text)
     try:
         if text.lstrip().startswith("{") or file.source.endswith(".json"):

@@ -51,6 +51,7 @@ def store_outline(story: Story, outline: Outline, edits_win: bool = False) -> li
                 changes["is_draft"] = True
             if LEFT in task.outlined and task.finished:
                 lifecycle.restore(task)
+                remarks["Dropped before, and now listed again"].append(key)
             needs[key] = changes.pop("depends_on", graph[key])
             lifecycle.update_task(task, outlined=values, **changes)
     release_keys(project, [task.key for task in new])

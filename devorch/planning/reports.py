@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from django.db.models import QuerySet
+
 from agents.planner import MOST_TASKS, ReportedTask, ReportPlan
 from agents.text import bullets
 from devorch.backlog.own_tasks import owner_of
@@ -43,13 +45,18 @@ def store_report(story: Story, report: ReportPlan) -> None:
     Plan.objects.filter(story=story).update(assumptions=assumptions, remarks=remarks)
 
 
+def others_to_build_on(story: Story) -> QuerySet[Task]:
+    """Return the tasks outside a plan that it may depend on. Another draft may yet be rejected."""
+    others = story.project.tasks.filter(plans=None, is_draft=False).exclude(story=story)
+    return others.exclude(status=Task.Status.CANCELLED)
+
+
 def _faults(story: Story, report: ReportPlan, modules: dict[str, Module]) -> Iterator[str]:
     tasks = report.tasks
     if not 0 < len(tasks) <= MOST_TASKS:
         yield f"It has {len(tasks)} tasks. A plan has at least 1, and at most {MOST_TASKS}."
     keys, taken = Counter(task.key.strip() for task in tasks), taken_keys(story.project)
-    others = story.project.tasks.filter(plans=None).exclude(story=story)
-    usable = {*keys, *others.exclude(status=Task.Status.CANCELLED).values_list("key", flat=True)}
+    usable = {*keys, *others_to_build_on(story).values_list("key", flat=True)}
     needs = {task.key.strip(): [key.strip() for key in task.depends_on] for task in tasks}
     for task in tasks:
         key = task.key.strip()

@@ -4,6 +4,7 @@ import re
 from pathlib import PurePath
 
 from django.contrib.auth.models import User
+from django.db.models import Q
 from slugify import slugify
 
 from agents.budget import dollars
@@ -14,11 +15,12 @@ from devorch.backlog.keys import first_free
 from devorch.backlog.limits import check_budget
 from devorch.backlog.notes import checked_text
 from devorch.backlog.own_tasks import open_modules
+from devorch.backlog.task_edits import change_task, checked_budget
 from devorch.backlog.tasks import free_key
 from devorch.errors import BadInput, Forbidden, Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Agent, Plan, Project, Story, Task
-from devorch.planning.drafts import Draft
+from devorch.planning.drafts import REQUIREMENTS, Draft
 from devorch.planning.spec_files import LONGEST_SPEC, tidy
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
@@ -52,8 +54,8 @@ def request_plan(
         if plan and _has_an_answer(draft := Draft(plan.story)):
             _set_budget(draft, budget_micros)
             return plan.story
-        if plan is None and source:
-            plan = earlier.filter(source=source).exclude(story__status=Story.Status.READY).last()
+        same = Q(spec=spec) | Q(source=source) if source else Q(spec=spec)
+        plan = earlier.filter(same, story__status=Story.Status.DRAFT).last()
         story = plan.story if plan else new_story(project, _name(spec, source), _headline(spec))
         Plan.objects.update_or_create(story=story, defaults={"spec": spec, "source": source})
         _start(user, story, "", budget_micros)
@@ -70,9 +72,9 @@ def revise(user: User, story: Story, feedback: str, budget_micros: int | None = 
         _check_can_plan(user, draft.project, budget_micros)
         if draft.why_not_revise:
             raise Refused(draft.why_not_revise)
-        if not (draft.planning and draft.is_being_planned):
+        if not draft.task_at_work:
             _start(user, draft.story, feedback, budget_micros)
-        elif draft.planning.description == feedback:
+        elif draft.task_at_work.description == feedback:
             _set_budget(draft, budget_micros)
         else:
             raise Refused(f"The planner is still at work on {story}. Revise it when that is done.")
@@ -84,8 +86,13 @@ def new_story(project: Project, name: str, title: str) -> Story:
     key = slugify(name[:1000], max_length=LONGEST_KEY, word_boundary=True, save_order=True)
     rejected = project.stories.filter(status=Story.Status.REJECTED, plan__isnull=False)
     taken = project.stories.exclude(pk__in=rejected).values_list("key", flat=True)
-    key = first_free(key or "feature", set(taken))
-    story, _ = project.stories.update_or_create(key=key, defaults={"title": title})
+    stem = (
+        f"feature-{key}".strip("-") if key.isdecimal() or not key else key
+    )  # unlike a PR's number
+    key = first_free(stem, set(taken))
+    Plan.objects.filter(story__project=project, story__key=key).delete()
+    blank = {name: [] for name in REQUIREMENTS}
+    story, _ = project.stories.update_or_create(key=key, defaults={"title": title, **blank})
     lifecycle.make_draft(story)
     return story
 
@@ -94,7 +101,7 @@ def _has_an_answer(draft: Draft) -> bool:
     """Return whether the planner is at work on the story's spec, or has planned it."""
     asked = draft.story.planning_tasks.filter(description="").order_by("pk").last()
     is_planned = asked is not None and asked.status == Task.Status.DONE
-    return draft.is_being_planned or (is_planned and bool(draft.rows))
+    return bool(draft.task_at_work) or (is_planned and bool(draft.rows))
 
 
 def _check_can_plan(user: User, project: Project, budget_micros: int | None) -> None:
@@ -111,9 +118,9 @@ def _check_can_plan(user: User, project: Project, budget_micros: int | None) -> 
 
 
 def _set_budget(draft: Draft, micros: int | None) -> None:
-    if draft.planning and micros is not None:
-        task = lifecycle.lock_task(draft.planning)
-        lifecycle.update_task(task, budget_micros=micros, has_own_budget=True)
+    if draft.task_at_work and micros is not None:
+        task = lifecycle.lock_task(draft.task_at_work)
+        change_task(task, budget_micros=checked_budget(task, micros))
 
 
 def _start(user: User, story: Story, feedback: str, budget_micros: int | None) -> None:
@@ -121,8 +128,6 @@ def _start(user: User, story: Story, feedback: str, budget_micros: int | None) -
     project = story.project
     for task in story.planning_tasks.exclude(status__in=Task.FINISHED):
         lifecycle.drop(lifecycle.lock_task(task), f"{user} asked for the plan again.")
-    if story.status == Story.Status.REJECTED:
-        lifecycle.make_draft(story)
     Plan.objects.filter(story=story).update(asked_by=user)
     project.agents.get_or_create(name=Agent.PLANNER, module=None)
     task = project.tasks.create(

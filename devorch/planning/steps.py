@@ -22,7 +22,7 @@ from devorch.lifecycle.events import emit
 from devorch.models import Story, Task
 from devorch.planning.drafts import REQUIREMENTS, Draft
 from devorch.planning.outlines import note_as_seen
-from devorch.planning.reports import store_report
+from devorch.planning.reports import others_to_build_on, store_report
 from devorch.runtime.database import retry_on_disconnect
 from gitops import lfs
 from gitops.worktree import Worktree
@@ -93,7 +93,7 @@ def _brief(ctx: RunContext, story: Story, worktree: Worktree, window: int) -> Pl
         tasks_so_far, feedback = _as_text(draft), _feedback(task, story)
         ctx.lease.write(**as_seen(task))
     modules = list(project.modules.filter(removed=False).order_by("pk"))
-    others = project.tasks.filter(plans=None).exclude(story=story).exclude(status__in=Task.FINISHED)
+    others = others_to_build_on(story).exclude(status=Task.Status.DONE)
     backlog = others.order_by("-pk").values_list("key", "title")
     paths = [path for module in modules for path in module.paths]
     return PlanningBrief(

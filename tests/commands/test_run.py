@@ -32,8 +32,8 @@ def test_the_demo_passes_on_a_new_machine_with_no_key_and_can_be_run_again(tmp_p
     for output in (bare, whole):
         assert "orphan worktree removed" in output
         assert "on your own repository" in output
-    assert "Left out: a weakened test is refused" in bare
-    assert re.search(r"(?s)scripted model.*test_tax_is_added.*ok +new_tests", whole)
+    assert "Left out: a plan is accepted" in bare
+    assert re.search(r"(?s)plan --file.*Accepted.*test_tax_is_added.*#3, on #2.*ok +suite", whole)
     assert len(list(devorch.home.glob("workspaces/*"))) == 1
     assert processes_in(devorch.home) == []
 

@@ -11,9 +11,10 @@ from devorch.backlog import tasks
 from devorch.models import Event, Module, Project
 from devorch.review import pulls
 from devorch.web.urls import project_routes
+from tests.support.plans import KIRO, draft_of, imported
 
 LADDER = ["anonymous", "outsider", "viewer", "developer", "maintainer"]
-LISTS = ("execution", "agents", "tasks", "pulls", "actions", "events", "report")
+LISTS = ("execution", "agents", "tasks", "pulls", "actions", "events", "report", "plans")
 
 
 def table(shop):
@@ -54,6 +55,7 @@ def table(shop):
     head = shop.project.pulls.get(number=1).head_sha
     return [
         *rows,
+        *plan_table(shop, api, web),
         ("maintainer", f"{api}/pulls/approve", {"pulls": [{"number": 1, "headSha": head}]}),
         ("maintainer", f"{web}/pulls/1/approve", {"head": head, "merge": merge}),
         ("maintainer", f"{web}/pulls/approve-stack", {"merge": merge}),
@@ -71,7 +73,7 @@ def table(shop):
         ("maintainer", f"{api}/tasks/unsure/answer", {"text": "Yes."}),
         ("maintainer", f"{web}/tasks/unsure/answer", {"note": "Yes."}),
         ("maintainer", f"{api}/tasks", {"title": "New", "model": "claude-haiku-4-5"}),
-        ("maintainer", f"{web}/manage", {"task_budget_micros": "2"}),
+        ("maintainer", f"{web}/manage", {"task_budget_micros": "2", "plan_budget_micros": "2"}),
         ("maintainer", f"{web}/remove", {"confirm": shop.slug}),
         ("developer", f"{api}/tasks", {"title": "New"}),
         ("developer", f"{web}/new-task", {"title": "New", "module": "app", "priority": 0}),
@@ -82,6 +84,24 @@ def table(shop):
         ("maintainer", f"{api}/pulls/1/request-changes", {"feedback": "More."}),
         ("maintainer", f"{web}/pulls/1/request-changes", {"note": "More."}),
         ("maintainer", f"{api}/remove", {"confirm": shop.slug}),
+    ]
+
+
+def plan_table(shop, api, web):
+    shown = {"version": draft_of(shop, "cafe").version}
+    rows = [("viewer", f"{api}/plans/cafe", None), ("viewer", f"{web}/plans/cafe/", None)]
+    for root in (api, web):
+        rows += [
+            ("maintainer", f"{root}/plans/cafe/{verb}", shown) for verb in ("accept", "reject")
+        ]
+        rows += [("developer", f"{root}/plans/cafe/revise", {"feedback": "Less."})]
+    edits = ("cafe-4/move-up", "cafe-4/drop", "cafe-6/restore")
+    return [
+        *rows,
+        *(("maintainer", f"{web}/plans/cafe/{path}", shown) for path in edits),
+        ("developer", f"{api}/plans", {"spec": "Gifts"}),
+        ("developer", f"{web}/new-plan", {"spec": "Gifts"}),
+        ("developer", f"{api}/import", {"name": "tea", "text": KIRO}),
     ]
 
 
@@ -128,6 +148,8 @@ def add_what_can_be_recovered(shop):
     project = shop.project
     tasks.cancel(shop.owner, tasks.add_task(shop.owner, project, "dropped"))
     project.tasks.create(key="unsure", module=project.modules.get(), blocked_code="question")
+    imported(shop, KIRO)
+    tasks.cancel(shop.owner, shop.task("cafe-6"))
     old = project.modules.create(name="old", removed=True)
     project.agents.create(name="tired", module=old, status="paused")
     for number, side in ((2, "api"), (3, "web")):

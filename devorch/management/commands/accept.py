@@ -2,7 +2,7 @@ from django.core.management import CommandParser
 
 from devorch.errors import Refused
 from devorch.management import base
-from devorch.management.plan_display import print_plan
+from devorch.management.plan_display import print_plan, why_to_print_first
 from devorch.planning.accepting import accept
 from devorch.planning.drafts import Draft, find_plan
 
@@ -16,12 +16,7 @@ class Command(base.Command):
 
     def handle(self, project: str | None, story: str, **options: base.Options) -> None:
         draft = Draft(find_plan(self.project(project), story))
-        plan = draft.plan
-        is_anothers = plan.pk is not None and plan.asked_by != self.operator
-        if is_anothers and draft.can_be_accepted and plan.printed_version != draft.version:
+        if why := why_to_print_first(draft, self.operator):
             print_plan(draft, whole=True)
-            raise Refused(
-                f"Nothing was accepted, since {plan.asked_by or 'someone else'} asked for this "
-                "version, and it had not been shown here. Read it, and run this command again."
-            )
+            raise Refused(f"Nothing was accepted, since {why}. Read it, and accept it again.")
         self.say(f"{accept(self.operator, draft.story, draft.version)} {base.WORK_CONTINUES}")

@@ -11,7 +11,7 @@ from devorch.execution import activation, attendances, readiness
 from devorch.execution.waits import Waits
 from devorch.management import base, display
 from devorch.management.backlog_file import project_in_file
-from devorch.management.plan_display import print_plan
+from devorch.management.plan_display import print_plan, was_printed
 from devorch.models import Notification, Project, Story, Task
 from devorch.operations.services import running_roles
 from devorch.operations.supervisor import can_move, check_broker, supervising
@@ -40,32 +40,34 @@ class Command(base.Command):
             project, goal = None, None if _names_a_project(project) else project
         if sum(given is not None for given in (goal, *others)) != 1:
             raise BadInput(ONE_OF)
+        spec, file = _read_spec(goal, options["file"])  # before the transaction: it may be typed
         check_broker()
         with transaction.atomic():  # a missing key must leave nothing behind
-            found = self.loaded_project(project)
-            story = self._request(found, goal, **options)
-            draft = Draft(story)
-            if draft.is_being_planned and LONG not in running_roles():
+            found, budget = self.loaded_project(project), options["budget"]
+            if options["revise"]:
+                story = self._revise(found, *options["revise"], budget_micros=budget)
+            else:
+                source = source_of(found, file) if file else ""
+                story = request_plan(self.operator, found, spec, source, budget)
+            task = Draft(story).task_at_work
+            if task and LONG not in running_roles():
                 readiness.check_planner(found)
-        if draft.planning and draft.is_being_planned:
-            self._wait_for(draft.planning)
+        if task:
+            self._wait_for(task)
         else:
-            print(f"{story} was planned from this spec already.", file=sys.stderr)
+            print("The planner has done this already, so nothing was spent.", file=sys.stderr)
         print_plan(Draft(story), options["json"])
 
-    def _request(self, project: Project, goal: str | None, **options: base.Options) -> Story:
-        budget = options["budget"]
-        if options["revise"]:
-            key, feedback = options["revise"]
-            return revise(self.operator, find_plan(project, key), feedback, budget)
-        if goal is None:
-            is_piped = str(path := options["file"]) in ("-", "/dev/stdin")
-            spec = read_text(Path("/dev/stdin") if is_piped else path)
-            source = "" if is_piped else source_of(project, path)
-            return request_plan(self.operator, project, spec, source, budget)
-        if re.fullmatch(r"\S+\.(md|txt|rst)", goal):
-            raise BadInput(f"{goal} is a file's name. To plan what is in it: --file {goal}")
-        return request_plan(self.operator, project, goal, budget_micros=budget)
+    def _revise(
+        self, project: Project, key: str, feedback: str, *, budget_micros: int | None
+    ) -> Story:
+        """Ask for a revision, unless an interrupted command did and its result is yet unseen."""
+        story = find_plan(project, key)
+        last = story.planning_tasks.order_by("pk").last()
+        is_same = last is not None and last.description == feedback.strip() != ""
+        if last and is_same and last.status == Task.Status.DONE and not was_printed(Draft(story)):
+            return story
+        return revise(self.operator, story, feedback, budget_micros)
 
     def _wait_for(self, task: Task) -> None:
         """Wait for a planning task, with workers if need be. Raise unless it gets done."""
@@ -89,6 +91,16 @@ class Command(base.Command):
             raise
         if (task := Task.objects.get(pk=task.pk)).status != Task.Status.DONE:
             raise _why_not_done(task)
+
+
+def _read_spec(goal: str | None, file: Path | None) -> tuple[str, Path | None]:
+    """Return the spec, and the file that it is in, if it has one to be known by."""
+    if file is None:
+        if goal and re.fullmatch(r"\S+\.(md|txt|rst)", goal):
+            raise BadInput(f"{goal} is a file's name. To plan what is in it: --file {goal}")
+        return goal or "", None
+    file = Path("/dev/stdin") if str(file) == "-" else file
+    return read_text(file), None if file.is_relative_to("/dev") else file
 
 
 def _names_a_project(word: str | None) -> bool:
