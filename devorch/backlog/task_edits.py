@@ -146,7 +146,8 @@ def find_cycle(dependencies: Mapping[str, Collection[str]]) -> list[str]:
 def cycle_problem(dependencies: Mapping[str, Collection[str]]) -> str:
     """Describe a cycle in these dependencies, or return an empty string."""
     cycle = find_cycle(dependencies)
-    return f"These would wait for one another, in a cycle: {' → '.join(cycle[:20])}." * bool(cycle)
+    keys = " → ".join([*cycle[:19], "…", cycle[-1]] if cycle[20:] else cycle)
+    return keys and f"These would wait for one another, in a cycle: {keys}."
 
 
 def check_no_cycle(dependencies: Mapping[str, Collection[str]]) -> None:

@@ -33,7 +33,7 @@ def print_plan(draft: Draft, as_json: bool = False, whole: bool = False) -> None
 
 
 def was_printed(draft: Draft) -> bool:
-    return draft.plan.printed.get("version") == draft.version
+    return bool(draft.plan.printed.get("version") == draft.version)
 
 
 def why_to_print_first(draft: Draft, user: User) -> str:

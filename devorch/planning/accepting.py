@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from django.contrib.auth.models import User
 
 from agents.budget import dollars
-from agents.text import counted
+from agents.text import counted, first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.backlog.suggestions import suggest_parallelism
@@ -14,7 +14,7 @@ from devorch.errors import Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Story
 from devorch.planning.drafts import Draft
-from devorch.planning.outlines import put_in_order, set_dependencies
+from devorch.planning.outlines import mark_as_left, put_in_order, set_dependencies
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import Role
@@ -57,8 +57,11 @@ def reject(user: User, story: Story, version: str | None = None) -> str:
     """Cancel the draft's tasks, and stop its planner. Return a sentence on that."""
     with as_shown(user, story, version) as draft:
         _end_planning(draft, "Its plan was rejected.")
+        keys = first_few([row.task.key for row in draft.waiting])
+        if draft.story.status == Story.Status.READY:  # only the changes of a later import wait
+            mark_as_left(story.tasks.drafts())
         lifecycle.reject_draft(draft.story)
-        what = f"{story}, and cancelled {counted(len(draft.waiting), 'task')}."
+        what = f"{story}, and cancelled {keys}." if keys else f"{story}."
         emit(story.project, "plan.rejected", f"{user} rejected {what}", actor=user)
     return f"Rejected {what}"
 

@@ -15,19 +15,21 @@ from devorch.planning.checkboxes import Box, Checklist
 from devorch.planning.items import FINISHED, Item, ItemList, check_count, not_understood
 
 SPEC_KIT, KIRO, OPENSPEC = "spec-kit", "Kiro", "OpenSpec"
+MOSTLY_DONE = "Only optional work is left"
 NUMBERED = re.compile(
     r"\W*(?:(?:phase|step|task|part) (\d+[a-z]?(?:\.\d+)*|[a-z])|(\d+(?:\.\d+)*))\b[-\u2013—.:) ]*",
     re.I,
 )
 TITLE_PREFIX = re.compile(r"^(implementation )?(tasks|plan)\b[-\u2013—: ]*(for )?", re.I)
 DECORATION = re.compile(r"\((priority: *)?P\d\)|\(?\bMVP\b\)?\W*$|[⚠✅🎯\ufe0f]|\*\*", re.I)
-USER_STORY = re.compile(r"(^|[(\[])\W*(user stor(y|ies)|US)[- ]?\d", re.I)
-TESTS_FIRST = re.compile(r"\b(tests? first|failing tests?|must fail)\b", re.I)
+USER_STORY = re.compile(r"(^|[(\[])[^\w(\[]*+(user stor(y|ies)|US)[- ]?\d", re.I)
+TESTS_FIRST = re.compile(r"\btests? first\b|^(write |add )?failing tests?\b", re.I)
 ABOUT_TESTS = re.compile(r"^(write|add) .*\btests?\b|^(\w+ )?tests?\b", re.I)
+MUST_FAIL = re.compile(r"\bmust fail\W*+(before|until|first|on (the )?unfixed)", re.I)
 CHECKPOINT = re.compile(r"^(final (phase \w+ )?)?checkpoint( \d+)?( *$| *[-\u2013—:(])", re.I)
-ABOUT_CHECKS = re.compile(r"\b(verif(y|ication)|validat(e|ion)|checkpoint)\b", re.I)
+ABOUT_CHECKS = re.compile(r"\b(verification|validation|checkpoint)\b|^verify$", re.I)
 ONLY_CHECKS = re.compile(r"(\[\w+\] )*(manually |re-?)?(run|verify|confirm)\b", re.I)
-DEPENDS_ON = re.compile(r"depends on((?:[ ,&]+(?:and )?T\d+[a-z]?)+)", re.I)
+DEPENDS_ON = re.compile(r"depends\s+on:?((?:[-\s,&]++(?:and )?T\d+[a-z]?)+)", re.I)
 
 
 @dataclass
@@ -37,12 +39,22 @@ class Part:
     number: str
     title: str
     text: str
-    boxes: list[Box]
+    boxes: list[Box]  # a top-level item's own comes first
     why_left_out: str = ""
 
     @property
     def open_boxes(self) -> list[Box]:
         return [box for box in self.boxes if box.is_open]
+
+    @property
+    def is_user_story(self) -> bool:
+        is_labelled = bool(self.boxes) and all("[US" in box.text for box in self.boxes)
+        return is_labelled or bool(USER_STORY.search(self.title))
+
+    @property
+    def stated_needs(self) -> list[str]:
+        """The numbers of the boxes that its text says it depends on."""
+        return re.findall(r"T\d+[a-z]?", " ".join(DEPENDS_ON.findall(self.text)))
 
 
 def read_checklist(text: str, is_named_tasks: bool) -> ItemList:
@@ -54,7 +66,7 @@ def read_checklist(text: str, is_named_tasks: bool) -> ItemList:
     numbers: set[str] = set()
     for place, part in sorted(enumerate(parts, 1), key=lambda pair: not pair[1].number):
         part.number = first_free(part.number or str(place), numbers)
-        part.why_left_out = part.why_left_out or _why_left_out(part)
+        part.why_left_out = part.why_left_out or _why_left_out(part, tool)
         numbers.add(part.number)
     _join_failing_tests(parts)
     needs = _after_foundations(parts) if tool == SPEC_KIT else _each_after_the_last(parts)
@@ -67,14 +79,17 @@ def read_checklist(text: str, is_named_tasks: bool) -> ItemList:
 
 
 def _tool_of(checklist: Checklist, is_named_tasks: bool) -> str:
-    numbers = [box.number for box in checklist.boxes if box.parent is None]
+    numbers = [box.number for box in checklist.boxes if not box.parents]
     if not numbers:
         raise not_understood("It has no checkboxes such as `- [ ] 1. Title`")
     if any(number.startswith("T") for number in numbers):
         return SPEC_KIT
     whole = [number for number in numbers if number and "." not in number]
     has_groups = any(h.level > 1 and NUMBERED.match(h.text) for h in checklist.headings)
-    if whole and not (has_groups and len(set(whole)) < len(whole)):  # some count anew in each group
+    starts_whole = whole and whole[0] == next(filter(None, numbers))
+    if starts_whole and not (
+        has_groups and len(set(whole)) < len(whole)
+    ):  # some count anew in each group
         return KIRO
     if has_groups or any(numbers) or is_named_tasks:
         return OPENSPEC
@@ -82,56 +97,57 @@ def _tool_of(checklist: Checklist, is_named_tasks: bool) -> str:
 
 
 def _top_level_items(checklist: Checklist) -> Iterator[Part]:
-    """Yield Kiro's items. One numbered 2.1 belongs to the item above it, indented or not."""
+    """Yield Kiro's items, each with its sub-items."""
     groups: list[list[Box]] = []
     for box in checklist.boxes:
-        is_top = "." not in box.number if box.number else box.parent is None
-        is_next = bool(groups) and box.number.partition(".")[0] == _after(groups[-1][0].number)
-        if not groups or (is_top and box.parent is None) or is_next:
+        if not groups or not (box.parents or "." in box.number):
             groups.append([])
         groups[-1].append(box)
-    starts = [group[0].line for group in groups]
-    stops = sorted([*starts, *(h.line for h in checklist.headings), len(checklist.lines)])
-    for top, *inner in groups:
-        end = stops[bisect_left(stops, (inner or [top])[-1].line + 1)]
-        part = Part(top.number, top.words, checklist.text_of(top.line + 1, end, inner), inner)
-        if top.is_optional and not top.is_ticked:
-            part.why_left_out = "Optional"
-        elif not top.is_ticked and not part.open_boxes:
-            part.boxes = [top]
+    headings = [heading.line for heading in checklist.headings]
+    stops = sorted([*(group[0].line for group in groups), *headings, len(checklist.lines)])
+    numbered = {bisect_left(headings, box.line) for box in checklist.boxes if box.number}
+    for boxes in groups:
+        top, end = boxes[0], stops[bisect_left(stops, boxes[-1].line + 1)]
+        part = Part(top.number, top.words, checklist.text_of(top.line + 1, end), boxes)
+        if bisect_left(headings, top.line) not in numbered:
+            part.why_left_out = "Not in the numbered list"
         yield part
-
-
-def _after(number: str) -> str:
-    return str(int(number) + 1) if number.isdecimal() and len(number) < 9 else "none"
 
 
 def _sections(checklist: Checklist, tool: str) -> Iterator[Part]:
     """Yield the sections that have checkboxes, at the level of the numbered headings."""
     headings, lines = checklist.headings, [box.line for box in checklist.boxes]
-    levels = [h.level for h in headings if NUMBERED.match(h.text) and h.line < lines[-1]]
-    level = min(levels or [h.level for h in headings if h.level > 1] or [1])
+    highest = 1 if sum(heading.level == 1 for heading in headings) > 1 else 2  # below the title
+    above = (h for h in headings if h.level >= highest and h.line < lines[-1])
+    levels = [heading.level for heading in above if NUMBERED.match(heading.text)]
+    level = min(levels or [h.level for h in headings if h.level >= highest] or [1])
     starts = {-1: ""} | {h.line: h.text for h in headings if h.level <= level}
+    sections = {heading.line for heading in headings if heading.level == level}
     for first, end in pairwise([*starts, len(checklist.lines)]):
         boxes = checklist.boxes[bisect_left(lines, first) : bisect_left(lines, end)]
-        if not boxes:
-            continue
         found = NUMBERED.match(heading := starts[first])
+        if not boxes and not (found and first in sections):
+            continue
         number, title = (found[1] or found[2], heading[found.end() :]) if found else ("", heading)
         title = " ".join(DECORATION.sub("", title).split()) or heading or boxes[0].words
-        part = Part(number, title, checklist.text_of(first + 1, end, boxes), boxes)
+        part = Part(number, title, checklist.text_of(first + 1, end), boxes)
         if tool == SPEC_KIT and not found and not any(box.number for box in boxes):
             part.why_left_out = "Not a phase"
         yield part
 
 
-def _why_left_out(part: Part) -> str:
-    if not (work := part.open_boxes):
-        is_optional = any(box.is_optional and not box.is_ticked for box in part.boxes)
-        return "Only optional work is left" if is_optional else FINISHED
-    is_checkpoint = CHECKPOINT.match(part.title) and work[0].words == part.title  # no sub-item
-    only_checks = all(ONLY_CHECKS.match(box.words) for box in work)
-    if is_checkpoint or (only_checks and ABOUT_CHECKS.search(part.title)):
+def _why_left_out(part: Part, tool: str) -> str:
+    if not part.boxes:
+        return "It has no checkboxes"
+    if not part.open_boxes:
+        is_finished = all(box.is_ticked for box in part.boxes)
+        return FINISHED if is_finished else "Optional" if part.boxes[0].is_optional else MOSTLY_DONE
+    if tool == KIRO:
+        only_checks = CHECKPOINT.match(part.title) and len(part.boxes) == 1
+    else:
+        checks = (ONLY_CHECKS.match(box.words) for box in part.boxes)
+        only_checks = ABOUT_CHECKS.search(part.title) and all(checks)
+    if only_checks:
         return "It only checks other work, as devorch does for each PR"
     return ""
 
@@ -139,9 +155,10 @@ def _why_left_out(part: Part) -> str:
 def _join_failing_tests(parts: list[Part]) -> None:
     """Move a part that only adds failing tests into the next one, since it cannot be green."""
     for part, following in pairwise(part for part in parts if not part.why_left_out):
-        must_fail = ABOUT_TESTS.match(part.title) and TESTS_FIRST.search(part.text)
-        if not USER_STORY.search(part.title) and (TESTS_FIRST.search(part.title) or must_fail):
+        must_fail = ABOUT_TESTS.match(part.title) and MUST_FAIL.search(part.text)
+        if not part.is_user_story and (TESTS_FIRST.search(part.title) or must_fail):
             following.text = f"First: {part.title}\n\n{part.text}\n\nThen:\n\n{following.text}"
+            part.text = ""
             part.why_left_out = "Failing tests cannot be green, so they are part of the next task"
 
 
@@ -157,9 +174,8 @@ def _after_foundations(parts: list[Part]) -> dict[str, list[str]]:
     stories: list[str] = []
     owners: dict[str, str] = {}  # the phase of each earlier box
     for part in parts:
-        stated = (ids for box in part.open_boxes for ids in DEPENDS_ON.findall(box.text))
-        named = [owners[n] for ids in stated for n in re.findall(r"T\w+", ids) if n in owners]
-        if USER_STORY.search(part.title):
+        named = [owners[number] for number in part.stated_needs if number in owners]
+        if part.is_user_story:
             needs[part.number] = list(dict.fromkeys([*foundation, *named]))
             stories.append(part.number)
         else:
@@ -175,5 +191,11 @@ def _remarks(checklist: Checklist, parts: list[Part]) -> Iterator[str]:
         yield f"{FINISHED}, so left out of the descriptions: {counted(ticked, 'item')}."
     if optional := [f"{b.number} {b.words[:60]}".strip() for b in closed if not b.is_ticked]:
         yield f"Optional, so left out of the descriptions: {first_few(optional)}."
+    known: set[str] = set()
+    for part in parts:
+        known |= {box.number for box in part.boxes}
+        if unknown := [number for number in part.stated_needs if number not in known]:
+            names = first_few(unknown)
+            yield f"Phase {part.number} depends on {names}, which is not above it. That is ignored."
     if quoted := [str(line + 1) for line in checklist.quoted_lines]:
         yield f"Checkboxes inside code or HTML are no tasks. See line {first_few(quoted)}."

@@ -9,8 +9,11 @@ from devorch.errors import BadInput
 from devorch.planning.items import not_understood
 from devorch.planning.spec_files import LONGEST_SPEC, read_text, tidy
 
-IN_A_FOLDER = ("tasks.md", "tasks.json", "tasks/tasks.json", ".taskmaster/tasks/tasks.json")
-BELOW_A_FOLDER = ("*", "specs/*", "changes/*", ".kiro/specs/*", "openspec/changes/*")
+IN_A_FOLDER = ("tasks.md", "tasks.json", "tasks/tasks.json")
+BELOW_A_FOLDER = (
+    *("*/tasks.md", "specs/*/tasks.md", "changes/*/tasks.md", "openspec/changes/*/tasks.md"),
+    *(".kiro/specs/*/tasks.md", ".taskmaster/tasks/tasks.json"),
+)
 # Most important first, since they may not all fit.
 BESIDE_A_CHECKLIST = (
     *("spec.md", "requirements.md", "bugfix.md", "proposal.md", "specs/**/*.md"),
@@ -34,7 +37,7 @@ def find_plan_file(path: Path) -> Path:
         return path
     if found := next(filter(Path.is_file, (path / name for name in IN_A_FOLDER)), None):
         return found
-    below = sorted(file for each in BELOW_A_FOLDER for file in path.glob(f"{each}/tasks.md"))
+    below = sorted(file for each in BELOW_A_FOLDER for file in path.glob(each))
     if len(below) > 1:
         names = first_few([str(file.parent) for file in below])
         raise BadInput(f"{path} has several plans. Import one of: {names}.")

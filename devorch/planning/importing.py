@@ -66,6 +66,8 @@ def read_items(file: PlanFile, tag: str) -> ItemList:
     try:
         if text.lstrip().startswith("{") or file.source.endswith(".json"):
             listed = read_task_master(text, tag)
+        elif tag:
+            raise BadInput("Only Task Master's file has tags.")
         else:
             listed = read_checklist(text, file.source.lower().endswith("tasks.md"))
         for item in (item for item in listed.items if not item.why_left_out):

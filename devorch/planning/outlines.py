@@ -5,7 +5,7 @@ Call these functions inside `project_lock(project)`.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from django.db.models import Exists, OuterRef
@@ -59,11 +59,16 @@ def store_outline(story: Story, outline: Outline, edits_win: bool = False) -> li
     set_dependencies(project, needs)
     unlisted = [task for key, task in stored.items() if key not in outline and task.outlined]
     gone = [t for t in unlisted if not (has_begun(t) or t.finished or LEFT in t.outlined)]
-    for task in gone:
-        lifecycle.update_task(task, outlined=task.outlined | {LEFT: True}, is_draft=True)
+    mark_as_left(gone)
     lifecycle.drop_unstarted(story.tasks.filter(pk__in=[task.pk for task in gone]))
-    remarks["No longer in the plan, so dropped"] = [task.key for task in gone]
+    remarks["No longer to do, so dropped"] = [task.key for task in gone]
     return [f"{what}: {first_few(keys, 8)}." for what, keys in remarks.items() if keys]
+
+
+def mark_as_left(tasks: Iterable[Task]) -> None:
+    """Have these tasks, which are about to be cancelled, return if an outline lists them again."""
+    for task in tasks:
+        lifecycle.update_task(task, outlined=task.outlined | {LEFT: True}, is_draft=True)
 
 
 def locked_tasks(story: Story) -> dict[str, Task]:

@@ -91,7 +91,7 @@ def new_story(project: Project, name: str, title: str) -> Story:
     )  # unlike a PR's number
     key = first_free(stem, set(taken))
     Plan.objects.filter(story__project=project, story__key=key).delete()
-    blank = {name: [] for name in REQUIREMENTS}
+    blank: dict[str, list[str]] = {name: [] for name in REQUIREMENTS}
     story, _ = project.stories.update_or_create(key=key, defaults={"title": title, **blank})
     lifecycle.make_draft(story)
     return story

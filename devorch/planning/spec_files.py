@@ -9,7 +9,9 @@ from devorch.models import Project
 
 LARGEST_FILE = 10_000_000  # bytes
 LONGEST_SPEC = 100_000  # characters
-ODD_SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
+ODD_SPACES = str.maketrans(
+    {"\xa0": " ", "\u202f": " ", "\u3000": " ", "\u200b": None, "\ufeff": None}
+)
 
 
 def read_text(path: Path) -> str:

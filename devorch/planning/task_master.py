@@ -34,7 +34,7 @@ class Entry(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     id: str = ""
-    title: str = Field(min_length=1)
+    title: str = ""
     description: Lines = ""
     details: Lines = ""
     test_strategy: Lines = Field("", alias="testStrategy")
@@ -45,9 +45,15 @@ class Entry(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, given: Any) -> Any:
-        is_object = isinstance(given, dict)
-        return {name: v for name, v in given.items() if v is not None} if is_object else given
+    def _as_typed(cls, given: Any) -> Any:
+        """Take a text for a title, and leave out nulls."""
+        if not isinstance(given, dict):
+            return {"title": given}
+        return {
+            name: [each for each in value if each is not None] if isinstance(value, list) else value
+            for name, value in given.items()
+            if value is not None
+        }
 
     @property
     def why_left_out(self) -> str:
@@ -67,8 +73,8 @@ def read_task_master(text: str, tag: str = "") -> ItemList:
     lists = _lists_by_tag(text)
     with_tasks = [name for name, tasks in lists.items() if tasks]
     tag = tag or (with_tasks[0] if len(with_tasks) == 1 else USUAL_TAG)
-    if tag not in lists:
-        raise BadInput(f"It has no tag {tag}. Choose with --tag: {first_few(list(lists), 20)}.")
+    if tag not in lists or (with_tasks and tag not in with_tasks):
+        raise BadInput(f"It has no tasks under {tag}. Choose with --tag: {first_few(with_tasks)}.")
     check_count(len(lists[tag]))
     entries = [_entry(given, place) for place, given in enumerate(lists[tag], 1)]
     for repeated in (number for number, n in Counter(e.id for e in entries).items() if n > 1):
@@ -138,9 +144,11 @@ def _dependencies(entries: list[Entry]) -> dict[str, list[str]]:
     for entry in (entry for entry in entries if not entry.why_left_out):
         needs[entry.id] = list(tasks_in(entry, entry.dependencies))
         # In a subtask, an id with no dot is that of another subtask of the same task.
-        named = (ref for sub in entry.subtasks for ref in sub.dependencies if "." in ref)
+        to_do = (subtask for subtask in entry.subtasks if not subtask.why_left_out)
+        named = (ref for subtask in to_do for ref in subtask.dependencies if "." in ref)
         outside = [ref for ref in named if ref.partition(".")[0] in ids]
         with_subtasks[entry.id] = [*needs[entry.id], *tasks_in(entry, outside)]
     check_no_cycle(needs)
-    # Two tasks' subtasks can take turns, which whole PRs cannot.
-    return needs if find_cycle(with_subtasks) else with_subtasks
+    while cycle := find_cycle(with_subtasks):  # subtasks can take turns, which whole PRs cannot
+        with_subtasks |= {number: needs[number] for number in cycle}
+    return with_subtasks

@@ -126,7 +126,7 @@ def test_moving_a_task_up_turns_its_dependency_around_or_only_changes_the_order(
 def test_a_rejected_draft_comes_back_without_what_was_dropped_before(shop, abc):
     add_task(shop.owner, shop.project, "after", depends_on=["cafe-3"])
     cancel(shop.owner, shop.task("cafe-2"))
-    assert reject(shop.owner, abc.story) == "Rejected cafe, and cancelled 2 tasks."
+    assert reject(shop.owner, abc.story) == "Rejected cafe, and cancelled cafe-1, cafe-3."
     assert list(shop.statuses().values()) == ["cancelled"] * 3 + ["dependency_cancelled"]
     with pytest.raises(Refused, match="was rejected"):
         add_task(shop.owner, shop.project, "D", story="cafe")
@@ -189,6 +189,7 @@ def test_after_acceptance_only_what_an_import_changes_waits_again(shop):
     reject(shop.owner, draft.story)
     assert shop.project.stories.get().status == Story.Status.READY
     assert list(shop.statuses().values()) == ["done", "done", "cancelled", "cancelled"]
+    assert titles_of(imported(shop, listing("A!", "B!", "C")))[2:] == [("C", "B")]
 
 
 def test_an_import_that_fails_stores_nothing(shop):

@@ -291,7 +291,7 @@ def test_a_revision_gets_the_draft_and_keeps_what_a_person_did_meanwhile(shop, m
     assert (shop.task("b").title, shop.task("own").is_draft) == ("Ada's", True)
     assert draft.plan.remarks == [
         "Kept a person's edit of: b (title).",
-        "No longer in the plan, so dropped: c.",
+        "No longer to do, so dropped: c.",
     ]
 
 

@@ -80,6 +80,33 @@ def test_openspecs_groups_follow_one_another():
     assert tasks("## 1. Validation\n- [ ] 1.1 Refuse an empty name") == {"1": ("Validation", "")}
 
 
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ("- [x] 1. A\n\t\t- [ ] 1.1 b\n- [ ] 2. B", "A B"),
+        ("- [ ] 1. A\n     - [ ] 2. B", "A B"),
+        ("- [⚠️] 1. A\n- [WIP] 2. B\n- [✔️] 3. C", "A B"),
+        ("- [x] 1. A\n- [ ]* 1.1 a\n  - [ ] 1.2 b", "A"),
+        ("- [ ] 1. A\n  - [ ] 1. a\n  - [ ] 2. b\n  - [ ] 3. c\n- [ ] 2. B", "A B"),
+        ("- [ ] **1. A**\n- [ ] **2.** B\n## Definition of done\n- [ ] Reviewed", "A B"),
+        ("1. [ ] A\n2. [ ] B", "A B"),
+        ("- [ ] 1.设置\n- [ ] 2、实现", "设置 实现"),
+        ("- [ ] 1. Verify tokens\n- [ ] 2. Fix failing tests\n- [ ] 3. C", "Verify Fix C"),
+        ("## 1. A\n- [ ] 404 page\n## 2. B\n- [ ] 2.1 b", "A B"),
+        ("# 001 Coupons\n## 2.1 A\n- [ ] a\n## 2.2 B\n- [ ] b", "A B"),
+        ("## 1. Verification\n- [x] 1.1 Send a mail\n- [ ] 1.2 Confirm it", "Verification"),
+    ],
+)
+def test_a_list_as_people_type_it_loses_no_work(text, titles):
+    assert " ".join(title.split()[0] for title, _ in tasks(text).values()) == titles
+
+
+def test_what_cannot_be_used_is_named():
+    text = "## Phase 1: A\n- [ ] T001 a (depends on: T099)\n## Phase 2: B\n- Migrate"
+    assert left_out(text) == {"2": "It has no checkboxes"}
+    assert "Phase 1 depends on T099" in read(text).remarks[0]
+
+
 def test_a_phase_of_failing_tests_joins_the_phase_that_makes_them_pass():
     text = (
         "## Phase 3.1: Setup\n- [ ] T001 Start\n"
@@ -100,7 +127,7 @@ def test_task_masters_ids_are_numbers_or_text_and_a_subtask_stands_for_its_task(
         ("2", [1], {"priority": "high", "testStrategy": ["Try it", "Again"], "details": None}),
         (3, ["2", 2.1]),
         (4, ["3.2"], {"subtasks": subtasks}),
-        (5, None),
+        (5, [None], {"subtasks": ["Only a title"]}),
         (6, [], {"status": "deferred"}),
         (7, [6]),
         tag=None,
@@ -117,7 +144,7 @@ def test_one_tag_is_imported_and_the_others_are_named():
     text = json.dumps(tags)
     assert "next" in read(text).remarks[0]
     assert [item.number for item in read(text, "next").items] == ["2"]
-    with pytest.raises(BadInput, match=r"no tag nxt. Choose with --tag: master, next"):
+    with pytest.raises(BadInput, match=r"no tasks under nxt. Choose with --tag: master, next"):
         read(text, "nxt")
     assert list(tasks(task_master((3, []), tag="only"))) == ["3"]
 
@@ -129,7 +156,8 @@ def test_one_tag_is_imported_and_the_others_are_named():
         (task_master((1, [3]), (2, [1]), (3, [2])), "cycle: (1 → 3 → 2 → 1|1 → 2 → 3 → 1)"),
         (task_master((1, [1])), "cycle: 1 → 1"),
         (task_master((1, []), ("1", [])), "More than one task has the id 1"),
-        (task_master((1, [], {"title": " "})), "Task number 1 in its list: title"),
+        (task_master((1, [], {"title": " "})), "Item 1 has an invalid title"),
+        (task_master((1, {})), "Task number 1 in its list: dependencies"),
         (task_master((1, [], {"details": "x" * 100_001})), "Item 1 has an invalid description"),
         (task_master(*((n, []) for n in range(5001))), "at most 5,000"),
         ('{"master": {"tasks": [\n{"id": 1,}]}}', "Line 2 is not valid JSON"),
