@@ -23,7 +23,7 @@ FORGOTTEN_SECONDS = 7 * 24 * 3600  # a command on another machine may be merely 
 RENEWAL_SECONDS = 1
 
 
-def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
+def attend(project: Project, keys: Sequence[str] = (), only_plans: bool = False) -> Attendance:
     """Record that this command waits for these tasks, or all. Requeue runs that none waits for."""
     tasks = [find_task(project, key) for key in keys]
     if cancelled := next((task for task in tasks if task.status == Task.Status.CANCELLED), None):
@@ -39,7 +39,7 @@ def attend(project: Project, keys: Sequence[str] = ()) -> Attendance:
                 other.delete()
         attendance = project.attendances.create(
             names_tasks=bool(tasks),
-            only_plans=bool(tasks) and all(task.is_planning for task in tasks),
+            only_plans=only_plans,
             host=socket.gethostname(),
             pid=os.getpid(),
             alive_until=_next_lapse(),

@@ -77,11 +77,16 @@ class Command(BaseCommand):
         refuse_namesake(project)
         return project
 
-    def loaded_project(self, slug: str | None) -> Project:
-        """Find a project. Straight after `init` it is only in the file here, so load that first."""
+    def loaded_project(self, slug: str | None, afresh: bool = False) -> Project:
+        """Find a project. Load the file here first if the project is new, as after `init`.
+
+        With `afresh`, also load the changes in its file, so that the latest limits apply.
+        """
         slug, file = project_in_file() if slug is None else slug, nearest_file()
-        if file.exists() and not Project.objects.filter(slug=slug).exists():
-            load(self.operator, read_plan(file))
+        is_new = not Project.objects.filter(slug=sanitize(slug)).exists()
+        if file.exists() and (is_new or (afresh and slug == project_in_file())):
+            for line in load(self.operator, read_plan(file)).lines * (not is_new):
+                print(sanitize(line), file=sys.stderr)
         else:
             transaction.on_commit(lambda: warn_if_not_loaded(self.operator))
         return self.project(slug)

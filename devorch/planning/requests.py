@@ -132,7 +132,7 @@ def _start(user: User, story: Story, feedback: str, budget_micros: int | None) -
     project.agents.get_or_create(name=Agent.PLANNER, module=None)
     task = project.tasks.create(
         key=free_key(project, f"plan-{story.key}"),
-        title=f"{'Revise' if feedback else 'Write'} the plan {story}",
+        title=f"{'Revise' if feedback else 'Write'} a plan: {story.title}",
         description=feedback,
         plans=story,
         budget_micros=budget_micros,

@@ -22,7 +22,9 @@ def test_a_spec_is_planned_revised_and_accepted_and_no_other_work_starts(devorch
 
     fork = report(task("c", "a b", acceptance="test -f c.txt \x1b[2J"), task("a"), task("b", "a"))
     model.script("plan-coupons", fork)
+    repo.describe("shop", stack=8, limits={"plan_budget": 0.75})  # and it is not loaded
     printed = devorch("plan", "--file", "docs/coupons.md").stdout
+    assert "You have $0.75" in model.requests[0].text
     assert "a: Do a\n└─ b: Do b\n   └─ c: Do c (also after a; has an acceptance command)" in printed
     for fact in ("All about b.", "$ test -f c.txt", "3 tasks: a → b → c", "$1.50 at the most"):
         assert fact in printed

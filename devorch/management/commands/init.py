@@ -28,7 +28,7 @@ Wrote devorch.yaml{kind}.
 {overnight}
 Next:
 
-  devorch add {slug} "What to do"
+  devorch add {slug} "What to do"      # or, for a whole feature: devorch plan --file SPEC
   devorch doctor
   devorch run"""
 OVERNIGHT = f"  merges  by themselves, into {starter.INTEGRATION_BRANCH}\n"

@@ -43,7 +43,7 @@ class Command(base.Command):
         spec, file = _read_spec(goal, options["file"])  # before the transaction: it may be typed
         check_broker()
         with transaction.atomic():  # a missing key must leave nothing behind
-            found, budget = self.loaded_project(project), options["budget"]
+            found, budget = self.loaded_project(project, afresh=True), options["budget"]
             if options["revise"]:
                 story = self._revise(found, *options["revise"], budget_micros=budget)
             else:
@@ -82,7 +82,7 @@ class Command(base.Command):
             return not (is_moving or unsent.exists())
 
         activation.try_holds_of_planner(project)
-        attendance = attendances.attend(project, [task.key])
+        attendance = attendances.attend(project, only_plans=True)
         try:
             with attendances.renewing(attendance), supervising(project) as watch, progress.live:
                 watch.wait_until(is_over)
