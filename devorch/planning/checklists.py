@@ -15,7 +15,6 @@ from devorch.planning.checkboxes import Box, Checklist
 from devorch.planning.items import FINISHED, Item, ItemList, check_count, not_understood
 
 SPEC_KIT, KIRO, OPENSPEC = "spec-kit", "Kiro", "OpenSpec"
-MOSTLY_DONE = "Only optional work is left"
 NUMBERED = re.compile(
     r"\W*(?:(?:phase|step|task|part) (\d+[a-z]?(?:\.\d+)*|[a-z])|(\d+(?:\.\d+)*))\b[-\u2013—.:) ]*",
     re.I,
@@ -87,9 +86,8 @@ def _tool_of(checklist: Checklist, is_named_tasks: bool) -> str:
     whole = [number for number in numbers if number and "." not in number]
     has_groups = any(h.level > 1 and NUMBERED.match(h.text) for h in checklist.headings)
     starts_whole = whole and whole[0] == next(filter(None, numbers))
-    if starts_whole and not (
-        has_groups and len(set(whole)) < len(whole)
-    ):  # some count anew in each group
+    counts_anew = has_groups and len(set(whole)) < len(whole)
+    if starts_whole and not counts_anew:
         return KIRO
     if has_groups or any(numbers) or is_named_tasks:
         return OPENSPEC
@@ -140,8 +138,9 @@ def _why_left_out(part: Part, tool: str) -> str:
     if not part.boxes:
         return "It has no checkboxes"
     if not part.open_boxes:
-        is_finished = all(box.is_ticked for box in part.boxes)
-        return FINISHED if is_finished else "Optional" if part.boxes[0].is_optional else MOSTLY_DONE
+        if all(box.is_ticked for box in part.boxes):
+            return FINISHED
+        return "Optional" if part.boxes[0].is_optional else "Only optional work is left"
     if tool == KIRO:
         only_checks = CHECKPOINT.match(part.title) and len(part.boxes) == 1
     else:
@@ -164,7 +163,7 @@ def _join_failing_tests(parts: list[Part]) -> None:
 
 def _each_after_the_last(parts: list[Part]) -> dict[str, list[str]]:
     numbers = [part.number for part in parts]
-    return {number: numbers[:place][-1:] for place, number in enumerate(numbers)}
+    return {number: [numbers[place - 1]] if place else [] for place, number in enumerate(numbers)}
 
 
 def _after_foundations(parts: list[Part]) -> dict[str, list[str]]:

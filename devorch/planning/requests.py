@@ -29,7 +29,7 @@ from policy import Role
 
 LONGEST_KEY = 32  # of a story, whose tasks' keys may begin with it
 LONGEST_TITLE = 200
-PLAIN_NAMES = ("spec", "readme", "prd", "requirements", "plan", "todo", "notes", "stdin")
+PLAIN_NAMES = ("spec", "readme", "prd", "requirements", "plan", "todo", "notes")
 
 
 def request_plan(
@@ -45,7 +45,7 @@ def request_plan(
     if len(spec) > LONGEST_SPEC:
         raise BadInput(f"A spec may have at most {LONGEST_SPEC:,} characters. Plan it in parts.")
     with masking_for(project):
-        spec = sanitize(spec)
+        spec, source = sanitize(spec), sanitize(source)
     with project_lock(project):
         project.refresh_from_db()
         _check_can_plan(user, project, budget_micros)
@@ -86,10 +86,9 @@ def new_story(project: Project, name: str, title: str) -> Story:
     key = slugify(name[:1000], max_length=LONGEST_KEY, word_boundary=True, save_order=True)
     rejected = project.stories.filter(status=Story.Status.REJECTED, plan__isnull=False)
     taken = project.stories.exclude(pk__in=rejected).values_list("key", flat=True)
-    stem = (
-        f"feature-{key}".strip("-") if key.isdecimal() or not key else key
-    )  # unlike a PR's number
-    key = first_free(stem, set(taken))
+    if key.isdecimal():  # which commands would take for a PR's number
+        key = f"feature-{key}"
+    key = first_free(key or "feature", set(taken))
     Plan.objects.filter(story__project=project, story__key=key).delete()
     blank: dict[str, list[str]] = {name: [] for name in REQUIREMENTS}
     story, _ = project.stories.update_or_create(key=key, defaults={"title": title, **blank})

@@ -57,24 +57,22 @@ class Changes:
         return [f"{what}: {first_few(keys, 8)}" for what, keys in self.keys.items()] + self.notes
 
 
-def load(user: User, backlog: BacklogFile, *, moved: bool = False) -> Changes:
+def load(user: User, plan: BacklogFile, *, moved: bool = False) -> Changes:
     """Create or update the file's project and backlog, and return what changed.
 
     With `moved`, a person has confirmed that the project has moved to the file's repository.
     """
     with transaction.atomic():
-        project, is_new = Project.objects.get_or_create(slug=backlog.spec.project)
+        project, is_new = Project.objects.get_or_create(slug=plan.spec.project)
         require(user, project, Role.MAINTAINER)
         if is_new:
             transaction.on_commit(lambda: take_workspace(project))
         with project_lock(project):
             project.refresh_from_db()
             if project.repo and not moved:
-                place = place_of(
-                    project, backlog.repository, backlog.document.path, backlog.spec.forge
-                )
-                backlog = replace(backlog, repository=place)
-            loader = _Loader(user, backlog, project)
+                place = place_of(project, plan.repository, plan.document.path, plan.spec.forge)
+                plan = replace(plan, repository=place)
+            loader = _Loader(user, plan, project)
             loader.run()
             if lines := loader.changes.lines:
                 said = ". ".join(line.removesuffix(".") for line in lines)

@@ -5,6 +5,7 @@ from pathlib import Path
 from django.core.management import CommandParser
 from django.db import transaction
 
+from devorch.backlog.notes import checked_text
 from devorch.celery import LONG
 from devorch.errors import BadInput, Refused
 from devorch.execution import activation, attendances, readiness
@@ -20,6 +21,7 @@ from devorch.planning.requests import request_plan, revise
 from devorch.planning.spec_files import read_text, source_of
 from devorch.runtime.masking import sanitize
 
+NOTHING_LOST = "Nothing is lost: the same command continues from here."
 ONE_OF = 'Give one of: a goal in quotes, --file SPEC, or --revise STORY "FEEDBACK".'
 
 
@@ -63,9 +65,9 @@ class Command(base.Command):
     ) -> Story:
         """Ask for a revision, unless an interrupted command did and its result is yet unseen."""
         story = find_plan(project, key)
-        last = story.planning_tasks.order_by("pk").last()
-        is_same = last is not None and last.description == feedback.strip() != ""
-        if last and is_same and last.status == Task.Status.DONE and not was_printed(Draft(story)):
+        last = story.planning_tasks.order_by("pk").values_list("status", "description").last()
+        is_done = last == (Task.Status.DONE, checked_text(feedback))
+        if is_done and not was_printed(Draft(story)):
             return story
         return revise(self.operator, story, feedback, budget_micros)
 
@@ -87,7 +89,7 @@ class Command(base.Command):
             with attendances.renewing(attendance), supervising(project) as watch, progress.live:
                 watch.wait_until(is_over)
         except KeyboardInterrupt:
-            out.print("Stopped. Nothing is lost: the same command continues from here.")
+            out.print(f"Stopped. {NOTHING_LOST}")
             raise
         if (task := Task.objects.get(pk=task.pk)).status != Task.Status.DONE:
             raise _why_not_done(task)
@@ -117,6 +119,5 @@ def _why_not_done(task: Task) -> Refused | BadInput:
         reason = f"{task} is blocked ({task.blocked_code}): {task.blocked_reason}"
         return Refused(f"{reason}\n\n{task.full_diagnosis}\n{hint}")
     reasons = [hold.reason for hold in project.holds.order_by("pk")]
-    again = "Nothing is lost: the same command continues from here."
-    message = "\n".join([f"{task} waits for {Waits(project).of(task)}.", *reasons, again])
+    message = "\n".join([f"{task} waits for {Waits(project).of(task)}.", *reasons, NOTHING_LOST])
     return BadInput(message) if project.holds.of_bad_setup().exists() else Refused(message)
