@@ -59,7 +59,7 @@ class PlanEntry(fields.Serializer[Any]):
 
 
 class NewPlan(inputs.Input):
-    example: ClassVar = {"spec": "Customers can enter a coupon at the checkout."}
+    example: ClassVar = {"spec": ""}  # with any text, it would spend money
 
     spec = inputs.text(required=True)
     budgetMicros = inputs.micros("budget_micros")

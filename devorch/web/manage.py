@@ -41,6 +41,8 @@ class BudgetsForm(EditsOnlyForm):
 def _form(project: Project, data: object = None) -> BudgetsForm:
     initial = {name: getattr(project, name) for name in BUDGETS}
     form = BudgetsForm(data, initial=initial, label_suffix="")
+    if form.is_bound and "plan_budget_micros" not in form.data:
+        del form.fields["plan_budget_micros"]  # it cannot be empty, so what is not sent stays
     if project.escalate:
         for_a_task = form.fields["task_budget_micros"]
         for_a_task.label = "The most that a task may cost until it escalates, $"

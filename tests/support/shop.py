@@ -131,7 +131,8 @@ class Shop:
         return list(events.values_list("text", flat=True))
 
     def statuses(self):
-        return {task.key: task.blocked_code or task.status for task in self.project.tasks.all()}
+        tasks = self.project.tasks.order_by("pk")
+        return {task.key: task.blocked_code or task.status for task in tasks}
 
     def worktree(self, name="dev-app"):
         return settings.HOME / "workspaces" / self.slug / ".worktrees" / name

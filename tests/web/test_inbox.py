@@ -34,7 +34,7 @@ def test_a_long_night_is_cleared_and_nothing_moves_under_the_pointer(page, morni
 
     sign_in(page, morning, url)
     rows, kinds = page.locator("#inbox > li"), page.get_by_label("Kinds")
-    expect(kinds).to_have_text("All 55 Held 0 Approvals 1 Questions 0 Blocked 53 Merges 1")
+    expect(kinds).to_have_text("All 55 Held 0 Approvals 1 Questions 0 Blocked 53 Plans 0 Merges 1")
     expect(rows.first).to_contain_text("Run touch x")
 
     # Someone else deals with two rows, while a note is typed in one of them and text is selected.

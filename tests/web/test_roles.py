@@ -73,7 +73,7 @@ def table(shop):
         ("maintainer", f"{api}/tasks/unsure/answer", {"text": "Yes."}),
         ("maintainer", f"{web}/tasks/unsure/answer", {"note": "Yes."}),
         ("maintainer", f"{api}/tasks", {"title": "New", "model": "claude-haiku-4-5"}),
-        ("maintainer", f"{web}/manage", {"task_budget_micros": "2", "plan_budget_micros": "2"}),
+        ("maintainer", f"{web}/manage", {"task_budget_micros": "2"}),
         ("maintainer", f"{web}/remove", {"confirm": shop.slug}),
         ("developer", f"{api}/tasks", {"title": "New"}),
         ("developer", f"{web}/new-task", {"title": "New", "module": "app", "priority": 0}),
