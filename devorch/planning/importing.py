@@ -113,17 +113,15 @@ def _all_modules(project: Project) -> list[Module]:
 
 def _outline(story: Story, items: list[Item], modules: list[Module]) -> Outline:
     tasks = _earlier_tasks(story, items)
-    keys, taken = (
-        {number: task.key for number, task in tasks.items()},
-        set(taken_keys(story.project)),
-    )
+    keys = {number: task.key for number, task in tasks.items()}
+    taken = set(taken_keys(story.project))
     wanted = [item for item in items if not item.why_left_out]
     for item in (item for item in wanted if item.number not in keys):
         stem = f"{story.key}-{slugify(item.number, max_length=16) or 'task'}"
         keys[item.number] = first_free(stem, taken)
         taken.add(keys[item.number])
     # An item may be ticked once its PR is open. The tasks after it must still build on that PR.
-    begun = {n for n, task in tasks.items() if has_begun(task) and task.status != "cancelled"}
+    begun = {n for n, t in tasks.items() if has_begun(t) and t.status != Task.Status.CANCELLED}
     skipped = {item.number for item in items if item.why_left_out} - begun
     needs = graph.without({item.number: item.needs for item in items}, skipped)
     return {

@@ -39,6 +39,14 @@ def set_task_budget(shop, client, dollars):
     return client.post(f"/projects/{shop.slug}/manage", {"task_budget_micros": dollars})
 
 
+def test_the_plan_budget_is_set_under_manage_and_cannot_be_emptied(shop, client):
+    url, others = f"/projects/{shop.slug}/manage", {"task_budget_micros": "1"}
+    assert client.post(url, others | {"plan_budget_micros": "0.75"}).status_code == 302
+    assert client.post(url, others | {"plan_budget_micros": ""}).status_code == 400
+    assert set_task_budget(shop, client, "3").status_code == 302
+    assert shop.project.plan_budget_micros == 750_000
+
+
 def test_a_budget_lowered_under_manage_holds_after_activation(shop, model, client):
     activate(shop, client, budget="0.50")
     set_task_budget(shop, client, "0.05")
