@@ -41,6 +41,9 @@ class Conversation:
         self.summary_requested = False
         self.hand_over_request: Note | None = None
         self.cut_replies = 0
+        self.endless_replies: list[int] = []  # the tokens of the last, if cut before any tool call
+        self.last_words = ""  # the last reply's text, unless it called a tool
+        self.own_summary = ""  # the latest that the model wrote
         self.size = ConversationSize()
         for entry in entries:
             self.add(entry)
@@ -88,6 +91,11 @@ class Conversation:
         self.unanswered = calls_of(reply, self.turns)
         if reply.stop_reason != RESTATED:
             self.calls_of_turn, self._turn_has_steps = list(self.unanswered), False
+            self.last_words = "" if self.unanswered else reply.text
+            is_endless = reply.stop_reason == "max_tokens" and not self.unanswered
+            self.endless_replies = [*self.endless_replies, reply.output_tokens] * is_endless
+        if self.summary_requested:
+            self.own_summary = reply.text or self.own_summary
         self.reminded &= not self.unanswered
         self.messages.append({"role": "assistant", "content": reply.blocks or [NO_REPLY]})
 

@@ -6,6 +6,7 @@ from typing import Literal
 from agents.conversation import Conversation
 from agents.journal import Call, Result
 from agents.text import bullets, clip, counted
+from agents.unfit import why_unfit
 
 BlockCode = Literal[
     "reported", "question", "repeating", "iteration_limit", "budget_exceeded", "stopped"
@@ -54,9 +55,10 @@ def question(text: str) -> Blocked:
     return Blocked("question", text.strip(), is_models_failure=False)
 
 
-def work_so_far(why: str, notes: str, conversation: Conversation) -> str:
+def work_so_far(why: str, conversation: Conversation, window: int) -> str:
     """Return a summary of the work, with which a new conversation can replace `conversation`."""
-    steps = f"Your last steps:\n{recent_steps(conversation, 15)}"
+    steps = f"Your last steps:\n{recent_steps(conversation, min(15, window // 1000))}"
+    notes = clip(conversation.own_summary, window // 3)  # characters, so a tenth of the window
     head = f"# Your work so far\n{why} The files keep your changes."
     return "\n\n".join(filter(None, [head, notes, steps]))
 
@@ -71,7 +73,9 @@ def recent_steps(conversation: Conversation, count: int) -> str:
     )
 
 
-def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = None) -> Blocked:
+def diagnose(
+    ending: Blocked, conversation: Conversation, window: int, turns: int | None = None
+) -> Blocked:
     """Return the ending with a diagnosis: what was tried, the last failure, and the next step."""
     failures = [(call, result) for call, result in conversation.steps if result.is_error]
     # A refused report_done is devorch's own evidence, so it outranks the agent's later commands.
@@ -86,25 +90,35 @@ def diagnose(ending: Blocked, conversation: Conversation, turns: int | None = No
         ending = replace(ending, reason=_all_questions(ending.reason, conversation))
     if ending.code != "repeating" and (failures or ending.code != "question"):
         sections.append(f"Last failure:\n{clip(last, 3000)}")
+    ending = replace(ending, findings="\n\n".join(filter(None, sections)))
+    ending = _with_next_step(ending, conversation, window, turns)
     return replace(
-        ending,
-        findings="\n\n".join(filter(None, sections)),
-        next_step=f"{NEXT_STEPS[ending.code]} The next run starts from the work so far.",
-        is_models_failure=ending.is_models_failure and _could_work(ending, conversation, turns),
+        ending, next_step=f"{ending.next_step} The next run starts from the work so far."
     )
+
+
+def _with_next_step(
+    ending: Blocked, conversation: Conversation, window: int, turns: int
+) -> Blocked:
+    """Add the next step. If the model could not work as it is set up, name that as the cause."""
+    has_called_tools = bool(conversation.steps)
+    is_its_own_word = ending.code in ("reported", "question") and not conversation.last_words
+    if not is_its_own_word and (unfit := why_unfit(conversation, turns, window)):
+        # A model that worked, and then began to babble, has failed by itself.
+        has_failed = has_called_tools and bool(conversation.endless_replies)
+        next_step = f"{unfit.remedy} Then unblock the task."
+        return Blocked("stopped", unfit.reason, ending.findings, next_step, has_failed)
+    next_step = NEXT_STEPS[ending.code]
+    if has_called_tools or ending.code in ("budget_exceeded", "question"):
+        return replace(ending, next_step=next_step)
+    advice = "The model never called a tool. If you host it, `devorch doctor` tries whether it can."
+    return replace(ending, next_step=f"{next_step} {advice}", is_models_failure=False)
 
 
 def _all_questions(first: str, conversation: Conversation) -> str:
     """Return the question, with any others of the same turn: the work ends at the first."""
     calls = (call for call in conversation.calls_of_turn if call.name.endswith("ask_person"))
     return "\n\n".join(dict.fromkeys([first, *(call.subject.strip() for call in calls)])).strip()
-
-
-def _could_work(ending: Blocked, conversation: Conversation, turns: int) -> bool:
-    """Return False for a model that cannot call tools, or whose window is always full."""
-    lacks_tools = not conversation.steps and ending.code != "budget_exceeded"
-    lacks_room = conversation.restarts >= max(2, turns / 4)
-    return not (lacks_tools or lacks_room)
 
 
 def first_line(text: str) -> str:

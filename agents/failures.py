@@ -33,6 +33,10 @@ class UnknownModel(NoAccess):
     pass
 
 
+class ModelUnfit(ModelFailure):
+    """The model cannot do any task as its server is set up, though a tiny call would succeed."""
+
+
 class PromptTooLong(ModelFailure):
     pass
 

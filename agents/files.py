@@ -11,7 +11,7 @@ from pathlib import Path
 from agents.text import MASK, clip, clip_line
 
 LARGEST_FILE = 5_000_000  # bytes
-READ_CAP = 16_000  # characters
+ROOM_FOR_MARKS = 120  # characters, for the marks that say what was left out
 
 
 class ToolError(Exception):
@@ -58,30 +58,33 @@ class WorktreeFiles:
                 shutil.copymode(path, draft)
             draft.replace(path)
 
-    def read(self, name: str, first: int = 1, last: int | None = None) -> str:
+    def read(self, name: str, limit: int, first: int = 1, last: int | None = None) -> str:
+        """Return numbered lines, or a folder's entries, in at most about `limit` characters."""
         with _as_tool_error(name):
             if self.locate(name).is_dir():
-                return self._listing(name)
+                return clip(self._listing(name), limit)
         content = self.content(name)
         if b"\0" in content:
             raise ToolError(f"{name} is a binary file.")
         lines = content.splitlines()
         if first > max(len(lines), 1):
             raise ToolError(f"{name} has only {len(lines)} lines.")
-        shown, room = [], READ_CAP
+        shown: list[str] = []
+        room = limit = limit - ROOM_FOR_MARKS
         for number, line in enumerate(lines[first - 1 : last], first):
-            if room <= 0:
+            text = f"{number}\t{clip_line(line.decode(errors='backslashreplace'), limit)}"
+            room -= len(text) + 1
+            if room < 0 and shown:
                 shown.append(f"[… it goes on to line {len(lines)}: read on from {number}]")
                 break
-            shown.append(f"{number}\t{clip_line(line.decode(errors='backslashreplace'), READ_CAP)}")
-            room -= len(shown[-1])
+            shown.append(text)
         return "\n".join(shown)
 
     def _listing(self, folder: str) -> str:
         with os.scandir(self.locate(folder)) as entries:
             names = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries]
         shown = "\n".join(sorted(name for name in names if name.rstrip("/") != ".git"))
-        return clip(os.fsencode(shown).decode(errors="backslashreplace"), READ_CAP)
+        return os.fsencode(shown).decode(errors="backslashreplace")
 
     def write(self, name: str, text: str) -> str:
         with _as_tool_error(name):

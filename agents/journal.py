@@ -8,6 +8,8 @@ from gitops.stored import NewerData, Schema
 ContentBlock = dict[str, Any]  # in the exact format of the Messages API
 # The stop reason of a reply that only restates a call. See `agents/engines/transcript.py`.
 RESTATED = "restated"
+# The type of a reply's last block, if its server wants more back. See `models/attachments.py`.
+ATTACHED = "attached"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The agent's tool loop. Each step depends only on the journal, so it can resume at any point."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -16,11 +17,13 @@ from agents.journal import Call, Entry, Note, Reply, Result, Started
 from agents.masking import Masker
 from agents.repetition import check_repetition
 from agents.text import clip
-from agents.tools import Registry, cut_off
+from agents.tools import Registry, cut_off, result_limit
+from agents.unfit import MOST_ENDLESS_REPLIES
 
 PostToolUse = Callable[[Call, Result], Ending | None]
 """A hook that gets each stored result, possibly twice, and returns an ending to halt the loop."""
 
+SMALLEST_WINDOW = 4096  # tokens
 COMPACT_AT = 0.7  # of the context window, which leaves room for one more result and the summary
 REMINDER = Note(
     "Your turn ended without a tool call, and nobody reads that. Carry on with the tools. "
@@ -39,6 +42,9 @@ SUMMARIZE = Note(
 class Model(Protocol):
     name: str
     window: int
+
+    def slot(self) -> AbstractContextManager[None]:
+        """Wait until the model's server takes another call, and keep that place in the block."""
 
     def quote(self, conversation: Conversation) -> Quote: ...
 
@@ -65,8 +71,12 @@ class Loop:
 
     def _step(self) -> Ending | None:
         conversation, reply = self.conversation, self.conversation.last_reply
+        if len(conversation.endless_replies) >= MOST_ENDLESS_REPLIES:
+            return Blocked(
+                "stopped", "The model wrote without end.", clip(conversation.last_words, 500)
+            )
         if reply and conversation.summary_requested and not conversation.awaits_reply:
-            return self._restart_conversation(reply.text)
+            return self._restart_conversation()
         if reply and conversation.unanswered:
             self._record(self._use_tool(conversation.unanswered[0], reply))
             return self._run_hooks()
@@ -74,6 +84,13 @@ class Loop:
             return self._after_no_tool_call(reply)
         if conversation.turns >= self.iterations:
             return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
+        if reply and conversation.size.estimate > self.model.window:  # a server might just cut it
+            return self._restart_conversation()
+        with self.model.slot():  # first, since the task may change while the call waits
+            return self._take_turn()
+
+    def _take_turn(self) -> Ending | None:
+        conversation = self.conversation
         if change := self.io.take_task_change():
             conversation.add(change)
         match check_repetition(conversation):
@@ -82,7 +99,7 @@ class Loop:
             case Note() as warning:
                 self._record(warning)
         nearly_full = conversation.size.estimate > self.model.window * COMPACT_AT
-        if reply and nearly_full and not conversation.summary_requested:
+        if conversation.last_reply and nearly_full and not conversation.summary_requested:
             self._record(SUMMARIZE)
         return self._ask_model()
 
@@ -122,7 +139,8 @@ class Loop:
         if not self.tools.is_repeatable(call):
             self._record(Started(call.key))
         result = self.tools.use(call)
-        return replace(result, text=self.mask(result.text))
+        limit = result_limit(self.model.window, len(self.conversation.calls_of_turn))
+        return replace(result, text=clip(self.mask(result.text), limit))
 
     def _run_hooks(self) -> Ending | None:
         for call, result in self.conversation.steps[-1:]:
@@ -149,13 +167,13 @@ class Loop:
                 self._record(self.reminder)
         return None
 
-    def _restart_conversation(self, notes: str = "") -> Ending | None:
+    def _restart_conversation(self) -> Ending | None:
         """Begin a new conversation from a summary.
 
         The old one cannot be trimmed: the API rejects thinking whose earlier messages changed.
         """
-        earlier = clip(notes or self.conversation.prompt.summary, self.model.window // 2)
-        summary = work_so_far("Your earlier conversation filled up.", earlier, self.conversation)
+        why = "Your earlier conversation filled up."
+        summary = work_so_far(why, self.conversation, self.model.window)
         self._record(replace(self.conversation.prompt, summary=summary))
         self.io.emit("dev.compacted", "started a fresh conversation from a summary")
         return None

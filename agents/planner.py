@@ -15,6 +15,7 @@ from agents.loop import Loop, Model
 from agents.masking import Masker
 from agents.tools import Arguments, Registry, Tool
 from agents.tools.standard import REPORT_BLOCKED, StandardTools, Text
+from agents.unfit import why_unfit
 
 MOST_TASKS = 30
 MOST_REFUSALS = 5
@@ -115,7 +116,10 @@ class Planner:
         loop = Loop(conversation, self.model, tools, hooks, io, self.iterations, self.mask)
         ending = replace(loop, last_request=LAST_REQUEST, reminder=REMINDER).run()
         if isinstance(ending, Blocked):
-            return replace(diagnose(ending, conversation), next_step=NEXT_STEP)
+            window = self.model.window
+            unfit = why_unfit(conversation, conversation.turns, window)
+            next_step = f"{unfit.remedy} {NEXT_STEP}" if unfit else NEXT_STEP
+            return replace(diagnose(ending, conversation, window), next_step=next_step)
         return ending
 
     def _report(self, call: Call, plan: ReportPlan) -> str:

@@ -11,7 +11,8 @@ from django.conf import settings
 
 from agents.engines import BUILTIN, NOOP
 from agents.engines.programs import PROGRAMS
-from agents.models.endpoints import Api, api_of
+from agents.models.endpoints import Api
+from agents.models.names import api_of
 from devorch.errors import BadInput
 from devorch.models import Agent, Module, Project, Run, Task
 from devorch.models.project import Escalation
@@ -92,6 +93,12 @@ def outside_settings(project: Project, with_tasks: bool = True) -> dict[RunSetti
     """Return the settings in use that name an outside engine, each with who chose them."""
     in_use = _in_use(project, with_tasks)
     return {chosen: who for chosen, who in in_use.items() if chosen.engine != BUILTIN}
+
+
+def engines_of(project: Project, model: str) -> list[str]:
+    """Return the engines that use a model. The reviewing agent uses the builtin loop."""
+    engines = {chosen.engine for chosen in _in_use(project, True) if chosen.model == model}
+    return sorted(engines or {BUILTIN})
 
 
 def models_of_modules(project: Project) -> list[str]:

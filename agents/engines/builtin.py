@@ -38,4 +38,6 @@ class BuiltinEngine:
         loop = Loop(conversation, self.model, tools, hooks, io, self.iterations, self.mask)
         with sandbox.warm():
             ending = loop.run()
-        return diagnose(ending, conversation) if isinstance(ending, Blocked) else ending
+        if isinstance(ending, Blocked):
+            return diagnose(ending, conversation, self.model.window)
+        return ending

@@ -25,10 +25,12 @@ from agents.journal import Call, Entry, Note, Result
 from agents.masking import Masker
 from agents.meter.calls import SettledCall
 from agents.meter.server import Route
+from agents.models import attachments, openai_chat
 from agents.models.wire import Json, Wire
 from agents.repetition import check_repetition
 from agents.tools import Registry
 from agents.tools.standard import command_problem
+from agents.unfit import MOST_ENDLESS_REPLIES
 
 MCP_TOOLS = ("run_setup", "ask_person", "report_done", "report_blocked")
 # Masking covers the CONVERSATION fields of a request, except the FORMAT fields inside them.
@@ -137,12 +139,18 @@ class EngineCallbacks:
                 self._io.checkpoint(urgent=False)
             if self._io.has_task_change():
                 self._io.restart()
+            if len(self.transcript.conversation.endless_replies) >= MOST_ENDLESS_REPLIES:
+                raise Reported(Blocked("stopped", "The model wrote without end."))
             counts = partial(self._counts_as_repetition, results)
             match check_repetition(self.transcript.conversation, counts):
                 case Blocked() as ending:
                     raise Reported(ending)
                 case Note() as warning:
                     self._restart_with(warning)
+            if wire is openai_chat:
+                earlier = self.transcript.conversation.messages
+                replies = (each["content"] for each in earlier if each["role"] == "assistant")
+                masked["messages"] = attachments.restore(masked["messages"], replies)
         return masked
 
     def _counts_as_repetition(self, ids_in_request: Container[str], step: ToolStep) -> bool:

@@ -21,6 +21,7 @@ from agents.sandbox import SERVICES_FAILED, Completed
 from agents.sandbox.process import KILLED
 from agents.text import clip
 from agents.tools.standard import StandardTools
+from agents.unfit import has_call_as_text
 
 MOST_STARTS = 6
 EXIT_SECONDS = 5  # time to exit cleanly after the meter closes, which keeps the session intact
@@ -61,7 +62,8 @@ class OutsideEngine:
         conversation = self._transcript.conversation
         ending = with_real_cause(callbacks.ending or self._ending_of(meter.stop), conversation)
         if isinstance(ending, Blocked):
-            return diagnose(ending, conversation, self.iterations - meter.turns_left)
+            turns = self.iterations - meter.turns_left
+            return diagnose(ending, conversation, meter.server.window, turns)
         return ending
 
     def _record_prompt(self, job: Assignment, io: EngineIO) -> Entry:
@@ -137,7 +139,8 @@ class OutsideEngine:
         self.launcher.forget_session()
         conversation = self._transcript.conversation
         if conversation.last_reply:
-            summary = work_so_far("Your earlier conversation is lost.", "", conversation)
+            why = "Your earlier conversation is lost."
+            summary = work_so_far(why, conversation, self.meter.server.window)
             self._callbacks.record(replace(conversation.prompt, summary=summary))
         prompt = conversation.prompt
         parts = [prompt.task, *conversation.task_changes, prompt.summary]
@@ -171,10 +174,11 @@ class OutsideEngine:
         was_just_warned = 0 < len(conversation.steps_by_turn) == conversation.warned_at_turn
         if conversation.hand_over_request:
             raise Reported(stopped)
-        if not (was_just_warned or self._has_only_inherited_work()):
+        is_half_done = was_just_warned or has_call_as_text(words)
+        if not (is_half_done or self._has_only_inherited_work()):
             self._report_done(words)
         elif conversation.reminded:
-            raise Reported(stopped if was_just_warned else self._without_a_change(words))
+            raise Reported(stopped if is_half_done else self._without_a_change(words))
         else:
             self._unsent.append(REMINDER.text)
             self._callbacks.record(REMINDER)

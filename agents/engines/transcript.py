@@ -11,7 +11,7 @@ from dataclasses import replace
 from agents.conversation import Conversation
 from agents.engines.program import Program
 from agents.io import AgentIO
-from agents.journal import RESTATED, Call, Entry, Reply, Result
+from agents.journal import ATTACHED, RESTATED, Call, Entry, Reply, Result
 from agents.text import clip
 from agents.tools import RESULT_CAP
 
@@ -41,7 +41,7 @@ class JournalWriter:
 
     def add_reply(self, reply: Reply) -> None:
         self.last_words, self.was_cut = reply.text, reply.stop_reason == "max_tokens"
-        shown = [block for block in reply.blocks if block["type"] in ("text", "tool_use")]
+        shown = [block for block in reply.blocks if block["type"] in ("text", "tool_use", ATTACHED)]
         self.record(replace(reply, blocks=shown))
         self._await_results()
 

@@ -4,6 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -11,11 +12,12 @@ from pydantic_core import to_json
 
 from agents.account import Account, Grant, MoneyInUse
 from agents.budget import Bill, Quote, output_limit
-from agents.failures import ModelFailure, NoAccess, Outage, RequestRejected
+from agents.failures import ModelFailure, ModelUnfit, NoAccess, Outage, RequestRejected
 from agents.journal import Reply
-from agents.models.endpoints import Endpoint
-from agents.models.exchange import Exchange, Terms
+from agents.models import namespaces
+from agents.models.exchange import Caller, Exchange, Terms
 from agents.models.prices import CallSize, Price, UnpricedModel
+from agents.models.servers import Server
 from agents.models.wire import Json, NotAllowed, Wire
 from agents.prompt_size import MeasuredPrompt, MeteredSizes
 
@@ -34,9 +36,6 @@ class Closed(Exception):
 
 class MeterAccount(Account, Protocol):
     """The account as the meter needs it. An exception from any method closes the meter."""
-
-    def check_without_waiting(self) -> None:
-        """Like `check`, but never wait for the database. Used while a reply is streaming."""
 
     def release_thread(self) -> None:
         """Release what this thread acquired for a request, such as a database connection."""
@@ -76,8 +75,8 @@ class Meter:
     account: MeterAccount
     model: str
     """The run's model. An engine may also call any other model that has a price."""
-    endpoint: Endpoint
-    key: str = field(repr=False)
+    server: Server
+    caller: Caller
     price_of: Callable[[str], Price]
     sizes: MeteredSizes
     turns_left: int
@@ -157,43 +156,53 @@ class Meter:
             with self._changed:
                 self._count_refusal(refusal)
             raise
-        body = self.on_request(wire, body)
-        prompt = MeasuredPrompt(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
-        long_cache = b'"ttl":"1h"' in to_json(body)  # cannot match in text: quotes are escaped
-        is_turn = wire.has_tools(body)
+        with ExitStack() as slot:
+            slot.enter_context(self.caller.slot(self.server, self._check_open))
+            body = self.on_request(wire, body)
+            prompt = MeasuredPrompt(body["model"], wire.parts(body), wire.IMAGE_TOKENS)
+            long_cache = b'"ttl":"1h"' in to_json(body)  # cannot match in text: quotes are escaped
+            is_turn = wire.has_tools(body)
+            grant, terms = self._wait_for_money(prompt, price, limit, long_cache, is_turn)
+            exchange = Exchange(wire, self.server, body, terms, self.caller, headers)
+            chunks = self._relay(exchange, grant, prompt, is_turn, slot.pop_all())
+        if names := namespaces.names_in(body):
+            chunks = (namespaces.restored(chunk, names) for chunk in chunks)
+        first = next(chunks, None)
+        if first is None:
+            raise Closed
+        return Answer(exchange.status, exchange.content_type, first, chunks)
+
+    def _wait_for_money(
+        self, prompt: MeasuredPrompt, price: Price, limit: int, long_cache: bool, is_turn: bool
+    ) -> tuple[Grant, Terms]:
         with self._changed:
             while True:
                 bound = self.sizes.bound(prompt)  # a call that ends meanwhile may tighten this
                 quote = price.quote(CallSize(bound, limit, long_cache))
                 if is_turn and self.turns_left > 0 and self._is_open:
                     quote = self.before_turn(quote, self.account.read_money_left(), self.turns_left)
+                fewest = self.sizes.floor(prompt).tokens
                 if grant := self._reserve(quote, is_turn):
-                    break
+                    size = CallSize(bound, grant.max_tokens, long_cache)
+                    return grant, Terms(price, quote, size, fewest)
                 self._changed.wait(POLL_SECONDS)
-        terms = Terms(price, quote, CallSize(bound, grant.max_tokens, long_cache))
-        exchange = Exchange(
-            wire, self.key, body, terms, self.account.check_without_waiting, headers
-        )
-        chunks = self._relay(exchange, grant, prompt, is_turn)
-        first = next(chunks, None)
-        if first is None:
-            raise Closed
-        return Answer(exchange.status, exchange.content_type, first, chunks)
 
     def _validate(self, wire: Wire, asked: Json) -> tuple[Json, Price, int]:
         """Return the allowed part of a request, its model's price, and its output limit."""
-        try:
+        with _as_malformed():
             body, limit = wire.allowed(asked), self._limit(wire.limit_asked(asked))
             # Parse it all now, so that a later bug of ours is not blamed on a malformed request.
             list(wire.parts(body)), wire.results(body), wire.limited(body, limit)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None
+            namespaces.names_in(body)
         if not isinstance(body.get("model"), str):
             raise NotAllowed("The request names no model.")
         try:
-            return body, self._price(body["model"]), limit
+            price = self._price(body["model"])
         except UnpricedModel as error:
             raise NotAllowed(str(error)) from None
+        with _as_malformed():
+            wire.adapted(body, price)
+        return body, price, limit
 
     def _count_refusal(self, failure: ModelFailure) -> None:
         """Count a refused call, and close the meter after too many. Call with the lock acquired."""
@@ -223,7 +232,7 @@ class Meter:
         if asked is not None and (type(asked) is not int or asked < 1):
             raise NotAllowed("The limit on output must be a whole number above zero.")
         ours = output_limit(self._cut_replies)
-        return min(ours, asked or ours)
+        return min(ours, asked or ours, self.server.longest_reply)
 
     def _reserve(self, quote: Quote, is_turn: bool) -> Grant | None:
         self._check_open()
@@ -239,7 +248,12 @@ class Meter:
         return grant
 
     def _relay(
-        self, exchange: Exchange, grant: Grant, prompt: MeasuredPrompt, is_turn: bool
+        self,
+        exchange: Exchange,
+        grant: Grant,
+        prompt: MeasuredPrompt,
+        is_turn: bool,
+        slot: ExitStack,
     ) -> Iterator[bytes]:
         """Stream the reply to the engine, holding back its end until the call is settled."""
         has_failed = False  # an error's body may quote the key, which must then be masked
@@ -258,9 +272,10 @@ class Meter:
             self.close(stop)
             return
         finally:
+            slot.close()
             self._end_request()
         end = bytes(exchange.unsent)
-        yield end.replace(self.key.encode(), b"[key]") if has_failed else end
+        yield end.replace(self.server.key.encode(), b"[key]") if has_failed else end
 
     def _settle_failure(self, grant: Grant, failure: ModelFailure, is_turn: bool) -> None:
         """Settle a failed call. If the failure must stop the run, close the meter and raise it."""
@@ -268,7 +283,7 @@ class Meter:
             self.account.settle(grant, failure.bill)
             self.turns_left += is_turn
             is_own, was_free = failure.model == self.model, failure.bill == Bill()
-            if isinstance(failure, Outage | NoAccess) and (is_own or not was_free):
+            if isinstance(failure, Outage | NoAccess | ModelUnfit) and (is_own or not was_free):
                 self.close(failure)  # under the lock, so that no waiting call follows it
                 raise failure
             self._count_refusal(failure)
@@ -294,3 +309,11 @@ class Meter:
                     self.close(self.account.shortage(quote))
             elif grant.max_tokens == output_limit(self._cut_replies):
                 self._cut_replies += 1
+
+
+@contextmanager
+def _as_malformed() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise NotAllowed(f"The request is malformed: {error!r}"[:300]) from None

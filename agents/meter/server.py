@@ -17,7 +17,6 @@ from werkzeug import Request, Response
 
 from agents.meter.calls import Closed, Meter
 from agents.models.client import WIRES
-from agents.models.endpoints import client_of
 from agents.models.wire import Json, NotAllowed
 
 Route = Callable[[Json], Json]
@@ -34,7 +33,7 @@ def serving_meter(meter: Meter, socket: Path, routes: Mapping[str, Route]) -> It
     The engine gets `meter.token` as its key. After this block, the caller must raise `meter.stop`
     if there is one, whatever the engine says.
     """
-    client_of(meter.endpoint, meter.key)  # import the SDK now, so the first call does not wait
+    _ = meter.server.client  # import the SDK now, so the first call does not wait
     with serving(_Application(meter, routes).answer, socket):
         try:
             yield
@@ -49,7 +48,7 @@ class _Application:
     def __init__(self, meter: Meter, routes: Mapping[str, Route]) -> None:
         self._meter, self._routes = meter, routes
         self._wires = {
-            wire.ROUTE: wire for wire in WIRES.values() if meter.endpoint == wire.ENDPOINT
+            wire.ROUTE: wire for wire in WIRES.values() if meter.server.endpoint.sdk == wire.SDK
         }
 
     def answer(self, request: Request) -> Response:

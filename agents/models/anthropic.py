@@ -4,18 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 from pydantic_core import from_json
 
 from agents.conversation import NO_REPLY, Conversation
-from agents.journal import ContentBlock
-from agents.models.endpoints import Endpoint, client_of
-from agents.models.prices import TokenUsage
+from agents.journal import ATTACHED, ContentBlock
+from agents.models.endpoints import Sdk
+from agents.models.prices import Price, TokenUsage, stated_cost
+from agents.models.templates import FILLER, as_parts, in_strict_order
 from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
 from agents.prompt_size import Part
 
-ENDPOINT = Endpoint.ANTHROPIC
+SDK: Sdk = "anthropic"
 ROUTE = "/v1/messages"
 IMAGE_TOKENS = 8000  # larger images are scaled down
 
@@ -36,15 +37,15 @@ FRAGMENTS = {
 def request(conversation: Conversation, effort: str, long_cache: bool) -> Json:
     marker = {"type": "ephemeral", "ttl": "1h"} if long_cache else {"type": "ephemeral"}
     messages = [_without_other_formats(message) for message in conversation.messages]
-    if len(messages) >= 3:
-        # The cache looks back only 20 blocks, so mark where the last request ended as well.
-        *earlier, last = messages[-3]["content"]
-        messages[-3] = {"role": "user", "content": [*earlier, last | {"cache_control": marker}]}
+    # The cache looks back only 20 blocks, so mark where the last request ended as well. A marker
+    # on the whole request would be shorter, but Bedrock and some gateways do not take one.
+    for end in range(len(messages))[::-2][:2]:
+        *earlier, last = messages[end]["content"]
+        messages[end] = {"role": "user", "content": [*earlier, last | {"cache_control": marker}]}
     return {
         "system": [{"type": "text", "text": conversation.prompt.system, "cache_control": marker}],
         "tools": conversation.prompt.tools,
         "messages": messages,
-        "cache_control": marker,
         "stream": True,
         **({"output_config": {"effort": effort}} if effort else {}),
     }
@@ -57,6 +58,7 @@ def _without_other_formats(message: Json) -> Json:
     blocks = [
         only({"type", "text"}, block) if "phase" in block else block
         for block in filter(_can_be_resent, message["content"])
+        if block["type"] != ATTACHED
     ]
     return message | {"content": blocks or [NO_REPLY]}
 
@@ -116,7 +118,7 @@ def parts(body: Json) -> Iterable[Part]:
 
 
 def _parts_of(content: str | list[Json]) -> Iterator[Part]:
-    for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+    for block in as_parts(content):
         if block["type"] == "tool_result":
             yield Part(block["tool_use_id"])
             yield from _parts_of(block.get("content") or [])
@@ -161,10 +163,30 @@ def limited(body: Json, max_tokens: int) -> Json:
     return body
 
 
-def send(key: str, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
+def adapted(body: Json, price: Price) -> Json:
+    if price.maker:
+        return body
+    messages = (half for message in body["messages"] for half in _results_apart(message))
+    filler = {"role": "assistant", "content": [{"type": "text", "text": FILLER}]}
+    return body | {"messages": in_strict_order(messages, _is_result, "text", filler)}
+
+
+def _results_apart(message: Json) -> Iterator[Json]:
+    """Yield a message's tool results as one message, and what follows them as another."""
+    blocks = as_parts(message["content"])
+    count = sum(block["type"] == "tool_result" for block in blocks)
+    for half in filter(None, [blocks[:count], blocks[count:]]):
+        yield {"role": message["role"], "content": half}
+
+
+def _is_result(message: Json) -> bool:
+    return bool(message["content"][0]["type"] == "tool_result")
+
+
+def send(client: Any, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
     betas = headers.get("anthropic-beta")
     # `extra_body` is sent as it is; `messages=` would be validated whole on every turn.
-    sent = client_of(ENDPOINT, key).messages.with_streaming_response.create(
+    sent = client.messages.with_streaming_response.create(
         model=body["model"],
         max_tokens=body["max_tokens"],
         messages=[],
@@ -183,6 +205,7 @@ class StreamedMessage:
     usage: ContentBlock = field(default_factory=dict)
     stop_reason: str | None = None
     is_complete: bool = False
+    written: int = 0
     _blocks: dict[int, ContentBlock] = field(default_factory=dict)
     _fragments: dict[tuple[int, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
@@ -195,6 +218,7 @@ class StreamedMessage:
                 self._blocks[event["index"]] = event["content_block"]
             case "content_block_delta" if name := FRAGMENTS.get(event["delta"]["type"]):
                 self._fragments[event["index"], name].append(event["delta"][name])
+                self.written += len(event["delta"][name])
             case "message_delta":
                 self.stop_reason = event["delta"]["stop_reason"]
                 usage = event.get("usage") or {}
@@ -240,6 +264,7 @@ class StreamedMessage:
             region=usage.get("inference_geo"),
             tier=usage.get("speed"),
             web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
+            stated_cost=stated_cost(usage),
         )
 
 

@@ -4,37 +4,52 @@ import functools
 import importlib
 import os
 import re
-from enum import StrEnum
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 Api = Literal["anthropic", "openai-chat", "openai-responses"]
+Sdk = Literal["anthropic", "openai"]
 
-# gpt-oss is served only by other providers, each at its own price.
-SERVED_BY_OPENAI = re.compile(r"gpt-(?!oss)|o\d|codex-")
+NAMED = "DEVORCH_ENDPOINT_"
 REGIONAL_URL = re.compile(r"https://(\w+)\.api\.openai\.com\b", re.IGNORECASE)
-SILENCE_SECONDS = 300
+ROUTE_IN_URL = re.compile(r"(/(chat/completions|responses|messages))?/*$")
 
 
-class Endpoint(StrEnum):
-    ANTHROPIC = "anthropic"
-    OPENAI = "openai"
+@dataclass(frozen=True, order=True)
+class Endpoint:
+    sdk: Sdk
+    name: str = ""
+    """A model's `endpoint`. With none, the SDK's own variables give the address and the key."""
 
     @staticmethod
-    def of(api: Api) -> "Endpoint":
-        return Endpoint.ANTHROPIC if api == "anthropic" else Endpoint.OPENAI
+    def of(api: Api, name: str | None = None) -> "Endpoint":
+        sdk: Sdk = "anthropic" if api == "anthropic" else "openai"
+        return Endpoint(sdk, (name or "").upper().replace("-", "_"))
 
     @property
     def key_variable(self) -> str:
-        return f"{self.name}_API_KEY"
+        return f"{NAMED}{self.name}_KEY" if self.name else f"{self.sdk.upper()}_API_KEY"
 
     @property
     def url_variable(self) -> str:
-        return f"{self.name}_BASE_URL"
+        return f"{NAMED}{self.name}_URL" if self.name else f"{self.sdk.upper()}_BASE_URL"
+
+    @property
+    def variables(self) -> tuple[str, str]:
+        return self.url_variable, self.key_variable
 
     @property
     def url(self) -> str | None:
-        return os.environ.get(self.url_variable)
+        """The address as this SDK wants it. One named endpoint can serve all the formats."""
+        url = os.environ.get(self.url_variable, "").strip()
+        if not (url and self.name):
+            return url or None
+        url = ROUTE_IN_URL.sub("", url, count=1)
+        if self.sdk == "anthropic":
+            return url.removesuffix("/v1")
+        return url if urlsplit(url).path else f"{url}/v1"
 
     @property
     def region(self) -> str | None:
@@ -42,22 +57,22 @@ class Endpoint(StrEnum):
         return found[1] if (found := REGIONAL_URL.match(self.url or "")) else None
 
 
-def api_of(model: str, stated: Api | None) -> Api:
-    return stated or ("openai-responses" if SERVED_BY_OPENAI.match(model) else "anthropic")
-
-
-def sdk_of(endpoint: Endpoint) -> ModuleType:
+def sdk_of(name: Sdk) -> ModuleType:
     """Import an SDK when it is first needed, since that takes a second."""
-    return importlib.import_module(endpoint.value)
+    return importlib.import_module(name)
 
 
-def client_of(endpoint: Endpoint, key: str) -> Any:
-    return _client(endpoint, key, endpoint.url)
+def client_of(endpoint: Endpoint, key: str, silence: float = 10) -> Any:
+    """Return an SDK client that gives up when the server sends nothing for `silence` seconds."""
+    return _client(endpoint, key, endpoint.url, silence)
 
 
 @functools.cache
-def _client(endpoint: Endpoint, key: str, url: str | None) -> Any:
-    sdk = sdk_of(endpoint)
-    timeout = sdk.Timeout(SILENCE_SECONDS, connect=10)
+def _client(endpoint: Endpoint, key: str, url: str | None, silence: float) -> Any:
+    sdk = sdk_of(endpoint.sdk)
+    timeout = sdk.Timeout(silence, connect=10)
     # The SDK's own retries would hide attempts, each of which can be billed.
-    return sdk.Client(api_key=key, base_url=url, max_retries=0, timeout=timeout)
+    client = sdk.Client(api_key=key, base_url=url, max_retries=0, timeout=timeout)
+    if endpoint.name:  # the SDK's variables add headers, which may hold another server's secrets
+        vars(client).update(_custom_headers={}, organization=None, project=None)
+    return client

@@ -4,16 +4,20 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from typing import Any
 
 from agents.conversation import Conversation
 from agents.journal import ContentBlock
+from agents.models import attachments
 from agents.models import openai_shared as shared
-from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint, client_of
-from agents.models.prices import TokenUsage
+from agents.models.endpoints import Sdk
+from agents.models.names import SERVED_BY_OPENAI
+from agents.models.prices import Price, TokenUsage
+from agents.models.templates import FILLER, as_parts, in_strict_order
 from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
 from agents.prompt_size import Part
 
-ENDPOINT = Endpoint.OPENAI
+SDK: Sdk = "openai"
 ROUTE = "/v1/chat/completions"
 IMAGE_TOKENS = shared.MOST_IMAGE_TOKENS
 
@@ -57,7 +61,7 @@ def _from_assistant(blocks: list[ContentBlock]) -> Iterator[Json]:
             function = {"name": block["name"], "arguments": json.dumps(block["input"])}
             call = {"id": block["id"], "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(call)
-    yield message
+    yield attachments.attach(message, blocks)
 
 
 def allowed(body: Json) -> Json:
@@ -110,10 +114,32 @@ def limited(body: Json, max_tokens: int) -> Json:
     return body | {name: max_tokens}
 
 
-def send(key: str, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
-    completions = client_of(ENDPOINT, key).chat.completions.with_streaming_response
+def adapted(body: Json, price: Price) -> Json:
+    messages = body["messages"]
+    if not price.maker:
+        filler = {"role": "assistant", "content": FILLER}
+        messages = in_strict_order(messages, lambda each: each["role"] == "tool", "text", filler)
+    return body | {"messages": _marked(messages) if price.needs_cache_markers else messages}
+
+
+def _marked(messages: list[Json]) -> list[Json]:
+    """Ask a gateway to cache the system prompt, the last request and this one."""
+    replies = [place for place, each in enumerate(messages) if each["role"] == "assistant"]
+    marked = list(messages)
+    for place in {0, len(messages) - 1, *(reply - 1 for reply in replies[-1:])}:
+        if content := messages[place].get("content"):
+            *earlier, last = as_parts(content)
+            last = last | {"cache_control": {"type": "ephemeral"}}
+            marked[place] = messages[place] | {"content": [*earlier, last]}
+    return marked
+
+
+def send(client: Any, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
+    completions = client.chat.completions.with_streaming_response
     return shared.at_standard_tier(
-        lambda sent: completions.create(model=sent["model"], messages=[], extra_body=sent), body
+        lambda sent: completions.create(model=sent["model"], messages=[], extra_body=sent),
+        body,
+        str(client.base_url),
     )
 
 
@@ -125,10 +151,13 @@ class Completion:
     def __init__(self) -> None:
         self.is_complete = False
         self.stop_reason: str | None = None
+        self.written = 0
         self._usage: Json = {}
         self._tier: str | None = None
         self._texts: dict[str, list[str]] = defaultdict(list)  # by the field that they came in
-        self._calls: dict[object, dict[str, str]] = {}
+        self._calls: list[Json] = []
+        self._open_calls: dict[object, Json] = {}  # by their index in the stream
+        self._attached: Json = {}
 
     def add(self, event: Json) -> None:
         if error := event.get("error"):
@@ -147,13 +176,25 @@ class Completion:
         for name in (*REASONING, "content", "refusal"):
             if text := message.get(name):
                 self._texts[name].append(text)
+                self.written += len(text)
+        attachments.collect(self._attached, message)
         for piece in message.get("tool_calls") or []:
-            place = piece.get("index", len(self._calls))
-            call = self._calls.setdefault(place, {"id": f"call_{place}", "name": "", "json": ""})
-            function = piece.get("function") or {}
-            call["id"] = piece.get("id") or call["id"]
-            call["name"] = function.get("name") or call["name"]
-            call["json"] += function.get("arguments") or ""
+            self._add_to_call(piece)
+
+    def _add_to_call(self, piece: Json) -> None:
+        function, index = piece.get("function") or {}, piece.get("index")
+        call = self._open_calls.get(index)
+        # Gemini gives each of its calls the same index, or none.
+        is_another = index is None or (call and piece.get("id") not in (None, "", call["id"]))
+        if call is None or (function.get("name") and is_another):
+            call = {"id": f"call_{len(self._calls)}", "name": "", "json": "", "attached": {}}
+            self._open_calls[index] = call
+            self._calls.append(call)
+        call["id"] = piece.get("id") or call["id"]
+        call["name"] = function.get("name") or call["name"]
+        call["json"] += function.get("arguments") or ""
+        call["attached"] |= attachments.of_call(piece)
+        self.written += len(function.get("arguments") or "")
 
     def _finish(self, reason: str) -> None:
         if reason == "error":
@@ -170,8 +211,8 @@ class Completion:
                 blocks.append({"type": "thinking", "thinking": text, "field": name})
             elif text.strip():
                 blocks.append({"type": "text", "text": text})
-        calls = self._calls.values()
-        return blocks + [shared.tool_use(call["id"], call["name"], call["json"]) for call in calls]
+        blocks += [shared.tool_use(call["id"], call["name"], call["json"]) for call in self._calls]
+        return blocks + attachments.stored(self._attached, [c["attached"] for c in self._calls])
 
     def tokens(self, long_cache: bool, output: int | None = None) -> TokenUsage | None:
         output = output or self._usage.get("completion_tokens")

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from typing import Any
 
 from agents.conversation import NO_REPLY, Conversation
 from agents.journal import ContentBlock
+from agents.models import namespaces
 from agents.models import openai_shared as shared
-from agents.models.endpoints import Endpoint, client_of
-from agents.models.prices import TokenUsage
+from agents.models.endpoints import Sdk
+from agents.models.prices import Price, TokenUsage
+from agents.models.templates import FILLER, in_strict_order
 from agents.models.wire import REMOVED, ErrorEvent, Json, NotAllowed, Response, only, text_of
 from agents.prompt_size import Part
 
-ENDPOINT = Endpoint.OPENAI
+SDK: Sdk = "openai"
 ROUTE = "/v1/responses"
 IMAGE_TOKENS = shared.MOST_IMAGE_TOKENS
 
@@ -151,11 +154,25 @@ def limited(body: Json, max_tokens: int) -> Json:
     return body | {"max_output_tokens": max_tokens}
 
 
-def send(key: str, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
-    responses = client_of(ENDPOINT, key).responses.with_streaming_response
+def adapted(body: Json, price: Price) -> Json:
+    if price.maker == "openai":
+        return body
+    body = namespaces.flattened(body)
+    [filler] = _from_assistant([{"type": "text", "text": FILLER}])
+    items = [{"role": "system", "content": body.get("instructions")}, *body["input"]]
+    items = in_strict_order(items, lambda item: "output" in item, "input_text", filler)
+    if items and items[0].get("role") == "system":
+        body["instructions"] = text_of(items.pop(0)["content"])
+    return body | {"input": items}
+
+
+def send(client: Any, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
+    responses = client.responses.with_streaming_response
     lite = {LITE_HEADER: "true"} if headers.get(LITE_HEADER) == "true" else None
     return shared.at_standard_tier(
-        lambda sent: responses.create(extra_body=sent, extra_headers=lite), body
+        lambda sent: responses.create(extra_body=sent, extra_headers=lite),
+        body,
+        str(client.base_url),
     )
 
 
@@ -167,6 +184,7 @@ class StreamedResponse:
     def __init__(self) -> None:
         self.is_complete = False
         self.stop_reason: str | None = None
+        self.written = 0
         self._items: list[Json] = []
         self._response: Json = {}
 
@@ -176,6 +194,8 @@ class StreamedResponse:
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self.add_whole({"status": kind.removeprefix("response.")} | event["response"])
+            case str(kind) if kind.endswith(".delta"):
+                self.written += len(event.get("delta") or "")
             case "error":
                 raise ErrorEvent(event.get("error") or event)
 

@@ -7,8 +7,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pydantic_core import from_json
 
 from agents.journal import ContentBlock
-from agents.models.endpoints import SERVED_BY_OPENAI, Endpoint, sdk_of
-from agents.models.prices import TokenUsage
+from agents.models.endpoints import sdk_of
+from agents.models.names import SERVED_BY_OPENAI
+from agents.models.prices import TokenUsage, stated_cost
 from agents.models.wire import Json, NotAllowed, Response
 from agents.prompt_size import Part
 
@@ -16,21 +17,21 @@ MOST_IMAGE_TOKENS = 50_000  # small models count an image as far more tokens tha
 BILLED_BEYOND_TEXT = re.compile(r"-(search|deep-research|audio|realtime)\b")
 CACHE_MARKERS = ("prompt_cache_breakpoint", "cache_control")  # either can ask for a dearer cache
 
-_without_tiers: set[tuple[str | None, str]] = set()  # (URL, model) that refuse `service_tier`
+_without_tiers: set[tuple[str, str]] = set()  # (URL, model) that refuse `service_tier`
 
 
 @contextmanager
 def at_standard_tier(
-    send: Callable[[Json], AbstractContextManager[Response]], body: Json
+    send: Callable[[Json], AbstractContextManager[Response]], body: Json, url: str
 ) -> Iterator[Response]:
     """Send a request at the standard tier. If the server refuses that field, resend without it."""
-    served = (Endpoint.OPENAI.url, body["model"])
+    served = (url, body["model"])
     with ExitStack() as stack:
         response = None
         if SERVED_BY_OPENAI.match(body["model"]) and served not in _without_tiers:
             try:
                 response = stack.enter_context(send(body | {"service_tier": "default"}))
-            except sdk_of(Endpoint.OPENAI).APIStatusError as error:
+            except sdk_of("openai").APIStatusError as error:
                 if error.status_code not in (400, 422) or "service_tier" not in error.response.text:
                     raise
                 _without_tiers.add(served)
@@ -79,7 +80,9 @@ def token_usage(
     # Some servers count reasoning only in the total.
     output = max(output, (usage.get("total_tokens") or 0) - prompt)
     read = min(prompt, details.get("cached_tokens") or 0)
-    written = min(prompt - read, details.get("cache_write_tokens") or 0)
+    # LiteLLM uses Anthropic's name for what was written.
+    written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0
+    written = min(prompt - read, written)
     by_lifetime = details.get("cache_write_tokens_details") or {}
     return TokenUsage(
         plain=prompt - read - written,
@@ -87,8 +90,8 @@ def token_usage(
         written=written,
         written_long=min(written, by_lifetime.get("ttl_12h_tokens") or 0),
         output=output,
-        region=Endpoint.OPENAI.region,
         tier="priority" if tier == "fast" else tier,  # OpenAI has two names for it
+        stated_cost=stated_cost(usage),
     )
 
 

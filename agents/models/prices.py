@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_UP, Decimal
 from functools import cached_property
+from typing import Any
 
 import genai_prices
 from genai_prices import Usage
 from genai_prices.types import ModelPrice, PriceCalculation, Tier, TieredPrices
 
 from agents.budget import DEFAULT_WINDOW, MICROS, Bill, PriceGuess, Quote, Surcharges, dollars
-from agents.models.endpoints import SERVED_BY_OPENAI, Api, api_of
+from agents.models.endpoints import Api
+from agents.models.names import api_of, is_in_one_region, maker_of, makers_name
 
 # The providers' documented price multipliers. They stack.
 ONE_REGION = Decimal("1.1")
@@ -22,6 +24,9 @@ LONG_CACHE_WRITE = Decimal(2)  # for Anthropic's one hour, and OpenAI's twelve
 # The highest multiplier that any model has in each tier, used for a model that lists none.
 TIERS = {"fast": Decimal(2), "priority": Decimal("2.5"), "ultrafast": Decimal(6)}
 WEB_SEARCH_MICROS = 10_000
+# Of a stated cost, what is beyond this multiple of the price is taken for a fee on each call.
+HIGHEST_MARKUP = Decimal(20)
+FACTOR_STEP = Decimal("0.0001")  # the database's precision
 
 LIMIT_SLACK = 16  # tokens by which even a well-behaved server may exceed an output limit
 ANY_REGION = (None, "", "global", "not_available")  # as `usage.inference_geo` reports it
@@ -48,6 +53,12 @@ class StatedModel:
     cache_write: Decimal | None = None
     context_window: int | None = None
     api: Api | None = None
+    endpoint: str | None = None
+    parallel: int | None = None
+
+    @property
+    def is_free(self) -> bool:
+        return self.input == self.output == 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +74,8 @@ class TokenUsage:
     region: str | None = None
     tier: str | None = None
     web_searches: int = 0
+    stated_cost: Decimal = Decimal(0)
+    """What the reply says that it cost, in dollars."""
 
     @property
     def prompt(self) -> int:
@@ -90,7 +103,13 @@ class Price:
     ) -> None:
         """`recall` loads the account's stored surcharges. `quote` calls it until they are known."""
         self._model, self._account, self._recall = model, account, recall
-        self.stated = stated
+        self.stated, self.is_free = stated, stated.is_free
+        self.maker = None if self.is_free else maker_of(model)
+        """Whose own hosted model this is, if Anthropic's or OpenAI's."""
+        self.needs_cache_markers = self.maker == "anthropic" or bool(
+            stated.cache_write and not self.maker
+        )
+        self._is_regional = is_in_one_region(model) and stated.input is None
         self._listed = listed = _listing(model)
         self._is_anthropic = api_of(model, stated.api) == "anthropic"
         self._known: Surcharges | None = None
@@ -108,10 +127,11 @@ class Price:
             output_tokens=usage.output,
         )
         scale = MICROS * self._factor(usage.tier)
-        if usage.region not in ANY_REGION:
+        if usage.region not in ANY_REGION or self._is_regional:
             scale *= ONE_REGION
         tokens = math.ceil(self._rates.calc_price(counts)["total_price"] * scale)
-        return tokens + usage.web_searches * WEB_SEARCH_MICROS
+        counted = tokens + usage.web_searches * WEB_SEARCH_MICROS
+        return max(counted, math.ceil(usage.stated_cost * MICROS))
 
     def quote(self, size: CallSize) -> Quote:
         """Quote a call's worst case. Until a reply shows the service tier, assume the dearest."""
@@ -134,13 +154,25 @@ class Price:
         if not bill.micros:
             return bill
         has_passed_limit = usage.output > size.max_tokens + LIMIT_SLACK
-        shown = Surcharges(self._account, self._factor(usage.tier), has_passed_limit)
+        factor = max(self._factor(usage.tier), self._markup(usage))
+        shown = Surcharges(self._account, factor, has_passed_limit)
         output = usage.output if has_passed_limit else min(usage.output, size.max_tokens)
         explained = self._quote(size, Surcharges(self._account, shown.factor)).worst_case(output)
         shown = replace(shown, extra_micros=max(0, bill.micros - explained))
         before, self._known = self._known, shown | (self._known or shown)
         news = None if self._known == before else self._known
-        return replace(bill, surcharges=news, surprises=" ".join(_surprises(usage, size)))
+        surprises = list(_surprises(usage, size))
+        if bill.micros > self.cost(replace(usage, stated_cost=Decimal(0))):
+            surprises.append("The reply itself stated that cost, which is above the model's price.")
+        return replace(bill, surcharges=news, surprises=" ".join(surprises))
+
+    def _markup(self, usage: TokenUsage) -> Decimal:
+        """Return a stated cost as a multiple of the most that those tokens cost at the price."""
+        if not usage.stated_cost or self.is_free:
+            return Decimal(1)
+        prompt, per_token = self._list_price(CallSize(usage.prompt, usage.output or 1, False))
+        markup = usage.stated_cost / (prompt + per_token * (usage.output or 1))
+        return min(markup, HIGHEST_MARKUP).quantize(FACTOR_STEP, ROUND_UP)
 
     def _quote(self, size: CallSize, surcharges: Surcharges) -> Quote:
         """Quote a call at the list price plus `surcharges` and the premium for a fixed region."""
@@ -194,9 +226,45 @@ class Price:
             context = {"speed": tier, "service_tier": tier}
             rates = vars(listed.model.get_prices(datetime.now(UTC), context))
             most = max((_base(rates[n]) / rate for n, rate in standard.items()), default=Decimal(1))
-            return most.quantize(Decimal("0.0001"), ROUND_UP)  # the database's precision
+            return most.quantize(FACTOR_STEP, ROUND_UP)
 
         return {tier: factor(tier) for tier in TIERS}
+
+
+def stated_cost(usage: dict[str, Any]) -> Decimal:
+    """Return the dollars that a reply's usage says it cost, as OpenRouter's and xAI's do, or 0."""
+
+    def amount(value: object) -> Decimal:
+        if isinstance(value, int | float) and 0 < value < math.inf:
+            return Decimal(str(float(value)))
+        return Decimal(0)
+
+    cost = amount(usage.get("cost")) or amount(usage.get("cost_in_usd_ticks")) / 10**10
+    if usage.get("is_byok"):  # the maker bills the user's own key, and `cost` is only a fee
+        cost += amount((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    return cost
+
+
+def is_listed(model: str) -> bool:
+    return _listing(model) is not None
+
+
+def published_entry(model: str, url: str) -> dict[str, float]:
+    """Return an entry for `models` with the table's prices for a model at this address, if any."""
+    try:
+        listed = genai_prices.calc_price(Usage(input_tokens=0), model, provider_api_url=url)
+    except LookupError:
+        return {}
+    rates = {
+        n: vars(listed.model_price).get(f"{n}_mtok") for n in ("input", "output", "cache_read")
+    }
+    if not (rates["input"] and rates["output"]):
+        return {}
+    # A stated price is flat, so the window ends where a longer prompt would cost more.
+    steps = [t.start for r in rates.values() if isinstance(r, TieredPrices) for t in r.tiers]
+    window = min(filter(None, [listed.model.context_window, *steps]), default=None)
+    prices = {name: float(_base(rate)) for name, rate in rates.items() if rate}
+    return prices | ({"context_window": window} if window else {})
 
 
 def _surprises(usage: TokenUsage, size: CallSize) -> Iterator[str]:
@@ -251,8 +319,8 @@ def _rising(base: Decimal, like: Decimal | TieredPrices | None) -> Decimal | Tie
 
 
 def _listing(model: str) -> PriceCalculation | None:
-    name = PRICED_LIKE.get(model, model)
-    maker = "openai" if SERVED_BY_OPENAI.match(model) else "anthropic"
+    name, maker = makers_name(model), maker_of(model) or "anthropic"
+    name = PRICED_LIKE.get(name, name)
     try:
         return genai_prices.calc_price(Usage(input_tokens=0), name, provider_id=maker)
     except LookupError:
@@ -262,7 +330,7 @@ def _listing(model: str) -> PriceCalculation | None:
 def _cache_read_share(model: str, listed: PriceCalculation | None) -> Decimal:
     """Return a cached token's cost as a share of a plain one's, or 1 if no discount is known."""
     if listed is None:
-        return CACHE_READ if model.startswith("claude-") else Decimal(1)
+        return CACHE_READ if maker_of(model) == "anthropic" else Decimal(1)
     plain = listed.model_price.calc_price(Usage(input_tokens=1))
     read = listed.model_price.calc_price(Usage(input_tokens=1, cache_read_tokens=1))
     return read["input_price"] / plain["input_price"]

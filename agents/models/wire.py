@@ -9,8 +9,8 @@ import httpx2
 
 from agents.conversation import Conversation
 from agents.journal import ContentBlock
-from agents.models.endpoints import Endpoint
-from agents.models.prices import TokenUsage
+from agents.models.endpoints import Sdk
+from agents.models.prices import Price, TokenUsage
 from agents.prompt_size import Part
 
 Json = dict[str, Any]
@@ -35,6 +35,8 @@ class Reader(Protocol):
 
     is_complete: bool
     stop_reason: str | None
+    written: int
+    """How many characters of output have arrived."""
 
     def add(self, event: Json) -> None: ...
 
@@ -51,7 +53,7 @@ class Response(Protocol):
 
 
 class Wire(Protocol):
-    ENDPOINT: Endpoint
+    SDK: Sdk
     ROUTE: str
     IMAGE_TOKENS: int
     """The most tokens that one image can count for, whatever its size in bytes."""
@@ -74,8 +76,11 @@ class Wire(Protocol):
 
     def limited(self, body: Json, max_tokens: int) -> Json: ...
 
+    def adapted(self, body: Json, price: Price) -> Json:
+        """Return a request in the form that the server of a model with this price needs."""
+
     def send(
-        self, key: str, body: Json, headers: Mapping[str, str]
+        self, client: Any, body: Json, headers: Mapping[str, str]
     ) -> AbstractContextManager[Response]:
         """Send a request through the provider's SDK, with only the `headers` that the API needs."""
 

@@ -11,6 +11,15 @@ from agents.journal import Call, ContentBlock, Result
 from agents.text import clip
 
 RESULT_CAP = 16_000  # characters
+SHORTEST_RESULT = 200
+
+
+def result_limit(window: int, calls: int = 1) -> int:
+    """Return the most characters in the result of each of a turn's calls.
+
+    At three characters a token, one gets an eighth of the window, and all together a fifth.
+    """
+    return max(SHORTEST_RESULT, min(RESULT_CAP, window * 3 // 8, window * 3 // 5 // calls))
 
 
 class Arguments(BaseModel):

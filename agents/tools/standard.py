@@ -7,6 +7,7 @@ from typing import Annotated, assert_never
 
 from pydantic import Field
 
+from agents.budget import DEFAULT_WINDOW
 from agents.endings import LONGEST_QUESTION
 from agents.files import ToolError, WorktreeFiles
 from agents.installs import try_setup
@@ -16,7 +17,7 @@ from agents.proof.verdict import Refusal
 from agents.recipe import Recipe, agent_environment
 from agents.sandbox import Sandbox
 from agents.text import clip, clip_line
-from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off
+from agents.tools import RESULT_CAP, Arguments, Registry, Tool, cut_off, result_limit
 from agents.tools.undeliverable import Undeliverable
 
 Text = Annotated[str, Field(min_length=1)]
@@ -94,6 +95,7 @@ class StandardTools:
     sandbox: Sandbox
     recipe: Recipe
     command_seconds: int
+    window: int = DEFAULT_WINDOW
     last_refusal: str = ""
     """The code of the refusal that `report_done` last returned."""
 
@@ -126,7 +128,8 @@ class StandardTools:
         )
 
     def read_file(self, call: Call, arguments: ReadFile) -> str:
-        return self._files.read(arguments.path, arguments.start_line, arguments.end_line)
+        limit = result_limit(self.window)
+        return self._files.read(arguments.path, limit, arguments.start_line, arguments.end_line)
 
     def write_file(self, call: Call, arguments: WriteFile) -> str:
         self._undeliverable.refuse_in_submodule(arguments.path)

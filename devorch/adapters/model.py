@@ -2,20 +2,31 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal
+from typing import TYPE_CHECKING, Any
 
 from agents.budget import Surcharges
-from agents.loop import Model
 from agents.models.endpoints import Endpoint
 from agents.models.prices import Price, StatedModel, UnpricedModel
+from agents.sandbox.addresses import Address
 from devorch.errors import BadInput
 from devorch.models import Project
 from devorch.money import surcharges
 from devorch.run_settings import api_for
 from devorch.runtime.database import release_connection
+from devorch.runtime.leases import Lease
+from devorch.runtime.model_calls import CallWatcher
+
+if TYPE_CHECKING:
+    from agents.models.client import ApiModel
+
+PRICES = ("input", "output", "cache_read", "cache_write")
 
 
-def api_key(endpoint: Endpoint = Endpoint.ANTHROPIC) -> str:
+def api_key(endpoint: Endpoint) -> str:
+    """Return the endpoint's key. Raises BadInput if that or its address cannot be used."""
+    check_address(endpoint)
     name = endpoint.key_variable
     key = os.environ.get(name, "").strip()
     if not key:
@@ -28,20 +39,34 @@ def api_key(endpoint: Endpoint = Endpoint.ANTHROPIC) -> str:
     return key
 
 
+def check_address(endpoint: Endpoint) -> None:
+    name, example = endpoint.url_variable, "such as http://127.0.0.1:8080/v1"
+    try:
+        url = endpoint.url
+        is_sound = not url or (
+            url.lower().startswith(("http://", "https://")) and Address.parse(url)
+        )
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise BadInput(f"{name} must be a whole address, {example}.")
+    if endpoint.name and not url:  # the SDK would send this key to its maker
+        raise BadInput(f"{name} is not set. Export the address, {example}, where devorch runs.")
+
+
 def stated_model(project: Project, model: str) -> StatedModel:
-    stated = dict(project.stated_models.get(model, {}))
-    window, api = stated.pop("context_window", None), stated.pop("api", None)
-    prices = {name: Decimal(str(price)) for name, price in stated.items()}
-    return StatedModel(**prices, context_window=window, api=api)
+    stated = project.stated_models.get(model, {})
+    prices: dict[str, Any] = {name: Decimal(str(stated[name])) for name in PRICES if name in stated}
+    return replace(StatedModel(**stated), **prices)
 
 
 def is_free(project: Project, model: str) -> bool:
-    stated = stated_model(project, model)
-    return stated.input == stated.output == 0
+    return stated_model(project, model).is_free
 
 
 def endpoint_of(project: Project, model: str) -> Endpoint:
-    return Endpoint.of(api_for(project, model))
+    name = project.stated_models.get(model, {}).get("endpoint")
+    return Endpoint.of(api_for(project, model), name)
 
 
 def check_price(project: Project, model: str) -> None:
@@ -67,14 +92,17 @@ def price_of(project: Project, model: str, endpoint: Endpoint) -> Price:
 def model_of(
     project: Project,
     name: str,
-    interrupt: Callable[[], None] = lambda: None,
+    lease: Lease[Any] | None = None,
     effort: str = "",
     long_cache: Callable[[], bool] = lambda: False,
-) -> Model:
+) -> "ApiModel":
+    """Return a model whose calls stop if the lease is lost. Raises Outage if it is not up."""
     from agents.models.client import ApiModel  # slow to import, and seldom needed
+    from agents.models.servers import find_server
 
     check_price(project, name)
-    interrupt()
-    endpoint = endpoint_of(project, name)
+    endpoint, caller = endpoint_of(project, name), CallWatcher(lease)
     price = price_of(project, name, endpoint)
-    return ApiModel(name, price, api_key(endpoint), interrupt, effort, long_cache)
+    caller.tick(0)
+    server = find_server(name, price, endpoint, api_key(endpoint))
+    return ApiModel(name, price, server, caller, effort, long_cache)

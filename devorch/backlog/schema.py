@@ -31,6 +31,7 @@ from devorch.backlog.values import (
     CopiedPaths,
     Count,
     Dollars,
+    EndpointName,
     Failures,
     Globs,
     Hosts,
@@ -192,14 +193,20 @@ class ReviewSpec(Spec):
 
 
 class ModelSpec(Spec):
-    """A model's API, context window and prices. Prices are in dollars per million tokens."""
+    """A model's API, server and prices. Prices are in dollars per million tokens."""
 
     api: Api | None = Field(None, description="By default its vendor's, or else `anthropic`.")
+    endpoint: EndpointName | None = Field(
+        None, description="Its address and key are in DEVORCH_ENDPOINT_<NAME>_URL and _KEY."
+    )
     input: Price | None = None
     output: Price | None = None
     cache_read: Price | None = None
     cache_write: Price | None = None
     context_window: Annotated[int, Field(ge=4096, le=100_000_000), Whole] | None = None
+    parallel: Annotated[int, Field(ge=1, le=1000), Whole] | None = Field(
+        None, description="How many calls its server takes at once. More wait their turn."
+    )
 
     @model_validator(mode="after")
     def _has_both_prices(self) -> Self:

@@ -200,6 +200,14 @@ Storable = requiring(_is_storable, "contains a NUL or a broken character")
 Text = Annotated[str, StringConstraints(max_length=100_000), Storable]
 Line = Annotated[Text, AfterValidator(_one_line)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=100), Storable]
+EndpointName = Annotated[
+    str,
+    requiring(
+        re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}").fullmatch,
+        "must be a short name, such as router. The address then goes in the variable "
+        "DEVORCH_ENDPOINT_ROUTER_URL, and the key in DEVORCH_ENDPOINT_ROUTER_KEY",
+    ),
+]
 Name = Annotated[
     str,
     requiring(

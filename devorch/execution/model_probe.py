@@ -1,5 +1,6 @@
 """A tiny model call that tells trouble with the model apart from trouble with one conversation."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -55,20 +56,20 @@ class _ProbeAccount:
 
 
 def probe_model(
-    project: Project, name: str, lease: Lease[Any], suspected: str = ""
+    project: Project, name: str, lease: Lease[Any], suspected: str = "", has_slot: bool = False
 ) -> Trouble | None:
     """Make a tiny call, and return the trouble that it meets, if any.
 
     A rejection counts only if its message matches `suspected`: some servers reject all tiny calls.
     """
-    try:
-        model = model_of(project, name, lease.check_without_waiting, effort_for(project, name))
-    except BadInput as error:
-        return Trouble(Cause.SETUP, str(error))
     conversation = Conversation([Prompt(name, "Answer in one word.", [], "Are you there?")])
     account = _ProbeAccount(project, name, lease)
     try:
-        paid_call(account, model.quote(conversation), partial(model.ask, conversation))
+        model = model_of(project, name, lease, effort_for(project, name))
+        with nullcontext() if has_slot else model.slot():
+            paid_call(account, model.quote(conversation), partial(model.ask, conversation))
+    except BadInput as error:
+        return Trouble(Cause.SETUP, str(error))
     except CapSpent as spent:
         return causes.spent_cap(project, spent)
     except ModelFailure as failure:

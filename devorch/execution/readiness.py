@@ -1,13 +1,15 @@
 """Checks that a real agent has what it needs, before any money is spent. Each raises BadInput."""
 
 import functools
+import os
 
 from django.conf import settings
 
 from agents.engines import BUILTIN
 from agents.engines.launcher import EngineFailed, locate
 from agents.engines.programs import PROGRAMS
-from agents.sandbox import bubblewrap
+from agents.masking import is_distinctive
+from agents.sandbox import bubblewrap, variables
 from devorch.adapters.model import api_key, check_price, endpoint_of
 from devorch.errors import BadInput
 from devorch.models import Project, Run, Task
@@ -44,17 +46,20 @@ def check_project(project: Project) -> None:
     check_engines(project)
     for model in with_reviewer(project, models_in_use(project)):
         check_price(project, model)
-        _check_key_stays_out(project, model)
+        check_key_stays_out(project, model)
 
 
-def _check_key_stays_out(project: Project, model: str) -> None:
+def check_key_stays_out(project: Project, model: str) -> None:
     """Refuse a `sandbox.env` that would show agents the key with which this model is called."""
-    name = endpoint_of(project, model).key_variable
-    if name in project.sandbox_env:
-        raise BadInput(
-            f"{model} is called with {name}, so agents must not see it. Remove it from "
-            "`sandbox.env`, and give your tests a key under another name."
-        )
+    own = endpoint_of(project, model).key_variable
+    key = os.environ.get(own, "").strip()
+    values = variables.passed(project.sandbox_env)
+    for name in project.sandbox_env:
+        if name == own or (is_distinctive(key) and key in values.get(name, "")):
+            raise BadInput(
+                f"{model} is called with the key in {name}, so agents must not see it. Remove it "
+                "from `sandbox.env`, and give your tests a key of their own, under another name."
+            )
 
 
 def check_forge(project: Project) -> None:
@@ -72,7 +77,7 @@ def check_machine(project: Project | None = None, model: str = "") -> None:
     models = [model] if model else models_in_use(project, with_tasks=False)
     for name in with_reviewer(project, models):
         api_key(endpoint_of(project, name))
-        _check_key_stays_out(project, name)
+        check_key_stays_out(project, name)
     check_sandbox()
     for chosen in () if model else outside_settings(project, with_tasks=False):
         _check_program(chosen.engine)

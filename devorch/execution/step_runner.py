@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from django.db.models import F
 
 from agents.account import MoneyInUse
-from agents.failures import ModelFailure, NoAccess, Outage
+from agents.failures import ModelFailure, ModelUnfit, NoAccess, Outage, PromptTooLong
 from agents.recipe import SetupFailed
+from agents.unfit import WINDOW_REMEDY
 from devorch import holds, lifecycle
 from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput
@@ -45,6 +46,10 @@ from gitops.providers import RateLimited, TryLater
 logger = logging.getLogger(__name__)
 
 FIX_AND_UNBLOCK = "Fix the cause, then unblock the task. Any work so far is saved."
+TOO_LONG = (
+    "Shorten the task, or choose a model with a larger window. If you host this one: "
+    f"{WINDOW_REMEDY} Then unblock the task. Any work so far is saved."
+)
 
 
 def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) -> bool:
@@ -145,7 +150,7 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             _hold(ctx, spent_cap(ctx.project, stop))
         case BadInput():
             _hold(ctx, Trouble(Hold.Cause.SETUP, str(stop), subject=str(stop)))
-        case NoAccess():
+        case NoAccess() | ModelUnfit():
             _hold(ctx, model_trouble(stop, ctx.project, run.model))
         case Outage():
             if not run.outages:
@@ -154,7 +159,8 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             ctx.lease.write(outages=run.outages + 1)
             _hold(ctx, model_trouble(stop, ctx.project, run.model))
         case ModelFailure():
-            _block(ctx, TaskBlocked("model_error", Task.Origin.MODEL, str(stop), FIX_AND_UNBLOCK))
+            next_step = TOO_LONG if isinstance(stop, PromptTooLong) else FIX_AND_UNBLOCK
+            _block(ctx, TaskBlocked("model_error", Task.Origin.MODEL, str(stop), next_step))
         case _:
             _retry_or_block(ctx, stop)
 
@@ -218,7 +224,7 @@ def _spares_other_tasks(run: Run, hold: Hold) -> bool:
         return False
     if hold.cause in (Hold.Cause.SETUP, Hold.Cause.DAILY_BUDGET):
         return hold.needs_person
-    is_of_a_model = hold.cause in (Hold.Cause.OUTAGE, Hold.Cause.ACCOUNT, Hold.Cause.OVERRUN)
+    is_of_a_model = hold.cause in (Hold.Cause.OUTAGE, Hold.Cause.ACCOUNT, *Hold.LIFTED_BY_A_PERSON)
     return is_of_a_model and not holds.covering([hold], run.agent, usual.model, None)
 
 

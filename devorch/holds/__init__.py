@@ -168,7 +168,7 @@ def try_again_now(project: Project, but: Iterable[Hold.Cause] = ()) -> None:
 def endpoint_subject(project: Project, model: str) -> str:
     """Return the subject of a hold that covers every model with this one's address and key."""
     endpoint = endpoint_of(project, model)
-    return "" if endpoint == Endpoint.ANTHROPIC else endpoint.url_variable
+    return "" if endpoint == Endpoint("anthropic") else endpoint.url_variable
 
 
 def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -> Hold | None:
@@ -192,7 +192,7 @@ def covering(holds: Iterable[Hold], agent: Agent, model: str, run: Run | None) -
             return is_on_its_way(hold)
         if hold.cause == Cause.ACCOUNT:
             return is_on_its_way(hold) or (calls_model and hold.subject == model)
-        if hold.cause == Cause.OVERRUN:
+        if hold.cause in Hold.LIFTED_BY_A_PERSON:
             return calls_model and hold.subject in models()
         return hold.cause == Cause.REPOSITORY
 

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from agents.budget import Bill, dollars
-from agents.failures import ModelFailure, NoAccess, Outage, UnknownModel
+from agents.failures import ModelFailure, ModelUnfit, NoAccess, Outage, UnknownModel
 from devorch import holds
 from devorch.adapters.repository import forge_of, workspace_of
 from devorch.errors import BadInput
@@ -25,6 +25,9 @@ from gitops.workspace import Workspace
 
 
 def model_trouble(failure: ModelFailure, project: Project, model: str) -> Trouble:
+    if isinstance(failure, ModelUnfit):
+        model = failure.model or model
+        return Trouble(Cause.UNFIT, f"{model}: {failure} Then try again.", model)
     endpoint = holds.endpoint_subject(project, failure.model or model)
     if not isinstance(failure, Outage):
         is_of_account = isinstance(failure, NoAccess) and not isinstance(failure, UnknownModel)

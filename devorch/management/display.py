@@ -1,6 +1,7 @@
 """Printing progress and status in a terminal."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -23,9 +24,11 @@ from devorch.operations.report import Report
 from devorch.operations.services import running_roles
 from devorch.review.stacks import Stack, stacks_of
 from devorch.runtime.masking import masked, sanitize
+from devorch.runtime.model_calls import progress_of
 from policy import ActionType
 
 LISTED = 20
+TOKENS, TOKENS_SECONDS = re.compile(r"[\d,]+ tokens?$"), 30
 
 
 def console(stderr: bool = False) -> Console:
@@ -61,6 +64,7 @@ def agent_rows(project: Project) -> list[tuple[str, ...]]:
             spend = f"{dollars(run.task.spent_micros)} of {dollars(run.task.budget_micros or 0)}"
             turn = f"iteration {run.turns}/{agent.turn_limit}"
             row += [run.task.key, run.step, *([turn, spend] if run.needs_proof else [])]
+            row += filter(None, [progress_of(run)])
         rows.append(tuple(row))
     return rows
 
@@ -79,7 +83,7 @@ class Progress:
         self._project, self._out = project, out
         self._last_event = project.events.aggregate(last=Max("pk"))["last"] or 0
         self._started = time.monotonic()
-        self._rows: list[tuple[str, ...]] = []
+        self._printed: dict[str, tuple[str, float]] = {}  # each agent's last line, and its time
         self.live = Live(console=out, transient=True, auto_refresh=False)
 
     def refresh(self) -> None:
@@ -91,9 +95,16 @@ class Progress:
         if self._out.is_terminal:
             self.live.update(_table(rows), refresh=True)
         else:
-            for row in (row for row in rows if row not in self._rows and len(row) > 5):
-                self._print("  ".join(row))
-        self._rows = rows
+            for row in (row for row in rows if len(row) > 5):
+                self._print_if_new(row[0], "  ".join(row))
+
+    def _print_if_new(self, agent: str, line: str) -> None:
+        """Print an agent's line to a log. A count of tokens that only grows can wait a while."""
+        last, when = self._printed.get(agent, ("", 0))
+        has_only_grown = TOKENS.sub("", line) == TOKENS.sub("", last)
+        if line != last and not (has_only_grown and time.monotonic() - when < TOKENS_SECONDS):
+            self._printed[agent] = line, time.monotonic()
+            self._print(line)
 
     def _print(self, line: str) -> None:
         elapsed = timedelta(seconds=round(time.monotonic() - self._started))
@@ -158,7 +169,7 @@ def _plans(project: Project) -> Iterator[str]:
 def _held(project: Project) -> Iterator[str]:
     held = project.holds.order_by("pk")
     yield from (hold.reason for hold in held)
-    if any(hold.cause == Hold.Cause.OVERRUN for hold in held):
+    if any(hold.cause in Hold.LIFTED_BY_A_PERSON for hold in held):
         yield f"→ once you have checked the server: devorch run, or devorch resume {project}"
     elif held:
         yield "→ devorch run tries again now, and devorch up continues once the cause is gone"

@@ -34,6 +34,7 @@ class Hold(Leased):
         BUDGET = "budget", "The project's budget"
         DAILY_BUDGET = "daily_budget", "The daily budget"
         OVERRUN = "overrun", "A call cost more than was reserved"
+        UNFIT = "unfit", "The model cannot work as it is set up"
         REPOSITORY = "repository", "The repository"
         DISK = "disk", "The disk"
         ROLE = "role", "The role of the user who started the agents"
@@ -42,6 +43,8 @@ class Hold(Leased):
         BASE_RED = "base_red", "The base is red"
 
     OF_A_CAP = (Cause.BUDGET, Cause.DAILY_BUDGET)
+    # No cheap check shows that these have ended. Each is about one model.
+    LIFTED_BY_A_PERSON = (Cause.OVERRUN, Cause.UNFIT)
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="holds")
     cause = models.CharField(choices=Cause)

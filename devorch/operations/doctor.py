@@ -26,7 +26,7 @@ from agents.sandbox import RESULTS, bubblewrap, toolchains
 from agents.sandbox.proxy import REMEDY
 from agents.text import bullets, clip, counted
 from devorch.accounts.roles import operator
-from devorch.adapters.model import api_key, check_price, endpoint_of, model_of
+from devorch.adapters.model import check_price, model_of
 from devorch.adapters.recipe import recipe_of
 from devorch.adapters.repository import forge_of, workspace_of
 from devorch.backlog.file.loading import dry_run_load
@@ -37,10 +37,11 @@ from devorch.execution.proofs.prover import prover_of
 from devorch.models.project import DEFAULT_MODEL, Module, Project
 from devorch.operations.base_checkout import base_checkout, scratch_folder
 from devorch.operations.command_log import command_log, log_path
+from devorch.operations.model_checks import Caution, check_keys, check_model
 from devorch.operations.supervisor import check_broker
 from devorch.run_settings import (
     RunSettings,
-    api_for,
+    engines_of,
     models_in_use,
     outside_settings,
     settings_of,
@@ -72,10 +73,6 @@ CUT_NOTES = (
 )
 
 
-class Caution(Exception):
-    """Raised by a check that passes with a warning."""
-
-
 @dataclass(frozen=True)
 class CheckResult:
     subject: str
@@ -90,6 +87,7 @@ class Doctor:
         self.log: Path | None = None
         self.project = Project()
         self.models = [DEFAULT_MODEL]
+        self.engines: dict[str, list[str]] = {}  # that use each model
         self.outside: list[RunSettings] = []  # the settings that name an outside engine
         self.modules: list[Module] = []
         self.cut_notes: list[str] = []
@@ -110,8 +108,10 @@ class Doctor:
             lag := lag_warning(self.project.repo, self.project.default_branch)
         ):
             yield CheckResult("checkout", "note", lag)
-        yield self._try("key", self._key)
+        yield self._try("key", partial(check_keys, self.project, self.models))
         yield self._try("price", self._price)
+        for model, engines in () if self.failed & {"key", "price"} else self.engines.items():
+            yield self._try("model", partial(check_model, self.project, model, engines))
         if self.project.escalate:
             yield self._try("escalate", self._escalate)
         for chosen in () if "sandbox" in self.failed else self.outside:
@@ -175,24 +175,11 @@ class Doctor:
         with dry_run_load(operator(), read_plan(self.file)) as changes:
             self.project = project = changes.project
             self.models = with_reviewer(project, models_in_use(project))
+            self.engines = {model: engines_of(project, model) for model in self.models}
             self.outside = sorted(outside_settings(project))
             self.modules = list(project.modules.filter(removed=False).order_by("name"))
             tasks = project.tasks.count()
         return f"{project}, on {project.base}, with {counted(tasks, 'task')}"
-
-    def _key(self) -> str:
-        from agents.models.client import accepts_key
-
-        project, unchecked = self.project, []
-        first_of_each = {endpoint_of(project, m): m for m in reversed(self.models)}
-        for endpoint, model in sorted(first_of_each.items()):
-            api = api_for(project, model)
-            if not accepts_key(api_key(endpoint), model, api):
-                unchecked.append(f"{endpoint.key_variable} is set")
-        if unchecked:
-            problem = "but the server has no route by which to check it for free."
-            raise Caution(f"{' and '.join(unchecked)}, {problem}")
-        return "accepted"
 
     def _price(self) -> str:
         for model in self.models:
@@ -294,7 +281,7 @@ class Doctor:
         def window_of(model: str) -> int:
             return model_of(self.project, model).window
 
-        for module in () if self.failed & {"key", "price"} else self.modules:
+        for module in () if self.failed & {"key", "price", "model"} else self.modules:
             model = settings_of(self.project, module).model
             if names := notes_that_are_cut(files.content, module.paths, window_of(model)):
                 self.cut_notes.append(f"{module}, on {model}: {', '.join(names)}")

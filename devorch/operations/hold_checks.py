@@ -64,7 +64,7 @@ def _trouble_now(lease: Lease[Hold]) -> Trouble | None:
             return Trouble(cause, hold.reason) if is_unchanged else None
         case Cause.DAILY_BUDGET:
             return _try_daily_budget(hold)
-        case Cause.OVERRUN:  # it waits for a person's word, or for another model
+        case Cause.OVERRUN | Cause.UNFIT:  # it waits for a person's word, or for another model
             is_in_use = _held_models(hold, models_in_use(project))
             return Trouble(cause, hold.reason) if is_in_use else None
         case Cause.REPOSITORY:

@@ -46,13 +46,13 @@ def write_plan(ctx: RunContext) -> None:
     run, story = ctx.run, ctx.task.plans
     assert story
     readiness.check_run(run)
-    model = model_of(ctx.project, run.model, ctx.lease.check_without_waiting, run.effort)
+    model = model_of(ctx.project, run.model, ctx.lease, run.effort)
     with ctx.worktree() as worktree:
         # Nothing is installed, and no ignored file is copied in: the planner runs no code.
         worktree.reset(run.base_commit, ctx.workspace.tree_of(run.base_commit))
         io = RunIO(ctx, worktree)
         sandbox = Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check)
-        reading = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds)
+        reading = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds, model.window)
         store = partial(_store, ctx, story)
         planner = Planner(model, reading, ctx.agent.turn_limit, ctx.mask, store)
         ending = planner.work(partial(_brief, ctx, story, worktree, model.window), io)

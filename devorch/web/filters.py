@@ -21,6 +21,7 @@ from devorch.money import spend
 from devorch.review.description import summaries_of
 from devorch.review.pulls import hand_back_warning
 from devorch.run_settings import settings_of_run
+from devorch.runtime.model_calls import progress_of
 from devorch.web import markdown
 
 register = template.Library()
@@ -33,6 +34,7 @@ register.filter("hand_back_warning", hand_back_warning)
 register.filter("unblock_warning", unblock_warning)
 register.filter("spend_by_model", spend.by_model)
 register.filter("settings", settings_of_run)
+register.filter("progress", progress_of)
 register.filter("digest", lambda text: hashlib.sha256(text.encode()).hexdigest()[:12])
 register.simple_tag(lambda: {"engine": ENGINES, "effort": get_args(Effort)}, name="fixed_choices")
 

@@ -10,8 +10,11 @@ from agents.failures import Outage, PromptTooLong
 from agents.journal import Note, Prompt, Result, decode, encode
 from agents.models import openai_chat, openai_responses
 from agents.models.client import WIRES, ApiModel
+from agents.models.endpoints import Endpoint
 from agents.models.prices import Price, StatedModel
+from agents.models.servers import Server
 from devorch.operations.doctor import Doctor
+from devorch.runtime.model_calls import CallWatcher
 from tests.support.replies import say, sh
 from tests.support.servers import API_KEY, OPENAI_KEY
 
@@ -28,8 +31,8 @@ def begin():
 def take_turn(api, conversation, max_tokens=1000, name="house-coder"):
     """The reply goes through the journal's stored form, as after a crash."""
     stated = StatedModel(Decimal(2), Decimal(10), Decimal("0.5"), api=api)
-    key = API_KEY if api == "anthropic" else OPENAI_KEY
-    model = ApiModel(name, Price(name, stated), key)
+    server = Server(Endpoint.of(api), API_KEY if api == "anthropic" else OPENAI_KEY)
+    model = ApiModel(name, Price(name, stated), server, CallWatcher())
     reply, bill = model.ask(conversation, max_tokens)
     conversation.add(decode(*encode(reply)))
     for call in list(conversation.unanswered):

@@ -1,5 +1,6 @@
 """The agent loop with everything around it in memory: no database, git or HTTP."""
 
+from contextlib import nullcontext
 from decimal import Decimal
 
 from agents import journal
@@ -92,6 +93,7 @@ class ScriptedModel:
 
     name = "scripted"
     window = WINDOW
+    slot = nullcontext
 
     def __init__(self, script, io):
         self.script = list(script)

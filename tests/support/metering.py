@@ -9,6 +9,7 @@ import httpx2
 
 from agents.meter.calls import Meter
 from agents.meter.server import serving_meter
+from devorch.adapters.model import model_of
 from devorch.execution.claims import claim
 from devorch.execution.engines.outside import meter_of
 from devorch.execution.run_context import RunContext
@@ -57,7 +58,8 @@ def engine_of(shop, route=MESSAGES, budget=5, iterations=1000, **options):
     claim(shop.agent().pk)
     with Lease.acquire(shop.project.runs.all()) as lease, tempfile.TemporaryDirectory() as folder:
         socket = Path(folder, "meter")
-        meter = replace(meter_of(RunContext(lease)), turns_left=iterations, **options)
+        server = model_of(shop.project, lease.row.model).server
+        meter = replace(meter_of(RunContext(lease), server), turns_left=iterations, **options)
         with serving_meter(meter, socket, {}):
             transport = httpx2.HTTPTransport(uds=str(socket))
             key = {"authorization": f"Bearer {meter.token}"}

@@ -85,4 +85,4 @@ def test_a_section_that_has_no_room_is_cut_with_a_mark_and_not_dropped(tmp_path)
 
 def test_a_long_line_of_a_file_is_cut_with_a_mark(tmp_path):
     (tmp_path / "min.js").write_text("x" * 20_000 + "\nsecond")
-    assert "4,000 characters left out" in WorktreeFiles(tmp_path).read("min.js")
+    assert "4,000 characters left out" in WorktreeFiles(tmp_path).read("min.js", 16_120)

@@ -66,7 +66,7 @@ ERRORS = {
     ("kind", "status", "code", "said"), [(kind, *row) for kind in ERRORS for row in ERRORS[kind]]
 )
 def test_each_error_is_sorted_by_what_can_be_done(kind, status, code, said):
-    assert isinstance(classify(Endpoint.OPENAI, status, {"code": code, "message": said}), kind)
+    assert isinstance(classify(Endpoint("openai"), status, {"code": code, "message": said}), kind)
 
 
 @pytest.mark.parametrize(
@@ -81,4 +81,4 @@ def test_each_error_is_sorted_by_what_can_be_done(kind, status, code, said):
     ],
 )
 def test_the_wait_is_read_from_the_header_or_the_message(header, said, seconds):
-    assert classify(Endpoint.OPENAI, 429, {"message": said}, header).retry_after == seconds
+    assert classify(Endpoint("openai"), 429, {"message": said}, header).retry_after == seconds

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agents.engines.programs import PROGRAMS
-from agents.models import openai_responses
+from agents.models.endpoints import Endpoint
 from agents.models.prices import CallSize, Price, StatedModel, TokenUsage
 
 models = st.sampled_from(
@@ -85,9 +85,8 @@ def test_a_stated_price_rises_for_long_prompts_as_the_listed_one_does():
 @pytest.mark.parametrize(("host", "micros"), [("api", 14_000), ("eu.api", 15_400)])
 def test_openais_regional_addresses_cost_a_tenth_more(monkeypatch, host, micros):
     monkeypatch.setenv("OPENAI_BASE_URL", f"https://{host}.openai.com/v1")  # which is not called
-    reader = openai_responses.reader()
-    reader.add_whole({"status": "completed", "usage": {"input_tokens": 8_000, "output_tokens": 0}})
-    assert Price("gpt-5.2", StatedModel()).cost(reader.tokens(long_cache=False)) == micros
+    usage = TokenUsage(plain=8_000, region=Endpoint("openai").region)
+    assert Price("gpt-5.2", StatedModel()).cost(usage) == micros
 
 
 @pytest.mark.parametrize(

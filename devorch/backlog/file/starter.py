@@ -6,10 +6,11 @@ from pathlib import Path
 import yaml
 
 from agents.engines import BUILTIN
-from agents.engines.programs import PROGRAMS
 from agents.masking import SECRET_NAME
 from agents.sandbox import variables
 from devorch.backlog.detection.commands import ProjectCommands
+from devorch.backlog.detection.model import ModelGuess
+from devorch.models.project import DEFAULT_MODEL
 
 INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
@@ -45,7 +46,7 @@ def task_budget(engine: str) -> str:
 
 
 def starter_text(
-    name: str, guess: ProjectCommands, overnight: bool, schema: Path, engine: str = BUILTIN
+    name: str, guess: ProjectCommands, overnight: bool, schema: Path, engine: str, model: ModelGuess
 ) -> str:
     def dump(**fields: object) -> str:
         return yaml.safe_dump(fields, sort_keys=False, width=1000, default_flow_style=False)
@@ -67,10 +68,15 @@ def starter_text(
     places = (each for each in variables.for_installs() if not SECRET_NAME.search(each))
     if passed := sorted(filter(str.isidentifier, places)):
         commands += f"sandbox: {{env: [{', '.join(passed)}]}}\n"
-    chosen = {"engine": engine, "model": PROGRAMS[engine].usual_model} if engine != BUILTIN else {}
+    identity = dump(project=name, repo=".", **({} if engine == BUILTIN else {"engine": engine}))
+    if engine != BUILTIN or model.name != DEFAULT_MODEL:
+        identity += dump(model=model.name)
+    if model.entry:
+        identity += "# Prices are in dollars per million tokens.\n" * ("input" in model.entry)
+        identity += dump(models={model.name: model.entry}).replace(": null\n", ":\n")
     return TEMPLATE.format(
         schema=schema.as_uri(),
-        identity=dump(project=name, repo=".", **chosen),
+        identity=identity,
         commands=commands,
         task_budget=task_budget(engine),
         project_budget=PROJECT_BUDGET,

@@ -30,9 +30,6 @@ class RunAccount:
     def check(self) -> None:
         self._lease.check()
 
-    def check_without_waiting(self) -> None:
-        self._lease.check_without_waiting()
-
     def release_thread(self) -> None:
         release_connection()
 
@@ -55,7 +52,7 @@ class RunAccount:
         self._funds()
         holds.raise_if_held(self._run, self._model)
         self._has_probed, project = True, self._ctx.project
-        trouble = probe_model(project, self._model, self._lease)
+        trouble = probe_model(project, self._model, self._lease, has_slot=True)
         if trouble and trouble.cause not in Hold.OF_A_CAP:  # `_reserve` reports a spent cap
             raise trouble
         if surcharges.recall(project, guess.account):

@@ -80,9 +80,8 @@ class ModelRun:
     def work(self, worktree: Worktree, io: RunIO, job: Assignment) -> Ending:
         ctx, run, proving = self.ctx, self.ctx.run, io.proving
         readiness.check_run(run)
-        interrupt = ctx.lease.check_without_waiting
         model = model_of(
-            ctx.project, run.model, interrupt, run.effort, lambda: proving.suite_is_slow
+            ctx.project, run.model, ctx.lease, run.effort, lambda: proving.suite_is_slow
         )
         if not run.turns:
             proving.base.check_report()
@@ -91,7 +90,7 @@ class ModelRun:
         if run.engine != BUILTIN:
             from devorch.execution.engines.outside import run_outside_engine  # slow to import
 
-            return run_outside_engine(ctx, worktree, io, job, model.window)
+            return run_outside_engine(ctx, worktree, io, job, model.server)
         sandbox = Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check)
-        tools = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds)
+        tools = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds, model.window)
         return BuiltinEngine(model, tools, ctx.agent.turn_limit, ctx.mask).work(job, io)

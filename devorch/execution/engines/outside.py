@@ -14,10 +14,13 @@ from agents.engines.probe import probe_engine
 from agents.engines.program import EngineSettings
 from agents.engines.programs import PROGRAMS
 from agents.meter.calls import Meter
+from agents.models.prices import Price
+from agents.models.servers import Server
+from agents.models.wire import NotAllowed
 from agents.prompt_size import MeteredSizes
 from agents.sandbox import Sandbox
 from agents.tools.standard import StandardTools
-from devorch.adapters.model import api_key, endpoint_of, price_of
+from devorch.adapters.model import endpoint_of, price_of
 from devorch.adapters.recipe import recipe_of
 from devorch.errors import BadInput
 from devorch.execution.engines.account import RunAccount
@@ -25,22 +28,23 @@ from devorch.execution.engines.run_io import RunIO
 from devorch.execution.run_context import RunContext
 from devorch.models import Project
 from devorch.run_settings import RunSettings, api_for, settings_of_run
+from devorch.runtime.model_calls import CallWatcher
 from gitops.files import remove_tree
 from gitops.worktree import Worktree
 
 
 def run_outside_engine(
-    ctx: RunContext, worktree: Worktree, io: RunIO, job: Assignment, window: int
+    ctx: RunContext, worktree: Worktree, io: RunIO, job: Assignment, server: Server
 ) -> Ending:
     project, run, options = ctx.project, ctx.run, ctx.recipe.sandbox
     chosen = settings_of_run(run)
     # A run that leaves a frozen worker's worktree needs a new session folder too.
     folder = project.sessions_root / f"{run.pk}.{worktree.name}"
-    engine_settings = _engine_settings(project, chosen, window)
+    engine_settings = _engine_settings(project, chosen, server.window)
     launcher = Launcher(PROGRAMS[run.engine], engine_settings, worktree, options, folder)
     sandbox = Sandbox(worktree, options, ctx.lease.check)
     tools = StandardTools(io, sandbox, ctx.recipe, project.command_seconds)
-    engine = OutsideEngine(launcher, tools, meter_of(ctx), ctx.agent.turn_limit, ctx.mask)
+    engine = OutsideEngine(launcher, tools, meter_of(ctx, server), ctx.agent.turn_limit, ctx.mask)
     try:
         ending = engine.work(job, io)
     except EngineFailed:
@@ -50,15 +54,21 @@ def run_outside_engine(
     return ending
 
 
-def meter_of(ctx: RunContext) -> Meter:
+def meter_of(ctx: RunContext, server: Server) -> Meter:
     project, run = ctx.project, ctx.run
-    endpoint = endpoint_of(project, run.model)
+
+    def price_here(model: str) -> Price:
+        is_stated = model in project.stated_models
+        if is_stated and endpoint_of(project, model).name != server.endpoint.name:
+            raise NotAllowed(f"{model} has another endpoint, so its price does not hold here.")
+        return price_of(project, model, server.endpoint)
+
     return Meter(
         RunAccount(ctx, run.model),
         run.model,
-        endpoint,
-        api_key(endpoint),
-        price_of=lambda model: price_of(project, model, endpoint),
+        server,
+        CallWatcher(ctx.lease),
+        price_here,
         sizes=MeteredSizes(project.workspace_root / "prompt-sizes" / f"{ctx.agent}.json"),
         turns_left=ctx.agent.turn_limit - run.turns,
     )

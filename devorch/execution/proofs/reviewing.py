@@ -48,7 +48,7 @@ def with_review(
         if is_new:
             ctx.tell("dev.reviewing", f"has its work reviewed by {review.model}")
     if not review.is_over:
-        model = model_of(ctx.project, review.model, ctx.lease.check_without_waiting)
+        model = model_of(ctx.project, review.model, ctx.lease)
         brief = _brief(ctx, spec, proof, model.window)
         _conduct(ctx, worktree, review, model, brief, io_of(review))
     reviews = list(ctx.run.reviews.all())
@@ -76,7 +76,7 @@ def _conduct(
     ctx: RunContext, worktree: Worktree, review: Review, model: Model, brief: Brief, io: AgentIO
 ) -> None:
     sandbox = Sandbox(worktree, ctx.recipe.sandbox, ctx.lease.check)
-    reading = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds)
+    reading = StandardTools(io, sandbox, ctx.recipe, ctx.project.command_seconds, model.window)
     try:
         report = Reviewer(model, reading, ctx.mask).review(brief, io)
     except (PromptTooLong, RequestRejected, UnknownModel) as failure:

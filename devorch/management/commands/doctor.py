@@ -11,7 +11,7 @@ from devorch.runtime.masking import sanitize
 
 
 class Command(base.Command):
-    help = "Checks git, database, broker, sandbox, key, price and engine, and tries the suite."
+    help = "Checks git, database, broker, sandbox, models and engines, and tries the suite."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", nargs="?", help="Default: devorch.yaml, if there is one.")
