@@ -16,6 +16,7 @@ import pytest
 
 API_KEY = "sk-ant-stand-in-0123456789"
 OPENAI_KEY = "sk-proj-stand-in-9876543210"
+LLAMA_KEY = "llama-throwaway-0123456789"
 GITHUB_TOKEN = "ghp_stand_in_0123456789"
 GITEA_TOKEN = "0123456789abcdef0123456789abcdef01234567"
 ENGINES = Path(sys.prefix, "engines/node_modules/.bin")  # where `make engines` puts them
@@ -39,6 +40,8 @@ def clean_environment(home):
         ANTHROPIC_BASE_URL=model_url,
         OPENAI_API_KEY=OPENAI_KEY,
         OPENAI_BASE_URL=f"{model_url}/v1",
+        DEVORCH_ENDPOINT_LLAMA_KEY=LLAMA_KEY,
+        DEVORCH_ENDPOINT_LLAMA_URL=f"http://127.0.0.1:{free_port()}/v1",
         DEVORCH_GITHUB_TOKEN=GITHUB_TOKEN,
         DEVORCH_GITHUB_URL=f"http://127.0.0.1:{free_port()}/api/v3",
         DEVORCH_GITEA_TOKEN=GITEA_TOKEN,
@@ -70,12 +73,12 @@ def team_urls():
     }
 
 
-def require(program, package):
-    """Return the program's path, or skip the test and name the Debian package to install."""
+def require(program, package="", how=""):
+    """Return the program's path, or skip the test with its Debian package or `how` to get it."""
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"))
     path = shutil.which(program) or (debian and debian[-1])
     if not path:
-        pytest.skip(f"{program} is missing: sudo apt-get install {package}")
+        pytest.skip(f"{program} is missing: {how or f'sudo apt-get install {package}'}")
     return Path(path)
 
 
