@@ -18,7 +18,7 @@ def names_in(body: Json) -> Names:
     return {
         _plain_name(group["name"], tool["name"]): {"namespace": group["name"], "name": tool["name"]}
         for group in body.get("tools", [])
-        if group["type"] == "namespace"
+        if group.get("type") == "namespace"
         for tool in group["tools"]
     }
 

@@ -4,15 +4,30 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('devorch', '0030_plans'),
+        ("devorch", "0030_plans"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='hold',
-            name='cause',
-            field=models.CharField(choices=[('outage', 'The model is unavailable'), ('account', "The model's account"), ('setup', 'The set-up'), ('budget', "The project's budget"), ('daily_budget', 'The daily budget'), ('overrun', 'A call cost more than was reserved'), ('unfit', 'The model cannot work as it is set up'), ('repository', 'The repository'), ('disk', 'The disk'), ('role', 'The role of the user who started the agents'), ('no_agent', 'A module has no agent'), ('delivery', 'A push would be refused'), ('base_red', 'The base is red')]),
+            model_name="hold",
+            name="cause",
+            field=models.CharField(
+                choices=[
+                    ("outage", "The model is unavailable"),
+                    ("account", "The model's account"),
+                    ("setup", "The set-up"),
+                    ("budget", "The project's budget"),
+                    ("daily_budget", "The daily budget"),
+                    ("overrun", "A call cost more than was reserved"),
+                    ("unfit", "The model cannot work as it is set up"),
+                    ("repository", "The repository"),
+                    ("disk", "The disk"),
+                    ("role", "The role of the user who started the agents"),
+                    ("no_agent", "A module has no agent"),
+                    ("delivery", "A push would be refused"),
+                    ("base_red", "The base is red"),
+                ]
+            ),
         ),
     ]

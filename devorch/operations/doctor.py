@@ -41,6 +41,7 @@ from devorch.operations.model_checks import Caution, check_keys, check_model
 from devorch.operations.supervisor import check_broker
 from devorch.run_settings import (
     RunSettings,
+    effort_for,
     engines_of,
     models_in_use,
     outside_settings,
@@ -87,7 +88,7 @@ class Doctor:
         self.log: Path | None = None
         self.project = Project()
         self.models = [DEFAULT_MODEL]
-        self.engines: dict[str, list[str]] = {}  # that use each model
+        self.uses: dict[str, tuple[list[str], str]] = {}  # each model's engines, and effort
         self.outside: list[RunSettings] = []  # the settings that name an outside engine
         self.modules: list[Module] = []
         self.cut_notes: list[str] = []
@@ -110,8 +111,8 @@ class Doctor:
             yield CheckResult("checkout", "note", lag)
         yield self._try("key", partial(check_keys, self.project, self.models))
         yield self._try("price", self._price)
-        for model, engines in () if self.failed & {"key", "price"} else self.engines.items():
-            yield self._try("model", partial(check_model, self.project, model, engines))
+        for model, use in () if self.failed & {"key", "price"} else self.uses.items():
+            yield self._try("model", partial(check_model, self.project, model, *use))
         if self.project.escalate:
             yield self._try("escalate", self._escalate)
         for chosen in () if "sandbox" in self.failed else self.outside:
@@ -175,7 +176,7 @@ class Doctor:
         with dry_run_load(operator(), read_plan(self.file)) as changes:
             self.project = project = changes.project
             self.models = with_reviewer(project, models_in_use(project))
-            self.engines = {model: engines_of(project, model) for model in self.models}
+            self.uses = {m: (engines_of(project, m), effort_for(project, m)) for m in self.models}
             self.outside = sorted(outside_settings(project))
             self.modules = list(project.modules.filter(removed=False).order_by("name"))
             tasks = project.tasks.count()

@@ -12,7 +12,6 @@ from devorch.adapters.model import api_key, endpoint_of, is_free, model_of, stat
 from devorch.errors import BadInput
 from devorch.execution.readiness import check_key_stays_out
 from devorch.models import Project
-from devorch.run_settings import effort_for
 
 
 class Caution(Exception):
@@ -37,13 +36,13 @@ def check_keys(project: Project, models: list[str]) -> str:
     return "set" if are_all_free else "accepted"
 
 
-def check_model(project: Project, name: str, engines: Iterable[str]) -> str:
+def check_model(project: Project, name: str, engines: Iterable[str], effort: str = "") -> str:
     """Check a model's server, and that its window suits each engine that uses it."""
     from agents.models.round_trip import make_round_trip  # slow to import
 
     stated = stated_model(project, name)
     try:
-        model = model_of(project, name, effort=effort_for(project, name))
+        model = model_of(project, name, effort=effort)
         if stated.is_free or not model.server.report.takes_tools:
             make_round_trip(model)
             model = model_of(project, name)  # some servers know the window only after a call
@@ -58,7 +57,7 @@ def check_model(project: Project, name: str, engines: Iterable[str]) -> str:
     facts = ["calls tools"] * stated.is_free
     facts += [f"has a window of {server.window:,} tokens"] * server.knows_window
     facts += [f"takes {counted(server.parallel, 'call')} at a time"] if server.parallel else []
-    found = f"{name} {', and '.join(facts)}" if facts else f"{name} was not called, as it is paid"
+    found = f"{name} {', '.join(facts)}" if facts else f"{name} was not called, as it is paid"
     if not server.knows_window:
         raise Caution(
             f"{found}. Its server does not say its window, so devorch assumes {server.window:,} "

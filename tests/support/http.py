@@ -27,6 +27,17 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
         self.wfile.flush()
 
+    def trickle(self, events, pause):
+        """Send a stream an event at a time. `pause` may return bytes to send, such as a ping."""
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("connection", "close")
+        self.end_headers()
+        for number, event in enumerate(events):
+            self.wfile.flush()
+            extra = pause(number)
+            self.wfile.write((extra if isinstance(extra, bytes) else b"") + event)
+
     def log_message(self, *arguments):
         pass
 

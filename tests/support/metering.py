@@ -51,9 +51,9 @@ class Engine:
 
 
 @contextmanager
-def engine_of(shop, route=MESSAGES, budget=5, iterations=1000, **options):
+def engine_of(shop, route=MESSAGES, budget=5, iterations=1000, models=HOUSE, **options):
     """Claim a run that the workers ignore, serve its meter, and yield a client of that meter."""
-    shop.load("a", model=REQUESTS[route]["model"], models=HOUSE, limits={"task_budget": budget})
+    shop.load("a", model=REQUESTS[route]["model"], models=models, limits={"task_budget": budget})
     shop.activate(impl="real")
     claim(shop.agent().pk)
     with Lease.acquire(shop.project.runs.all()) as lease, tempfile.TemporaryDirectory() as folder:

@@ -9,10 +9,13 @@ from itertools import takewhile
 
 from tests.support.http import StandIn
 from tests.support.model_anthropic import MessagesPrompt
+from tests.support.model_gateway import GatewayPrompt
 from tests.support.model_openai import ChatPrompt, ResponsesPrompt
 from tests.support.model_rules import Rejected, blocks_of
 from tests.support.replies import Failure, give_up, say, sh
+from tests.support.servers import ROUTER_KEY
 
+SIGNED_ON_CHAT = ("gemini-3-pro", "anthropic/claude-sonnet-5.5")
 FORMATS = {form.ROUTE: form for form in (MessagesPrompt, ChatPrompt, ResponsesPrompt)}
 # Micro-dollars a token: input, cache read, cache write, one-hour write, output.
 RATES = {
@@ -27,6 +30,9 @@ RATES = {
     "gpt-6.2-sol": (2, 0.1, 0, 0, 10),
     "house-coder": (2, 0.5, 2.5, 4, 10),
     "local-model": (0, 0, 0, 0, 0),
+    "gemini-3-pro": (2, 0.2, 0, 0, 12),
+    "anthropic/claude-sonnet-5.5": (2, 0.1, 2.5, 4, 10),
+    "us.anthropic.claude-sonnet-5-5": (2.2, 0.11, 2.75, 4.4, 11),
 }
 FAST_RATES = {"gpt-5.5": 2.5}  # times the standard rate. For the other models it is 2
 
@@ -86,6 +92,9 @@ class ModelServer(StandIn):
         self.default_tier = "default"  # OpenAI's, for a request that names none. None refuses one
         self.unlimited_reasoning = 0  # tokens in each of OpenAI's replies, beyond the output limit
         self.added_prompt = 0  # tokens that a gateway puts before each of OpenAI's prompts
+        self.markup = None  # with one, each reply states its cost: this many times the usual one
+        self.truncates_at = None  # the most tokens of an OpenAI prompt that it reads, and counts
+        self.pages = {}  # the JSON, or the Failure, of further routes that take a GET
 
     def script(self, task, *replies):
         """Queue replies for a task: Turns, Failures, or functions from a request to either."""
@@ -104,7 +113,8 @@ class ModelServer(StandIn):
 
     def answer(self, http):
         received = time.perf_counter()
-        route = http.path.partition("?")[0]
+        path = http.path.partition("?")[0]
+        route = path.removeprefix("/router")  # the same server as a gateway, with its own key
         usual = MessagesPrompt if "anthropic-version" in http.headers else ChatPrompt
         form = FORMATS.get(route, usual)
 
@@ -115,14 +125,18 @@ class ModelServer(StandIn):
             return http.send(failure.status, form.error(failure), failure.headers)
 
         key = http.headers.get("x-api-key") or http.headers.get("authorization", "")
-        if key.removeprefix("Bearer ") != form.KEY:
+        if key.removeprefix("Bearer ") != (form.KEY if route == path else ROUTER_KEY):
             return fail(Failure(401, "authentication_error", "invalid API key"))
+        if page := self.pages.get(route):
+            return fail(page) if isinstance(page, Failure) else http.send(200, page)
         name = route.removeprefix("/v1/models/")
         if name in ("claude-haiku-4-5", "gpt-5.2"):  # other models' servers lack this route
             return http.send(200, {"id": name, "max_input_tokens": self.window})
         body = json.loads(http.content or "{}")
         if route not in FORMATS or body.get("model") not in RATES:
             return fail(Failure(404, "not_found_error", "Not found"))
+        if form is ChatPrompt and body["model"] in SIGNED_ON_CHAT:
+            form = GatewayPrompt
         try:
             prompt = form(body)
             prompt.validate()
@@ -144,6 +158,10 @@ class ModelServer(StandIn):
         time.sleep(reply.seconds)
         if reply.cut == "dropped":
             http.close_connection = True
+            return None
+        if reply.pause:
+            http.trickle(prompt.events(whole, reply.cut), reply.pause)
+            request.answered = time.perf_counter()
             return None
         payload = b"".join(prompt.events(whole, reply.cut)) if body.get("stream") else whole
         request.answered = time.perf_counter()
@@ -172,7 +190,9 @@ class ModelServer(StandIn):
         surcharge = 1.1 if self.region == "us" else 1
         if self.speed == "fast" or whole.get("service_tier") == "priority":
             surcharge *= FAST_RATES.get(request.body["model"], 2)
-        request.usage, request.micros = whole["usage"], micros * surcharge
+        request.usage, request.micros = whole["usage"], micros * surcharge * (self.markup or 1)
+        if self.markup:
+            whole["usage"]["cost"] = request.micros / 1_000_000
         return whole
 
 

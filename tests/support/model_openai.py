@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 import uuid
 
@@ -82,7 +83,7 @@ class OpenAIPrompt:
         read = max(known, default=0) // CACHE_STEP * CACHE_STEP
         read *= read >= SHORTEST_CACHED
         server.cache.update(dict.fromkeys(self.hashes))
-        self.tokens += server.added_prompt
+        self.tokens = min(self.tokens + server.added_prompt, server.truncates_at or math.inf)
         output += server.unlimited_reasoning
         prompt_name, output_name = self.COUNTS
         usage = {

@@ -1,6 +1,7 @@
 """The replies that a test can script for the model stand-in."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 
@@ -17,6 +18,8 @@ class Turn:
     """The reply is sent only once this event is set."""
     seconds: float = 0
     has_usage: bool = True
+    pause: Callable[[int], object] | None = None
+    """Called with the number of each event of the stream, before that is sent."""
 
     def __add__(self, other):
         return Turn(self.calls + other.calls, self.text + other.text)

@@ -16,6 +16,7 @@ import pytest
 
 API_KEY = "sk-ant-stand-in-0123456789"
 OPENAI_KEY = "sk-proj-stand-in-9876543210"
+ROUTER_KEY = "sk-or-stand-in-5647382910"
 LLAMA_KEY = "llama-throwaway-0123456789"
 GITHUB_TOKEN = "ghp_stand_in_0123456789"
 GITEA_TOKEN = "0123456789abcdef0123456789abcdef01234567"
@@ -40,6 +41,8 @@ def clean_environment(home):
         ANTHROPIC_BASE_URL=model_url,
         OPENAI_API_KEY=OPENAI_KEY,
         OPENAI_BASE_URL=f"{model_url}/v1",
+        DEVORCH_ENDPOINT_ROUTER_KEY=ROUTER_KEY,
+        DEVORCH_ENDPOINT_ROUTER_URL=f"{model_url}/router/v1",
         DEVORCH_ENDPOINT_LLAMA_KEY=LLAMA_KEY,
         DEVORCH_ENDPOINT_LLAMA_URL=f"http://127.0.0.1:{free_port()}/v1",
         DEVORCH_GITHUB_TOKEN=GITHUB_TOKEN,

@@ -1,4 +1,4 @@
-"""Chooses the model that `init` writes, from its options, the environment and the model's server."""
+"""Chooses the model that `init` writes, from its options, the environment and the server."""
 
 import ipaddress
 import os

@@ -7,6 +7,7 @@ import yaml
 
 from agents.engines import BUILTIN
 from agents.masking import SECRET_NAME
+from agents.models.endpoints import Endpoint
 from agents.sandbox import variables
 from devorch.backlog.detection.commands import ProjectCommands
 from devorch.backlog.detection.model import ModelGuess
@@ -17,6 +18,7 @@ TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
 ENGINE_TASK_BUDGET = "2.00"  # an outside engine has a longer prompt, and takes more turns
 MUTANTS = 7
 STACK = 8
+USUAL = ModelGuess(DEFAULT_MODEL, Endpoint("anthropic"))
 TEMPLATE = """\
 # yaml-language-server: $schema={schema}
 {identity}
@@ -46,7 +48,12 @@ def task_budget(engine: str) -> str:
 
 
 def starter_text(
-    name: str, guess: ProjectCommands, overnight: bool, schema: Path, engine: str, model: ModelGuess
+    name: str,
+    guess: ProjectCommands,
+    overnight: bool,
+    schema: Path,
+    engine: str = BUILTIN,
+    model: ModelGuess = USUAL,
 ) -> str:
     def dump(**fields: object) -> str:
         return yaml.safe_dump(fields, sort_keys=False, width=1000, default_flow_style=False)
