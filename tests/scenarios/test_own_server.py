@@ -7,6 +7,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
+from django.urls import reverse
 
 from agents.conversation import Conversation
 from agents.failures import Outage, RequestRejected
@@ -92,7 +93,7 @@ def test_calls_wait_their_turn_across_projects_and_people_see_how_far_they_are(
 
     shop.wait(lambda: progress(shop.project) == progress(other.project) == "waiting for the model")
     assert (len(model.requests), other.project.runs.get().reserved_micros) == (1, 0)
-    page = shop.client(shop.owner).get(f"/executions/{other.slug}/").text
+    page = shop.client(shop.owner).get(reverse("execution", args=[other.slug])).text
     assert "waiting for the model" in page
     answering.set()
     shop.wait(lambda: progress(shop.project) == "the model has written about 7 tokens")
