@@ -1,23 +1,19 @@
 """Build the prompts for agents and reviewers. Every section but the task has a size limit."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
 
 from agents.budget import dollars
-from agents.files import ToolError, WorktreeFiles
-from agents.text import bullets, clip
+from agents.repository.files import RepositoryFiles
+from agents.repository.notes import NOTES_PER_TOKEN, Notes
+from agents.repository.skills import find_skills, list_skills
+from agents.text import bullets, clip, limit_for_each
 
 TOTAL_CAP = 48_000  # characters, here and below
 SECTION_CAP = 12_000
 SHORTEST_SECTION = 200
-# Characters of repository notes per token of the window (about a fifth of it), on top of TOTAL_CAP.
-NOTES_PER_TOKEN = 0.75
-NOTES = "The repository's notes for agents"
+NOTES = "The repository's notes for agents"  # with room of their own, on top of TOTAL_CAP
+SKILLS = "The repository's skills"
 SPEC = "The spec of the whole story, of which this task is only one part"  # with as much room again
-NOTES_IN_A_FOLDER = ("AGENTS.md", "CLAUDE.md")
-NOTES_AT_THE_ROOT = (".claude/CLAUDE.md", ".github/copilot-instructions.md")
 
 _RULES = """\
 You are {agent}, a software engineer who looks after the module "{module}" of the repository in \
@@ -86,8 +82,14 @@ class Assignment:
     budget_micros: int | None = None
 
 
+def notes_and_skills(files: RepositoryFiles, paths: list[str], window: int) -> str:
+    """Return the sections of an agent's system prompt that come from the repository."""
+    notes, skills = Notes(files, paths, window).text, list_skills(find_skills(files), window)
+    return sections({NOTES: notes, SKILLS: skills})
+
+
 def build_context(
-    job: Assignment, worktree: Path, test: str, window: int, rules: str = GROUND_RULES
+    job: Assignment, notes: str, test: str, window: int, rules: str = GROUND_RULES
 ) -> tuple[str, str]:
     """Return the system prompt and the first message for an agent's task."""
     story = job.story or Requirements("")
@@ -113,8 +115,8 @@ def build_context(
             limit = min(SECTION_CAP, max(room, SHORTEST_SECTION))
             layers[heading] = f"# {heading}\n{clip(body, limit)}"
             room -= len(layers[heading])
-    if notes := repository_notes(WorktreeFiles(worktree).content, job.paths, window):
-        layers[NOTES] = f"# {NOTES}\n{notes}"
+    if notes:
+        layers[NOTES] = notes
     if job.spec:
         layers[SPEC] = f"# {SPEC}\n{quoted_spec(clip(job.spec, room_for_spec(window), head=1))}"
 
@@ -147,14 +149,12 @@ def quoted_spec(spec: str) -> str:
     return f"<spec>\n{spec}\n</spec>"
 
 
-def review_context(
-    job: Assignment, instructions: str, read: Callable[[str], bytes], window: int
-) -> tuple[str, str]:
+def review_context(job: Assignment, instructions: str, notes: str) -> tuple[str, str]:
     """Return the project's rules and the task, as the two texts for a reviewer's prompt."""
     story = job.story or Requirements("")
     rules = {
         "Your instructions": instructions,
-        NOTES: repository_notes(read, job.paths, window),
+        NOTES: notes,
         "Architecture decisions": "\n\n".join(job.decisions),
     }
     task = {
@@ -170,7 +170,7 @@ def review_context(
 def sections(bodies: dict[str, str]) -> str:
     """Join the bodies that are not empty, each under its heading and within its size limit."""
     return "\n\n".join(
-        f"# {head}\n{body if head == NOTES else clip(body, SECTION_CAP)}"
+        f"# {head}\n{body if head in (NOTES, SKILLS) else clip(body, SECTION_CAP)}"
         for head, body in bodies.items()
         if body
     )
@@ -179,7 +179,7 @@ def sections(bodies: dict[str, str]) -> str:
 def _earlier_notes(job: Assignment) -> str:
     """Join and clip people's notes on the task, except those that the feedback repeats."""
     notes = [note for note in job.notes if note not in job.feedback]
-    limit = _limit_for_each(notes, SECTION_CAP - 100 * len(notes))
+    limit = limit_for_each(notes, SECTION_CAP - 100 * len(notes))
     return "\n\n".join(clip(note, max(200, limit)) for note in notes)
 
 
@@ -191,50 +191,3 @@ def _story(story: Requirements) -> str:
     }
     parts = [f"{name}:\n{bullets(items, 200)}" for name, items in lists.items() if items]
     return "\n".join([story.title, *parts]).strip()
-
-
-def notes_that_are_cut(
-    read: Callable[[str], bytes], module_paths: list[str], window: int
-) -> list[str]:
-    notes = _read_notes(read, module_paths)
-    limit = _limit_per_file(notes, window)
-    return [name for name, text in notes.items() if len(text) > limit]
-
-
-def repository_notes(read: Callable[[str], bytes], module_paths: list[str], window: int) -> str:
-    notes = _read_notes(read, module_paths)
-    limit = _limit_per_file(notes, window)
-    return "\n\n".join(f"## {name}\n{_start_of(name, text, limit)}" for name, text in notes.items())
-
-
-def _limit_per_file(notes: dict[str, str], window: int) -> int:
-    return _limit_for_each(notes.values(), int(window * NOTES_PER_TOKEN))
-
-
-def _limit_for_each(texts: Iterable[str], total: int) -> int:
-    """Return the length limit for each text. Short ones fit whole; long ones share the rest."""
-    room, lengths = total, sorted(map(len, texts), reverse=True)
-    while lengths and lengths[-1] * len(lengths) <= room:
-        room -= lengths.pop()
-    return room // len(lengths) if lengths else total
-
-
-def _start_of(name: str, text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    whole_lines = text[: text.rfind("\n", 0, limit) + 1]
-    next_line = whole_lines.count("\n") + 1
-    return f"{whole_lines}[… Read {name} from line {next_line} before you start: it goes on. …]"
-
-
-def _read_notes(read: Callable[[str], bytes], module_paths: list[str]) -> dict[str, str]:
-    """Read the notes files from the root down to the module's folders, skipping duplicates."""
-    folders = {PurePosixPath()}
-    for path in map(PurePosixPath, module_paths):
-        folders.update([path, *path.parents])
-    names = [str(folder / name) for folder in sorted(folders) for name in NOTES_IN_A_FOLDER]
-    first_names: dict[str, str] = {}
-    for name in [*names, *NOTES_AT_THE_ROOT]:
-        with suppress(ToolError):
-            first_names.setdefault(read(name).decode(errors="replace"), name)
-    return {name: text for text, name in first_names.items() if text}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 MASK = "[masked secret]"
 
@@ -39,6 +40,20 @@ def bullets(items: Iterable[str], limit: int = 30) -> str:
     if len(lines) > limit:
         lines[limit:] = [f"- and {len(lines) - limit:,} more"]
     return "\n".join(lines)
+
+
+def bullets_within(items: Sequence[str], room: int) -> str:
+    """List as many of the items as fit in `room` characters, and count the rest."""
+    ends = accumulate(len(f"- {item}\n") for item in items)
+    return bullets(items, sum(end <= room for end in ends))
+
+
+def limit_for_each(texts: Iterable[str], total: int) -> int:
+    """Return the length limit for each text. Short ones fit whole; long ones share the rest."""
+    room, lengths = total, sorted(map(len, texts), reverse=True)
+    while lengths and lengths[-1] * len(lengths) <= room:
+        room -= lengths.pop()
+    return room // len(lengths) if lengths else total
 
 
 def first_few(names: Sequence[str], limit: int = 5) -> str:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from agents.context import Assignment, build_context
+from agents.context import Assignment, build_context, notes_and_skills
 from agents.conversation import Conversation
 from agents.endings import Blocked, Ending, diagnose, halt_on_report
 from agents.io import AgentIO
 from agents.journal import Call, Prompt, Result
 from agents.loop import Loop, Model
 from agents.masking import Masker
+from agents.repository.files import RepositoryFiles
 from agents.tools.standard import StandardTools
 
 
@@ -23,7 +24,9 @@ class BuiltinEngine:
         tools, sandbox, test = self.tools.registry(), self.tools.sandbox, self.tools.recipe.test
         entries = io.journal()
         if not entries:
-            system, task = build_context(job, sandbox.worktree.path, test, self.model.window)
+            files, window = RepositoryFiles.of(sandbox.worktree), self.model.window
+            notes = notes_and_skills(files, job.paths, window)
+            system, task = build_context(job, notes, test, window)
             entries = [
                 Prompt(self.model.name, self.mask(system), tools.declarations, self.mask(task))
             ]

@@ -30,6 +30,7 @@ SWITCHED_OFF = (
     "goals",
     "image_generation",
     "shell_snapshot",
+    "skill_mcp_dependency_install",  # a skill can ask for an MCP server
 )
 
 
@@ -52,6 +53,8 @@ def launch(start: Start) -> Launch:
         "model_context_window": settings.window,
         "developer_instructions": start.instructions,
         "project_doc_max_bytes": 0,  # the instructions already include AGENTS.md
+        "skills": {"include_instructions": False, "bundled": {"enabled": False}},  # and the skills
+        "tool_output_token_limit": settings.result_characters(40_000) // 4,  # as it counts them
         "projects": {str(start.worktree): {"trust_level": "untrusted"}},  # so .codex is not read
         "allow_login_shell": False,  # a login shell would reset PATH
         "web_search": "disabled",
@@ -94,6 +97,9 @@ CODEX = Program(
     apis=("openai-responses",),
     efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     launch=launch,
+    smallest_window=16_384,
+    session_files=("sessions", "*.sqlite*", "installation_id"),
+    has_sub_agents=False,
     waiting_tools=("wait",),
     allow_output=with_time_limit,
     read_result=read_result,

@@ -5,19 +5,23 @@ import math
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 from agents.engines import sandbox_shim
 from agents.engines.program import EngineSettings, Json, Program, Start
 from agents.recipe import agent_environment
+from agents.repository.sub_agents import SubAgent
 from agents.sandbox import Completed, Sandbox, SandboxOptions
 from agents.sandbox.toolchains import PYTHON, needed_by
 from agents.text import clip
 from gitops.files import remove_tree
 from gitops.worktree import Worktree
+
+COMMANDS = "running-commands"
 
 
 class EngineFailed(Exception):
@@ -34,6 +38,18 @@ def locate(program: Program) -> str:
     )
 
 
+def _keep_only(folder: Path, globs: list[str]) -> None:
+    """Delete whatever is not at, or on the way to, a path that one of the globs matches."""
+    steps = [glob.partition("/") for glob in globs]
+    folder.chmod(0o700)
+    for entry in folder.iterdir():
+        below = [rest for first, _, rest in steps if fnmatch(entry.name, first)]
+        if not below or entry.is_symlink():
+            remove_tree(entry)
+        elif all(below) and entry.is_dir():
+            _keep_only(entry, below)
+
+
 @dataclass
 class Launcher:
     program: Program
@@ -41,6 +57,8 @@ class Launcher:
     worktree: Worktree
     options: SandboxOptions
     folder: Path
+    notes: str = ""
+    sub_agents: Sequence[SubAgent] = ()
 
     def __post_init__(self) -> None:
         self._readonly_dir, self._state = self.folder / "readonly", self.folder / "state"
@@ -78,6 +96,8 @@ class Launcher:
         start = Start(
             self.settings,
             instructions,
+            self.notes,
+            self.sub_agents,
             resume=self.has_session,
             worktree=self.worktree.path,
             home=self.worktree.home,
@@ -99,14 +119,17 @@ class Launcher:
                 state_files[str(path)] = text
         launch_spec = {
             "argv": [locate(self.program), *launch.arguments],
-            "env": launch.env,
+            "env": {"HOME": str(self._readonly_dir)} | launch.env,
+            "home": str(self.worktree.home),
             "files": state_files,
             "token": token,
-            "commands": str(self._state / "running-commands"),
+            "commands": str(self._state / COMMANDS),
         }
         (self._readonly_dir / sandbox_shim.LAUNCH).write_text(json.dumps(launch_spec))
         (self._readonly_dir / sandbox_shim.MESSAGE).write_text(message, "utf-8")
         self._state.mkdir(exist_ok=True)
+        # The agent can write there, and programs load hooks and settings from it.
+        _keep_only(self._state, [COMMANDS, *self.program.session_files])
         sandbox = self.sandbox(interrupt)
         return sandbox.run(
             f"exec {shlex.join([*script, 'start'])}",

@@ -2,14 +2,16 @@
 
 import json
 
-from agents.budget import HIGHEST_OUTPUT_LIMIT
 from agents.engines.program import FOREVER_SECONDS, EngineSettings, Json, Launch, Program, Start
+from agents.repository.sub_agents import SubAgent
 
 PROVIDERS = {
     "anthropic": ("anthropic", "@ai-sdk/anthropic"),
     "openai-responses": ("openai", "@ai-sdk/openai"),
     "openai-chat": ("devorch", "@ai-sdk/openai-compatible"),
 }
+# The instructions list the skills. Its own tool for them fails without ripgrep.
+DENIED_TOOLS = ("question", "skill", "webfetch", "websearch")
 PLUGIN = """\
 import { exec } from "node:child_process"
 import { resolve } from "node:path"
@@ -44,6 +46,7 @@ export default async ({ directory }) => ({
     const at = { CONFIG: ".config", CACHE: ".cache", DATA: ".local/share", STATE: ".local/state" }
     for (const name in at) env[`XDG_${name}_HOME`] = `${home}/${at[name]}`
     env.HOME = home
+    env.PATH = `${process.env.COMMAND_PATH}:${process.env.PATH}`
   },
 })
 """
@@ -69,16 +72,18 @@ def launch(start: Start) -> Launch:
         "plugin": [plugin.as_uri()],
         "mcp": {"devorch": {"type": "local", "command": start.tools}},
         "experimental": {"mcp_timeout": FOREVER_SECONDS * 1000},
-        "permission": {"*": "allow"} | dict.fromkeys(["question", "webfetch", "websearch"], "deny"),
+        "permission": {"*": "allow"} | dict.fromkeys(DENIED_TOOLS, "deny"),
+        "tool_output": {"max_bytes": settings.result_characters(50 * 1024)},
         "snapshot": False,
         "share": "disabled",
     }
+    if settings.api == "anthropic":  # it refuses thinking that is kept after a summary
+        config["compaction"] = {"tail_turns": 0}
     switched_off = "AUTOUPDATE CLAUDE_CODE DEFAULT_PLUGINS LSP_DOWNLOAD MODELS_FETCH PROJECT_CONFIG"
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in switched_off.split()}
     env |= {f"XDG_{name}_HOME": str(state / name.lower()) for name in ("CACHE", "DATA", "STATE")}
     env |= {
-        # It loads plugins from its home, so commands must not be able to write there.
-        "HOME": str(start.readonly_dir),
+        "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
         "XDG_CONFIG_HOME": str(start.readonly_dir),  # read-only, so that it installs nothing
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
     }
@@ -90,14 +95,22 @@ def launch(start: Start) -> Launch:
     arguments = ["run", *(["--continue"] if start.resume else ["--title", "devorch"])]
     files = {plugin: PLUGIN % json.dumps(plugin_settings), instructions: start.instructions}
     files[start.readonly_dir / "opencode/.gitignore"] = ""
+    for agent in start.sub_agents:  # as files, since its settings would expand `{file:…}`
+        files[start.readonly_dir / f"opencode/agents/{agent.name}.md"] = _definition(agent)
     return Launch(arguments, env, files)
 
 
+def _definition(agent: SubAgent) -> str:
+    allowed = {"edit": agent.may_edit, "bash": agent.may_run}
+    denied = {tool: "deny" for tool, is_allowed in allowed.items() if not is_allowed}
+    fields = {"description": agent.description, "mode": "subagent", "permission": denied}
+    return f"---\n{json.dumps(fields, ensure_ascii=False)}\n---\n{agent.prompt}"
+
+
 def _model(settings: EngineSettings) -> Json:
-    output = min(HIGHEST_OUTPUT_LIMIT, settings.window // 4)
     effort = "effort" if settings.api == "anthropic" else "reasoningEffort"
     return {
-        "limit": {"context": settings.window, "output": output},
+        "limit": {"context": settings.window, "output": settings.reply_tokens},
         "options": {effort: settings.effort} if settings.effort else {},
     }
 
@@ -111,5 +124,7 @@ OPENCODE = Program(
     apis=("anthropic", "openai-chat", "openai-responses"),
     efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     launch=launch,
+    smallest_window=16_384,
+    session_files=("data/opencode/opencode.db*",),
     helpers=("rg",),
 )

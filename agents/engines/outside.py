@@ -65,9 +65,9 @@ class OutsideEngine:
         return ending
 
     def _record_prompt(self, job: Assignment, io: EngineIO) -> Entry:
-        settings, worktree = self.launcher.settings, self.launcher.worktree.path
+        settings, notes = self.launcher.settings, self.launcher.notes
         test, declared = self.tools.recipe.test, self.tools.registry().declarations
-        system, task = build_context(job, worktree, test, settings.window, ENGINE_RULES)
+        system, task = build_context(job, notes, test, settings.window, ENGINE_RULES)
         mcp_tools = [tool for tool in declared if tool["name"] in MCP_TOOLS]
         prompt = Prompt(settings.model, self.mask(system), mcp_tools, self.mask(task))
         io.record(prompt)

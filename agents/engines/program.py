@@ -1,11 +1,13 @@
 """The description of an outside engine. Each engine's module defines one `Program`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from agents.budget import HIGHEST_OUTPUT_LIMIT
 from agents.models.endpoints import Api
+from agents.repository.sub_agents import SubAgent
 
 Json = dict[str, Any]
 FOREVER_SECONDS = 14 * 86_400  # disables a program's timeouts; devorch enforces its own
@@ -21,6 +23,18 @@ class EngineSettings:
     window: int
     command_seconds: int
 
+    @property
+    def reply_tokens(self) -> int:
+        """The part of the window to keep free for a reply."""
+        return min(HIGHEST_OUTPUT_LIMIT, self.window // 4)
+
+    def result_tokens(self, default: int) -> int:
+        """Return the limit for one tool result, given the program's own."""
+        return min(default, self.window // 8)
+
+    def result_characters(self, default: int) -> int:
+        return min(default, self.window // 8 * 3)
+
 
 @dataclass(frozen=True)
 class Start:
@@ -29,11 +43,18 @@ class Start:
     settings: EngineSettings
     instructions: str
     """Text to append to the program's own system prompt."""
+    notes: str
+    """The repository's part of the instructions, for sub-agents that do not get them all."""
+    sub_agents: Sequence[SubAgent]
     resume: bool
     """Whether to resume the latest session in `state`."""
     worktree: Path
     home: Path
-    """The home folder of the agent's commands, which they can write to."""
+    """The home folder of the agent's commands, which they can write to.
+
+    The program's own is `readonly_dir`, and its PATH lacks the worktree's folders, so that it runs
+    nothing from either. Give each command this home, and `$COMMAND_PATH` before its PATH.
+    """
     state: Path
     """A writable folder for the program's sessions, which no other run sees."""
     readonly_dir: Path
@@ -69,6 +90,11 @@ class Program:
     apis: tuple[Api, ...]
     efforts: tuple[str, ...]
     launch: Callable[[Start], Launch]
+    smallest_window: int
+    """The smallest context window, in tokens, in which it can do a small task."""
+    session_files: tuple[str, ...]
+    """Globs for what it needs in `state` to resume. Anything else is deleted before each start."""
+    has_sub_agents: bool = True
     helpers: tuple[str, ...] = ()
     """Other executables that its tools need, and that it cannot download in the sandbox."""
     waiting_tools: tuple[str, ...] = ()

@@ -63,10 +63,13 @@ def start(worktree: Path) -> int:
     threading.Thread(target=forward, args=(listener,), daemon=True).start()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     launch = json.loads(Path(LAUNCH).read_text("utf-8").replace(METER_URL, url))
-    # Written inside the sandbox, since the agent may have replaced a file with a symlink.
     for name, text in launch["files"].items():
         Path(name).write_text(text, "utf-8")
     env = os.environ | launch["env"]
+    # The program runs git, a shell or Node.js outside the hook, so none may be the worktree's.
+    env["COMMAND_PATH"] = env["PATH"]
+    folders = env["PATH"].split(":")
+    env["PATH"] = ":".join(each for each in folders if not Path(each).is_relative_to(worktree))
     for name in ("NO_PROXY", "no_proxy"):  # `sandbox.env` may have set a proxy
         env[name] = ",".join(filter(None, [env.get(name), "127.0.0.1"]))
     message = "\n\n".join([Path(MESSAGE).read_text("utf-8"), *take_cut_off_commands()]).encode()
@@ -86,10 +89,12 @@ def command(folder: Path) -> int:
         signal.signal(name, lambda *_: None)
     path = Path(launch_value("commands"), str(os.getpid()))
     path.parent.mkdir(exist_ok=True)
+    env = os.environ | {"HOME": launch_value("home")}
+    env["PATH"] = f"{env['COMMAND_PATH']}:{env['PATH']}"
     with path.open("w", encoding="utf-8") as record:
         fcntl.flock(record, fcntl.LOCK_EX)
         print(json.dumps(sys.argv[2][:200]), file=record, flush=True)
-        status = as_shell_status(subprocess.call(["bash", "-c", sys.argv[2]], cwd=folder))
+        status = as_shell_status(subprocess.call(["bash", "-c", sys.argv[2]], cwd=folder, env=env))
         print(status, file=record)
         path.unlink(missing_ok=True)
     return status

@@ -13,18 +13,18 @@ from django.conf import settings
 from django.db import connection
 
 from agents.budget import dollars
-from agents.context import notes_that_are_cut
 from agents.engines.programs import PROGRAMS
 from agents.failures import ModelFailure
-from agents.files import WorktreeFiles
 from agents.proof.base import failures_of
 from agents.proof.completeness import could_not_run, report_problem
 from agents.proof.known_failures import doubt_about_setup, is_known, warning
 from agents.proof.verdict import SuiteRun
 from agents.recipe import Recipe, SetupFailed
+from agents.repository.files import RepositoryFiles
+from agents.repository.notes import Notes
 from agents.sandbox import RESULTS, bubblewrap, toolchains
 from agents.sandbox.proxy import REMEDY
-from agents.text import bullets, clip, counted
+from agents.text import bullets, clip, counted, first_few
 from devorch.accounts.roles import operator
 from devorch.adapters.model import api_key, check_price, endpoint_of, model_of
 from devorch.adapters.recipe import recipe_of
@@ -35,6 +35,7 @@ from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
 from devorch.execution.proofs.prover import prover_of
 from devorch.models.project import DEFAULT_MODEL, Module, Project
+from devorch.operations.agent_setup import describe_setup
 from devorch.operations.base_checkout import base_checkout, scratch_folder
 from devorch.operations.command_log import command_log, log_path
 from devorch.operations.supervisor import check_broker
@@ -93,6 +94,7 @@ class Doctor:
         self.outside: list[RunSettings] = []  # the settings that name an outside engine
         self.modules: list[Module] = []
         self.cut_notes: list[str] = []
+        self.setups: list[tuple[str, bool]] = []  # each engine's, and whether it gets everything
         self.failed: set[str] = set()
         self.check_runs: dict[str, SuiteRun] = {}
         self.failures: list[str] = []  # of the base's tests and checks
@@ -124,6 +126,8 @@ class Doctor:
             yield self._try("suite", self._suite)
         if self.cut_notes:
             yield CheckResult("notes", "note", f"{CUT_NOTES}\n{bullets(self.cut_notes)}")
+        for text, is_whole in self.setups:
+            yield CheckResult("agents", "ok" if is_whole else "note", sanitize(text))
         if self.hosts is not None:
             yield self._try("hosts", self._hosts)
         if self.check_runs:
@@ -251,7 +255,7 @@ class Doctor:
                     log.next_command()
                     self.check_runs[name] = checkout.run_suite(tree, base, command=command)
                 self._correct_cache(checkout.workspace, tree, run)
-                self._find_cut_notes(WorktreeFiles(checkout.worktree.path))
+                self._read_setup(RepositoryFiles(checkout.workspace, tree, checkout.worktree.path))
         except SetupFailed as error:
             raise BadInput(f"{error}\n{error.output}\n{SANDBOX_ADVICE}") from None
         return self._judge(run, recipe)
@@ -289,15 +293,18 @@ class Doctor:
             if (remembered := runs.recall(command, tree)) and not remembered.green:
                 runs.remember(command, tree, run)
 
-    def _find_cut_notes(self, files: WorktreeFiles) -> None:
+    def _read_setup(self, files: RepositoryFiles) -> None:
         @cache
         def window_of(model: str) -> int:
             return model_of(self.project, model).window
 
-        for module in () if self.failed & {"key", "price"} else self.modules:
+        can_ask = not self.failed & {"key", "price"}
+        for module in self.modules if can_ask else ():
             model = settings_of(self.project, module).model
-            if names := notes_that_are_cut(files.content, module.paths, window_of(model)):
-                self.cut_notes.append(f"{module}, on {model}: {', '.join(names)}")
+            if names := Notes(files, module.paths, window_of(model)).cut:
+                self.cut_notes.append(f"{module}, on {model}: {first_few(names)}")
+        in_use = [*self.outside, *(settings_of(self.project, module) for module in self.modules)]
+        self.setups = describe_setup(files, in_use, window_of if can_ask else None)
 
     def _readable(self) -> str:
         options = recipe_of(self.project).sandbox

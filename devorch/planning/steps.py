@@ -3,10 +3,11 @@
 import json
 from functools import partial
 
-from agents.context import repository_notes
 from agents.endings import Blocked
-from agents.files import ToolError, WorktreeFiles
+from agents.files import ToolError
 from agents.planner import Planner, PlanningBrief, ReportPlan
+from agents.repository.files import RepositoryFiles
+from agents.repository.notes import Notes
 from agents.sandbox import Sandbox
 from agents.text import bullets, counted
 from agents.tools.standard import StandardTools
@@ -103,7 +104,7 @@ def _brief(ctx: RunContext, story: Story, worktree: Worktree, window: int) -> Pl
         feedback=feedback,
         modules="\n".join(f"- {m}: {m.responsibility} {' '.join(m.paths)}" for m in modules),
         backlog=bullets((f"{key}: {title[:100]}" for key, title in backlog), LISTED),
-        notes=repository_notes(WorktreeFiles(worktree.path).content, paths, window),
+        notes=Notes(RepositoryFiles.of(worktree), paths, window).text,
         decisions="\n\n".join(f"## {d.title}\n{d.text}" for d in project.decisions.order_by("pk")),
         task_budget_micros=project.task_budget_micros,
     )

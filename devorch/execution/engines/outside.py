@@ -6,7 +6,7 @@ from pathlib import Path
 from django.conf import settings
 
 from agents.budget import DEFAULT_WINDOW
-from agents.context import Assignment
+from agents.context import Assignment, notes_and_skills
 from agents.endings import Ending
 from agents.engines.launcher import EngineFailed, Launcher
 from agents.engines.outside import OutsideEngine
@@ -15,6 +15,9 @@ from agents.engines.program import EngineSettings
 from agents.engines.programs import PROGRAMS
 from agents.meter.calls import Meter
 from agents.prompt_size import MeteredSizes
+from agents.repository.files import RepositoryFiles
+from agents.repository.skills import find_skills
+from agents.repository.sub_agents import find_sub_agents, those_that_fit
 from agents.sandbox import Sandbox
 from agents.tools.standard import StandardTools
 from devorch.adapters.model import api_key, endpoint_of, price_of
@@ -37,7 +40,12 @@ def run_outside_engine(
     # A run that leaves a frozen worker's worktree needs a new session folder too.
     folder = project.sessions_root / f"{run.pk}.{worktree.name}"
     engine_settings = _engine_settings(project, chosen, window)
-    launcher = Launcher(PROGRAMS[run.engine], engine_settings, worktree, options, folder)
+    files = RepositoryFiles.of(worktree)
+    notes = notes_and_skills(files, job.paths, window)
+    sub_agents = those_that_fit(find_sub_agents(files, find_skills(files)), window)
+    launcher = Launcher(
+        PROGRAMS[run.engine], engine_settings, worktree, options, folder, notes, sub_agents
+    )
     sandbox = Sandbox(worktree, options, ctx.lease.check)
     tools = StandardTools(io, sandbox, ctx.recipe, project.command_seconds)
     engine = OutsideEngine(launcher, tools, meter_of(ctx), ctx.agent.turn_limit, ctx.mask)

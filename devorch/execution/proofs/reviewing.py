@@ -12,6 +12,8 @@ from agents.loop import Model
 from agents.proof.evidence import mutants
 from agents.proof.findings import Finding, as_items
 from agents.proof.verdict import Proof, Refusal
+from agents.repository.files import RepositoryFiles
+from agents.repository.notes import Notes
 from agents.reviewer import Brief, Reviewer
 from agents.sandbox import Sandbox
 from agents.text import bullets, counted
@@ -102,14 +104,11 @@ def _spent_by(run: Run) -> int:
 
 
 def _brief(ctx: RunContext, spec: ReviewSpec, proof: Proof, window: int) -> Brief:
-    git, base = ctx.workspace.git, ctx.run.base_commit
-
-    def read_from_base(name: str) -> bytes:
-        """Read a file as the base has it, since the author may have changed the rules too."""
-        blob = ctx.workspace.resolve(f"{base}:{name}")
-        return git("cat-file", "-p", blob).stdout if blob else b""
-
-    rules, task = review_context(assignment_of(ctx), spec.instructions, read_from_base, window)
+    git, job = ctx.workspace.git, assignment_of(ctx)
+    base = RepositoryFiles(ctx.workspace, ctx.run.base_commit)  # the author may have changed rules
+    changed = [change.path for change in ctx.workspace.changes(ctx.run.start, proof.tree)]
+    notes = Notes(base, [*job.paths, *changed], window).text
+    rules, task = review_context(job, spec.instructions, notes)
     evidence = bullets(
         " · ".join([f"{found.title} ({found.verdict}): {found.summary}", *_items_to_show(found)])
         for found in proof.findings
