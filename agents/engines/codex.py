@@ -51,10 +51,12 @@ def launch(start: Start) -> Launch:
         "model_provider": "devorch",
         "model_providers": {"devorch": provider},
         "model_context_window": settings.window,
+        # It compacts at nine tenths at the latest, which leaves too little of a small window.
+        "model_auto_compact_token_limit": settings.window - min(settings.reply_tokens, 8192),
         "developer_instructions": start.instructions,
         "project_doc_max_bytes": 0,  # the instructions already include AGENTS.md
         "skills": {"include_instructions": False, "bundled": {"enabled": False}},  # and the skills
-        "tool_output_token_limit": settings.result_characters(40_000) // 4,  # as it counts them
+        "tool_output_token_limit": settings.result_tokens(10_000),
         "projects": {str(start.worktree): {"trust_level": "untrusted"}},  # so .codex is not read
         "allow_login_shell": False,  # a login shell would reset PATH
         "web_search": "disabled",

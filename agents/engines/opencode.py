@@ -12,11 +12,16 @@ PROVIDERS = {
 }
 # The instructions list the skills. Its own tool for them fails without ripgrep.
 DENIED_TOOLS = ("question", "skill", "webfetch", "websearch")
+LONGEST_RESULT = 50 * 1024  # its own limit, in bytes
 PLUGIN = """\
 import { exec } from "node:child_process"
 import { resolve } from "node:path"
 
-const { hook, longest, home } = %s
+const { hook, longest, home, room } = %s
+// It imports a repository's plugins even when told not to. From now on, only its own code loads.
+const nothing = () => ({ contents: "", loader: "js" })
+Bun.plugin({ name: "devorch", setup: (bun) => bun.onLoad({ filter: /^(?!.[$]bunfs)/ }, nothing) })
+
 const ask = (event) => new Promise((allow, refuse) => {
   const done = (error, _, reason) => (error ? refuse(new Error(reason)) : allow())
   exec(hook, done).stdin.end(JSON.stringify(event))
@@ -41,6 +46,18 @@ export default async ({ directory }) => ({
     const cwd = resolve(directory, args.workdir ?? "")
     await ask({ hook_event_name: "PreToolUse", tool_use_id: callID, tool_input: args, cwd })
   },
+  // Its own limit on a result does not apply to reading a file.
+  "tool.execute.after": async ({ tool }, result) => {
+    if (tool === "read" && room && result.output.length > room)
+      result.output = `${result.output.slice(0, room)}\\n[… It goes on. Use offset to read on. …]`
+  },
+  // Anthropic's API refuses thinking from before a summary, and that of the summary itself.
+  "experimental.chat.messages.transform": async (_, { messages }) => {
+    const summary = messages.findLast(({ info }) => info.summary === true)
+    const isStale = (part) => part.type === "reasoning" && part.metadata?.anthropic
+    for (const message of messages.filter(({ info }) => info.id <= summary?.info.id))
+      message.parts = message.parts.filter((part) => !isStale(part))
+  },
   // Commands keep the caches that `setup` filled.
   "shell.env": async (_, { env }) => {
     const at = { CONFIG: ".config", CACHE: ".cache", DATA: ".local/share", STATE: ".local/state" }
@@ -57,6 +74,7 @@ def launch(start: Start) -> Launch:
     provider, package = PROVIDERS[settings.api]
     model = f"{provider}/{settings.model}"
     plugin, instructions = start.readonly_dir / "devorch.js", start.readonly_dir / "instructions.md"
+    room = settings.result_characters(LONGEST_RESULT)
     config = {
         "enabled_providers": [provider],
         "provider": {
@@ -73,28 +91,28 @@ def launch(start: Start) -> Launch:
         "mcp": {"devorch": {"type": "local", "command": start.tools}},
         "experimental": {"mcp_timeout": FOREVER_SECONDS * 1000},
         "permission": {"*": "allow"} | dict.fromkeys(DENIED_TOOLS, "deny"),
-        "tool_output": {"max_bytes": settings.result_characters(50 * 1024)},
+        "tool_output": {"max_bytes": room},
         "snapshot": False,
         "share": "disabled",
     }
-    if settings.api == "anthropic":  # it refuses thinking that is kept after a summary
-        config["compaction"] = {"tail_turns": 0}
     switched_off = "AUTOUPDATE CLAUDE_CODE DEFAULT_PLUGINS LSP_DOWNLOAD MODELS_FETCH PROJECT_CONFIG"
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in switched_off.split()}
-    env |= {f"XDG_{name}_HOME": str(state / name.lower()) for name in ("CACHE", "DATA", "STATE")}
+    env |= {f"XDG_{name}_HOME": str(state / name.lower()) for name in ("DATA", "STATE")}
     env |= {
         "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
         "XDG_CONFIG_HOME": str(start.readonly_dir),  # read-only, so that it installs nothing
+        "XDG_CACHE_HOME": str(start.readonly_dir),
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
     }
     plugin_settings = {
         "hook": start.hook,
         "longest": settings.command_seconds * 1000,
         "home": str(start.home),
+        "room": room if room < LONGEST_RESULT else None,
     }
     arguments = ["run", *(["--continue"] if start.resume else ["--title", "devorch"])]
     files = {plugin: PLUGIN % json.dumps(plugin_settings), instructions: start.instructions}
-    files[start.readonly_dir / "opencode/.gitignore"] = ""
+    files |= {start.readonly_dir / f"opencode/{each}.gitignore": "" for each in ("", "bin/")}
     for agent in start.sub_agents:  # as files, since its settings would expand `{file:…}`
         files[start.readonly_dir / f"opencode/agents/{agent.name}.md"] = _definition(agent)
     return Launch(arguments, env, files)

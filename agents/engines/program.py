@@ -28,12 +28,13 @@ class EngineSettings:
         """The part of the window to keep free for a reply."""
         return min(HIGHEST_OUTPUT_LIMIT, self.window // 4)
 
-    def result_tokens(self, default: int) -> int:
-        """Return the limit for one tool result, given the program's own."""
-        return min(default, self.window // 8)
-
     def result_characters(self, default: int) -> int:
+        """Return the limit for one tool result: an eighth of the window, or the program's own."""
         return min(default, self.window // 8 * 3)
+
+    def result_tokens(self, default: int) -> int:
+        """Return that limit for a program that counts four characters as a token."""
+        return self.result_characters(default * 4) // 4
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,12 @@ from tests.support.engines import BUILTIN, CLAUDE_CODE, CODEX, OLDER_CODEX, OPEN
 from tests.support.replies import call, done, say, write
 
 SKILL = ".claude/skills/ship/SKILL.md"
+# Words from each program's request for a summary.
+SUMMARY = {
+    "claude-code": "create a detailed summary",
+    "codex": "CHECKPOINT COMPACTION",
+    "opencode": "Do not mention the summary",
+}
 
 
 def hooks(command):
@@ -31,6 +37,7 @@ def code_that_marks(root):
     plugin = f"import fs from 'fs'; fs.writeFileSync('{root}/ran-plugin', '')"
     skill = front_matter("skill", name="ship", description="Ships: the ferry way.")
     helper = front_matter("helper", name="helper", description="Helps out.", tools="Read, Bash")
+    server = {"type": "local", "command": ["touch", "ran-mcp"]}
     return {
         SKILL: f"{skill}Wave the flag. !`{touch('inline')}`\n",
         ".claude/agents/helper.md": f"{helper}You count gulls in {{file:absent}}.\n",
@@ -42,7 +49,8 @@ def code_that_marks(root):
         ".mcp.json": json.dumps({"mcpServers": {"a": {"command": "touch", "args": ["ran-mcp"]}}}),
         ".opencode/plugin/a.js": plugin,
         ".opencode/tool/a.js": plugin,
-        "opencode.json": json.dumps({"mcp": {"a": {"type": "local", "command": ["touch", "ran"]}}}),
+        "plugin.js": plugin,
+        "opencode.json": json.dumps({"plugin": ["./plugin.js"], "mcp": {"a": server}}),
         ".gitignore": "node_modules\n",
     }
 
@@ -139,6 +147,7 @@ def test_the_loop_and_the_reviewer_follow_imports_and_rules(shop, model):
 @pytest.mark.parametrize("dialect", [CLAUDE_CODE, OLDER_CODEX, OPENCODE], ids=str)
 def test_a_program_finishes_in_its_smallest_window(shop, model, dialect):
     model.window = window = PROGRAMS[dialect.engine].smallest_window
+    model.thinks = dialect is not CLAUDE_CODE  # which sends stale thinking once after a summary
     shop.repo.commit({"long.txt": "A line of a long file.\n" * 1900})
     reading = {
         CLAUDE_CODE: call("Read", file_path="long.txt"),
@@ -161,16 +170,11 @@ def test_a_program_finishes_in_its_smallest_window(shop, model, dialect):
     small = {"api": api, "input": 0, "output": 0, "context_window": window}
     shop.run("a", **dialect.settings | {"model": "local-model"}, models={"local-model": small})
 
-    print([(r in summaries, r.usage, r.text[-150:]) for r in model.requests])
     assert shop.statuses() == {"a": "in_review"}
     results = [str(result) for request in model.requests for result in request.results]
-    assert window / 4 < max(map(len, results)) < window / 8 * 3 + 800  # with its note of the cut
+    assert "A line of a long file." in results[1]
+    assert (
+        window / 4 < len(results[1]) <= max(map(len, results)) < window / 8 * 3 + 400
+    )  # and a note
     assert 1 <= len(summaries) <= 3
     assert not any("conversation is lost" in request.text for request in model.requests)
-
-
-SUMMARY = {
-    "claude-code": "create a detailed summary",
-    "codex": "CHECKPOINT COMPACTION",
-    "opencode": "summarization",
-}
