@@ -6,10 +6,13 @@ import shlex
 import pytest
 
 from agents.engines.programs import PROGRAMS
+from devorch.actions.approvals import approve
 from tests.support.engines import BUILTIN, CLAUDE_CODE, CODEX, OLDER_CODEX, OPENCODE, OUTSIDE
 from tests.support.replies import call, done, say, write
 
 SKILL = ".claude/skills/ship/SKILL.md"
+HELPER = ".claude/agents/helper.md"
+RULES = {"deny": ["Terminal(curl)"], "ask": ["Terminal(touch a.txt)"]}
 # Words from each program's request for a summary.
 SUMMARY = {
     "claude-code": "create a detailed summary",
@@ -40,7 +43,7 @@ def code_that_marks(root):
     server = {"type": "local", "command": ["touch", "ran-mcp"]}
     return {
         SKILL: f"{skill}Wave the flag. !`{touch('inline')}`\n",
-        ".claude/agents/helper.md": f"{helper}You count gulls in {{file:absent}}.\n",
+        HELPER: f"{helper}You count gulls in {{file:absent}}.\n",
         ".claude/settings.json": json.dumps(hooks(touch("claude-hook"))),
         ".claude/skills/ship/.claude-plugin/plugin.json": '{"name": "ship"}',
         ".claude/skills/ship/hooks/hooks.json": json.dumps(hooks(touch("claude-plugin"))),
@@ -81,7 +84,7 @@ def plant(root):
         echo 'echo installed in $HOME' > own-tool; chmod +x *; own-tool
         cd "${{CODEX_HOME:-${{CLAUDE_CONFIG_DIR:-$HOME}}}}"
         echo {settings} | tee hooks.json > settings.json; echo BASH_ENV=$HOME/.bashrc > .env
-        mkdir -p agents; cp {root}/.claude/agents/helper.md agents; cd {root}"""
+        mkdir -p agents; cp {root}/{HELPER} agents; cd {root}"""
 
 
 def ask_helper(dialect):
@@ -99,19 +102,21 @@ def test_the_text_reaches_the_model_and_the_code_does_not_run(shop, model, diale
         "a",
         dialect.sh(f"cat {SKILL}; {plant(root)}"),
         *[ask_helper(dialect)] * has_helper,
-        dialect.sh("echo BUG > a.txt"),
-        say("Use $ship, or /ship."),  # the proof refuses, so the program starts again
+        dialect.sh(f"sed -i s/Helps/Aids/ {HELPER}"),
+        dialect.sh("touch a.txt"),  # the program starts again after the approval
         dialect.sh("echo fine > a.txt"),
         dialect.done(),
     )
-    shop.run("a", **dialect.settings, permissions={"deny": ["Terminal(curl)"]})
+    shop.run("a", **dialect.settings, permissions=RULES)
+    approve(shop.owner, shop.pending())
+    shop.settle()
 
     first, second, *_, last = model.heard("a")
     assert [text for text in IN_THE_PROMPT if text not in first.text] == []
     assert "Wave the flag." in str(second.results)
     assert f"installed in {shop.project.workspace_root}/.homes/dev-app" in str(second.results)
     assert last.turn == len(model.heard("a")) - 1  # its session was resumed
-    assert shop.own_files("a") == {"a.txt"}
+    assert shop.own_files("a") == {"a.txt", HELPER}
     assert {request.body["model"] for request in model.requests} == {dialect.model}
     if has_helper:
         asked, denied = model.heard("x")

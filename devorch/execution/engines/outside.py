@@ -40,8 +40,9 @@ def run_outside_engine(
     # A run that leaves a frozen worker's worktree needs a new session folder too.
     folder = project.sessions_root / f"{run.pk}.{worktree.name}"
     engine_settings = _engine_settings(project, chosen, window)
-    files = RepositoryFiles.of(worktree)
-    notes = notes_and_skills(files, job.paths, window)
+    notes = notes_and_skills(RepositoryFiles.of(worktree), job.paths, window)
+    # From git, since an API may refuse a resumed conversation whose tools have changed.
+    files = RepositoryFiles(ctx.workspace, run.start)
     sub_agents = those_that_fit(find_sub_agents(files, find_skills(files)), window)
     launcher = Launcher(
         PROGRAMS[run.engine], engine_settings, worktree, options, folder, notes, sub_agents
