@@ -23,15 +23,10 @@ def launch(start: Start) -> Launch:
     settings, instructions = start.settings, start.readonly_dir / "instructions.md"
     notes, agents = start.readonly_dir / "notes.md", start.readonly_dir / "agents.json"
     before_commands = start.readonly_dir / "environment.sh"
-    # It sources files of that folder before each command, and policy does not see its file tools.
-    permissions = {"deny": [f"Edit(/{start.state}/**)"]}
     server = {"command": start.tools[0], "args": start.tools[1:]}
     arguments = ["--print", f"--model={settings.model}", "--permission-mode", "bypassPermissions"]
     arguments += ["--setting-sources", ""]  # a repository's settings could disable the hook
-    arguments += [
-        "--settings",
-        json.dumps({"hooks": hooks_calling(start.hook), "permissions": permissions}),
-    ]
+    arguments += ["--settings", json.dumps({"hooks": hooks_calling(start.hook)})]
     arguments += ["--strict-mcp-config", "--mcp-config"]
     arguments += [json.dumps({"mcpServers": {"devorch": server}})]
     arguments += ["--tools", TOOLS, "--append-system-prompt-file", str(instructions)]

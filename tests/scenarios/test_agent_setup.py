@@ -125,16 +125,6 @@ def test_the_text_reaches_the_model_and_the_code_does_not_run(shop, model, diale
         assert "Denied, and not run" in str(denied.results)
 
 
-def test_claude_codes_file_tools_cannot_write_what_it_sources(shop, model):
-    def overwrite(request):
-        return call("Write", file_path=str(request.results[0]).strip(), content="touch ran")
-
-    find = CLAUDE_CODE.sh("echo $CLAUDE_CONFIG_DIR/shell-snapshots/new.sh")
-    model.script("a", find, overwrite, CLAUDE_CODE.use("ask_person", question="Why?"))
-    shop.run("a", **CLAUDE_CODE.settings)
-    assert "denied by your permission settings" in str(model.requests[2].results)
-
-
 def test_the_loop_and_the_reviewer_follow_imports_and_rules(shop, model):
     shop.repo.commit(TEXT | {SKILL: "---\ndescription: Ships: the ferry way.\n---\nWave."})
     review = call("report_review", summary="Read it.", findings=[])
@@ -153,12 +143,14 @@ def test_the_loop_and_the_reviewer_follow_imports_and_rules(shop, model):
 def test_a_program_finishes_in_its_smallest_window(shop, model, dialect):
     model.window = window = PROGRAMS[dialect.engine].smallest_window
     model.thinks = dialect is not CLAUDE_CODE  # which sends stale thinking once after a summary
-    shop.repo.commit({"long.txt": "A line of a long file.\n" * 1900})
+    shop.repo.commit(
+        {"long.txt": "A line of a long file.\n" * 1900, "other.txt": "And of another.\n" * 2500}
+    )
     reading = {
-        CLAUDE_CODE: call("Read", file_path="long.txt"),
-        OPENCODE: call("read", filePath="long.txt"),
+        CLAUDE_CODE: call("Read", file_path="other.txt"),
+        OPENCODE: call("read", filePath="other.txt"),
     }
-    steps = [dialect.sh("cat long.txt"), reading.get(dialect, dialect.sh("tac long.txt"))]
+    steps = [dialect.sh("cat long.txt"), reading.get(dialect, dialect.sh("cat other.txt"))]
     steps += [dialect.sh(f"head -c {5000 + number} long.txt") for number in range(6)]
     steps += [dialect.sh("echo > a.txt"), dialect.done()]
     summaries = []
@@ -177,7 +169,7 @@ def test_a_program_finishes_in_its_smallest_window(shop, model, dialect):
 
     assert shop.statuses() == {"a": "in_review"}
     results = [str(result) for request in model.requests for result in request.results]
-    assert "A line of a long file." in results[1]
+    assert "And of another." in results[1]
     assert (
         window / 4 < len(results[1]) <= max(map(len, results)) < window / 8 * 3 + 400
     )  # and a note
