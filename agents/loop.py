@@ -23,7 +23,6 @@ from agents.unfit import MOST_ENDLESS_REPLIES
 PostToolUse = Callable[[Call, Result], Ending | None]
 """A hook that gets each stored result, possibly twice, and returns an ending to halt the loop."""
 
-SMALLEST_WINDOW = 4096  # tokens
 COMPACT_AT = 0.7  # of the context window, which leaves room for one more result and the summary
 REMINDER = Note(
     "Your turn ended without a tool call, and nobody reads that. Carry on with the tools. "

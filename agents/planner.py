@@ -127,6 +127,7 @@ class Planner:
         return "Stored as a draft."
 
     def _prompt(self, brief: PlanningBrief, money_left: int) -> tuple[str, str]:
+        window = self.model.window
         rules = GROUND_RULES.format(
             most_tasks=MOST_TASKS,
             task_budget=dollars(brief.task_budget_micros),
@@ -140,9 +141,9 @@ class Planner:
         opening = [
             brief.task,
             brief.spec and f"# The spec\n{quoted_spec(brief.spec)}",
-            sections({"The open backlog": brief.backlog}),
+            sections({"The open backlog": brief.backlog}, window),
             brief.draft and f"# The draft so far\n{brief.draft}",
-            sections({"What people ask of the plan, oldest first": brief.feedback}),
+            sections({"What people ask of the plan, oldest first": brief.feedback}, window),
             f"# Budget\nYou have {dollars(money_left)} for this plan, thinking included.",
         ]
-        return f"{rules}\n\n{sections(project)}", "\n\n".join(filter(None, opening))
+        return f"{rules}\n\n{sections(project, window)}", "\n\n".join(filter(None, opening))

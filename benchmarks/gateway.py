@@ -1,6 +1,6 @@
 """Carry tasks to PRs through a real LiteLLM proxy in front of the stand-in, and check the ledger.
 
-    python -m benchmarks.gateway PATH_OF_LITELLM
+python -m benchmarks.gateway PATH_OF_LITELLM
 """
 
 import json

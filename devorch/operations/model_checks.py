@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-from agents.engines import BUILTIN
-from agents.engines.programs import PROGRAMS
+from agents.engines.programs import smallest_window
 from agents.failures import ModelFailure
-from agents.loop import SMALLEST_WINDOW
 from agents.text import counted
 from agents.unfit import WINDOW_REMEDY
 from devorch.adapters.model import api_key, endpoint_of, is_free, model_of, stated_model
@@ -50,8 +48,7 @@ def check_model(project: Project, name: str, engines: Iterable[str], effort: str
         raise BadInput(f"{name}: {failure}") from None
     server = model.server
     for engine in engines:
-        needed = SMALLEST_WINDOW if engine == BUILTIN else PROGRAMS[engine].smallest_window
-        if server.window < needed:
+        if server.window < (needed := smallest_window(engine)):
             problem = f"its window is {server.window:,} tokens, and the engine {engine} needs"
             raise BadInput(f"{name}: {problem} at least {needed:,}. {WINDOW_REMEDY}")
     facts = ["calls tools"] * stated.is_free

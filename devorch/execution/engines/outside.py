@@ -6,18 +6,21 @@ from pathlib import Path
 from django.conf import settings
 
 from agents.budget import DEFAULT_WINDOW
-from agents.context import Assignment
+from agents.context import Assignment, notes_and_skills
 from agents.endings import Ending
 from agents.engines.launcher import EngineFailed, Launcher
 from agents.engines.outside import OutsideEngine
 from agents.engines.probe import probe_engine
 from agents.engines.program import EngineSettings
-from agents.engines.programs import PROGRAMS
+from agents.engines.programs import PROGRAMS, spare_window
 from agents.meter.calls import Meter
 from agents.models.prices import Price
 from agents.models.servers import Server
 from agents.models.wire import NotAllowed
 from agents.prompt_size import MeteredSizes
+from agents.repository.files import RepositoryFiles
+from agents.repository.skills import find_skills
+from agents.repository.sub_agents import find_sub_agents, those_that_fit
 from agents.sandbox import Sandbox
 from agents.tools.standard import StandardTools
 from devorch.adapters.model import endpoint_of, price_of
@@ -41,7 +44,14 @@ def run_outside_engine(
     # A run that leaves a frozen worker's worktree needs a new session folder too.
     folder = project.sessions_root / f"{run.pk}.{worktree.name}"
     engine_settings = _engine_settings(project, chosen, server.window)
-    launcher = Launcher(PROGRAMS[run.engine], engine_settings, worktree, options, folder)
+    spare = spare_window(run.engine, server.window)
+    notes = notes_and_skills(RepositoryFiles.of(worktree), job.paths, spare)
+    # From git, since an API may refuse a resumed conversation whose tools have changed.
+    files = RepositoryFiles(ctx.workspace, run.start)
+    sub_agents = those_that_fit(find_sub_agents(files, find_skills(files)), spare)
+    launcher = Launcher(
+        PROGRAMS[run.engine], engine_settings, worktree, options, folder, notes, sub_agents
+    )
     sandbox = Sandbox(worktree, options, ctx.lease.check)
     tools = StandardTools(io, sandbox, ctx.recipe, project.command_seconds)
     engine = OutsideEngine(launcher, tools, meter_of(ctx, server), ctx.agent.turn_limit, ctx.mask)
