@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 
 from agents.budget import dollars
-from agents.engines import BUILTIN
-from agents.engines.programs import spare_window
 from agents.repository.files import RepositoryFiles
 from agents.repository.notes import NOTES_PER_TOKEN, Notes
 from agents.repository.skills import find_skills, list_skills
@@ -91,9 +89,12 @@ def notes_and_skills(files: RepositoryFiles, paths: list[str], window: int) -> s
 
 
 def build_context(
-    job: Assignment, notes: str, test: str, window: int, rules: str = GROUND_RULES
+    job: Assignment, notes: str, test: str, window: int, spare: int, rules: str = GROUND_RULES
 ) -> tuple[str, str]:
-    """Return the system prompt and the first message for an agent's task."""
+    """Return the system prompt and the first message for an agent's task.
+
+    `spare` is the part of the window that the engine does not need for itself.
+    """
     story = job.story or Requirements("")
     rules = rules.format(agent=job.agent, module=job.module, test=test)
     task = f"# Task {job.task_key}: {job.title}\n{job.description}".strip()
@@ -120,7 +121,8 @@ def build_context(
     if notes:
         layers[NOTES] = notes
     if job.spec:
-        layers[SPEC] = f"# {SPEC}\n{quoted_spec(clip(job.spec, room_for_spec(window), head=1))}"
+        spec = clip(job.spec, int(spare * NOTES_PER_TOKEN), head=1)
+        layers[SPEC] = f"# {SPEC}\n{quoted_spec(spec)}"
 
     def section(*headings: str) -> list[str]:
         return [layers[heading] for heading in headings if heading in layers]
@@ -139,11 +141,6 @@ def build_context(
             "The work stops when it is spent."
         )
     return "\n\n".join([rules, *system_sections]), "\n\n".join(opening)
-
-
-def room_for_spec(window: int) -> int:
-    """Return how many characters of its story's spec an agent gets."""
-    return int(spare_window(BUILTIN, window) * NOTES_PER_TOKEN)
 
 
 def quoted_spec(spec: str) -> str:
@@ -171,8 +168,9 @@ def review_context(job: Assignment, instructions: str, notes: str, window: int) 
 
 def sections(bodies: dict[str, str], window: int) -> str:
     """Join the bodies that are not empty, each under its heading and within its size limit."""
+    limit = min(SECTION_CAP, window // 3)
     return "\n\n".join(
-        f"# {head}\n{body if head in (NOTES, SKILLS) else clip(body, min(SECTION_CAP, window // 3))}"
+        f"# {head}\n{body if head in (NOTES, SKILLS) else clip(body, limit)}"
         for head, body in bodies.items()
         if body
     )

@@ -27,8 +27,9 @@ class BuiltinEngine:
         entries = io.journal()
         if not entries:
             files, window = RepositoryFiles.of(sandbox.worktree), self.model.window
-            notes = notes_and_skills(files, job.paths, spare_window(BUILTIN, window))
-            system, task = build_context(job, notes, test, window)
+            spare = spare_window(BUILTIN, window)
+            notes = notes_and_skills(files, job.paths, spare)
+            system, task = build_context(job, notes, test, window, spare)
             entries = [
                 Prompt(self.model.name, self.mask(system), tools.declarations, self.mask(task))
             ]

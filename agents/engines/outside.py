@@ -9,6 +9,7 @@ from agents.context import ENGINE_RULES, Assignment, build_context
 from agents.endings import LONGEST_QUESTION, Blocked, Ending, diagnose, question, work_so_far
 from agents.engines.callbacks import MCP_TOOLS, EngineCallbacks, Reported
 from agents.engines.launcher import Launcher
+from agents.engines.programs import spare_window
 from agents.failures import PromptTooLong
 from agents.hand_over import with_real_cause
 from agents.io import EngineIO
@@ -69,7 +70,8 @@ class OutsideEngine:
     def _record_prompt(self, job: Assignment, io: EngineIO) -> Entry:
         settings, notes = self.launcher.settings, self.launcher.notes
         test, declared = self.tools.recipe.test, self.tools.registry().declarations
-        system, task = build_context(job, notes, test, settings.window, ENGINE_RULES)
+        spare = spare_window(self.launcher.program.name, settings.window)
+        system, task = build_context(job, notes, test, settings.window, spare, ENGINE_RULES)
         mcp_tools = [tool for tool in declared if tool["name"] in MCP_TOOLS]
         prompt = Prompt(settings.model, self.mask(system), mcp_tools, self.mask(task))
         io.record(prompt)

@@ -83,14 +83,14 @@ def test_doctor_reads_the_window_of_one_slot_and_fails_an_engine_that_needs_more
         assert "window of 8,192 tokens, takes 2 calls" in doctor(api)
         with pytest.raises(Caution, match="less than the stated `context_window`"):
             doctor(api, context_window=32768)
-        with pytest.raises(BadInput, match="8,192 tokens, and the engine opencode needs.* -c "):
+        with pytest.raises(BadInput, match=r"8,192 tokens, and the engine opencode needs.* -c "):
             doctor(api, "opencode")
 
 
 @pytest.mark.parametrize("price", [FREE, PRICE], ids=["free", "paid"])
 def test_doctor_fails_a_template_that_drops_tools_without_a_call(database, price):
     with llama_server(template="no-tools") as llama:
-        with pytest.raises(BadInput, match="drops all tools.*--jinja"):
+        with pytest.raises(BadInput, match=r"drops all tools.*--jinja"):
             doctor(**price)
         assert llama.calls() == []
 
