@@ -52,6 +52,11 @@ def launch(start: Start) -> Launch:
         "BASH_DEFAULT_TIMEOUT_MS": str(settings.command_seconds * 1000),
         "BASH_MAX_TIMEOUT_MS": str(settings.command_seconds * 1000),
         "API_TIMEOUT_MS": str(FOREVER_SECONDS * 1000),
+        # It has four more timers that would give up on a slow reply, and ask again.
+        "API_FORCE_IDLE_TIMEOUT": "0",
+        "CLAUDE_ENABLE_BYTE_WATCHDOG": "0",
+        "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
+        "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": str(FOREVER_SECONDS * 1000),
         "MCP_TOOL_TIMEOUT": str(FOREVER_SECONDS * 1000),
         "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(FOREVER_SECONDS * 1000),
     }

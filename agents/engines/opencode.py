@@ -13,6 +13,7 @@ PROVIDERS = {
 # The instructions list the skills. Its own tool for them fails without ripgrep.
 DENIED_TOOLS = ("question", "skill", "webfetch", "websearch")
 LONGEST_RESULT = 50 * 1024  # its own limit, in bytes
+NO_TIMEOUTS = {"timeout": False, "headerTimeout": False, "chunkTimeout": FOREVER_SECONDS * 1000}
 PLUGIN = """\
 import { exec } from "node:child_process"
 import { resolve } from "node:path"
@@ -80,7 +81,7 @@ def launch(start: Start) -> Launch:
         "provider": {
             provider: {
                 "npm": package,
-                "options": {"baseURL": f"{start.url}/v1", "apiKey": start.token},
+                "options": {"baseURL": f"{start.url}/v1", "apiKey": start.token, **NO_TIMEOUTS},
                 "models": {settings.model: _model(settings)},
             }
         },

@@ -1,10 +1,11 @@
 """Errors in the words of real servers, and the kind that each is."""
 
+import httpx2
 import pytest
 
-from agents.failures import NoAccess, Outage, PromptTooLong, RequestRejected
+from agents.failures import ModelUnfit, NoAccess, Outage, PromptTooLong, RequestRejected
 from agents.models.endpoints import Endpoint
-from agents.models.errors import classify
+from agents.models.errors import classify, failure_of
 
 IN_STREAM = None
 ERRORS = {
@@ -26,6 +27,7 @@ ERRORS = {
         (IN_STREAM, "exceed_context_size_error", "No."),
     ],
     RequestRejected: [
+        (500, "", "While executing CallExpression\nError: Jinja Exception: Roles must alternate."),
         (400, "invalid_request_error", "context_management: Extra inputs are not permitted"),
         (400, "", "Unsupported value for reasoning.context"),
         (400, "", "Unknown parameter: 'context_length'."),
@@ -39,7 +41,13 @@ ERRORS = {
         (IN_STREAM, "image_too_large", "No."),
         (IN_STREAM, "invalid_request_error", "Output blocked by content filtering policy"),
     ],
+    ModelUnfit: [
+        (400, "", '"auto" tool choice requires --enable-auto-tool-choice to be set'),
+        (404, "", "No endpoints found that support tool use."),
+        (500, "api_error", "no user query found in messages"),
+    ],
     NoAccess: [
+        (400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
         (400, "", "Unsupported value: 'reasoning.effort' does not support 'max'."),
         (429, "credit_balance_exhausted", "No."),
         (429, "project_spend_limit_exceeded", "No."),
@@ -50,6 +58,7 @@ ERRORS = {
         (IN_STREAM, 402, "No."),
     ],
     Outage: [
+        (IN_STREAM, 500, "Context size has been exceeded."),
         (429, "rate_limit_error", "This would exceed your rate limit. Reduce the prompt length."),
         (429, "", "Too many tokens per day, please wait before trying again."),
         (429, "", "Tokens per minute limit exceeded - too many tokens processed"),
@@ -82,3 +91,16 @@ def test_each_error_is_sorted_by_what_can_be_done(kind, status, code, said):
 )
 def test_the_wait_is_read_from_the_header_or_the_message(header, said, seconds):
     assert classify(Endpoint("openai"), 429, {"message": said}, header).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [{"error": {"code": 400, "message": "The real cause."}}],
+        {"error": {"message": "Provider returned error", "metadata": {"raw": "The real cause."}}},
+        {"error": {"message": "A long trace. " * 100 + "Jinja Exception: The real cause."}},
+        {"error": "The real cause."},
+    ],
+)
+def test_the_cause_is_found_wherever_a_server_puts_it(body):
+    assert "The real cause." in str(failure_of(Endpoint("openai"), httpx2.Response(400, json=body)))

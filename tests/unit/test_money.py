@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 
 from agents.engines.programs import PROGRAMS
 from agents.models.endpoints import Endpoint
-from agents.models.prices import CallSize, Price, StatedModel, TokenUsage
+from agents.models.prices import (
+    CallSize,
+    Price,
+    StatedModel,
+    TokenUsage,
+    is_listed,
+    published_entry,
+    stated_cost,
+)
 
 models = st.sampled_from(
     [
@@ -47,6 +55,57 @@ def test_no_usage_within_a_quote_costs_more_than_was_available(
 def test_a_stated_price_gets_only_the_cache_discount_that_is_known(model, micros):
     price = Price(model, StatedModel(Decimal(10), Decimal(50)))
     assert price.cost(TokenUsage(read=1_000)) == micros
+
+
+@pytest.mark.parametrize(
+    ("name", "listed", "factor"),
+    [
+        ("anthropic/claude-haiku-4.5", "claude-haiku-4-5", 1),
+        ("openrouter/openai/gpt-5.2", "gpt-5.2", 1),
+        ("azure/gpt-5.5", "gpt-5.5", 1),
+        ("global.anthropic.claude-opus-5-5", "claude-opus-5-5", 1),
+        ("eu.anthropic.claude-haiku-4-5-20251001-v1:0", "claude-haiku-4-5", 1.1),
+        ("bedrock/anthropic.claude-sonnet-5-6", "claude-sonnet-5-6", 1.1),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/us.openai.gpt-5.5", "gpt-5.5", 1.1),
+    ],
+)
+def test_a_listed_model_keeps_its_prices_under_a_clouds_or_a_gateways_name(name, listed, factor):
+    usage = TokenUsage(plain=1000, read=50_000, written=2000, output=3000)
+    theirs, makers = Price(name, StatedModel()), Price(listed, StatedModel())
+    assert theirs.cost(usage) == pytest.approx(makers.cost(usage) * factor, abs=1)
+    assert theirs.listed_window == makers.listed_window
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "openai/gpt-oss-20b",
+        "anthropic/claude-sonnet-5.5:online",
+        "us-gov.anthropic.claude-opus-5-5",
+    ],
+)
+def test_a_name_that_may_cost_something_else_has_no_price(name):
+    assert not is_listed(name)
+
+
+def test_a_price_from_the_table_holds_for_every_prompt_that_fits_the_window_it_comes_with():
+    entry = published_entry("gemini-3-pro-preview", "https://generativelanguage.googleapis.com/v1")
+    assert entry == {"input": 2, "output": 12, "cache_read": 0.2, "context_window": 200_000}
+
+
+@pytest.mark.parametrize(
+    ("usage", "dollars"),
+    [
+        ({"cost": 0.25}, "0.25"),
+        ({"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}, "0.21"),
+        ({"cost": 0.2, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.2}}, "0.2"),
+        ({"cost_in_usd_ticks": 5_000_000}, "0.0005"),
+        ({"cost": -1}, "0"),
+        ({"cost": float("nan")}, "0"),
+    ],
+)
+def test_the_cost_that_a_reply_states(usage, dollars):
+    assert stated_cost(usage) == Decimal(dollars)
 
 
 def test_a_stated_price_keeps_the_listed_window():
