@@ -320,6 +320,8 @@ def _rising(base: Decimal, like: Decimal | TieredPrices | None) -> Decimal | Tie
 
 def _listing(model: str) -> PriceCalculation | None:
     name, maker = makers_name(model), maker_of(model) or "anthropic"
+    if ":" in name:  # OpenRouter's variants, such as `:online`, have prices of their own
+        return None
     name = PRICED_LIKE.get(name, name)
     try:
         return genai_prices.calc_price(Usage(input_tokens=0), name, provider_id=maker)

@@ -86,7 +86,7 @@ def test_near_the_served_context_window_it_starts_afresh_from_a_summary(shop, mo
     def reply(request):
         if "MY NOTES" in request.text:
             return FINISH
-        return say("MY NOTES") if "nearly full" in request.text else sh("seq 2000")
+        return say("MY NOTES") if "nearly full" in request.text else sh(f"seq {request.turn} 2000")
 
     model.window, model.default = 20_000, reply
     shop.run("a", model="claude-haiku-4-5")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import takewhile
 
+from agents.models.templates import FILLER
 from tests.support.http import StandIn
 from tests.support.model_anthropic import MessagesPrompt
 from tests.support.model_gateway import GatewayPrompt
@@ -72,7 +73,10 @@ class Request:
     @property
     def results(self):
         """The tool results that are new in this request."""
-        blocks = blocks_of([m for m in self.messages if m["role"] == "user"][-1]["content"])
+        filler = [{"type": "text", "text": FILLER}]
+        newest_first = (m for m in reversed(self.messages) if m["content"] != filler)
+        new = list(takewhile(lambda message: message["role"] != "assistant", newest_first))
+        blocks = [block for message in reversed(new) for block in blocks_of(message["content"])]
         return [block["content"] for block in blocks if block["type"] == "tool_result"]
 
 

@@ -96,7 +96,7 @@ def test_a_failed_call_is_paid_for_and_can_be_tried_again(bill, spent):
 
 def test_a_nearly_full_conversation_is_replaced_by_its_summary():
     agent = MemoryAgent(
-        reply(READ, text="Old words.", prompt_tokens=WINDOW),
+        reply(READ, text="Old words.", prompt_tokens=WINDOW * 4 // 5),
         reply(text="What I learned."),
         reply(DONE),
     )

@@ -39,7 +39,7 @@ def guess_model(engine: str, name: str, api: Api | None, endpoint_name: str) -> 
     endpoint = Endpoint.of(_choose_api(engine, name, api, endpoint_name), endpoint_name)
     served = _served_models(endpoint)
     guess = ModelGuess(name or _choose_model(endpoint, list(served)), endpoint)
-    api = _choose_api(engine, guess.name, api, endpoint_name, endpoint)
+    api = _choose_api(engine, guess.name, api, endpoint_name, None if endpoint_name else endpoint)
     if api != api_of(guess.name, None) or not maker_of(guess.name):
         guess.entry["api"] = api
     if endpoint_name:
