@@ -41,7 +41,7 @@ class Conversation:
         self.summary_requested = False
         self.hand_over_request: Note | None = None
         self.cut_replies = 0
-        self.endless_replies: list[int] = []  # the tokens of the last, if cut before any tool call
+        self.cut_in_a_row: list[Reply] = []  # the last replies, if cut before any tool call
         self.last_words = ""  # the last reply's text, unless it called a tool
         self.own_summary = ""  # the latest that the model wrote
         self.size = ConversationSize()
@@ -92,8 +92,8 @@ class Conversation:
         if reply.stop_reason != RESTATED:
             self.calls_of_turn, self._turn_has_steps = list(self.unanswered), False
             self.last_words = "" if self.unanswered else reply.text
-            is_endless = reply.stop_reason == "max_tokens" and not self.unanswered
-            self.endless_replies = [*self.endless_replies, reply.output_tokens] * is_endless
+            was_cut = reply.stop_reason == "max_tokens" and not self.unanswered
+            self.cut_in_a_row = [*self.cut_in_a_row, reply] if was_cut else []
         if self.summary_requested:
             self.own_summary = reply.text or self.own_summary
         self.reminded &= not self.unanswered

@@ -105,7 +105,7 @@ def _with_next_step(
     is_its_own_word = ending.code in ("reported", "question") and not conversation.last_words
     if not is_its_own_word and (unfit := why_unfit(conversation, turns, window)):
         # A model that worked, and then began to babble, has failed by itself.
-        has_failed = has_called_tools and bool(conversation.endless_replies)
+        has_failed = has_called_tools and bool(conversation.cut_in_a_row)
         next_step = f"{unfit.remedy} Then unblock the task."
         return Blocked("stopped", unfit.reason, ending.findings, next_step, has_failed)
     next_step = NEXT_STEPS[ending.code]

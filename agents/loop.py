@@ -18,7 +18,7 @@ from agents.masking import Masker
 from agents.repetition import check_repetition
 from agents.text import clip
 from agents.tools import Registry, cut_off, result_limit
-from agents.unfit import MOST_ENDLESS_REPLIES
+from agents.unfit import writes_without_end
 
 PostToolUse = Callable[[Call, Result], Ending | None]
 """A hook that gets each stored result, possibly twice, and returns an ending to halt the loop."""
@@ -70,7 +70,7 @@ class Loop:
 
     def _step(self) -> Ending | None:
         conversation, reply = self.conversation, self.conversation.last_reply
-        if len(conversation.endless_replies) >= MOST_ENDLESS_REPLIES:
+        if writes_without_end(conversation, self.model.window):
             return Blocked(
                 "stopped", "The model wrote without end.", clip(conversation.last_words, 500)
             )

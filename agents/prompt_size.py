@@ -51,11 +51,12 @@ class Floor:
         fewest = sum(min(len(WORD.findall(text)), len(text) // 5) for text in texts)
         return Floor(self.tokens + fewest, self.output)
 
-    def with_reply(self, reply: Reply) -> "Floor":
+    def with_reply(self, reply: Reply, bound: int) -> "Floor":
+        """Learn from the count of a prompt, unless that is above the prompt's upper bound."""
         if not reply.output_tokens:  # the server gave no counts
             return Floor(self.tokens, output=UNKNOWN_OUTPUT)
-        tokens = max(self.tokens, reply.prompt_tokens - self.output)
-        return Floor(tokens, self.output + reply.output_tokens)
+        counted = reply.prompt_tokens - self.output if reply.prompt_tokens <= bound else 0
+        return Floor(max(self.tokens, counted), self.output + reply.output_tokens)
 
 
 def was_truncated(counted: int, fewest: int) -> bool:
@@ -79,8 +80,8 @@ class ConversationSize:
     def add(self, entry: Entry) -> None:
         match entry:
             case Reply():
+                self.floor = self.floor.with_reply(entry, self.bound)
                 self._counted, self._new_bytes = carried_tokens(entry), 0
-                self.floor = self.floor.with_reply(entry)
             case Prompt():
                 self.floor = self.floor.with_text(entry.system, entry.task, entry.summary)
             case Result() | Note():
@@ -144,6 +145,11 @@ class MeasuredPrompt:
         )
         return known.tokens + self._deferred + sum(new)
 
+    @property
+    def has_replies(self) -> bool:
+        parts = (part for part in self._contents.values() if isinstance(part, dict))
+        return any(part.get("role") == "assistant" or "call_id" in part for part in parts)
+
     def floor_from(self, known: CountedPrompt) -> Floor:
         new = (self.parts - Counter(known.parts)).elements()
         return known.floor.with_text(*(t for digest in new for t in _texts(self._contents[digest])))
@@ -179,11 +185,12 @@ class MeteredSizes:
         """Return the prompt's floor, from the longest counted prompt that it contains in whole."""
         alike = (known for known in self._known if known.model == prompt.model)
         within = (known for known in alike if Counter(known.parts) <= prompt.parts)
-        nothing = CountedPrompt(prompt.model, {}, 0)
+        # An engine may have edited its conversation, whose earlier replies are then unknown.
+        nothing = CountedPrompt(prompt.model, {}, 0, Floor(0, UNKNOWN_OUTPUT * prompt.has_replies))
         return prompt.floor_from(max(within, key=lambda known: len(known.parts), default=nothing))
 
     def learn(self, prompt: MeasuredPrompt, reply: Reply) -> None:
-        floor = self.floor(prompt).with_reply(reply)
+        floor = self.floor(prompt).with_reply(reply, self.bound(prompt))
         counted = CountedPrompt(prompt.model, dict(prompt.parts), carried_tokens(reply), floor)
         others = [known for known in self._known if not known.parts.keys() <= prompt.parts.keys()]
         self._known = [*others, counted][-REMEMBERED:]

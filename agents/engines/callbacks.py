@@ -30,7 +30,7 @@ from agents.models.wire import Json, Wire
 from agents.repetition import check_repetition
 from agents.tools import Registry
 from agents.tools.standard import command_problem
-from agents.unfit import MOST_ENDLESS_REPLIES
+from agents.unfit import writes_without_end
 
 MCP_TOOLS = ("run_setup", "ask_person", "report_done", "report_blocked")
 # Masking covers the CONVERSATION fields of a request, except the FORMAT fields inside them.
@@ -139,7 +139,7 @@ class EngineCallbacks:
                 self._io.checkpoint(urgent=False)
             if self._io.has_task_change():
                 self._io.restart()
-            if len(self.transcript.conversation.endless_replies) >= MOST_ENDLESS_REPLIES:
+            if writes_without_end(self.transcript.conversation, self._launcher.settings.window):
                 raise Reported(Blocked("stopped", "The model wrote without end."))
             counts = partial(self._counts_as_repetition, results)
             match check_repetition(self.transcript.conversation, counts):

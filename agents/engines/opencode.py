@@ -144,6 +144,6 @@ OPENCODE = Program(
     efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
     launch=launch,
     smallest_window=16_384,
-    session_files=("data/opencode/opencode.db*",),
+    session_files=("data/opencode/opencode.db*", "data/opencode/tool-output"),
     helpers=("rg",),
 )

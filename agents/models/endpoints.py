@@ -14,7 +14,7 @@ Sdk = Literal["anthropic", "openai"]
 
 NAMED = "DEVORCH_ENDPOINT_"
 REGIONAL_URL = re.compile(r"https://(\w+)\.api\.openai\.com\b", re.IGNORECASE)
-ROUTE_IN_URL = re.compile(r"(/(chat/completions|responses|messages))?/*$")
+ROUTE_IN_URL = re.compile(r"/(chat/completions|responses|messages)$")
 
 
 @dataclass(frozen=True, order=True)
@@ -46,10 +46,10 @@ class Endpoint:
         url = os.environ.get(self.url_variable, "").strip()
         if not (url and self.name):
             return url or None
-        url = ROUTE_IN_URL.sub("", url, count=1)
+        base = ROUTE_IN_URL.sub("", url := url.rstrip("/"))
         if self.sdk == "anthropic":
-            return url.removesuffix("/v1")
-        return url if urlsplit(url).path else f"{url}/v1"
+            return base.removesuffix("/v1")
+        return base if base != url or re.search(r"/v\d", urlsplit(base).path) else f"{base}/v1"
 
     @property
     def region(self) -> str | None:

@@ -26,7 +26,7 @@ from agents.models.prices import LIMIT_SLACK, CallSize, Price, TokenUsage
 from agents.models.servers import Server, unreachable
 from agents.models.wire import ErrorEvent, Json, Wire
 from agents.prompt_size import was_truncated
-from agents.unfit import WINDOW_REMEDY
+from agents.unfit import DROPS_TOOLS, WINDOW_REMEDY
 
 FASTEST_OUTPUT = 1000  # tokens a second, several times what any served model writes
 CHARACTERS_PER_TOKEN = 4  # as a rule
@@ -82,6 +82,8 @@ class Exchange:
         body = self.wire.limited(self.body, self.terms.size.max_tokens)
         body = self.wire.adapted(body, self.terms.price)
         try:
+            if not self.server.report.takes_tools and self.wire.has_tools(body):
+                raise ModelUnfit(DROPS_TOOLS, Bill())
             with closing(_read_in_a_thread(self._download(body), self._watch)) as download:
                 yield from self._receive(next(download), download)
             self.outcome = self._outcome()
@@ -145,7 +147,9 @@ class Exchange:
             bill = terms.price.bill(usage, size)
         else:
             bill = Bill(terms.quote.worst_case(size.max_tokens), assumed=True)
-        if not terms.price.maker and was_truncated(bill.prompt_tokens, terms.fewest_tokens):
+        # Hosted services refuse a prompt that is too long, and may add text of varying length.
+        is_hosted = terms.price.maker or (usage and usage.stated_cost)
+        if not is_hosted and was_truncated(bill.prompt_tokens, terms.fewest_tokens):
             problem = (
                 f"The server cut the prompt without saying so: it read {bill.prompt_tokens:,} "
                 f"tokens of at least {terms.fewest_tokens:,}, so its reply was not used."
@@ -200,7 +204,7 @@ class Exchange:
         if usage := self._tokens(output=most):
             # Not `price.bill`: the tier may not be reported yet, so no surcharge can be learned.
             return Bill(
-                terms.price.cost(usage), usage.prompt, usage.read, usage.output, assumed=True
+                terms.price.most_for(usage), usage.prompt, usage.read, usage.output, assumed=True
             )
         was_first_event = len(self.unsent) == self._bytes
         return Bill() if was_first_event else Bill(terms.quote.worst_case(most), assumed=True)

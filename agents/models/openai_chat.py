@@ -160,9 +160,9 @@ class Completion:
         self._attached: Json = {}
 
     def add(self, event: Json) -> None:
+        self._usage = event.get("usage") or self._usage
         if error := event.get("error"):
             raise ErrorEvent(error if isinstance(error, dict) else {"message": error})
-        self._usage = event.get("usage") or self._usage
         self._tier = event.get("service_tier") or self._tier
         for choice in event.get("choices") or []:
             self._add_message(choice.get("delta") or choice.get("message") or {})

@@ -155,7 +155,8 @@ def limited(body: Json, max_tokens: int) -> Json:
 
 
 def adapted(body: Json, price: Price) -> Json:
-    if price.maker == "openai":
+    # Codex puts its tools in the input only for a model that it knows to be OpenAI's.
+    if price.maker == "openai" or any("tools" in item for item in body["input"] if "role" in item):
         return body
     body = namespaces.flattened(body)
     [filler] = _from_assistant([{"type": "text", "text": FILLER}])

@@ -154,7 +154,9 @@ class Price:
         if not bill.micros:
             return bill
         has_passed_limit = usage.output > size.max_tokens + LIMIT_SLACK
-        factor = max(self._factor(usage.tier), self._markup(usage))
+        counted = self.cost(replace(usage, stated_cost=Decimal(0)))
+        markup = min(max(Decimal(1), usage.stated_cost * MICROS / (counted or 1)), HIGHEST_MARKUP)
+        factor = (self._factor(usage.tier) * markup).quantize(FACTOR_STEP, ROUND_UP)
         shown = Surcharges(self._account, factor, has_passed_limit)
         output = usage.output if has_passed_limit else min(usage.output, size.max_tokens)
         explained = self._quote(size, Surcharges(self._account, shown.factor)).worst_case(output)
@@ -162,17 +164,14 @@ class Price:
         before, self._known = self._known, shown | (self._known or shown)
         news = None if self._known == before else self._known
         surprises = list(_surprises(usage, size))
-        if bill.micros > self.cost(replace(usage, stated_cost=Decimal(0))):
+        if bill.micros > counted:
             surprises.append("The reply itself stated that cost, which is above the model's price.")
         return replace(bill, surcharges=news, surprises=" ".join(surprises))
 
-    def _markup(self, usage: TokenUsage) -> Decimal:
-        """Return a stated cost as a multiple of the most that those tokens cost at the price."""
-        if not usage.stated_cost or self.is_free:
-            return Decimal(1)
-        prompt, per_token = self._list_price(CallSize(usage.prompt, usage.output or 1, False))
-        markup = usage.stated_cost / (prompt + per_token * (usage.output or 1))
-        return min(markup, HIGHEST_MARKUP).quantize(FACTOR_STEP, ROUND_UP)
+    def most_for(self, usage: TokenUsage) -> int:
+        """Return the cost of a reply that broke off before it could show its tier or its cost."""
+        plain = self.cost(replace(usage, tier=None, stated_cost=Decimal(0)))
+        return max(self.cost(usage), math.ceil(plain * (self._known.factor if self._known else 1)))
 
     def _quote(self, size: CallSize, surcharges: Surcharges) -> Quote:
         """Quote a call at the list price plus `surcharges` and the premium for a fixed region."""

@@ -24,8 +24,6 @@ TASK = 'Call the tool say_ready, with the word "ready".'
 
 def make_round_trip(model: ApiModel) -> None:
     """Raise a ModelFailure that names the cause, unless the model calls a tool and goes on."""
-    if not model.server.report.takes_tools:
-        raise ModelUnfit(f"Its chat template drops all tools. {TOOLS_REMEDY}", None)
     conversation = Conversation([Prompt(model.name, SYSTEM, [TOOL], TASK)])
     conversation.add(reply := _ask(model, conversation))
     if reply.stop_reason != "tool_use":

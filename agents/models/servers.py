@@ -21,6 +21,7 @@ LONGEST_WAIT = 3600
 # For the window in a list of models: vLLM's name, OpenRouter's, Groq's, Mistral's and LiteLLM's.
 WINDOW_FIELDS = ["max_model_len", "context_length", "context_window", "max_context_length"]
 WINDOW_FIELDS += ["max_input_tokens"]
+MAKERS = ("openai", "anthropic", "google")  # as a gateway names the owners of its models
 
 
 @dataclass(frozen=True)
@@ -75,21 +76,33 @@ def find_server(model: str, price: Price, endpoint: Endpoint, key: str) -> Serve
 
 def listed_models(endpoint: Endpoint, key: str) -> list[Json]:
     """Return the server's list of its models, which is empty if it has none to show."""
+    return _entries(_json_at(endpoint, key, _list_url(endpoint)), "data")
+
+
+def runs_its_own_models(endpoint: Endpoint, key: str) -> bool:
+    """Return False for a gateway, which passes on a bill, and for a server that does not answer."""
+    with suppress(httpx2.HTTPError):
+        if _get(_list_url(endpoint), key).status_code == 404:  # every gateway has a list
+            return True
+    owners = [each.get("owned_by") for each in listed_models(endpoint, key)]
+    return bool(owners) and not any(owner in MAKERS for owner in owners)
+
+
+def _list_url(endpoint: Endpoint) -> str:
     route = "/v1/models" if endpoint.sdk == "anthropic" else "/models"
-    return _entries(ask_route(endpoint, key, f"{(endpoint.url or '').rstrip('/')}{route}"), "data")
+    return f"{(endpoint.url or '').rstrip('/')}{route}"
 
 
-def root_of(endpoint: Endpoint) -> str:
-    """Return the address under which a server has routes of its own, beside the API's."""
-    return (endpoint.url or "").rstrip("/").removesuffix("/v1")
+def _get(url: str, key: str) -> httpx2.Response:
+    return _http().get(url, headers={"authorization": f"Bearer {key}"})
 
 
-def ask_route(endpoint: Endpoint, key: str, url: str) -> Json:
+def _json_at(endpoint: Endpoint, key: str, url: str) -> Json:
     """Return the JSON object at a route, or an empty one. Raises Outage if the server is not up."""
     if not endpoint.url:
         return {}
     try:
-        response = _http().get(url, headers={"authorization": f"Bearer {key}"})
+        response = _get(url, key)
     except httpx2.ConnectError as error:
         raise unreachable(endpoint, error) from error
     except httpx2.HTTPError:
@@ -112,8 +125,8 @@ def _ask(endpoint: Endpoint, key: str, model: str) -> ServerReport:
     listed = next((each for each in listed_models(endpoint, key) if each.get("id") == model), {})
     if window := _count(*map(listed.get, WINDOW_FIELDS)):
         return ServerReport(window)
-    root = root_of(endpoint)
-    if llama_cpp := ask_route(endpoint, key, f"{root}/props"):
+    root = (endpoint.url or "").rstrip("/").removesuffix("/v1")
+    if llama_cpp := _json_at(endpoint, key, f"{root}/props"):
         slot = llama_cpp.get("default_generation_settings") or {}
         template = llama_cpp.get("chat_template_caps") or {}
         return ServerReport(
@@ -122,7 +135,7 @@ def _ask(endpoint: Endpoint, key: str, model: str) -> ServerReport:
             takes_tools=template.get("supports_tools") is not False,
         )
     # Ollama knows a model's window only while that model is loaded.
-    loaded = _entries(ask_route(endpoint, key, f"{root}/api/ps"), "models")
+    loaded = _entries(_json_at(endpoint, key, f"{root}/api/ps"), "models")
     own = (each for each in loaded if each.get("name") in (model, f"{model}:latest"))
     windows = [each.get("context_length") for each in own]
     return ServerReport(_count(*windows, (listed.get("meta") or {}).get("n_ctx")))

@@ -4,6 +4,8 @@ import re
 
 import yaml
 
+from agents.text import printable
+
 BLOCK = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 FIELD = re.compile(r"^([\w-]+):(.*(?:\n(?![\w-]+:).*)*)", re.MULTILINE)
 
@@ -12,7 +14,9 @@ def split_front_matter(text: str) -> tuple[dict[str, str], str]:
     """Return the fields, each as one line of text, and the rest of the file."""
     if not (block := BLOCK.match(text)):
         return {}, text.strip()
-    fields = {name: " ".join(_value(raw).split()) for name, raw in FIELD.findall(block[1])}
+    fields = {
+        name: " ".join(printable(_value(raw)).split()) for name, raw in FIELD.findall(block[1])
+    }
     return fields, text[block.end() :].strip()
 
 
@@ -28,7 +32,9 @@ def _value(raw: str) -> str:
     except (yaml.YAMLError, RecursionError, ValueError):  # such as a colon in a sentence, or `*.ts`
         return re.sub(r"\n\s*- ", ",", raw)
     if isinstance(value, dict):
-        return ", ".join(f"{key}: {each}" for key, each in value.items() if isinstance(each, str))
+        # Of a map inside it, such as the commands that a tool may run, only the default counts.
+        flat = {key: v.get("*") if isinstance(v, dict) else v for key, v in value.items()}
+        return ", ".join(f"{key}: {each}" for key, each in flat.items() if isinstance(each, str))
     if isinstance(value, list):
-        return ", ".join(each for each in value if isinstance(each, str))
+        return ", ".join(each for each in value if isinstance(each, str)) or "[]"
     return str(value)

@@ -11,6 +11,7 @@ from agents.repository.files import RepositoryFiles
 SEARCHED = 200_000  # characters of a note
 PROSE = ("", ".md", ".mdc", ".markdown", ".txt")  # in other files, an @ is no import
 COMMENT = re.compile(r"<!--.{0,2000}?-->", re.DOTALL)
+WHOLE_LINES_COMMENT = re.compile(rf"^{COMMENT.pattern}", re.DOTALL | re.MULTILINE)
 MENTION = re.compile(r"(?<![\w@/\\])@((?:\\ |[^\s#])+)")
 
 
@@ -30,7 +31,7 @@ def imports_of(files: RepositoryFiles, name: str, text: str) -> Iterator[tuple[s
 
 def _mentions(text: str) -> Iterator[str]:
     parser = MarkdownIt("zero").enable(["backticks", "blockquote", "code", "fence", "list"])
-    for block in parser.parse(text):
+    for block in parser.parse(WHOLE_LINES_COMMENT.sub("", text)):
         spans = (span.content for span in block.children or () if span.type == "text")
         for written in MENTION.findall(COMMENT.sub(" ", " ".join(spans))):
             yield written.partition("](")[0].rstrip(".,:;!?)]*\"'").replace("\\ ", " ")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import PurePosixPath
 
 from wcmatch import glob
@@ -73,7 +73,7 @@ class Note:
 class Notes:
     def __init__(self, files: RepositoryFiles, paths: list[str], window: int) -> None:
         """`paths` are where the agent works. With none, that may be anywhere."""
-        self._files, self._paths = files, [PurePosixPath(path) for path in paths]
+        self._files, self._paths = files, {PurePosixPath(path) for path in paths}
         self._folders = {PurePosixPath()}.union(*([path, *path.parents] for path in self._paths))
         self.unread: list[str] = []
         """What was asked for and could not be read, each with the reason."""
@@ -95,7 +95,9 @@ class Notes:
     def _fit(self, notes: list[Note], room: int) -> None:
         always = [note for note in notes if not note.is_scoped]
         scoped = [note for note in notes if note.is_scoped]
-        most, room_for_index = room * 3 // 4 // SHORTEST_NOTE, room // 4
+        room_for_index = room // 4
+        least = accumulate(min(len(n.text), SHORTEST_NOTE) + len(n.title) + FRAME for n in always)
+        most = sum(total <= room - room_for_index for total in least)
         self.given, self.named = always[:most], always[most:]
         longest_index = bullets_within([n.title for n in self.named + scoped], room_for_index)
         room -= len(longest_index) + sum(2 * len(n.title) + FRAME for n in self.given)
@@ -114,7 +116,7 @@ class Notes:
         """Return whether the fixed start of one of its globs is above or below one of the paths."""
         starts = (PurePosixPath(re.sub(r"[^/]*[*?{[].*", "", each)) for each in note.globs)
         return any(
-            start in self._folders or not self._paths or any(map(start.is_relative_to, self._paths))
+            start in self._folders or not self._paths or not self._paths.isdisjoint(start.parents)
             for start in starts
         )
 
@@ -170,7 +172,7 @@ class Notes:
         for name in OPENCODE_SETTINGS:
             listed = json_settings(self._files, name).get("instructions")
             for pattern in map(str, listed if isinstance(listed, list) else []):
-                flags = glob.GLOBSTAR | glob.DOTGLOB
+                flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
                 found = glob.globfilter(
                     self._files.tracked, pattern.removeprefix("./"), flags=flags
                 )

@@ -1,7 +1,7 @@
 """List a repository's skills for a prompt. The agent reads one when its task calls for it.
 
-No program loads a skill itself. So its front matter has no effect, and its inline commands run
-only if the agent runs them, through the hook.
+The programs' own tools for skills are off. So a skill's front matter has no effect, and its inline
+commands run only if the agent runs them, through the hook.
 """
 
 import re
@@ -41,14 +41,14 @@ class Skill:
 
 def find_skills(files: RepositoryFiles) -> list[Skill]:
     """Return the skills. One that is linked or copied into several tools' folders counts once."""
-    skills: dict[tuple[str, str], Skill] = {}
+    skills: dict[tuple[str, str, str], Skill] = {}
     for match in files.find(SKILLS)[:MOST_SKILLS]:
         fields, body = split_front_matter(files.text(match[0]))
-        if body:
+        if body or fields:
             file = PurePosixPath(match[0])
             name = fields.get("name") or (file.parent.name if file.stem == "SKILL" else file.stem)
             skill = Skill(name[:64], match[0], description_of(fields, body), fields)
-            skills.setdefault((match["folder"], name), skill)
+            skills.setdefault((match["folder"], name, body), skill)
     return list(skills.values())
 
 

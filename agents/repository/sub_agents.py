@@ -16,7 +16,7 @@ MOST_FILES = 1000
 LONGEST_DESCRIPTION = 400  # characters
 WINDOW_FOR_EACH = 2000  # tokens. Every call lists the sub-agents, so a window bears only so many
 # A sub-agent with one of these names would replace a part of OpenCode itself.
-RESERVED = ("build", "compaction", "plan", "summary", "title")
+RESERVED = ("build", "compaction", "constructor", "plan", "summary", "title", "toString", "valueOf")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def find_sub_agents(files: RepositoryFiles, skills: list[Skill]) -> list[SubAgen
             continue
         name = re.sub(r"[^\w-]+", "-", (fields.get("name") or PurePosixPath(match[0]).stem)[:50])
         name = name if name[0].isalnum() and name not in RESERVED else f"repo-{name}"
-        description = description_of(fields, prompt)[:LONGEST_DESCRIPTION]
+        description = description_of(fields, prompt)[:LONGEST_DESCRIPTION] or name
         wanted = items(fields.get("skills", ""))
         if paths := [skill.path for skill in skills if skill.name in wanted]:
             prompt += f"\n\nBefore you start, read these skills: {', '.join(paths)}"
@@ -55,8 +55,11 @@ def those_that_fit(sub_agents: list[SubAgent], window: int) -> list[SubAgent]:
 def _may_use(fields: dict[str, str], tools: str) -> bool:
     """Read Claude Code's lists of tools, and OpenCode's switches for them."""
     listed = fields.get("tools", "").lower()
-    if re.search(rf"\b({tools}): (false|deny)", f"{listed} {fields.get('permission')}"):
+    switches = f"{listed} {fields.get('permission', '')}"
+    if re.search(rf"\b({tools}): (false|deny)", switches):
         return False
+    if re.search(r"\*: (false|deny)|^ deny$", switches):
+        return bool(re.search(rf"\b({tools}): (true|allow)", switches))
     if re.search(rf"\b({tools})\b(?!\()", fields.get("disallowedTools", "").lower()):
         return False
     return not listed or bool(re.search(rf"\b({tools})\b|^\*$|: (true|false)", listed))

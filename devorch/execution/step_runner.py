@@ -233,6 +233,8 @@ def _is_worth_keeping(run: Run, hold: Hold) -> bool:
         return False
     if run.task.is_planning:  # its conversation is all the work that it has
         return run.model == settings_for_task(run.task).model
+    if hold.cause == Hold.Cause.UNFIT:  # the run's own conversation may not fit, once it is fixed
+        return hold.subject != run.model
     if hold.cause != Hold.Cause.ACCOUNT:
         return hold.cause in (Hold.Cause.REPOSITORY, Hold.Cause.DISK, Hold.Cause.OVERRUN)
     # Restart only once, or an account that refuses large calls pays for the first turns forever.

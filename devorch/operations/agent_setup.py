@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from agents.budget import DEFAULT_WINDOW
 from agents.engines.programs import PROGRAMS, spare_window
 from agents.repository.files import TOOL_FOLDER, RepositoryFiles
-from agents.repository.notes import IN_A_FOLDER, OPENCODE_SETTINGS, Notes, json_settings
-from agents.repository.skills import Skill, find_skills, list_skills
-from agents.repository.sub_agents import SubAgent, find_sub_agents, those_that_fit
+from agents.repository.notes import IN_A_FOLDER, OPENCODE_SETTINGS, RULES, Notes, json_settings
+from agents.repository.skills import SKILLS, Skill, find_skills, list_skills
+from agents.repository.sub_agents import SUB_AGENTS, SubAgent, find_sub_agents, those_that_fit
 from agents.text import bullets, counted, first_few
 from devorch.run_settings import RunSettings
 
@@ -60,7 +60,8 @@ def _describe(files: RepositoryFiles, engine: str, window: int) -> tuple[str, bo
         offered, why_not = [], "it has none"
     named = [note.path for note in notes.named if note.title in notes.text]
     gets = {
-        "note": [note.path for note in notes.given if not note.is_import],
+        "note": [note.path for note in notes.given if not (note.is_import or note.is_scoped)],
+        "note for some paths": [n.path for n in notes.given if n.is_scoped and not n.is_import],
         "import": [note.path for note in notes.given if note.is_import],
         "note to read": named,
         "skill": [skill.name for skill in listed],
@@ -107,7 +108,8 @@ def _left_out(files: RepositoryFiles) -> Iterator[tuple[str, str, list[str]]]:
     for (what, why), pattern in LEFT_OUT.items():
         yield f"the {what} in", why, [match[0] for match in files.find(pattern)]
     ours = [n for n in files.tracked if n.endswith(IN_A_FOLDER) or TOOL_FOLDER.match(n)]
-    texts = (n for n in ours if n.endswith((".md", ".mdc")) and files.resolve(n))
+    read = [match[0] for pattern in (RULES, SKILLS, SUB_AGENTS) for match in files.find(pattern)]
+    texts = (n for n in ours if (n.endswith(IN_A_FOLDER) or n in read) and files.resolve(n))
     yield (
         "the files",
         "they are empty, too large or no text",

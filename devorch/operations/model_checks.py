@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from agents.engines.programs import smallest_window
 from agents.failures import ModelFailure
 from agents.text import counted
-from agents.unfit import WINDOW_REMEDY
+from agents.unfit import DROPS_TOOLS, WINDOW_REMEDY
 from devorch.adapters.model import api_key, endpoint_of, is_free, model_of, stated_model
 from devorch.errors import BadInput
 from devorch.execution.readiness import check_key_stays_out
@@ -41,7 +41,9 @@ def check_model(project: Project, name: str, engines: Iterable[str], effort: str
     stated = stated_model(project, name)
     try:
         model = model_of(project, name, effort=effort)
-        if stated.is_free or not model.server.report.takes_tools:
+        if not model.server.report.takes_tools:
+            raise BadInput(f"{name}: {DROPS_TOOLS}")
+        if stated.is_free:
             make_round_trip(model)
             model = model_of(project, name)  # some servers know the window only after a call
     except ModelFailure as failure:

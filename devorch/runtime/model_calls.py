@@ -29,6 +29,8 @@ REPORT_SECONDS = 1  # a call that is quicker than this shows nothing
 STALE_SECONDS = 15  # after which a report is taken to be a dead worker's
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
+_held_slots: set[Path] = set()  # by this process. Any of its calls shows that it has not frozen
+
 
 class CallWatcher:
     """The `Caller` of model calls that are made under a lease, or by a command with none."""
@@ -36,7 +38,6 @@ class CallWatcher:
     def __init__(self, lease: Lease[Any] | None = None) -> None:
         self._lease = lease
         self._file = _file_of(lease.row) if lease and isinstance(lease.row, Run) else None
-        self._slots: set[Path] = set()
         self._reported = time.monotonic()
 
     @contextmanager
@@ -54,8 +55,8 @@ class CallWatcher:
             stack.callback(self._stop_reporting)
             if server.parallel:
                 slot = _take_slot(_folder_of(server), server.parallel, while_waiting, stack)
-                self._slots.add(slot)
-                stack.callback(self._slots.discard, slot)
+                _held_slots.add(slot)
+                stack.callback(_held_slots.discard, slot)
             yield
 
     def tick(self, tokens: int) -> None:
@@ -65,7 +66,7 @@ class CallWatcher:
             return
         self._reported = time.monotonic()
         with suppress(OSError):  # a full disk must not cost the reply
-            for slot in list(self._slots):
+            for slot in list(_held_slots):
                 slot.touch()
             if self._file:
                 self._file.parent.mkdir(exist_ok=True)
@@ -84,7 +85,7 @@ def progress_of(run: Run) -> str:
     with suppress(OSError, ValueError):
         if run.ended_at is None and time.time() - file.stat().st_mtime < STALE_SECONDS:
             tokens = int(file.read_text())
-            return f"the model has written about {counted(tokens, 'token')}" if tokens else WAITING
+            return f"writing, about {counted(tokens, 'token')}" if tokens else WAITING
     return ""
 
 

@@ -9,7 +9,7 @@ from devorch.backlog.detection.model import guess_model
 from devorch.errors import BadInput
 from devorch.operations.doctor import Doctor
 from tests.support.replies import Failure, call, say
-from tests.support.servers import OPENAI_KEY, ROUTER_KEY
+from tests.support.servers import OPENAI_KEY, ROUTER_KEY, free_port
 
 FREE = {"api": "openai-chat", "input": 0, "output": 0}
 OLLAMA = {"data": [{"id": "nomic-embed-text"}, {"id": "local-model", "owned_by": "library"}]}
@@ -52,7 +52,13 @@ def test_a_local_server_is_asked_for_its_model_which_is_free_unless_it_is_a_gate
     assert guess() == guess("local-model") == ("local-model", FREE)
     assert guess(engine="codex") == ("local-model", FREE | {"api": "openai-responses"})
     model.pages["/v1/models"] = {"data": [{"id": "fast", "owned_by": "openai"}]}
-    assert guess() == ("fast", FREE | {"input": None, "output": None})
+    unpriced = FREE | {"input": None, "output": None}
+    assert (guess(), guess("not-listed")) == (("fast", unpriced), ("not-listed", unpriced))
+    model.pages["/v1/models"] = OLLAMA
+    only(OPENAI_BASE_URL="{url}/v1")  # which refuses to say anything without its key
+    assert guess("local-model") == ("local-model", unpriced)
+    only(OPENAI_BASE_URL=f"http://127.0.0.1:{free_port()}/v1")
+    assert guess("local-model") == ("local-model", unpriced)
 
 
 def test_a_gateways_name_for_a_listed_model_needs_no_price(only, model):

@@ -64,9 +64,10 @@ def test_a_key_is_sent_nowhere_until_its_endpoint_has_a_whole_address(monkeypatc
 
 @pytest.mark.parametrize("typed", ["", "/", "/v1", "/v1/ ", "/v1/chat/completions", "/v1/messages"])
 def test_one_address_serves_all_formats_however_it_is_typed(monkeypatch, typed):
-    monkeypatch.setenv("DEVORCH_ENDPOINT_X_URL", f"http://127.0.0.1:4000{typed}")
-    urls = [Endpoint.of(api, "x").url for api in ("anthropic", "openai-chat")]
-    assert urls == ["http://127.0.0.1:4000", "http://127.0.0.1:4000/v1"]
+    for root in ("http://127.0.0.1:4000", "http://127.0.0.1:4000/api"):
+        monkeypatch.setenv("DEVORCH_ENDPOINT_X_URL", root + typed)
+        urls = [Endpoint.of(api, "x").url for api in ("anthropic", "openai-chat")]
+        assert urls == [root, f"{root}/v1"]
 
 
 @pytest.mark.parametrize("sdk", ["anthropic", "openai"])

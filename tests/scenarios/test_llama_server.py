@@ -100,3 +100,10 @@ def test_babble_is_named_as_the_cause(shop):
         shop.run("a", **settings(BUILTIN, "openai-responses", FREE))
         assert (len(llama.calls()), model_of(shop.project, NAME).window) == (3, 4096)
     assert "wrote without end" in shop.task("a").blocked_reason
+
+
+def test_a_template_that_drops_tools_holds_the_work_before_any_call(shop):
+    with llama_server(template="no-tools") as llama:
+        shop.run("a", **settings(BUILTIN, "openai-chat", FREE))
+        assert (shop.statuses(), llama.calls()) == ({"a": "todo"}, [])
+    assert "drops all tools" in shop.project.holds.get().reason

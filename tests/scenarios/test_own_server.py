@@ -96,7 +96,7 @@ def test_calls_wait_their_turn_across_projects_and_people_see_how_far_they_are(
     page = shop.client(shop.owner).get(reverse("execution", args=[other.slug])).text
     assert "waiting for the model" in page
     answering.set()
-    shop.wait(lambda: progress(shop.project) == "the model has written about 7 tokens")
+    shop.wait(lambda: progress(shop.project) == "writing, about 7 tokens")
     finishing.set()
     other.settle()
     shop.settle()
@@ -135,7 +135,7 @@ def test_run_says_that_it_waits_and_then_counts_the_tokens(devorch, repo, model)
     model.script("a", slow.but(seconds=3, pause=lambda n: n == 5 and time.sleep(3)))
     repo.describe("shop", "a", **local())
     printed = devorch("run").stdout
-    assert printed.count("waiting for the model") == printed.count("written about 7 tokens") == 1
+    assert printed.count("waiting for the model") == printed.count("writing, about 7 tokens") == 1
 
 
 def test_on_a_small_window_each_prompt_fits_and_a_summary_replaces_the_one_before(shop, model):
@@ -236,3 +236,16 @@ def test_endless_babble_is_named_whether_or_not_the_money_runs_out_first(shop, m
     task = shop.task("a")
     assert "wrote without end" in task.blocked_reason
     assert ("budget" in task.next_step, len(model.heard("a")) <= 3) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("budget", "code", "cause"),
+    [(0.02, "budget_exceeded", "more budget"), (5, "stopped", "window of 8,192 tokens")],
+)
+def test_a_thought_that_is_cut_is_blamed_on_whatever_set_its_limit(
+    shop, model, budget, code, cause
+):
+    model.default = lambda request: say("", output_tokens=2500)
+    models = {"house-coder": FREE | {"input": 2, "output": 10, "context_window": 8192}}
+    shop.run("a", model="house-coder", models=models, limits={"task_budget": budget})
+    assert (shop.task("a").blocked_code, cause in shop.task("a").next_step) == (code, True)

@@ -13,6 +13,7 @@ from agents.models.client import WIRES, ApiModel
 from agents.models.endpoints import Endpoint
 from agents.models.prices import Price, StatedModel
 from agents.models.servers import Server
+from agents.models.wire import ErrorEvent
 from devorch.operations.doctor import Doctor
 from devorch.runtime.model_calls import CallWatcher
 from tests.support.replies import say, sh
@@ -114,3 +115,17 @@ def test_doctor_checks_the_key_of_each_api_in_use_and_no_other(database, model, 
     monkeypatch.setenv("OPENAI_API_KEY", "wrong")
     assert "refused OPENAI_API_KEY" in key_finding().text
     assert model.requests == []
+
+
+def test_a_cost_that_comes_with_an_error_is_read():
+    reader, usage = openai_chat.reader(), {"prompt_tokens": 9, "completion_tokens": 1, "cost": 0.05}
+    with pytest.raises(ErrorEvent):
+        reader.add({"error": {"message": "It broke."}, "usage": usage})
+    assert reader.tokens(long_cache=False).stated_cost == Decimal("0.05")
+
+
+def test_tools_that_codex_sends_in_the_input_survive_under_a_gateways_own_name():
+    tools = {"type": "additional_tools", "role": "developer", "tools": [{"type": "custom"}]}
+    body = {"input": [tools, {"role": "user", "content": "Go."}]}
+    price = Price("team/gpt-6.2-sol", StatedModel(Decimal(2), Decimal(10)))
+    assert tools in openai_responses.adapted(body, price)["input"]

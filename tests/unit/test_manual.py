@@ -8,6 +8,7 @@ import pytest
 import yaml
 from django.core.management import get_commands, load_command_class
 
+from agents.models.endpoints import NAMED
 from devorch.api.urls import PROJECT_ROUTES
 from devorch.backlog.schema import ProjectSpec
 from devorch.backlog.settings import SETTINGS
@@ -58,7 +59,7 @@ def test_each_variable_is_listed_with_its_default():
     table = section("configuration.md", "## Environment")
     names = set(re.findall(r"DEVORCH_(\w+)", " ".join(first_cells(table))))
     fields = {name.upper(): field for name, field in Environment.model_fields.items()}
-    assert names == fields.keys() - {"ON_DEMAND"}
+    assert names == fields.keys() - {"ON_DEMAND"} | {NAMED.removeprefix("DEVORCH_")}
     for name, field in fields.items():
         if type(field.default) is int:
             assert f"`DEVORCH_{name}` | {field.default} |" in table

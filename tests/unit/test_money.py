@@ -153,3 +153,10 @@ def test_openais_regional_addresses_cost_a_tenth_more(monkeypatch, host, micros)
 )
 def test_the_newest_models_and_those_that_init_writes_have_a_price(model):
     assert Price(model, StatedModel()).cost(TokenUsage(output=1)) > 0
+
+
+def test_a_markup_that_a_short_reply_has_shown_is_reserved_for_a_long_one():
+    price, size = Price("x", StatedModel(Decimal(2), Decimal(10))), CallSize(10_000, 16_000, False)
+    price.bill(TokenUsage(plain=10_000, output=10, stated_cost=Decimal("0.0804")), size)
+    assert price.quote(size).worst_case(16_000) >= 4 * 180_000
+    assert price.most_for(TokenUsage(plain=10_000)) == 4 * 20_000

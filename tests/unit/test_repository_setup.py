@@ -200,3 +200,44 @@ def test_thousands_of_files_and_a_huge_one_stay_within_their_share(saved):
     assert 10_000 < len(text) < 16_384
     assert text.count(" more\n") + text.endswith(" more") == 2
     assert Notes(files, [], 16_384).unread == ["any note after the first 1,000"]
+
+
+@once
+@pytest.mark.parametrize(
+    "limits",
+    [
+        "permission: {'*': deny, read: allow}",
+        "tools: {'*': false, read: true}",
+        "permission: deny",
+        "tools: []",
+        "permission: {edit: deny, bash: {'*': deny, git diff: allow}}",
+    ],
+)
+def test_a_sub_agent_that_may_only_read_stays_so(saved, limits):
+    files = saved({".opencode/agents/reader.md": f"---\n{limits}\n---\nRead."})
+    [agent] = find_sub_agents(files, [])
+    assert (agent.may_edit, agent.may_run) == (False, False)
+
+
+@once
+def test_odd_sub_agents_get_a_name_and_a_description_that_every_program_takes(saved):
+    party = '---\nname: constructor\ndescription: "\\ud83c\\udf89"\n---\nGo.'
+    files = saved({".claude/agents/a.md": party, ".claude/agents/b.md": "---\nname: b\n---\n#"})
+    first, second = find_sub_agents(files, [])
+    assert (first.name, first.description.isprintable()) == ("repo-constructor", True)
+    assert second.description == "b"
+
+
+@once
+def test_different_skills_of_one_name_are_all_listed(saved):
+    names = [".claude/commands/api/test.md", ".claude/skills/test/SKILL.md"]
+    assert paths(find_skills(saved({name: f"This is {name}" for name in names}))) == names
+
+
+@once
+def test_short_notes_all_fit_a_small_window(saved):
+    note = "@a.md @b.md @c.md\n\n<!--\nold:\n\n@old.md\n-->"
+    files = {f"{name}.md": name for name in ("a", "b", "c", "d", "e", "old", "src/AGENTS")}
+    files |= {"AGENTS.md": note, "opencode.json": '{"instructions": ["{d,e}.md"]}'}
+    notes = Notes(saved(files), ["src"], 4096)
+    assert set(paths(notes.given)) == files.keys() - {"old.md", "opencode.json"}

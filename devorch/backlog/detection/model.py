@@ -13,15 +13,13 @@ from agents.models.endpoints import NAMED, Api, Endpoint
 from agents.models.names import api_of, maker_of, makers_name
 from agents.models.prices import is_listed, published_entry
 from agents.sandbox.addresses import Address
-from agents.text import first_few
-from devorch.adapters.model import check_address
+from agents.text import first_few, printable
+from devorch.adapters.model import api_key, check_address
 from devorch.errors import BadInput
 from devorch.models.project import DEFAULT_MODEL
 
 USUAL_MODELS = {"anthropic": DEFAULT_MODEL, "openai": PROGRAMS["codex"].usual_model}
 LOCAL_NAME = re.compile(r"[^.]+|.+\.(local|localhost|lan|internal)")
-# A server that gives one of these as a model's owner is a gateway, and passes on a bill.
-MAKERS = ("openai", "anthropic", "google")
 
 
 @dataclass
@@ -38,14 +36,14 @@ def guess_model(engine: str, name: str, api: Api | None, endpoint_name: str) -> 
     endpoint_name = endpoint_name or _only_endpoint()
     endpoint = Endpoint.of(_choose_api(engine, name, api, endpoint_name), endpoint_name)
     served = _served_models(endpoint)
-    guess = ModelGuess(name or _choose_model(endpoint, list(served)), endpoint)
+    guess = ModelGuess(name or _choose_model(endpoint, served), endpoint)
     api = _choose_api(engine, guess.name, api, endpoint_name, None if endpoint_name else endpoint)
     if api != api_of(guess.name, None) or not maker_of(guess.name):
         guess.entry["api"] = api
     if endpoint_name:
         guess.entry["endpoint"] = endpoint_name
     if not is_listed(guess.name):
-        _add_price(guess, served.get(guess.name, {}))
+        _add_price(guess)
     if (others := [each for each in served if each != guess.name]) and name not in served:
         guess.remarks.append(f"Its server has these models too: {first_few(others)}.")
     needed = [endpoint.url_variable] * bool(endpoint_name or not is_listed(guess.name))
@@ -85,17 +83,20 @@ def _choose_api(
     return max(possible, key=rank)
 
 
-def _served_models(endpoint: Endpoint) -> dict[str, dict[str, Any]]:
+def _served_models(endpoint: Endpoint) -> list[str]:
     if not os.environ.get(endpoint.url_variable):
-        return {}
+        return []
     from agents.models.servers import listed_models  # slow to import
 
     check_address(endpoint)
-    key = os.environ.get(endpoint.key_variable, "").strip()
-    with suppress(Outage, UnicodeError):  # `doctor` reports a server that is down, or a bad key
-        entries = {str(each.get("id")): each for each in listed_models(endpoint, key or "none")}
-        return {name: each for name, each in entries.items() if not re.search(r"embed|\*", name)}
-    return {}
+    with suppress(Outage):  # `doctor` reports a server that is down
+        names = (str(each.get("id")) for each in listed_models(endpoint, _key_of(endpoint)))
+        return [printable(name) for name in names if not re.search(r"embed|\*", name)]
+    return []
+
+
+def _key_of(endpoint: Endpoint) -> str:
+    return api_key(endpoint) if os.environ.get(endpoint.key_variable, "").strip() else "none"
 
 
 def _choose_model(endpoint: Endpoint, served: list[str]) -> str:
@@ -107,11 +108,11 @@ def _choose_model(endpoint: Endpoint, served: list[str]) -> str:
     return max([] if is_openais else served, key=rank, default=USUAL_MODELS[endpoint.sdk])
 
 
-def _add_price(guess: ModelGuess, served: dict[str, Any]) -> None:
+def _add_price(guess: ModelGuess) -> None:
     url = guess.endpoint.url
-    if url and _is_local(Address.parse(url).host) and served.get("owned_by") not in MAKERS:
+    if url and _is_local(Address.parse(url).host) and _runs_its_own_models(guess.endpoint):
         guess.entry |= {"input": 0, "output": 0}
-        remark = "It is taken to be free, as its address is local. If not, state its prices."
+        remark = "It is taken to be free, as a local server runs it. If not, state its prices."
     elif url and (published := published_entry(guess.name, url)):
         guess.entry |= published
         remark = "Check its prices under `models`, which come from an offline table."
@@ -119,6 +120,14 @@ def _add_price(guess: ModelGuess, served: dict[str, Any]) -> None:
         guess.entry |= {"input": None, "output": None}
         remark = "Fill in its prices under `models`. For a model that you host, both are 0."
     guess.remarks.append(remark)
+
+
+def _runs_its_own_models(endpoint: Endpoint) -> bool:
+    from agents.models.servers import runs_its_own_models  # slow to import
+
+    with suppress(Outage):
+        return runs_its_own_models(endpoint, _key_of(endpoint))
+    return False
 
 
 def _is_local(host: str) -> bool:

@@ -45,9 +45,10 @@ def run_outside_engine(
     folder = project.sessions_root / f"{run.pk}.{worktree.name}"
     engine_settings = _engine_settings(project, chosen, server.window)
     spare = spare_window(run.engine, server.window)
-    notes = notes_and_skills(RepositoryFiles.of(worktree), job.paths, spare)
     # From git, since an API may refuse a resumed conversation whose tools have changed.
     files = RepositoryFiles(ctx.workspace, run.start)
+    # Once it has begun, the agent may have edited the notes in its worktree.
+    notes = notes_and_skills(files if run.turns else RepositoryFiles.of(worktree), job.paths, spare)
     sub_agents = those_that_fit(find_sub_agents(files, find_skills(files)), spare)
     launcher = Launcher(
         PROGRAMS[run.engine], engine_settings, worktree, options, folder, notes, sub_agents
