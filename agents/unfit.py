@@ -10,12 +10,12 @@ from agents.text import counted
 
 TOOLS_REMEDY = (
     "Use a model that was trained to call tools, with its own chat template: start llama-server "
-    "with --jinja, or vLLM with --enable-auto-tool-choice and a --tool-call-parser."
+    "with `--jinja`, or vLLM with `--enable-auto-tool-choice` and a `--tool-call-parser`."
 )
 DROPS_TOOLS = f"Its chat template drops all tools. {TOOLS_REMEDY}"
 WINDOW_REMEDY = (
-    "Start the server with a larger window (-c for llama-server, OLLAMA_CONTEXT_LENGTH for Ollama, "
-    "--max-model-len for vLLM), and correct any `context_window` under `models`."
+    "Start the server with a larger window (`-c` for llama-server, OLLAMA_CONTEXT_LENGTH for "
+    "Ollama, `--max-model-len` for vLLM), and correct any `context_window` under `models`."
 )
 ENDLESS_REMEDY = "Choose another model or a lower `effort`, or check the server's chat template."
 MOST_ENDLESS_REPLIES = 3  # in a row

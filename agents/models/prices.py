@@ -8,17 +8,16 @@ from decimal import ROUND_UP, Decimal
 from functools import cached_property
 from typing import Any
 
-import genai_prices
 from genai_prices import Usage
-from genai_prices.types import ModelPrice, PriceCalculation, Tier, TieredPrices
+from genai_prices.types import ModelPrice, PriceCalculation
 
 from agents.budget import DEFAULT_WINDOW, MICROS, Bill, PriceGuess, Quote, Surcharges, dollars
 from agents.models.endpoints import Api
-from agents.models.names import api_of, is_in_one_region, maker_of, makers_name
+from agents.models.names import api_of, is_in_one_region, maker_of
+from agents.models.price_table import base_of, cache_read_share, listing_of, rising
 
 # The providers' documented price multipliers. They stack.
 ONE_REGION = Decimal("1.1")
-CACHE_READ = Decimal("0.1")  # some models give a larger discount
 CACHE_WRITE = Decimal("1.25")
 LONG_CACHE_WRITE = Decimal(2)  # for Anthropic's one hour, and OpenAI's twelve
 # The highest multiplier that any model has in each tier, used for a model that lists none.
@@ -30,8 +29,6 @@ FACTOR_STEP = Decimal("0.0001")  # the database's precision
 
 LIMIT_SLACK = 16  # tokens by which even a well-behaved server may exceed an output limit
 ANY_REGION = (None, "", "global", "not_available")  # as `usage.inference_geo` reports it
-# Models that genai-prices lacks, each with a model that is documented to cost the same.
-PRICED_LIKE = {"claude-mythos-5": "claude-fable-5", "claude-mythos-5-1": "claude-fable-5-1"}
 
 
 class UnpricedModel(Exception):
@@ -110,7 +107,7 @@ class Price:
             stated.cache_write and not self.maker
         )
         self._is_regional = is_in_one_region(model) and stated.input is None
-        self._listed = listed = _listing(model)
+        self._listed = listed = listing_of(model)
         self._is_anthropic = api_of(model, stated.api) == "anthropic"
         self._known: Surcharges | None = None
         self._last_list_price: tuple[CallSize, tuple[Decimal, Decimal]] | None = None
@@ -219,12 +216,14 @@ class Price:
         """Each tier's rates as a multiple of the standard rates, or 1 if the tier is not listed."""
         if not (listed := self._listed):
             return dict.fromkeys(TIERS, Decimal(1))
-        standard = {name: _base(rate) for name, rate in vars(listed.model_price).items() if rate}
+        standard = {name: base_of(rate) for name, rate in vars(listed.model_price).items() if rate}
 
         def factor(tier: str) -> Decimal:
             context = {"speed": tier, "service_tier": tier}
             rates = vars(listed.model.get_prices(datetime.now(UTC), context))
-            most = max((_base(rates[n]) / rate for n, rate in standard.items()), default=Decimal(1))
+            most = max(
+                (base_of(rates[n]) / rate for n, rate in standard.items()), default=Decimal(1)
+            )
             return most.quantize(FACTOR_STEP, ROUND_UP)
 
         return {tier: factor(tier) for tier in TIERS}
@@ -242,28 +241,6 @@ def stated_cost(usage: dict[str, Any]) -> Decimal:
     if usage.get("is_byok"):  # the maker bills the user's own key, and `cost` is only a fee
         cost += amount((usage.get("cost_details") or {}).get("upstream_inference_cost"))
     return cost
-
-
-def is_listed(model: str) -> bool:
-    return _listing(model) is not None
-
-
-def published_entry(model: str, url: str) -> dict[str, float]:
-    """Return an entry for `models` with the table's prices for a model at this address, if any."""
-    try:
-        listed = genai_prices.calc_price(Usage(input_tokens=0), model, provider_api_url=url)
-    except LookupError:
-        return {}
-    rates = {
-        n: vars(listed.model_price).get(f"{n}_mtok") for n in ("input", "output", "cache_read")
-    }
-    if not (rates["input"] and rates["output"]):
-        return {}
-    # A stated price is flat, so the window ends where a longer prompt would cost more.
-    steps = [t.start for r in rates.values() if isinstance(r, TieredPrices) for t in r.tiers]
-    window = min(filter(None, [listed.model.context_window, *steps]), default=None)
-    prices = {name: float(_base(rate)) for name, rate in rates.items() if rate}
-    return prices | ({"context_window": window} if window else {})
 
 
 def _surprises(usage: TokenUsage, size: CallSize) -> Iterator[str]:
@@ -286,7 +263,7 @@ def _rates(model: str, stated: StatedModel, listed: PriceCalculation | None) -> 
     if stated.input is not None and stated.output is not None:
         read, write = stated.cache_read, stated.cache_write
         if read is None:
-            read = stated.input * _cache_read_share(model, listed)
+            read = stated.input * cache_read_share(model, listed)
         if write is None:
             write = stated.input * CACHE_WRITE
         bases = {
@@ -297,41 +274,10 @@ def _rates(model: str, stated: StatedModel, listed: PriceCalculation | None) -> 
             "cache_write_1h_mtok": max(write / CACHE_WRITE, stated.input) * LONG_CACHE_WRITE,
         }
         usual = rates.get("input_mtok")
-        return ModelPrice(**{n: _rising(base, rates.get(n, usual)) for n, base in bases.items()})
+        return ModelPrice(**{n: rising(base, rates.get(n, usual)) for n, base in bases.items()})
     if not listed:
         raise UnpricedModel(model)
     if plain := rates.get("input_mtok"):
         rates.setdefault("cache_write_mtok", plain)
-        rates.setdefault("cache_write_1h_mtok", _rising(_base(plain) * LONG_CACHE_WRITE, plain))
+        rates.setdefault("cache_write_1h_mtok", rising(base_of(plain) * LONG_CACHE_WRITE, plain))
     return ModelPrice(**rates)
-
-
-def _base(rate: Decimal | TieredPrices) -> Decimal:
-    return rate.base if isinstance(rate, TieredPrices) else rate
-
-
-def _rising(base: Decimal, like: Decimal | TieredPrices | None) -> Decimal | TieredPrices:
-    """Return a rate that starts at `base`, and rises for long prompts in proportion to `like`."""
-    if not isinstance(like, TieredPrices):
-        return base
-    return TieredPrices(base, [Tier(t.start, t.price * base / like.base) for t in like.tiers])
-
-
-def _listing(model: str) -> PriceCalculation | None:
-    name, maker = makers_name(model), maker_of(model) or "anthropic"
-    if ":" in name:  # OpenRouter's variants, such as `:online`, have prices of their own
-        return None
-    name = PRICED_LIKE.get(name, name)
-    try:
-        return genai_prices.calc_price(Usage(input_tokens=0), name, provider_id=maker)
-    except LookupError:
-        return None
-
-
-def _cache_read_share(model: str, listed: PriceCalculation | None) -> Decimal:
-    """Return a cached token's cost as a share of a plain one's, or 1 if no discount is known."""
-    if listed is None:
-        return CACHE_READ if maker_of(model) == "anthropic" else Decimal(1)
-    plain = listed.model_price.calc_price(Usage(input_tokens=1))
-    read = listed.model_price.calc_price(Usage(input_tokens=1, cache_read_tokens=1))
-    return read["input_price"] / plain["input_price"]

@@ -27,7 +27,7 @@ from gitops.workspace import Workspace
 def model_trouble(failure: ModelFailure, project: Project, model: str) -> Trouble:
     if isinstance(failure, ModelUnfit):
         model = failure.model or model
-        return Trouble(Cause.UNFIT, f"{model}: {failure} Then try again.", model)
+        return Trouble(Cause.UNFIT, f"{model}: {failure}", model)
     endpoint = holds.endpoint_subject(project, failure.model or model)
     if not isinstance(failure, Outage):
         is_of_account = isinstance(failure, NoAccess) and not isinstance(failure, UnknownModel)

@@ -85,7 +85,7 @@ def progress_of(run: Run) -> str:
     with suppress(OSError, ValueError):
         if run.ended_at is None and time.time() - file.stat().st_mtime < STALE_SECONDS:
             tokens = int(file.read_text())
-            return f"writing, about {counted(tokens, 'token')}" if tokens else WAITING
+            return f"writing ~{counted(tokens, 'token')}" if tokens else WAITING
     return ""
 
 

@@ -83,7 +83,9 @@ def test_doctor_reads_the_window_of_one_slot_and_fails_an_engine_that_needs_more
         assert "window of 8,192 tokens, takes 2 calls" in doctor(api)
         with pytest.raises(Caution, match="less than the stated `context_window`"):
             doctor(api, context_window=32768)
-        with pytest.raises(BadInput, match=r"8,192 tokens, and the engine opencode needs.*-c for"):
+        with pytest.raises(
+            BadInput, match=r"8,192 tokens, and the engine opencode needs.*`-c` for"
+        ):
             doctor(api, "opencode")
 
 

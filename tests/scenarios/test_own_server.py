@@ -96,7 +96,7 @@ def test_calls_wait_their_turn_across_projects_and_people_see_how_far_they_are(
     page = shop.client(shop.owner).get(reverse("execution", args=[other.slug])).text
     assert "waiting for the model" in page
     answering.set()
-    shop.wait(lambda: progress(shop.project) == "writing, about 7 tokens")
+    shop.wait(lambda: progress(shop.project) == "writing ~7 tokens")
     finishing.set()
     other.settle()
     shop.settle()
@@ -135,7 +135,7 @@ def test_run_says_that_it_waits_and_then_counts_the_tokens(devorch, repo, model)
     model.script("a", slow.but(seconds=3, pause=lambda n: n == 5 and time.sleep(3)))
     repo.describe("shop", "a", **local())
     printed = devorch("run").stdout
-    assert printed.count("waiting for the model") == printed.count("writing, about 7 tokens") == 1
+    assert printed.count("waiting for the model") == printed.count("writing ~7 tokens") == 1
 
 
 def test_on_a_small_window_each_prompt_fits_and_a_summary_replaces_the_one_before(shop, model):

@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 
 from agents.engines.programs import PROGRAMS
 from agents.models.endpoints import Endpoint
+from agents.models.price_table import is_listed, published_entry
 from agents.models.prices import (
     CallSize,
     Price,
     StatedModel,
     TokenUsage,
-    is_listed,
-    published_entry,
     stated_cost,
 )
 

@@ -11,7 +11,7 @@ from agents.engines.programs import PROGRAMS
 from agents.failures import Outage
 from agents.models.endpoints import NAMED, Api, Endpoint
 from agents.models.names import api_of, maker_of, makers_name
-from agents.models.prices import is_listed, published_entry
+from agents.models.price_table import is_listed, published_entry
 from agents.sandbox.addresses import Address
 from agents.text import first_few, printable
 from devorch.adapters.model import api_key, check_address
