@@ -62,17 +62,19 @@ def sdk_of(name: Sdk) -> ModuleType:
     return importlib.import_module(name)
 
 
-def client_of(endpoint: Endpoint, key: str, silence: float = 10) -> Any:
+def client_of(endpoint: Endpoint, key: str, silence: float = 10, keep_alive: bool = True) -> Any:
     """Return an SDK client that gives up when the server sends nothing for `silence` seconds."""
-    return _client(endpoint, key, endpoint.url, silence)
+    return _client(endpoint, key, endpoint.url, silence, keep_alive)
 
 
 @functools.cache
-def _client(endpoint: Endpoint, key: str, url: str | None, silence: float) -> Any:
+def _client(endpoint: Endpoint, key: str, url: str | None, silence: float, keep_alive: bool) -> Any:
     sdk = sdk_of(endpoint.sdk)
     timeout = sdk.Timeout(silence, connect=10)
+    headers = {} if keep_alive else {"connection": "close"}
     # The SDK's own retries would hide attempts, each of which can be billed.
-    client = sdk.Client(api_key=key, base_url=url, max_retries=0, timeout=timeout)
+    options = {"max_retries": 0, "timeout": timeout, "default_headers": headers}
+    client = sdk.Client(api_key=key, base_url=url, **options)
     if endpoint.name:  # the SDK's variables add headers, which may hold another server's secrets
-        vars(client).update(_custom_headers={}, organization=None, project=None)
+        vars(client).update(_custom_headers=headers, organization=None, project=None)
     return client

@@ -51,7 +51,8 @@ class Server:
 
     @property
     def client(self) -> Any:
-        return client_of(self.endpoint, self.key, self.silence)
+        # llama.cpp closes a connection just after a reply, and the next call could be sent on it.
+        return client_of(self.endpoint, self.key, self.silence, keep_alive=not self.parallel)
 
 
 def find_server(model: str, price: Price, endpoint: Endpoint, key: str) -> Server:

@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from tests.support.replies import done, write
+from tests.support.replies import call, done, say, write
 from tests.support.servers import team_servers, team_urls, wait_for
 
 
@@ -57,6 +57,7 @@ def test_doctor_names_the_notes_that_do_not_fit_the_window(devorch, repo, model)
     small = {"api": "openai-chat", "input": 0, "output": 0, "context_window": 16_000}
     modules = [{"name": "roomy"}, {"name": "tight", "model": "local-model", "paths": ["src"]}]
     repo.describe("shop", modules=modules, models={"local-model": small})
+    model.script("", call("say_ready", word="ready"), say("Ready."))
     said = " ".join(devorch("doctor").stdout.split())
     assert "tight, on local-model: AGENTS.md" in said
     assert "roomy" not in said

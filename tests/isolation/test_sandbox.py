@@ -119,9 +119,9 @@ def test_file_tools_do_not_leave_the_worktree(bare, private_files):
         ".git",
         "pipe",
     ):
-        for use in (files.read, lambda n: files.write(n, "x"), lambda n: files.edit(n, "P", "x")):
+        for use, *arguments in [(files.read, 1000), (files.write, "x"), (files.edit, "P", "x")]:
             with pytest.raises(ToolError):
-                use(name)
+                use(name, *arguments)
     bare.change(f"ln -s {secret} .devorch-draft")
     files.write("mine", "x")
     assert secret.read_text() == "PRIVATE"

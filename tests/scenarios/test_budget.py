@@ -49,13 +49,13 @@ def test_a_new_model_with_no_stated_cache_prices_is_charged_as_it_is_billed(shop
 
 def test_a_huge_tool_result_is_paid_for_before_it_is_sent(shop, model):
     # Output is free, so that nothing but the bound on the prompt keeps the second request back.
-    model.default = lambda request: sum([sh("seq 9999")] * 9, sh("true"))
+    model.default = lambda request: sum([sh("seq 9999")] * 10, sh("true"))
     prices = {"dear-model": {"input": 2, "output": 0, "context_window": 1_000_000}}
     shop.run("a", model="dear-model", models=prices, limits={"task_budget": 0.10})
     assert (shop.statuses(), len(model.requests)) == ({"a": "budget_exceeded"}, 1)
 
     model.default = lambda request: write("a.txt") + done()
-    model.script("b", sum([sh("seq 9999")] * 9, sh("true")))
+    model.script("b", sum([sh("seq 9999")] * 10, sh("true")))
     shop.run("b", model="dear-model", models=prices, limits={"task_budget": 5})
     assert model.heard("b")[1].micros > 100_000, "That request would have fitted the budget."
 
@@ -100,5 +100,6 @@ def test_the_cache_lasts_an_hour_only_where_the_suite_outlasts_five_minutes(shop
     shop.project.green_suites.update(seconds=301)
     shop.run("quick", "slow")
     [quick], [slow] = model.heard("quick"), model.heard("slow")
-    assert [request.body["cache_control"].get("ttl") for request in (quick, slow)] == [None, "1h"]
+    markers = [each.body["messages"][-1]["content"][-1]["cache_control"] for each in (quick, slow)]
+    assert [marker.get("ttl") for marker in markers] == [None, "1h"]
     assert 0 <= shop.task("slow").spent_micros - model.bill("slow") < 1

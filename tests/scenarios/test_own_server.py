@@ -46,10 +46,26 @@ def ask(api, **patience):
 
 @pytest.mark.parametrize("api", WIRES)
 def test_a_reply_that_is_still_arriving_is_never_cut(model, api):
+    ask(api)  # which imports the SDK
     model.script("a", (sh("a") + sh("b") + sh("c") + sh("d")).but(pause=lambda _: time.sleep(0.2)))
     reply, bill = ask(api, stall=2, silence=2)
-    assert model.requests[0].answered - model.requests[0].received > 2
+    assert model.requests[1].answered - model.requests[1].received > 2
     assert (reply.stop_reason, bill.assumed) == ("tool_use", False)
+
+
+@pytest.mark.parametrize("api", WIRES)
+def test_a_connection_that_the_server_is_about_to_close_is_not_used_again(model, monkeypatch, api):
+    """llama.cpp offers to keep a connection open, and closes it just after a streamed reply."""
+    answer, used = model.answer, []
+
+    def answer_once(http):
+        http.close_connection |= http in used
+        if http not in used:
+            used.append(http)
+            answer(http)
+
+    monkeypatch.setattr(model, "answer", answer_once)
+    assert [ask(api, parallel=1)[1].assumed for _ in range(2)] == [False, False]
 
 
 def test_a_stream_that_only_pings_or_is_silent_or_never_ends_is_given_up(model):
@@ -60,15 +76,15 @@ def test_a_stream_that_only_pings_or_is_silent_or_never_ends_is_given_up(model):
         return answer
 
     words = b'data: {"choices": [{"delta": {"content": "%s"}}]}\n\n' % (b"and on " * 2000)
-    for extra, seconds, failure, message in [
-        (b": ping\n\n", 0.05, Outage, "wrote nothing for 1 seconds"),
-        (b"", 2, Outage, "state `parallel`"),
-        (words, 0.001, RequestRejected, "wrote without end"),
+    for extra, seconds, patience, failure, message in [
+        (b": ping\n\n", 0.05, {"stall": 1}, Outage, "wrote nothing for 1 seconds"),
+        (b"", 2, {"silence": 0.5}, Outage, "state `parallel`"),
+        (words, 0.001, {}, RequestRejected, "wrote without end"),
     ]:
         model.answer = events_then(extra, seconds)
         try:
             with pytest.raises(failure, match=message):
-                ask("openai-chat", stall=1, silence=0.5)
+                ask("openai-chat", **patience)
         finally:
             del model.answer
 
