@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -24,6 +25,7 @@ def main() -> None:
     # Always overwrite this: users run devorch inside their own Django projects.
     os.environ["DJANGO_SETTINGS_MODULE"] = "devorch.settings"
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # `doctor` reports a missing git
+    sys.unraisablehook = _repeat_dropped_interrupt
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit its encoding
     try:
@@ -49,6 +51,17 @@ def main() -> None:
         sys.exit(130)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the process is already exiting
+
+
+def _repeat_dropped_interrupt(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops what is raised in a finalizer, where Ctrl-C or SIGTERM can arrive too."""
+    if dropped.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(dropped)
+        return
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is signal.default_int_handler:
+            threading.Timer(0.05, os.kill, (os.getpid(), number)).start()  # once it has returned
+            return
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from tests.support.replies import done, give_up, sh, write
 
 
@@ -73,3 +75,27 @@ devorch.__main__.main()
         [sys.executable, "-c", program, "beat"], capture_output=True, timeout=90, check=False
     )
     assert (ran.returncode, ran.stderr.strip()) == (130, b"")
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_to_stop_that_arrives_inside_a_finalizer_is_not_lost(name):
+    program = f"""\
+import signal, time, devorch.__main__
+
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.{name})
+
+def command(arguments):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # as for a job in the background
+    signal.signal(signal.{name}, signal.default_int_handler)
+    Garbage()
+    time.sleep(30)
+
+devorch.__main__._execute = command
+devorch.__main__.main()
+"""
+    ran = subprocess.run(
+        [sys.executable, "-c", program, "up"], capture_output=True, timeout=90, check=False
+    )
+    assert (ran.returncode, ran.stderr) == (130, b"")
