@@ -8,7 +8,9 @@ from agents.text import MASK
 BEFORE_DASHES = r"(?:(?!-----)[^\0])"
 PATTERNS = {
     "a private key": r"-----BEGIN[A-Z0-9 ]{0,30} PRIVATE KEY(?: BLOCK)?-----"
-    rf"(?>{BEFORE_DASHES}{{0,200}}?[A-Za-z0-9+/]{{60}}){BEFORE_DASHES}{{0,20000}}+(?=-----END)",
+    rf"(?>{BEFORE_DASHES}{{0,200}}?[A-Za-z0-9+/]{{60}})"
+    # Not `{0,20000}+`: before Python 3.11.5, that form goes wrong after a group.
+    rf"(?>{BEFORE_DASHES}{{0,20000}})(?=-----END)",
     "an Anthropic key": r"sk-ant-[a-z]{3,5}\d\d-[\w-]{80,}",
     "an OpenAI key": r"sk-[\w-]{20,120}T3BlbkFJ[\w-]{20,}",
     "an AWS access key": r"A[KS]IA(?<![A-Za-z0-9+/]{5})[A-Z2-7]{16}(?![A-Za-z0-9+/])",

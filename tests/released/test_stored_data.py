@@ -43,8 +43,10 @@ def unpack(fixture, root):
         return text
 
     with tarfile.open(fixture / "files.tar.xz") as archive:
-        members = [member.replace(name=particular(member.name)) for member in archive]
-        archive.extractall(root, members, filter="data")
+        for member in archive:
+            member.name = particular(member.name)
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+        archive.extractall(root)
     rewrite_files(root, particular)
     with closing(sqlite3.connect(root / "home/devorch.sqlite3")) as database:
         database.executescript(particular((fixture / "database.sql").read_text()))
