@@ -23,10 +23,14 @@ from devorch.admin.forms import LinesField, SchemaField, SchemaForm, kinds_of
 from devorch.admin.maintainers import MemberFormSet
 from devorch.admin.scoping import ProjectFilter, ScopedAdmin, ScopedInline
 from devorch.backlog import model_choices, schema, values
-from devorch.backlog.file.loading import remove_module
 from devorch.backlog.file.reading import hint
 from devorch.backlog.limits import allowance_changed, budget_problem
-from devorch.backlog.project_edits import approves_every_merge, check_new_base, settings_changed
+from devorch.backlog.project_edits import (
+    approves_every_merge,
+    check_new_base,
+    remove_module,
+    settings_changed,
+)
 from devorch.backlog.repository import find_repository
 from devorch.backlog.settings import (
     AGENT_LIMITS,

@@ -1,4 +1,4 @@
-"""Edits to a project's settings and decisions, whether from the file, a page or the admin."""
+"""Edits to a project's settings, modules and decisions, from the file, a page or the admin."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from devorch.backlog.limits import NAMED, check_budget, project_limits_changed
 from devorch.backlog.settings import BY_FIELD, note_author, shown
 from devorch.errors import Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Autonomy, Decision, Hold, Project, PullRequest
+from devorch.models import Autonomy, Decision, Hold, Module, Project, PullRequest, Run
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import ActionType, Grants, Request, Role, Verdict, decide
@@ -91,6 +91,13 @@ def _is_auto_merged(project: Project, branch: str) -> bool:
         is Verdict.AUTO_APPROVE
         for each in (Verdict(verdict) if verdict else None for verdict in verdicts)
     )
+
+
+def remove_module(module: Module) -> None:
+    """Mark a module as removed and retire its idle agents. Busy ones retire when they finish."""
+    Module.objects.filter(pk=module.pk).update(removed=True, suggestion=Module.Suggestion.NONE)
+    at_work = Run.objects.live().values("agent")
+    lifecycle.retire_agents(module.agents.exclude(pk__in=at_work))
 
 
 def delete_decision(user: User, decision: Decision) -> None:

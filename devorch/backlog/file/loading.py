@@ -21,6 +21,7 @@ from devorch.backlog.project_edits import (
     DELETED,
     approves_every_merge,
     check_new_base,
+    remove_module,
     settings_changed,
 )
 from devorch.backlog.schema import ModuleSpec, TaskSpec
@@ -28,7 +29,7 @@ from devorch.backlog.settings import BY_FIELD, FILE, SETTINGS, shown
 from devorch.backlog.task_edits import change_task, find_cycle, stored_dependencies
 from devorch.errors import BadInput, Refused
 from devorch.lifecycle.events import emit
-from devorch.models import Decision, Module, Project, PullRequest, Run, Story, Task
+from devorch.models import Decision, Module, Project, PullRequest, Story, Task
 from devorch.models.base import Loaded
 from devorch.run_settings import MODEL_CHOICES
 from devorch.runtime import dispatch
@@ -88,13 +89,6 @@ def dry_run_load(user: User, backlog: BacklogFile) -> Iterator[Changes]:
     with transaction.atomic():
         yield load(user, backlog)
         transaction.set_rollback(True)
-
-
-def remove_module(module: Module) -> None:
-    """Mark a module as removed and retire its idle agents. Busy ones retire when they finish."""
-    Module.objects.filter(pk=module.pk).update(removed=True, suggestion=Module.Suggestion.NONE)
-    at_work = Run.objects.live().values("agent")
-    lifecycle.retire_agents(module.agents.exclude(pk__in=at_work))
 
 
 def _replacement(row: Loaded, name: str, edit: Replaced) -> str:
