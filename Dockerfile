@@ -1,14 +1,26 @@
-# Agents use this image's programs. Extend it with the toolchains that your projects need.
-FROM python:3.11-slim-bookworm
+# Agents use this image's programs. It has each one that `devorch init` writes into a command.
+FROM python:3.11-slim-trixie
 
+# Debian's packages for compiled languages. Drop those that you do not use, and add your own.
+ARG PACKAGES="build-essential cargo default-jdk-headless golang-go gradle maven"
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap git git-lfs gnupg openssh-client \
+    && apt-get install -y --no-install-recommends \
+        bubblewrap git git-lfs gnupg nodejs npm openssh-client ripgrep $PACKAGES \
     && rm -rf /var/lib/apt/lists/* \
     && git config --system safe.directory '*'
 
-# The id must be able to write to the mounted repositories.
+# Poetry and PDM each get an environment of their own, since their dependencies clash with ours.
+RUN export UV_TOOL_DIR=/usr/local/share/uv UV_TOOL_BIN_DIR=/usr/local/bin UV_NO_CACHE=1 \
+    && pip install --no-cache-dir uv \
+    && uv tool install 'poetry>=2,<3' \
+    && uv tool install 'pdm[locked]>=2,<3' \
+    && npm install --global pnpm@10 yarn@1 \
+    && rm -rf /root/.npm
+
+# The id must be able to write to the mounted repositories. It may be one in use, such as 0.
 ARG UID=1000
-RUN useradd --create-home --uid "$UID" devorch && install -d -o devorch -m 700 /data
+RUN useradd --create-home --non-unique --uid "$UID" devorch \
+    && install -d -o devorch -m 700 /data /repos
 
 COPY requirements.txt /src/
 RUN pip install --no-cache-dir -r /src/requirements.txt
@@ -19,10 +31,8 @@ RUN pip install --no-cache-dir --no-deps /src
 ARG ENGINES=""
 RUN if [ -n "$ENGINES" ]; then \
         packages=$(python -m agents.engines $ENGINES) \
-        && apt-get update \
-        && apt-get install -y --no-install-recommends nodejs npm ripgrep \
         && npm install --global $packages \
-        && rm -rf /var/lib/apt/lists/* /root/.npm; \
+        && rm -rf /root/.npm; \
     fi
 
 USER devorch

@@ -4,7 +4,10 @@ name: devorch
 x-devorch: &devorch
   build:
     context: .
-    args: {UID: "${DEVORCH_UID:-1000}", ENGINES: "${DEVORCH_ENGINES:-}"}
+    args:
+      UID: ${DEVORCH_UID:-1000}
+      ENGINES: ${DEVORCH_ENGINES:-}
+      PACKAGES: ${DEVORCH_PACKAGES-build-essential cargo default-jdk-headless golang-go gradle maven}
   init: true
   restart: unless-stopped
   environment: &environment
@@ -18,7 +21,10 @@ x-devorch: &devorch
     DEVORCH_OUTAGE_SECONDS: ${DEVORCH_OUTAGE_SECONDS:-}
     DEVORCH_MIN_FREE_MB: ${DEVORCH_MIN_FREE_MB:-}
     DEVORCH_RETENTION_DAYS: ${DEVORCH_RETENTION_DAYS:-}
+    DEVORCH_MACHINE: ${DEVORCH_MACHINE:-}
     DEVORCH_PUBLIC_URL: ${DEVORCH_PUBLIC_URL:-http://localhost:8000}
+    # A proxy on the host reaches the published port from an address of Docker's network.
+    DEVORCH_TRUSTED_PROXIES: ${DEVORCH_TRUSTED_PROXIES:-${DEVORCH_PUBLIC_URL:+172.16.0.0/12}}
     DEVORCH_GITHUB_TOKEN: ${DEVORCH_GITHUB_TOKEN:-}
     DEVORCH_GITHUB_URL: ${DEVORCH_GITHUB_URL:-}
     DEVORCH_GITHUB_APP_ID: ${DEVORCH_GITHUB_APP_ID:-}
@@ -27,9 +33,11 @@ x-devorch: &devorch
     DEVORCH_GITEA_TOKEN: ${DEVORCH_GITEA_TOKEN:-}
     DEVORCH_WEBHOOK_URL: ${DEVORCH_WEBHOOK_URL:-}
     DEVORCH_WEBHOOK_SECRET: ${DEVORCH_WEBHOOK_SECRET:-}
+    GIT_SSH_COMMAND: ssh -i /ssh/key -o IdentitiesOnly=yes -o UserKnownHostsFile=/ssh/known_hosts
   volumes:
-    - data:/data
-    - ${DEVORCH_REPOS:?set it in .env}:/repos:rw # a push into a read-only mount fails
+    - ${DEVORCH_DATA:-data}:/data
+    - ${DEVORCH_REPOS:-repos}:/repos:rw # a push into a read-only mount fails
+    - ${DEVORCH_SSH:-ssh}:/ssh:ro # no sandbox can see it
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -87,8 +95,12 @@ services:
       OPENAI_BASE_URL: ${OPENAI_BASE_URL:-https://api.openai.com/v1}
     stop_grace_period: 75s # time for a reply that is already being paid for
     # bubblewrap creates user namespaces and mounts its own /proc, which Docker's defaults forbid.
-    security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+    security_opt:
+      - seccomp=unconfined
+      - apparmor=${DEVORCH_APPARMOR:-unconfined}
+      - systempaths=unconfined
     cap_drop: [ALL]
+    cap_add: [SETFCAP] # only user 0 gets it, and cannot create a user namespace without it
     healthcheck:
       test: [CMD, devorch, alive, short, long]
       start_period: 30s
@@ -103,3 +115,5 @@ services:
 volumes:
   data:
   postgres:
+  repos:
+  ssh:

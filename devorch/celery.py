@@ -28,6 +28,7 @@ app.conf.update(
     task_publish_retry_policy={"max_retries": 1},
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
+    broker_channel_error_retry=True,  # such as a full Redis, after which Celery would stop
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_redirect_stdouts=False,
@@ -41,6 +42,7 @@ app.conf.update(
 if settings.ENV.broker_url:
     app.conf.update(
         broker_url=settings.ENV.broker_url,
+        broker_transport="devorch.runtime.redis_broker:Transport",
         broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 5},
         worker_prefetch_multiplier=1,
     )

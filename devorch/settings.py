@@ -42,14 +42,16 @@ if "sqlite" in database["ENGINE"]:
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
 else:
-    # A few connections serve hundreds of agents, since none keeps one while it waits.
-    pool: dict[str, Any] = {"min_size": 1, "max_size": 8, "timeout": 15}
+    from devorch.runtime.postgres import Connection
+
+    # A few connections serve hundreds of agents, since none keeps one while it waits. Idle ones
+    # close soon, because PgBouncer by default has only 20 for all processes together.
+    pool: dict[str, Any] = {"min_size": 1, "max_size": 4, "max_idle": 5, "timeout": 15}
     # Left alone, the pool doubles its pauses, and finds the database long after its return.
     pool |= {"reconnect_timeout": 2, "reconnect_failed": lambda pool: pool.check()}
-    # A worker that froze in a transaction must not keep its project's lock.
-    thaw = f"-c idle_in_transaction_session_timeout={round(2000 * ENV.lease_seconds)}"
-    ours = {"pool": pool, "connect_timeout": 10, "options": thaw}
+    ours = {"pool": pool | {"connection_class": Connection}, "connect_timeout": 10}
     database["OPTIONS"] = ours | database.get("OPTIONS", {})
+    database["DISABLE_SERVER_SIDE_CURSORS"] = True  # a pooler may switch connections under one
 DATABASES = {"default": database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -58,6 +60,7 @@ TIME_ZONE = "UTC"
 
 ROOT_URLCONF = "devorch.urls"
 MIDDLEWARE = [
+    "devorch.web.proxies.public_address",
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -119,6 +122,7 @@ AUTH_PASSWORD_VALIDATORS = [
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "devorch.web.proxies.client_address"
 AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "registration/locked.html"
 

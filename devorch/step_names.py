@@ -23,7 +23,9 @@ class Step(StrEnum):
     LOOK_AT_REPOSITORY = "look_at_repository"
     DELETE_BRANCHES = "delete_branches"
     CHECK_HOLD = "check_hold"
+    CHECK_UP = "check_up"
     NOTIFY = "notify"
+    PING = "ping"
 
 
 # A step that is in neither of these two runs among the network steps.
@@ -31,4 +33,4 @@ DATABASE_ONLY_STEPS = (Step.CLAIM, Step.RECONCILE, Step.POLL, Step.CLEAN_UP)
 AGENT_STEPS = (Step.PREPARE, Step.WORK)
 
 # These need the sandbox or the model's key, which only a `long` worker must have.
-LONG_STEPS = (*AGENT_STEPS, Step.MERGE_WITH_SUITE, Step.CHECK_HOLD)
+LONG_STEPS = (*AGENT_STEPS, Step.MERGE_WITH_SUITE, Step.CHECK_HOLD, Step.CHECK_UP)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from celery import signals
+from celery import Task, signals
 from celery.exceptions import Ignore
 from django.conf import settings
 from django.db import connection
@@ -21,7 +21,7 @@ from devorch.operations import hold_checks, notifications, summary
 from devorch.planning import steps as planning
 from devorch.review import integration, outside_changes, upkeep
 from devorch.review.opening import open_pull
-from devorch.runtime import dispatch
+from devorch.runtime import dispatch, workers
 from devorch.step_names import Step
 
 
@@ -121,9 +121,21 @@ def check_hold(hold_id: int) -> None:
     hold_checks.check(hold_id)
 
 
+@app.task(name=Step.CHECK_UP)
+def check_up(checkup_id: int) -> None:
+    from devorch.operations import checkups  # slow to import, and seldom needed
+
+    checkups.check_up(checkup_id)
+
+
 @app.task(name=Step.NOTIFY)
 def notify(notification_id: int) -> None:
     notifications.deliver(notification_id)
+
+
+@app.task(name=Step.PING, base=Task)  # in no lane: a busy worker is a healthy one
+def ping() -> None:
+    workers.this.has_worked.set()
 
 
 @signals.task_postrun.connect

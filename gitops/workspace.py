@@ -1,5 +1,6 @@
 """A project's private bare clone, and the git operations that need no checkout."""
 
+import re
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -19,6 +20,7 @@ CLONE = "repo.git"  # in a workspace
 TAGS = "+refs/tags/*:refs/tags/*"
 TRACKING = "refs/remotes/origin"
 SHA_256_DIGITS = 64
+TEMPORARY = re.compile(r".*\.lock|snapshot-[0-9a-f]{32}|tmp_obj_\w{6}")
 BOTS = "@bots.devorch.invalid"  # how the address of devorch and of each agent ends
 
 
@@ -254,6 +256,18 @@ class Workspace:
             names = self.git(*merged, TRACKING).text.split()
             self.delete_refs([f"{TRACKING}/{name}" for name in names if name not in keep])
 
+    @contextmanager
+    def linked_copy(self) -> Iterator[Path]:
+        """Yield a copy of the clone, without its worktrees, that later changes do not affect."""
+        with tempfile.TemporaryDirectory(dir=self.root) as scratch:
+            with self.locked():
+                # The refs go first, so that each finds its objects. git never rewrites a file.
+                order = {"refs": -1, "objects": 1, "lfs": 1}
+                for entry in sorted(self.git_dir.iterdir(), key=lambda e: order.get(e.name, 0)):
+                    if entry.name != "worktrees":
+                        _link(entry, Path(scratch, entry.name))
+            yield Path(scratch)
+
     def tidy(self) -> None:
         """Run `git gc --auto`, and remove lock and temporary files that a killed git left."""
         for pattern in ("*.lock", "refs/**/*.lock", "snapshot-*"):
@@ -264,3 +278,13 @@ class Workspace:
         with self.locked():
             self.git("worktree", "prune")
             self.git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+
+
+def _link(source: Path, target: Path) -> None:
+    with suppress(FileNotFoundError):  # a ref that was deleted just now, or a temporary file
+        if source.is_dir():
+            target.mkdir()
+            for entry in source.iterdir():
+                _link(entry, target / entry.name)
+        elif not TEMPORARY.fullmatch(source.name):
+            target.hardlink_to(source)

@@ -36,7 +36,7 @@ class UnpricedModel(Exception):
         super().__init__(
             f"No price is known for the model {model}, so no budget could be kept. Check its name, "
             f"or copy its dollars per million tokens from the provider's price list into "
-            f"devorch.yaml: models: {{{model}: {{input: …, output: …, cache_read: …}}}}"
+            f"the project's settings: models: {{{model}: {{input: …, output: …, cache_read: …}}}}"
         )
 
 

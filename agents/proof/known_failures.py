@@ -65,8 +65,10 @@ def doubt_about_setup(run: SuiteRun) -> str:
     )
 
 
-def warning(recipe: Recipe, branch: str, failures: Sequence[str], suite: SuiteRun | None) -> str:
+def warning(
+    recipe: Recipe, branch: str, failures: Sequence[str], suite: SuiteRun | None, place: str
+) -> str:
     line = line_to_paste(recipe, failures)
     doubt = doubt_about_setup(suite) if suite else ""
-    remedy = doubt or f"To tolerate what fails there, put this in devorch.yaml:\n{line}"
+    remedy = doubt or f"To tolerate what fails there, put this in {place}:\n{line}"
     return f"{branch} is red, so only a task that fixes it can be delivered. {remedy}"

@@ -17,6 +17,18 @@ SEARCHED = {"/etc": 20, "/usr/local": 3, "/usr/src": 3}
 NOBODY = "65534"
 PASSWD = Path("/etc/passwd")
 ALTERNATIVE = "Or set DEVORCH_SANDBOX=none to run commands unconfined, each after your approval."
+UBUNTU_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+ON_UBUNTU = """\
+This kernel restricts user namespaces, as Ubuntu's does from 24.04, and in containers too \
+(kernel.apparmor_restrict_unprivileged_userns = 1). On the host, save these lines as \
+/etc/apparmor.d/bwrap, and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`:
+  abi <abi/4.0>,
+  profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }
+Under Compose, also set DEVORCH_APPARMOR=bwrap, and run `docker compose up --detach` again."""
+IN_A_CONTAINER = (
+    "It needs user namespaces. In a container, set the security options `seccomp`, `apparmor` and "
+    "`systempaths` to `unconfined`, as devorch's Compose stack does."
+)
 
 
 @dataclass(frozen=True)
@@ -136,8 +148,8 @@ def problem() -> str | None:
     )
     if probe.returncode == 0:
         return None
+    is_restricted = UBUNTU_SWITCH.exists() and UBUNTU_SWITCH.read_text().strip() == "1"
+    advice = ON_UBUNTU if is_restricted else IN_A_CONTAINER
     return (
-        f"bubblewrap cannot start a sandbox here ({probe.stderr.strip()}). On Ubuntu 24.04, give "
-        "/usr/bin/bwrap an AppArmor profile that allows userns; in a container, use the security "
-        f"options of docker-compose.yml. docs/security.md has both. {ALTERNATIVE}"
+        f"bubblewrap cannot start a sandbox here ({probe.stderr.strip()}). {advice}\n{ALTERNATIVE}"
     )

@@ -29,7 +29,7 @@ OWN_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-connection:", "prox
 NOT_KNOWN = "`setup` is not known to need it"
 OWN_SERVICE = "it is one of devorch's own services"
 NOT_HTTP = "only HTTP and HTTPS get through"
-REMEDY = "If the project needs it, a person can add it to `sandbox.hosts` in devorch.yaml."
+REMEDY = "If the project needs it, a person can add it to the setting `sandbox.hosts`."
 NO_NETWORK = re.compile(
     "EAI_AGAIN|ENOTFOUND|ENETUNREACH|UnknownHostException|name resolution|not resolve host"
     "|network is unreachable",
@@ -37,7 +37,7 @@ NO_NETWORK = re.compile(
 )
 IGNORED = (
     "[A program seems to have ignored HTTPS_PROXY, the only network access of `setup`. If it "
-    "cannot use a proxy, as with SSH, a person can set `sandbox: {network: true}` in devorch.yaml.]"
+    "cannot use a proxy, as with SSH, a person can turn on the setting `sandbox.network`.]"
 )
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]

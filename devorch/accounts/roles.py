@@ -52,6 +52,11 @@ def require(user: User, project: Project, needed: Role) -> None:
         raise Forbidden(f"That needs a {needed} of {project}.")
 
 
+def require_superuser(user: User) -> None:
+    if not (user.is_active and user.is_superuser):
+        raise Forbidden("That needs a superuser, since it reaches into the workers' machines.")
+
+
 def projects_of(user: User, needed: Role = Role.VIEWER) -> QuerySet[Project]:
     if user.is_superuser:
         return Project.objects.all()

@@ -25,7 +25,7 @@ def recipe_of(project: Project) -> Recipe:
         mutants=project.mutants,
         setup_inputs=tuple(project.setup_inputs),
         copy=tuple(project.copy),
-        copy_from=Path(project.checkout or project.source_dir),
+        copy_from=Path(project.checkout or project.source_dir or project.files_to_copy),
         seconds=project.test_seconds,
         accepted=partial(accepted_commits, project),
         is_own_service=is_own_service,

@@ -10,6 +10,7 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
@@ -171,7 +172,6 @@ class PermissionInline(ScopedInline):
 class ProjectAdmin(ScopedAdmin):
     form = ProjectForm
     project_lookup = "pk"
-    role_to_add = None  # `devorch load` creates projects, and checks their repository
     fixed_once_added = ("slug", "repo", "state", "spent")
     readonly_fields = ("budgets",)
     list_display = ("slug", "state", "base", "model", "spent")
@@ -182,6 +182,12 @@ class ProjectAdmin(ScopedAdmin):
         domain_action(activation.pause, "Pause"),
         domain_action(activation.resume, "Resume"),
     )
+
+    def has_add_permission(self, request: Request) -> bool:
+        return bool(request.user.is_superuser)
+
+    def add_view(self, request: Request, *arguments: Any, **options: Any) -> HttpResponse:
+        return redirect("new-project")
 
     def changeform_view(
         self, request: Request, object_id: str | None = None, *arguments: Any, **options: Any

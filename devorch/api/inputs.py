@@ -49,6 +49,16 @@ def keys(source: str) -> fields.ListField:
     return fields.ListField(child=name(), max_length=500, source=source, required=False)
 
 
+class NewProject(Input):
+    example: ClassVar = {"project": "shop", "repo": "/repos/shop"}
+
+    project = fields.CharField(max_length=100)
+    repo = text(required=True, help_text="The URL to clone, or an absolute path on the server.")
+    base = text(help_text="Default: the repository's default branch.")
+    setup = text(help_text="Default: what `init` would guess.")
+    test = text(help_text="Default: what `init` would guess.")
+
+
 class Activate(Input):
     devAgentImpl = fields.ChoiceField(Agent.Impl.values, source="impl", required=False)
     taskBudgetMicros = micros("task_budget_micros")

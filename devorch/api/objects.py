@@ -13,7 +13,8 @@ from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Action, Agent, Event, Hold, Project, PullRequest, Run, Task
 from devorch.money import spend
-from devorch.operations.services import running_roles
+from devorch.operations.worker_list import list_workers
+from devorch.runtime.workers import ROLES, running_roles
 from devorch.stacks import Stacks
 from policy import ActionType
 
@@ -156,6 +157,8 @@ class ProjectObject(fields.Serializer[Any]):
     project = fields.CharField(source="slug")
     repo = fields.CharField()
     base = fields.CharField()
+    setup = fields.CharField()
+    test = fields.CharField()
     state = fields.ChoiceField(Project.State.values)
     spentMicros = fields.IntegerField(source="spent_micros")
 
@@ -314,6 +317,35 @@ class ReportObject(fields.Serializer[Any]):
     byOutcome = OutcomeShareObject(many=True, source="by_outcome")
 
 
+class CheckResultObject(fields.Serializer[Any]):
+    subject = fields.CharField()
+    level = fields.ChoiceField(["ok", "note", "FAIL"])
+    text = fields.CharField()
+
+
+class CheckupObject(fields.Serializer[Any]):
+    worker = NullIfEmpty()
+    progress = NullIfEmpty()
+    results = CheckResultObject(many=True)
+    endedAt = fields.DateTimeField(source="ended_at", allow_null=True)
+
+
+class WorkerObject(fields.Serializer[Any]):
+    name = fields.CharField(source="process.name")
+    role = fields.ChoiceField(ROLES, source="process.role")
+    host = fields.CharField(source="process.host")
+    version = fields.CharField(source="process.version")
+    engines = fields.ListField(child=fields.CharField())
+    busySuiteSlots = fields.IntegerField(source="busy_slots", help_text="On its machine.")
+    freeSuiteSlots = fields.IntegerField(source="free_slots")
+    lastSeenAt = fields.DateTimeField(source="process.seen_at")
+    trouble = NullIfEmpty(help_text="Why it takes no work. Null if it does.")
+
+
+class WorkerList(fields.Serializer[Any]):
+    results = WorkerObject(many=True)
+
+
 def status_document(project: Project) -> dict[str, Any]:
     pending = ActionObject.rows(project).filter(status=Action.Status.PENDING)
     return {
@@ -322,4 +354,5 @@ def status_document(project: Project) -> dict[str, Any]:
         "pullRequests": PullObject(PullObject.rows(project).order_by("pk"), many=True).data,
         "pendingActions": ActionObject(pending.order_by("pk"), many=True).data,
         "holds": HoldObject(project.holds.order_by("pk"), many=True).data,
+        "workers": WorkerObject(list_workers(), many=True).data,
     }

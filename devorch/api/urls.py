@@ -2,7 +2,7 @@ from csp.decorators import csp_update
 from django.urls import include, path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from devorch.api import plans, views
+from devorch.api import plans, server, views
 
 PROJECT_ROUTES = {
     "execution": views.ExecutionView,
@@ -41,6 +41,7 @@ PROJECT_ROUTES = {
     "pulls/<int:number>/diff": views.PullDiffView,
     "pulls/<int:number>/timeline": views.PullTimelineView,
     "events": views.EventsView,
+    "doctor": server.DoctorView,
     "remove": views.RemoveView,
 }
 # Swagger UI styles its elements inline. It shows nothing but our own schema.
@@ -49,7 +50,8 @@ relaxed = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'
 urlpatterns = [
     path("schema", SpectacularJSONAPIView.as_view(), name="schema"),
     path("docs", relaxed(SpectacularSwaggerSplitView.as_view(url_name="schema")), name="api-docs"),
-    path("projects", views.ProjectsView.as_view()),
+    path("projects", server.ProjectsView.as_view()),
+    path("workers", server.WorkersView.as_view()),
     path(
         "projects/<str:project>/",
         include([path(route, view.as_view()) for route, view in PROJECT_ROUTES.items()]),

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from devorch.accounts.roles import find_project, projects_of, require
+from devorch.accounts.roles import find_project, require
 from devorch.actions import approvals
 from devorch.api import inputs, objects
 from devorch.api.objects import (
@@ -52,7 +52,7 @@ class ProjectView(APIView):
         self.user, self.project = request.user, find_project(request.user, kwargs["project"])
 
 
-def _valid(kind: type[inputs.Input], data: Any) -> dict[str, Any]:
+def valid(kind: type[inputs.Input], data: Any) -> dict[str, Any]:
     given = kind(data=data)
     given.is_valid(raise_exception=True)
     return dict(given.validated_data)
@@ -70,7 +70,7 @@ def posts(
             summary=summary, request=body, responses={status: shape, **PROBLEMS}, examples=examples
         )
         def post(view: ProjectView, request: Request, project: str, **route: Any) -> Response:
-            row = handler(view, **route, **_valid(body or inputs.Input, request.data))
+            row = handler(view, **route, **valid(body or inputs.Input, request.data))
             return Response(shape(row).data, status)
 
         return post
@@ -87,7 +87,7 @@ def lists(shape: Any, query: type[inputs.Page], summary: str = "") -> Handler:
 
     @extend_schema(summary=summary, parameters=[query], responses={200: page, **PROBLEMS})
     def get(view: ProjectView, request: Request, project: str) -> Response:
-        lookups = _valid(query, request.query_params)
+        lookups = valid(query, request.query_params)
         paginator = IdPagination(lookups.pop("after"), lookups.pop("limit"))
         rows: Any = paginator.paginate_queryset(shape.rows(view.project).filter(**lookups), request)
         return paginator.get_paginated_response(shape(rows, many=True).data)
@@ -108,20 +108,12 @@ def gets(
             **documented,
         )
         def get(view: ProjectView, request: Request, project: str, **route: Any) -> Response:
-            given = _valid(query, request.query_params) if query else {}
+            given = valid(query, request.query_params) if query else {}
             return Response(shape(handler(view, **route, **given)).data)
 
         return get
 
     return decorate
-
-
-class ProjectsView(APIView):
-    @extend_schema(summary="List your projects", responses={200: objects.ProjectList, 401: PROBLEM})
-    def get(self, request: Request) -> Response:
-        assert isinstance(request.user, User)
-        own = projects_of(request.user).order_by("slug")
-        return Response(objects.ProjectList({"results": own}).data)
 
 
 class RemoveView(ProjectView):

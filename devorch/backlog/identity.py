@@ -62,8 +62,8 @@ def name_is_taken(project: Project, file: Path) -> Refused:
     return Refused(
         f"The project {project} is the repository {project.repo}, and {file} is for another. Give "
         f"this one its own name there, such as `project: {free_name(project.slug)}`. To work on "
-        f"{project}, go to {project.checkout or project.source_dir}. If it has really moved here, "
-        "confirm that with: devorch load --moved"
+        f"{project}, go to {project.checkout or project.source_dir or 'its page'}. If it has "
+        "really moved here, confirm that with: devorch load --moved"
     )
 
 
@@ -73,7 +73,7 @@ def place_of(
     """Return the repository to store for the project on loading `file`. Refuse an unrelated one."""
     is_same_file = str(file.absolute().parent) == project.source_dir
     if not is_at(project, repository.location, repository.checkout):
-        if (is_same_file or is_gone(project)) and _shares_a_commit(project, repository, forge):
+        if (is_same_file or is_gone(project)) and shares_a_commit(project, repository, forge):
             return repository
         raise name_is_taken(project, file)
     # A file in a second worktree or clone also says `repo: .`, which does not mean a move.
@@ -88,7 +88,7 @@ def place_of(
     return repository
 
 
-def _shares_a_commit(project: Project, repository: Repository, forge: ForgeSettings | None) -> bool:
+def shares_a_commit(project: Project, repository: Repository, forge: ForgeSettings | None) -> bool:
     known = {project.known_commit}
     for place in (project.repo, str(project.workspace_root / CLONE)):
         known |= _local_commits(place)

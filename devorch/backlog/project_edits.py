@@ -7,11 +7,14 @@ from django.contrib.auth.models import User
 from agents.text import first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.adapters.model import check_price
+from devorch.backlog import model_choices
 from devorch.backlog.limits import NAMED, check_budget, project_limits_changed
 from devorch.backlog.settings import BY_FIELD, note_author, shown
 from devorch.errors import Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Autonomy, Decision, Hold, Module, Project, PullRequest, Run
+from devorch.run_settings import MODEL_CHOICES
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from policy import ActionType, Grants, Request, Role, Verdict, decide
@@ -32,31 +35,41 @@ def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
         for target in sorted({pull.target for pull in left}):
             names = [str(pull) for pull in left.filter(target=target).order_by("number")]
             messages.append(f"Still open into {target}: {first_few(names, NAMED)}")
-    for cause in (Hold.Cause.BASE_RED, *Hold.OF_A_CAP):
+    for cause in (Hold.Cause.SETUP, Hold.Cause.BASE_RED, *Hold.OF_A_CAP):
         dispatch.check_holds(project, cause)
     lifecycle.forget_obstacles(project, only_temporary=False)
     return messages + project_limits_changed(project, before)
 
 
-def set_budgets(user: User, project: Project, **budgets: int | None) -> str:
-    """Set some of the fields in `BUDGETS`, and return a message that says so."""
+def set_settings(user: User, project: Project, **values: Any) -> str:
+    """Set budgets, commands or the model, by their fields. Return a message that says so."""
     require(user, project, Role.MAINTAINER)
     with project_lock(project):
         project.refresh_from_db()
-        if (for_a_task := budgets.get("task_budget_micros")) is not None:
+        if (for_a_task := values.get("task_budget_micros")) is not None:
             check_budget(project, for_a_task)
-        before = {name: getattr(project, name) for name in BY_FIELD}
-        vars(project).update(budgets)
-        project.save(update_fields=list(budgets))
-        note_author(project, budgets, f"{user} on the project's page")
+        before = {name: getattr(project, name) for name in values}
+        effects = store_settings(project, f"{user} on the project's page", values)
+        if values.keys() & set(MODEL_CHOICES):
+            model_choices.check_project(project)
+            check_price(project, project.model)
         messages = [
-            f"{user} set {BY_FIELD[name].path} to {shown(name, micros)}. "
+            f"{user} set {BY_FIELD[name].path} to {shown(name, value)}. "
             f"It was {shown(name, before[name])}."
-            for name, micros in budgets.items()
+            for name, value in values.items()
         ]
-        sentence = " ".join(messages + settings_changed(project, before))
+        sentence = " ".join(messages + effects)
         emit(project, "execution.edited", sentence, actor=user)
     return sentence
+
+
+def store_settings(project: Project, author: str, values: dict[str, Any]) -> list[str]:
+    """Store settings in a fresh project, under its lock. Return messages about the effects."""
+    before = {name: getattr(project, name) for name in BY_FIELD}
+    vars(project).update(values)
+    project.save(update_fields=list(values))
+    note_author(project, values, author)
+    return settings_changed(project, before)
 
 
 def approves_every_merge(project: Project) -> bool:

@@ -12,6 +12,13 @@ from gitops.errors import GitError
 from gitops.remote import Branches, Remote
 from gitops.runner import Git
 
+IS_URL = re.compile(r"[\w+]+://|\w[\w.@-]*:(?!:)")
+IS_SSH = re.compile(r"(git\+)?ssh://|\w[\w.@-]*:(?![:/]/|:)")
+SSH_ADVICE = (
+    "Over SSH, devorch uses the key of the user that it runs as. The key must need no passphrase, "
+    "and the host must be in that user's known_hosts. Under Compose, DEVORCH_SSH gives it both."
+)
+
 
 @dataclass(frozen=True)
 class Repository:
@@ -26,6 +33,8 @@ def find_repository(written: str, folder: Path, forge: ForgeSettings | None = No
     try:
         branches = Remote(location, token.authenticate(Git()) if token else Git()).branches()
     except GitError as error:
+        if IS_SSH.match(location):
+            raise GitError(f"{error}\n{SSH_ADVICE}") from None
         if forge:
             access_to(forge)  # a missing token is the likelier cause, and this names it
             raise GitError(f"{error}\nCheck the address and the token for {forge}.") from None
@@ -45,7 +54,7 @@ def address_of(written: str, folder: Path, forge: ForgeSettings | None) -> tuple
 def _locate(written: str, folder: Path) -> str:
     if written.startswith("file://"):
         written = unquote(written.removeprefix("file://"))
-    if re.match(r"[\w+]+://|\w[\w.@-]*:(?!:)", written):
+    if IS_URL.match(written):
         if re.match(r"\w+://[^/]*:[^/]*@|https?://[^/]{20,}@", written):
             raise BadInput(
                 "a URL must not contain a password or token. Use a credential helper or SSH."

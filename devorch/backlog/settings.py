@@ -192,7 +192,9 @@ def in_force(project: Project) -> list[InForce]:
         name = setting.field
         value, in_file = getattr(project, name), project.loaded.get(name, setting.default)
         author = project.set_by.get(name)
-        if value != in_file:
+        if not project.has_file:
+            source, in_file = f"set by {author}" if author else "the default", value
+        elif value != in_file:
             source = f"set by {author}" if author not in (None, FILE) else f"set outside {FILE}"
             source += f", in place of {shown(name, in_file)}"
         elif author == FILE or value != setting.default:

@@ -9,8 +9,8 @@ from agents.proof.runs import SuiteRunner
 from agents.proof.verdict import SuiteRun
 from devorch.adapters.recipe import recipe_of
 from devorch.adapters.repository import workspace_of
-from devorch.execution.proofs.prover import suite_slot
 from devorch.models import Evaluation, Project
+from devorch.runtime.suite_slots import suite_slot
 from gitops import lfs
 from gitops.remote import Remote
 from gitops.runner import Git
@@ -34,7 +34,7 @@ class History:
         self.workspace = workspace_of(source, lambda: None, evaluation.folder / "history")
         self.recipe = recipe = recipe_of(source)
         self._runs = SuiteRunner(
-            self.workspace, recipe, _InMemory(), lambda: suite_slot(recipe, tick), tick
+            self.workspace, recipe, _InMemory(), lambda: suite_slot(recipe.seconds, tick), tick
         )
         if not self.workspace.has_commit(evaluation.tip):
             self.workspace.fetch(source.base, evaluation.tip)

@@ -2,6 +2,9 @@
 
 import functools
 import os
+import re
+import shutil
+from itertools import chain
 
 from django.conf import settings
 
@@ -12,7 +15,7 @@ from agents.masking import is_distinctive
 from agents.sandbox import bubblewrap, variables
 from devorch.adapters.model import api_key, check_price, endpoint_of
 from devorch.errors import BadInput
-from devorch.models import Project, Run, Task
+from devorch.models import Process, Project, Run, Task
 from devorch.models.project import DEFAULT_MODEL
 from devorch.run_settings import (
     RunSettings,
@@ -25,6 +28,10 @@ from devorch.run_settings import (
     with_reviewer,
 )
 from devorch.runtime.forges import access_to
+from devorch.runtime.workers import colleagues
+from policy.shell import analyse
+
+WRAPPER = re.compile(r"\bdevorch-results( --\S+)*")
 
 
 @functools.cache  # an exception is not cached, so a repaired sandbox is noticed
@@ -37,8 +44,24 @@ def check_test_command(project: Project) -> None:
     if not project.test:
         raise BadInput(
             f"{project} has no `test` command, and without one the real agent's work cannot be "
-            "proven. Add one to devorch.yaml."
+            f"proven. Add one to {project.settings_place}."
         )
+
+
+def check_toolchain(project: Project) -> None:
+    """Refuse if the project's commands run a program that another worker has, and this one lacks.
+
+    A program that no worker has may be one that `setup` installs.
+    """
+    if not (others := [row.pk for row in colleagues()]):
+        return
+    commands = (project.setup, project.services, project.test, project.format)
+    scripts = (WRAPPER.sub("", each) for each in (*commands, *project.checks.values()))
+    named = {words[0] for script in scripts for words in analyse(script).parts if words}
+    lacking = {name for name in named if name and "/" not in name and not shutil.which(name)}
+    elsewhere = Process.objects.filter(pk__in=others).values_list("programs", flat=True)
+    if needed := lacking and lacking.intersection(chain.from_iterable(elsewhere)):
+        raise BadInput(f"The commands of {project} need `{min(needed)}`, which is not on PATH.")
 
 
 def check_project(project: Project) -> None:

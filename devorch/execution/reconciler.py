@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from devorch.execution.claims import may_work, served, watched_holds
 from devorch.holds.causes import hold_unstaffed_modules
-from devorch.models import Agent, MergeQueue, Module, Notification, Project, Run, Task
+from devorch.models import Agent, Checkup, MergeQueue, Module, Notification, Project, Run, Task
 from devorch.models.base import Leased
 from devorch.runtime import dispatch
 from devorch.runtime.locks import note_change, project_lock
@@ -33,6 +33,8 @@ def reconcile(at_start: bool = False) -> None:
         dispatch.send(Step.NOTIFY, notification.pk)
     for hold in _overdue(watched_holds(), at_start):
         dispatch.send(Step.CHECK_HOLD, hold.pk)
+    for checkup in _overdue(Checkup.objects.filter(ended_at=None), at_start):
+        dispatch.send(Step.CHECK_UP, checkup.pk)
     hold_unstaffed_modules(Module.objects.filter(served()))
     for agent in agents_with_work().filter(may_work()).values_list("pk", flat=True):
         dispatch.send(Step.CLAIM, agent)

@@ -20,6 +20,7 @@ from devorch.models import Action, Rescue, Run
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import masker_of
+from devorch.runtime.placement import Placement
 from gitops.errors import ChangeTooLarge, GitError
 from gitops.workspace import Workspace
 from gitops.worktree import Worktree
@@ -36,6 +37,7 @@ class RunContext:
         self.run = lease.row
         self.project, self.task, self.agent = self.run.project, self.run.task, self.run.agent
         self.agent.project = self.project  # which saves a query
+        self.placement = Placement()
         self.money_lock = threading.Lock()  # an engine may make model calls concurrently
 
     @cached_property

@@ -40,6 +40,7 @@ from devorch.runtime import dispatch, logs
 from devorch.runtime.database import release_connection, retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.runtime.masking import masking_for, sanitize
+from devorch.runtime.placement import PassOn
 from gitops.errors import GitError
 from gitops.providers import RateLimited, TryLater
 
@@ -127,6 +128,8 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
             lifecycle.await_approval(run)
         case AwaitsApproval():  # decided in the meantime
             _again(ctx, 0, attempts=0)
+        case PassOn():
+            _pass_on(ctx, stop.route)
         case HandOff():
             _again(ctx, stop.delay, attempts=max(0, run.attempts - 1))
         case MoneyInUse():
@@ -139,7 +142,7 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
         case TaskBlocked():
             _block(ctx, stop)
         case SetupFailed():
-            next_step = f"{FIX_AND_UNBLOCK} `devorch doctor` tries the set-up."
+            next_step = f"{FIX_AND_UNBLOCK} `devorch doctor` tries the set-up, as does Manage."
             why = TaskBlocked("setup_failed", Task.Origin.INFRA, str(stop), next_step, stop.output)
             _block(ctx, why)
         case Held():
@@ -149,7 +152,7 @@ def _follow_up(ctx: RunContext, stop: Exception) -> None:
         case CapSpent():
             _hold(ctx, spent_cap(ctx.project, stop))
         case BadInput():
-            _hold(ctx, Trouble(Hold.Cause.SETUP, str(stop), subject=str(stop)))
+            _hold(ctx, Trouble(Hold.Cause.SETUP, str(stop)))
         case NoAccess() | ModelUnfit():
             _hold(ctx, model_trouble(stop, ctx.project, run.model))
         case Outage():
@@ -193,7 +196,17 @@ def _block(ctx: RunContext, why: TaskBlocked) -> None:
         lifecycle.block(task, why, trips_breaker=not is_outage)
 
 
+def _pass_on(ctx: RunContext, route: dispatch.Route) -> None:
+    ctx.lease.release(attempts=max(0, ctx.run.attempts - 1))
+    dispatch.continue_run(ctx.run, route=route)
+
+
 def _hold(ctx: RunContext, trouble: Trouble) -> None:
+    if trouble.may_be_local and (route := ctx.placement.decline(trouble.reason)):
+        _pass_on(ctx, route)
+        return
+    if trouble.cause == Hold.Cause.SETUP:
+        trouble.reason = trouble.subject = ctx.placement.why_nobody_can(trouble.reason)
     _wait_for(ctx, holds.start(ctx.project, trouble, ctx.run))
 
 

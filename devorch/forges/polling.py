@@ -19,10 +19,11 @@ from devorch.models import Project, PullRequest
 from devorch.review.hand_merges import follow_merges_into_branches
 from devorch.review.outside_changes import examine, if_unchanged, sync_pull
 from devorch.review.pulls import send_feedback
-from devorch.runtime import logs
+from devorch.runtime import dispatch, logs
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
+from devorch.runtime.placement import Placement
 from devorch.step_names import Step
 from gitops.errors import GitError
 from gitops.providers import ForgeReview, PullStatus, RateLimited
@@ -49,11 +50,13 @@ def poll(project: Project) -> None:
         except RateLimited as limit:
             with project_lock(project):
                 holds.start(project, rate_limit(limit))
-        except BadInput as error:  # another process may have the token
+        except (BadInput, GitError) as error:
+            if route := Placement().decline(str(error)):  # another worker may have the token
+                dispatch.send(Step.POLL_PROJECT, project.pk, route=route)
+                return
             logger.warning("The forge could not be polled: %s", error)
-        except GitError as error:
-            logger.warning("The forge could not be polled: %s", error)
-            _report(project, error)
+            if isinstance(error, GitError):
+                _report(project, error)
 
 
 def _report(project: Project, error: GitError) -> None:

@@ -44,6 +44,12 @@ class Trouble(Exception):
     retry_after: float = 0
     needs_micros: int = 0
 
+    @property
+    def may_be_local(self) -> bool:
+        """Whether the cause may be a key or a program that only this worker lacks."""
+        causes = (Cause.SETUP, Cause.ACCOUNT, Cause.REPOSITORY, Cause.DELIVERY)
+        return self.cause in causes and not self.retry_after
+
 
 @dataclass
 class Held(Exception):

@@ -112,7 +112,8 @@ def repository_trouble(project: Project, before_call: Callable[[], None]) -> Tro
         return Trouble(Cause.REPOSITORY, str(error))
     except GitError as error:
         is_local = Path(project.repo).is_absolute()
-        advice = " If it has moved, run `devorch load` there." if is_local else ""
+        remedy = "run `devorch load` there" if project.has_file else "say so under Manage"
+        advice = f" If it has moved, {remedy}." if is_local else ""
         reason = f"The repository {project.repo} cannot be reached.{advice}\n{error}"
         return Trouble(Cause.REPOSITORY, reason, needs_person=is_local)
     try:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from django.db.models import Max
+from django.utils import timezone
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
@@ -21,10 +22,11 @@ from devorch.lifecycle.events import SUMMARY, answer_command
 from devorch.models import Agent, Hold, Project, PullRequest, Task
 from devorch.money import spend
 from devorch.operations.report import Report
-from devorch.operations.services import running_roles
+from devorch.operations.worker_list import ListedWorker, missing_roles
 from devorch.review.stacks import Stack, stacks_of
 from devorch.runtime.masking import masked, sanitize
 from devorch.runtime.model_calls import progress_of
+from devorch.runtime.workers import running_roles
 from policy import ActionType
 
 LISTED = 20
@@ -146,6 +148,22 @@ def print_status(project: Project, out: Console) -> None:
             out.print(Text(f"\n{heading}", "bold"))
             for line in shown:
                 out.print("  " + sanitize(line).replace("\n", "\n    "))
+
+
+def print_workers(listed: list[ListedWorker], out: Console) -> None:
+    out.print(Text("\nWorkers", "bold"))
+    for each in listed:
+        row = each.process
+        silence = timedelta(seconds=max(0, round((timezone.now() - row.seen_at).total_seconds())))
+        facts = [f"version {row.version}", f"last seen {silence} ago"]
+        if each.engines:
+            facts.append(f"suite slots: {each.busy_slots} busy, {each.free_slots} free")
+            facts.append(f"engines: {', '.join(each.engines)}")
+        out.print(sanitize(f"  {row}: {'; '.join(facts)}"))
+        if each.trouble:
+            out.print(sanitize(f"    {each.trouble}"))
+    for sentence in missing_roles(listed):
+        out.print(f"  {sentence}")
 
 
 def _questions(project: Project) -> Iterator[str]:

@@ -19,6 +19,7 @@ from devorch.review.opening import merge_request, propose_merge
 from devorch.review.outside_changes import Outside, examine, sync_pull
 from devorch.runtime.leases import Lease
 from devorch.runtime.locks import project_lock
+from devorch.runtime.placement import Placement
 from gitops.providers import Provider
 from gitops.remote import Branches
 from gitops.workspace import Workspace
@@ -64,8 +65,16 @@ class Attempt:
         return forge_of(self.project, self.workspace)
 
     @cached_property
+    def placement(self) -> Placement:
+        return Placement()
+
+    @cached_property
     def prover(self) -> Prover:
-        return prover_of(self.project, self.workspace, self.lease.check_or_hand_off)
+        return self.prover_on("")
+
+    def prover_on(self, base: str) -> Prover:
+        interrupt = self.lease.check_or_hand_off
+        return prover_of(self.project, self.workspace, interrupt, base, self.placement)
 
     @property
     def action_row(self) -> QuerySet[Action]:

@@ -159,7 +159,7 @@ class _Carry:
 
     def _prove(self, tree: str, before: Proof | None) -> Proof | Refusal:
         stages.check_can_prove(self.attempt)
-        start, prover = self.start, stages.prover_on(self.attempt, self.start.base)
+        start, prover = self.start, self.attempt.prover_on(self.start.base)
         if start.stacked_on:
             check_is_green(prover.base(start.commit), start.stacked_on)
         before = before or Proof(tree, "", reason=stages.reason_after_a_push(self.old))

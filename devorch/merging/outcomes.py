@@ -19,6 +19,7 @@ from devorch.models import Task
 from devorch.review.integration import hand_to_agent
 from devorch.review.opening import body_of_head, propose_merge
 from devorch.review.promotion import rebase_advice
+from devorch.runtime.dispatch import Route
 from devorch.runtime.locks import note_change
 from devorch.runtime.masking import sanitize
 
@@ -126,6 +127,13 @@ class Interrupted:
 
 
 @dataclass(frozen=True)
+class PassedOn:
+    """Another worker has the room, the key or the program for it. This is no attempt either."""
+
+    route: Route
+
+
+@dataclass(frozen=True)
 class Suspect:
     """The PR's batch failed. The batch is halved until the PR that fails is alone."""
 
@@ -178,6 +186,7 @@ Outcome = (
     | Failed
     | TargetRed
     | Interrupted
+    | PassedOn
     | Suspect
     | RepositoryUnreachable
     | HeadTested
@@ -201,7 +210,7 @@ def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
             lifecycle.finish_pull(pull, commit)
         case Withdrawn() | Suspect():
             action.update(landing="", **NOT_AN_ATTEMPT)
-        case NeedsSuite() | Interrupted():
+        case NeedsSuite() | Interrupted() | PassedOn():
             action.update(**NOT_AN_ATTEMPT)
         case RepositoryUnreachable(trouble, may_have_landed):
             action.update(landing=F("landing") if may_have_landed else "", **NOT_AN_ATTEMPT)

@@ -9,6 +9,7 @@ from typing import TypeVar, assert_never
 
 from django.utils import timezone
 
+from devorch.errors import BadInput
 from devorch.execution.step_runner import timed_step
 from devorch.holds.causes import rate_limit, repository_trouble
 from devorch.merging.attempt import Attempt, needs_carry
@@ -23,6 +24,7 @@ from devorch.merging.outcomes import (
     Landed,
     NeedsSuite,
     Outcome,
+    PassedOn,
     Red,
     RepositoryUnreachable,
     Retry,
@@ -36,6 +38,7 @@ from devorch.runtime import dispatch
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
 from devorch.runtime.masking import masking_for
+from devorch.runtime.placement import PassOn
 from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
@@ -55,16 +58,18 @@ def merge_next(queue_id: int, may_run_suite: bool) -> None:
         return
     queue = lease.row
     with lease, timed_step(queue.project, Step.MERGE, target=queue.target), suppress(LeaseLost):
-        step, delay = Step.MERGE, 0.0
+        step, delay, route = Step.MERGE, 0.0, None
         if batch := next_batch(queue):
             with masking_for(queue.project):
                 outcome = Batch(lease, *batch).run(may_run_suite)
-            step = Step.MERGE_WITH_SUITE if isinstance(outcome, NeedsSuite) else Step.MERGE
+            route = outcome.route if isinstance(outcome, PassedOn) else None
+            if isinstance(outcome, NeedsSuite) or (route and may_run_suite):
+                step = Step.MERGE_WITH_SUITE
             delay = _pause_after(outcome, batch[0], queue)
         retry_on_disconnect(lambda: lease.release(delay, attempts=0))
         # Check after the release: a step sent for a new approval may have found the lease taken.
         if queue.actions.queued().exists():
-            dispatch.send(step, queue_id, delay=delay or None)
+            dispatch.send(step, queue_id, delay=delay or None, route=route)
 
 
 def _next_in(queue: MergeQueue) -> Action | None:
@@ -161,14 +166,19 @@ def _catching_errors(attempt: Attempt, part: Callable[[], T]) -> T | Outcome:
         if timezone.now() - max(approved_at, action.carried_at or approved_at) > LONGEST_WAIT:
             return Failed(f"It still could not be merged after {LONGEST_WAIT}. {reason}")
         return ForgeNotReady(str(reason))
+    except PassOn as move:
+        return PassedOn(move.route)
     except HandOff:
         return Interrupted()
     except LeaseLost:
         raise
     except Exception as error:
-        if isinstance(error, GitError) and (
-            trouble := repository_trouble(attempt.project, attempt.lease.check)
-        ):
+        is_of_git = isinstance(error, GitError)
+        trouble = repository_trouble(attempt.project, attempt.lease.check) if is_of_git else None
+        may_be_local = trouble.may_be_local if trouble else isinstance(error, BadInput)
+        if may_be_local and (route := attempt.placement.decline(str(error))):
+            return PassedOn(route)
+        if trouble:
             return RepositoryUnreachable(trouble)
         logger.warning("Attempt %s at %s failed.", action.attempts, attempt.pull, exc_info=error)
         return Retry(str(error), may_have_landed=True)

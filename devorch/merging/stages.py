@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from agents.proof.findings import Finding
 from agents.proof.identity import family_of, short_name
 from agents.proof.known_failures import line_to_paste
-from agents.proof.prover import FOR_A_MERGE, Prover
+from agents.proof.prover import FOR_A_MERGE
 from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.recipe import Recipe
 from agents.text import bullets
 from devorch.adapters.recipe import recipe_of
 from devorch.adapters.repository import as_pull
 from devorch.execution import readiness, signing
-from devorch.execution.proofs.prover import prover_of
 from devorch.merging import conflicts, on_forge
 from devorch.merging.attempt import Attempt, recheck_approval, snapshot_of
 from devorch.merging.outcomes import (
@@ -170,7 +169,7 @@ def test_head(attempt: Attempt, may_run_suite: bool) -> HeadTested | NeedsSuite:
     tree = attempt.workspace.tree_of(pull.head_sha)
     acceptance = pull.task.acceptance if pull.task else ""
     check_can_prove(attempt)
-    verdict = prover_on(attempt, pull.base_sha).prove(
+    verdict = attempt.prover_on(pull.base_sha).prove(
         tree, pull.start, reason_after_a_push(pull), acceptance=acceptance, brings_in=pull.brings_in
     )
     verdict = with_secrets_masked(verdict)
@@ -188,9 +187,11 @@ def reason_after_a_push(pull: PullRequest) -> str:
 
 def _target_is_red(attempt: Attempt, refusal: BaseRed) -> str:
     line = line_to_paste(attempt.prover.recipe, refusal.failures)
+    verb = "load" if attempt.project.has_file else "put"
+    remedy = f"{verb} this line in {attempt.project.settings_place}"
     return (
         f"{attempt.pull.target} is red with or without the merge:\n{bullets(refusal.failures)}\n"
-        f"Fix it, or load this line in devorch.yaml. Then approve the merge again.\n{line}"
+        f"Fix it, or {remedy}. Then approve the merge again.\n{line}"
     )
 
 
@@ -202,10 +203,7 @@ def _blames_nobody(refusal: Refusal) -> bool:
 def check_can_prove(attempt: Attempt) -> None:
     readiness.check_test_command(attempt.project)
     readiness.check_sandbox()
-
-
-def prover_on(attempt: Attempt, base: str) -> Prover:
-    return prover_of(attempt.project, attempt.workspace, attempt.lease.check_or_hand_off, base)
+    readiness.check_toolchain(attempt.project)
 
 
 def with_secrets_masked(verdict: Proof | Refusal) -> Proof | Refusal:

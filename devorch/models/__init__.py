@@ -12,7 +12,7 @@ from devorch.models.execution import (
 )
 from devorch.models.feed import Event, Notification, TimelineEntry
 from devorch.models.hold import Hold
-from devorch.models.operations import ApiToken, Process, StepTime, Submission
+from devorch.models.operations import ApiToken, Checkup, Process, StepTime, Submission
 from devorch.models.plan import Plan
 from devorch.models.project import Membership, Module, Permission, Project
 from devorch.models.review import Action, GreenSuite, MergeQueue, PullRequest
@@ -25,6 +25,7 @@ __all__ = [
     "Attendance",
     "Autonomy",
     "Charge",
+    "Checkup",
     "Decision",
     "Evaluation",
     "Event",

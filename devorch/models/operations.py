@@ -2,17 +2,53 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from devorch.models.base import OfProcess
+from devorch.models.base import Leased, OfProcess
 from devorch.models.project import Project
 
 
 class Process(OfProcess):
-    """A running worker or Beat. Commands read these rows to see which they must start."""
+    """A worker or Beat. It deletes its row when it is stopped, and leaves it if it fails."""
 
     role = models.CharField(max_length=10)
+    name = models.CharField(max_length=300, default="")
+    version = models.CharField(max_length=50, default="")
+    machine = models.CharField(max_length=255, default="")  # whose suite slots it uses
+    suite_slots = models.IntegerField(default=0)
+    programs = models.JSONField(default=list)  # the names on its PATH
+    problem = models.TextField(blank=True)
+    seen_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
-        return f"{self.role} on {self.host}"
+        return self.name or f"{self.role} on {self.host}"
+
+    @property
+    def trouble(self) -> str:
+        """Why it takes no work, or "" if it does."""
+        is_gone = self.alive_until < timezone.now() or self.has_died
+        return self.problem or ("It has died, or is cut off from the database." if is_gone else "")
+
+
+class Checkup(Leased):
+    """A project's latest run of `doctor` on a worker."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="checkups")
+    worker = models.CharField(max_length=300, blank=True)
+    progress = models.TextField(blank=True)
+    results = models.JSONField(default=list)  # each has a subject, a level and a text
+    ended_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"check-up {self.pk}"
+
+    @property
+    def failed(self) -> list[str]:
+        return sorted({result["subject"] for result in self.results if result["level"] == "FAIL"})
+
+    @property
+    def worst_first(self) -> list[dict[str, str]]:
+        return sorted(
+            self.results, key=lambda result: ("FAIL", "note", "ok").index(result["level"])
+        )
 
 
 class ApiToken(models.Model):

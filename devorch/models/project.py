@@ -113,6 +113,9 @@ class Project(Loaded):
     state = models.CharField(choices=State, default=State.INACTIVE, editable=False)
     summarised_at = models.DateTimeField(default=timezone.now, editable=False)
     spent_micros = models.BigIntegerField(default=0, editable=False)
+    # From a backup to its restore. The repository may have work of that time, which no row has.
+    gap_from = models.DateTimeField(null=True, editable=False)
+    gap_until = models.DateTimeField(null=True, editable=False)
 
     def __str__(self) -> str:
         return self.slug
@@ -120,6 +123,21 @@ class Project(Loaded):
     @property
     def workspace_root(self) -> Path:
         return Path(settings.HOME, "workspaces", self.slug)
+
+    @property
+    def has_file(self) -> bool:
+        """Whether it was loaded from a devorch.yaml, and not made on a page or through the API."""
+        return bool(self.source_dir)
+
+    @property
+    def settings_place(self) -> str:
+        """Where a message sends people to change a setting."""
+        return "devorch.yaml" if self.has_file else "the settings under Manage"
+
+    @property
+    def files_to_copy(self) -> Path:
+        """The folder that `copy` reads, if the project has neither a checkout nor a file."""
+        return self.workspace_root / "copy"
 
     @property
     def sessions_root(self) -> Path:

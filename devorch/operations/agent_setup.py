@@ -13,7 +13,7 @@ from agents.text import bullets, counted, first_few
 from devorch.run_settings import RunSettings
 
 RUNS_CODE = "they would run outside devorch's hook"
-OWN_SETTINGS = "they could switch the hook off, and devorch.yaml has the model and the policy"
+OWN_SETTINGS = "they could switch the hook off, and devorch sets the model and the policy"
 CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 # Keys of those files and of OpenCode's.
 CODE_KEYS = ("hooks", "enabledPlugins", "statusLine", "plugin", "mcp", "formatter", "lsp")

@@ -34,7 +34,7 @@ def base_checkout(
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    root = Path(tempfile.mkdtemp(prefix="doctor-", dir=settings.HOME))
+    root = Path(tempfile.mkdtemp(prefix="scratch-", dir=settings.HOME))
     try:
         yield root
     finally:

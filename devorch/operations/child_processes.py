@@ -16,13 +16,21 @@ from django.conf import settings
 import devorch
 from devorch.celery import LONG, SHORT
 from devorch.errors import BadInput
-from devorch.operations.services import BEAT, running_roles
+from devorch.runtime.database import close_connections
+from devorch.runtime.workers import BEAT, running_roles
 
 WORKERS = {SHORT: ["worker", "--queue", SHORT], LONG: ["worker", "--queue", LONG]}
 SERVICES = {**WORKERS, BEAT: ["beat"]}
 GRACE_SECONDS = 60  # lets a worker receive a model's reply that is already paid for
 FAILED_STARTS = 3
 LARGEST_LOG = 10_000_000
+
+
+def environment_for_a_child() -> dict[str, str]:
+    """With this, and in the data directory, no `agents/` of a user's can shadow our package."""
+    search_path = [str(Path(devorch.__file__).parent.parent), os.environ.get("PYTHONPATH")]
+    own = os.pathsep.join(filter(None, search_path))
+    return os.environ | {"PYTHONPATH": own, "DEVORCH_HOME": str(settings.HOME)}
 
 
 class ChildProcesses:
@@ -65,6 +73,7 @@ class ChildProcesses:
         """Keep the processes running until Ctrl-C or SIGTERM."""
         with self, suppress(KeyboardInterrupt):
             on_start()
+            close_connections()
             while True:
                 time.sleep(0.5)
                 self.start_missing()
@@ -90,13 +99,7 @@ class ChildProcesses:
             raise BadInput(f"`devorch {' '.join(self._commands[role])}` cannot start. See {where}.")
 
     def _start(self, role: str) -> None:
-        # Run in the data directory with our packages first, so a user's `agents/` shadows nothing.
-        search_path = [str(Path(devorch.__file__).parent.parent), os.environ.get("PYTHONPATH")]
-        env = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-            "DEVORCH_HOME": str(settings.HOME),
-            "DEVORCH_ON_DEMAND": str(self._on_demand),
-        }
+        env = environment_for_a_child() | {"DEVORCH_ON_DEMAND": str(self._on_demand)}
         if self.log.exists() and self.log.stat().st_size > LARGEST_LOG:
             self.log.replace(self.log.with_suffix(".log.1"))
         with self.log.open("ab") as log:

@@ -4,6 +4,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -49,7 +50,7 @@ from devorch.run_settings import (
     settings_of,
     with_reviewer,
 )
-from devorch.runtime.database import UNREACHABLE, migrate_if_needed
+from devorch.runtime.database import UNREACHABLE, migrate_if_needed, release_connection
 from devorch.runtime.masking import masking_for, sanitize
 from gitops.errors import GitError
 from gitops.providers import TryLater
@@ -68,7 +69,7 @@ NO_REPORT = (
     "change to a test file that it cannot read waits for a person. "
 )
 USE_RESULTS = "Put `devorch-results` before the test command, or have it"
-REPORT_REMEDY = "{} write JUnit XML to $DEVORCH_JUNIT. docs/proof.md lists the runners."
+REPORT_REMEDY = "{} write JUnit XML to $DEVORCH_JUNIT. The manual lists the runners."
 CUT_NOTES = (
     "These notes do not fit the model's window. Agents get their start, and are told to read on. "
     "Shorten them, or state a larger `context_window` under `models`."
@@ -82,9 +83,21 @@ class CheckResult:
     text: str
 
 
+@contextmanager
+def _opened(source: Path | str | None) -> Iterator[Project]:
+    if isinstance(source, Path):
+        with dry_run_load(operator(), read_plan(source)) as changes:
+            yield changes.project
+    elif stored := Project.objects.filter(slug=source).first():
+        yield stored
+    else:
+        raise BadInput(f"There is no file and no project {source}.")
+
+
 class Doctor:
-    def __init__(self, file: Path | None, progress: Callable[[str], None] = lambda _: None) -> None:
-        self.file = file
+    def __init__(self, source: Path | str | None, progress: Callable[[str], None] = lambda _: None) -> None:
+        """`source` is a devorch.yaml, or the name of a stored project."""
+        self.source = source
         self.progress = progress
         self.log: Path | None = None
         self.project = Project()
@@ -105,7 +118,7 @@ class Doctor:
         yield self._try("database", self._database)
         yield self._try("broker", self._broker)
         yield self._try("sandbox", self._sandbox)
-        if self.file and not self.failed & {"git", "database"}:
+        if self.source and not self.failed & {"git", "database"}:
             yield self._try("project", self._read_project)
         if self.project.slug and (
             lag := lag_warning(self.project.repo, self.project.default_branch)
@@ -176,9 +189,8 @@ class Doctor:
         return "bubblewrap"
 
     def _read_project(self) -> str:
-        assert self.file
-        with dry_run_load(operator(), read_plan(self.file)) as changes:
-            self.project = project = changes.project
+        with _opened(self.source) as project:
+            self.project = project
             self.models = with_reviewer(project, models_in_use(project))
             self.uses = {m: (engines_of(project, m), effort_for(project, m)) for m in self.models}
             self.outside = sorted(outside_settings(project))
@@ -227,6 +239,7 @@ class Doctor:
         readiness.check_test_command(project)
         self.progress(f"Running `setup` and `test` on {project.base}.")
         self.log = log_path(project, "doctor")
+        release_connection()
         try:
             with (
                 command_log(project, "doctor", self.progress) as log,
@@ -324,7 +337,7 @@ class Doctor:
         return f"{', '.join(self.check_runs)} passed"
 
     def _red_base(self) -> str:
-        recipe = recipe_of(self.project)
+        recipe, place = recipe_of(self.project), self.project.settings_place
         if obstacles := [name for name in self.failures if not is_known(recipe, name)]:
-            raise Caution(warning(recipe, self.project.base, obstacles, None))
+            raise Caution(warning(recipe, self.project.base, obstacles, None, place))
         return f"`known_failures` tolerates:\n{bullets(self.failures, 5)}"

@@ -13,19 +13,21 @@ from devorch.execution.model_probe import probe_model
 from devorch.execution.proofs import base_red
 from devorch.holds import Cause, Trouble, causes
 from devorch.holds.causes import is_low_on_disk, low_disk
-from devorch.models import Agent, Hold, Project, Run
+from devorch.models import Agent, Hold, Project, Run, Task
 from devorch.money import caps
 from devorch.run_settings import (
     RunSettings,
     models_in_use,
-    outside_settings,
     settings_for_task,
     settings_of,
     with_reviewer,
 )
+from devorch.runtime import dispatch
 from devorch.runtime.leases import Lease, LeaseLost, back_off
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import masking_for
+from devorch.runtime.placement import Placement
+from devorch.step_names import Step
 from gitops.errors import GitError
 
 OF_THE_MODEL = (Cause.OUTAGE, Cause.ACCOUNT)
@@ -38,6 +40,14 @@ def check(hold_id: int) -> None:
     hold = lease.row
     with lease, suppress(LeaseLost), masking_for(hold.project):
         trouble = None if hold.awaits_first_call else _trouble_now(lease)
+        if trouble and trouble.may_be_local:
+            placement = Placement()
+            if route := placement.decline(trouble.reason):
+                lease.release()
+                dispatch.send(Step.CHECK_HOLD, hold_id, route=route)
+                return
+            if trouble.cause == Cause.SETUP:
+                trouble.reason = placement.why_nobody_can(trouble.reason)
         with project_lock(hold.project):
             lease.write()
             hold.refresh_from_db()
@@ -138,10 +148,14 @@ def _try_setup(hold: Hold) -> Trouble | None:
         to_probe: list[RunSettings] = []
         if hold.agents.filter(module=None).exists():
             readiness.check_planner(hold.project)
-        if hold.agents.of_modules().filter(impl=Agent.Impl.REAL).exists():
-            readiness.check_machine(hold.project)
+        # Only what the held agents need: another module's key may be on another worker.
+        if agents := hold.agents.of_modules().filter(impl=Agent.Impl.REAL):
             readiness.check_project(hold.project)
-            to_probe += outside_settings(hold.project, with_tasks=False)
+            readiness.check_toolchain(hold.project)
+        for agent in agents:
+            work = Task(project=hold.project, module=agent.module)
+            readiness.check_settings(work, chosen := settings_of(hold.project, agent.module))
+            to_probe += [chosen] if chosen.engine != BUILTIN else []
         for task in hold.tasks.to_be_worked():
             if not task.is_planning:
                 readiness.check_test_command(hold.project)

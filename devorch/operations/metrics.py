@@ -16,7 +16,8 @@ from prometheus_client.registry import Collector
 
 from agents.budget import MICROS
 from devorch.models import Action, Agent, Project, Run, StepTime, Task
-from devorch.operations.services import ROLES, running_roles
+from devorch.operations.worker_list import list_workers
+from devorch.runtime.workers import ROLES, running_roles
 from devorch.step_names import Step
 
 
@@ -48,7 +49,8 @@ class ProjectMetrics(Collector):
         yield _family(counter, "runs", "Runs that ended", "project outcome", runs)
         yield _family(counter, "spent_dollars", "Model spend", "project", spend)
         yield _family(SummaryMetricFamily, "step_seconds", "Time in steps", "project step", times)
-        yield _family(gauge, "role_up", "Whether one is running", "role", roles)
+        yield _family(gauge, "role_up", "Whether one is working", "role", roles)
+        yield from _of_workers()
 
     def _queues(self) -> list[tuple[Any, ...]]:
         """Return how many of each step are due in each project, and since when."""
@@ -63,6 +65,25 @@ class ProjectMetrics(Collector):
 
     def _by(self, rows: QuerySet[Any], field: str) -> Iterable[tuple[Any, ...]]:
         return list(self._own(rows).values_list("project__slug", field).annotate(Count("pk")))
+
+
+def _of_workers() -> Iterator[Metric]:
+    listed, gauge = list_workers(), GaugeMetricFamily
+    ups = [
+        (str(row := w.process), row.role, row.host, row.version, ",".join(w.engines), not w.trouble)
+        for w in listed
+    ]
+    seen = [(str(w.process), w.process.seen_at.timestamp()) for w in listed]
+    machines = {w.process.machine: w for w in listed if w.process.suite_slots and not w.trouble}
+    slots = [
+        (machine, w.process.host, state, count)
+        for machine, w in machines.items()
+        for state, count in (("busy", w.busy_slots), ("free", w.free_slots))
+    ]
+    labels = "worker role host version engines"
+    yield _family(gauge, "worker_up", "Whether it takes work", labels, ups)
+    yield _family(gauge, "worker_last_seen_timestamp_seconds", "Its last heartbeat", "worker", seen)
+    yield _family(gauge, "suite_slots", "Slots for running suites", "machine host state", slots)
 
 
 def _family(

@@ -23,7 +23,7 @@ from devorch.execution.waits import Waits
 from devorch.lifecycle.events import answer_command
 from devorch.models import Action, Agent, Hold, Project, PullRequest, Story, Task
 from devorch.money.spend import NOT_RECORDED
-from devorch.operations.services import running_roles
+from devorch.runtime.workers import running_roles
 from policy import ActionType
 
 Key = TypeVar("Key")

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.tokens import default_token_generator
 from django.core.wsgi import get_wsgi_application
-from django.db import connection
 from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
 from gunicorn.app.base import BaseApplication
 
 from devorch.accounts.roles import operator
+from devorch.runtime.database import close_connections
 
 
 class WebServer(BaseApplication):
@@ -33,15 +34,13 @@ class WebServer(BaseApplication):
         return get_wsgi_application()
 
     def run(self) -> None:
-        connection.close()  # a connection must not cross gunicorn's fork
-        if close_pool := getattr(connection, "close_pool", None):
-            close_pool()
+        close_connections()
         super().run()
 
 
-def how_to_sign_in(origin: str) -> str:
+def how_to_sign_in(bind: str) -> str:
     """Say how to sign in. Until the user has a password, give a link to set one."""
-    user = operator()
+    user, origin = operator(), str(settings.ENV.public_url or f"http://{bind}").rstrip("/")
     if user.has_usable_password():
         return f"Sign in at {origin}/ as {user}."
     identity = urlsafe_base64_encode(str(user.pk).encode())

@@ -5,25 +5,30 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from django.db.models import Exists, OuterRef
-from kombu.exceptions import OperationalError
 
-from devorch.celery import app
 from devorch.errors import BadInput
 from devorch.execution.reconciler import agents_with_work, reconcile
 from devorch.models import Hold, MergeQueue, Notification, Project, Run
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.operations.removal import unless_removed
-from devorch.runtime.database import retry_on_disconnect
+from devorch.runtime import dispatch
+from devorch.runtime.database import OUTDATED, is_outdated, retry_on_disconnect
 
 POLL_SECONDS = 0.25
 
 
 def check_broker() -> None:
     try:
-        with app.connection_for_write() as broker:
-            broker.ensure_connection(max_retries=1, interval_start=0.2)
-    except OperationalError as error:
-        raise BadInput(f"The broker cannot be reached: {error} Check DEVORCH_BROKER_URL.") from None
+        dispatch.write_to_broker()
+    except dispatch.broker_errors() as error:
+        raise BadInput(dispatch.explain(error)) from None
+
+
+def check_can_work() -> None:
+    """Raise BadInput if the workers that this command would start could take no work."""
+    if is_outdated():
+        raise BadInput(OUTDATED)
+    check_broker()
 
 
 def can_move(project: Project, only_plans: bool = False) -> bool:
@@ -66,7 +71,7 @@ class Supervisor:
 @contextmanager
 def supervising(project: Project) -> Iterator[Supervisor]:
     """Run any missing workers during the block. They serve only projects with an attendance."""
-    check_broker()
+    check_can_work()
     with unless_removed(project), ChildProcesses(SERVICES, on_demand=True) as processes:
         reconcile(at_start=True)
         yield Supervisor(processes)

@@ -8,6 +8,7 @@ from celery import Signature, Task
 from celery.exceptions import Ignore
 from django.conf import settings
 
+from devorch.runtime.database import is_outdated
 from devorch.step_names import AGENT_STEPS, DATABASE_ONLY_STEPS, Step
 
 OFFERS_TO_OTHERS = 3
@@ -44,14 +45,14 @@ class Lane:
 
 CONTROL = Lane(8)
 NETWORK = Lane(32)
-MERGE_SUITES = Lane(8)
+SUITES = Lane(8)
 AGENTS = Lane(settings.ENV.worker_threads)
-LANES = (CONTROL, NETWORK, MERGE_SUITES, AGENTS)
+LANES = (CONTROL, NETWORK, SUITES, AGENTS)
 
 LANE_OF_STEP = {
     **dict.fromkeys(DATABASE_ONLY_STEPS, CONTROL),
     **dict.fromkeys(AGENT_STEPS, AGENTS),
-    Step.MERGE_WITH_SUITE: MERGE_SUITES,
+    **dict.fromkeys((Step.MERGE_WITH_SUITE, Step.CHECK_UP), SUITES),
 }
 
 
@@ -62,6 +63,8 @@ class LimitedStep(Task):
         lane = LANE_OF_STEP.get(self.name, NETWORK)
         lane.enter(self)
         try:
+            if is_outdated():  # the heartbeat is about to stop this worker
+                raise Ignore
             return self.run(*arguments, **options)
         finally:
             lane.leave()

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 from celery import chain
 from django.db import transaction
@@ -14,16 +16,31 @@ from devorch.step_names import Step
 
 logger = logging.getLogger(__name__)
 
-
-def send(step: Step, *ids: object, delay: float | None = None) -> None:
-    _after_commit(lambda: app.send_task(step, ids, countdown=delay))
+DECLINED = "declined"  # a header of a message
 
 
-def continue_run(run: Run, delay: float | None = None) -> None:
+@dataclass(frozen=True)
+class Route:
+    """The worker to send a step to, and why each of those before it could not do the step."""
+
+    worker: str
+    declined: dict[str, str]
+
+
+def send(step: Step, *ids: object, delay: float | None = None, route: Route | None = None) -> None:
+    _after_commit(lambda: app.send_task(step, ids, countdown=delay, **_options(route)))
+
+
+def continue_run(run: Run, delay: float | None = None, route: Route | None = None) -> None:
     """Send the run's remaining steps as a chain, starting with the one that is due."""
     steps = Run.Step.values[Run.Step.values.index(run.step) :]
-    remaining = chain(*(app.signature(step, (run.pk,), immutable=True) for step in steps))
+    first, *later = (app.signature(step, (run.pk,), immutable=True) for step in steps)
+    remaining = chain(first.set(**_options(route)), *later)
     _after_commit(lambda: remaining.apply_async(countdown=delay))
+
+
+def _options(route: Route | None) -> dict[str, Any]:
+    return {"queue": route.worker, "headers": {DECLINED: route.declined}} if route else {}
 
 
 def wake(project: Project) -> None:
@@ -47,7 +64,30 @@ def _after_commit(publish: Callable[[], object]) -> None:
     def attempt() -> None:
         try:
             publish()
-        except (OperationalError, OSError) as error:
+        except broker_errors() as error:
             logger.warning("A message was not sent, and is left to the reconciler: %s", error)
 
     transaction.on_commit(attempt, robust=True)
+
+
+def write_to_broker() -> None:
+    """Empty a queue that nobody uses, which fails if the broker would take no message."""
+    with app.connection_for_write() as broker:
+        broker.ensure_connection(max_retries=1, interval_start=0.2)
+        broker.default_channel.queue_declare("probe")
+        broker.default_channel.queue_purge("probe")
+
+
+def broker_errors() -> tuple[type[Exception], ...]:
+    broker = app.connection_for_write()
+    return (OperationalError, OSError, *broker.connection_errors, *broker.channel_errors)
+
+
+def is_wrong_password(error: BaseException | None) -> bool:
+    while error and type(error).__name__ != "AuthenticationError":  # redis is slow to import
+        error = error.__cause__
+    return error is not None
+
+
+def explain(error: Exception) -> str:
+    return f"The broker cannot be used: {str(error).rstrip('.')}. Check DEVORCH_BROKER_URL."

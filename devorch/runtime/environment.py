@@ -6,13 +6,26 @@ import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import (
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    IPvAnyNetwork,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+Networks = Annotated[
+    list[IPvAnyNetwork], NoDecode, BeforeValidator(lambda text: text.replace(",", " ").split())
+]
 
 
 class Environment(BaseSettings):
@@ -28,7 +41,9 @@ class Environment(BaseSettings):
     outage_seconds: PositiveFloat = 1800
     min_free_mb: int = 1024
     retention_days: PositiveInt = 90
+    machine: str = Field("", pattern=r"^(|[A-Za-z0-9][\w.-]{0,62})$")
     public_url: HttpUrl | None = None
+    trusted_proxies: Networks = Field("127.0.0.1, ::1", validate_default=True)
     github_token: SecretStr = SecretStr("")
     github_url: HttpUrl = HttpUrl("https://api.github.com")
     github_app_id: str = ""
@@ -58,6 +73,12 @@ def read_environment() -> Environment:
     if environment.webhook_url and not environment.webhook_secret.get_secret_value():
         raise ImproperlyConfigured(
             "DEVORCH_WEBHOOK_URL needs DEVORCH_WEBHOOK_SECRET, to sign with."
+        )
+    public = environment.public_url
+    if public and (public.path != "/" or public.query or public.fragment or public.username):
+        raise ImproperlyConfigured(
+            "DEVORCH_PUBLIC_URL must be only a scheme, a host and perhaps a port, such as "
+            "https://devorch.example.com. devorch cannot be served under a path."
         )
     if bool(environment.github_app_id) != bool(environment.github_app_key.get_secret_value()):
         raise ImproperlyConfigured("Set both DEVORCH_GITHUB_APP_ID and DEVORCH_GITHUB_APP_KEY.")

@@ -1,16 +1,23 @@
 """Each forge's address and credential. They come from the environment, never from a repository."""
 
 import functools
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from django.conf import settings
 
 from devorch.errors import BadInput
-from devorch.models.project import ForgeSettings
+from devorch.models.project import FORGES, ForgeSettings
 from gitops.errors import GitError
 from gitops.providers import TryLater
 from gitops.remote import Token
+
+REPOSITORY_URL = re.compile(
+    r"([\w+]+://)?([^/@]*@)?(?P<host>[^/:]+)[:/](.*/)?(?P<repo>[\w.-]+/[\w.-]+?)(\.git)?/?"
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,19 @@ class ForgeAccess:
 def access_to(forge: ForgeSettings) -> ForgeAccess:
     """Read a forge's address and token from the environment. Raise BadInput if one is missing."""
     return {"github": _github_access, "gitea": _gitea_access}[forge.kind](forge.repo)
+
+
+def forge_at(location: str) -> ForgeSettings | None:
+    """Return the forge that hosts this URL, among those for which devorch has a token."""
+    if not (url := REPOSITORY_URL.fullmatch(location)):
+        return None
+    for kind in FORGES:
+        with suppress(BadInput):
+            access = access_to(forge := ForgeSettings(kind, url["repo"]))
+            is_same_host = url["host"].lower() == urlsplit(access.git_origin).hostname
+            if access.for_git(location) if location.startswith("http") else is_same_host:
+                return forge
+    return None
 
 
 def _gitea_access(repo: str) -> ForgeAccess:

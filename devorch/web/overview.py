@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
 from devorch.models import Action, Agent, Hold, Project, PullRequest, Run, Story, Task
-from devorch.operations.services import running_roles
+from devorch.runtime.workers import running_roles
 
 SHOWN = 8
 BOARD_SHOWN = 6

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from devorch.backlog import tasks
-from devorch.backlog.project_edits import set_budgets
+from devorch.backlog.project_edits import set_settings
 from devorch.backlog.task_edits import edit_task
 from devorch.review import pulls
 from tests.support.admin import OpenForm
@@ -93,7 +93,7 @@ def test_back_on_manage_and_on_edit_undoes_no_colleagues_edit(page, shop):
     page.reload()
     button(page, "Save budgets").dblclick()
     page.wait_for_url(f"**{root}/")
-    set_budgets(shop.owner, shop.project, task_budget_micros=100_000)
+    set_settings(shop.owner, shop.project, task_budget_micros=100_000)
     page.go_back()
     page.get_by_label("all tasks").fill("9")
     button(page, "Save budgets").click()
@@ -163,7 +163,7 @@ def test_activate_keeps_a_typed_budget_but_does_not_put_it_over_a_newer_one(page
     page.reload()
     expect(budget).to_have_value("5")
     leave_and_come_back(
-        page, lambda: set_budgets(shop.owner, shop.project, task_budget_micros=100_000)
+        page, lambda: set_settings(shop.owner, shop.project, task_budget_micros=100_000)
     )
     expect(page.locator("#unsent")).to_contain_text("each task, $: 5")
     button(page, "Activate execution").dblclick()

@@ -188,7 +188,11 @@ class _Loader:
         before, location = project.loaded, backlog.repository.location
         open_pulls = project.pulls.filter(state=PullRequest.State.OPEN)
         busy = project.runs.live().exists() or open_pulls.exists()
-        if busy and before.get("repo", location) != location and not is_gone(project):
+        if (
+            busy
+            and before.get("repo", project.repo or location) != location
+            and not is_gone(project)
+        ):
             raise Refused(
                 f"The project {project} has work under way in {project.repo}. Finish or cancel it "
                 f"before changing `repo`, or give this project another name."
@@ -204,7 +208,8 @@ class _Loader:
         }
         unstated = {setting.field for setting in SETTINGS if not setting.is_stated(spec)}
         earlier_values = {name: getattr(project, name) for name in BY_FIELD}
-        if before:  # a setting that did not exist at the last load was at its default
+        # A setting that no load has stored was at its default, or has been edited since.
+        if is_known := bool(project.repo):
             project.loaded = {setting.field: setting.default for setting in SETTINGS} | before
         for name in set(before.get(UNSTATED, [])) & BY_FIELD.keys() - unstated:
             is_edited = getattr(project, name) != before[name] == values[name]
@@ -222,8 +227,8 @@ class _Loader:
         _save(project, [*changed, "forge_kind", "set_by", "known_commit"])
         if not changed:
             return
-        self.changes.keys["Changed settings" if before else "New project"] = (
-            [name.removesuffix("_micros") for name in changed] if before else [project.slug]
+        self.changes.keys["Changed settings" if is_known else "New project"] = (
+            [name.removesuffix("_micros") for name in changed] if is_known else [project.slug]
         )
         self.changes.notes += settings_changed(project, earlier_values)
         for effect, patterns in values["permissions"].items():

@@ -47,6 +47,12 @@ def task_budget(engine: str) -> str:
     return TASK_BUDGET if engine == BUILTIN else ENGINE_TASK_BUDGET
 
 
+def variables_to_pass() -> list[str]:
+    # Leave secrets out: a token may allow publishing, so only a person should pass it on.
+    places = (each for each in variables.for_installs() if not SECRET_NAME.search(each))
+    return sorted(filter(str.isidentifier, places))
+
+
 def starter_text(
     name: str,
     guess: ProjectCommands,
@@ -71,9 +77,7 @@ def starter_text(
         possible = dump(checks=guess.possible_checks)
         advice = "These may be red already. To try them, have setup install their tools.\n"
         commands += textwrap.indent(advice + possible, "# ")
-    # Leave secrets out: a token may allow publishing, so only a person should pass it on.
-    places = (each for each in variables.for_installs() if not SECRET_NAME.search(each))
-    if passed := sorted(filter(str.isidentifier, places)):
+    if passed := variables_to_pass():
         commands += f"sandbox: {{env: [{', '.join(passed)}]}}\n"
     identity = dump(project=name, repo=".", **({} if engine == BUILTIN else {"engine": engine}))
     if engine != BUILTIN or model.name != DEFAULT_MODEL:

@@ -61,6 +61,7 @@ class ModelRun:
         """Raise BadInput if the run could not call its model, or prove its work."""
         readiness.check_run(self.ctx.run)
         readiness.check_test_command(self.ctx.project)
+        readiness.check_toolchain(self.ctx.project)
 
     def check_out(self, worktree: Worktree, tree: str) -> None:
         """Put this tree in the worktree, with the tags, large files and dependencies it needs."""
@@ -79,7 +80,6 @@ class ModelRun:
 
     def work(self, worktree: Worktree, io: RunIO, job: Assignment) -> Ending:
         ctx, run, proving = self.ctx, self.ctx.run, io.proving
-        readiness.check_run(run)
         model = model_of(
             ctx.project, run.model, ctx.lease, run.effort, lambda: proving.suite_is_slow
         )

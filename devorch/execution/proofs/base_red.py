@@ -27,7 +27,7 @@ from gitops.errors import GitError
 
 NEXT_STEP = """\
 Any one of these:
-- Put this line in devorch.yaml, and run `devorch run` or `devorch load`:
+- Put this line in {place}{then}:
 {line}
 - Fix {target}, by hand or with a task of a higher priority.
 - If this task should fix them, unblock it with a note that says so.
@@ -42,7 +42,9 @@ class BaseIsRed(TaskBlocked):
 def warn(ctx: RunContext, base: Base) -> None:
     """Say in the feed that the base is red, before any money is spent."""
     if obstacles := base.blocking_failures():
-        sentence = warning(ctx.recipe, ctx.run.target, obstacles, base.suite)
+        sentence = warning(
+            ctx.recipe, ctx.run.target, obstacles, base.suite, ctx.project.settings_place
+        )
         with ctx.fenced():
             emit(ctx.project, "execution.base_red", sentence, task=ctx.task, agent=ctx.agent)
 
@@ -51,8 +53,10 @@ def stop(ctx: RunContext, base: Base, last_words: str = "") -> BaseIsRed:
     """Return the exception to raise for a red base. It blocks the task and starts a hold."""
     target, failures = ctx.run.target, base.blocking_failures()
     diagnosis = f"These fail on {target}, with or without this task:\n{bullets(failures)}"
-    reason = warning(ctx.recipe, target, failures, base.suite)
-    usual_steps = NEXT_STEP.format(line=line_to_paste(ctx.recipe, failures), target=target)
+    place, line = ctx.project.settings_place, line_to_paste(ctx.recipe, failures)
+    reason = warning(ctx.recipe, target, failures, base.suite, place)
+    then = ", and run `devorch run` or `devorch load`" * ctx.project.has_file
+    usual_steps = NEXT_STEP.format(place=place, then=then, line=line, target=target)
     return BaseIsRed(
         Cause.BASE_RED.value,
         Task.Origin.CODE,

@@ -1,50 +1,48 @@
-"""Builds a project's prover, with its cache of suite runs and its limit on parallel suites."""
+"""Builds a project's prover, with its cache of suite runs."""
 
 import gzip
 import json
-import os
-import socket
-import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from django.conf import settings
-
 from agents.masking import Masker
 from agents.proof.prover import Prover
 from agents.proof.verdict import SUITE_RUN, SuiteRun
-from agents.recipe import Recipe
 from devorch.adapters.recipe import recipe_of
 from devorch.adapters.repository import Interrupt
 from devorch.execution.run_context import RunContext
 from devorch.models import GreenSuite, Project
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.masking import masker_of
-from gitops.files import break_if_stale, try_lock
+from devorch.runtime.placement import Placement
+from devorch.runtime.suite_slots import suite_slot
 from gitops.workspace import Workspace
-
-BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-
-SLOT_GRACE_SECONDS = 1  # for a new owner to stamp its slot
 
 
 def prover_of(
-    project: Project, workspace: Workspace, interrupt: Interrupt, base: str = ""
+    project: Project,
+    workspace: Workspace,
+    interrupt: Interrupt,
+    base: str = "",
+    placement: Placement | None = None,
 ) -> Prover:
-    """Build the project's prover. It trusts the commit `base`, whose text is no secret."""
+    """Build the project's prover. It trusts the commit `base`, whose text is no secret.
+
+    With a `placement`, it raises PassOn where only another machine has room for a suite.
+    """
     recipe, mask = recipe_of(project), masker_of(project, base)
     cache = StoredGreens(project, mask)
-    slot = partial(suite_slot, recipe, interrupt)
+    slot = partial(placement.suite_slot if placement else suite_slot, recipe.seconds, interrupt)
     return Prover(workspace, recipe, cache, slot, interrupt, mask=mask, trusted=base)
 
 
 def prover_for(ctx: RunContext) -> Prover:
-    return prover_of(ctx.project, ctx.workspace, ctx.lease.check_or_hand_off, ctx.run.base_commit)
+    interrupt, base = ctx.lease.check_or_hand_off, ctx.run.base_commit
+    return prover_of(ctx.project, ctx.workspace, interrupt, base, ctx.placement)
 
 
 def forget_runs(project: Project, before: datetime) -> None:
@@ -86,24 +84,3 @@ class StoredGreens:
 
     def _file(self, key: str) -> Path:
         return _folder_of_runs(self.project) / f"{key}.json.gz"
-
-
-@contextmanager
-def suite_slot(recipe: Recipe, interrupt: Interrupt) -> Iterator[None]:
-    """Wait for one of this machine's slots for running a suite, and keep it during the block."""
-    # Containers on one machine have their own host names, but one boot id.
-    machine = BOOT_ID.read_text().strip() if BOOT_ID.exists() else socket.gethostname()
-    folder = settings.HOME / "suite-slots" / machine
-    while True:
-        for slot in (folder / str(number) for number in range(settings.ENV.parallel_suites)):
-            with try_lock(slot) as locked:
-                if locked:
-                    # The time stamp is the owner's deadline, allowing for two installs and a suite.
-                    due = time.time() + 3 * recipe.seconds
-                    slot.touch()
-                    os.utime(slot, (due, due))
-                    yield
-                    return
-            break_if_stale(slot, SLOT_GRACE_SECONDS)  # its owner froze
-        interrupt()
-        time.sleep(0.05)

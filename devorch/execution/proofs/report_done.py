@@ -97,7 +97,9 @@ class Proving:
         ):
             return Refusal("no_change", f"There is no change since {pull}, which was sent back.")
 
-        ctx.tell("dev.proving", "reported done, and devorch runs the suite")
+        if ctx.task.events.order_by("-pk").values_list("kind", flat=True).first() != "dev.proving":
+            ctx.tell("dev.proving", "reported done, and devorch runs the suite")
+        ctx.placement.may_move = True
         started = time.monotonic()
         verdict = self._prover.prove(
             tree,

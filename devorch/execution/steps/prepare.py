@@ -1,7 +1,7 @@
 """Step 1: choose the branch, and put the task's starting point in the agent's worktree."""
 
 from devorch import lifecycle
-from devorch.execution import readiness, signing
+from devorch.execution import gap, readiness, signing
 from devorch.execution.engines.choice import engine_of
 from devorch.execution.rescue import rescue, save_last_writes
 from devorch.execution.run_context import RunContext
@@ -54,11 +54,15 @@ def _choose_start(ctx: RunContext) -> None:
     run, task, workspace = ctx.run, ctx.task, ctx.workspace
     branches = workspace.remote.listing()
     base = workspace.fetch(run.target, branches.tip(run.target))
+    gap.end_if_landed(ctx, base)
     _check_dependencies(ctx, base)
+    if later := gap.pushed_branch(ctx, branches):  # it is newer than any saved work
+        with ctx.fenced():
+            lifecycle.update_task(task, branch=later)
     is_pushed = task.branch in branches.heads
     tip = workspace.fetch(task.branch, branches.heads[task.branch]) if is_pushed else ""
 
-    work = _distinct_work(ctx, _saved_work(ctx, tip), tip)
+    work = [tip] if later else _distinct_work(ctx, _saved_work(ctx, tip), tip)
     start = _start_of(ctx, base, work)
     work, left_over = _off_dropped_commits(ctx, work, start)
     incoming = [task.brings_in] if task.brings_in else []

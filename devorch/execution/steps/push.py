@@ -1,7 +1,7 @@
 """Step 4: push the run's commit to its branch."""
 
 from devorch import lifecycle
-from devorch.execution import signing
+from devorch.execution import gap, signing
 from devorch.execution.guarded_paths import caution_about_push
 from devorch.execution.run_context import RunContext
 from devorch.execution.task_changes import redo_if_edited
@@ -20,6 +20,10 @@ def push_commit(ctx: RunContext) -> None:
     branches = workspace.remote.listing()
     tip = branches.tip(run.target)
     base = tip if tip == run.base_commit else workspace.fetch(run.target, tip)
+    gap.end_if_landed(ctx, base)
+    if gap.pushed_branch(ctx, branches) and branches.heads[run.branch] != run.branch_tip:
+        ctx.start_over(f"{run.branch} was pushed after the restored backup, so that work goes on.")
+        return
     if not workspace.contains(base, run.base_commit):
         # The push would publish commits that a rewrite dropped from the base.
         ctx.start_over(

@@ -29,8 +29,10 @@ LAST_COMMANDS = 5  # among which a denial is taken for the cause of a failure
 
 
 def run_agent(ctx: RunContext) -> None:
-    if ctx.run.stacked_on and ctx.run.needs_proof and not ctx.run.turns:
-        check_is_green(prover_for(ctx).base(ctx.run.start), ctx.run.stacked_on)
+    if ctx.run.needs_proof:
+        engine_of(ctx).check()  # `prepare` may have run on another machine
+        if ctx.run.stacked_on and not ctx.run.turns:
+            check_is_green(prover_for(ctx).base(ctx.run.start), ctx.run.stacked_on)
     if reuse_finished_work(ctx):
         return
     with ctx.worktree() as worktree:

@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -14,11 +15,14 @@ class Command(base.Command):
     help = "Checks git, database, broker, sandbox, models and engines, and tries the suite."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", nargs="?", help="Default: devorch.yaml, if there is one.")
+        about = "A file, or a project's name. Default: devorch.yaml, if there is one."
+        parser.add_argument("file", nargs="?", help=about)
 
     def handle(self, file: str | None, **options: base.Options) -> None:
         path = Path(file) if file else nearest_file()
-        doctor = Doctor(path if file or path.exists() else None, _show_progress)
+        is_name = file and re.fullmatch(r"[\w-]+", file) and not path.is_file()
+        source = file if is_name else path if file or path.exists() else None
+        doctor = Doctor(source, _show_progress)
         for finding in doctor.examine():
             text = finding.text.strip().replace("\n", "\n" + " " * 16)
             self.say(f"{finding.level:<4}  {finding.subject:<8}  {text}")

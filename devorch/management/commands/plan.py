@@ -14,12 +14,12 @@ from devorch.management import base, display
 from devorch.management.backlog_file import project_in_file
 from devorch.management.plan_display import print_plan, was_printed
 from devorch.models import Notification, Project, Story, Task
-from devorch.operations.services import running_roles
 from devorch.operations.supervisor import can_move, check_broker, supervising
 from devorch.planning.drafts import Draft, find_plan
 from devorch.planning.requests import request_plan, revise
 from devorch.planning.spec_files import read_text, source_of
 from devorch.runtime.masking import sanitize
+from devorch.runtime.workers import running_roles
 
 NOTHING_LOST = "Nothing is lost: the same command continues from here."
 ONE_OF = 'Give one of: a goal in quotes, --file SPEC, or --revise STORY "FEEDBACK".'

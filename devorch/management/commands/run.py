@@ -21,9 +21,9 @@ from devorch.models import Agent, Attendance, Notification, Project, Task
 from devorch.operations import summary
 from devorch.operations.removal import unless_removed
 from devorch.operations.report import Report
-from devorch.operations.services import running_roles
 from devorch.operations.supervisor import can_move, check_broker, supervising
 from devorch.review.upkeep import look_at_repository
+from devorch.runtime.workers import running_roles
 
 MOST_AGENTS = 500
 

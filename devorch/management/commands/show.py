@@ -16,7 +16,6 @@ from devorch.management.display import console, stack_hints
 from devorch.management.plan_display import print_plan
 from devorch.models import Hold, PullRequest, Task
 from devorch.money import spend
-from devorch.operations.services import running_roles
 from devorch.operations.supervisor import supervising
 from devorch.planning.drafts import Draft
 from devorch.review.diffs import CommitDiff, Diff, DiffSince, diff_so_far, totals
@@ -26,6 +25,7 @@ from devorch.review.stacks import stack_of
 from devorch.review.timeline import Timeline, timeline_of
 from devorch.run_settings import settings_for_task, settings_of_run
 from devorch.runtime.masking import sanitize
+from devorch.runtime.workers import running_roles
 
 LISTED = 200
 

@@ -1,13 +1,15 @@
+from django.conf import settings
 from django.core.management import CommandParser
 
 from devorch.celery import LONG
 from devorch.management import base, display
-from devorch.operations.services import running_roles
 from devorch.operations.supervisor import can_move
+from devorch.operations.worker_list import list_workers
+from devorch.runtime.workers import running_roles
 
 
 class Command(base.Command):
-    help = "Shows a project's agents, tasks and PRs, and what waits for a person."
+    help = "Shows a project's agents, tasks and PRs, what waits for a person, and the workers."
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)
@@ -19,5 +21,9 @@ class Command(base.Command):
             display.print_json(found)
             return
         display.print_status(found, display.console())
+        listed = list_workers()
+        # In the default set-up, it is normal that nothing runs between two commands.
+        if settings.ENV.broker_url or any(w.process.problem or not w.trouble for w in listed):
+            display.print_workers(listed, display.console())
         if can_move(found) and LONG not in running_roles():
             self.say(f"\nNo worker is running. {base.WORK_CONTINUES}")

@@ -10,7 +10,7 @@ from devorch.management.backlog_file import warn_if_not_loaded
 from devorch.models import Project
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.operations.server import how_to_sign_in
-from devorch.operations.supervisor import check_broker
+from devorch.operations.supervisor import check_can_work
 
 LOOPBACK = "127.0.0.1"
 
@@ -28,7 +28,7 @@ class Command(base.Command):
             raise BadInput(
                 f"Port {port} cannot be used: {error}. Choose one with --port."
             ) from None
-        check_broker()
+        check_can_work()
         warn_if_not_loaded(self.operator)
         try:
             for project in Project.objects.all() or (None,):
@@ -43,9 +43,7 @@ class Command(base.Command):
             while not _is_listening(port):
                 time.sleep(0.1)
                 processes.start_missing()
-            print(
-                f"{how_to_sign_in(f'http://{LOOPBACK}:{port}')}\nCtrl-C stops devorch.", flush=True
-            )
+            print(f"{how_to_sign_in(f'{LOOPBACK}:{port}')}\nCtrl-C stops devorch.", flush=True)
 
         processes.serve(announce)
 

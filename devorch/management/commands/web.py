@@ -1,4 +1,3 @@
-from django.conf import settings
 from django.core.management import CommandParser
 
 from devorch.management import base
@@ -14,8 +13,7 @@ class Command(base.Service):
         parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
 
     def serve(self, **options: base.Options) -> None:
-        origin = str(settings.ENV.public_url or f"http://{options['bind']}").rstrip("/")
         if not options["child"]:
-            print(how_to_sign_in(origin), flush=True)
+            print(how_to_sign_in(options["bind"]), flush=True)
         with serving_pages(options["bind"]):
             WebServer(options["bind"]).run()
