@@ -13,6 +13,7 @@ for benchmark in (
     "backlog",
     "startup",
     "fleet",
+    "machines",
     "scale",
     "scale --team",
     "idle",

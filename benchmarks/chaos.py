@@ -20,8 +20,10 @@ import psutil
 import redis
 
 from benchmarks.rig import Rig, rig
+from tests.support.cli import Cli
 from tests.support.replies import OVERLOADED, Failure, ask, done, give_up, sh, write
 from tests.support.repo import Repo
+from tests.support.servers import free_port
 
 LEASE = 3
 BUDGET = 1_000_000
@@ -47,8 +49,12 @@ FAULTS = {  # with their weights
     "flush Redis": 2,
     "restart Redis": 2,
     "restart PostgreSQL": 2,
+    "make Redis read-only": 1,
+    "restore a backup": 0.2,
     **dict.fromkeys(MODEL_FAULTS, 1),
 }
+OUTAGES = ("stop PostgreSQL", "stop Redis")  # too long to leave to chance
+OUTAGE_SECONDS = 65
 
 
 def parents_of(number: int) -> list[str]:
@@ -78,11 +84,12 @@ class Chaos:
         self.faults: Counter[str] = Counter()
         self.thaws: list[threading.Timer] = []
         self.edited: set[str] = set()
+        self.gaps: list[tuple[float, float]] = []  # from each backup to its restore
 
-    def strike(self) -> None:
+    def strike(self, fault: str | None) -> None:
         """Each kind of fault comes once before any comes again, so that a short run has all."""
         untried = [fault for fault in FAULTS if fault not in self.faults] or list(FAULTS)
-        [fault] = self.dice.choices(untried, [FAULTS[fault] for fault in untried])
+        fault = fault or self.dice.choices(untried, [FAULTS[each] for each in untried])[0]
         victim = self.shop.processes.children[self.dice.choice(list(PROCESSES))]
         frozen_for = self.dice.uniform(0.5, 3) * LEASE
         self.faults[fault] += 1
@@ -101,10 +108,40 @@ class Chaos:
             self.thaws[-1].start()
         elif fault == "flush Redis":
             redis.from_url(os.environ["DEVORCH_BROKER_URL"]).flushall()
+        elif fault == "make Redis read-only":
+            broker = redis.from_url(os.environ["DEVORCH_BROKER_URL"])
+            broker.replicaof("127.0.0.1", str(free_port()))
+            time.sleep(5)
+            broker.replicaof("no", "one")
+        elif fault == "restore a backup":
+            self.lose_everything_and_restore()
         else:
             server = self.stack.redis if "Redis" in fault else self.stack.postgres
             server.stop()
+            time.sleep(OUTAGE_SECONDS if fault in OUTAGES else 0)
             server.start()
+
+    def lose_everything_and_restore(self) -> None:
+        """Back up while agents run. Then lose the processes, the database and the files."""
+        from django.conf import settings
+        from django.db import connection
+
+        from devorch.runtime.database import retry_on_disconnect
+        from gitops.files import remove_tree
+
+        cli, began = Cli(settings.HOME, self.stack.scratch), time.perf_counter()
+        cli("backup", backup := self.stack.scratch / "backup")
+        for child in self.shop.processes.children.values():
+            child.kill()
+            child.wait()
+        time.sleep(1)  # for their commands to end
+        self.gaps.append((began, time.perf_counter()))
+        remove_tree(*(path for path in settings.HOME.iterdir() if path.name != "workers.log"))
+        with retry_on_disconnect(connection.cursor) as cursor:
+            cursor.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        connection.close()
+        cli("restore", backup)
+        self.shop.attend()
 
     def be_the_person(self) -> None:
         """Approves some merges in batches, answers questions, and resumes paused agents.
@@ -143,7 +180,7 @@ class Chaos:
         self.edited.add(key)
         refresh(pull)
 
-    def run(self, tasks: int, faults: int) -> None:
+    def run(self, tasks: int, faults: int, outages: int) -> None:
         from django.db import connection
 
         from devorch.backlog.tasks import add_task
@@ -160,6 +197,9 @@ class Chaos:
         )
         project = shop.project
         project.agents.filter(module__name__startswith="noop").update(impl="noop")
+        # Each of the gravest faults comes at least `outages` times.
+        planned = [*OUTAGES, "make Redis read-only", "restore a backup"] * outages
+        plan = dict(zip(self.dice.sample(range(1, faults + 1), len(planned)), planned, strict=True))
         added = 0
         for round_ in range(1, faults + 1):
             # Tasks arrive all along, so that every fault meets work in flight.
@@ -170,7 +210,7 @@ class Chaos:
             self.be_the_person()
             connection.close()
             time.sleep(self.dice.uniform(0.5, 2))
-            self.strike()
+            self.strike(plan.get(round_))
             retry_on_disconnect(shop.processes.start_missing)
         for thaw in self.thaws:
             thaw.join()
@@ -186,10 +226,17 @@ class Chaos:
             time.sleep(0.5)
 
 
-def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
+def broken_promises(chaos: Chaos, start: str) -> Iterator[str]:
+    stack, shop = chaos.stack, chaos.shop
     project, repo = shop.project, shop.repo
+    # No ledger can know of a call that was made after the backup which it was restored from.
+    certain = [
+        request
+        for request in stack.model.requests
+        if not any(began < request.received < ended for began, ended in chaos.gaps)
+    ]
     for task in project.tasks.all():
-        pulls, bill = list(task.pulls.all()), stack.model.bill(task.key)
+        pulls, bill = list(task.pulls.all()), sum(r.micros for r in certain if r.task == task.key)
         if not (
             task.full_diagnosis if task.blocked else pulls and task.status in ("in_review", "done")
         ):
@@ -202,8 +249,9 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
             yield f"{task} was billed {bill}, and its ledger says {task.spent_micros}"
         for pull in pulls:
             tip = f"{pull.merge_sha}^2" if pull.merge_sha else pull.branch
-            commits = repo.git("rev-list", f"{pull.start}..{tip}").split()
-            if commits != [pull.head_sha]:
+            # A branch that was found after a restore gets a merge of the base on top.
+            commits = repo.git("rev-list", "--no-merges", f"{pull.start}..{tip}").split()
+            if len(commits) != 1 or repo.tip(tip) != pull.head_sha:
                 yield f"{pull.branch} holds {commits}"
             if pull.needs_suite and pull.proof["tree"] != repo.tip(f"{pull.head_sha}^{{tree}}"):
                 yield f"{pull} is not the tree that was proven"
@@ -215,29 +263,35 @@ def broken_promises(stack: Rig, shop: Any, start: str) -> Iterator[str]:
             yield f"{task} is left in its stack: {shop.waits_for(task.key)}"
         if task.blocked and int(task.key[1:]) % 50 not in (10, 20):
             yield f"{task} was blocked, though not scripted to be: {task.blocked_reason}"
-    yield from wrong_charges(stack, project)
+    yield from wrong_charges(stack, certain, project)
     if stray := repo.branches() - {"main", *(f"feature/{task}" for task in project.tasks.all())}:
         yield f"stray branches: {stray}"
     landed = repo.git("log", "--first-parent", "--format=%P", f"{start}..main").splitlines()
-    approved = project.actions.filter(type="git_merge", status="executed").exclude(decided_by=None)
-    if sorted(line.split()[-1] for line in landed) != sorted(
-        approved.values_list("sha", flat=True)
-    ):
-        yield "main's merges are not exactly the approved ones"
+    merged = [line.split()[-1] for line in landed]
+    heads = project.pulls.filter(state="merged").values_list("head_sha", flat=True)
+    approved = project.actions.filter(type="git_merge").exclude(decided_by=None)
+    if sorted(merged) != sorted(heads):
+        yield f"main's merges are not exactly the merged PRs: {set(merged) ^ set(heads)}"
+    if unapproved := set(merged) - set(approved.values_list("sha", flat=True)):
+        yield f"main has merges that nobody approved: {unapproved}"
     if project.runs.live().exists() or project.actions.cleared().exists():
         yield "a run or an action is unfinished"
     yield from (f"the model rejected a request: {why}" for why in stack.model.rejections)
 
 
-def wrong_charges(stack: Rig, project: Any) -> Iterator[str]:
+def wrong_charges(stack: Rig, certain: list[Any], project: Any) -> Iterator[str]:
     """Each known charge is one call's bill, and the unknown ones cover all the other calls."""
-    unmatched = [request.micros for request in stack.model.requests if request.micros]
+    sure = set(map(id, certain))
+    unmatched = [r.micros for r in certain if r.micros]
+    in_gaps = [r.micros for r in stack.model.requests if id(r) not in sure]
     for micros in project.charges.filter(assumed=False).values_list("micros", flat=True):
         # The ledger rounds up. A looser match could take the bill that another charge needs.
-        if billed := next(
-            (bill for bill in unmatched if math.ceil(round(bill, 6)) == micros), None
-        ):
-            unmatched.remove(billed)
+        for bills in (unmatched, in_gaps):
+            if billed := next(
+                (bill for bill in bills if math.ceil(round(bill, 6)) == micros), None
+            ):
+                bills.remove(billed)
+                break
         else:
             yield f"a charge of {micros} is no call's bill"
     if sum(unmatched) > project.unknown_cost_micros:
@@ -261,7 +315,7 @@ def leftovers(stack: Rig, shop: Any) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"tasks": 200, "faults": 120, "seed": 1}.items():
+    for name, default in {"tasks": 200, "faults": 120, "outages": 2, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     with rig(team=True, lease_seconds=LEASE, parallel_suites=2) as stack:
@@ -273,8 +327,8 @@ def main() -> None:
         start = repo.commit({"README.md": "A shop.\n"})
         with ChildProcesses(PROCESSES, on_demand=True) as processes:
             chaos = Chaos(stack, shop := Shop(repo, processes), options.seed)
-            chaos.run(options.tasks, options.faults)
-        problems = [*broken_promises(stack, shop, start), *leftovers(stack, shop)]
+            chaos.run(options.tasks, options.faults, options.outages)
+        problems = [*broken_promises(chaos, start), *leftovers(stack, shop)]
         print(f"{options.faults} faults in {time.monotonic() - began:.0f} s: {dict(chaos.faults)}")
         print(f"{options.tasks} tasks: {dict(Counter(shop.statuses().values()))}")
         print(f"{len(shop.events('pr.carried'))} PRs in stacks were carried")

@@ -32,7 +32,7 @@ grep -q '^ok *suite' /tmp/said
 
 
 def run_in(root: Path, script: str, env: dict[str, str], *launcher: str) -> None:
-    mounts = ["--bind", root, "/", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
+    mounts = ["--bind", root, "/", "--bind", "/proc", "/proc", "--dev", "/dev", "--chdir", "/"]
     command = ["bwrap", *mounts, "--", *launcher, "sh", "-ec", script]
     subprocess.run(command, env={"PATH": PATH, "HOME": "/root"} | TRUST | env, check=True)
 

@@ -95,7 +95,9 @@ def _opened(source: Path | str | None) -> Iterator[Project]:
 
 
 class Doctor:
-    def __init__(self, source: Path | str | None, progress: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self, source: Path | str | None, progress: Callable[[str], None] = lambda _: None
+    ) -> None:
         """`source` is a devorch.yaml, or the name of a stored project."""
         self.source = source
         self.progress = progress

@@ -79,7 +79,9 @@ def team_urls():
 def require(program, package="", how=""):
     """Return the program's path, or skip the test with its Debian package or `how` to get it."""
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"))
-    path = shutil.which(program) or (debian and debian[-1])
+    path = (
+        shutil.which(program) or shutil.which(program, path="/usr/sbin") or (debian and debian[-1])
+    )
     if not path:
         pytest.skip(f"{program} is missing: {how or f'sudo apt-get install {package}'}")
     return Path(path)

@@ -8,7 +8,7 @@ from django.urls import resolve
 from devorch.admin import site
 from devorch.api.urls import PROJECT_ROUTES
 from devorch.backlog import tasks
-from devorch.models import Event, Module, Project
+from devorch.models import Checkup, Event, Module, Project
 from devorch.review import pulls
 from devorch.web.urls import project_routes
 from tests.support.plans import KIRO, draft_of, imported
@@ -74,6 +74,10 @@ def table(shop):
         ("maintainer", f"{web}/tasks/unsure/answer", {"note": "Yes."}),
         ("maintainer", f"{api}/tasks", {"title": "New", "model": "claude-haiku-4-5"}),
         ("maintainer", f"{web}/manage", {"task_budget_micros": "2"}),
+        ("maintainer", f"{web}/doctor", None),
+        ("maintainer", f"{web}/doctor/run", {}),
+        ("maintainer", f"{api}/doctor", {}),
+        ("superuser", f"{web}/move", {"repo": str(shop.repo.path)}),
         ("maintainer", f"{web}/remove", {"confirm": shop.slug}),
         ("developer", f"{api}/tasks", {"title": "New"}),
         ("developer", f"{web}/new-task", {"title": "New", "module": "app", "priority": 0}),
@@ -127,8 +131,10 @@ def post(shop, client, path, body):
     """Returns the status, and whether anything changed. Then undoes it."""
 
     def state():
-        events, modules = (m.objects.filter(project__slug=shop.slug) for m in (Event, Module))
-        return events.count(), list(modules.values("removed"))
+        events, modules, checkups = (
+            m.objects.filter(project__slug=shop.slug) for m in (Event, Module, Checkup)
+        )
+        return events.count(), checkups.count(), list(modules.values("removed"))
 
     json = {"content_type": "application/json"} if path.startswith("/api") else {}
     if re.search(r"/take$|pulls/\d+/reopen$", path):
@@ -174,7 +180,7 @@ def test_every_route_and_admin_action_for_every_role(morning):
 
     for who, client in clients(morning).items():
         for needed, path, body in rows:
-            may = LADDER.index(who) >= LADDER.index(needed)
+            may = needed in LADDER and LADDER.index(who) >= LADDER.index(needed)
             if body is None:
                 status = client.get(path).status_code
             else:
