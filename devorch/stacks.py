@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 
 from django.db.models import Q
+from propcache import cached_property
 
 from agents.text import counted, first_few
 from devorch.models import Action, Agent, Project, PullRequest, Task

@@ -7,10 +7,10 @@ remove one, write a migration.
 import json
 import os
 from dataclasses import asdict, dataclass, fields
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from propcache import cached_property
 from pydantic import TypeAdapter, ValidationError
 
 if TYPE_CHECKING:

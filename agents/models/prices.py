@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_UP, Decimal
-from functools import cached_property
 from typing import Any
 
 from genai_prices import Usage
 from genai_prices.types import ModelPrice, PriceCalculation
+from propcache import cached_property
 
 from agents.budget import DEFAULT_WINDOW, MICROS, Bill, PriceGuess, Quote, Surcharges, dollars
 from agents.models.endpoints import Api

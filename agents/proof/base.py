@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+
+from propcache import cached_property
 
 from agents.proof.completeness import is_meaningful, report_problem, why_incomplete
 from agents.proof.known_failures import is_known

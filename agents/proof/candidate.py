@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+
+from propcache import cached_property
 
 from agents.masking import Masker
 from agents.proof.base import Base, failures_of

@@ -1,6 +1,6 @@
 """A branch that the change merges in. The author is not responsible for that branch's changes."""
 
-from functools import cached_property
+from propcache import cached_property
 
 from agents.proof.base import Base
 from agents.proof.identity import family_of

@@ -6,9 +6,10 @@ import posixpath
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
+
+from propcache import cached_property
 
 from agents.files import LARGEST_FILE, ToolError, WorktreeFiles
 from agents.text import printable

@@ -2,9 +2,9 @@
 
 import shlex
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, assert_never
 
+from propcache import cached_property
 from pydantic import Field
 
 from agents.budget import DEFAULT_WINDOW

@@ -2,7 +2,8 @@
 
 import shutil
 from dataclasses import dataclass, field
-from functools import cached_property
+
+from propcache import cached_property
 
 from agents.files import ToolError, WorktreeFiles
 from agents.text import bullets, printable

@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 
 from django.conf import settings
 from django.db import transaction
+from propcache import cached_property
 
 from agents.masking import Masker
 from agents.recipe import Recipe

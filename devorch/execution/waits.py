@@ -2,7 +2,8 @@
 
 import sys
 from collections import defaultdict
-from functools import cached_property
+
+from propcache import cached_property
 
 from agents.text import first_few
 from devorch import holds

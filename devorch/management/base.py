@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sys
 from argparse import SUPPRESS, ArgumentTypeError, Namespace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,6 +12,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 from django.db import transaction
+from propcache import cached_property
 
 from agents.budget import dollars
 from agents.engines.programs import ENGINES

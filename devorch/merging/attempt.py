@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
+from propcache import cached_property
 
 from agents.proof.prover import Prover
 from devorch import lifecycle

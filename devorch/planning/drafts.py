@@ -3,9 +3,9 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cached_property
 
 from django.utils import timezone
+from propcache import cached_property
 
 from agents.budget import dollars
 from agents.planner import MOST_TASKS

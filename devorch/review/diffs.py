@@ -3,7 +3,8 @@
 import re
 import shlex
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from agents.proof.verdict import Mutant, read_proof
 from agents.text import clip, counted

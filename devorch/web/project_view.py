@@ -14,6 +14,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
+from propcache import cached_property
 
 from devorch.accounts.roles import find_project, role_of
 from devorch.backlog.notes import KeptAsNote
@@ -36,7 +37,7 @@ class ProjectVisit:
     user: User
     project: Project
 
-    @functools.cached_property
+    @cached_property
     def context(self) -> dict[str, Any]:
         role = role_of(self.user, self.project) or Role.VIEWER
         return {

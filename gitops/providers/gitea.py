@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cached_property
 from urllib.parse import urlsplit
+
+from propcache import cached_property
 
 from gitops.errors import PushRejected
 from gitops.providers import Behind, Check, CheckState, Pull, TryLater

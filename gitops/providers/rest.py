@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -20,6 +19,7 @@ from urllib.parse import parse_qsl, urlsplit
 from urllib.request import proxy_bypass
 
 import httpx2
+from propcache import cached_property
 
 from gitops.errors import GitError
 from gitops.providers import AccessDenied, RateLimited

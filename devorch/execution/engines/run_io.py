@@ -3,11 +3,11 @@
 import math
 import time
 from contextlib import suppress
-from functools import cached_property
 from typing import NoReturn
 
 from django.conf import settings
 from django.db import transaction
+from propcache import cached_property
 
 from agents import journal
 from agents.account import Grant

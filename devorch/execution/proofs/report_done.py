@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+
+from propcache import cached_property
 
 from agents.io import AgentIO
 from agents.proof.base import Base
