@@ -6,6 +6,7 @@ from ipaddress import IPv6Address, ip_address, ip_network
 
 from axes.models import AccessAttempt
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
 from django.utils import timezone
@@ -36,7 +37,7 @@ def client_address(request: HttpRequest) -> str | None:
     client = _forwarded_for(request, peer)
     # A proxy that is not set to write the header passes on whatever the client invents.
     recent = AccessAttempt.objects.filter(
-        username=request.POST.get("username", "").strip(),
+        username=User.normalize_username(request.POST.get("username", "").strip()),
         attempt_time__gt=timezone.now() - settings.AXES_COOLOFF_TIME,
     )
     known = set(recent.values_list("ip_address", flat=True)) if client else set()

@@ -75,7 +75,6 @@ def test_a_proof_moves_to_a_machine_with_a_free_slot_and_costs_no_further_call(
 
 def test_one_worker_runs_as_many_suites_at_once_as_it_has_slots(shop, model):
     model.default = lambda request: write(f"{request.task}.txt") + done()
-    shop.start("a", "b", agents=2, test="if ls *.txt; then sleep 60; fi")
-    shop.wait(
-        lambda: len(set(shop.commands_running())) == 2 and len(model.requests) == 2, seconds=50
-    )
+    shop.start("a", "b", agents=2, test="if ls *.txt; then touch begun; sleep 60; fi")
+    proofs = shop.project.workspace_root / ".proofs"
+    shop.wait(lambda: len(list(proofs.glob("*/begun"))) == 2, seconds=50)
