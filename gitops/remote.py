@@ -1,5 +1,6 @@
 """Fetch from and push to the user's repository: a URL, a bare repository or their checkout."""
 
+import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -182,6 +183,14 @@ class Remote:
                     f"from its remote {name}. {error}"
                 ) from error
         return bool(names)
+
+    def check_push(self) -> None:
+        """Raise GitError if this user could push nothing here. It changes nothing."""
+        if not self.local:
+            nothing = ("--dry-run", "--", self.location, ":refs/heads/devorch-probe")
+            self.git("push", *nothing, as_user=True)
+        elif not os.access(self.local("rev-parse", "--absolute-git-dir").text, os.W_OK):
+            raise GitError(f"The user with the id {os.getuid()} cannot write to {self.location}.")
 
     def push(self, commit: str, branch: str, expected: str) -> None:
         """Move a branch from `expected` ("" for a new one) to `commit` ("" to delete it).

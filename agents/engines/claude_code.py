@@ -1,7 +1,10 @@
 """How to start Anthropic's Claude Code."""
 
 import json
+import re
 import shlex
+from contextlib import suppress
+from pathlib import Path
 
 from agents.engines.program import (
     FOREVER_SECONDS,
@@ -83,6 +86,14 @@ def _definition(agent: SubAgent) -> Json:
     return {"description": agent.description, "prompt": agent.prompt, "disallowedTools": denied}
 
 
+def move_session(state: Path, worktree: Path) -> None:
+    """Rename the session's folder, which is named after the worktree's path."""
+    moved = state / "projects" / re.sub("[^A-Za-z0-9]", "-", str(worktree))
+    for folder in list(state.glob("projects/*")):
+        with suppress(OSError):  # it is another folder, or the name is too long
+            folder.rename(moved)
+
+
 CLAUDE_CODE = Program(
     name="claude-code",
     executable="claude",
@@ -94,4 +105,5 @@ CLAUDE_CODE = Program(
     launch=launch,
     smallest_window=16_384,
     session_files=("projects",),
+    move_session=move_session,
 )

@@ -62,14 +62,23 @@ class Launcher:
 
     def __post_init__(self) -> None:
         self._readonly_dir, self._state = self.folder / "readonly", self.folder / "state"
+        self._place = self.folder / "worktree"
         self._script = [str(PYTHON), "-IS", str(self._readonly_dir / "sandbox_shim.py")]
 
     @property
     def has_session(self) -> bool:
-        return self._state.exists()
+        return self._state.exists() and bool(self.program.move_session or not self.has_moved)
 
     def forget_session(self) -> None:
-        remove_tree(self._state)
+        remove_tree(self._state, self._place)
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether the session began in a worktree at another path, by which programs look it up."""
+        return self._place.exists() and self._place.read_bytes() != bytes(self.worktree.path)
+
+    def note_place(self) -> None:
+        self._place.write_bytes(bytes(self.worktree.path))
 
     @contextmanager
     def socket(self) -> Iterator[Path]:
@@ -130,6 +139,10 @@ class Launcher:
         self._state.mkdir(exist_ok=True)
         # The agent can write there, and programs load hooks and settings from it.
         _keep_only(self._state, [COMMANDS, *self.program.session_files])
+        if self.has_moved and self.program.move_session:
+            self.program.move_session(self._state, self.worktree.path)
+        else:
+            self.note_place()
         sandbox = self.sandbox(interrupt)
         return sandbox.run(
             f"exec {shlex.join([*script, 'start'])}",

@@ -109,12 +109,13 @@ class OutsideEngine:
         """Run the program once, and prepare its next start according to how it exited."""
         callbacks, replies = self._callbacks, self._callbacks.replies
         is_resumed = self.launcher.has_session and bool(self._transcript.conversation.last_reply)
-        message = "\n\n".join(self._unsent or [CARRY_ON]) if is_resumed else self._new_session()
+        message = self._next_message() if is_resumed else self._new_session()
         ran = self._run_program(meter, message)
         callbacks.after_exit()
         has_worked = callbacks.replies > replies
         if has_worked:
             self._unsent.clear()
+            self.launcher.note_place()
         if meter.stop:
             return
         if isinstance(meter.rejection, PromptTooLong) and (has_worked or is_resumed):
@@ -136,6 +137,15 @@ class OutsideEngine:
         else:
             raise self.launcher.failure(ran, self.mask)
 
+    def _next_message(self) -> str:
+        if not self.launcher.has_moved:
+            return "\n\n".join(self._unsent or [CARRY_ON])
+        # A program that does not find its session starts an empty one, and says nothing of it.
+        why = f"Your working directory has moved to {self.launcher.worktree.path}."
+        return self._whole_task(
+            work_so_far(why, self._transcript.conversation, self.meter.server.window)
+        )
+
     def _new_session(self) -> str:
         """Discard the program's session, and return the first message for a new one."""
         self.launcher.forget_session()
@@ -144,8 +154,11 @@ class OutsideEngine:
             why = "Your earlier conversation is lost."
             summary = work_so_far(why, conversation, self.meter.server.window)
             self._callbacks.record(replace(conversation.prompt, summary=summary))
-        prompt = conversation.prompt
-        parts = [prompt.task, *conversation.task_changes, prompt.summary]
+        return self._whole_task(conversation.prompt.summary)
+
+    def _whole_task(self, summary: str) -> str:
+        conversation = self._transcript.conversation
+        parts = [conversation.prompt.task, *conversation.task_changes, summary]
         parts += [text for text in self._unsent if text not in parts]
         return "\n\n".join(filter(None, parts))
 

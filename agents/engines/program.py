@@ -95,6 +95,11 @@ class Program:
     """The smallest context window, in tokens, in which it can do a small task."""
     session_files: tuple[str, ...]
     """Globs for what it needs in `state` to resume. Anything else is deleted before each start."""
+    move_session: Callable[[Path, Path], None] | None = None
+    """Lets it resume the session in `state` from a worktree at another path, as after a restore.
+
+    None if it cannot, as when it puts the path in its system prompt, which must not change.
+    """
     has_sub_agents: bool = True
     helpers: tuple[str, ...] = ()
     """Other executables that its tools need, and that it cannot download in the sandbox."""

@@ -45,6 +45,12 @@ class Checkup(Leased):
         return sorted({result["subject"] for result in self.results if result["level"] == "FAIL"})
 
     @property
+    def found_a_red_base(self) -> bool:
+        return any(
+            (result["subject"], result["level"]) == ("base", "note") for result in self.results
+        )
+
+    @property
     def worst_first(self) -> list[dict[str, str]]:
         return sorted(
             self.results, key=lambda result: ("FAIL", "note", "ok").index(result["level"])

@@ -20,7 +20,9 @@ DIGITS = 64
 @contextmanager
 def writing(file: Path) -> Iterator[ZipFile]:
     """Yield a new archive. It takes the place of an earlier backup only once it is whole."""
-    if file.exists() and not (file.is_file() and _stated_checksum(file)):
+    if file.exists() and not (
+        file.is_file() and (not file.stat().st_size or _stated_checksum(file))
+    ):
         raise BadInput(f"{file} exists, and is no backup. Name a new file.")
     handle, name = tempfile.mkstemp(prefix=f".{file.name}.", dir=file.parent)  # for its owner only
     draft = Path(name)

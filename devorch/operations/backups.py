@@ -2,28 +2,33 @@
 
 import os
 import shutil
-import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from subprocess import CalledProcessError
 from zipfile import ZipFile
 
 from django.conf import settings
-from django.db import DataError, transaction
+from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from devorch.adapters.repository import workspace_of
 from devorch.errors import BadInput, Refused
+from devorch.execution.rescue import ref_of
 from devorch.lifecycle.events import emit
-from devorch.models import Project
+from devorch.models import Project, Run
 from devorch.operations import backup_file, database_copy
 from devorch.operations.base_checkout import scratch_folder
+from devorch.operations.database_copy import FILE
 from devorch.runtime.database import OUTDATED, is_outdated, release_connection
+from gitops.errors import GitError
 from gitops.files import try_lock
+from gitops.runner import Git
 from gitops.stored import Schema
-from gitops.workspace import CLONE
+from gitops.workspace import CLONE, Workspace
+from gitops.worktree import Worktree
 
 DATABASE, MANIFEST = "devorch.sqlite3", "manifest.json"
 
@@ -44,27 +49,25 @@ def back_up(file: Path) -> int:
     if is_outdated():
         raise BadInput(OUTDATED)
     taken_at = timezone.now()
-    with _plain_errors(), backup_file.writing(file) as archive, scratch_folder() as scratch:
+    with (
+        _plain_errors(),
+        backup_file.writing(file.resolve()) as archive,
+        scratch_folder() as scratch,
+    ):
         # A session may be older than its journal, as after a crash, but must not be newer.
         for project in Project.objects.all():
             _add(archive, project.sessions_root)
         database_copy.write_rows(scratch / DATABASE)
         # git comes after the rows, so that it has every commit which they name.
-        projects, folders = _projects_in(scratch / DATABASE), []
-        for project in projects:
-            folders += _add_files_of(project, archive)
+        with database_copy.opened(scratch / DATABASE):
+            projects = list(Project.objects.using(FILE))
+            folders = [name for project in projects for name in _add_files_of(project, archive)]
         STORED.to_file(
             Manifest(taken_at.isoformat(), str(settings.HOME), folders), scratch / MANIFEST
         )
         for name in (DATABASE, MANIFEST):
             archive.write(scratch / name, name)
     return len(projects)
-
-
-def _projects_in(database: Path) -> list[Project]:
-    with closing(sqlite3.connect(database)) as copy:
-        rows = copy.execute("SELECT slug, repo FROM devorch_project")
-        return [Project(slug=slug, repo=repo) for slug, repo in rows]
 
 
 def _add(archive: ZipFile, folder: Path) -> None:
@@ -79,7 +82,11 @@ def _add_files_of(project: Project, archive: ZipFile) -> list[str]:
     """Add a project's clone and the like, but no worktree or cache. Return the folders' names."""
     root, repository = project.workspace_root, Path(project.repo)
     if (root / CLONE).exists():
-        with workspace_of(project, release_connection).linked_copy() as clone:
+        workspace = workspace_of(project, release_connection)
+        refs = _save_worktrees(project, workspace)
+        with workspace.linked_copy() as clone:
+            for ref, commit in refs.items():
+                Git(clone)("update-ref", ref, commit)
             backup_file.add_folder(archive, clone, _name_of(root / CLONE))
     for folder in (root / ".setup-hosts", project.files_to_copy):
         _add(archive, folder)
@@ -87,6 +94,22 @@ def _add_files_of(project: Project, archive: ZipFile) -> list[str]:
         return [_name_of(root)]
     _add(archive, repository)  # that of a demo, or of an evaluation
     return [_name_of(root), _name_of(repository)]
+
+
+def _save_worktrees(project: Project, workspace: Workspace) -> dict[str, str]:
+    """Give the backup's runs their files as they are now. Return the refs that keep those."""
+    refs = {}
+    for run in project.runs.live().filter(step=Run.Step.WORK):
+        worktree = Worktree(workspace, run.worktree)
+        with suppress(GitError, OSError):  # the run's own last snapshot then serves
+            tree = worktree.snapshot() if worktree.notes.owner == run.pk else ""
+            is_new = tree not in ("", workspace.tree_of(run.snapshot or run.start))
+            if is_new and Run.objects.live().filter(pk=run.pk).exists():  # or it may be another's
+                commit = workspace.commit(tree, run.parents, f"Work in progress on {run.task}")
+                project.runs.filter(pk=run.pk).update(snapshot=commit)
+                project.rescues.get_or_create(ref=ref_of(run), defaults={"run": run})
+                refs[ref_of(run)] = commit
+    return refs
 
 
 def restore(file: Path) -> list[str]:
@@ -161,5 +184,5 @@ def _plain_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise BadInput(f"Nothing was changed. {error.strerror}: {error.filename or ''}") from None
-    except DataError as error:
-        raise BadInput(f"Nothing was changed. The database refuses a value: {error}") from None
+    except (DatabaseError, GitError, CalledProcessError) as error:
+        raise BadInput(f"Nothing was changed. {error}") from None

@@ -27,7 +27,7 @@ from devorch.step_names import Step
 from policy import Role
 
 logger = logging.getLogger(__name__)
-SHOWN_BYTES = 8000
+SHOWN_BYTES, SHOWN_LINES = 4000, 15
 
 
 def request_checkup(user: User, project: Project) -> Checkup:
@@ -44,7 +44,8 @@ def output_of(checkup: Checkup) -> str:
     """Return the end of what the project's commands have printed in this check-up."""
     with suppress(FileNotFoundError), log_path(checkup.project, "doctor").open("rb") as log:
         log.seek(max(0, log.seek(0, 2) - SHOWN_BYTES))
-        return sanitize(log.read().decode(errors="replace")) if checkup.results else ""
+        lines = log.read().decode(errors="replace").splitlines()[-SHOWN_LINES:]
+        return sanitize("\n".join(lines)) if checkup.results else ""
     return ""
 
 

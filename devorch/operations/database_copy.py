@@ -25,7 +25,7 @@ BATCH = 200
 
 def write_rows(file: Path) -> None:
     """Write the rows, as they are at one moment, to a new SQLite file. Writers do not wait."""
-    with _opened(file):
+    with opened(file):
         with connections[FILE].schema_editor() as editor:
             editor.create_model(MigrationRecorder.Migration)
             for model in apps.get_models():
@@ -37,7 +37,7 @@ def write_rows(file: Path) -> None:
 
 def bring_up_to_date(file: Path) -> None:
     """Migrate a file that an earlier release wrote. Refuse one from a later release."""
-    with _opened(file):
+    with opened(file):
         if is_outdated(FILE):
             raise BadInput("A newer devorch made this backup. Upgrade, and then restore it.")
         if not is_behind(FILE):
@@ -51,7 +51,7 @@ def bring_up_to_date(file: Path) -> None:
 def read_rows(file: Path) -> None:
     """Replace the rows with the file's. Call inside a transaction."""
     models = _lasting_models()
-    with _opened(file):
+    with opened(file):
         for model in models:
             model._base_manager.all().delete()
         for model in models:
@@ -77,7 +77,8 @@ def _copy(model: Any, source: str, target: str) -> None:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[None]:
+def opened(file: Path) -> Iterator[None]:
+    """Make a SQLite file the database `FILE` during the block."""
     given = {DEFAULT_DB_ALIAS: {"ENGINE": "django.db.backends.sqlite3", "NAME": file}}
     connections.settings[FILE] = connections.configure_settings(given)[DEFAULT_DB_ALIAS]
     try:

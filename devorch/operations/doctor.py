@@ -63,6 +63,10 @@ SANDBOX_ADVICE = (
     "Fix `setup` or `test`. They see only committed files, the programs on your PATH and a "
     "private home: `copy`, `sandbox.read` and `sandbox.env` let more in."
 )
+PUSH_ADVICE = (
+    "Agents' work could not be delivered. devorch needs a forge's token, an SSH key that may "
+    "write, or a folder that its user owns."
+)
 NO_REPORT = (
     "Green, but with no report, devorch has only the exit status and the test files. It cannot "
     "tell that a test was deselected, tolerate one known failure or name a flaky test, and a "
@@ -136,6 +140,8 @@ class Doctor:
             yield self._try("engine", partial(self._engine, chosen))
         if forge := self.project.forge:
             yield self._try(forge.kind, self._forge)
+        if self.project.slug and not (forge and forge.kind in self.failed):
+            yield self._try("push", self._push)
         if "sandbox" not in self.failed and settings.ENV.sandbox != "none":
             yield self._try("readable", self._readable)
         if self.project.slug and "sandbox" not in self.failed:
@@ -235,6 +241,14 @@ class Doctor:
             problem = BadInput if any(lack.is_essential for lack in lacks) else Caution
             raise problem(f"The token lacks:\n{bullets(lack.text for lack in lacks)}")
         return f"the token can write to {chosen.repo}, and has every permission that is used"
+
+    def _push(self) -> str:
+        with scratch_folder() as root:
+            try:
+                workspace_of(self.project, lambda: None, root).remote.check_push()
+            except GitError as error:
+                raise BadInput(f"{error}\n{PUSH_ADVICE}") from None
+        return f"devorch may push to {self.project.repo}"
 
     def _suite(self) -> str:
         project, recipe = self.project, recipe_of(self.project)

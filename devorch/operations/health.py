@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from django.conf import settings
-from django.db import connection
+from django.db import Error, connection
 from django.utils import timezone
 
 from devorch import __version__
@@ -17,7 +17,7 @@ from devorch.celery import LONG, app
 from devorch.errors import BadInput, DevorchError, Refused
 from devorch.models import Process
 from devorch.runtime import dispatch
-from devorch.runtime.database import OUTDATED, UNREACHABLE, is_outdated, release_connection
+from devorch.runtime.database import OUTDATED, is_outdated, release_connection
 from devorch.runtime.leases import from_now, worker_stopping
 from devorch.runtime.masking import sanitize
 from devorch.runtime.workers import BEAT, machine_id, programs_on_path, taking_a_name, this
@@ -66,7 +66,7 @@ class _Heartbeat:
         while not self.failure and not worker_stopping.wait(self._period):
             self.beat()
         if not self.failure:
-            with suppress(*UNREACHABLE):
+            with suppress(Error):
                 self._row.delete()  # at once, so that a command starts another
         self.has_ended.set()
         if self.failure:
@@ -82,8 +82,8 @@ class _Heartbeat:
                 self.failure, problem = failure, str(failure)
             self._record(sanitize(problem))
             release_connection()
-        except UNREACHABLE as error:
-            logger.warning("The database cannot be reached: %s", error)
+        except Error as error:  # also a newer schema, which may refuse this row
+            logger.warning("The heartbeat could not be stored: %s", error)
             connection.close()
 
     def _examine(self) -> str:

@@ -44,7 +44,7 @@ def create_project(
     spec = validated(
         ProjectSpec, project=name, repo=repo, base=base or None, setup=setup, test=test
     )
-    taken = Refused(f"project: there is a project {spec.project} already. Choose another name.")
+    taken = Refused(f"project: There is a project {spec.project} already. Choose another name.")
     if Project.objects.filter(slug=spec.project).exists():
         raise taken
     release_connection()
@@ -91,7 +91,7 @@ def _name_from(repo: str) -> str:
 def _find(written: str, forge: ForgeSettings | None) -> Repository:
     if not (IS_URL.match(written) or written.startswith(("/", "~"))):
         raise BadInput(
-            "repo: give the URL to clone, such as https://github.com/acme/shop.git, or an absolute "
+            "repo: Give the URL to clone, such as https://github.com/acme/shop.git, or an absolute "
             "path on the server."
         )
     try:

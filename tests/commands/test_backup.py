@@ -12,9 +12,9 @@ from devorch.errors import BadInput
 from devorch.operations import backup_file
 from gitops.files import remove_tree
 from tests.support.cli import Cli
-from tests.support.engines import CLAUDE_CODE
+from tests.support.engines import CLAUDE_CODE, CODEX
 from tests.support.replies import done, say, write
-from tests.support.servers import require, wait_for
+from tests.support.servers import wait_for
 
 
 def start_anew(devorch, migrated_home):
@@ -22,31 +22,33 @@ def start_anew(devorch, migrated_home):
     shutil.copytree(migrated_home, devorch.home)
 
 
-def test_an_outside_engine_goes_on_with_its_conversation_from_a_backup_taken_in_mid_run(
-    devorch, repo, model, migrated_home, tmp_path
+@pytest.mark.parametrize(("dialect", "turn"), [(CLAUDE_CODE, 1), (CODEX, 0)], ids=str)
+def test_an_outside_engine_goes_on_from_a_backup_at_another_path(
+    devorch, repo, model, migrated_home, tmp_path, dialect, turn
 ):
-    require("claude", how="make engines")
     never = threading.Event()
     model.script(
         "a",
-        say("My plan is zebra-plan.") + CLAUDE_CODE.sh("echo half > half.txt"),
-        CLAUDE_CODE.sh("sleep 5"),  # a lease period, so that the files are saved
-        CLAUDE_CODE.sh("true").but(gate=never),
-        CLAUDE_CODE.done(),
+        say("My plan is zebra-plan.") + dialect.sh("echo half > half.txt"),
+        dialect.sh("true").but(gate=never),
+        dialect.sh("echo rest > rest.txt"),
+        dialect.done(),
     )
-    repo.describe("shop", "a", **CLAUDE_CODE.settings)
+    repo.describe("shop", "a", **dialect.settings)
     with devorch.serving("run"):
-        wait_for(lambda: len(model.heard("a")) == 3)
+        wait_for(lambda: len(model.heard("a")) == 2)
         devorch("backup", backup := tmp_path / "backup")
     never.set()
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
 
-    start_anew(devorch, migrated_home)
-    devorch("restore", backup)
-    devorch("run")
-    assert model.heard("a")[-1].turn >= 2  # and not a new conversation with a summary
-    assert "zebra-plan" in model.heard("a")[-1].text
-    assert "half.txt" in repo.files("feature/a")
+    remove_tree(devorch.home)
+    elsewhere = Cli(shutil.copytree(migrated_home, tmp_path / "data"), repo.path)
+    elsewhere("restore", backup)
+    elsewhere("run")
+    resumed = model.heard("a")[2]
+    assert (resumed.turn, "half.txt" in resumed.text, "Do a" in resumed.text) == (turn, True, True)
+    assert ("zebra-plan" in resumed.text and "has moved to" in resumed.text) == bool(turn)
+    assert {"half.txt", "rest.txt"} <= repo.files("feature/a")
 
 
 def test_work_that_was_pushed_or_merged_after_the_backup_is_not_done_twice(

@@ -25,7 +25,9 @@ def problems(devorch):
     return dict(devorch.query("SELECT role, problem FROM devorch_process"))
 
 
-def test_workers_outlast_a_read_only_redis_and_say_so_meanwhile(devorch, broker, repo, model):
+def test_workers_outlast_a_read_only_or_full_redis_and_say_so_meanwhile(
+    devorch, broker, repo, model
+):
     thinking = threading.Event()
     model.script("busy", (write("a.txt") + done()).but(gate=thinking))
     model.script("next", write("b.txt") + done())
@@ -48,6 +50,9 @@ def test_workers_outlast_a_read_only_redis_and_say_so_meanwhile(devorch, broker,
         wait_for(lambda: not any(problems(devorch).values()))
         devorch("alive", "short", "long", "beat")
         assert [process.poll() for process in (long, short, beat)] == [None] * 3
+        broker.config_set("maxmemory", 1)
+        wait_for(lambda: "maxmemory" in problems(devorch)["long"])
+        broker.config_set("maxmemory", 0)
         thinking.set()
         wait_for(lambda: devorch.statuses()["busy"] == "in_review")
 

@@ -7,7 +7,9 @@ from django.conf import settings
 from playwright.sync_api import expect
 
 from devorch.models import Project
+from devorch.operations.doctor import Doctor
 from devorch.operations.new_project import create_project, settings_for_this_machine
+from tests.support.hosts import Host
 from tests.support.replies import done, give_up, write
 from tests.support.repo import NO_BUGS, PYTEST, Repo
 from tests.support.servers import free_port
@@ -103,8 +105,8 @@ def test_the_api_guesses_as_init_does_runs_doctor_and_refuses_a_second_time(shop
 
 def test_bad_input_names_its_field_and_creates_nothing(shop, tmp_path):
     for fields, complaint in [
-        ({"repo": "acme/shop"}, "repo: give the URL to clone"),
-        ({"repo": "--upload-pack=touch x"}, "repo: give the URL to clone"),
+        ({"repo": "acme/shop"}, "repo: Give the URL to clone"),
+        ({"repo": "--upload-pack=touch x"}, "repo: Give the URL to clone"),
         ({"repo": "https://me:secret@127.0.0.1/a.git"}, "repo: a URL must not contain a password"),
         ({"repo": f"http://127.0.0.1:{free_port()}/a.git"}, "repo: git ls-remote failed"),
         ({"repo": str(tmp_path)}, "is not the root of a git repository"),
@@ -157,6 +159,8 @@ def test_no_message_names_a_file_and_manage_takes_the_line_that_one_offers(shop,
     for page in (empty, *(client.get(path).text for path in paths)):
         assert not re.search("devorch.yaml|devorch load", page)
 
+    assert "main is red, so only" in re.search("<h3>.*", client.get(f"{home}doctor").text)[0]
+
     [line] = re.findall("known_failures: .*", shop.task("a").full_diagnosis)
     assert save(client, shop, known_failures=f"lint\r\n{line}").status_code == 302
     shop.wait(lambda: shop.statuses() == {"a": "in_review"})
@@ -204,3 +208,19 @@ def test_a_file_can_take_the_project_over_and_until_then_a_superuser_can_move_it
         True,
         409,
     )
+
+
+def test_doctor_fails_for_a_repository_that_can_be_read_and_not_pushed_to(shop, tmp_path):
+    shop.repo.git("clone", "-q", "--bare", ".", str(tmp_path / "public.git"))
+    with Host() as host:
+        host.folder = tmp_path
+        create_project(shop.owner, f"{host.url}/public.git", shop.slug)
+
+        def level():
+            return next(
+                each for each in Doctor(shop.slug).examine() if each.subject == "push"
+            ).level
+
+        assert level() == "ok"
+        Repo.at(tmp_path / "public.git").git("config", "http.receivepack", "false")
+        assert level() == "FAIL"
