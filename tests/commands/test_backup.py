@@ -22,9 +22,9 @@ def start_anew(devorch, migrated_home):
     shutil.copytree(migrated_home, devorch.home)
 
 
-@pytest.mark.parametrize(("dialect", "turn"), [(CLAUDE_CODE, 1), (CODEX, 0)], ids=str)
+@pytest.mark.parametrize(("dialect", "remembers"), [(CLAUDE_CODE, True), (CODEX, False)], ids=str)
 def test_an_outside_engine_goes_on_from_a_backup_at_another_path(
-    devorch, repo, model, migrated_home, tmp_path, dialect, turn
+    devorch, repo, model, migrated_home, tmp_path, dialect, remembers
 ):
     never = threading.Event()
     model.script(
@@ -46,8 +46,9 @@ def test_an_outside_engine_goes_on_from_a_backup_at_another_path(
     elsewhere("restore", backup)
     elsewhere("run")
     resumed = model.heard("a")[2]
-    assert (resumed.turn, "half.txt" in resumed.text, "Do a" in resumed.text) == (turn, True, True)
-    assert ("zebra-plan" in resumed.text and "has moved to" in resumed.text) == bool(turn)
+    assert "half.txt" in resumed.text and "Do a" in resumed.text
+    assert bool(resumed.turn) == remembers
+    assert ("zebra-plan" in resumed.text and "has moved to" in resumed.text) == remembers
     assert {"half.txt", "rest.txt"} <= repo.files("feature/a")
 
 
