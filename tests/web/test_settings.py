@@ -281,8 +281,9 @@ def test_the_examples_in_the_api_docs_are_safe_to_send(shop, client):
             assert "budget" not in json.dumps(example["value"]).lower()
             if "{" not in (path := path.replace("{project}", shop.slug)):
                 status = client.post(path, example["value"], "application/json").status_code
-                # These examples name a head that no PR has, no project and no spec.
-                refusal = {"approve": 404, "remove": 400, "plans": 400}.get(path.rpartition("/")[2])
+                # These examples name a head that no PR has, no project, no spec and no repository.
+                refusals = {"approve": 404, "remove": 400, "plans": 400, "projects": 400}
+                refusal = refusals.get(path.rpartition("/")[2])
                 assert status == refusal if refusal else status < 300
                 sent += status < 300
     assert (sent, shop.agent().impl, shop.agent().allowance_micros) == (4, "noop", 50_000)
