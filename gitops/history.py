@@ -28,6 +28,14 @@ def parents_of(workspace: Workspace, commit: str) -> list[str]:
     return workspace.git("rev-parse", f"{commit}^@").text.split()
 
 
+def merge_of(workspace: Workspace, commit: str, tip: str) -> str:
+    """Return the merge on `tip`'s own line that brought `commit` in, or "" if none did."""
+    later = set(workspace.git("rev-list", "--ancestry-path", f"{commit}..{tip}").text.split())
+    line = workspace.git("rev-list", "--first-parent", "--reverse", f"{commit}..{tip}").text.split()
+    first = next((each for each in line if each in later), "")
+    return first if first and parents_of(workspace, first)[0] != commit else ""
+
+
 def changed_lines(workspace: Workspace, old: str, new: str) -> dict[bytes, Counter[bytes]]:
     """Return each file's added and removed lines. They stay the same when a change is moved."""
     patch = workspace.git(*SPARE_MEMORY, "diff-tree", "-r", "-U0", old, new).stdout

@@ -15,7 +15,7 @@ from devorch.runtime.locks import note_change, project_lock
 from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
-from gitops.history import dropped_commits, merge_bases
+from gitops.history import dropped_commits, merge_bases, merge_of
 from gitops.providers import PullStatus, TryLater
 from gitops.workspace import Workspace
 
@@ -84,6 +84,11 @@ def _examine_merged(pull: PullRequest, status: PullStatus, workspace: Workspace)
         status = replace(status, head=pull.head_sha)
     below = (each for each in _unmerged_below(pull, set()) if each.target == status.target)
     came_along = [each for each in below if workspace.contains(status.head, each.head_sha)]
+    if pull.provider_number is None:  # one that has an earlier merge of its own is found by that
+        commit = status.merge_commit
+        came_along = [
+            p for p in came_along if merge_of(workspace, p.head_sha, commit) in ("", commit)
+        ]
     return Outside(status, pull.base_sha, came_along=came_along)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gitops.history import merge_of
 from gitops.providers import Published, Pull, PullStatus
 from gitops.workspace import Workspace
 
@@ -34,8 +35,9 @@ class LocalProvider:
 
 def merged_at(workspace: Workspace, pull: Pull, tip: str) -> PullStatus:
     """Return the status of a pull request whose work is in `tip`, the target's newest commit."""
-    committer = workspace.git("log", "-1", "--format=%cn", tip).text
-    return PullStatus("merged", pull.head, pull.target, tip, merged_by=committer)
+    commit = merge_of(workspace, pull.head, tip) or tip
+    committer = workspace.git("log", "-1", "--format=%cn", commit).text
+    return PullStatus("merged", pull.head, pull.target, commit, merged_by=committer)
 
 
 class PinnedProvider(LocalProvider):

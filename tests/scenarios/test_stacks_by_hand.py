@@ -155,3 +155,16 @@ def test_a_stack_that_a_person_has_moved_is_left_as_it_is(shop, model):
     shop.settle()
     assert (shop.repo.tip("feature/b"), shop.own_files("b")) == (theirs, {"b.txt"})
     assert shop.pull("b").proof
+
+
+def test_each_of_several_merges_by_hand_keeps_its_own_commit(shop):
+    shop.run(**chain("ab"))
+    shop.leave()
+    commits = {}
+    for key in "ab":
+        shop.repo.git("merge", "--no-ff", f"feature/{key}")
+        commits[key] = shop.repo.tip()
+    shop.repo.commit({"later.txt": ""})
+    look_at_repository(shop.project)
+    assert {key: shop.pull(key).merge_sha for key in commits} == commits
+    assert not any("as part of" in sentence for sentence in shop.events("pr.merged"))
