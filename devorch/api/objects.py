@@ -327,7 +327,7 @@ class CheckupObject(fields.Serializer[Any]):
     worker = NullIfEmpty()
     progress = NullIfEmpty()
     results = CheckResultObject(many=True)
-    endedAt = fields.DateTimeField(source="ended_at", allow_null=True)
+    finishedAt = fields.DateTimeField(source="finished_at", allow_null=True)
 
 
 class WorkerObject(fields.Serializer[Any]):

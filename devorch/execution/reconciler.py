@@ -33,7 +33,7 @@ def reconcile(at_start: bool = False) -> None:
         dispatch.send(Step.NOTIFY, notification.pk)
     for hold in _overdue(watched_holds(), at_start):
         dispatch.send(Step.CHECK_HOLD, hold.pk)
-    for checkup in _overdue(Checkup.objects.filter(ended_at=None), at_start):
+    for checkup in _overdue(Checkup.objects.filter(finished_at=None), at_start):
         dispatch.send(Step.CHECK_UP, checkup.pk)
     hold_unstaffed_modules(Module.objects.filter(served()))
     for agent in agents_with_work().filter(may_work()).values_list("pk", flat=True):

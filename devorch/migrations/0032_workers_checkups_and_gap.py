@@ -81,7 +81,7 @@ class Migration(migrations.Migration):
                 ("worker", models.CharField(blank=True, max_length=300)),
                 ("progress", models.TextField(blank=True)),
                 ("results", models.JSONField(default=list)),
-                ("ended_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
                 (
                     "project",
                     models.ForeignKey(

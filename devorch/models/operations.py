@@ -24,8 +24,11 @@ class Process(OfProcess):
     @property
     def trouble(self) -> str:
         """Why it takes no work, or "" if it does."""
-        is_gone = self.alive_until < timezone.now() or self.has_died
-        return self.problem or ("It has died, or is cut off from the database." if is_gone else "")
+        if self.alive_until >= timezone.now() and not self.has_died:
+            return self.problem
+        if self.problem:
+            return f"It has died. Its last report: {self.problem}"
+        return "It has died, or is cut off from the database."
 
 
 class Checkup(Leased):
@@ -35,7 +38,7 @@ class Checkup(Leased):
     worker = models.CharField(max_length=300, blank=True)
     progress = models.TextField(blank=True)
     results = models.JSONField(default=list)  # each has a subject, a level and a text
-    ended_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return f"check-up {self.pk}"

@@ -50,7 +50,7 @@ def output_of(checkup: Checkup) -> str:
 
 
 def check_up(checkup_id: int) -> None:
-    lease = Lease.acquire(Checkup.objects.filter(pk=checkup_id, ended_at=None))
+    lease = Lease.acquire(Checkup.objects.filter(pk=checkup_id, finished_at=None))
     if lease is None:
         return
     with lease, suppress(LeaseLost):
@@ -65,7 +65,7 @@ def check_up(checkup_id: int) -> None:
         except Exception as error:
             logger.warning("`doctor` failed.", exc_info=error)
             _add(lease, CheckResult("doctor", "FAIL", sanitize(f"It could not go on: {error}")))
-        lease.release(ended_at=timezone.now(), progress="")
+        lease.release(finished_at=timezone.now(), progress="")
 
 
 def _examine(lease: Lease[Checkup]) -> None:

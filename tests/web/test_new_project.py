@@ -86,7 +86,7 @@ def test_the_api_guesses_as_init_does_runs_doctor_and_refuses_a_second_time(shop
     assert project.checks == {}  # this `setup` may not install the linter
 
     client = shop.client(shop.owner)
-    shop.wait(lambda: client.get(f"/api/projects/{shop.slug}/doctor").json()["endedAt"])
+    shop.wait(lambda: client.get(f"/api/projects/{shop.slug}/doctor").json()["finishedAt"])
     results = client.get(f"/api/projects/{shop.slug}/doctor").json()["results"]
     assert {"sandbox", "key", "suite"} <= {result["subject"] for result in results}
     assert create(shop).status_code == 409
@@ -152,7 +152,7 @@ def test_no_message_names_a_file_and_manage_takes_the_line_that_one_offers(shop,
     shop.attend()
     shop.activate()
     shop.settle()
-    shop.wait(lambda: shop.project.checkups.get().ended_at)
+    shop.wait(lambda: shop.project.checkups.get().finished_at)
     assert shop.statuses() == {"a": "base_red"}
     paths = [home + path for path in ("", "tasks/a/", "manage", "doctor", "report")]
     paths += [f"/admin/devorch/project/{shop.project.pk}/change/"]
