@@ -102,9 +102,15 @@ class Meter:
         self.last_heard = time.monotonic()
         self._prices: dict[str, Price] = {}
 
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self.account.release_thread()  # the lock's owner may be waiting for a database connection
+        with self._changed:
+            yield
+
     def close(self, why: Exception | None = None) -> None:
         """Refuse further calls. Only the first reason is kept."""
-        with self._changed:
+        with self._locked():
             self._is_open, self.stop = False, self.stop or why
             self._changed.notify_all()
 
@@ -121,14 +127,14 @@ class Meter:
     def finish(self) -> None:
         """Close the meter, and wait for calls in flight to settle. Raises if the lease is lost."""
         self.close()
-        with self._changed:
+        with self._locked():
             while self._in_flight:
                 self.account.check()
                 self._changed.wait(POLL_SECONDS)
 
     def call_route(self, route: Callable[[Json], Json], body: Json) -> Json:
         """Answer a request that is not a model call. It counts as in flight, so `finish` waits."""
-        with self._changed:
+        with self._locked():
             self._check_open()
             self._in_flight += 1
         try:
@@ -140,7 +146,7 @@ class Meter:
             self._end_request()
 
     def _end_request(self) -> None:
-        with self._changed:
+        with self._locked():
             self.last_heard = time.monotonic()
             self._in_flight -= 1
             self._changed.notify_all()
@@ -153,7 +159,7 @@ class Meter:
         except NotAllowed as error:
             refusal = RequestRejected(f"devorch refused a call of the engine's. {error}", Bill())
             refusal.model = str(asked.get("model"))
-            with self._changed:
+            with self._locked():
                 self._count_refusal(refusal)
             raise
         with ExitStack() as slot:
@@ -175,7 +181,7 @@ class Meter:
     def _wait_for_money(
         self, prompt: MeasuredPrompt, price: Price, limit: int, long_cache: bool, is_turn: bool
     ) -> tuple[Grant, Terms]:
-        with self._changed:
+        with self._locked():
             while True:
                 bound = self.sizes.bound(prompt)  # a call that ends meanwhile may tighten this
                 quote = price.quote(CallSize(bound, limit, long_cache))
@@ -279,7 +285,7 @@ class Meter:
 
     def _settle_failure(self, grant: Grant, failure: ModelFailure, is_turn: bool) -> None:
         """Settle a failed call. If the failure must stop the run, close the meter and raise it."""
-        with self._changed:
+        with self._locked():
             self.account.settle(grant, failure.bill)
             self.turns_left += is_turn
             is_own, was_free = failure.model == self.model, failure.bill == Bill()
@@ -292,7 +298,7 @@ class Meter:
         self, exchange: Exchange, grant: Grant, prompt: MeasuredPrompt, is_turn: bool
     ) -> None:
         reply, bill = exchange.outcome
-        with self._changed:
+        with self._locked():
             self.account.settle(grant, bill, reply if is_turn else None)
             if not bill.assumed:
                 self.sizes.learn(prompt, reply)

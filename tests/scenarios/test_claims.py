@@ -26,8 +26,10 @@ def test_sixteen_simultaneous_claims_on_one_story_all_succeed_and_are_distinct(s
         finally:
             connection.close()
 
+    agents = list(shop.project.agents.all())
+    connection.close()
     with ThreadPoolExecutor(16) as pool:
-        claimed = list(pool.map(take, list(shop.project.agents.all())))
+        claimed = list(pool.map(take, agents))
     assert set(claimed) == set(shop.project.tasks.values_list("pk", flat=True))
 
 
