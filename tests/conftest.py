@@ -6,14 +6,13 @@ from urllib.parse import urlsplit
 
 import pytest
 from django.conf import settings
-from django.db import connection
 from django.db.models import F
 from hypothesis import settings as property_settings
 
 from agents.sandbox import bubblewrap
 from devorch.models import Project, Run
 from devorch.operations.child_processes import SERVICES, ChildProcesses
-from devorch.runtime.database import migrate_if_needed
+from devorch.runtime.database import close_connections, migrate_if_needed
 from devorch.runtime.locks import project_lock
 from gitops.files import try_lock
 from tests.support.bare import Bare
@@ -58,9 +57,7 @@ def database(django_db_blocker, migrated_home):
     with stack as servers, django_db_blocker.unblock():
         migrate_if_needed()
         yield servers
-        connection.close()
-        if servers:
-            connection.close_pool()
+        close_connections()
 
 
 @pytest.fixture(scope="session")
@@ -103,6 +100,7 @@ def repo(tmp_path):
 @pytest.fixture
 def shop(repo, processes):
     """A project on the shared workers, which is paused after the test."""
+    close_connections()  # with those that earlier tests' threads never gave back to the pool
     shop = Shop(repo, processes)
     logged = processes.log.stat().st_size
     yield shop
