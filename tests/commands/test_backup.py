@@ -46,7 +46,8 @@ def test_an_outside_engine_goes_on_from_a_backup_at_another_path(
     elsewhere("restore", backup)
     elsewhere("run")
     resumed = model.heard("a")[2]
-    assert "half.txt" in resumed.text and "Do a" in resumed.text
+    assert "half.txt" in resumed.text
+    assert "Do a" in resumed.text
     assert bool(resumed.turn) == remembers
     assert ("zebra-plan" in resumed.text and "has moved to" in resumed.text) == remembers
     assert {"half.txt", "rest.txt"} <= repo.files("feature/a")
