@@ -14,7 +14,7 @@ from devorch.execution.step_runner import run_step
 from devorch.execution.steps import commit, push
 from devorch.execution.steps.prepare import prepare_worktree
 from devorch.execution.steps.work import run_agent
-from devorch.forges import polling
+from devorch.forges import issues, polling
 from devorch.merging.queue import merge_next
 from devorch.models import Project, Run
 from devorch.operations import hold_checks, notifications, summary
@@ -26,6 +26,7 @@ from devorch.step_names import Step
 
 
 def _prepare(ctx: RunContext) -> None:
+    issues.look_before_run(ctx)
     integration.wait_for_catch_up(ctx)
     outside_changes.refresh_below(ctx.task, ctx.workspace)
     prepare_worktree(ctx)
@@ -101,7 +102,7 @@ def poll() -> None:
 @app.task(name=Step.POLL_PROJECT)
 def poll_project(project_id: int) -> None:
     for project in Project.objects.filter(pk=project_id):
-        polling.poll(project)
+        polling.poll(project, wait=False)
 
 
 @app.task(name=Step.LOOK_AT_REPOSITORY)

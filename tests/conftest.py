@@ -132,9 +132,13 @@ def bare(repo, tmp_path, sandbox):
 
 @pytest.fixture
 def github(repo, tmp_path):
-    """The GitHub stand-in, with a copy of `repo` as acme/shop, which is `repo`'s origin."""
+    """The GitHub stand-in, with a copy of `repo` as acme/shop, which is `repo`'s origin.
+
+    The test fails if a request or a reply differs from GitHub's OpenAPI description.
+    """
     with GitHubServer(settings.ENV.github_url.port, tmp_path / "github", repo) as server:
         yield server
+    assert not server.faults, "\n".join(dict.fromkeys(server.faults))
 
 
 @pytest.fixture(scope="session")

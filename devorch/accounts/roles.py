@@ -21,6 +21,25 @@ def operator() -> User:
     return user
 
 
+def forge_user(project: Project, login: str) -> User:
+    """Return the account that stands for a person on the forge. Nobody can sign in to it."""
+    name = _name_on_forge(project, login)
+    user, _ = User.objects.get_or_create(
+        username__iexact=name, defaults={"username": name, "is_active": False, "password": "!"}
+    )
+    return user
+
+
+def _name_on_forge(project: Project, login: str) -> str:
+    return f"{login} ({project.forge})"  # no account that a person makes can have a space
+
+
+def approving_role(user: User, project: Project) -> Role | None:
+    """Return the role in which a user approves. One of the forge's `approvers` is a maintainer."""
+    listed = {_name_on_forge(project, login).lower() for login in project.forge_approvers}
+    return Role.MAINTAINER if user.username.lower() in listed else role_of(user, project)
+
+
 def name_after_git_user(user: User, checkout: str) -> None:
     """If the account has no email, save git's user.name and user.email as its name and email."""
     if not user.email:

@@ -100,6 +100,11 @@ def deny(user: User, action: Action, reason: str = "") -> Action:
 
 def _decide(user: User, action: Action, *, approved: bool, note: str = "") -> None:
     require(user, action.project, ActionType(action.type).required_role)
+    record_decision(user, action, approved=approved, note=note)
+
+
+def record_decision(user: User, action: Action, *, approved: bool, note: str = "") -> None:
+    """Store the decision of a user who may make it. Needs the project's lock."""
     lifecycle.decide_action(action, user, approved=approved, note=note)
     decision = f"{user} {action.status} the request to {action.description}"
     if action.task and action.note.strip():

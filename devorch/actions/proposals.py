@@ -4,7 +4,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from devorch import lifecycle
-from devorch.accounts.roles import role_of
+from devorch.accounts.roles import approving_role, role_of
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, Autonomy, Project, Task
@@ -20,13 +20,15 @@ def judge(
     The role is that of the approver if there is one, else that of the user who started the agent.
     """
     if agent is None:
-        role = role_of(approver, project) if approver else Role.MAINTAINER
+        role = approving_role(approver, project) if approver else Role.MAINTAINER
         return decide(request, Grants(role, protected=project.protected_patterns))
     narrow = ("activated_by__is_active", "activated_by__is_superuser", "project__autonomy")
     agents = Agent.objects.select_related("project", "activated_by")
     agent = agents.only(*narrow, "project__default_branch", "project__protected").get(pk=agent.pk)
     grants = Grants(
-        role=role_of(approver or agent.activated_by, project),
+        role=approving_role(approver, project)
+        if approver
+        else role_of(agent.activated_by, project),
         autonomy=_autonomy(agent, request.action),
         rules=agent.project.read_rules(),
         protected=agent.project.protected_patterns,

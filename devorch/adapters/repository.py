@@ -1,6 +1,7 @@
 """Builds a project's git workspace, and the provider of its pull requests."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,3 +69,10 @@ def as_pull(row: PullRequest) -> Pull:
         against_number=against.provider_number if against else None,
         parents=tuple(filter(None, parents)),
     )
+
+
+def to_publish(row: PullRequest) -> Pull:
+    """Like `as_pull`, with the text that is stored for its branch, which was published last."""
+    same = row.project.pulls.filter(branch=row.branch, is_catch_up=False).order_by("pk")
+    title, body = (row.project.forge and same.values_list("title", "body").last()) or ("", "")
+    return replace(as_pull(row), earlier_title=title, earlier_body=body)

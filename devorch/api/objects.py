@@ -184,6 +184,7 @@ class PullObject(fields.Serializer[Any]):
     _stacks: Stacks | None = None  # cached, since one serializer handles every row of a list
 
     number = fields.IntegerField()
+    forgeNumber = fields.IntegerField(source="provider_number", allow_null=True)
     task = NullIfEmpty()
     title = fields.CharField()
     body = fields.CharField()

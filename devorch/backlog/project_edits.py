@@ -35,6 +35,8 @@ def settings_changed(project: Project, before: dict[str, Any]) -> list[str]:
         for target in sorted({pull.target for pull in left}):
             names = [str(pull) for pull in left.filter(target=target).order_by("number")]
             messages.append(f"Still open into {target}: {first_few(names, NAMED)}")
+    if not (project.forge and project.forge.label):  # so no poll would see those issues close
+        project.tasks.exclude(waits_for_issues="").update(waits_for_issues="")
     for cause in (Hold.Cause.SETUP, Hold.Cause.BASE_RED, *Hold.OF_A_CAP):
         dispatch.check_holds(project, cause)
     lifecycle.forget_obstacles(project, only_temporary=False)

@@ -24,6 +24,7 @@ from agents.engines import BUILTIN
 from agents.engines.programs import ENGINES
 from agents.models.endpoints import Api
 from devorch.backlog.values import (
+    Accounts,
     Branch,
     Branches,
     CheckName,
@@ -222,6 +223,7 @@ class ForgeSpec(Spec):
         Field(None, description="Issues with this label become tasks.")
     )
     merge_method: Literal["merge", "squash", "rebase"] = "merge"
+    approvers: Accounts = Field([], description="Their approval of a PR on the forge merges it.")
 
 
 class ProjectSpec(Spec):
@@ -273,7 +275,9 @@ class ProjectSpec(Spec):
     def forge(self) -> ForgeSettings | None:
         for kind in FORGES:
             if spec := getattr(self, kind):
-                return ForgeSettings(kind, spec.repo, spec.label or "", spec.merge_method)
+                return ForgeSettings(
+                    kind, spec.repo, spec.label or "", spec.merge_method, spec.approvers
+                )
         return None
 
     @field_validator("review", mode="before")

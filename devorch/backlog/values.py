@@ -33,6 +33,7 @@ from policy.patterns import (
 )
 from policy.rules import split_rules
 
+LONGEST_VALUE = 100_000  # characters
 MAX_DOLLARS = 1_000_000
 LOWEST_PRICE = Decimal("0.001")  # a lower price must have been given per token
 BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+", re.MULTILINE)
@@ -196,8 +197,17 @@ def variables_in(text: str) -> list[str]:
     return names
 
 
+def accounts_in(text: str) -> list[str]:
+    names = [word.removeprefix("@").lower() for word in split_outside_brackets(text)]
+    for name in names:
+        if name in ("true", "yes") or not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
+            problem = "must be a person's user name on the forge, and no team, address or pattern"
+            raise InvalidPattern(name, problem)
+    return names
+
+
 Storable = requiring(_is_storable, "contains a NUL or a broken character")
-Text = Annotated[str, StringConstraints(max_length=100_000), Storable]
+Text = Annotated[str, StringConstraints(max_length=LONGEST_VALUE), Storable]
 Line = Annotated[Text, AfterValidator(_one_line)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=100), Storable]
 EndpointName = Annotated[
@@ -254,5 +264,6 @@ ModulePaths = Annotated[Flat[Annotated[Line, AfterValidator(module_paths_in)]], 
 CopiedPaths = Annotated[Flat[Annotated[Line, AfterValidator(copied_paths_in)]], ByComma]
 OuterPaths = Annotated[Flat[Annotated[Line, AfterValidator(outer_paths_in)]], ByComma]
 Variables = Annotated[Flat[Annotated[Line, AfterValidator(variables_in)]], ByLine]
+Accounts = Annotated[Flat[Annotated[Line, AfterValidator(accounts_in)]], ByLine]
 Failures = Annotated[Flat[Annotated[Line, AfterValidator(failures_in)]], _or_text(by_test)]
 Rules = Annotated[Flat[Annotated[RuleText, AfterValidator(split_rules)]], ByLine]

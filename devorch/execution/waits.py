@@ -42,6 +42,8 @@ class Waits:
         if task.story and task.story.status != Story.Status.READY:
             state = "is a draft" if task.story.status == Story.Status.DRAFT else "was rejected"
             return f"its story, {task.story}, which {state}"
+        if task.waits_for_issues:
+            return f"{task.waits_for_issues} to be closed"
         if task.stack_state and task.pk in self.stacks.tasks:
             return self.stacks.obstacle(self.stacks.tasks[task.pk]) or None
         what = "a PR" if self._project.stack else "the merge"

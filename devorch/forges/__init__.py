@@ -1,1 +1,1 @@
-"""What devorch reads from a forge, and the replies that it posts there."""
+"""What devorch reads from a forge, and the comments that it posts there."""

@@ -1,26 +1,31 @@
-"""Bringing in what happened on the forge: merges, closes, checks, reviews and labelled issues."""
+"""Bringing in what happened on the forge: merges, closes, issues, checks and reviews."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from django.conf import settings
 from django.utils import timezone
 
 from devorch import holds, lifecycle
 from devorch.adapters.repository import as_pull, forge_of, workspace_of
 from devorch.errors import BadInput, Refused
-from devorch.forges import checks
-from devorch.forges.issues import import_issues
-from devorch.forges.replies import post_block, post_edit
+from devorch.forges import checks, replies
+from devorch.forges.approvals import follow_approvals
+from devorch.forges.issues import follow_issues
+from devorch.forges.notices import tell_issues, tell_pull
 from devorch.holds.causes import rate_limit, repository_trouble
 from devorch.lifecycle.events import emit
-from devorch.models import Project, PullRequest
+from devorch.models import ForgePoll, Project, PullRequest
 from devorch.review.hand_merges import follow_merges_into_branches
 from devorch.review.outside_changes import examine, if_unchanged, sync_pull
 from devorch.review.pulls import send_feedback
+from devorch.review.restored_base import restore_base
 from devorch.runtime import dispatch, logs
 from devorch.runtime.database import release_connection
+from devorch.runtime.leases import Lease, LeaseLost
 from devorch.runtime.locks import project_lock
 from devorch.runtime.masking import sanitize
 from devorch.runtime.placement import Placement
@@ -35,18 +40,16 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def poll(project: Project) -> None:
+def poll(project: Project, wait: bool = True) -> None:
+    """Poll the forge. If a poll is under way, `wait` for it, or else have it send another."""
     if not project.forge or ((rest := project.repository_retry_at) and rest > timezone.now()):
         return
     with logs.about(project=project, step=Step.POLL):
         try:
-            workspace = workspace_of(project, release_connection)
-            forge = forge_of(project, workspace)
-            _close_withdrawn(project, forge)
-            _follow_pulls(project, forge, workspace)
-            follow_merges_into_branches(project)
-            if label := project.forge.label:
-                import_issues(project, forge, label)
+            if lease := _take_turn(project, wait):
+                _poll_under(lease, project)
+        except LeaseLost:
+            logger.info("Another worker has taken over the poll.")
         except RateLimited as limit:
             with project_lock(project):
                 holds.start(project, rate_limit(limit))
@@ -57,6 +60,55 @@ def poll(project: Project) -> None:
             logger.warning("The forge could not be polled: %s", error)
             if isinstance(error, GitError):
                 _report(project, error)
+
+
+def _take_turn(project: Project, wait: bool) -> Lease[ForgePoll] | None:
+    row, _ = ForgePoll.objects.update_or_create(project=project, defaults={"is_due": True})
+    deadline = time.monotonic() + wait * 4 * settings.ENV.lease_seconds
+    while not (lease := Lease.acquire(ForgePoll.objects.filter(pk=row.pk))):
+        if time.monotonic() >= deadline:
+            return None
+        release_connection()
+        time.sleep(0.1)
+    return lease
+
+
+def _poll_under(lease: Lease[ForgePoll], project: Project) -> None:
+    with lease:
+        lease.write(is_due=False)
+        try:
+            _poll(project, workspace_of(project, lease.check))
+        finally:
+            lease.release(attempts=0)
+    if ForgePoll.objects.filter(pk=lease.row.pk, is_due=True).exists():
+        dispatch.send(Step.POLL_PROJECT, project.pk)
+
+
+def _poll(project: Project, workspace: Workspace) -> None:
+    """Read merges first, which close issues, and approvals last, which an issue's news can void."""
+    forge, label = forge_of(project, workspace), project.forge_label
+    restore_base(project, workspace)
+    _close_withdrawn(project, forge)
+    still_open = _follow_pulls(project, forge, workspace)
+    follow_merges_into_branches(project)
+    failure = None
+    try:
+        if label:
+            follow_issues(project, forge, label)
+    except GitError as error:
+        failure = error
+    for pull in _reread(project, still_open):
+        with _noting_failure(pull):
+            _look_after(pull, forge)
+    if label:
+        tell_issues(project, forge)
+    if failure:
+        raise failure
+
+
+def _reread(project: Project, pulls: list[PullRequest]) -> list[PullRequest]:
+    rows = project.pulls.filter(pk__in=[pull.pk for pull in pulls], state=PullRequest.State.OPEN)
+    return list(rows.select_related("task").order_by("pk"))
 
 
 def _report(project: Project, error: GitError) -> None:
@@ -96,44 +148,53 @@ def _close_withdrawn(project: Project, forge: "Forge") -> None:
                         lifecycle.finish_closed_pull(pull, merge_sha or "")
 
 
-def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> None:
+def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> list[PullRequest]:
+    """Store each PR's state, head and target. Return those that are open, and could be read."""
     on_forge = project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None)
     pulls = list(on_forge.filter(task__merged_into=None).select_related("task").order_by("pk"))
-    listed = forge.open_pulls() if pulls else {}
+    listed, still_open = forge.open_pulls() if pulls else {}, []
     for pull in pulls:
+        status = PullStatus("open", pull.head_sha, pull.opened_against or pull.target)
+        if listed.get(pull.provider_number or 0) == status:
+            still_open.append(pull)
+            continue
         with _noting_failure(pull):
-            status = PullStatus("open", pull.head_sha, pull.opened_against or pull.target)
-            if listed.get(pull.provider_number or 0) != status:
-                status = forge.inspect(as_pull(pull))
-                outside = examine(pull, status, workspace)
-                with project_lock(project):
-                    if current := if_unchanged(pull):
-                        sync_pull(current, outside)
-                pull.refresh_from_db()
-            if status.state == pull.state == PullRequest.State.OPEN:
-                _look_after(pull, forge)
+            status = forge.inspect(as_pull(pull))
+            outside = examine(pull, status, workspace)
+            with project_lock(project):
+                if current := if_unchanged(pull):
+                    sync_pull(current, outside)
+            still_open += [pull] * (status.state == "open")
+    return still_open
 
 
 def _look_after(pull: PullRequest, forge: "Forge") -> None:
-    reviews = forge.change_requests(as_pull(pull), pull.seen_reviews)
+    published = as_pull(pull)
+    reviews = forge.change_requests(published, pull.seen_reviews)
     trusted = [review for review in reviews if forge.can_write(review.author)]
+    thread = forge.whole_thread(published)
+    mentions = replies.unseen(forge, thread, pull.seen_comments, only_mentions=True)
     report = checks.failed_checks(pull, forge)
-    if reviews or report.failing or pull.failed_checks:
+    if reviews or mentions or report.failing or pull.failed_checks:
         with project_lock(pull.project):
             current = if_unchanged(pull)
             if current is None:
                 return  # the next poll will see
             checks.apply(current, report)  # first, since a person's review lifts a block
+            for mention in mentions:
+                replies.act_on_mention(current, mention)
             for review in trusted:
                 _send(current, review, forge.name)
             current.seen_reviews += [r.id for r in reviews if r.id not in current.seen_reviews]
-            current.save(update_fields=["seen_reviews"])
+            current.save(update_fields=["seen_reviews", "seen_comments"])
         pull.refresh_from_db()
-    if pull.enqueued_sha and not pull.actions.cleared().exists():
-        forge.dequeue(as_pull(pull))
-        PullRequest.objects.filter(pk=pull.pk).update(enqueued_sha="")
-    post_block(pull, forge)
-    post_edit(pull, forge)
+    try:
+        follow_approvals(pull, forge, thread)
+    finally:  # even if its comment was refused
+        if pull.enqueued_sha and not pull.actions.cleared().exists():
+            forge.dequeue(published)
+            PullRequest.objects.filter(pk=pull.pk).update(enqueued_sha="")
+    tell_pull(pull, forge, thread)
 
 
 def _send(pull: PullRequest, review: ForgeReview, where: str) -> None:

@@ -1,27 +1,173 @@
-"""Comments that tell the reviewers on a forge when a PR's task is blocked or was edited."""
+"""What a writer's comment does to a task: it is a note, an answer, an unblock or a review."""
 
-from typing import TYPE_CHECKING
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
 
-from devorch.adapters.repository import as_pull
-from devorch.models import PullRequest
-from devorch.review.description import code, quoted
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from agents.text import clip
+from devorch import lifecycle
+from devorch.accounts.roles import forge_user
+from devorch.backlog.notes import LONGEST_TEXT
+from devorch.backlog.tasks import new_allowance, release
+from devorch.errors import Refused
+from devorch.lifecycle.events import emit
+from devorch.models import ForgePoll, PullRequest, Task
+from devorch.review.pulls import send_feedback
+from devorch.runtime.masking import sanitize
+from gitops.providers import Comment
 
 if TYPE_CHECKING:
+    from gitops.providers.conversations import Thread
     from gitops.providers.forge import Forge
 
+# A person or policy chose these blocks, or to lift them would drop a dependency.
+NEEDS_A_MAINTAINER = (
+    *("interrupted", "taken", "denied", "merge_denied", "pr_closed"),
+    *(Task.PARENT_CLOSED, "dependency_cancelled", "module_removed"),
+)
+MOST_A_DAY = 10  # new budgets for one task, since a program with a person's account may reply
+RESTARTED = "task.replied"  # a kind of event
 
-def post_block(pull: PullRequest, forge: "Forge") -> None:
-    """Comment that the task is blocked, so that reviewers do not wait for a correction."""
-    if (task := pull.task) and task.blocked and (run := task.runs.order_by("pk").last()):
-        text = f"Task {code(task.key)} is blocked, and waits for a maintainer in devorch:"
-        key = f"block {run.pk} {task.blocked_code}"
-        forge.comment(as_pull(pull), f"{text}\n\n{quoted(task.blocked_reason)}", key)
+
+@dataclass(frozen=True)
+class Reply:
+    comment: Comment
+    is_trusted: bool
+    mentions_bot: bool
+    follows: set[str]
+    """The keys of devorch's comments above it."""
 
 
-def post_edit(pull: PullRequest, forge: "Forge") -> None:
-    """Comment that the task was edited after this work, so that nobody takes it as current."""
-    if pull.run and PullRequest.TASK_EDITED in pull.caution:
-        text = (
-            "Its task was edited in devorch after this work was finished. The agent was not told."
-        )
-        forge.comment(as_pull(pull), text, f"edit {pull.run.pk}")
+def digest_of(text: str) -> str:
+    return hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
+
+
+def unseen(
+    forge: "Forge", thread: "Thread", seen: dict[str, str], only_mentions: bool = False
+) -> list[Reply]:
+    """Return the comments that are new, or were edited since they were `seen`."""
+    found = []
+    for comment in (c for c in thread.by_others if seen.get(c.id) != digest_of(c.text)):
+        if (is_mention := mentions(comment.text, thread.mention)) or not only_mentions:
+            is_trusted = forge.is_trusted(comment.author, comment.is_edited)
+            found.append(Reply(comment, is_trusted, is_mention, thread.keys_above(comment)))
+    return found
+
+
+def mentions(text: str, mention: str) -> bool:
+    """Return whether Markdown has this mention in its own words: not in a quotation or in code."""
+    pattern = re.compile(rf"(?<![\w/]){re.escape(mention)}(?![\w/-]|\.\w)", re.IGNORECASE)
+    return bool(mention and pattern.search(text) and pattern.search(" ".join(_own_words(text))))
+
+
+def _own_words(text: str) -> Iterator[str]:
+    from markdown_it import MarkdownIt  # slow to import, and seldom needed
+
+    depth = 0
+    for block in MarkdownIt().parse(clip(text, LONGEST_TEXT * 4)):
+        depth += block.nesting if block.tag == "blockquote" else 0
+        if not depth:
+            yield from (part.content for part in block.children or [] if part.type == "text")
+
+
+def act_on(task: Task, reply: Reply, seen: dict[str, str], place: str) -> None:
+    """Pass a reply on to a task, and add it to `seen`. Needs the project's lock."""
+    text, is_an_edit = _take(reply, seen)
+    if not text:
+        return
+    task, user = lifecycle.lock_task(task), forge_user(task.project, reply.comment.author)
+    if is_an_edit:
+        _note(task, user, f"{user} has edited a comment on {place}, which now says: {text}")
+    elif not (may_restart(task) and _restart(task, user, reply, text)):
+        _note(task, user, f"{user} says on {place}: {text}")
+
+
+def act_on_mention(pull: PullRequest, reply: Reply) -> None:
+    """Pass on a comment on a PR that mentions the bot. Needs the project's lock."""
+    if pull.task:
+        act_on(pull.task, reply, pull.seen_comments, str(pull))
+        return
+    text, is_an_edit = _take(reply, pull.seen_comments)
+    if text and not is_an_edit:
+        user = forge_user(pull.project, reply.comment.author)
+        with suppress(Refused):  # a promotion of a branch that no agent works on any more
+            send_feedback(pull, str(user), text, actor=user)
+
+
+def _take(reply: Reply, seen: dict[str, str]) -> tuple[str, bool]:
+    """Mark a reply as seen. Return the text that may reach an agent, and whether it is an edit."""
+    comment, earlier = reply.comment, seen.get(reply.comment.id)
+    seen[comment.id] = digest_of(comment.text)
+    is_news = reply.is_trusted and earlier != seen[comment.id]
+    return clip(comment.text.strip(), LONGEST_TEXT) if is_news else "", earlier is not None
+
+
+def may_restart(task: Task) -> bool:
+    """Return whether a reply may give the task another run."""
+    if task.is_taken or task.finished or task.blocked_code in NEEDS_A_MAINTAINER:
+        return False
+    lately = task.events.filter(kind=RESTARTED, created_at__gt=timezone.now() - timedelta(days=1))
+    return lately.count() < MOST_A_DAY
+
+
+def _restart(task: Task, user: User, reply: Reply, text: str) -> bool:
+    """Answer, unblock or send back the task, if the reply asks for that. Return whether it did."""
+    if task.blocked and _is_about_the_block(task, reply):
+        deed = "answered" if task.has_question else "unblocked"
+        release(user, task, text, **_one_budget(task))
+        emit(task.project, f"task.{deed}", f"{user} {deed} {task}: {text}", task=task, actor=user)
+    elif reply.mentions_bot and task.status == Task.Status.IN_REVIEW:
+        pull = task.pulls.get(state=PullRequest.State.OPEN)
+        allowance = _one_budget(task)
+        send_feedback(pull, str(user), text, actor=user)
+        lifecycle.update_task(task, **allowance)
+    else:
+        return False
+    sentence = f"Task {task} gets another run, for a reply on {task.project.forge}."
+    emit(task.project, RESTARTED, sentence, task=task)
+    return True
+
+
+def _is_about_the_block(task: Task, reply: Reply) -> bool:
+    """Return whether the reply asks to go on, and was written after the task blocked."""
+    if not (reply.mentions_bot or task.has_question):
+        return False
+    if block_key(task) in reply.follows:
+        return True
+    is_mute = ForgePoll.objects.filter(project=task.project_id, may_not_post=True).exists()
+    return (reply.mentions_bot or is_mute) and reply.comment.created_at > blocked_at(task)
+
+
+def block_key(task: Task) -> str:
+    """Return the key of the comment that tells of the task's present block."""
+    run = task.runs.order_by("pk").values_list("pk", flat=True).last()
+    return f"block {run or 0} {task.blocked_code}"
+
+
+def blocked_at(task: Task) -> datetime:
+    blocks = task.events.filter(kind__in=("task.blocked", "task.question", "task.stopped"))
+    return blocks.order_by("pk").values_list("created_at", flat=True).last() or timezone.now()
+
+
+def _one_budget(task: Task) -> dict[str, Any]:
+    """Return the fields that give the task one task budget more, at most."""
+    if task.has_own_budget and task.has_question:
+        return {}  # an answer says nothing of money
+    if not (task.has_own_budget or task.escalation):
+        return new_allowance(task, None)
+    # A claim would grant an entry's allowance, and a budget that is not its own may escalate.
+    micros = max(task.budget_micros or 0, task.spent_micros + task.project.task_budget_micros)
+    return {"budget_micros": micros, "has_own_budget": task.has_own_budget, "corrections": 0}
+
+
+def _note(task: Task, user: User, said: str) -> None:
+    note = task.notes.create(text=sanitize(said))
+    emit(task.project, "task.noted", note.text, task=task, actor=user)
+    lifecycle.note_edit(task, "a note")

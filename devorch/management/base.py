@@ -19,6 +19,7 @@ from agents.engines.programs import ENGINES
 from devorch.accounts.roles import find_project, operator
 from devorch.backlog.file.loading import load
 from devorch.backlog.file.reading import read_plan
+from devorch.backlog.pull_names import is_a_url, pull_named
 from devorch.backlog.schema import Effort, parse_dollars
 from devorch.backlog.tasks import find_task
 from devorch.errors import BadInput, DevorchError, NotFound
@@ -35,6 +36,7 @@ from gitops.checkout_update import RECORDS, recover_updates
 from gitops.errors import GitError
 
 Options = Any
+PULL_HELP = "Its number, its task's key or its URL."
 WORK_CONTINUES = "The work continues under `devorch run` or `devorch up`."
 
 
@@ -92,13 +94,21 @@ class Command(BaseCommand):
             transaction.on_commit(lambda: warn_if_not_loaded(self.operator))
         return self.project(slug)
 
+    def task(self, project: Project, name: str) -> Task:
+        """Find a task by its key, or by the URL of its PR."""
+        if not is_a_url(name):
+            return find_task(project, name)
+        if (pull := pull_named(project, name)).task is None:
+            raise NotFound(f"{pull} has no task.")
+        return pull.task
+
     def task_for_text(self, project: str | None, task_key: str, **options: Options) -> Task:
         """Find the task of a command that `add_task_and_text` has set up."""
         found = self.project(project)
         is_left_out = project is None and task_key == found.slug
         if is_left_out and not found.tasks.filter(key=task_key).exists():
             raise BadInput("Give the task's key, and then the text in quotes.")
-        return find_task(found, task_key)
+        return self.task(found, task_key)
 
     def action(self, number: int) -> Action:
         action = Action.objects.filter(pk=number).first()

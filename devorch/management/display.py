@@ -215,7 +215,7 @@ def _stack(stack: Stack) -> Iterator[str]:
 def stack_hints(stack: Stack) -> Iterator[str]:
     """Yield the command that approves the stack as shown, and the PR before which it stops."""
     if rows := stack.to_approve:
-        numbers = " ".join(str(row.pull.number) for row in rows)
+        numbers = " ".join(row.pull.argument for row in rows)
         project = rows[0].pull.project
         yield f"→ devorch show {project} NUMBER for each, then devorch merge {project} {numbers}"
     if row := stack.to_open:
@@ -238,7 +238,7 @@ def _pending(project: Project, stacked: list[int]) -> Iterator[str]:
 
 
 def review_hint(pull: PullRequest) -> str:
-    which = f"{pull.project} {pull.number}"
+    which = f"{pull.project} {pull.argument}"
     if pull.failing:
         return f"→ devorch show {which}. Rerun the checks, fix them, or request changes"
     return f"→ devorch show {which}, then devorch merge {which}"

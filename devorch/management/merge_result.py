@@ -5,6 +5,7 @@ from django.db.models import Q
 from devorch import holds, lifecycle
 from devorch.errors import Refused
 from devorch.execution.waits import Waits
+from devorch.forges.polling import poll
 from devorch.management.display import console
 from devorch.models import Action, Hold, Project, PullRequest, Task
 from devorch.operations.supervisor import supervising
@@ -43,8 +44,8 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
 
     def is_over() -> bool:
         """Return whether to stop waiting, and print each new reason for a delay."""
-        put_off = moving.exclude(put_off_at=None).values_list("pull__number", "result")
-        reasons = {f"PR #{number}: {result}" for number, result in put_off}
+        put_off = moving.exclude(put_off_at=None).select_related("pull")
+        reasons = {f"{action.pull}: {action.result}" for action in put_off}
         reasons |= set(unreachable.filter(needs_person=False).values_list("reason", flat=True))
         for reason in sorted(reasons - told):
             console(stderr=True).print(reason)
@@ -53,6 +54,7 @@ def await_merges(actions: list[Action]) -> tuple[list[str], list[str]]:
 
     with supervising(project) as watch:
         watch.wait_until(is_over)
+    poll(project)  # so that issues say what has become of them
     after_merges(project)
     held, waits, merged, failures = lasting.first(), Waits(project), [], []
     freed = project.actions.filter(pk__in=approved, pull__state=PullRequest.State.MERGED)

@@ -6,7 +6,7 @@ from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.text import bullets
 from devorch import lifecycle
 from devorch.actions.proposals import judge
-from devorch.adapters.repository import as_pull
+from devorch.adapters.repository import as_pull, to_publish
 from devorch.execution import signing
 from devorch.execution.guarded_paths import caution_about_push
 from devorch.execution.proofs.finished_work import prove_again
@@ -122,10 +122,13 @@ class _Carry:
         return self._why_not_push(head) or self._push_and_store(head, proof)
 
     @property
+    def _parents(self) -> list[PullRequest]:
+        return list(filter(None, map(self.stacks.pull_of, self.stacks.parents(self.task))))
+
+    @property
     def _what_is_below(self) -> str:
-        parents = [self.stacks.pull_of(parent) for parent in self.stacks.parents(self.task)]
-        names = " and ".join(map(str, parents))
-        return f"the present head of {names}" if parents else f"the present {self.old.target}"
+        names = " and ".join(map(str, self._parents))
+        return f"the present head of {names}" if names else f"the present {self.old.target}"
 
     def _merge(self) -> Merged:
         head, start = self.old.head_sha, self.start
@@ -176,7 +179,8 @@ class _Carry:
         if is_on_start and workspace.tree_of(pushed) == tree:
             return pushed
         if not self.dropped:
-            message = f"Merge {self._what_is_below} into {inert(old.branch)}\n"
+            below = " and ".join(pull.name_on_forge for pull in self._parents) or old.target
+            message = f"Merge {inert(below)} into {inert(old.branch)}\n"
             parents = [old.head_sha, start]
             return signing.commit(project, workspace, tree, parents, message, task=self.task)
         assert old.run
@@ -235,7 +239,7 @@ class _Carry:
                 return CannotCarry(f"{old} must be carried, and {old.branch} could not be pushed.")
             workspace.fetch(old.branch, head)  # a ref, so that git keeps it
         new.body = body_of_head(new, proof) if proof else old.body
-        published = attempt.provider.publish(as_pull(new), proof.status_line if proof else "")
+        published = attempt.provider.publish(to_publish(new), proof.status_line if proof else "")
         new.provider_number, new.url = published.number, published.url
         before, now = (changed_lines(workspace, each.start, each.head_sha) for each in (old, new))
         with attempt.fenced():

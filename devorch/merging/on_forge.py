@@ -2,24 +2,27 @@
 
 from agents.proof.verdict import read_proof
 from devorch.adapters.repository import as_pull
-from devorch.forges import checks
+from devorch.forges import approvals, checks, replies
 from devorch.merging.attempt import Attempt
 from devorch.merging.outcomes import ChecksRed, Failed, Landed
 from devorch.runtime import dispatch
 from devorch.step_names import Step
+from gitops.inert import inert
 from gitops.providers import Behind, ChecksFailed, Enqueued, TryLater
 
 
 def merge(attempt: Attempt, tested: str, was_tested: bool) -> Landed | ChecksRed:
     forge, pull = attempt.forge, as_pull(attempt.pull)
-    _wait_for_unread_reviews(attempt)
+    _wait_for_unread_news(attempt)
     if was_tested:  # branch protection may need a status that promotions and updates lack
         proof = read_proof(attempt.pull.proof)
         forge.post_proof_status(
             pull, proof.status_line if proof else f"Green once merged with {pull.target}"
         )
+    action = attempt.action
+    trailer = f"Approved-by: {inert(str(action.decided_by))}" if action.forge_review else ""
     try:
-        return Landed(forge.merge(pull, tested))
+        return Landed(forge.merge(pull, tested, trailer=trailer))
     except ChecksFailed as error:
         return ChecksRed(str(error), checks.failed_checks(attempt.pull, forge))
     except Behind as behind:
@@ -31,13 +34,24 @@ def merge(attempt: Attempt, tested: str, was_tested: bool) -> Landed | ChecksRed
         raise
 
 
-def _wait_for_unread_reviews(attempt: Attempt) -> None:
-    """Put the merge off if a reviewer has requested changes since the last poll."""
-    forge = attempt.forge
-    reviews = forge.change_requests(as_pull(attempt.pull), attempt.pull.seen_reviews)
-    if authors := [review.author for review in reviews if forge.can_write(review.author)]:
+def _wait_for_unread_news(attempt: Attempt) -> None:
+    """Put the merge off if a reviewer has had second thoughts since the last poll."""
+    if news := _unread_news(attempt):
         dispatch.send(Step.POLL_PROJECT, attempt.project.pk, delay=1)  # after this attempt ends
-        raise TryLater(f"{', '.join(authors)} asked for changes on {forge.name}.")
+        raise TryLater(f"{news} on {attempt.forge.name}.")
+
+
+def _unread_news(attempt: Attempt) -> str:
+    forge, pull, action = attempt.forge, attempt.pull, attempt.action
+    reviews = forge.change_requests(as_pull(pull), pull.seen_reviews)
+    thread = forge.whole_thread(as_pull(pull))
+    mentions = replies.unseen(forge, thread, pull.seen_comments, only_mentions=True)
+    authors = [review.author for review in reviews if forge.can_write(review.author)]
+    if authors := [*authors, *(each.comment.author for each in mentions if each.is_trusted)]:
+        return f"{', '.join(dict.fromkeys(authors))} asked for changes"
+    if approvals.still_stands(action, approvals.standing_approvals(pull, forge, thread.bot)):
+        return ""
+    return "Its approval no longer counts"
 
 
 def was_enqueued(attempt: Attempt) -> bool:

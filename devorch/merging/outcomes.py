@@ -216,7 +216,8 @@ def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
             action.update(landing=F("landing") if may_have_landed else "", **NOT_AN_ATTEMPT)
             holds.start(attempt.project, trouble)
         case ForgeNotReady(reason):
-            if attempt.action.result != sanitize(reason):
+            if attempt.action.result != sanitize(reason) or not attempt.action.waiting_since:
+                action.update(waiting_since=timezone.now())
                 emit_on(pull, "pr.waiting", f"{pull}: {reason}")
             _put_off(attempt, reason, landing="", **NOT_AN_ATTEMPT)
         case Retry(error, may_have_landed):
@@ -224,8 +225,7 @@ def _follow_up(attempt: Attempt, outcome: Outcome) -> None:
         case TargetRed(reason):
             _fail(attempt, reason)
         case Carried():
-            now = timezone.now()
-            action.update(attempts=0, put_off_at=None, result="", is_suspect=False, carried_at=now)
+            action.update(attempts=0, put_off_at=None, result="", is_suspect=False)
         case Obstructed(obstacle):
             action.update(**NOT_AN_ATTEMPT)
             obstacle.store(attempt.task)

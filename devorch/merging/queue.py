@@ -37,16 +37,16 @@ from devorch.models import Action, MergeQueue, Task
 from devorch.runtime import dispatch
 from devorch.runtime.database import retry_on_disconnect
 from devorch.runtime.leases import MAX_ATTEMPTS, HandOff, Lease, LeaseLost, back_off
-from devorch.runtime.masking import masking_for
+from devorch.runtime.masking import masking_for, sanitize
 from devorch.runtime.placement import PassOn
 from devorch.stacks import Stacks
 from devorch.step_names import Step
 from gitops.errors import GitError
-from gitops.providers import RateLimited, TryLater
+from gitops.providers import Enqueued, RateLimited, TryLater
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
-LONGEST_WAIT = timedelta(hours=2)  # for the provider's required checks
+LONGEST_WAIT = timedelta(hours=2)  # for one thing on the forge, such as a required check
 # Each attempt that fails for no known reason counts against every PR in its batch.
 ATTEMPTS_BEFORE_GOING_ALONE = 2
 
@@ -162,8 +162,9 @@ def _catching_errors(attempt: Attempt, part: Callable[[], T]) -> T | Outcome:
     except RateLimited as limit:
         return RepositoryUnreachable(rate_limit(limit), may_have_landed=bool(action.landing))
     except TryLater as reason:
-        approved_at = action.decided_at or action.created_at
-        if timezone.now() - max(approved_at, action.carried_at or approved_at) > LONGEST_WAIT:
+        # The forge's own queue has its own time limit.
+        is_same = action.result == sanitize(str(reason)) and not isinstance(reason, Enqueued)
+        if is_same and timezone.now() - (action.waiting_since or timezone.now()) > LONGEST_WAIT:
             return Failed(f"It still could not be merged after {LONGEST_WAIT}. {reason}")
         return ForgeNotReady(str(reason))
     except PassOn as move:

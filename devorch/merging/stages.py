@@ -10,7 +10,7 @@ from agents.proof.verdict import PROOF, BaseRed, Proof, Refusal, read_proof
 from agents.recipe import Recipe
 from agents.text import bullets
 from devorch.adapters.recipe import recipe_of
-from devorch.adapters.repository import as_pull
+from devorch.adapters.repository import as_pull, to_publish
 from devorch.execution import readiness, signing
 from devorch.merging import conflicts, on_forge
 from devorch.merging.attempt import Attempt, recheck_approval, snapshot_of
@@ -174,7 +174,7 @@ def test_head(attempt: Attempt, may_run_suite: bool) -> HeadTested | NeedsSuite:
     )
     verdict = with_secrets_masked(verdict)
     if isinstance(verdict, Proof):
-        described = replace(as_pull(pull), body=body_of_head(pull, verdict))
+        described = replace(to_publish(pull), body=body_of_head(pull, verdict))
         attempt.provider.publish(described, verdict.status_line)
     return HeadTested(verdict)
 

@@ -11,6 +11,7 @@ from devorch.models.execution import (
     Run,
 )
 from devorch.models.feed import Event, Notification, TimelineEntry
+from devorch.models.forge import ForgePoll, TaskIssue
 from devorch.models.hold import Hold
 from devorch.models.operations import ApiToken, Checkup, Process, StepTime, Submission
 from devorch.models.plan import Plan
@@ -29,6 +30,7 @@ __all__ = [
     "Decision",
     "Evaluation",
     "Event",
+    "ForgePoll",
     "GreenSuite",
     "Hold",
     "JournalEntry",
@@ -51,6 +53,7 @@ __all__ = [
     "Submission",
     "Surcharge",
     "Task",
+    "TaskIssue",
     "TaskNote",
     "TimelineEntry",
     "Trial",

@@ -91,7 +91,9 @@ class TaskQuerySet(models.QuerySet["Task"]):
         can_start = Q(stack_state="") & ~Exists(unmet) | Q(stack_state=Task.StackState.CAN_START)
         return (
             self.filter(status=Task.Status.TODO, blocked_code="", hold=None, is_draft=False)
-            .filter(Q(story=None) | Q(story__status=Story.Status.READY), can_start)
+            .filter(
+                Q(story=None) | Q(story__status=Story.Status.READY), can_start, waits_for_issues=""
+            )
             .order_by("-returning", "-priority", "pk")
         )
 
@@ -161,6 +163,8 @@ class Task(Loaded):
     )
 
     issue = models.IntegerField(null=True, editable=False)  # the forge's issue number, if any
+    # The open issues that its own depends on, and that are no tasks, in words.
+    waits_for_issues = models.TextField(blank=True, editable=False)
 
     status = models.CharField(choices=Status, default=Status.TODO, editable=False)
     blocked_code = models.CharField(max_length=40, blank=True, editable=False)

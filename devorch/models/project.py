@@ -1,5 +1,6 @@
 """Projects, with their members, permission rules and modules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -30,6 +31,7 @@ class ForgeSettings:
     repo: str
     label: str = ""
     merge_method: str = "merge"
+    approvers: Sequence[str] = ()
 
     def __str__(self) -> str:
         return FORGES[self.kind]
@@ -106,6 +108,7 @@ class Project(Loaded):
     forge_repo = models.CharField(max_length=200, blank=True)
     forge_label = models.CharField(max_length=100, blank=True)
     forge_merge_method = models.CharField(max_length=10, default="merge")
+    forge_approvers = models.JSONField(default=list, blank=True)  # in lower case
 
     # For each setting's field, where its value came from, such as "ada in the admin".
     set_by = models.JSONField(default=dict, editable=False)
@@ -190,7 +193,13 @@ class Project(Loaded):
 
     @property
     def forge(self) -> ForgeSettings | None:
-        values = (self.forge_kind, self.forge_repo, self.forge_label, self.forge_merge_method)
+        values = (
+            self.forge_kind,
+            self.forge_repo,
+            self.forge_label,
+            self.forge_merge_method,
+            self.forge_approvers,
+        )
         return ForgeSettings(*values) if self.forge_repo else None
 
     @property

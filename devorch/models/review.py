@@ -57,6 +57,7 @@ class PullRequest(models.Model):
     url = models.URLField(max_length=500, blank=True)
     opened_against = models.CharField(max_length=255, blank=True)  # a branch other than `target`
     seen_reviews = models.JSONField(default=list)
+    seen_comments = models.JSONField(default=dict)  # a digest of each that mentions the bot, by id
     close_is_due = models.BooleanField(default=False)  # closed here, and not yet at the provider
     poll_error = models.TextField(blank=True)
     checked_sha = models.CharField(max_length=64, blank=True)  # the head for the next two fields
@@ -76,7 +77,26 @@ class PullRequest(models.Model):
         indexes = [models.Index(fields=["project", "state", "number"], name="pulls_by_state")]
 
     def __str__(self) -> str:
-        return f"PR #{self.number}"
+        return f"PR {self.numbers}"
+
+    @property
+    def numbers(self) -> str:
+        """Its number, followed by the forge's if that is another."""
+        differs = self.provider_number not in (None, self.number)
+        return f"#{self.number}" + (f" (forge #{self.provider_number})" if differs else "")
+
+    @property
+    def name_on_forge(self) -> str:
+        """Its name in text that a forge shows, where any `#1` links to the forge's own."""
+        return f"PR #{self.provider_number or self.number}"
+
+    @property
+    def argument(self) -> str:
+        """A name for it in a command that means no other PR."""
+        is_on_forge = self.provider_number or (self.is_catch_up and self.project.forge_repo)
+        is_unclear = is_on_forge and self.provider_number != self.number
+        has_number_as_key = self.task and self.task.key.isdecimal()
+        return f"devorch:{self.number}" if is_unclear or has_number_as_key else str(self.number)
 
     @property
     def proof(self) -> dict[str, Any] | None:
@@ -102,6 +122,13 @@ class PullRequest(models.Model):
         return cls.objects.filter(task__in=list(stacked_on), state=cls.State.OPEN).order_by(
             "number"
         )
+
+    @classmethod
+    def last_promotion_on_forge(cls, slug: str, branch: str) -> "PullRequest | None":
+        """Return a branch's latest promotion, if its merge may have made a forge delete it."""
+        promotions = cls.objects.filter(project__slug=slug, branch=branch, task=None)
+        on_forge = promotions.exclude(provider_number=None).exclude(state=cls.State.CLOSED)
+        return on_forge.order_by("pk").last()
 
     @property
     def brings_in(self) -> str:
@@ -224,7 +251,8 @@ class Action(models.Model):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
     )
     decided_at = models.DateTimeField(null=True)
-    carried_at = models.DateTimeField(null=True)  # when a merge's PR last followed its parents
+    forge_review = models.BigIntegerField(null=True)  # the review that approved a merge there
+    waiting_since = models.DateTimeField(null=True)  # for the forge, with the reason in `result`
     put_off_at = models.DateTimeField(null=True)  # when a merge went to the back of the queue
     note = models.TextField(blank=True)  # the person's reason
     result = models.TextField(blank=True)

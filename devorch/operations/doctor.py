@@ -29,13 +29,14 @@ from agents.text import bullets, clip, counted, first_few
 from devorch.accounts.roles import operator
 from devorch.adapters.model import check_price, model_of
 from devorch.adapters.recipe import recipe_of
-from devorch.adapters.repository import forge_of, workspace_of
+from devorch.adapters.repository import workspace_of
 from devorch.backlog.file.loading import dry_run_load
 from devorch.backlog.file.reading import read_plan
 from devorch.errors import BadInput, DevorchError
 from devorch.execution import readiness
 from devorch.execution.proofs.prover import prover_of
 from devorch.models.project import DEFAULT_MODEL, Module, Project
+from devorch.operations import forge_checks
 from devorch.operations.agent_setup import describe_setup
 from devorch.operations.base_checkout import base_checkout, scratch_folder
 from devorch.operations.command_log import command_log, log_path
@@ -139,7 +140,9 @@ class Doctor:
         for chosen in () if "sandbox" in self.failed else self.outside:
             yield self._try("engine", partial(self._engine, chosen))
         if forge := self.project.forge:
-            yield self._try(forge.kind, self._forge)
+            yield self._try(forge.kind, partial(forge_checks.check_token, self.project))
+            for subject, check in () if forge.kind in self.failed else forge_checks.of(forge):
+                yield self._try(subject, partial(check, self.project))
         if self.project.slug and not (forge and forge.kind in self.failed):
             yield self._try("push", self._push)
         if "sandbox" not in self.failed and settings.ENV.sandbox != "none":
@@ -229,18 +232,6 @@ class Doctor:
         if notes:
             raise Caution(" ".join([f"{found}.", *notes]))
         return found
-
-    def _forge(self) -> str:
-        chosen = self.project.forge
-        assert chosen
-        with scratch_folder() as root:
-            forge = forge_of(self.project, workspace_of(self.project, lambda: None, root))
-            forge.check_access()
-            lacks = list(forge.missing_permissions(with_issues=bool(chosen.label)))
-        if lacks:
-            problem = BadInput if any(lack.is_essential for lack in lacks) else Caution
-            raise problem(f"The token lacks:\n{bullets(lack.text for lack in lacks)}")
-        return f"the token can write to {chosen.repo}, and has every permission that is used"
 
     def _push(self) -> str:
         with scratch_folder() as root:

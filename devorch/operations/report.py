@@ -178,8 +178,8 @@ class Report:
     def reviews(self) -> Section:
         pulls = sorted((a.pull for a in self._pending if a.pull), key=lambda pull: pull.number)
         items = [Item(str(p), _in_stack(p), p.task, p, "; ".join(doubts_about(p))) for p in pulls]
-        one = str(pulls[0].number) if len(pulls) == 1 else "NUMBER"
-        sound = [str(item.pull.number) for item in items if item.pull and not item.doubt]
+        one = pulls[0].argument if len(pulls) == 1 else "NUMBER"
+        sound = [item.pull.argument for item in items if item.pull and not item.doubt]
         numbers = " ".join(sound) if 0 < len(sound) <= 10 else one
         command = f"devorch show {self.project} {one}, then devorch merge {self.project} {numbers}"
         return Section("PRs for a maintainer to review", items, command)
@@ -251,7 +251,7 @@ class Report:
 
 def _in_stack(pull: PullRequest) -> str:
     """Return the PR's title, after the PRs that it builds on."""
-    parents = ", ".join(f"#{parent.number}" for parent in pull.parents) if pull.stacked_on else ""
+    parents = ", ".join(parent.numbers for parent in pull.parents) if pull.stacked_on else ""
     return f"(on {parents}) {pull.title}" if parents else pull.title
 
 

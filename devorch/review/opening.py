@@ -8,7 +8,7 @@ from django.db.models import Max
 from agents.proof.verdict import PROOF, Proof, read_proof
 from devorch import lifecycle
 from devorch.actions.proposals import denial, following_agent, propose
-from devorch.adapters.repository import as_pull, forge_of, provider_of
+from devorch.adapters.repository import as_pull, forge_of, provider_of, to_publish
 from devorch.execution.run_context import RunContext
 from devorch.execution.starts import Start
 from devorch.execution.task_changes import has_missed_a_change, redo_if_edited
@@ -47,7 +47,7 @@ def open_pull(ctx: RunContext) -> None:
 
     ctx.lease.check()
     provider = provider_of(project, ctx.workspace)
-    published = provider.publish(as_pull(pull), proof.status_line if proof else "")
+    published = provider.publish(to_publish(pull), proof.status_line if proof else "")
     pull.provider_number, pull.url = published.number, published.url
     warnings = [published.warning]
     if project.forge and pull.pk and task.feedback:
@@ -93,6 +93,12 @@ def store(pull: PullRequest) -> None:
     """Save a PR, with the next number if it is new. Needs the project's lock."""
     if not pull.pk:
         pull.number = _last_number(pull.project) + 1
+        taken_over = pull.url and pull.project.pulls.filter(url=pull.url).order_by("pk").last()
+        if taken_over:  # the forge's PR is the same, and what was said there has been acted on
+            pull.seen_reviews, pull.seen_comments = (
+                taken_over.seen_reviews,
+                taken_over.seen_comments,
+            )
     pull.save()
 
 

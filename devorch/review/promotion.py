@@ -11,7 +11,7 @@ from agents.proof.verdict import read_proof
 from agents.text import bullets, first_few
 from devorch import lifecycle
 from devorch.accounts.roles import require
-from devorch.adapters.repository import as_pull, provider_of, workspace_of
+from devorch.adapters.repository import provider_of, to_publish, workspace_of
 from devorch.backlog.own_tasks import add_urgent_task
 from devorch.backlog.tasks import new_allowance
 from devorch.errors import Refused
@@ -45,7 +45,7 @@ def promote(user: User, project: Project, wait: Callable[[], None] = lambda: Non
         _check_caught_up(project)
         draft = _draft(project, workspace)
         release_connection()
-        published = provider_of(project, workspace).publish(as_pull(draft), "")
+        published = provider_of(project, workspace).publish(to_publish(draft), "")
     except (GitError, TryLater) as error:
         raise Refused(str(error)) from error
 
@@ -170,7 +170,8 @@ def _body(included: list[PullRequest], needs_suite: bool, cost: str) -> str:
 
 def _entry(pull: PullRequest) -> str:
     assert pull.task
-    line = f"PR {pull.number}: {code(pull.title, 120)}, {dollars(pull.task.spent_micros)}"
+    name = pull.name_on_forge if pull.provider_number else f"PR {pull.number}"
+    line = f"{name}: {code(pull.title, 120)}, {dollars(pull.task.spent_micros)}"
     line += f" (**{pull.caution}**)" if pull.caution else ""
     proof = read_proof(pull.proof)
     if proof is None:
@@ -188,7 +189,7 @@ def add_changes_task(pull: PullRequest, said: str, budget_micros: int | None) ->
         raise Refused(f"No agent works on {pull.branch}, so {pull} has none to ask.")
     if project.tasks.filter(description=sanitize(said)).exclude(status__in=Task.FINISHED).exists():
         return
-    title = f"Make the changes that were requested on {pull}"
+    title = f"Make the changes that were requested on {pull.name_on_forge}"
     task = add_urgent_task(project, f"pr-{pull.number}-changes", title, said)
     lifecycle.update_task(task, **new_allowance(task, budget_micros))
     pull.add_caution("changes were requested")

@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 from devorch import lifecycle
 from devorch.accounts.roles import require
 from devorch.actions.approvals import approve
-from devorch.adapters.repository import as_pull, provider_of, workspace_of
+from devorch.adapters.repository import provider_of, to_publish, workspace_of
 from devorch.backlog.tasks import new_allowance
 from devorch.errors import BadInput, NotFound, Refused
 from devorch.lifecycle.events import emit_on
@@ -158,7 +158,7 @@ def reopen(user: User, pull: PullRequest) -> None:
         if pull.branch not in workspace.remote.branches().heads:
             raise Refused(f"{pull.branch} is gone. Unblock {pull.task}, and it is pushed again.")
         against = pull.opened_against if pull.parents.filter(branch=pull.opened_against) else ""
-        anew = replace(as_pull(pull), number=None, opened_against=against)
+        anew = replace(to_publish(pull), number=None, opened_against=against)
         published = provider_of(project, workspace).publish(anew, "")
     except (GitError, TryLater) as error:
         raise Refused(str(error)) from error

@@ -12,6 +12,7 @@ from devorch.models import Project, PullRequest
 from devorch.review.hand_merges import follow_merges_into_branches, notice_hand_merges
 from devorch.review.integration import follow_default
 from devorch.review.merged_branches import delete_merged_branches
+from devorch.review.restored_base import restore_base
 from devorch.runtime.database import release_connection
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
@@ -32,9 +33,10 @@ def look_at_repository(project: Project) -> None:
         if project.tasks.filter(obstacle__is_temporary=True).exists():
             with project_lock(project):
                 lifecycle.forget_obstacles(project)
+        restore_base(project, workspace)
         notice_hand_merges(project, workspace)
         follow_default(project, workspace)
-    except (GitError, BadInput) as error:  # the next run or merge turns it into a hold
+    except (GitError, TryLater, BadInput) as error:  # the next run or merge turns it into a hold
         logger.warning("The repository of %s could not be looked at: %s", project, error)
     after_merges(project)
 

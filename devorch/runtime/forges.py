@@ -18,6 +18,7 @@ from gitops.remote import Token
 REPOSITORY_URL = re.compile(
     r"([\w+]+://)?([^/@]*@)?(?P<host>[^/:]+)[:/](.*/)?(?P<repo>[\w.-]+/[\w.-]+?)(\.git)?/?"
 )
+HOST_WORDS = {"github": "github", "gitea": "gitea", "forgejo": "gitea", "codeberg.org": "gitea"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ def forge_at(location: str) -> ForgeSettings | None:
             if access.for_git(location) if location.startswith("http") else is_same_host:
                 return forge
     return None
+
+
+def likely_forge(location: str) -> ForgeSettings | None:
+    """Return the forge that hosts this URL, by its host's name if devorch has no token for it."""
+    if not (url := REPOSITORY_URL.fullmatch(location)):
+        return None
+    env, host = settings.ENV, url["host"].lower()
+    known = {
+        urlsplit(str(env.github_url)).hostname: "github",
+        urlsplit(str(env.gitea_url)).hostname: "gitea",
+    }
+    kind = known.get(host) or next((kind for word, kind in HOST_WORDS.items() if word in host), "")
+    return forge_at(location) or (ForgeSettings(kind, url["repo"]) if kind else None)
 
 
 def _gitea_access(repo: str) -> ForgeAccess:

@@ -1,6 +1,7 @@
 """The interface of a pull request provider: a forge such as GitHub, or devorch alone (local)."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, Protocol
 
 from gitops.errors import GitError, PushRejected
@@ -23,6 +24,9 @@ class Pull:
     """The number of that branch's own pull request."""
     parents: tuple[int, ...] = ()
     """The numbers of the open pull requests that it builds on. It is a draft while it has any."""
+    earlier_title: str = ""
+    earlier_body: str = ""
+    """What devorch published last. Where a forge shows something else, a person has changed it."""
 
 
 @dataclass(frozen=True)
@@ -78,12 +82,49 @@ class ForgeReview:
 
 
 @dataclass(frozen=True)
+class Approval:
+    id: int
+    author: str
+    commit: str
+    """The head that it was given for. Empty if the forge calls it stale."""
+    submitted_at: datetime
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: str
+    author: str
+    text: str
+    created_at: datetime
+    is_edited: bool = False
+    key: str = ""
+    """The hidden key at its end, if it has one as devorch's comments do."""
+
+
+@dataclass(frozen=True)
 class Issue:
+    id: int
+    """Unlike its number, this tells it from an issue of another repository."""
     number: int
     author: str
     title: str
     body: str
     labels: list[str]
+    is_open: bool = True
+    blocker_count: int = 0
+    """Only GitHub gives this."""
+
+    def has_label(self, label: str) -> bool:
+        return label.lower() in map(str.lower, self.labels)
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """An issue that another depends on."""
+
+    number: int | None
+    """None if it is in another repository."""
+    is_open: bool
 
 
 class AccessDenied(GitError):

@@ -1,38 +1,32 @@
 """The base class of GitHub and Gitea. Commits are pushed with git, and merged through the API."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 from urllib.parse import quote
 
-from gitops.comments import LineComment, with_comments
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.history import only_merges_target
-from gitops.inert import inert
 from gitops.providers import (
     AccessDenied,
     Check,
     ChecksFailed,
     CheckState,
-    ForgeReview,
-    Issue,
     Published,
     Pull,
     PullStatus,
     TryLater,
-    drafts,
+    descriptions,
 )
+from gitops.providers.conversations import Conversations, Json
 from gitops.providers.job_logs import trim_log
 from gitops.providers.rest import ForgeError, ForgeForbidden, RestApi
 from gitops.workspace import Workspace
 
 STATUS_CONTEXT = "devorch/proof"
 SAME_MOMENT = timedelta(seconds=2)  # deleting one branch closes several PRs, in any order
-WRITE = ("write", "admin", "owner")  # the permissions that allow a push
-Json = dict[str, Any]
 
 # Any other state counts as pending. A cancelled job, say, is not the code's fault and may rerun.
 STATES: dict[str, CheckState] = {
@@ -49,15 +43,24 @@ class MissingPermission:
     is_essential: bool = True
 
 
-class Forge(ABC):
+@dataclass(frozen=True)
+class MergeSettings:
+    """How a repository is set up for merging."""
+
+    methods: set[str] | None
+    """The merge methods that it allows, or None if the token may not see them."""
+    deletes_branches: bool
+
+
+class Forge(Conversations):
     """A provider that uses a forge. Create one for each step: it caches users' write access."""
 
-    ASKS_FOR_CHANGES: str  # the forge's name for the state of a review that requests changes
+    METHODS: dict[str, str]  # for each merge method, the repository's field that allows it
+    DELETES_BRANCHES: str  # the repository's field for deleting a merged PR's branch
 
     def __init__(self, workspace: Workspace, api: RestApi, merge_method: str) -> None:
-        self.name = api.server.name
-        self._workspace, self._api, self._merge_method = workspace, api, merge_method
-        self._writers: dict[str, bool] = {}
+        super().__init__(api)
+        self._workspace, self._merge_method = workspace, merge_method
 
     # The token
 
@@ -91,27 +94,37 @@ class Forge(ABC):
         )
         base = pull.opened_against if is_there else pull.target
         if found := self._find(pull):
-            mark, is_draft = drafts.state_for(pull, found)
-            new_base = {} if found["base"]["ref"] == base else {"base": base}
-            self._edit(
-                found,
-                {"title": pull.title, "body": drafts.body_of(pull, mark)} | new_base,
-                is_draft,
-            )
+            self._revise(pull, found, base)
         else:
             found = self._create(pull, base)
         warning = self._post_status(pull.head, proof) if proof else ""
         return Published(found["number"], found["html_url"], warning)
 
-    def _create(self, pull: Pull, base: str) -> Any:
+    def _revise(self, pull: Pull, found: Json, base: str) -> None:
+        """Update an open PR. Send only what changes, since an edit can start its CI again."""
+        mark, is_draft = descriptions.draft_state(pull, found)
+        body, title = found.get("body") or "", self._title_of(found)
+        present = {"title": title, "body": body, "base": found["base"]["ref"]}
+        wanted = {
+            "title": pull.title if title == pull.earlier_title else title,
+            "body": descriptions.body_of(pull, mark, body),
+            "base": base,
+        }
+        self._edit(found, dict(wanted.items() - present.items()), is_draft)
+
+    def _title_of(self, found: Json) -> str:
+        """Return a PR's title, without any draft mark."""
+        return str(found["title"])
+
+    def _create(self, pull: Pull, base: str) -> Json:
         fields = {
             "title": pull.title,
-            "body": drafts.body_of(pull, drafts.OURS),
+            "body": descriptions.body_of(pull, descriptions.OURS),
             "head": pull.branch,
         }
         draft = self._as_draft(pull.title) if pull.parents else {}
         try:
-            return self._api.send("POST", "pulls", fields | draft | {"base": base})
+            return dict(self._api.send("POST", "pulls", fields | draft | {"base": base}))
         except GitError:
             # After an error or a timeout, the pull request may still have been created.
             if found := self._find(pull):
@@ -183,9 +196,9 @@ class Forge(ABC):
     def open_pulls(self) -> dict[int, PullStatus]:
         """Return the open PRs by number. Note on each if a person has lifted our draft mark."""
         listed = self._list_open()
-        for number in (found["number"] for found in listed if drafts.was_lifted(found)):
-            if drafts.was_lifted(fresh := self._api.get(f"pulls/{number}")):
-                body = fresh["body"].replace(drafts.OURS, drafts.LIFTED)
+        for number in (found["number"] for found in listed if descriptions.was_lifted(found)):
+            if descriptions.was_lifted(fresh := self._api.get(f"pulls/{number}")):
+                body = fresh["body"].replace(descriptions.OURS, descriptions.LIFTED)
                 self._api.send("PATCH", f"pulls/{number}", {"body": body})
         return {
             found["number"]: PullStatus("open", found["head"]["sha"], found["base"]["ref"])
@@ -193,7 +206,12 @@ class Forge(ABC):
         }
 
     def _list_open(self) -> list[Json]:
-        return list(self._api.pages("pulls", state="open"))
+        listed = [dict(found) for found in self._api.pages("pulls", state="open")]
+        self._listed.update((found["number"], found) for found in listed)
+        return listed
+
+    def is_a_persons_draft(self, pull: Pull) -> bool:
+        return descriptions.is_a_persons_draft(self._listed.get(pull.number) or self._get(pull))
 
     def close(self, pull: Pull) -> str | None:
         found = self._get(pull)
@@ -202,16 +220,20 @@ class Forge(ABC):
         has_landed = found["merged"] and found["base"]["ref"] != pull.opened_against
         return (found["merge_commit_sha"] or "") if has_landed else None
 
-    def comment(self, pull: Pull, text: str, key: str) -> None:
-        """Comment on the PR, unless a comment with the same `key` is already there."""
-        path, mark = f"issues/{pull.number}/comments", f"<!-- devorch {key} -->"
-        if not any(comment["body"].endswith(mark) for comment in self._api.pages(path)):
-            self._api.send("POST", path, {"body": f"{inert(text)}\n\n{mark}"})
-
     # Merging
 
-    def merge(self, pull: Pull, tested: str, onto: str = "") -> str:
+    def merge_settings(self, branch: str) -> MergeSettings:
+        found = self._api.get("")
+        allowed = {method for method, field in self.METHODS.items() if found.get(field)}
+        return MergeSettings(allowed or None, bool(found.get(self.DELETES_BRANCHES)))
+
+    def merge(self, pull: Pull, tested: str, onto: str = "", trailer: str = "") -> str:
+        """Merge as `Provider.merge` does. A `trailer` ends the message of the forge's commit."""
         found = self._get(pull)
+        if found.get("draft"):
+            raise PushRejected(
+                f"It is a draft on {self.name}. Mark it as ready, and approve again."
+            )
         # An administrator's token may bypass branch protection, so enforce that here.
         checks = self.checks(pull.head)
         required = self._required(found, checks)
@@ -227,7 +249,7 @@ class Forge(ABC):
         if pending := [check.name for check in required if check.state == "pending"]:
             raise TryLater(f"It waits for {self.name}'s required checks: {', '.join(pending)}.")
         try:
-            return self._merge(pull, found)
+            return self._merge(pull, found, trailer)
         except ForgeError as error:
             if error.status == 409:
                 raise BranchMoved(f"{pull.branch} has moved. {error.detail}") from None
@@ -242,7 +264,7 @@ class Forge(ABC):
     def _required(self, found: Json, checks: list[Check]) -> list[Check]: ...
 
     @abstractmethod
-    def _merge(self, pull: Pull, found: Json) -> str: ...
+    def _merge(self, pull: Pull, found: Json, trailer: str) -> str: ...
 
     @abstractmethod
     def update(self, pull: Pull) -> None:
@@ -252,7 +274,7 @@ class Forge(ABC):
         """Return whether the PR is in the server's own merge queue."""
         return False
 
-    def dequeue(self, pull: Pull) -> None:  # noqa: B027
+    def dequeue(self, pull: Pull) -> None:
         """Remove the PR from the server's merge queue, if it is there."""
 
     # Checks
@@ -296,68 +318,3 @@ class Forge(ABC):
 
     def _branch(self, name: str) -> Json:
         return self._api.get_if_allowed(f"branches/{quote(name)}") or {}
-
-    # Reviews and issues
-
-    def change_requests(self, pull: Pull, seen: list[int]) -> list[ForgeReview]:
-        """Return each reviewer's latest verdict, if it requests changes and is not in `seen`."""
-        verdicts = (self.ASKS_FOR_CHANGES, "APPROVED", "DISMISSED")
-        reviews = [r for r in self._reviews(pull) if r["user"] and r["state"] in verdicts]
-        reviews.sort(key=lambda review: (review.get("submitted_at") or "", review["id"]))
-        latest = {review["user"]["login"]: review for review in reviews}
-        sent = {review["user"]["login"] for review in reviews if review["id"] in seen}
-        return [
-            ForgeReview(review["id"], author, self._text_of(pull, review), replaces=author in sent)
-            for author, review in latest.items()
-            if review["state"] == self.ASKS_FOR_CHANGES
-            and not (review["id"] in seen or review.get("dismissed"))
-        ]
-
-    def _reviews(self, pull: Pull) -> list[Json]:
-        return list(self._api.pages(f"pulls/{pull.number}/reviews"))
-
-    def _text_of(self, pull: Pull, review: Json) -> str:
-        listed = self._api.pages(f"pulls/{pull.number}/reviews/{review['id']}/comments")
-        comments = [
-            LineComment(found["path"], self._line_of(found), found["body"], found["diff_hunk"])
-            for found in listed
-            # Anyone's reply to a comment can be listed under the review too.
-            if (found.get("user") or review["user"])["login"] == review["user"]["login"]
-        ]
-        return with_comments(review["body"] or "", comments)
-
-    @abstractmethod
-    def _line_of(self, comment: Json) -> int | None: ...
-
-    def labelled_issues(self, label: str) -> list[Issue]:
-        """Return the open issues that have this label, oldest first."""
-        issues = [
-            Issue(
-                found["number"],
-                (found["user"] or {}).get("login", ""),
-                found["title"],
-                found["body"] or "",
-                [each["name"] for each in found["labels"]],
-            )
-            for found in self._api.pages("issues", state="open", labels=label)
-            if not (found.get("pull_request") or "/pull/" in found["html_url"])
-        ]
-        # Asked for a label that does not exist, Gitea lists every issue.
-        labelled = (issue for issue in issues if label.lower() in map(str.lower, issue.labels))
-        return sorted(labelled, key=lambda issue: issue.number)
-
-    def can_write(self, login: str) -> bool:
-        """Return whether this is a person with write access. Nobody else may instruct an agent."""
-        if login not in self._writers:
-            is_person = bool(login) and not login.endswith("[bot]")
-            self._writers[login] = is_person and self._has_write_access(login)
-        return self._writers[login]
-
-    def _has_write_access(self, login: str) -> bool:
-        try:
-            found = self._api.get(f"collaborators/{quote(login, safe='')}/permission")
-        except ForgeError as error:
-            if error.status == 404:
-                return False
-            raise  # also if the token may not ask, since False would discard a review
-        return found["permission"] in WRITE

@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 from propcache import cached_property
 
 from gitops.errors import PushRejected
-from gitops.providers import Behind, Check, CheckState, Pull, TryLater
-from gitops.providers.forge import STATES, WRITE, Forge, Json, MissingPermission
+from gitops.providers import Behind, Blocker, Check, CheckState, Issue, Pull, TryLater
+from gitops.providers.conversations import WRITE, Json, login_of
+from gitops.providers.forge import STATES, Forge, MissingPermission
 from gitops.providers.rest import (
     Cache,
     ForgeError,
@@ -34,6 +35,12 @@ WORTH_WAITING = (
 
 class GiteaProvider(Forge):
     ASKS_FOR_CHANGES = "REQUEST_CHANGES"
+    METHODS = {
+        "merge": "allow_merge_commits",
+        "squash": "allow_squash_merge",
+        "rebase": "allow_rebase",
+    }
+    DELETES_BRANCHES = "default_delete_branch_after_merge"
 
     def __init__(
         self,
@@ -44,7 +51,9 @@ class GiteaProvider(Forge):
         merge_method: str,
         cache: Cache | None = None,
     ) -> None:
-        server = ForgeServer("Gitea", f"{url.rstrip('/')}/api/v1", "Check DEVORCH_GITEA_TOKEN.")
+        server = ForgeServer(
+            "Gitea", f"{url.rstrip('/')}/api/v1", "Check DEVORCH_GITEA_TOKEN.", page_size="limit"
+        )
         api = RestApi(server, repo, with_token(token), workspace.git.before_call, cache)
         super().__init__(workspace, api, merge_method)
         self._official_reviewers: set[str] = set()
@@ -52,10 +61,15 @@ class GiteaProvider(Forge):
     def missing_permissions(self, with_issues: bool) -> Iterator[MissingPermission]:
         if self._is_denied("POST", "pulls", {}):
             yield MissingPermission("the scope write:repository")
-        if self._is_denied("POST", "issues", {}):
-            yield MissingPermission(
-                "the scope write:issue, to read issues and answer reviews", with_issues
-            )
+        if self._is_denied("GET", "issues?limit=1"):
+            text = "the scope write:issue, to read issues and comments and to answer them"
+            yield MissingPermission(text, with_issues)
+        elif self._is_denied("POST", "issues", {}):
+            text = "the scope write:issue, so no status, question or answer is posted"
+            yield MissingPermission(text, False)
+            if not self.account:
+                text = "the scope read:user, so a mention on an issue is not noticed"
+                yield MissingPermission(text, False)
         if self._is_denied("GET", "actions/runs?limit=1"):
             yield MissingPermission(
                 "the owner's rights, so an agent gets no log of a failed Actions job", False
@@ -76,14 +90,17 @@ class GiteaProvider(Forge):
     def _as_draft(self, title: str) -> Json:
         return {"title": f"WIP: {title}"}
 
+    def _title_of(self, found: Json) -> str:
+        return DRAFT.sub("", found["title"], count=1)
+
     def _edit(self, found: Json, fields: Json, is_draft: bool) -> None:
-        if is_draft and not found.get("draft"):
-            fields |= self._as_draft(fields["title"])
-        elif is_draft:  # a server may have prefixes of its own
-            prefix = DRAFT.match(found["title"])
-            title = DRAFT.sub("", fields["title"], count=1)
-            fields["title"] = prefix[0] + title if prefix else found["title"]
-        self._api.send("PATCH", f"pulls/{found['number']}", fields)
+        title, prefix = fields.get("title", self._title_of(found)), DRAFT.match(found["title"])
+        if is_draft != bool(found.get("draft")):
+            fields |= self._as_draft(title) if is_draft else {"title": title}
+        elif prefix and "title" in fields:
+            fields["title"] = prefix[0] + title
+        if fields:
+            self._api.send("PATCH", f"pulls/{found['number']}", fields)
 
     def _branch_of(self, found: Json) -> str:
         return str(found["head"]["label"])  # `ref` changes once the branch is deleted
@@ -95,9 +112,10 @@ class GiteaProvider(Forge):
         patterns = branch["status_check_contexts"] or ["*"]
         return [check for check in checks if any(fnmatchcase(check.name, p) for p in patterns)]
 
-    def _merge(self, pull: Pull, found: Json) -> str:
+    def _merge(self, pull: Pull, found: Json, trailer: str) -> str:
         """Merge the PR. Never send `force_merge`, which lets an admin bypass branch protection."""
         order = {"Do": self._method_for(pull), "head_commit_id": pull.head}
+        order |= {"MergeMessageField": trailer} if trailer else {}
         try:
             self._api.send("POST", f"pulls/{pull.number}/merge", order)
         except ForgeError as error:
@@ -142,12 +160,32 @@ class GiteaProvider(Forge):
 
     def _reviews(self, pull: Pull) -> list[Json]:
         reviews = super()._reviews(pull)
-        self._official_reviewers |= {
-            review["user"]["login"]
-            for review in reviews
-            if review["user"] and review["official"] and review["state"] == self.ASKS_FOR_CHANGES
-        }
+        for review in reviews:
+            is_official = review["official"] and review["state"] == self.ASKS_FOR_CHANGES
+            if is_official and (login := login_of(review)) not in self._official_reviewers:
+                self._official_reviewers.add(login)
+                self._writers.pop(login, None)  # it may have been asked for without this
         return reviews
+
+    def blockers(self, issue: Issue) -> list[Blocker]:
+        try:
+            found = list(self._api.pages(f"issues/{issue.number}/dependencies", until_empty=True))
+        except ForgeError as error:
+            if error.status == 404:  # the repository has dependencies switched off
+                return []
+            raise
+        here = self._api.get("")["id"] if found else None
+        return [
+            Blocker(b["number"] if _repository_of(b) == here else None, b["state"] == "open")
+            for b in found
+        ]
+
+    @property
+    def other_editors(self) -> list[str]:
+        def edits(team: Json) -> bool:
+            return _writes(team, "repo.issues") or _writes(team, "repo.pulls")
+
+        return [team["name"] for team in self._teams if edits(team) and not _writes(team)]
 
     def _line_of(self, comment: Json) -> int | None:
         return int(comment["position"] or comment["original_position"]) or None
@@ -161,15 +199,18 @@ class GiteaProvider(Forge):
         with suppress(ForgeForbidden):
             if super()._has_write_access(login):
                 return True
-        if login not in self._assignees:
+        if login.lower() not in self._assignees:
             return False
         if not self._has_reading_teams or login in self._official_reviewers:
             return True
-        return any(login in (self._members(team) or []) for team in self._teams if _writes(team))
+        members = (
+            name for team in self._teams if _writes(team) for name in self._members(team) or []
+        )
+        return login.lower() in map(str.lower, members)
 
     @cached_property
     def _assignees(self) -> set[str]:
-        return {user["login"] for user in self._api.get("assignees")}
+        return {user["login"].lower() for user in self._api.get("assignees")}
 
     @cached_property
     def _teams(self) -> list[Json]:
@@ -194,8 +235,12 @@ class GiteaProvider(Forge):
             raise
 
 
-def _writes(team: Json) -> bool:
-    return (team["units_map"] or {}).get("repo.code", team["permission"]) in WRITE
+def _repository_of(issue: Json) -> int | None:
+    return (issue.get("repository") or {}).get("id")
+
+
+def _writes(team: Json, unit: str = "repo.code") -> bool:
+    return (team["units_map"] or {}).get(unit, team["permission"]) in WRITE
 
 
 def _state(status: Json) -> CheckState:

@@ -11,7 +11,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -62,6 +62,9 @@ class ForgeServer:
     url: str
     advice: str
     """What to tell the user when the server denies access."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    page_size: str = "per_page"
+    """The name of the query's field for the size of a page."""
 
 
 class _Page(NamedTuple):
@@ -109,13 +112,19 @@ class RestApi:
                 return None
             raise
 
-    def pages(self, path: str, key: str = "", **filters: str) -> Iterator[Any]:
-        """Yield the items on every page of a list. `key` names the list inside a JSON object."""
-        query = filters | {"per_page": str(PAGE_SIZE), "limit": str(PAGE_SIZE), "page": "1"}
-        seen = 0
+    def pages(
+        self, path: str, key: str = "", *, until_empty: bool = False, **filters: str
+    ) -> Iterator[Any]:
+        """Yield the items on every page of a list. `key` names the list inside a JSON object.
+
+        `until_empty` is for a list that has pages, and gives no sign of them.
+        """
+        query = filters | {self.server.page_size: str(PAGE_SIZE), "page": "1"}
+        seen, items = 0, None
         for next_number in count(2):
             page = self._get(path, query)
-            if not (items := (page.data[key] if key else page.data)):
+            previous, items = items, page.data[key] if key else page.data
+            if not items or items == previous:  # a list with no pages is the same on each
                 return
             yield from items
             seen += len(items)
@@ -125,7 +134,7 @@ class RestApi:
             may_be_stale = page.etag and len(items) == PAGE_SIZE
             if page.next_link:  # take only its query, so that the token never goes to another host
                 query |= dict(parse_qsl(urlsplit(page.next_link).query))
-            elif seen < total or may_be_stale:
+            elif seen < total or may_be_stale or until_empty:
                 query["page"] = str(next_number)
             else:
                 return
@@ -153,7 +162,7 @@ class RestApi:
         name = f"GET {path} {query} {self._authorization()}"  # an ETag is valid for one token only
         known = _Page(*stored) if (stored := self.cached(name)) else None
         condition = {"If-None-Match": known.etag} if known else {}
-        with self._request("GET", path, params=query, headers=condition) as response:
+        with self._request("GET", path, params=query or None, headers=condition) as response:
             data = self._data(response)
         if known and response.status_code == 304:
             return known
@@ -178,7 +187,11 @@ class RestApi:
                 cafile, capath = (None, bundle) if Path(bundle).is_dir() else (bundle, None)
                 verify = ssl.create_default_context(cafile=cafile, capath=capath)
             return httpx2.Client(
-                verify=verify, mounts=direct, timeout=SECONDS, follow_redirects=True
+                verify=verify,
+                mounts=direct,
+                headers=self.server.headers,
+                timeout=SECONDS,
+                follow_redirects=True,
             )
         except (OSError, ValueError) as error:
             raise GitError(f"A proxy or certificate variable is not usable: {error}") from None

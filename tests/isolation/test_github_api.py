@@ -12,7 +12,7 @@ from django.conf import settings
 
 from gitops.errors import BranchMoved, GitError, PushRejected
 from gitops.providers import AccessDenied, Behind, ChecksFailed, Enqueued, RateLimited, TryLater
-from gitops.providers.github_app import MARGIN, AppToken
+from gitops.providers.github_app import HEADERS, MARGIN, AppToken
 from gitops.providers.rest import ForgeServer, MemoryCache, RestApi, with_token
 from tests.support.github_access import APP_ID, Refusal
 from tests.support.hosts import CompanyProxy, Host
@@ -79,7 +79,7 @@ def test_a_link_that_drops_the_filter_brings_no_other_issue(hub, github):
 
 
 def test_the_cache_gets_plain_data_which_any_release_can_read(github):
-    cache, server = MemoryCache(), ForgeServer("GitHub", str(settings.ENV.github_url), "")
+    cache, server = MemoryCache(), ForgeServer("GitHub", str(settings.ENV.github_url), "", HEADERS)
     api = RestApi(server, "acme/shop", with_token(os.environ["DEVORCH_GITHUB_TOKEN"]), cache=cache)
     assert api.get("") == api.get("")
     assert github.counted == 1
@@ -140,12 +140,13 @@ def test_a_fine_grained_token_sees_jobs_and_does_not_merge_past_one(hub, github)
     github.protect(["ci"], by_ruleset=True)
     for denied, error in [
         (set(), ChecksFailed),
-        ({"metadata"}, ChecksFailed),
+        ({"metadata"}, TryLater),
         ({"actions"}, TryLater),
     ]:
         github.denied |= denied
         with pytest.raises(error):
             hub.merge(pull)
+    assert github.is_open(11)
     assert sum("check-runs" in request for request in github.requests) == 1
 
 

@@ -43,6 +43,7 @@ ENABLED = false
 [log]
 LEVEL = Warn
 """
+ACCESS = {"bot": "write", "writer": "write", "lead": "write", "reader": "read"}
 VERDICTS = {"CHANGES_REQUESTED": "REQUEST_CHANGES", "COMMENTED": "COMMENT", "APPROVED": "APPROVED"}
 
 
@@ -73,7 +74,7 @@ class Gitea:
         with (self.folder / "web.log").open("w") as log:
             self.process = self._start("web", stdout=log, stderr=log)
         wait_for(lambda: self.process.poll() is not None or is_listening(self.port))
-        for name in ("bot", "writer", "reader", "stranger"):
+        for name in ("bot", "writer", "lead", "reader", "stranger"):
             self.add_user(name)
         self._give_bot_the_known_token()
         self.call("POST", "orgs", username="acme")
@@ -126,8 +127,8 @@ class GiteaRepository:
         self.clone_url = f"{self.url}/{self.name}.git"
         options = {"name": self.name.partition("/")[2], "private": True}
         self._id = server.call("POST", "orgs/acme/repos", **options)["id"]
-        for user, permission in {"bot": "write", "writer": "write", "reader": "read"}.items():
-            self.call("PUT", f"collaborators/{user}", permission=permission)
+        for user, permission in ACCESS.items():
+            self.give(user, permission)
         repo.git("remote", "add", "origin", self.clone_url)
         header = f"http.extraHeader=Authorization: token {server.root_token}"
         repo.git("-c", header, "push", "-q", "origin", "HEAD")
@@ -169,11 +170,31 @@ class GiteaRepository:
 
     def open_issue(self, author, title, *labels, body=""):
         number = self.call("POST", "issues", by=author, title=title, body=body)["number"]
+        if labels:
+            self.label(number, *labels)
+        return number
+
+    def label(self, number, *labels):
         for name in set(labels) - self._labels.keys():
             self._labels[name] = self.call("POST", "labels", name=name, color="#00aabb")["id"]
-        if labels:
-            self.call("POST", f"issues/{number}/labels", labels=[self._labels[x] for x in labels])
-        return number
+        self.call("PUT", f"issues/{number}/labels", labels=[self._labels[x] for x in labels])
+
+    def delete_issue(self, number):
+        self.call("DELETE", f"issues/{number}")
+
+    def depend(self, number, on, is_so=True):
+        owner, _, repo = self.name.partition("/")
+        method = "POST" if is_so else "DELETE"
+        self.call(method, f"issues/{number}/dependencies", index=on, owner=owner, repo=repo)
+
+    def say(self, number, author, text):
+        return self.call("POST", f"issues/{number}/comments", by=author, body=text)["id"]
+
+    def edit_comment(self, comment, text):
+        self.call("PATCH", f"issues/comments/{comment}", body=text)
+
+    def give(self, user, permission):
+        self.call("PUT", f"collaborators/{user}", permission=permission)
 
     def is_open(self, number):
         return self.call("GET", f"issues/{number}")["state"] == "open"
@@ -181,7 +202,10 @@ class GiteaRepository:
     def review(self, number, author, body, state="CHANGES_REQUESTED", comments=()):
         lines = [{"path": p, "new_position": line, "body": text} for p, line, text in comments]
         review = {"body": body, "event": VERDICTS[state], "comments": lines}
-        self.call("POST", f"pulls/{number}/reviews", by=author, **review)
+        return self.call("POST", f"pulls/{number}/reviews", by=author, **review)["id"]
+
+    def dismiss(self, number, review):
+        self.call("POST", f"pulls/{number}/reviews/{review}/dismissals", message="No.")
 
     def facts(self, number):
         """Return a PR's state, the branch that it goes into, and whether it is a draft."""
@@ -189,7 +213,12 @@ class GiteaRepository:
         return "merged" if pull["merged"] else pull["state"], pull["base"]["ref"], pull["draft"]
 
     def edit(self, number, **fields):
-        self.call("PATCH", f"pulls/{number}", **fields)
+        kind = "pulls" if self.call("GET", f"issues/{number}")["pull_request"] else "issues"
+        self.call("PATCH", f"{kind}/{number}", **fields)
+
+    def text_of(self, number):
+        pull = self.call("GET", f"pulls/{number}")
+        return pull["title"].removeprefix("WIP: "), pull["body"]
 
     def set_draft(self, number, is_draft):
         title = self.call("GET", f"pulls/{number}")["title"].removeprefix("WIP: ")

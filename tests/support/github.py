@@ -1,4 +1,4 @@
-"""A stateful stand-in for GitHub, as its docs describe it, on a real bare repository.
+"""A stateful stand-in for GitHub, on a real bare repository.
 
 The token is an administrator's, so a merge goes past failing checks.
 """
@@ -6,12 +6,21 @@ The token is an administrator's, so a merge goes past failing checks.
 import re
 import subprocess
 import time
+import zlib
 from collections import defaultdict
 
-from tests.support.github_access import GitHubAccess, Refusal, timestamp
+from tests.support.github_access import Refusal, timestamp
+from tests.support.github_issues import ISSUE_ROUTES, GitHubIssues
+
+UNLISTED = ("reviews", "mergeable", "merged_by", "sha")
+MERGE_METHODS = {
+    "merge": "allow_merge_commit",
+    "squash": "allow_squash_merge",
+    "rebase": "allow_rebase_merge",
+}
 
 
-class GitHubServer(GitHubAccess):
+class GitHubServer(GitHubIssues):
     name = "acme/shop"
     setting = {"github": {"repo": name, "label": "devorch"}}
 
@@ -20,10 +29,10 @@ class GitHubServer(GitHubAccess):
         self.routes, self.repo, self.clone_url = ROUTES, repo, f"{self.url}/acme/shop.git"
         repo.git("clone", "-q", "--bare", ".", root / "acme/shop.git")
         repo.git("remote", "add", "origin", self.clone_url)
-        self.pulls, self.issues = {}, {}
-        self.statuses, self.check_runs = defaultdict(dict), defaultdict(dict)  # by commit and name
-        self.comments = defaultdict(list)
-        self.permissions = {"writer": "write", "reader": "read", "helper[bot]": "write"}
+        self.statuses, self.check_runs = defaultdict(dict), defaultdict(list)  # by commit
+        self.settings = dict.fromkeys(MERGE_METHODS.values(), True)
+        self.settings["delete_branch_on_merge"] = False
+        self.extra_rules = []
         self.merge_queue = []
         self.protect()
 
@@ -42,57 +51,39 @@ class GitHubServer(GitHubAccess):
         self.git("worktree", "remove", folder)
         return self.git("rev-parse", branch)
 
-    def protect(self, checks=(), up_to_date=False, merge_queue=False, by_ruleset=False):
+    def protect(
+        self, checks=(), up_to_date=False, merge_queue=False, by_ruleset=False, review=False
+    ):
+        self.needs_review = review
         self.required, self.is_strict = list(checks), up_to_date
         self.has_merge_queue, self.by_ruleset = merge_queue, by_ruleset
 
-    def report(self, commit, name, state, summary="", log=""):
-        """As a job of Actions."""
+    def report(self, commit, name, state, summary="", log="", workflow=None):
+        """As a job of Actions, in a new run of its workflow. Earlier runs stay."""
         job = 500 + len(self.logs)
         self.logs[job] = log
-        self.check_runs[commit][name] = {
+        run = {
             "id": job,
             "name": name,
             "conclusion": None if state == "pending" else state,
             "output": {"title": None, "summary": summary, "text": None},
+            "check_suite": {"id": job + 9000},
         }
-
-    def open_issue(self, author, title, *labels, kind="issues"):
-        number = 100 + len(self.issues)
-        self.issues[number] = {
-            "number": number,
-            "state": "open",
-            "title": title,
-            "body": None,
-            "user": {"login": author},
-            "labels": [{"name": x} for x in labels],
-            "html_url": f"{self.url}/{kind}/{number}",
-        }
-        return number
-
-    def is_open(self, number):
-        return (self.issues | self.pulls)[number]["state"] == "open"
-
-    def review(self, number, author, body, state="CHANGES_REQUESTED", comments=()):
-        pull, user = self.pulls[number], {"login": author}
-        lines = [  # with no `line`, as in GitHub's list of one review's comments
-            {"path": p, "body": text, "user": user, "diff_hunk": "@@ -0,0 +1,9 @@" + "\n+fine" * n}
-            for p, n, text in comments
-        ]
-        review = {"id": number * 100 + len(pull["reviews"]), "user": user, "lines": lines}
-        pull["reviews"].append(review | {"body": body, "state": state})
-        pull["updated_at"] = timestamp(time.time())
-
-    def comments_on(self, number):
-        return [comment["body"] for comment in self.comments[number]]
+        self.check_runs[commit].append((zlib.crc32((workflow or name).encode()), run))
 
     def facts(self, number):
         """Return a PR's state, the branch that it goes into, and whether it is a draft."""
         pull = self.shown({}, number)
         return "merged" if pull["merged"] else pull["state"], pull["base"]["ref"], pull["draft"]
 
-    def edit(self, number, **fields):
-        self.edit_pull(fields, number)
+    def edit(self, number, by="writer", **fields):
+        if number in self.issues:
+            self.touch(number).update(fields)
+        else:
+            self.edit_pull(fields, number)
+
+    def text_of(self, number):
+        return self.pulls[number]["title"], self.pulls[number]["body"]
 
     def set_draft(self, number, is_draft):
         self.pulls[number]["draft"] = is_draft
@@ -100,12 +91,14 @@ class GitHubServer(GitHubAccess):
     def press_merge(self, number, method="merge", delete_branch=False):
         """Merge as `writer`. GitHub retargets the children if it deletes the branch itself."""
         self.land(number, method, by="writer")
-        pull = self.shown({}, number)
         if delete_branch:
-            for child in self.pulls.values():
-                if (child["state"], child["base"]) == ("open", pull["head"]["ref"]):
-                    child["base"] = pull["base"]["ref"]
-            self.delete_branch(pull["head"]["ref"])
+            self._delete_head(self.pulls[number])
+
+    def _delete_head(self, pull):
+        for child in self.pulls.values():
+            if (child["state"], child["base"]) == ("open", pull["head"]):
+                child["base"] = pull["base"]
+        self.delete_branch(pull["head"])
 
     def add_branch(self, branch):
         self.git("branch", branch, "main")
@@ -114,23 +107,26 @@ class GitHubServer(GitHubAccess):
         self._listed(self.pulls.values())
         self.git("branch", "-D", branch)
 
-    def land(self, number, method="merge", by="bot"):
+    def land(self, number, method="merge", by="bot", message=""):
         pull = self.pulls[number]
         if method == "rebase":
             merged = self._rebase_onto(pull["base"], pull["head"])
         else:
-            merged = self._merge_into(pull["base"], pull["head"], keep_commits=method == "merge")
-        self.git("update-ref", f"refs/pull/{number}/head", self._listed([pull])[0]["sha"])
+            merged = self._merge_into(pull["base"], pull["head"], method == "merge", message)
+        self.git("update-ref", f"refs/pull/{number}/head", self._listed([pull])[0]["head"]["sha"])
         pull.update(state="closed", merge_commit_sha=merged, merged_by={"login": by})
         pull["closed_at"] = timestamp(time.time())
         self.merge_queue = [other for other in self.merge_queue if other != number]
         for issue in re.findall(r"Closes #(\d+)", pull["body"]):
-            self.issues[int(issue)]["state"] = "closed"
+            if pull["base"] == "main":
+                self.edit(int(issue), state="closed")
+        if self.settings["delete_branch_on_merge"]:
+            self._delete_head(pull)
 
-    def _merge_into(self, branch, other, keep_commits=True):
+    def _merge_into(self, branch, other, keep_commits=True, message=""):
         tree = self.git("merge-tree", "--write-tree", branch, other)
         parents = ["-p", branch, *(["-p", other] if keep_commits else [])]
-        commit = self.git("commit-tree", tree, *parents, "-m", "Merge")
+        commit = self.git("commit-tree", tree, *parents, "-m", f"Merge\n\n{message}")
         self.git("update-ref", f"refs/heads/{branch}", commit)
         return commit
 
@@ -157,7 +153,7 @@ class GitHubServer(GitHubAccess):
             if pull["state"] == "closed":
                 pull.setdefault("closed_at", timestamp(time.time()))
         return [
-            {name: value for name, value in pull.items() if name not in ("reviews", "mergeable")}
+            {name: value for name, value in pull.items() if name not in UNLISTED}
             | {
                 "node_id": f"PR_{pull['number']}",
                 "html_url": f"{self.url}/acme/shop/pull/{pull['number']}",
@@ -172,6 +168,7 @@ class GitHubServer(GitHubAccess):
             raise Refusal(404, "Not Found")
         return self._listed([pull])[0] | {
             "merged": bool(pull["merge_commit_sha"]),
+            "merged_by": pull.get("merged_by"),
             "mergeable": pull["mergeable"],
             "mergeable_state": self._merge_state(pull),
         }
@@ -183,9 +180,10 @@ class GitHubServer(GitHubAccess):
         is_ancestor = ["git", "merge-base", "--is-ancestor", pull["base"], pull["sha"]]
         if self.is_strict and subprocess.call(is_ancestor, cwd=self.root / "acme/shop.git"):
             return "behind"
-        results = {name: run["conclusion"] for name, run in self.check_runs[pull["sha"]].items()}
+        results = {run["name"]: run["conclusion"] for _, run in self.check_runs[pull["sha"]]}
         results |= {name: status["state"] for name, status in self.statuses[pull["sha"]].items()}
-        if any(results.get(name) != "success" for name in self.required):
+        lacks_review = self.needs_review and all(r["state"] != "APPROVED" for r in pull["reviews"])
+        if lacks_review or any(results.get(name) != "success" for name in self.required):
             return "blocked"
         return "unstable" if set(results.values()) - {"success"} else "clean"
 
@@ -197,7 +195,9 @@ class GitHubServer(GitHubAccess):
         number, earlier = 11 + len(self.pulls), timestamp(time.time() - 600)
         blank = {"state": "open", "merge_commit_sha": None, "mergeable": True, "reviews": []}
         times = {"created_at": earlier, "updated_at": earlier}
-        self.pulls[number] = {"draft": False} | blank | times | fields | {"number": number}
+        self.pulls[number] = (
+            {"draft": False, "user": {"login": "bot"}} | blank | times | fields | {"number": number}
+        )
         return number
 
     def create_pull(self, given):
@@ -229,7 +229,9 @@ class GitHubServer(GitHubAccess):
             raise Refusal(405, "Changes must be made through the merge queue")
         if pull["mergeable_state"] == "behind":
             raise Refusal(405, "Head branch is not up to date with the base branch.")
-        self.land(int(number), given["merge_method"])
+        if not self.settings[MERGE_METHODS[given["merge_method"]]]:
+            raise Refusal(405, "This merge method is not allowed on this repository.")
+        self.land(int(number), given["merge_method"], message=given.get("commit_message", ""))
         return {"merged": True, "sha": self.pulls[int(number)]["merge_commit_sha"]}
 
     def update_branch(self, given, number):
@@ -244,7 +246,9 @@ class GitHubServer(GitHubAccess):
         number = int(variables["id"].removeprefix("PR_"))
         if "enqueuePullRequest" in query:
             pull = self.shown({}, number)
-            is_ready = pull["mergeable_state"] != "blocked" and variables["head"] == pull["sha"]
+            is_ready = (
+                pull["mergeable_state"] != "blocked" and variables["head"] == pull["head"]["sha"]
+            )
             if not (self.has_merge_queue and is_ready) or number in self.merge_queue:
                 return {"errors": [{"type": "UNPROCESSABLE", "message": "It cannot be queued"}]}
             self.merge_queue.append(number)
@@ -254,15 +258,11 @@ class GitHubServer(GitHubAccess):
             self.merge_queue.remove(number)
         return {"data": {"node": {"isInMergeQueue": number in self.merge_queue}}}
 
-    def review_comments(self, given, number, review):
-        return next(r for r in self.pulls[int(number)]["reviews"] if r["id"] == int(review))[
-            "lines"
-        ]
-
     # The repository
 
     def repository(self, given):
-        return {"default_branch": "main", "permissions": {"push": not self.is_app}}
+        facts = {"default_branch": "main", "permissions": {"push": not self.is_app}}
+        return facts | self.settings | {"url": self.repository_url}
 
     def branch(self, given, name):
         contexts = [] if self.by_ruleset else self.required
@@ -271,7 +271,8 @@ class GitHubServer(GitHubAccess):
     def rules(self, given, name):
         checks = {"required_status_checks": [{"context": name} for name in self.required]}
         rules = [{"type": "required_status_checks", "parameters": checks}]
-        return (rules + [{"type": "merge_queue"}] * self.has_merge_queue) * self.by_ruleset
+        rules += [{"type": "merge_queue"}] * self.has_merge_queue
+        return rules * self.by_ruleset + self.extra_rules
 
     def create_ref(self, given):
         raise Refusal(422, "Reference already exists")
@@ -284,35 +285,25 @@ class GitHubServer(GitHubAccess):
 
     def workflow_runs(self, given):
         """One for each job, under the job's id."""
-        jobs = self.check_runs[given.get("head_sha")].values()
-        runs = [job | {"workflow_id": job["name"], "event": "pull_request"} for job in jobs]
-        return "workflow_runs", [run | {"name": "CI", "output": None} for run in runs]
+        return "workflow_runs", [
+            {"id": job["id"], "conclusion": job["conclusion"], "event": "pull_request"}
+            | {"workflow_id": workflow, "check_suite_id": job["check_suite"]["id"]}
+            for workflow, job in self.check_runs[given.get("head_sha")]
+        ]
 
     def jobs(self, given, run):
-        every = [job for jobs in self.check_runs.values() for job in jobs.values()]
-        return "jobs", [job | {"output": None} for job in every if job["id"] == int(run)]
+        every = [job for jobs in self.check_runs.values() for _, job in jobs]
+        found = (job for job in every if job["id"] == int(run))
+        return "jobs", [{name: job[name] for name in ("id", "name", "conclusion")} for job in found]
 
     def job_log(self, given, job):
         elsewhere = self.url.replace("127.0.0.1", "localhost")
         raise Refusal(302, "Found", {"Location": f"{elsewhere}/storage/{job}"})
 
-    def list_issues(self, given):
-        return [
-            issue
-            for issue in self.issues.values()
-            if issue["state"] == "open" and {"name": given.get("labels")} in issue["labels"]
-        ]
-
-    def permission(self, given, login):
-        if login not in self.permissions:
-            raise Refusal(404, "Not Found")
-        return {"permission": self.permissions[login]}
-
 
 Hub = GitHubServer
-ROUTES = {
+ROUTES = ISSUE_ROUTES | {
     "GET ": ("metadata", Hub.repository),
-    "GET /collaborators/*/permission": ("metadata", Hub.permission),
     "GET /rules/branches/*": ("metadata", Hub.rules),
     "GET /branches/*": ("contents:read", Hub.branch),
     "POST /git/refs": ("contents:write", Hub.create_ref),
@@ -320,10 +311,6 @@ ROUTES = {
     "POST /api/graphql": ("contents:write", Hub.graphql),
     "GET /pulls": ("pulls:read", Hub.list_pulls),
     "GET /pulls/*": ("pulls:read", Hub.shown),
-    "GET /pulls/*/reviews": ("pulls:read", lambda hub, _, n: hub.pulls[int(n)]["reviews"]),
-    "GET /pulls/*/reviews/*/comments": ("pulls:read", Hub.review_comments),
-    "GET /issues/*/comments": ("pulls:read", lambda hub, _, n: hub.comments[int(n)]),
-    "POST /issues/*/comments": ("pulls:write", lambda hub, it, n: hub.comments[int(n)].append(it)),
     "POST /pulls": ("pulls:write", Hub.create_pull),
     "PATCH /pulls/*": ("pulls:write", Hub.edit_pull),
     "PUT /pulls/*/update-branch": ("pulls:write", Hub.update_branch),
@@ -334,10 +321,9 @@ ROUTES = {
     ),
     "GET /commits/*/check-runs": (
         "checks",
-        lambda hub, _, commit: ("check_runs", [*hub.check_runs[commit].values()]),
+        lambda hub, _, commit: ("check_runs", [run for _, run in reversed(hub.check_runs[commit])]),
     ),
     "GET /actions/runs": ("actions", Hub.workflow_runs),
     "GET /actions/runs/*/jobs": ("actions", Hub.jobs),
     "GET /actions/jobs/*/logs": ("actions", Hub.job_log),
-    "GET /issues": ("issues", Hub.list_issues),
 }

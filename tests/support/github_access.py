@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlencode
 import jwt
 
 from tests.support.git_http import serve_git
+from tests.support.github_description import VERSION, Operation
 from tests.support.http import StandIn
 from tests.support.servers import GITHUB_TOKEN
 
@@ -49,6 +50,7 @@ class GitHubAccess(StandIn):
         self.before = {}  # by route: functions that each run once, and may raise a Refusal
         self.after = {}
         self.requests, self.logs = [], {}
+        self.faults = []  # where a request or a reply differs from GitHub's description
 
     def answer(self, http):
         self.requests.append(f"{http.command} {http.path}")
@@ -76,30 +78,41 @@ class GitHubAccess(StandIn):
 
     def _call(self, http, scheme, credential):
         path, _, query = http.path.replace(BY_ID, API).partition("?")
+        if http.headers.get("x-github-api-version") != VERSION:
+            self.faults.append(f"{http.command} {path} does not ask for version {VERSION}")
+        query, body = dict(parse_qsl(query)), json.loads(http.content or "{}")
+        route = f"{http.command} {IDS.sub('*', path.removeprefix(API).removeprefix(ROOT))}"
+        if scheme != "Bearer":
+            self._check_access(route, credential)
+        operation = Operation(http.command, path.removeprefix(ROOT), self.faults)
+        operation.check_request(query, body)
         if scheme == "Bearer":
-            return self._serve_app(f"{http.command} {path}", credential)
+            return operation.reply(self._serve_app(f"{http.command} {path}", credential))
+        self.is_app = credential != GITHUB_TOKEN
+        self.before.pop(route, lambda: None)()
+        result = self.routes[route][1](self, query | body, *IDS.findall(path.removeprefix(API)))
+        self.after.pop(route, lambda: None)()
+        if http.command != "GET":
+            return operation.reply(result)
+        result, headers = self._page(result, path, query)
+        headers["ETag"] = f'"{hashlib.sha1(f"{credential}{result}".encode()).hexdigest()}"'
+        if http.headers.get("if-none-match") == headers["ETag"]:
+            return 304, b"", {"ETag": headers["ETag"]}
+        return *operation.reply(result), headers
+
+    def _check_access(self, route, credential):
         if not self._is_valid(credential):
             raise Refusal(401, "Bad credentials")
         if time.time() < self.limited_until:
             reset = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(self.limited_until) + 1}
             raise Refusal(403, "API rate limit exceeded", reset)
-        route = f"{http.command} {IDS.sub('*', path.removeprefix(API))}"
         if route not in self.routes:
             raise Refusal(404, "Not Found")
-        permission, function = self.routes[route]
+        self.need(self.routes[route][0])
+
+    def need(self, permission):
         if permission in self.denied:
             raise Refusal(403, "Resource not accessible by personal access token")
-        given = dict(parse_qsl(query)) | json.loads(http.content or "{}")
-        self.is_app = credential != GITHUB_TOKEN
-        self.before.pop(route, lambda: None)()
-        result = function(self, given, *IDS.findall(path.removeprefix(API)))
-        self.after.pop(route, lambda: None)()
-        if http.command != "GET":
-            return 201 if http.command == "POST" else 200, result
-        result, headers = self._page(result, path, given)
-        headers["ETag"] = f'"{hashlib.sha1(f"{credential}{result}".encode()).hexdigest()}"'
-        is_known = http.headers.get("if-none-match") == headers["ETag"]
-        return (304, b"", {"ETag": headers["ETag"]}) if is_known else (200, result, headers)
 
     def _page(self, result, path, given):
         """Return one page and its headers. A tuple is a key and a list, for a list in an object."""
@@ -126,9 +139,9 @@ class GitHubAccess(StandIn):
         if claims["exp"] > time.time() + 600:
             raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")
         if route == f"GET {API}/installation":
-            return 200, {"id": 7}
+            return {"id": 7, "app_slug": "orchestra"}
         if route != f"POST {ROOT}/app/installations/7/access_tokens":
             raise Refusal(404, "Not Found")
         token, expires = f"ghs_{uuid.uuid4().hex}", time.time() + self.app_token_seconds
         self.app_tokens[token] = expires
-        return 201, {"token": token, "expires_at": timestamp(expires)}
+        return {"token": token, "expires_at": timestamp(expires)}

@@ -25,6 +25,7 @@ from devorch.backlog.schema import (
     plain_message,
 )
 from devorch.errors import BadInput
+from devorch.models import PullRequest
 from gitops.errors import GitError
 from policy.patterns import split_outside_brackets
 
@@ -72,8 +73,10 @@ def read_plan(path: Path) -> BacklogFile:
     try:
         branches.tip(base)
     except GitError as error:
-        at = ("base",) if spec.base and branches.heads else ("repo",)
-        raise BadInput(document.complaint(at, f"{error}{hint(base, branches.heads)}")) from None
+        # If a forge has deleted it with its promotion, the next poll puts it back.
+        if not (spec.forge and PullRequest.last_promotion_on_forge(spec.project, base)):
+            at = ("base",) if spec.base and branches.heads else ("repo",)
+            raise BadInput(document.complaint(at, f"{error}{hint(base, branches.heads)}")) from None
     story_specs = {key: story for key, (_, story) in stories.items()}
     return BacklogFile(document, spec, repository, modules, story_specs, tasks, decisions)
 

@@ -11,7 +11,7 @@ from agents.models.endpoints import Endpoint
 from agents.sandbox import variables
 from devorch.backlog.detection.commands import ProjectCommands
 from devorch.backlog.detection.model import ModelGuess
-from devorch.models.project import DEFAULT_MODEL
+from devorch.models.project import DEFAULT_MODEL, ForgeSettings
 
 INTEGRATION_BRANCH = "overnight"
 TASK_BUDGET, PROJECT_BUDGET = "0.50", "20"
@@ -30,7 +30,7 @@ limits:
 
 # A task starts on the open PRs of the tasks that it depends on, up to this many.
 stack: {stack}
-{overnight}
+{overnight}{forge}
 # List tasks here, or add them with: devorch add {slug} "What to do"
 # tasks:
 #   - title: Round totals to cents
@@ -41,6 +41,12 @@ OVERNIGHT = f"""
 base: {INTEGRATION_BRANCH}
 permissions: {{allow: ["GitMerge({INTEGRATION_BRANCH})"]}}
 """
+FORGE = """
+# origin is on {name}. To open PRs there, and to work on issues that have this label, set
+# {variables}, and uncomment the next line. A review by one of the `approvers` merges.
+# {kind}: {{repo: {repo}, label: devorch, approvers: []}}
+"""
+VARIABLES = {"github": "DEVORCH_GITHUB_TOKEN", "gitea": "DEVORCH_GITEA_URL and _TOKEN"}
 
 
 def task_budget(engine: str) -> str:
@@ -60,6 +66,7 @@ def starter_text(
     schema: Path,
     engine: str = BUILTIN,
     model: ModelGuess = USUAL,
+    forge: ForgeSettings | None = None,
 ) -> str:
     def dump(**fields: object) -> str:
         return yaml.safe_dump(fields, sort_keys=False, width=1000, default_flow_style=False)
@@ -93,5 +100,8 @@ def starter_text(
         project_budget=PROJECT_BUDGET,
         stack=STACK,
         overnight=OVERNIGHT if overnight else "",
+        forge=FORGE.format(name=forge, variables=VARIABLES[forge.kind], **vars(forge))
+        if forge
+        else "",
         slug=name,
     )

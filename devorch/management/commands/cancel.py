@@ -1,6 +1,6 @@
 from django.core.management import CommandParser
 
-from devorch.backlog.tasks import cancel, find_task
+from devorch.backlog.tasks import cancel
 from devorch.management import base
 
 
@@ -12,4 +12,4 @@ class Command(base.Command):
         parser.add_argument("task_key")
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
-        self.say(f"Cancelled {cancel(self.operator, find_task(self.project(project), task_key))}.")
+        self.say(f"Cancelled {cancel(self.operator, self.task(self.project(project), task_key))}.")

@@ -1,6 +1,5 @@
 from django.core.management import CommandParser
 
-from devorch.backlog.tasks import find_task
 from devorch.management import base
 from devorch.review.hand_merges import mark_done
 
@@ -13,5 +12,5 @@ class Command(base.Command):
         parser.add_argument("task_key")
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
-        task = mark_done(self.operator, find_task(self.project(project), task_key))
+        task = mark_done(self.operator, self.task(self.project(project), task_key))
         self.say(f"{task} is done.")

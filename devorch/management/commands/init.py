@@ -15,6 +15,7 @@ from devorch.backlog.schema import ModelSpec, TaskSpec, json_schema, validated
 from devorch.errors import BadInput, Refused
 from devorch.management import base
 from devorch.management.backlog_file import NAME, nearest_file
+from devorch.runtime.forges import likely_forge
 from gitops.errors import GitError
 from gitops.remote import Remote
 from gitops.runner import Git
@@ -29,13 +30,16 @@ Wrote devorch.yaml{kind}.
   checks  {checks}
   format  {format}
   budget  ${task_budget} for each task, and ${project_budget} in all
-{overnight}
+{overnight}{forge}
 Next:
 
   devorch add {slug} "What to do"      # or, for a whole feature: devorch plan --file SPEC
   devorch doctor
   devorch run"""
 OVERNIGHT = f"  merges  by themselves, into {starter.INTEGRATION_BRANCH}\n"
+FORGE = (
+    "  PRs     in devorch alone. origin is on {0}: to use that, uncomment `{0.kind}:` in the file\n"
+)
 
 
 class Command(base.Command):
@@ -68,7 +72,9 @@ class Command(base.Command):
         schema = settings.HOME / "devorch.schema.json"
         schema.write_text(json_schema())
         reserve_workspace(name := name_for(root), str(root))
-        text = starter.starter_text(name, guess, overnight, schema, engine, model)
+        origin = Git(root / ".git")("remote", "get-url", "origin", allow=(0, 2), as_user=True)
+        forge = likely_forge(origin.text)
+        text = starter.starter_text(name, guess, overnight, schema, engine, model, forge)
         file.write_text(text, "utf-8")
         self.say(
             SUMMARY.format(
@@ -82,6 +88,7 @@ class Command(base.Command):
                 model="\n          ".join([model.name, *model.remarks]),
                 project_budget=starter.PROJECT_BUDGET,
                 overnight=OVERNIGHT if overnight else "",
+                forge=FORGE.format(forge) if forge else "",
                 slug=name,
             )
         )

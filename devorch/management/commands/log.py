@@ -4,7 +4,6 @@ import time
 from django.core.management import CommandParser
 
 from agents.text import clip
-from devorch.backlog.tasks import find_task
 from devorch.execution import transcripts
 from devorch.management import base
 from devorch.models import Task
@@ -24,7 +23,7 @@ class Command(base.Command):
         parser.add_argument("--full", action="store_true", help="With prompts, and nothing cut.")
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
-        task, last = find_task(self.project(project), task_key), 0
+        task, last = self.task(self.project(project), task_key), 0
         at_work = Task.objects.filter(
             pk=task.pk, status__in=["todo", "in_progress"], blocked_code=""
         )

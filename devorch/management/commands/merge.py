@@ -1,10 +1,11 @@
 from django.core.management import CommandParser
 
+from devorch.backlog.pull_names import NUMBER, is_a_url, pull_named
 from devorch.errors import Refused
 from devorch.management import base
 from devorch.management.merge_result import await_merges
 from devorch.models import Project, PullRequest
-from devorch.review.pulls import approve_merges, find_pull
+from devorch.review.pulls import approve_merges
 
 
 class Command(base.Command):
@@ -12,21 +13,19 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)
-        parser.add_argument("number", type=int, metavar="PR_NUMBER")
-        parser.add_argument("more", type=int, nargs="*", metavar="PR_NUMBER")
+        parser.add_argument("pull", metavar="PR", help=base.PULL_HELP)
+        parser.add_argument("more", nargs="*", metavar="PR")
 
-    def handle(self, project: str | None, number: int, **options: base.Options) -> None:
-        numbers, wanted = [number, *options["more"]], []
-        if project and project.isdecimal() and not Project.objects.filter(slug=project).exists():
-            numbers.insert(0, int(project))
-            project = None
+    def handle(self, project: str | None, pull: str, **options: base.Options) -> None:
+        names, wanted = [pull, *options["more"]], []
+        if project and _names_a_pull(project):
+            names, project = [project, *names], None
         found = self.project(project)
-        for each in dict.fromkeys(numbers):
-            pull = find_pull(found, each)
-            if pull.state == PullRequest.State.MERGED:
-                self.say(f"{pull} is already merged.")
+        for each in dict.fromkeys(pull_named(found, name) for name in names):
+            if each.state == PullRequest.State.MERGED:
+                self.say(f"{each} is already merged.")
             else:
-                wanted.append(each)
+                wanted.append(each.number)
         if wanted:
             merged, failures = await_merges(
                 approve_merges(self.operator, found, dict.fromkeys(wanted))
@@ -35,3 +34,11 @@ class Command(base.Command):
                 self.say(line)
             if failures:
                 raise Refused("\n".join(failures))
+
+
+def _names_a_pull(first: str) -> bool:
+    """Return whether the first of several arguments is a PR, and so the project was left out."""
+    if not first.isprintable() or Project.objects.filter(slug=first).exists():
+        return False
+    is_a_key = PullRequest.objects.filter(task__key=first).exists()
+    return is_a_key or is_a_url(first) or bool(NUMBER.fullmatch(first))

@@ -1,7 +1,8 @@
 from django.core.management import CommandParser
 
+from devorch.backlog.pull_names import pull_named
 from devorch.management import base
-from devorch.review.pulls import find_pull, request_changes
+from devorch.review.pulls import request_changes
 
 
 class Command(base.Command):
@@ -9,14 +10,14 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)
-        parser.add_argument("number", type=int, metavar="PR_NUMBER")
+        parser.add_argument("name", metavar="PR", help=base.PULL_HELP)
         parser.add_argument("feedback")
         base.add_budget(parser, "What it may spend from now on. Default: the agent's task budget.")
 
     def handle(
-        self, project: str | None, number: int, feedback: str, **options: base.Options
+        self, project: str | None, name: str, feedback: str, **options: base.Options
     ) -> None:
-        pull = find_pull(self.project(project), number)
+        pull = pull_named(self.project(project), name)
         request_changes(self.operator, pull, feedback, options["budget"])
         if pull.task and pull.task.is_taken:
             self.say(f"A person has taken {pull.task}. Its agent is told once you `unblock` it.")

@@ -86,20 +86,20 @@ def _work(project: Project, progress: display.Progress, started: datetime) -> No
 
     def look() -> None:
         project.refresh_from_db()
+        poll(project)
         look_at_repository(project)
 
     def is_over() -> bool:
         nonlocal runs_at_last_look
         is_idle = not can_move(project)
-        # Fetch again, in case of a push since the last claim. A catch-up's run does not count,
-        # or this would continue for as long as someone keeps pushing.
+        # Look again, for a push since the last claim and to tell the forge. A catch-up's run does
+        # not count, or this would continue for as long as someone keeps pushing.
         if is_idle and (runs := own_runs.count()) != runs_at_last_look:
             look()
             runs_at_last_look, is_idle = runs, not can_move(project)
         progress.refresh()
         return is_idle
 
-    poll(project)
     look()
     with supervising(project) as watch, progress.live:
         watch.wait_until(is_over)

@@ -6,6 +6,7 @@ from django.utils import timezone
 from agents.budget import dollars
 from agents.text import bullets, counted
 from devorch.backlog.notes import with_read_marks
+from devorch.backlog.pull_names import is_not_a_key, pull_named
 from devorch.backlog.tasks import find_task
 from devorch.celery import LONG
 from devorch.errors import Refused
@@ -20,7 +21,7 @@ from devorch.operations.supervisor import supervising
 from devorch.planning.drafts import Draft
 from devorch.review.diffs import CommitDiff, Diff, DiffSince, diff_so_far, totals
 from devorch.review.outside_changes import refresh
-from devorch.review.pulls import find_pull, why_not_reopen
+from devorch.review.pulls import why_not_reopen
 from devorch.review.stacks import stack_of
 from devorch.review.timeline import Timeline, timeline_of
 from devorch.run_settings import settings_for_task, settings_of_run
@@ -35,7 +36,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_project(parser)
-        parser.add_argument("name", metavar="PR_NUMBER|TASK_KEY|STORY")
+        parser.add_argument("name", metavar="PR|TASK_KEY|STORY")
 
     def handle(self, project: str | None, name: str, **options: base.Options) -> None:
         found = self.project(project)
@@ -44,11 +45,10 @@ class Command(base.Command):
         if story and not (is_a_task or name.isdecimal()):
             print_plan(Draft(story), whole=True)
             return
-        is_pull = name.isdecimal() and (
-            found.pulls.filter(number=int(name)).exists()
-            or not found.tasks.filter(key=name).exists()
+        is_pull = is_not_a_key(found, name) or (
+            name.isdecimal() and found.pulls.filter(number=int(name)).exists()
         )
-        parts = _pull(find_pull(found, int(name))) if is_pull else _task(find_task(found, name))
+        parts = _pull(pull_named(found, name)) if is_pull else _task(find_task(found, name))
         self.say("\n\n".join(filter(None, parts)))
 
 
@@ -119,7 +119,7 @@ def _since_review(timeline: Timeline) -> str:
 
 
 def _next_step(pull: PullRequest) -> str:
-    which = f"{pull.project} {pull.number}"
+    which = f"{pull.project} {pull.argument}"
     if not why_not_reopen(pull):
         return f"→ devorch reopen {which}"
     if pull.state == PullRequest.State.OPEN and pull.task and pull.task.blocked:

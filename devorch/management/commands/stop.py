@@ -1,6 +1,6 @@
 from django.core.management import CommandParser
 
-from devorch.backlog.tasks import find_task, stop
+from devorch.backlog.tasks import stop
 from devorch.management import base
 
 
@@ -12,5 +12,5 @@ class Command(base.Command):
         parser.add_argument("task_key")
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
-        task = stop(self.operator, find_task(self.project(project), task_key))
+        task = stop(self.operator, self.task(self.project(project), task_key))
         self.say(f"Stopped {task}. `devorch unblock {task.project} {task}` resumes its work.")

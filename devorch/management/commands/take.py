@@ -1,6 +1,5 @@
 from django.core.management import CommandParser
 
-from devorch.backlog.tasks import find_task
 from devorch.execution.taking import take
 from devorch.management import base
 
@@ -13,7 +12,7 @@ class Command(base.Command):
         parser.add_argument("task_key")
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
-        task = find_task(self.project(project), task_key)
+        task = self.task(self.project(project), task_key)
         branch, which = take(self.operator, task), f"{task.project} {task}"
         if task.finished:
             self.say(f"{task} stays cancelled. `devorch reopen {which}` brings it back.")

@@ -1,6 +1,6 @@
 from django.core.management import CommandParser
 
-from devorch.backlog.tasks import find_task, unblock, unblock_warning
+from devorch.backlog.tasks import unblock, unblock_warning
 from devorch.management import base
 from devorch.run_settings import MODEL_CHOICES, settings_for_task
 
@@ -16,7 +16,7 @@ class Command(base.Command):
         base.add_model_choices(parser)
 
     def handle(self, project: str | None, task_key: str, **options: base.Options) -> None:
-        task = find_task(self.project(project), task_key)
+        task = self.task(self.project(project), task_key)
         warning = unblock_warning(task)
         choices = {name: options[name] for name in MODEL_CHOICES}
         task = unblock(self.operator, task, options["note"], options["budget"], **choices)
