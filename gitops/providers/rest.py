@@ -72,6 +72,7 @@ class _Page(NamedTuple):
     data: Any
     next_link: str
     total: int
+    is_cached: bool = False
 
 
 def with_token(token: str | Callable[[], str]) -> Callable[[], str]:
@@ -131,7 +132,7 @@ class RestApi:
             # Gitea links only PRs and issues. Its other lists give a total, or are not paged.
             total = page.total or (page.data.get("total_count", 0) if key else 0)
             # A full page keeps its ETag when another comes after it, so a cached link may be stale.
-            may_be_stale = page.etag and len(items) == PAGE_SIZE
+            may_be_stale = page.is_cached and not total
             if page.next_link:  # take only its query, so that the token never goes to another host
                 query |= dict(parse_qsl(urlsplit(page.next_link).query))
             elif seen < total or may_be_stale or until_empty:
@@ -165,7 +166,7 @@ class RestApi:
         with self._request("GET", path, params=query or None, headers=condition) as response:
             data = self._data(response)
         if known and response.status_code == 304:
-            return known
+            return known._replace(is_cached=True)
         page = _Page(
             response.headers.get("ETag", ""),
             data,

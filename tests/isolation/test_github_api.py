@@ -186,6 +186,10 @@ def test_an_apps_token_is_kept_for_its_hour_and_renewed_for_git_too(github, app_
     app.workspace.remote.branches()
     app.provider.check_access()
     pull = app.publish()
+    for _ in range(2):
+        app.provider.comment(pull, "Done.", "answer 1")
+    thread = app.provider.thread(11)
+    assert (thread.mention, len(thread.comments), thread.by_others) == ("@orchestra", 1, [])
     app.merge(pull)
     assert (len(github.app_tokens), github.is_open(11)) == (1, False)
     for app_id, key in [("999", app_key), (APP_ID, "no key")]:

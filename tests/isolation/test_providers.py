@@ -161,3 +161,22 @@ def test_gitea_gives_the_log_of_a_failed_job(gitea, tmp_path):
     owner = proposal.connect(gitea.server.root_token)
     assert owner.log_of(check, pull.head) == "Setting up\nassert 1 == 2\n::error::exit 1"
     assert provider.log_of(check, pull.head) == ""
+
+
+def test_exactly_100_comments_are_read_once_each(on_forge):
+    host, number = on_forge.host, on_forge.host.open_issue("writer", "A long talk")
+    host.page_size = 100
+    for n in range(100):
+        host.say(number, "writer", str(n))
+    assert [c.text for c in on_forge.provider.thread(number).comments] == [*map(str, range(100))]
+
+
+def test_a_title_follows_its_task_until_a_person_changes_it(on_forge):
+    provider, host, pull = on_forge.provider, on_forge.host, on_forge.publish()
+    host.set_draft(pull.number, True)
+    provider.publish(replace(pull, title="Second", earlier_title="Title"), "")
+    assert (host.text_of(pull.number)[0], host.facts(pull.number)[2]) == ("Second", True)
+    host.edit(pull.number, title="Mine")
+    provider.publish(replace(pull, title="Third", earlier_title="Second"), "")
+    assert host.text_of(pull.number)[0] == "Mine"
+    assert provider.merge_settings("main").methods == {"merge", "squash", "rebase"}

@@ -8,17 +8,11 @@ from devorch.backlog.task_edits import edit_task
 from devorch.backlog.tasks import cancel, unblock
 from devorch.errors import BadInput
 from devorch.execution.taking import take
-from devorch.forges.polling import poll
 from devorch.lifecycle.tasks import MAX_CORRECTIONS
 from devorch.management.display import print_status
+from tests.support.forges import poll_twice
 from tests.support.replies import done, sh, write
 from tests.support.servers import GITEA_TOKEN, GITHUB_TOKEN
-
-
-def poll_twice(shop):
-    for _ in range(2):
-        poll(shop.project)
-        shop.settle()
 
 
 def status_of(shop):

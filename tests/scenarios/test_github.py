@@ -7,7 +7,9 @@ from devorch.backlog.tasks import cancel
 from devorch.forges.polling import poll
 from devorch.models import PullRequest
 from devorch.review.pulls import request_changes
-from tests.support.github_access import Refusal, timestamp
+from devorch.runtime.leases import from_now
+from devorch.runtime.locks import project_lock
+from tests.support.github_access import Refusal
 from tests.support.replies import done, write
 
 GITHUB = {"github": {"repo": "acme/shop", "label": "devorch", "merge_method": "squash"}}
@@ -137,22 +139,81 @@ def test_a_review_is_kept_until_its_authors_access_can_be_looked_up(shop, github
     assert "Use cents." in shop.task("a").feedback
 
 
-def test_an_hour_of_polling_100_prs_counts_at_most_300_requests(shop, github):
+def test_only_the_newest_run_of_a_check_counts(shop, github):
+    github.protect(["ci"])
+    shop.run("rerun", "cancelled", "two-workflows", impl="noop", **GITHUB)
+    shop.leave()
+    with github.lock:
+        for key, old in {"rerun": "failure", "cancelled": "cancelled"}.items():
+            for state in (old, "success"):
+                github.report(shop.pull(key).head_sha, "ci", state)
+        for workflow, state in {"backend": "failure", "frontend": "success"}.items():
+            github.report(shop.pull("two-workflows").head_sha, "ci", state, workflow=workflow)
+    poll(shop.project)
+    for action in shop.project.actions.pending():
+        approve(shop.owner, action)
+    shop.wait(lambda: not shop.project.actions.cleared())
+    assert list(shop.statuses().values()) == ["done", "done", "todo"]
+
+
+def test_a_pr_that_only_lacks_a_review_waits_whatever_an_optional_check_says(shop, github):
+    github.protect(review=True)
+    shop.run("a", impl="noop", **GITHUB)
+    for commit in (github.git("rev-parse", "main"), shop.pull("a").head_sha):
+        github.report(commit, "optional", "failure")
+    approve(shop.owner, shop.pending())
+    shop.wait(lambda: shop.events("pr.waiting") or shop.events("action.failed"))
+    github.review(11, "writer", "Fine.", state="APPROVED")
+    shop.settle()
+    assert shop.statuses() == {"a": "done"}
+
+
+def test_the_two_hours_count_from_when_a_wait_began_and_not_in_githubs_queue(shop, github):
+    def age(*fields):
+        shop.project.actions.cleared().update(**dict.fromkeys(fields, from_now(-3 * 3600)))
+
+    def wait_for_an_attempt():
+        last = shop.project.actions.cleared().values_list("put_off_at").get()
+        shop.wait(lambda: last not in shop.project.actions.values_list("put_off_at"))
+
+    github.protect(["ci"], merge_queue=True)
+    shop.run("a", impl="noop", **GITHUB)
+    with project_lock(shop.project):
+        approve(shop.owner, shop.pending())
+        age("decided_at", "created_at")
+    shop.wait(lambda: shop.events("pr.waiting"))
+    age("waiting_since")
+    shop.wait(shop.project.actions.pending().exists)
+    assert "still could not be merged after 2:00:00" in shop.pull("a").notice
+
+    github.report(shop.pull("a").head_sha, "ci", "success")
+    approve(shop.owner, shop.pending())
+    shop.wait(lambda: shop.events("pr.waiting")[1:])
+    age("decided_at", "waiting_since")
+    for _ in range(2):
+        wait_for_an_attempt()
+    assert (github.merge_queue, len(shop.events("action.failed"))) == ([11], 1)
+
+
+def test_an_idle_hour_with_100_prs_and_100_issues_counts_at_most_500_requests(shop, github):
     shop.load()
     project, github.page_size = shop.project, 100
     # Not saved, so that Beat does not poll it too.
     vars(project).update(forge_kind="github", forge_repo=github.name, forge_label="devorch")
+    project.forge_approvers = ["lead"]
     for n in range(100):
         head = f"{n + 1:040x}"
         row = {"branch": f"feature/{n}", "target": "main", "head_sha": head, "needs_suite": False}
         number = github.add_pull(head=row["branch"], base="main", sha=head)
         PullRequest.objects.create(project=project, number=n, provider_number=number, **row)
         github.report(head, "ci", "success")
-    for number in list(github.pulls)[:25]:
-        github.review(number, "writer", "Fine.", state="APPROVED")
-        github.pulls[number]["updated_at"] = timestamp(time.time() - 300)
+        github.say(issue := github.open_issue("writer", "Do it", "devorch"), "lead", "Soon.")
+        if n % 4 == 1:
+            github.review(number, "writer", "Fine.", state="APPROVED")
+            github.depend(issue, issue - 1)
 
     def cost():
+        github.let_time_pass()
         counted = github.counted
         poll(project)
         return github.counted - counted
@@ -161,9 +222,13 @@ def test_an_hour_of_polling_100_prs_counts_at_most_300_requests(shop, github):
     github.before["GET /commits/*/check-runs"] = lambda: github.permission({}, "nobody")
     first = cost()
     assert project.pulls.get(number=0).notices.startswith("It conflicts.\nIt could not be polled.")
-    second, later = cost(), cost()
+    settling, idle = cost() + cost(), cost()
     assert project.pulls.get(number=0).notices == "It conflicts."
-    assert first + second + 58 * later <= 300
+    assert {len(github.comments_on(number)) for number in github.issues} == {2}
+    github.etag_salt = "as with an App's next token"
+    renewal = cost()
+    print(f"{first=} {settling=} {idle=} {renewal=}")
+    assert renewal + 59 * idle <= 500
 
     github.limited_until = time.time() + 1000
     assert (cost(), cost(), project.holds.count()) == (1, 0, 1)

@@ -140,7 +140,10 @@ def test_a_child_that_is_merged_into_the_base_brings_its_parent_along(shop, forg
     shop.run(**chain("ab"), **on(forge))
     merge_by_hand(shop, forge, "b", into="main")
     follow(shop)
-    assert "PR #1 was merged into main by writer, as part of PR #2." in shop.events("pr.merged")
+    assert (
+        f"{shop.pull('a')} was merged into main by writer, as part of {shop.pull('b')}."
+        in shop.events("pr.merged")
+    )
     assert not forge.is_open(number(shop, "a"))
 
 

@@ -44,6 +44,7 @@ class GitHubAccess(StandIn):
         self.links_keep_query = True
         self.denied = set()  # permissions that the token lacks
         self.counted = 0  # requests, against the rate limit
+        self.etag_salt = ""
         self.limited_until = 0
         self.is_down = False
         self.app_key, self.app_token_seconds, self.app_tokens = None, 3600, {}
@@ -95,7 +96,9 @@ class GitHubAccess(StandIn):
         if http.command != "GET":
             return operation.reply(result)
         result, headers = self._page(result, path, query)
-        headers["ETag"] = f'"{hashlib.sha1(f"{credential}{result}".encode()).hexdigest()}"'
+        headers["ETag"] = (
+            f'"{hashlib.sha1(f"{credential}{self.etag_salt}{result}".encode()).hexdigest()}"'
+        )
         if http.headers.get("if-none-match") == headers["ETag"]:
             return 304, b"", {"ETag": headers["ETag"]}
         return *operation.reply(result), headers

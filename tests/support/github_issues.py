@@ -41,9 +41,10 @@ class GitHubIssues(GitHubAccess):
         return found
 
     def let_time_pass(self):
-        """Make every change so far look ten minutes old."""
+        """Make every recent change look five minutes old."""
         for found in (self.issues | self.pulls).values():
-            found["updated_at"] = timestamp(time.time() - 599)
+            if found["updated_at"] > timestamp(time.time() - 200):
+                found["updated_at"] = timestamp(time.time() - 300)
 
     def is_open(self, number):
         return (self.issues | self.pulls)[number]["state"] == "open"
