@@ -42,11 +42,12 @@ base: {INTEGRATION_BRANCH}
 permissions: {{allow: ["GitMerge({INTEGRATION_BRANCH})"]}}
 """
 FORGE = """
-# origin is on {name}. To open PRs there, and to work on issues that have this label, set
-# {variables}, and uncomment the next line. A review by one of the `approvers` merges.
+# origin is on {name}. To open PRs there and work on the issues with this label, uncomment the
+# line below, and set {variables}.
+# A review by one of the `approvers` merges.
 # {kind}: {{repo: {repo}, label: devorch, approvers: []}}
 """
-VARIABLES = {"github": "DEVORCH_GITHUB_TOKEN", "gitea": "DEVORCH_GITEA_URL and _TOKEN"}
+VARIABLES = {"github": "DEVORCH_GITHUB_TOKEN", "gitea": "DEVORCH_GITEA_URL and DEVORCH_GITEA_TOKEN"}
 
 
 def task_budget(engine: str) -> str:
