@@ -74,5 +74,8 @@ def as_pull(row: PullRequest) -> Pull:
 def to_publish(row: PullRequest) -> Pull:
     """Like `as_pull`, with the text that is stored for its branch, which was published last."""
     same = row.project.pulls.filter(branch=row.branch, is_catch_up=False).order_by("pk")
-    title, body = (row.project.forge and same.values_list("title", "body").last()) or ("", "")
-    return replace(as_pull(row), earlier_title=title, earlier_body=body)
+    last = (
+        same.values_list("title", "body", "provider_number").last() if row.project.forge else None
+    )
+    title, body, number = last or ("", "", None)
+    return replace(as_pull(row), earlier_title=title, earlier_body=body, earlier_number=number)

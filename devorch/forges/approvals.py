@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from django.db.models import Q
+from django.db.models import Max, Q
 
 from devorch import lifecycle
 from devorch.accounts.roles import forge_user
 from devorch.actions.approvals import record_decision
 from devorch.adapters.repository import as_pull
-from devorch.forges.replies import NEEDS_A_MAINTAINER, blocked_at
+from devorch.forges.replies import NEEDS_A_MAINTAINER
 from devorch.lifecycle.events import emit_on
 from devorch.models import Action, PullRequest
 from devorch.review.description import quoted
@@ -43,45 +43,60 @@ def follow_approvals(pull: PullRequest, forge: "Forge", thread: "Thread") -> Non
     if not (approvals or recorded):
         return
     usable = [] if forge.is_a_persons_draft(as_pull(pull)) else approvals
+    head = forge.head_of(as_pull(pull))
     with project_lock(pull.project):
         if not (current := if_unchanged(pull)):
             return
         merge = current.actions.open().first()
-        fresh = _fresh(current, merge, usable)
+        is_blocked = merge is None and _may_be_reconsidered(current)
+        fresh = _fresh(current, merge, usable, head) if merge or is_blocked else None
         if merge and merge in recorded and not still_stands(merge, approvals):
             _take_back(current, merge, is_replaced=bool(fresh))
-        elif fresh and merge is None:
-            _reconsider(current, fresh)
+        elif fresh and is_blocked:
+            _reconsider(current)
         merge = current.actions.pending().first()
-        if merge and fresh:
+        if merge and fresh and merge.sha == fresh.commit:
             _approve(merge, fresh)
-    if merge and usable and not fresh:
+        elif is_blocked and fresh:  # a person has pushed to it, which the next poll follows
+            dispatch.send(Step.POLL_PROJECT, pull.project_id)
+    if (merge or is_blocked) and usable and not fresh:
         text = f"The approval by {usable[-1].author} does not cover this PR as it is now."
         why = current.notice and quoted(current.notice, 1000)
         parts = [text, why, "To merge it, approve it again."]
-        forge.say(thread, "\n\n".join(filter(None, parts)), f"approve again {merge.pk}")
+        forge.say(thread, "\n\n".join(filter(None, parts)), f"approve again {usable[-1].id}")
 
 
-def _fresh(pull: PullRequest, merge: Action | None, approvals: list[Approval]) -> Approval | None:
+def _fresh(
+    pull: PullRequest, merge: Action | None, approvals: list[Approval], head: str
+) -> Approval | None:
     """Return an unused approval of what the PR is now: its head, its target and its task."""
     # An earlier row had the same PR on the forge if a new run has taken it over.
     merges = pull.project.actions.filter(pull__provider_number=pull.provider_number)
     used = set(merges.exclude(forge_review=None).values_list("forge_review", flat=True))
-    fresh = [a for a in approvals if a.commit == pull.head_sha and a.id not in used]
-    # A second proposal for one head has a cause, such as an edit, that a review must come after.
-    if merge and merges.filter(Q(sha=merge.sha) | ~Q(branch=merge.branch), pk__lt=merge.pk):
-        fresh = [approval for approval in fresh if approval.submitted_at > merge.created_at]
-    return next(iter(fresh), None)
+    fresh = [a for a in approvals if a.commit == head and a.id not in used]
+    if merge is None:  # its task is blocked
+        causes = pull.timeline.filter(
+            event__kind__in=("task.blocked", "task.question", "pr.outdated")
+        )
+        since = causes.aggregate(at=Max("event__created_at"))["at"]
+    else:  # a second proposal for one head has a cause, such as an edit
+        earlier = merges.filter(Q(sha=merge.sha) | ~Q(branch=merge.branch), pk__lt=merge.pk)
+        since = merge.created_at if earlier.exists() else None
+    return next((a for a in fresh if since is None or a.submitted_at > since), None)
 
 
-def _reconsider(pull: PullRequest, approval: Approval) -> None:
+def _may_be_reconsidered(pull: PullRequest) -> bool:
+    task = pull.task
+    if not (task and task.blocked) or task.merged_into_id:
+        return False
+    return task.blocked_code not in NEEDS_A_MAINTAINER
+
+
+def _reconsider(pull: PullRequest) -> None:
     """Put a blocked task's PR up for merging as it stands, as `devorch merge` would."""
-    task = pull.task and lifecycle.lock_task(pull.task)
-    if not (task and task.blocked) or task.blocked_code in NEEDS_A_MAINTAINER:
-        return
-    if approval.submitted_at > blocked_at(task) and not task.merged_into_id:
-        lifecycle.reconsider(task)
-        propose_merge(pull, caution="its task was blocked")
+    assert pull.task
+    lifecycle.reconsider(lifecycle.lock_task(pull.task))
+    propose_merge(pull, caution="its task was blocked")
 
 
 def _approve(merge: Action, approval: Approval) -> None:

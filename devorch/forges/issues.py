@@ -76,12 +76,9 @@ def follow_issues(project: Project, forge: "Forge", label: str) -> None:
 
 def look_before_run(ctx: RunContext) -> None:
     """Read the task's issue once more. Raise LeaseLost if that ends the run."""
-    project, number = ctx.project, ctx.task.issue
-    if not (number and project.forge and project.forge.label):
-        return
-    if row := _rows(project, project.forge.label, number).get(number):
-        forge = forge_of(project, ctx.workspace)
-        if reading := _read(project, forge, number, row, forge.issue(number)):
+    project = ctx.project
+    if row := _row_of(project, ctx.task):
+        if reading := _read_again(project, forge_of(project, ctx.workspace), row):
             if not _apply(project, [reading]):
                 raise HandOff  # a poll came in between, and may have read it earlier
         elif row.blockers:  # they were left aside if the task had a PR
@@ -89,6 +86,26 @@ def look_before_run(ctx: RunContext) -> None:
                 order_tasks(project)
         ctx.lease.write()
         ctx.task.refresh_from_db()
+
+
+def has_news(project: Project, forge: "Forge", task: Task) -> bool:
+    """Return whether the task's issue was closed, or has a writer's text that no poll has read."""
+    row = _row_of(project, task)
+    if not (reading := row and _read_again(project, forge, row)):
+        return False
+    has_reply = any(reply.is_trusted for reply in reading.replies)
+    return not reading.is_wanted or reading.is_edit_trusted or has_reply
+
+
+def _row_of(project: Project, task: Task) -> TaskIssue | None:
+    if not (task.issue and project.forge and project.forge.label):
+        return None
+    return _rows(project, project.forge.label, task.issue).get(task.issue)
+
+
+def _read_again(project: Project, forge: "Forge", row: TaskIssue) -> Reading | None:
+    assert row.task.issue
+    return _read(project, forge, row.task.issue, row, forge.issue(row.task.issue))
 
 
 def _rows(project: Project, label: str, *numbers: int) -> dict[int, TaskIssue]:
@@ -112,8 +129,8 @@ def _read(
         for pull in row.task.pulls.filter(state=PullRequest.State.OPEN):
             refresh(pull)  # its merge may be what closed the issue
         return Reading(number, row, issue)
-    if row is None and not forge.can_write(issue.author):
-        _pass_over(project, issue)
+    if row is None and not forge.is_trusted(issue.author, issue.is_touched):
+        _pass_over(project, issue, is_by_writer=forge.can_write(issue.author))
         return None
     thread, blockers = forge.thread(number), forge.blockers(issue)
     comments = [(comment.id, comment.text) for comment in thread.by_others]
@@ -167,6 +184,7 @@ def _apply_one(project: Project, reading: Reading) -> bool:
         _follow_wording(row, issue, reading.is_edit_trusted)
         for reply in reading.replies:
             replies.act_on(task, reply, row.seen_comments, f"issue {issue.number}")
+            row.has_unread_edit |= reply.is_by_writer and not reply.is_trusted
         row.forge_id, row.blockers = issue.id, [vars(each) for each in reading.blockers]
     row.digest, row.is_wanted = reading.digest, reading.is_wanted
     row.save(update_fields=READ_FIELDS)
@@ -186,11 +204,14 @@ def _import(project: Project, issue: Issue) -> TaskIssue | None:
     )
 
 
-def _pass_over(project: Project, issue: Issue) -> None:
-    sentence = (
-        f"Issue {issue.number} was not imported: its author has no write access. To take it on, "
-        "restate it in an issue of your own."
-    )
+def _pass_over(project: Project, issue: Issue, is_by_writer: bool) -> None:
+    why = "its author has no write access. To take it on, restate it in an issue of your own."
+    if is_by_writer:
+        why = (
+            "a team with no write access may have edited it. Take away that team's right to write "
+            "to issues and PRs, or open it again with the label already set."
+        )
+    sentence = f"Issue {issue.number} was not imported: {why}"
     if not project.events.filter(kind="task.not_imported", text=sentence).exists():
         emit(project, "task.not_imported", sentence)
 

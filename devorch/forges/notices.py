@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 MOST_A_POLL = 60  # issues; GitHub takes 80 new comments a minute
 UNREAD_EDIT = (
-    "An edit of this issue has not reached the agent, since someone without write access may have "
-    "made it. A writer can say the same in a comment."
+    "Text that was edited here has not reached the agent, since someone without write access may "
+    "have made the edit. A writer can say the same in a new comment."
 )
+WHO_MAY = "That needs write access, and another account than this one."
 CYCLE = "Its dependencies form a cycle, so one of them is not waited for."
 
 
@@ -38,8 +39,8 @@ def tell_issues(project: Project, forge: "Forge") -> None:
         try:
             _tell(row, forge)
         except GitError as error:
-            if not row.is_wanted:  # its issue may be deleted, and nobody waits for its status
-                _store(row)
+            if not row.is_wanted or (row.task.finished and not forge.issue(row.task.issue or 0)):
+                _store(row)  # its issue may be deleted, and nobody waits for its status
             elif isinstance(error, AccessDenied):  # the others would only use up the rate limit
                 if polls.filter(may_not_post=False).update(may_not_post=True):
                     sentence = f"Nothing can be posted on issues, and work goes on. {error}"
@@ -130,11 +131,11 @@ def _block(task: Task, thread: "Thread", is_on_issue: bool) -> str:
         step = "It waits for a maintainer in devorch. A reply here does not restart it."
     elif task.has_question:
         how = "reply here" if is_on_issue else f"mention {thread.mention} in a comment"
-        step = f"To answer, {how}. That needs write access."
+        step = f"To answer, {how}. {WHO_MAY}"
     else:
         step = (
             f"To have it try again with one more task budget, mention {thread.mention} in a "
-            "comment that says what to do. That needs write access."
+            f"comment that says what to do. {WHO_MAY}"
         )
     return f"Task {code(task.key)} {what}:\n\n{quoted(task.blocked_reason)}\n\n{step}"
 

@@ -171,7 +171,7 @@ def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> lis
 def _look_after(pull: PullRequest, forge: "Forge") -> None:
     published = as_pull(pull)
     reviews = forge.change_requests(published, pull.seen_reviews)
-    trusted = [review for review in reviews if forge.can_write(review.author)]
+    trusted = [review for review in reviews if review.is_by_writer]
     thread = forge.whole_thread(published)
     mentions = replies.unseen(forge, thread, pull.seen_comments, only_mentions=True)
     report = checks.failed_checks(pull, forge)

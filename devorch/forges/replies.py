@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.text import clip
@@ -18,7 +19,7 @@ from devorch.backlog.notes import LONGEST_TEXT
 from devorch.backlog.tasks import new_allowance, release
 from devorch.errors import Refused
 from devorch.lifecycle.events import emit
-from devorch.models import ForgePoll, PullRequest, Task
+from devorch.models import Event, ForgePoll, Project, PullRequest, Task
 from devorch.review.pulls import send_feedback
 from devorch.runtime.masking import sanitize
 from gitops.providers import Comment
@@ -39,7 +40,9 @@ RESTARTED = "task.replied"  # a kind of event
 @dataclass(frozen=True)
 class Reply:
     comment: Comment
+    is_by_writer: bool
     is_trusted: bool
+    """Whether, besides, nobody without write access can have edited it."""
     mentions_bot: bool
     follows: set[str]
     """The keys of devorch's comments above it."""
@@ -57,7 +60,15 @@ def unseen(
     for comment in (c for c in thread.by_others if seen.get(c.id) != digest_of(c.text)):
         if (is_mention := mentions(comment.text, thread.mention)) or not only_mentions:
             is_trusted = forge.is_trusted(comment.author, comment.is_edited)
-            found.append(Reply(comment, is_trusted, is_mention, thread.keys_above(comment)))
+            found.append(
+                Reply(
+                    comment,
+                    forge.can_write(comment.author),
+                    is_trusted,
+                    is_mention,
+                    thread.keys_above(comment),
+                )
+            )
     return found
 
 
@@ -85,6 +96,9 @@ def act_on(task: Task, reply: Reply, seen: dict[str, str], place: str) -> None:
     task, user = lifecycle.lock_task(task), forge_user(task.project, reply.comment.author)
     if is_an_edit:
         _note(task, user, f"{user} has edited a comment on {place}, which now says: {text}")
+    elif _is_from_before_the_upgrade(task.project, reply):
+        if not task.pulls.filter(state=PullRequest.State.OPEN).exists():
+            _note(task, user, f"{user} says on {place}: {text}")
     elif not (may_restart(task) and _restart(task, user, reply, text)):
         _note(task, user, f"{user} says on {place}: {text}")
 
@@ -95,10 +109,16 @@ def act_on_mention(pull: PullRequest, reply: Reply) -> None:
         act_on(pull.task, reply, pull.seen_comments, str(pull))
         return
     text, is_an_edit = _take(reply, pull.seen_comments)
-    if text and not is_an_edit:
+    if text and not (is_an_edit or _is_from_before_the_upgrade(pull.project, reply)):
         user = forge_user(pull.project, reply.comment.author)
         with suppress(Refused):  # a promotion of a branch that no agent works on any more
             send_feedback(pull, str(user), text, actor=user)
+
+
+def _is_from_before_the_upgrade(project: Project, reply: Reply) -> bool:
+    """Return whether it was written when devorch read no comments, and so asked nothing of it."""
+    polls = ForgePoll.objects.filter(project=project)
+    return polls.filter(upgraded_at__gt=reply.comment.created_at + timedelta(seconds=1)).exists()
 
 
 def _take(reply: Reply, seen: dict[str, str]) -> tuple[str, bool]:
@@ -147,13 +167,19 @@ def _is_about_the_block(task: Task, reply: Reply) -> bool:
 
 def block_key(task: Task) -> str:
     """Return the key of the comment that tells of the task's present block."""
-    run = task.runs.order_by("pk").values_list("pk", flat=True).last()
-    return f"block {run or 0} {task.blocked_code}"
+    run = task.runs.order_by("pk").last()
+    since_run = _blocks(task).filter(created_at__gte=run.started_at) if run else _blocks(task)
+    repeats = since_run.count() - 1
+    return f"block {run.pk if run else 0} {task.blocked_code}" + f" {repeats}" * (repeats > 0)
 
 
 def blocked_at(task: Task) -> datetime:
-    blocks = task.events.filter(kind__in=("task.blocked", "task.question", "task.stopped"))
-    return blocks.order_by("pk").values_list("created_at", flat=True).last() or timezone.now()
+    return _blocks(task).values_list("created_at", flat=True).last() or timezone.now()
+
+
+def _blocks(task: Task) -> QuerySet[Event]:
+    kinds = ("task.blocked", "task.question", "task.stopped")
+    return task.events.filter(kind__in=kinds).order_by("pk")
 
 
 def _one_budget(task: Task) -> dict[str, Any]:

@@ -154,6 +154,8 @@ def note_edit(task: Task, what: str) -> None:
     if merge:
         propose_again(merge, pull.caution)
         emit_on(pull, "action.pending", f"{pull}: {pull.notice}")
+    elif task.blocked:
+        emit_on(pull, "pr.outdated", f"{pull}: {pull.notice}")
 
 
 def requeue(task: Task, feedback: str = "", **fields: object) -> None:

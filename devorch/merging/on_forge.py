@@ -2,7 +2,7 @@
 
 from agents.proof.verdict import read_proof
 from devorch.adapters.repository import as_pull
-from devorch.forges import approvals, checks, replies
+from devorch.forges import approvals, checks, issues, replies
 from devorch.merging.attempt import Attempt
 from devorch.merging.outcomes import ChecksRed, Failed, Landed
 from devorch.runtime import dispatch
@@ -35,7 +35,7 @@ def merge(attempt: Attempt, tested: str, was_tested: bool) -> Landed | ChecksRed
 
 
 def _wait_for_unread_news(attempt: Attempt) -> None:
-    """Put the merge off if a reviewer has had second thoughts since the last poll."""
+    """Put the merge off if a person has had second thoughts since the last poll."""
     if news := _unread_news(attempt):
         dispatch.send(Step.POLL_PROJECT, attempt.project.pk, delay=1)  # after this attempt ends
         raise TryLater(f"{news} on {attempt.forge.name}.")
@@ -46,9 +46,11 @@ def _unread_news(attempt: Attempt) -> str:
     reviews = forge.change_requests(as_pull(pull), pull.seen_reviews)
     thread = forge.whole_thread(as_pull(pull))
     mentions = replies.unseen(forge, thread, pull.seen_comments, only_mentions=True)
-    authors = [review.author for review in reviews if forge.can_write(review.author)]
+    authors = [review.author for review in reviews if review.is_by_writer]
     if authors := [*authors, *(each.comment.author for each in mentions if each.is_trusted)]:
         return f"{', '.join(dict.fromkeys(authors))} asked for changes"
+    if pull.task and issues.has_news(attempt.project, forge, pull.task):
+        return "Its issue has changed"
     if approvals.still_stands(action, approvals.standing_approvals(pull, forge, thread.bot)):
         return ""
     return "Its approval no longer counts"

@@ -13,6 +13,7 @@ class ForgePoll(Leased):
     project = models.OneToOneField(Project, models.CASCADE, related_name="+")
     is_due = models.BooleanField(default=False)  # asked for since the last one began
     may_not_post = models.BooleanField(default=False)  # the last comment on an issue was refused
+    upgraded_at = models.DateTimeField(null=True)  # from a release that read no comments
 
     def __str__(self) -> str:
         return f"the poll of {self.project}"

@@ -193,14 +193,8 @@ class Project(Loaded):
 
     @property
     def forge(self) -> ForgeSettings | None:
-        values = (
-            self.forge_kind,
-            self.forge_repo,
-            self.forge_label,
-            self.forge_merge_method,
-            self.forge_approvers,
-        )
-        return ForgeSettings(*values) if self.forge_repo else None
+        values = (self.forge_kind, self.forge_repo, self.forge_label, self.forge_merge_method)
+        return ForgeSettings(*values, tuple(self.forge_approvers)) if self.forge_repo else None
 
     @property
     def repository_retry_at(self) -> datetime | None:

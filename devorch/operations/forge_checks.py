@@ -86,7 +86,8 @@ def check_people(project: Project) -> str:
         if teams := forge.other_editors:
             notes.append(
                 f"The teams {', '.join(teams)} may edit issues, and have no write access. So no "
-                "edit reaches an agent, except one made before the issue is imported."
+                "edited text reaches an agent, and an issue is imported only if it was opened with "
+                "its label and is untouched since."
             )
         own = forge.account and f", but not those of the token's own account, {forge.account}"
     if notes:

@@ -27,6 +27,7 @@ class Pull:
     earlier_title: str = ""
     earlier_body: str = ""
     """What devorch published last. Where a forge shows something else, a person has changed it."""
+    earlier_number: int | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class ForgeReview:
     author: str
     text: str
     """The review's body, followed by its line comments."""
+    is_by_writer: bool
     replaces: bool = False
     """Whether an earlier review by the same author has already been seen."""
 
@@ -111,6 +113,8 @@ class Issue:
     body: str
     labels: list[str]
     is_open: bool = True
+    is_touched: bool = False
+    """Whether anything has happened to it since it was opened."""
     blocker_count: int = 0
     """Only GitHub gives this."""
 

@@ -21,6 +21,7 @@ from gitops.providers.rest import ForgeError, ForgeForbidden, RestApi
 
 KEY = re.compile(r"^<!-- devorch ([^\n]+) -->\s*\Z", re.MULTILINE)
 WRITE = ("write", "admin", "owner")  # the permissions that allow a push
+LEFT_OUT = "(This comment is left out: someone without write access may have edited it.)"
 GONE = (404, 410)
 Json = dict[str, Any]
 
@@ -182,7 +183,7 @@ class Conversations(ABC):
             {"created_at": review["submitted_at"], "updated_at": review["submitted_at"]} | review,
         )
         is_a_verdict = review["state"] in (self.ASKS_FOR_CHANGES, "DISMISSED")
-        if not is_a_verdict:
+        if not (is_a_verdict or review["state"] == "APPROVED"):  # thanks there ask for nothing
             yield summary
         for found in self._line_comments(pull, review):
             comment = _as_comment(f"line {found['id']}", found)
@@ -197,10 +198,19 @@ class Conversations(ABC):
         reviews = self._reviews(pull)
         sent = {login_of(review) for review in reviews if review["id"] in seen}
         return [
-            ForgeReview(review["id"], author, self._text_of(pull, review), replaces=author in sent)
+            ForgeReview(
+                review["id"],
+                author,
+                self._text_of(pull, review),
+                self._is_by_writer(review),
+                author in sent,
+            )
             for author, review in self._verdicts(reviews).items()
             if review["state"] == self.ASKS_FOR_CHANGES and review["id"] not in seen
         ]
+
+    def _is_by_writer(self, review: Json) -> bool:
+        return self.can_write(login_of(review))
 
     def approvals(self, pull: Pull) -> list[Approval]:
         """Return each reviewer's latest verdict, if it is an approval. The oldest comes first."""
@@ -236,7 +246,8 @@ class Conversations(ABC):
     def _text_of(self, pull: Pull, review: Json) -> str:
         # Anyone's reply to a comment can be listed under the review too.
         own = (c for c in self._line_comments(pull, review) if login_of(c) == login_of(review))
-        return with_comments(review["body"] or "", map(self._as_line_comment, own))
+        kept = (c | {"body": LEFT_OUT} if _is_edited(c) and self.other_editors else c for c in own)
+        return with_comments(review["body"] or "", map(self._as_line_comment, kept))
 
     def _as_line_comment(self, found: Json) -> LineComment:
         return LineComment(found["path"], self._line_of(found), found["body"], found["diff_hunk"])
@@ -248,6 +259,11 @@ class Conversations(ABC):
 def login_of(found: Json | None) -> str:
     """Return the author of an issue, PR, comment or review, or "" if that account was deleted."""
     return str(((found or {}).get("user") or {}).get("login", ""))
+
+
+def _is_edited(found: Json, slack: int = 0) -> bool:
+    created, updated = (datetime.fromisoformat(found[at]) for at in ("created_at", "updated_at"))
+    return (updated - created).total_seconds() > slack
 
 
 def _is_a_pull(found: Json) -> bool:
@@ -264,6 +280,7 @@ def _as_issue(found: Json) -> Issue:
         found.get("body") or "",
         [label["name"] for label in found["labels"]],
         is_open=found["state"] == "open",
+        is_touched=_is_edited(found, slack=1),  # its first labels can come a moment later
         blocker_count=summary.get("total_blocked_by", 0),
     )
 
@@ -276,6 +293,6 @@ def _as_comment(name: str, found: Json) -> Comment:
         login_of(found),
         text,
         datetime.fromisoformat(found["created_at"]),
-        is_edited=found["updated_at"] != found["created_at"],
+        is_edited=_is_edited(found),
         key=key[1] if key else "",
     )

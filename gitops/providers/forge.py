@@ -103,26 +103,33 @@ class Forge(Conversations):
     def _revise(self, pull: Pull, found: Json, base: str) -> None:
         """Update an open PR. Send only what changes, since an edit can start its CI again."""
         mark, is_draft = descriptions.draft_state(pull, found)
-        body, title = found.get("body") or "", self._title_of(found)
-        present = {"title": title, "body": body, "base": found["base"]["ref"]}
-        wanted = {
-            "title": pull.title if title == pull.earlier_title else title,
-            "body": descriptions.body_of(pull, mark, body),
-            "base": base,
+        present = {
+            "title": self._title_of(found),
+            "body": found.get("body"),
+            "base": found["base"]["ref"],
         }
+        wanted = self._text_for(pull, found, mark) | {"base": base}
         self._edit(found, dict(wanted.items() - present.items()), is_draft)
+
+    def _text_for(self, pull: Pull, found: Json, mark: str) -> dict[str, str]:
+        title = self._title_of(found)
+        return {
+            "title": pull.title if title == pull.earlier_title else title,
+            "body": descriptions.body_of(pull, mark, found.get("body") or ""),
+        }
 
     def _title_of(self, found: Json) -> str:
         """Return a PR's title, without any draft mark."""
         return str(found["title"])
 
     def _create(self, pull: Pull, base: str) -> Json:
-        fields = {
-            "title": pull.title,
-            "body": descriptions.body_of(pull, descriptions.OURS),
-            "head": pull.branch,
-        }
-        draft = self._as_draft(pull.title) if pull.parents else {}
+        """Open a PR, with what people wrote on the branch's last one if that was not merged."""
+        last = pull.earlier_number and self._api.get_if_allowed(f"pulls/{pull.earlier_number}")
+        if not last or last["merged"] or self._branch_of(last) != pull.branch:
+            last = {"title": pull.title}
+        mark, is_draft = descriptions.draft_state(pull, last)
+        fields = self._text_for(pull, last, mark) | {"head": pull.branch}
+        draft = self._as_draft(fields["title"]) if is_draft else {}
         try:
             return dict(self._api.send("POST", "pulls", fields | draft | {"base": base}))
         except GitError:
@@ -209,6 +216,9 @@ class Forge(Conversations):
         listed = [dict(found) for found in self._api.pages("pulls", state="open")]
         self._listed.update((found["number"], found) for found in listed)
         return listed
+
+    def head_of(self, pull: Pull) -> str:
+        return str((self._listed.get(pull.number) or self._get(pull))["head"]["sha"])
 
     def is_a_persons_draft(self, pull: Pull) -> bool:
         return descriptions.is_a_persons_draft(self._listed.get(pull.number) or self._get(pull))

@@ -56,7 +56,6 @@ class GiteaProvider(Forge):
         )
         api = RestApi(server, repo, with_token(token), workspace.git.before_call, cache)
         super().__init__(workspace, api, merge_method)
-        self._official_reviewers: set[str] = set()
 
     def missing_permissions(self, with_issues: bool) -> Iterator[MissingPermission]:
         if self._is_denied("POST", "pulls", {}):
@@ -158,14 +157,10 @@ class GiteaProvider(Forge):
                     return int(job["id"])
         return None
 
-    def _reviews(self, pull: Pull) -> list[Json]:
-        reviews = super()._reviews(pull)
-        for review in reviews:
-            is_official = review["official"] and review["state"] == self.ASKS_FOR_CHANGES
-            if is_official and (login := login_of(review)) not in self._official_reviewers:
-                self._official_reviewers.add(login)
-                self._writers.pop(login, None)  # it may have been asked for without this
-        return reviews
+    def _is_by_writer(self, review: Json) -> bool:
+        """Gitea marks a writer's review as official, which helps where it hides the teams."""
+        is_vouched_for = review["official"] and login_of(review).lower() in self._assignees
+        return is_vouched_for or super()._is_by_writer(review)
 
     def blockers(self, issue: Issue) -> list[Blocker]:
         try:
@@ -201,7 +196,7 @@ class GiteaProvider(Forge):
                 return True
         if login.lower() not in self._assignees:
             return False
-        if not self._has_reading_teams or login in self._official_reviewers:
+        if not self._has_reading_teams:
             return True
         members = (
             name for team in self._teams if _writes(team) for name in self._members(team) or []

@@ -134,7 +134,9 @@ def test_gitea_tells_its_writers_from_teams_that_only_read(gitea, tmp_path):
     pull, provider = proposal.publish(), proposal.connect()
     for member in teams:
         gitea.review(pull.number, member, "Change it.")
-    assert (len(provider.change_requests(pull, [])), writers(provider)) == (2, ["colleague"])
+    reviews = {review.author: review.is_by_writer for review in provider.change_requests(pull, [])}
+    # A review vouches for nothing but itself, since its author may have lost access by now.
+    assert (reviews, writers(provider)) == ({"viewer": False, "colleague": True}, [])
     server.call("PUT", f"teams/{teams['colleague']}/members/bot")
     assert writers(proposal.connect()) == ["colleague"]
 

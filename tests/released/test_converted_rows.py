@@ -47,3 +47,11 @@ def test_diagnoses_pauses_reservations_and_noop_runs_are_converted(tmp_path):
     assert holds == [*PAUSES.values()]
     assert query("SELECT run_id, micros FROM devorch_reservation") == [(4, 700)]
     assert query("SELECT engine FROM devorch_run WHERE id < 3") == [("noop",), ("builtin",)]
+
+
+def test_a_project_on_a_forge_notes_when_it_began_to_read_comments(tmp_path):
+    unpack(Path(__file__).with_name("d4503b3"), tmp_path)
+    devorch = Cli(tmp_path / "home", tmp_path / "shop")
+    devorch("projects")
+    polls = "devorch_forgepoll JOIN devorch_project AS project ON project.id = project_id"
+    assert devorch.query(f"SELECT slug FROM {polls} WHERE upgraded_at") == [("forge",)]

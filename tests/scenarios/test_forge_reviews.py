@@ -4,6 +4,7 @@ import pytest
 
 from devorch.backlog.pull_names import pull_named
 from devorch.backlog.task_edits import edit_task
+from devorch.backlog.tasks import cancel, reopen
 from devorch.errors import NotFound, Refused
 from devorch.forges.polling import poll
 from devorch.lifecycle.tasks import MAX_CORRECTIONS
@@ -50,12 +51,14 @@ def test_the_bots_own_review_counts_for_nothing(shop, github):
     assert shop.pending().pull == shop.pull("a")
 
 
-@pytest.mark.parametrize("change", ["dismissed", "demoted", "unlisted", "mention"])
+@pytest.mark.parametrize("change", ["dismissed", "demoted", "unlisted", "mention", "closed"])
 def test_a_change_of_mind_stops_an_approved_merge_even_with_no_poll(shop, github, change):
     github.protect(["ci"])
-    shop.run("a", impl="noop", **on(github))
+    key = f"issue-{(issue := github.open_issue('writer', 'Do it', 'devorch'))}"
+    shop.start(impl="noop", **on(github))
+    poll_twice(shop)
     shop.leave()
-    pull, review = shop.pull("a"), approve(shop, github, "a")
+    pull, review = shop.pull(key), approve(shop, github, key)
     poll(shop.project)
     shop.wait(lambda: shop.events("pr.waiting"))
     polls = ForgePoll.objects.filter(project=shop.project)
@@ -63,7 +66,8 @@ def test_a_change_of_mind_stops_an_approved_merge_even_with_no_poll(shop, github
     {
         "dismissed": lambda: github.dismiss(pull.provider_number, review),
         "demoted": lambda: github.give("lead", "read"),
-        "unlisted": lambda: shop.load("a", **on(github, approvers=[])),
+        "unlisted": lambda: shop.load(**on(github, approvers=[])),
+        "closed": lambda: github.edit(issue, state="closed"),
         "mention": lambda: github.say(pull.provider_number, "writer", "@bot wait, use cents."),
     }[change]()
     shop.wait(lambda: shop.events("pr.waiting")[1:] or shop.project.actions.pending())
@@ -71,10 +75,10 @@ def test_a_change_of_mind_stops_an_approved_merge_even_with_no_poll(shop, github
     polls.update(lease_until=None)
     shop.wait(lambda: not shop.project.actions.cleared())
     poll(shop.project)
-    assert (github.is_open(pull.provider_number), shop.project.actions.cleared().count()) == (
-        True,
-        0,
-    )
+    assert (
+        github.facts(pull.provider_number)[0] == "merged",
+        shop.project.actions.cleared().count(),
+    ) == (False, 0)
 
 
 def test_a_childs_approval_outlasts_its_carry_but_not_a_dismissal(shop, forge):
@@ -94,16 +98,43 @@ def test_a_childs_approval_outlasts_its_carry_but_not_a_dismissal(shop, forge):
     assert shop.pull("kept").head_sha != approved_head
 
 
-def test_an_approval_merges_the_pr_of_a_task_that_ran_out_of_corrections(shop, github):
-    shop.run("a", impl="noop", **on(github))
+def test_an_approval_merges_a_blocked_tasks_pr_unless_the_task_has_changed_since(shop, github):
+    keys = ["as-it-is", "fixed", "edited"]
+    shop.run(*keys, impl="noop", **on(github))
     shop.project.tasks.update(corrections=MAX_CORRECTIONS)
-    github.report(shop.pull("a").head_sha, "optional", "failure")
+    for key in keys:
+        github.report(shop.pull(key).head_sha, "optional", "failure")
     poll(shop.project)
-    assert shop.statuses() == {"a": "merge_failed"}
+    assert set(shop.statuses().values()) == {"merge_failed"}
     next_second()
-    approve(shop, github, "a")
+    with github.lock:
+        github.commit(shop.pull("fixed").branch, "fix.txt")
+        for key in keys:
+            github.review(shop.pull(key).provider_number, "lead", "Thanks, @bot.", "APPROVED")
+        edit_task(shop.owner, shop.task("edited"), title="Something else")
     poll_twice(shop)
-    assert shop.statuses() == {"a": "done"}
+    assert list(shop.statuses().values()) == ["done", "done", "merge_failed"]
+    assert any(
+        "approve it again" in c for c in github.comments_on(shop.pull("edited").provider_number)
+    )
+
+
+def test_a_new_pr_for_the_same_work_keeps_what_people_wrote_on_the_last(shop, forge):
+    shop.run("a", impl="noop", **on(forge))
+    first = shop.pull("a").provider_number
+    forge.edit(first, title="Mine", body=f"Not yet.\n\n{forge.text_of(first)[1]}")
+    forge.set_draft(first, True)
+    cancel(shop.owner, shop.task("a"))
+    poll(shop.project)
+    reopen(shop.owner, shop.task("a"))
+    shop.settle()
+    title, body = forge.text_of(second := shop.pull("a").provider_number)
+    assert (second != first, title, body[:8], forge.facts(second)[2]) == (
+        True,
+        "Mine",
+        "Not yet.",
+        True,
+    )
 
 
 def test_a_mention_asks_for_changes_and_what_people_wrote_on_the_pr_stays(shop, forge, model):

@@ -29,12 +29,13 @@ def test_no_form_sets_a_status_or_a_ledger_field(shop, edit):
         "budget_micros": 10**9,
         "state": "paused",
         "impl": "real",
+        "forge_approvers": "me",
     }
     assert edit(shop.project, iterations=7, sandbox_read="/home", **forged).status_code == 302
     assert edit(shop.agent(), instructions="Hush.", **forged).status_code == 302
     project, agent = shop.project, shop.agent()
     assert (project.iterations, project.state, project.sandbox_read) == (7, "active", [])
-    assert project.spent_micros == 0
+    assert (project.spent_micros, project.forge_approvers) == (0, [])
     assert (agent.instructions, agent.status, agent.impl) == ("Hush.", "idle", "noop")
 
 

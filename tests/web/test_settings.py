@@ -231,6 +231,7 @@ def test_the_admin_refuses_what_the_file_refuses(shop, client):
     for row, field, value, problem in [
         (shop.project, "iterations", 0, "greater than or equal to 1"),
         (shop.project, "test_seconds", 0, "greater than or equal to 1"),
+        (shop.project, "forge_approvers", "acme/leads", "no team"),
         (shop.project, "forge_repo", "no-owner", "must be owner/name"),
         (shop.project, "forge_repo", "acme/shop", "Choose the forge"),
         (shop.project, "guarded", "../up", "inside the repository"),
