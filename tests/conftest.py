@@ -10,9 +10,10 @@ from django.db.models import F
 from hypothesis import settings as property_settings
 
 from agents.sandbox import bubblewrap
-from devorch.models import Project, Run
+from devorch.models import ForgePoll, Project, Run
 from devorch.operations.child_processes import SERVICES, ChildProcesses
 from devorch.runtime.database import close_connections, migrate_if_needed
+from devorch.runtime.leases import from_now
 from devorch.runtime.locks import project_lock
 from gitops.files import try_lock
 from tests.support.bare import Bare
@@ -21,7 +22,7 @@ from tests.support.gitea import Gitea, GiteaRepository
 from tests.support.github import GitHubServer
 from tests.support.model import ModelServer
 from tests.support.repo import Repo
-from tests.support.servers import team_servers
+from tests.support.servers import team_servers, wait_for
 from tests.support.shop import Shop
 from tests.support.witness import Witness
 
@@ -110,6 +111,10 @@ def shop(repo, processes):
             project.holds.all().delete()
     # A command that is still running would keep its worker from stopping.
     Run.objects.live().filter(project__slug=shop.slug).update(lease_token=F("lease_token") + 1)
+    # A poll that is under way would go on with the next test's stand-in, which has the same port.
+    polls = ForgePoll.objects.filter(project__slug=shop.slug)
+    polls.update(not_before=from_now(3600))
+    wait_for(lambda: not polls.filter(lease_until__range=(from_now(0), from_now(60))).exists())
     print(processes.log.read_bytes()[logged:].decode(errors="replace"))  # shown if the test failed
 
 

@@ -98,12 +98,9 @@ def _state(row: TaskIssue, pull: PullRequest | None) -> str:
     task = row.task
     match task.status:
         case Task.Status.DONE:
-            is_merged = pull and pull.state == PullRequest.State.MERGED
-            how = (
-                f" {pull.name_on_forge} was merged into {code(pull.target)}."
-                if pull and is_merged
-                else ""
-            )
+            how = ""
+            if pull and pull.state == PullRequest.State.MERGED:
+                how = f" {pull.name_on_forge} was merged into {code(pull.target)}."
             return f"**Done.**{how} To ask for more, open a new issue."
         case Task.Status.CANCELLED if row.is_wanted:
             return "**Cancelled** in devorch. Closing and reopening this issue brings it back."

@@ -11,8 +11,10 @@ bare = Bare(Repo.at(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[2])).check
 bare.change(sys.argv[3])
 proof = bare.prove("echo SF:0.py > $DEVORCH_COVERAGE", mutants=1)
 assert proof.findings
-print(max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)))
-"""  # noqa: E501
+# Not RUSAGE_SELF, which starts at the size of the pytest process that forked this one.
+own = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+print(max(int(own), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+"""
 CHANGE = """
 for n in 0 1 2 3 4; do yes a | head -c 7800000 >> $n.py; echo '# noqa' >> $n.py; done
 for n in $(seq 4); do yes 'assert a' | head -c 2000000 >> test_$n.py; done

@@ -87,7 +87,7 @@ def test_a_merge_stops_waiting_for_the_forges_checks_after_two_hours(shop, githu
     merge = approve(shop.owner, shop.pending())
     shop.wait(lambda: shop.events("pr.waiting"))
     long_ago = timezone.now() - timedelta(hours=2)
-    shop.project.actions.filter(pk=merge.pk).update(decided_at=long_ago)
+    shop.project.actions.filter(pk=merge.pk).update(waiting_since=long_ago)
     shop.settle()
     merge.refresh_from_db()
     assert (merge.status, "after 2:00:00" in merge.result) == ("failed", True)

@@ -168,7 +168,7 @@ def test_a_pr_that_only_lacks_a_review_waits_whatever_an_optional_check_says(sho
     assert shop.statuses() == {"a": "done"}
 
 
-def test_the_two_hours_count_from_when_a_wait_began_and_not_in_githubs_queue(shop, github):
+def test_the_two_hours_count_neither_from_the_approval_nor_in_githubs_queue(shop, github):
     def age(*fields):
         shop.project.actions.cleared().update(**dict.fromkeys(fields, from_now(-3 * 3600)))
 
@@ -182,17 +182,13 @@ def test_the_two_hours_count_from_when_a_wait_began_and_not_in_githubs_queue(sho
         approve(shop.owner, shop.pending())
         age("decided_at", "created_at")
     shop.wait(lambda: shop.events("pr.waiting"))
-    age("waiting_since")
-    shop.wait(shop.project.actions.pending().exists)
-    assert "still could not be merged after 2:00:00" in shop.pull("a").notice
-
+    wait_for_an_attempt()
     github.report(shop.pull("a").head_sha, "ci", "success")
-    approve(shop.owner, shop.pending())
     shop.wait(lambda: shop.events("pr.waiting")[1:])
     age("decided_at", "waiting_since")
     for _ in range(2):
         wait_for_an_attempt()
-    assert (github.merge_queue, len(shop.events("action.failed"))) == ([11], 1)
+    assert (github.merge_queue, shop.events("action.failed")) == ([11], [])
 
 
 def test_an_idle_hour_with_100_prs_and_100_issues_counts_at_most_500_requests(shop, github):

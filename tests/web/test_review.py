@@ -135,7 +135,7 @@ def test_approve_is_only_of_what_the_page_showed_and_every_stop_has_a_next_step(
     assert client.post(f"{page}approve", {"head": head}).status_code == 409
     shop.settle()
     assert "approves it as it stands" in devorch("show", shop, 1)
-    assert "Review PR #1 as it stands" in client.get(f"/projects/{shop.slug}/").text
+    assert "Review its PR as it stands" in client.get(f"/projects/{shop.slug}/").text
     assert client.post(f"{page}approve", first | {"merge": ""}).status_code == 409
     assert shop.task("a").blocked
 
