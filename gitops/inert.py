@@ -23,3 +23,8 @@ def inert(text: str) -> str:
     for pattern, replacement in _CHANGES:
         text = re.sub(pattern, replacement, text, flags=re.IGNORECASE | re.MULTILINE)
     return text
+
+
+def without_marks(text: str) -> str:
+    """Keep text from posing as one of the hidden marks that devorch leaves on a forge."""
+    return text.replace("<!-- devorch", f"<!--{GAP} devorch")

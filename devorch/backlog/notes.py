@@ -98,7 +98,12 @@ def _last_answer(task: Task) -> str:
 
 
 def _store(user: User, task: Task, text: str) -> None:
-    note = task.notes.create(text=sanitize(f"{user} says of {task}: {text}"))
+    store_note(user, task, f"{user} says of {task}: {text}")
+
+
+def store_note(user: User, task: Task, said: str) -> None:
+    """Store a note that names who said it, and add it to the feed."""
+    note = task.notes.create(text=sanitize(said))
     emit(task.project, "task.noted", note.text, task=task, actor=user)
 
 

@@ -14,6 +14,7 @@ from devorch.models import Action, PullRequest
 from devorch.review.description import quoted
 from devorch.review.opening import propose_merge
 from devorch.review.outside_changes import if_unchanged
+from devorch.review.pulls import offer_as_it_stands
 from devorch.runtime import dispatch
 from devorch.runtime.locks import project_lock
 from devorch.step_names import Step
@@ -42,8 +43,9 @@ def follow_approvals(pull: PullRequest, forge: "Forge", thread: "Thread") -> Non
     approvals = standing_approvals(pull, forge, thread.bot)
     if not (approvals or recorded):
         return
-    usable = [] if forge.is_a_persons_draft(as_pull(pull)) else approvals
-    head = forge.head_of(as_pull(pull))
+    published = as_pull(pull)
+    usable = [] if forge.is_a_persons_draft(published) else approvals
+    head = forge.head_of(published)
     with project_lock(pull.project):
         if not (current := if_unchanged(pull)):
             return
@@ -52,8 +54,8 @@ def follow_approvals(pull: PullRequest, forge: "Forge", thread: "Thread") -> Non
         fresh = _fresh(current, merge, usable, head) if merge or is_blocked else None
         if merge and merge in recorded and not still_stands(merge, approvals):
             _take_back(current, merge, is_replaced=bool(fresh))
-        elif fresh and is_blocked:
-            _reconsider(current)
+        elif fresh and is_blocked and current.task:
+            offer_as_it_stands(current, lifecycle.lock_task(current.task))
         merge = current.actions.pending().first()
         if merge and fresh and merge.sha == fresh.commit:
             _approve(merge, fresh)
@@ -90,13 +92,6 @@ def _may_be_reconsidered(pull: PullRequest) -> bool:
     if not (task and task.blocked) or task.merged_into_id:
         return False
     return task.blocked_code not in NEEDS_A_MAINTAINER
-
-
-def _reconsider(pull: PullRequest) -> None:
-    """Put a blocked task's PR up for merging as it stands, as `devorch merge` would."""
-    assert pull.task
-    lifecycle.reconsider(lifecycle.lock_task(pull.task))
-    propose_merge(pull, caution="its task was blocked")
 
 
 def _approve(merge: Action, approval: Approval) -> None:

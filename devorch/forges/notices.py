@@ -3,7 +3,7 @@
 import random
 from typing import TYPE_CHECKING
 
-from django.db.models import F
+from django.db.models import F, Q
 
 from agents.budget import dollars
 from agents.text import first_few
@@ -30,17 +30,22 @@ CYCLE = "Its dependencies form a cycle, so one of them is not waited for."
 def tell_issues(project: Project, forge: "Forge") -> None:
     """Keep each issue's status comment current, and post a new comment for a block or question."""
     rows = TaskIssue.objects.filter(task__project=project).select_related("task__project")
-    rows = rows.exclude(task__status__in=Task.FINISHED, shown_status=F("task__status"))
-    due = [row for row in rows.prefetch_related("task__depends_on", "task__pulls") if _is_due(row)]
+    # A finished task needs nothing if its end was shown, or if nothing was ever said of it.
+    is_current = Q(shown_status=F("task__status")) | Q(shown_text="")
+    rows = rows.exclude(is_current, task__status__in=Task.FINISHED)
+    statuses = {
+        row: _status(row) for row in rows.prefetch_related("task__depends_on", "task__pulls")
+    }
+    due = [row for row, status in statuses.items() if _is_due(row, status)]
     random.shuffle(due)  # so that one issue that takes no comment cannot keep the others waiting
     due.sort(key=lambda row: not row.task.blocked)
     polls, failure = ForgePoll.objects.filter(project=project), None
     for row in due[:MOST_A_POLL]:
         try:
-            _tell(row, forge)
+            _tell(row, statuses[row], forge)
         except GitError as error:
             if not row.is_wanted or (row.task.finished and not forge.issue(row.task.issue or 0)):
-                _store(row)  # its issue may be deleted, and nobody waits for its status
+                _store(row, statuses[row])  # its issue may be deleted, and nobody waits for this
             elif isinstance(error, AccessDenied):  # the others would only use up the rate limit
                 if polls.filter(may_not_post=False).update(may_not_post=True):
                     sentence = f"Nothing can be posted on issues, and work goes on. {error}"
@@ -54,26 +59,23 @@ def tell_issues(project: Project, forge: "Forge") -> None:
         raise failure
 
 
-def _is_due(row: TaskIssue) -> bool:
-    task = row.task
-    if task.finished and not row.shown_text:
-        return False  # devorch has said nothing there that could be out of date
-    return _status(row) != row.shown_text or (task.blocked and block_key(task) != row.told_block)
+def _is_due(row: TaskIssue, status: str) -> bool:
+    return status != row.shown_text or (row.task.blocked and block_key(row.task) != row.told_block)
 
 
-def _tell(row: TaskIssue, forge: "Forge") -> None:
+def _tell(row: TaskIssue, status: str, forge: "Forge") -> None:
     task = row.task
     assert task.issue
     thread = forge.thread(task.issue)
-    forge.say(thread, _status(row), f"status {task.project}", rewrite=True)
+    forge.say(thread, status, f"status {task.project}", rewrite=True)
     if task.blocked and (key := block_key(task)) != row.told_block:
         forge.say(thread, _block(task, thread, is_on_issue=True), key)
         row.told_block = key
-    _store(row)
+    _store(row, status)
 
 
-def _store(row: TaskIssue) -> None:
-    shown = {"shown_text": _status(row), "shown_status": row.task.status}
+def _store(row: TaskIssue, status: str) -> None:
+    shown = {"shown_text": status, "shown_status": row.task.status}
     TaskIssue.objects.filter(pk=row.pk).update(**shown, told_block=row.told_block)
 
 

@@ -97,18 +97,14 @@ def _poll(project: Project, workspace: Workspace) -> None:
             follow_issues(project, forge, label)
     except GitError as error:
         failure = error
-    for pull in _reread(project, still_open):
+    pulls = project.pulls.filter(pk__in=still_open, state=PullRequest.State.OPEN)
+    for pull in pulls.select_related("task").order_by("pk"):
         with _noting_failure(pull):
             _look_after(pull, forge)
     if label:
         tell_issues(project, forge)
     if failure:
         raise failure
-
-
-def _reread(project: Project, pulls: list[PullRequest]) -> list[PullRequest]:
-    rows = project.pulls.filter(pk__in=[pull.pk for pull in pulls], state=PullRequest.State.OPEN)
-    return list(rows.select_related("task").order_by("pk"))
 
 
 def _report(project: Project, error: GitError) -> None:
@@ -148,15 +144,15 @@ def _close_withdrawn(project: Project, forge: "Forge") -> None:
                         lifecycle.finish_closed_pull(pull, merge_sha or "")
 
 
-def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> list[PullRequest]:
-    """Store each PR's state, head and target. Return those that are open, and could be read."""
+def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> list[int]:
+    """Store each PR's state, head and target. Return the ids of those that the forge has open."""
     on_forge = project.pulls.filter(state=PullRequest.State.OPEN).exclude(provider_number=None)
     pulls = list(on_forge.filter(task__merged_into=None).select_related("task").order_by("pk"))
     listed, still_open = forge.open_pulls() if pulls else {}, []
     for pull in pulls:
         status = PullStatus("open", pull.head_sha, pull.opened_against or pull.target)
         if listed.get(pull.provider_number or 0) == status:
-            still_open.append(pull)
+            still_open.append(pull.pk)
             continue
         with _noting_failure(pull):
             status = forge.inspect(as_pull(pull))
@@ -164,7 +160,8 @@ def _follow_pulls(project: Project, forge: "Forge", workspace: Workspace) -> lis
             with project_lock(project):
                 if current := if_unchanged(pull):
                     sync_pull(current, outside)
-            still_open += [pull] * (status.state == "open")
+            if status.state == "open":
+                still_open.append(pull.pk)
     return still_open
 
 

@@ -15,13 +15,12 @@ from django.utils import timezone
 from agents.text import clip
 from devorch import lifecycle
 from devorch.accounts.roles import forge_user
-from devorch.backlog.notes import LONGEST_TEXT
+from devorch.backlog.notes import LONGEST_TEXT, store_note
 from devorch.backlog.tasks import new_allowance, release
 from devorch.errors import Refused
 from devorch.lifecycle.events import emit
 from devorch.models import Event, ForgePoll, Project, PullRequest, Task
 from devorch.review.pulls import send_feedback
-from devorch.runtime.masking import sanitize
 from gitops.providers import Comment
 
 if TYPE_CHECKING:
@@ -95,12 +94,16 @@ def act_on(task: Task, reply: Reply, seen: dict[str, str], place: str) -> None:
         return
     task, user = lifecycle.lock_task(task), forge_user(task.project, reply.comment.author)
     if is_an_edit:
-        _note(task, user, f"{user} has edited a comment on {place}, which now says: {text}")
-    elif _is_from_before_the_upgrade(task.project, reply):
-        if not task.pulls.filter(state=PullRequest.State.OPEN).exists():
-            _note(task, user, f"{user} says on {place}: {text}")
-    elif not (may_restart(task) and _restart(task, user, reply, text)):
-        _note(task, user, f"{user} says on {place}: {text}")
+        said = f"{user} has edited a comment on {place}, which now says: {text}"
+    else:
+        said = f"{user} says on {place}: {text}"
+        if _is_from_before_the_upgrade(task.project, reply):
+            if task.pulls.filter(state=PullRequest.State.OPEN).exists():
+                return
+        elif may_restart(task) and _restart(task, user, reply, text):
+            return
+    store_note(user, task, said)
+    lifecycle.note_edit(task, "a note")
 
 
 def act_on_mention(pull: PullRequest, reply: Reply) -> None:
@@ -191,9 +194,3 @@ def _one_budget(task: Task) -> dict[str, Any]:
     # A claim would grant an entry's allowance, and a budget that is not its own may escalate.
     micros = max(task.budget_micros or 0, task.spent_micros + task.project.task_budget_micros)
     return {"budget_micros": micros, "has_own_budget": task.has_own_budget, "corrections": 0}
-
-
-def _note(task: Task, user: User, said: str) -> None:
-    note = task.notes.create(text=sanitize(said))
-    emit(task.project, "task.noted", note.text, task=task, actor=user)
-    lifecycle.note_edit(task, "a note")

@@ -123,7 +123,7 @@ class _Carry:
 
     @property
     def _parents(self) -> list[PullRequest]:
-        return list(filter(None, map(self.stacks.pull_of, self.stacks.parents(self.task))))
+        return [self.stacks.pull_of(parent) for parent in self.stacks.parents(self.task)]
 
     @property
     def _what_is_below(self) -> str:

@@ -143,9 +143,14 @@ def reconsider(user: User, pull: PullRequest) -> None:
                     f"{pull} has the work of {lost[0]} in it, whose PR was closed. Reopen "
                     f"that, or unblock {task} to go ahead without it."
                 )
-            lifecycle.reconsider(task)
-            if not task.merged_into_id:
-                propose_merge(pull, caution="its task was blocked")
+            offer_as_it_stands(pull, task)
+
+
+def offer_as_it_stands(pull: PullRequest, task: Task) -> None:
+    """Put a locked, blocked task back in review, and propose its PR's merge."""
+    lifecycle.reconsider(task)
+    if not task.merged_into_id:
+        propose_merge(pull, caution="its task was blocked")
 
 
 def reopen(user: User, pull: PullRequest) -> None:

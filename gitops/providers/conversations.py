@@ -15,7 +15,7 @@ from urllib.parse import quote
 from propcache import cached_property
 
 from gitops.comments import LineComment, with_comments
-from gitops.inert import GAP, inert
+from gitops.inert import GAP, inert, without_marks
 from gitops.providers import Approval, Blocker, Comment, ForgeReview, Issue, Pull
 from gitops.providers.rest import ForgeError, ForgeForbidden, RestApi
 
@@ -143,7 +143,7 @@ class Conversations(ABC):
 
     def say(self, thread: Thread, text: str, key: str, rewrite: bool = False) -> None:
         """Post a comment, unless one with this key is there. With `rewrite`, update that one."""
-        text = inert(text).replace("<!-- devorch", f"<!--{GAP} devorch")
+        text = without_marks(inert(text))
         if thread.mention:  # so that people can copy it
             text = re.sub(rf"@{GAP}({re.escape(thread.mention[1:])})(?![\w-])", r"@\1", text)
         fields = {"body": f"{text}\n\n<!-- devorch {key} -->"}

@@ -9,7 +9,7 @@ import re
 from difflib import SequenceMatcher
 from typing import Any
 
-from gitops.inert import GAP
+from gitops.inert import without_marks
 from gitops.providers import Pull
 
 OURS = "<!-- devorch draft -->"
@@ -56,8 +56,7 @@ def body_of(pull: Pull, mark: str, present: str = "") -> str:
     else:  # a person has removed its marks, or it is from a release that set none
         above, below = _added_by_people(present, pull.earlier_body), ""
     above, below = above.rstrip(), below.lstrip("\n")
-    text = pull.body.replace("<!-- devorch", f"<!--{GAP} devorch")  # not a mark
-    text = text[: max(0, LONGEST_BODY - len(above) - len(below))]
+    text = without_marks(pull.body)[: max(0, LONGEST_BODY - len(above) - len(below))]
     if pull.parents:
         parents = ", ".join(f"#{number}" for number in pull.parents)
         text = f"It builds on {parents}, which must merge first.\n\n{text}\n\n{mark}"
