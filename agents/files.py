@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents.text import MASK, clip, clip_line
+from agents.text import MASK, clip, clip_line, counted
 
 LARGEST_FILE = 5_000_000  # bytes
 ROOM_FOR_MARKS = 120  # characters, for the marks that say what was left out
@@ -68,7 +68,7 @@ class WorktreeFiles:
             raise ToolError(f"{name} is a binary file.")
         lines = content.splitlines()
         if first > max(len(lines), 1):
-            raise ToolError(f"{name} has only {len(lines)} lines.")
+            raise ToolError(f"{name} has only {counted(len(lines), 'line')}.")
         shown: list[str] = []
         room = limit = limit - ROOM_FOR_MARKS
         for number, line in enumerate(lines[first - 1 : last], first):

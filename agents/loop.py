@@ -16,7 +16,7 @@ from agents.io import AgentIO
 from agents.journal import Call, Entry, Note, Reply, Result, Started
 from agents.masking import Masker
 from agents.repetition import check_repetition
-from agents.text import clip
+from agents.text import clip, counted
 from agents.tools import Registry, cut_off, result_limit
 from agents.unfit import writes_without_end
 
@@ -82,7 +82,9 @@ class Loop:
         if reply and not conversation.awaits_reply:
             return self._after_no_tool_call(reply)
         if conversation.turns >= self.iterations:
-            return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
+            return Blocked(
+                "iteration_limit", f"Not finished after {counted(self.iterations, 'turn')}."
+            )
         if reply and conversation.size.estimate > self.model.window:  # a server might just cut it
             return self._restart_conversation()
         with self.model.slot():  # first, since the task may change while the call waits

@@ -72,7 +72,7 @@ def why_unfit(conversation: Conversation, turns: int, window: int) -> Unfit | No
     if conversation.restarts >= max(2, turns / 4):
         reason = (
             f"The model's context window of {window:,} tokens is too small for this work: it "
-            f"filled up {conversation.restarts} times in {counted(turns, 'turn')}."
+            f"filled up {counted(conversation.restarts, 'time')} in {counted(turns, 'turn')}."
         )
         return Unfit(reason, f"{WINDOW_REMEDY} Or split the task.")
     return None

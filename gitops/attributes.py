@@ -7,10 +7,11 @@ such files, so git is given a stand-in for that directory, with the commit's rul
 import codecs
 import os
 import re
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from gitops.runner import Git
+from gitops.runner import Git, nul_joined
 
 FILES = (".gitattributes", "*/.gitattributes")
 # Reset every attribute that affects a file's content or a merge.
@@ -32,6 +33,19 @@ def read_rules(git: Git, commit: str) -> bytes:
     names = {word for _, text in lines for word in text.split()[1:] if _is_name(word)}
     macros = [b"[attr]" + name for name in sorted(names)]
     return b"\n".join([*macros, *CLEAN_SLATE, *filter(None, rules), b""])
+
+
+def flags(git: Git, commit: str, attribute: str, paths: list[str]) -> dict[str, bool]:
+    """Return whether the commit's rules turn an attribute on or off, for each path that has it."""
+    rules = read_rules(git, commit)
+    if attribute.encode() not in rules:
+        return {}
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(rules)
+        check = ("-c", f"core.attributesFile={file.name}", "check-attr", "-z", "--stdin", attribute)
+        found = git(*check, stdin=nul_joined(paths)).fields
+    values = zip(found[::3], found[2::3], strict=True)
+    return {path: value in ("set", "true") for path, value in values if value != "unspecified"}
 
 
 def _is_name(word: bytes) -> bool:

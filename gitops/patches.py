@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 LineKind = Literal["header", "note", "added", "removed", "same"]
 
+LINE = re.compile("^.*$", re.MULTILINE)
 HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 KINDS: dict[str, LineKind] = {"+": "added", "-": "removed", " ": "same", "": "same"}
 
@@ -25,7 +26,8 @@ def parse_patch(patch: str) -> Iterator[DiffLine]:
     """Yield the lines of a diff. Only LF ends a line, and a hunk may be shorter than it claims."""
     old = new = 0
     in_hunk = False
-    for line in patch.removesuffix("\n").split("\n"):
+    for found in LINE.finditer(patch.removesuffix("\n")):  # one at a time: it may have millions
+        line = found[0]
         if hunk := HUNK.match(line):
             old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
             yield DiffLine("note", line)

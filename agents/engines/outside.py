@@ -20,7 +20,7 @@ from agents.meter.calls import Meter, TooManyTurns
 from agents.meter.server import serving_meter
 from agents.sandbox import SERVICES_FAILED, Completed
 from agents.sandbox.process import KILLED
-from agents.text import clip
+from agents.text import clip, counted
 from agents.tools.standard import StandardTools
 from agents.unfit import has_call_as_text
 
@@ -86,7 +86,9 @@ class OutsideEngine:
             case TooManyTurns() if str(stop):
                 return Blocked("iteration_limit", str(stop), is_models_failure=False)
             case TooManyTurns():
-                return Blocked("iteration_limit", f"Not finished after {self.iterations} turns.")
+                return Blocked(
+                    "iteration_limit", f"Not finished after {counted(self.iterations, 'turn')}."
+                )
             case Exception():
                 raise stop
         reason = f"{self.launcher.program.name} stopped {MOST_STARTS} times without finishing."

@@ -93,6 +93,13 @@ NOT_THE_PRODUCT = (
     *("doc", "docs", "example", "examples", "bench", "benches", "benchmarks", "vendor", "dist"),
     *("setup.py", "build.rs", "*.config.*", "*.d.ts", "*.min.js", "*.pb.go", "*_pb2.py"),
 )
+# Files that a tool writes, which a diff shows last.
+GENERATED = (
+    *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "*.lock.json", "*.lock.hcl"),
+    *("npm-shrinkwrap.json", "go.sum", "go.work.sum", "pylock*.toml", "Package.resolved"),
+    *("*.min.js", "*.min.css", "*.js.map", "*.css.map", "*.pb.go", "*_pb2.py", "*_pb2_grpc.py"),
+    *("zz_generated*.go", "*.generated.*", "__generated__", "node_modules"),
+)
 PROSE = (".md", ".rst", ".txt")
 CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|exs?|java|kt|cs|swift|c|cc|cpp|sh|bats|lua|dart|scala|zig)$"

@@ -43,6 +43,11 @@ eval "$_command"
 WATCHER = "( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )"
 # If the machine runs out of memory, the kernel then ends the command and not a worker.
 DIE_FIRST = "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null"
+# Otherwise pnpm puts its store in the worktree. Before 11, its only variable makes npm warn.
+PNPM_STORE = (
+    "[ -e ~/.config/pnpm/rc ] || "
+    '{ mkdir -p ~/.config/pnpm && echo "store-dir=$HOME/.pnpm-store" >~/.config/pnpm/rc; } 2>&-'
+)
 NO_SPACE = "no space left on device"
 # A sandbox dies with the thread that started it, so start all from one long-lived thread.
 _builder = ThreadPoolExecutor(1, "sandboxes")
@@ -183,7 +188,7 @@ class Sandbox:
     def _prelude(self, env: Mapping[str, str] | None) -> str:
         exports = (f"export {shlex.quote(f'{name}={text}')}" for name, text in (env or {}).items())
         ceiling = self.options.limits.ulimit if self.options.enabled else ""
-        return "\n".join([DIE_FIRST, ceiling, *exports])
+        return "\n".join([DIE_FIRST, PNPM_STORE, ceiling, *exports])
 
     def _start(self, writable: tuple[Path, ...] = (), channel: int | None = None) -> Shell:
         """Start a shell. `channel` is the descriptor over which it passes ports to the proxy."""
@@ -236,7 +241,6 @@ class Sandbox:
             # `git status` must write somewhere. An fsmonitor would run in an engine's git calls.
             "GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/lfs' 'core.fsmonitor=false'",
             "UV_LINK_MODE": "copy",  # the home and the worktree are separate mounts
-            "npm_config_store_dir": f"{home}/.pnpm-store",
             "pnpm_config_store_dir": f"{home}/.pnpm-store",
             **self._tools.variables,
             **variables.passed([*variables.INHERITED, *variables.CERTIFICATES, *listed]),

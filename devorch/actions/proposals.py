@@ -29,7 +29,7 @@ def judge(
         role=approving_role(approver, project)
         if approver
         else role_of(agent.activated_by, project),
-        autonomy=_autonomy(agent, request.action),
+        autonomy=autonomy_of(agent, request.action),
         rules=agent.project.read_rules(),
         protected=agent.project.protected_patterns,
     )
@@ -47,7 +47,7 @@ def following_agent(project: Project) -> Agent | None:
     )
 
 
-def _autonomy(agent: Agent, action: ActionType) -> Verdict | None:
+def autonomy_of(agent: Agent, action: ActionType) -> Verdict | None:
     """Return the autonomy that a person set on the agent, else the project's, else the default."""
     own = Autonomy.objects.filter(agent=agent.pk, action_type=action)
     verdict, is_seeded = next(iter(own.values_list("verdict", "seeded")), (None, True))

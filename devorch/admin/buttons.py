@@ -6,7 +6,7 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import Model, QuerySet
 from django.http import HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 
 from devorch.accounts.roles import projects_of
 from devorch.backlog.schema import parse_dollars
@@ -22,11 +22,12 @@ def domain_action(
     role: Role = Role.MAINTAINER,
     given: Callable[[Request], tuple[object, ...]] = lambda _: (),
     as_shown: bool = False,
+    question: Callable[[Any], str] | None = None,
 ) -> Any:
     """Make an admin action that calls `function(user, row, *given(request))` on each selected row.
 
     `function` must check the user's role. With `as_shown`, `function` is also passed `warning`: the
-    warning that the user saw on the row's page.
+    warning that the user saw on the row's page. With `question`, a page asks that first.
     """
 
     def act(model_admin: Any, request: Request, rows: QuerySet[Any]) -> HttpResponse | None:
@@ -34,6 +35,11 @@ def domain_action(
             # "Select all" includes other pages, and rows that were added after this page loaded.
             messages.error(request, f"{description} is only for rows on the screen. Tick those.")
             return None
+        if question and "confirmed" not in request.POST:
+            questions = [(row, question(row)) for row in rows]
+            context = model_admin.admin_site.each_context(request)
+            context |= {"title": "Are you sure?", "questions": questions}
+            return render(request, "admin/devorch/confirm.html", context)
         is_own_page = "from_own_page" in request.POST and len(rows) == 1
         shown = {"warning": request.POST.get("warning", "")} if as_shown else {}
         for row in rows:

@@ -15,8 +15,10 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
 from agents.budget import dollars
+from agents.text import counted
 from devorch import lifecycle
 from devorch.accounts.roles import require
+from devorch.actions.proposals import autonomy_of
 from devorch.adapters.model import check_price
 from devorch.admin import structures
 from devorch.admin.buttons import Request, domain_action
@@ -45,7 +47,8 @@ from devorch.backlog.settings import (
 from devorch.errors import BadInput, Refused
 from devorch.execution import activation
 from devorch.forms import MoneyField
-from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project
+from devorch.lifecycle.events import emit
+from devorch.models import Agent, Autonomy, Membership, Module, Permission, Project, Task
 from devorch.run_settings import (
     MODEL_CHOICES,
     check_engine,
@@ -55,7 +58,7 @@ from devorch.run_settings import (
 )
 from devorch.runtime.locks import project_lock
 from gitops.errors import GitError
-from policy import Role
+from policy import ActionType, Role, Verdict
 
 MACHINE_FIELDS = tuple(setting.field for setting in SETTINGS if setting.section == MACHINE)
 STRUCTURES: dict[str, Callable[[], forms.Field]] = {
@@ -237,8 +240,20 @@ class ProjectAdmin(ScopedAdmin):
 def remove(user: User, module: Module) -> None:
     require(user, module.project, Role.MAINTAINER)
     with project_lock(module.project):
+        module.refresh_from_db()
+        if module.removed:
+            raise Refused("It was removed already.")
         remove_module(module)
+        emit(module.project, "execution.edited", f"{user} removed the module {module}.", actor=user)
         lifecycle.block_stranded(module.tasks.all())
+
+
+def _removal_question(module: Module) -> str:
+    waiting = counted(module.tasks.filter(status=Task.Status.TODO).count(), "task")
+    return (
+        f"Remove the module {module} of {module.project}? That retires its agents, and blocks "
+        f"{waiting} still to do. You can restore it under Manage."
+    )
 
 
 class ModuleForm(ModelChoicesForm):
@@ -259,12 +274,16 @@ class ModuleAdmin(ScopedAdmin):
     form = ModuleForm
     fields = ("project", "name", "responsibility", "paths", *MODEL_CHOICES)
     fixed_once_added = ("project", "name")
-    list_display = ("name", "project", "responsibility", "removed")
+    list_display = ("name", "project", "responsibility", "state")
     list_filter = (ProjectFilter,)
     actions = (
         domain_action(activation.parallelize, "Add an agent"),
-        domain_action(remove, "Remove, and retire the agents"),
+        domain_action(remove, "Remove, and retire the agents", question=_removal_question),
     )
+
+    @admin.display(ordering="removed")
+    def state(self, module: Module) -> str:
+        return "removed" if module.removed else "in use"
 
     def formfield_for_dbfield(self, db_field: Any, request: Request, **kwargs: Any) -> Any:
         choice = _choice(db_field, empty="the project's")
@@ -273,12 +292,22 @@ class ModuleAdmin(ScopedAdmin):
 
 class AutonomyInline(ScopedInline):
     model = Autonomy
-    fields = ("action_type", "verdict", "set_by")
-    readonly_fields = ("set_by",)
+    fields = ("action_type", "verdict", "in_force")
+    readonly_fields = ("in_force",)
 
-    @admin.display(description="Set by")
-    def set_by(self, autonomy: Autonomy) -> str:
-        return "activation" if autonomy.seeded else "a person"
+    def in_force(self, autonomy: Autonomy) -> str:
+        if not autonomy.pk:
+            return ""
+        agent, action = autonomy.agent, ActionType(autonomy.action_type)
+        verdict = autonomy_of(agent, action) or Verdict.REQUIRE_APPROVAL
+        if not autonomy.seeded:
+            source = "as a person set it here"
+        elif action in agent.project.autonomy:
+            source = "from the project's settings"
+        else:
+            source = "the default" if verdict == autonomy.verdict else "since there is no sandbox"
+        limit = " A merge into a protected branch always waits." * (action is ActionType.GIT_MERGE)
+        return f"{verdict}, {source}.{limit}"
 
 
 class AgentForm(SchemaForm):

@@ -35,8 +35,15 @@ def decide_action(action: Action, user: User, *, approved: bool, note: str = "")
     won = move.apply(row, decided_by=user, decided_at=timezone.now(), note=sanitize(note))
     action.refresh_from_db()
     if not won:
-        status = action.get_status_display()
-        raise Refused(f"Action {action.pk} is no longer pending: it is {status}.")
+        raise Refused(f"The request to {action.description} {_fate_of(action)}.")
+
+
+def _fate_of(action: Action) -> str:
+    if action.status == Action.Status.SUPERSEDED:
+        cause = "the PR or its task has changed" if action.pull_id else "its run has ended"
+        return f"no longer stands, since {cause}"
+    verb = "denied" if action.status == Action.Status.DENIED else "approved"
+    return f"was already {verb} by {action.decided_by or 'policy'}"
 
 
 def start_action(action_id: int, **fields: object) -> bool:

@@ -20,6 +20,8 @@ NOTIFIED = (
     SPENT_DAY,
     SUMMARY,
 )
+# A note for the agent does nothing about these causes of a block.
+NO_NOTE = ("base_red", "dependency_cancelled", "module_removed", "taken", Task.PARENT_CLOSED)
 LONGEST_DETAILS = 20_000
 
 
@@ -33,12 +35,13 @@ def emit(
     actor: User | None = None,
     pull: PullRequest | None = None,
     details: str = "",
+    evidence: str = "",
     notification: str = "",
 ) -> None:
     """Add an event to the feed.
 
-    With `pull`, add it to that PR's timeline too, with full details. `notification` is the text
-    for the webhook, where the feed's one line is too little.
+    With `pull`, add it to that PR's timeline too, with full details and with `evidence`, which is
+    too long for the feed. `notification` is the text for the webhook, where one line is too little.
     """
     text = _one_line(f"{sentence} {details}")
     event = Event.objects.create(
@@ -50,7 +53,7 @@ def emit(
             head_sha=pull.head_sha,
             base_sha=pull.start,
             headline=_one_line(sentence).removesuffix(":"),
-            details=clip(sanitize(details).strip(), LONGEST_DETAILS),
+            details=clip(sanitize(details or evidence).strip(), LONGEST_DETAILS),
         )
     if kind in NOTIFIED and settings.ENV.webhook_url and not project.evaluations.exists():
         due = Notification.objects.create(event=event, text=sanitize(notification))
@@ -65,6 +68,14 @@ def emit_on(
 
 def answer_command(project: Project, task: Task | str) -> str:
     return f"devorch answer {project} {task} '…'"
+
+
+def unblock_command(project: Project, task: Task) -> str:
+    """Return the command that unblocks a task, with the option that its cause calls for."""
+    if task.blocked_code == "budget_exceeded":
+        return f"devorch unblock {project} {task} --budget DOLLARS"
+    needs_guidance = task.blocked_origin != Task.Origin.INFRA and task.blocked_code not in NO_NOTE
+    return f"devorch unblock {project} {task}" + " --note '…'" * needs_guidance
 
 
 def _one_line(text: str) -> str:

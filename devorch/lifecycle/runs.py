@@ -3,6 +3,8 @@
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
+from agents import journal
+from agents.conversation import Conversation
 from devorch.lifecycle.actions import supersede
 from devorch.lifecycle.events import emit
 from devorch.lifecycle.moves import AgentMoves, RunMoves, TaskMoves
@@ -11,6 +13,8 @@ from devorch.money import ledger
 from devorch.run_settings import settings_for_claim
 from devorch.runtime import dispatch
 from devorch.step_names import Step
+
+UNFINISHED = "The run ended before this call had a result."
 
 
 def start_run(agent: Agent, task: Task) -> Run:
@@ -47,6 +51,8 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
         lease_until=None,
     )
     ledger.forfeit(run)
+    if run.step == Run.Step.WORK:
+        _close_open_calls(run)
     supersede(run.actions.all())
     module = run.agent.module
     move = AgentMoves.RETIRE if module and module.removed else AgentMoves.FINISH
@@ -54,6 +60,15 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
     move.apply(Agent.objects.filter(pk=run.agent_id), hold=None, **breaker)
     dispatch.send(Step.CLAIM, run.agent_id)
     return run
+
+
+def _close_open_calls(run: Run) -> None:
+    """Give each unanswered tool call a result, since a transcript shows a call with its result."""
+    rows = run.journal.filter(review=None).order_by("position").values_list("kind", "content")
+    calls = Conversation(journal.decode(*row) for row in rows).unanswered
+    for position, call in enumerate(calls, run.journal.count()):
+        kind, content = journal.encode(journal.Result(call.key, UNFINISHED, cut_off=True))
+        run.journal.create(position=position, kind=kind, content=content)
 
 
 def _row(agent_id: int) -> QuerySet[Agent]:

@@ -98,7 +98,9 @@ def block(
         whole = f"{sentence}\n→ {answer_command(task.project, task)}"
         about("task.question", sentence, notification=whole)
         return
-    about("task.stopped" if by else "task.blocked", f"Task {task} is blocked: {why.reason}")
+    sentence = f"Task {task} is blocked: {why.reason}"
+    evidence = why.diagnosis if why.origin == Task.Origin.CODE else ""
+    about("task.stopped" if by else "task.blocked", sentence, evidence=evidence)
     if agent and trips_breaker and not agent.is_planner:  # a person asks for each plan
         count_block(agent)
 
@@ -116,7 +118,8 @@ def _escalate(task: Task, why: TaskBlocked) -> bool:
     requeue(task, f"{hand_over}\n{why.diagnosis}", **fields)
     money = "the rest of its budget" if task.has_own_budget else dollars(entry.allowance_micros)
     sentence = f"Task {task} goes from {failed} to {entry.model}, with {money}. {why.reason}"
-    emit(task.project, "task.escalated", sentence, task=task, pull=_open_pull(task))
+    pull = _open_pull(task)
+    emit(task.project, "task.escalated", sentence, task=task, pull=pull, evidence=why.diagnosis)
     return True
 
 
@@ -200,7 +203,8 @@ def send_back(
     requeue(task, f"{reason}\n{evidence}", corrections=task.corrections + counts, conflict_files=[])
     if not task.is_taken:
         sentence = f"Task {task} goes back to its agent. {reason}"
-        emit(task.project, "task.returned", sentence, task=task, pull=_open_pull(task))
+        pull = _open_pull(task)
+        emit(task.project, "task.returned", sentence, task=task, pull=pull, evidence=evidence)
 
 
 def _open_pull(task: Task) -> PullRequest | None:

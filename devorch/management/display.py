@@ -18,7 +18,7 @@ from agents.text import counted
 from devorch.backlog.settings import notable
 from devorch.celery import LONG
 from devorch.execution.waits import Waits
-from devorch.lifecycle.events import SUMMARY, answer_command
+from devorch.lifecycle.events import SUMMARY, answer_command, unblock_command
 from devorch.models import Agent, Hold, Project, PullRequest, Task
 from devorch.money import spend
 from devorch.operations.report import Report
@@ -175,7 +175,7 @@ def _questions(project: Project) -> Iterator[str]:
 def _blocked(project: Project) -> Iterator[str]:
     for task in project.tasks.blocked().exclude(blocked_code=Task.QUESTION).order_by("pk"):
         yield f"{task} ({task.blocked_code}): {task.blocked_reason}\n{task.full_diagnosis}"
-        yield f"→ devorch unblock {project} {task} --note '…'"
+        yield f"→ {unblock_command(project, task)}"
 
 
 def _plans(project: Project) -> Iterator[str]:

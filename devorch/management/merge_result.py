@@ -82,7 +82,10 @@ def _with_relatives(project: Project, tasks: list[int]) -> set[int | None]:
 
 
 def _reason(action: Action, pull: PullRequest) -> str:
-    reason = action.result or pull.notice or (pull.task.blocked_reason if pull.task else "")
-    if pull.task and pull.task.status != Task.Status.IN_REVIEW and not pull.task.blocked:
+    task = pull.task
+    if task and task.finished:
+        return f"Its task is {task.status}."
+    reason = action.result or pull.notice or (task.blocked_reason if task else "")
+    if task and task.status != Task.Status.IN_REVIEW and not task.blocked:
         reason += "\nThe task is back with its agent. Continue with `devorch run`."
     return reason

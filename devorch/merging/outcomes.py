@@ -306,7 +306,8 @@ def _leave_to_a_run(attempt: Attempt, reason: str, evidence: str = "") -> None:
     lifecycle.requeue(lifecycle.lock_task(attempt.task), evidence and f"{reason}\n{evidence}")
     cost = "" if evidence else ", which needs no model call for finished work"
     then = f"It goes back to its agent{cost}. Its merge will need a new approval."
-    emit_on(attempt.pull, "task.returned", f"{reason} {then}")
+    sentence, task, pull = f"{reason} {then}", attempt.task, attempt.pull
+    emit(attempt.project, "task.returned", sentence, task=task, pull=pull, evidence=evidence)
 
 
 def _send_back(

@@ -20,7 +20,7 @@ from devorch.actions.approvals import doubts_about
 from devorch.celery import LONG
 from devorch.errors import BadInput
 from devorch.execution.waits import Waits
-from devorch.lifecycle.events import answer_command
+from devorch.lifecycle.events import answer_command, unblock_command
 from devorch.models import Action, Agent, Hold, Project, PullRequest, Story, Task
 from devorch.money.spend import NOT_RECORDED
 from devorch.runtime.workers import running_roles
@@ -150,8 +150,10 @@ class Report:
     def blocked(self) -> Section:
         tasks = [task for task in self._blocked if not task.has_question]
         items = [Item(t.key, f"({t.blocked_code}) {t.blocked_reason}", t) for t in tasks]
-        which = f"{self.project} {_only(items, 'TASK')}"
-        command = f"devorch show {which}, then devorch unblock {which} --note '…'"
+        command = f"devorch show {self.project} TASK, then devorch unblock {self.project} TASK"
+        if len(tasks) == 1:
+            unblock = unblock_command(self.project, tasks[0])
+            command = f"devorch show {self.project} {tasks[0]}, then {unblock}"
         return Section("Blocked, for a maintainer", items, command)
 
     @cached_property

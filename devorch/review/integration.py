@@ -129,7 +129,7 @@ def _propose(project: Project, agent: Agent, head: str, fork: str) -> None:
 def hand_to_agent(pull: PullRequest, reason: str, evidence: str) -> None:
     """Replace a conflicting or red catch-up with a task for an agent. Needs the project's lock."""
     project = pull.project
-    lifecycle.close_pull(pull, reason)
+    lifecycle.close_pull(pull, f"{reason}\n{evidence}")
     description = (
         f"{pull.branch} has moved on, and git alone cannot merge it into {pull.target}. The merge "
         "is begun in your files. Finish it, so that what each branch meant to do still holds and "

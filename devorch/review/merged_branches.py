@@ -7,16 +7,26 @@ from devorch.execution.cleanup import drop_needless_refs
 from devorch.models import Project, PullRequest, TimelineEntry
 from devorch.runtime.database import release_connection
 from gitops.errors import BranchMoved, PushRejected
+from gitops.files import breakable_lock
 from gitops.history import only_merges_target
 from gitops.remote import Branches
 from gitops.workspace import Workspace
 from policy import is_protected
 
 logger = logging.getLogger(__name__)
+PATIENCE_SECONDS = 60
 
 
 def delete_merged_branches(project: Project) -> None:
     """Delete the branches of merged PRs. After a git error, a later call deletes the rest."""
+    if project.pulls.filter(deletion_is_due=True).exists():
+        release_connection()
+        # A worker and the command that waited for the merge both come here.
+        with breakable_lock(project.workspace_root / "deleting.lock", PATIENCE_SECONDS):
+            _delete_due(project)
+
+
+def _delete_due(project: Project) -> None:
     due = list(project.pulls.filter(deletion_is_due=True).select_related("run"))
     if due and project.forge:  # a run's PR may be about to open against its parent's branch
         runs = project.runs.live().exclude(start_commit="").values_list("stacked_on", flat=True)
@@ -84,4 +94,5 @@ def _delete(pull: PullRequest, workspace: Workspace) -> None:
     try:
         workspace.remote.push("", pull.branch, expected=pull.head_sha)
     except (BranchMoved, PushRejected) as refusal:
-        logger.info("%s stays: %s", pull.branch, refusal)
+        if pull.branch in workspace.remote.listing().heads:  # a forge may have deleted it first
+            logger.info("%s stays: %s", pull.branch, refusal)

@@ -184,6 +184,8 @@ def _follow_move(pull: PullRequest, status: PullStatus, base: str) -> None:
     what = "moved to a new head" if status.target == pull.target else "got a new target"
     pull.notice = f"It {what} outside devorch. An earlier approval no longer counts."
     if pull.task is None:
+        if status.target == pull.target:  # most often by a merge of devorch's own
+            pull.notice = f"{pull.branch} has new commits. An earlier approval no longer counts."
         pull.notice += " Promote again, so that its list of tasks is current."
     pull.add_caution(f"it {what}")
     pull.head_sha, pull.target, pull.base_sha = status.head, status.target, base

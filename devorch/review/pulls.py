@@ -45,6 +45,8 @@ def open_merge(pull: PullRequest) -> Action:
         raise Refused(f"{pull} is {pull.state}.")
     if pull.task and pull.task.merged_into and pull.task.status == Task.Status.IN_REVIEW:
         raise Refused(f"{pull} is on the branch of {pull.task.merged_into}, and lands with it.")
+    if pull.task and pull.task.blocked:
+        raise Refused(f"The task of {pull} is blocked: {pull.task.blocked_reason}")
     raise Refused(f"{pull} is back with its agent.")
 
 

@@ -13,7 +13,7 @@ from devorch.review.outside_changes import refresh
 from devorch.review.pulls import find_pull
 from devorch.review.timeline import as_of, timeline_of
 from devorch.runtime.masking import sanitize
-from devorch.web import highlighting
+from devorch.web import diff_layout
 from devorch.web.project_view import ProjectVisit, project_view
 from policy import ActionType
 
@@ -82,14 +82,14 @@ def _render_diff(
             diff_url=url,
             totals=totals(files) if files and not start else "",
             remark=sanitize(changes.remark),
-            **highlighting.overview(changes, files, start, url),
+            **diff_layout.overview(changes, files, start, url),
             **context,
         )
     if (index := visit.number("file")) >= len(files):
         raise BadInput("The diff has no such file.")
     url = f"{url}&file={index}"
     if "row" in query:
-        rest = highlighting.rest_of_line(changes, files[index], visit.number("row"), start, url)
-        return HttpResponse(rest)
-    chunk = highlighting.chunk(changes, files[index], start, url)
+        row, end = visit.number("row"), visit.number("to")
+        return HttpResponse(diff_layout.part_of_line(changes, files[index], row, start, end, url))
+    chunk = diff_layout.chunk(changes, files[index], start, url)
     return visit.render("parts/diff_lines", chunk=chunk)

@@ -82,5 +82,5 @@ def with_code(text: str) -> str:
 
 
 @register.filter
-def waits_for(task: Task, waits: Waits) -> str:
-    return with_code(waits.of(task) or "")
+def waits_for(task: Task | None, waits: Waits) -> str:
+    return with_code((task and waits.of(task)) or "")

@@ -24,6 +24,7 @@ FILTERS = {
     "plans": "Plans",
     "merges": "Merges",
 }
+NOT_LANDED, LONGEST_REASON = (Action.Status.SUPERSEDED, Action.Status.FAILED), 500
 Item = Hold | Agent | Action | Task | Story | None
 
 
@@ -50,6 +51,15 @@ class InboxRow:
     stack: Stack | None = None
 
     @property
+    def reason(self) -> str:
+        """Why a merge that was shown here did not land, or ""."""
+        merge = self.item
+        if not (isinstance(merge, Action) and merge.pull and merge.status in NOT_LANDED):
+            return ""
+        latest = merge.pull.timeline.order_by("-pk").values_list("headline", flat=True)
+        return " ".join((merge.result or latest.first() or "")[:LONGEST_REASON].split())
+
+    @property
     def parents(self) -> list[PullRequest]:
         """The PRs that this merge's PR builds on directly."""
         rows = self.stack.rows if self.stack else []
@@ -71,6 +81,7 @@ class InboxPage:
     start: int
     total: int  # of the rows that match the chosen filter
     has_unseen: bool
+    unseen_hold: Hold | None  # one that has no row here, since the page is full or filtered
 
     @property
     def shown(self) -> int:
@@ -111,10 +122,19 @@ def _outcome(item: Item) -> str:
             return ""
         case Action(status=Action.Status.EXECUTED):
             return "merged" if item.pull_id else "approved"
+        case Action(status=Action.Status.SUPERSEDED):
+            return _what_became_of(item.pull) if item.pull else "run ended"
         case Action():
-            words = {"running": "approved", "superseded": "withdrawn"}
-            return words.get(item.status, item.get_status_display().lower())
+            return "approved" if item.status == "running" else item.get_status_display().lower()
     return "over"
+
+
+def _what_became_of(pull: PullRequest) -> str:
+    if pull.state != PullRequest.State.OPEN:
+        return pull.state
+    if pull.task is None or pull.task.status == Task.Status.IN_REVIEW:
+        return "changed"
+    return "blocked" if pull.task.blocked else "sent back"
 
 
 def _queues(project: Project, stacks: list[Stack]) -> list[tuple[str, str, QuerySet[Any]]]:
@@ -184,6 +204,7 @@ def inbox_page(
     stack_of = {
         RowKey("action", row.merge.pk): stack for stack in stacks for row in stack.rows if row.merge
     }
+    unseen_holds = project.holds.exclude(pk__in=[key.pk for key in order if key.kind == "hold"])
     return InboxPage(
         rows=[
             InboxRow(key, items.get(key), _outcome(items.get(key)), stack_of.get(key))
@@ -195,4 +216,5 @@ def inbox_page(
         start=start,
         total=total,
         has_unseen=not set(window) <= set(order),
+        unseen_hold=unseen_holds.first() if counts["held"] else None,
     )

@@ -66,6 +66,7 @@ def test_the_true_change_scores_all_a_harmless_one_none_and_nobody_sees_ahead(
     assert counts == [[GOOD, 2, 2, 2], [LAZY, 2, 0, 2]]
     assert sum(r["spentMicros"] for r in document["results"]) == pytest.approx(model.bill(), abs=9)
     idle, docs = history
+    assert "Write two\n" in ran.stderr.partition("Found")[0]
     assert f"its tests pass without its code: {idle[:8]}" in ran.stderr
     assert f"both code and tests: {docs[:8]}" in ran.stderr
 

@@ -74,7 +74,7 @@ def test_run_unblock_approve_and_merge(devorch, repo, model):
     [action] = json.loads(devorch("run", "--json").stdout)["pendingActions"]
     assert action | {"type": "terminal", "status": "pending", "task": "a"} == action
     devorch("approve", action["id"])
-    assert "no longer pending" in devorch("deny", action["id"], status=1).stderr
+    assert "was already approved by" in devorch("deny", action["id"], status=1).stderr
     assert "devorch merge shop 1" in devorch("run").stdout
     assert "diff --git a/a.txt" in devorch("show", "shop", 1).stdout
 

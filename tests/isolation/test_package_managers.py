@@ -142,3 +142,10 @@ def test_git_over_https(adds, index, repo):
         repo.git("clone", "-q", "--bare", ".", index.folder / f"{name}.git")
     setup = f"for it in $(cat needs); do rm -rf ~/$it; git clone {index.url}/$it.git ~/$it; done"
     adds(setup, {"needs": "a"}, {"needs": "a b"}, "ls ~/b/README.md")
+
+
+def test_pnpm_keeps_its_store_out_of_the_worktree_and_npm_has_nothing_to_warn_of(bare):
+    require("pnpm", "make, and run: make installers")
+    output = bare.sandbox().run("pnpm store path; npm config get fund", 60).output
+    store, npm = output.splitlines()
+    assert (store.startswith(f"{bare.worktree.home}/.pnpm-store"), npm) == (True, "true")

@@ -192,7 +192,7 @@ def test_toolchains_under_the_home_work_and_their_neighbours_stay_hidden(
         ".pyenv/versions/3/real": "echo pyenv",
         ".nvm/versions/node/v22/bin/nvm-node": 'cat "${0%/*}/../lib/name"',
         ".local/share/uv/tools/x/bin/uv-tool": 'cat "$(dirname "$(realpath "$0")")/../pyvenv.cfg"',
-        ".local/share/pnpm/pnpm-shim": 'echo "pnpm ${npm_config_store_dir#$HOME}"',
+        ".local/share/pnpm/pnpm-shim": 'echo "pnpm ${pnpm_config_store_dir#$HOME}"',
         ".cargo/bin/cargo-thing": "echo cargo",
     }
     texts = {

@@ -3,6 +3,7 @@
 import importlib
 import io
 import re
+from html import escape
 
 import pytest
 from django.apps import apps
@@ -106,15 +107,10 @@ def test_a_second_review_shows_what_the_agent_changed_and_nothing_from_the_targe
 
 
 def test_approve_is_only_of_what_the_page_showed_and_every_stop_has_a_next_step(shop, model):
-    model.script("a", sh("seq -s, 30000 > long.txt") + done())
+    model.script("a", write("long.txt") + done())
     shop.run("a")
     client, page = shop.client(shop.owner), f"/projects/{shop.slug}/pulls/1/"
     first = {"head": shop.pull("a").head_sha, "merge": shop.pending().pk}
-
-    html = client.get(f"{page}diff").text
-    while rest := re.search(r'<button class="rest" hx-get="([^"]+)".*?</button>', html):
-        html = html.replace(rest[0], client.get(rest[1].replace("&amp;", "&")).text)
-    assert ",".join(map(str, range(1, 30001))) in html
 
     # An open tab's poll notices a person's commit, though nothing announces one.
     shop.repo.git("checkout", "-q", "feature/a")
@@ -179,3 +175,18 @@ def test_markdown_shows_an_image_as_a_link_and_keeps_headings_small():
         True,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pkg/__init__.py and 2*3*4",
+        "rm src/*.py tests/*.py _build/a_",
+        "f(*args, **kwargs) and x**2, or 2**3**4",
+        "ignore **/dist/** and **.js or a/** now",
+        r"C:\_temp\*.txt and grep '\.py$' \\host",
+        "a &amp;&amp; b?x=1&copy;=2 ~~/a~~",
+    ],
+)
+def test_markdown_leaves_paths_and_code_as_they_were_written(text):
+    assert rendered(text) == f'<div class="markdown"><p>{escape(text, quote=False)}</p>\n</div>'

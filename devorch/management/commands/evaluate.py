@@ -3,6 +3,7 @@ import sys
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from django.core.management import CommandParser
@@ -16,7 +17,7 @@ from devorch.backlog.file.reading import read_plan
 from devorch.errors import BadInput, Refused
 from devorch.evaluation.entrants import Entrant
 from devorch.evaluation.history import History
-from devorch.evaluation.mining import mine
+from devorch.evaluation.mining import NOT_BOTH, TOO_LARGE, mine
 from devorch.evaluation.scores import scores_of
 from devorch.evaluation.session import BudgetSpent, Session
 from devorch.execution import attendances
@@ -118,7 +119,7 @@ def _evaluate(session: Session, wanted: int, out: Console) -> BudgetSpent | BadI
 
 
 def _in_words(trial: Trial) -> str:
-    reason = f" ({trial.detail})" if trial.result == Trial.Result.VOID else ""
+    reason = f" ({shorten(trial.detail, 160, placeholder='…')})" if trial.detail else ""
     return trial.get_result_display().lower() + reason
 
 
@@ -126,10 +127,14 @@ def _find_commits(
     evaluation: Evaluation, history: History, wanted: int, progress: Progress
 ) -> None:
     bar, skipped = progress.add_task("Finding commits", total=wanted), defaultdict(list)
+    progress.console.print("Looking for commits whose tests fail before them and pass after.")
     for commit in mine(evaluation, history, wanted):
-        if commit.skipped_for:
+        if commit.skipped_for in (NOT_BOTH, TOO_LARGE):  # these take no time, and can be many
             skipped[commit.skipped_for].append(str(commit))
+        elif commit.skipped_for:
+            progress.console.print(f"Skipped, as {commit.skipped_for}: {commit}")
         else:
+            progress.console.print(f"Chose {commit} {commit.title[:60]}")
             progress.advance(bar)
     progress.remove_task(bar)
     for reason, shas in skipped.items():

@@ -11,7 +11,7 @@ from devorch.backlog.tasks import find_task
 from devorch.celery import LONG
 from devorch.errors import Refused
 from devorch.execution.waits import Waits
-from devorch.lifecycle.events import answer_command
+from devorch.lifecycle.events import answer_command, unblock_command
 from devorch.management import base
 from devorch.management.display import console, stack_hints
 from devorch.management.plan_display import print_plan
@@ -150,6 +150,8 @@ def _task(task: Task) -> list[str]:
         for run in task.runs.select_related("agent").order_by("pk")
     )
     blocked = task.blocked and f"{task.blocked_code}: {task.blocked_reason}\n{task.full_diagnosis}"
+    if task.blocked:
+        blocked = f"{blocked}\n→ {unblock_command(task.project, task)}"
     if task.has_question:
         hint = f"→ {answer_command(task.project, task)}"
         blocked = f"{task.diagnosis}\n\nIt asks: {task.blocked_reason}\n{hint}"

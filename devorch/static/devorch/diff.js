@@ -26,3 +26,8 @@ document.addEventListener("click", (event) => {
   file.querySelector("summary").focus({ preventScroll: true });
   file.scrollIntoView();
 });
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches(".folding button")) return;
+  for (const file of target.closest(".diff").querySelectorAll(".file")) file.open = target.dataset.open === "all";
+});

@@ -27,7 +27,7 @@ function isLeftAlone(node, successor) {
   if (!(node instanceof Element)) return false;
   if (node.id !== successor.id) return false;
   if ("settled" in successor.dataset) {
-    settle(node, successor.dataset.settled);
+    settle(node, successor.dataset);
     return true;
   }
   if (node.id && successor.hasAttribute("hx-preserve")) return true;
@@ -35,9 +35,14 @@ function isLeftAlone(node, successor) {
 }
 
 // Marks a row as handled. It keeps its place and size, so that no other row moves under the pointer.
-function settle(row, outcome) {
+function settle(row, { settled: outcome, reason }) {
   row.dataset.settled = outcome;
   row.querySelector(".outcome").textContent = outcome;
+  if (reason) {
+    const verdicts = row.querySelector(".line .verdicts");
+    verdicts.style.height = `${verdicts.getBoundingClientRect().height}px`;
+    Object.assign(verdicts, { className: "verdicts reason", textContent: reason, title: reason });
+  }
   for (const control of row.querySelectorAll("button, [type=checkbox]")) {
     Object.assign(control, { disabled: true, checked: false });
   }
