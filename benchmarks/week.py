@@ -144,7 +144,8 @@ def main() -> None:
     report("Ready by morning", f"{ready}; {waiting}", "10 tasks", ready / COMMITS, at_least=0.8)
     report("Commands to land all ten", str(len(typed)), "", len(typed), at_most=6)
     report("Wasted", f"${wasted / 1e6:.4f}", f"${spent / 1e6:.2f}", wasted / spent, at_most=0.05)
-    sys.exit(not (is_untouched and is_upstreams))
+    if not (is_untouched and is_upstreams):
+        sys.exit("The branch moved in the night, or does not end with upstream's files.")
 
 
 if __name__ == "__main__":
