@@ -105,10 +105,14 @@ def chunk(diff: CommitDiff, file: ChangedFile, start: int, url: str) -> Chunk:
 def _cells(
     diff: CommitDiff, file: ChangedFile, rows: list[DiffLine], start: int, url: str
 ) -> Iterator[SafeString]:
-    excerpts = [Excerpt("" if row.kind == "note" else _shown(row.text)) for row in rows]
+    # Line endings are shown only where they differ, since a change may be to nothing else.
+    are_mixed = len({row.text.endswith("\r") for row in rows if row.kind != "note"}) > 1
+    texts = (row.text.replace("\r", "␍") if are_mixed else row.text for row in rows)
+    excerpts = [Excerpt(_shown(text)) for text in texts]
+    lines = list(zip(rows, excerpts, strict=True))
     # "No newline at end of file" can stand between a removed line and its replacement.
-    pairs = (pair for pair in zip(rows, excerpts, strict=True) if not _is_about_newline(pair[0]))
-    grouped = groupby(pairs, key=lambda pair: pair[0].kind)
+    compared = (line for line in lines if not _is_about_newline(line[0]))
+    grouped = groupby(compared, key=lambda line: line[0].kind)
     blocks = [(kind, [excerpt for _, excerpt in block]) for kind, block in grouped]
     for (kind, removed), (next_kind, added) in pairwise(blocks):
         if (kind, next_kind) == ("removed", "added"):
@@ -119,8 +123,8 @@ def _cells(
         for mutant in diff.survivors
         if mutant.path == file.path
     }
-    lines = zip(rows, excerpts, highlighted(file.path, excerpts), strict=True)
-    for number, (row, excerpt, html) in enumerate(lines, start):
+    code = highlighted(file.path, [excerpt for row, excerpt in lines if row.kind != "note"])
+    for number, (row, excerpt) in enumerate(lines, start):
         row_url = f"{url}&row={number}"
         yield format_html(
             '<div class="{}"><i>{}</i><i>{}</i><code>{}{}{}</code>{}{}</div>',
@@ -128,7 +132,7 @@ def _cells(
             row.old if row.kind in ("removed", "same") else "",
             row.new if row.kind in ("added", "same") else "",
             _button_for(0, excerpt.start, row_url),
-            _shown(row.text)[:LONGEST_LINE] if row.kind == "note" else html,
+            excerpt.text if row.kind == "note" else next(code),
             _button_for(excerpt.start + LONGEST_LINE, len(excerpt.line), row_url),
             NOT_RUN if row.kind == "added" and row.new in uncovered else "",
             survivors.get(row.new, "") if row.kind == "added" else "",

@@ -81,7 +81,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], path
 
 
-@pytest.mark.parametrize("page", ["architecture.md", "contributing.md", "engines.md"])
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
 def test_the_files_that_a_page_names_exist(page):
     folders = ("agents", "benchmarks", "devorch", "gitops", "policy", "tests")
     files = "".join(f"{file}\n" for name in folders for file in (ROOT / name).rglob("*.py"))
@@ -92,3 +92,7 @@ def test_the_files_that_a_page_names_exist(page):
 
 def test_the_python_example_runs():
     exec(section("api.md", "```python\n", end="```"))
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 22_000

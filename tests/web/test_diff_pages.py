@@ -70,6 +70,8 @@ def test_source_comes_first_and_open_and_generated_files_last_and_folded(page, s
         (["f(a, <b>)"], ["# Why.", "f(a, <b>, c)"], [[], [], [", c"]]),
         (["return cents"], ["\treturn cents"], [[], ["\t"]]),
         (["one thing"], ["quite another matter"], [[], []]),
+        (["sh 'id -u'"], ['sh "id -u"'], [["'", "'"], ['"', '"']]),
+        (["# nakladu dnes"], ["# úhrady nákladu dnes"], [["nakladu"], ["úhrady nákladu"]]),
         (["größe = 1", "b = 2"], ["b = 3"], [[], ["2"], ["3"]]),
     ],
 )
@@ -92,6 +94,23 @@ def test_a_change_far_into_a_long_line_is_what_the_page_shows_of_it(shop, model)
     while rest := re.search(r'<button class="rest" hx-get="([^"]+)".*?</button>', page):
         page = page.replace(rest[0], client.get(html.unescape(rest[1])).text)
     assert f"<code>{line}</code>" in re.sub("</?mark>", "", page)
+
+
+def test_each_file_shows_its_own_lines_whatever_its_name_or_line_endings(shop):
+    names = ["app/(a)/[id]/é.ts", "app/(a)/i/é.ts", "*", "a\\b", '"q" #', ":!x", "-r", "ends.c"]
+    shop.repo.commit({"ends.c": "ends.c\n"})
+    shop.run("a", impl="noop")
+    shop.repo.git("switch", "-q", "feature/a")
+    shop.repo.write({name: f"{name}\n" for name in names} | {"ends.c": "ends.c\r\n"})
+    shop.repo.git("add", "--all", ":!devorch.yaml")
+    shop.repo.git("commit", "-qm", "Add odd names")
+    page = shop.client(shop.owner).get(f"/projects/{shop.slug}/pulls/1/diff").text
+    shown = {}
+    for path, body in re.findall(r'data-path="(.*?)"(.*?)</details>', page, re.DOTALL):
+        added = re.findall('"added">.*?<code>(.*?)</code>', body)
+        shown[html.unescape(path)] = [html.unescape(re.sub("<.*?>", "", line)) for line in added]
+    del shown["NOOP-a.md"]
+    assert shown == {name: [name] for name in names} | {"ends.c": ["ends.c␍"]}
 
 
 def test_a_page_takes_under_2_mb_and_300_mb_of_memory_whatever_the_change(shop):
