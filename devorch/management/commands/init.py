@@ -33,8 +33,8 @@ Wrote devorch.yaml{kind}.
 {overnight}{forge}
 Next:
 
-  devorch add {slug} "What to do"      # or, for a whole feature: devorch plan --file SPEC
   devorch doctor
+  devorch plan --file SPEC    # and accept its plan. For one task: devorch add {slug} "What to do"
   devorch run"""
 OVERNIGHT = f"  merges  by themselves, into {starter.INTEGRATION_BRANCH}\n"
 FORGE = (
