@@ -1,5 +1,6 @@
 """The entries of a run's journal. Each is stored before the run goes on, so it can resume."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ ContentBlock = dict[str, Any]  # in the exact format of the Messages API
 RESTATED = "restated"
 # The type of a reply's last block, if its server wants more back. See `models/attachments.py`.
 ATTACHED = "attached"
+UNFINISHED = "The run ended before this call had a result."
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,23 @@ def calls_of(reply: Reply, turn: int) -> list[Call]:
         for position, block in enumerate(reply.blocks)
         if block["type"] == "tool_use"
     ]
+
+
+def closing_entries(entries: Iterable[Entry]) -> list[Entry]:
+    """Return entries that give a result to each tool call that has none, for a run that is over."""
+    waiting: dict[str, ContentBlock] = {}
+    latest: list[str] = []  # a result answers the next call of the latest reply
+    for entry in entries:
+        if isinstance(entry, Reply):
+            uses = [block for block in entry.blocks if block["type"] == "tool_use"]
+            latest = [block["id"] for block in uses]
+            # An outside engine's call of one of devorch's own tools is restated with another id.
+            waiting |= {block["id"]: block for block in uses if "devorch" not in block["name"]}
+        elif isinstance(entry, Result) and latest:
+            waiting.pop(latest.pop(0), None)
+    reply = Reply(list(waiting.values()), RESTATED, 0, 0)
+    results = [Result(call.key, UNFINISHED, cut_off=True) for call in calls_of(reply, 0)]
+    return [reply, *results] if results else []
 
 
 def encode(entry: Entry) -> tuple[str, str]:

@@ -7,7 +7,9 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
+from itertools import accumulate, chain
 from pathlib import Path, PurePosixPath
 
 from agents.files import ToolError, WorktreeFiles
@@ -228,12 +230,14 @@ def matches(path: str, patterns: tuple[str, ...]) -> bool:
 
     For globs that users write, use `policy.patterns.matches_path`.
     """
-    file = PurePosixPath(path)
-    return any(
-        fnmatchcase(str(place), wanted) or fnmatchcase(place.name, wanted)
-        for place in (file, *file.parents[:-1])
-        for wanted in (pattern.removeprefix("./").rstrip("/") for pattern in patterns)
-    )
+    match, names = _as_regex(patterns).match, PurePosixPath(path).parts
+    return any(map(match, chain(names, accumulate(names, "{}/{}".format))))
+
+
+@lru_cache(maxsize=256)
+def _as_regex(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    globs = (pattern.removeprefix("./").rstrip("/") for pattern in patterns)
+    return re.compile("|".join(map(translate, globs)) or "(?!)")
 
 
 def _mentions(command: str, path: str) -> bool:

@@ -94,12 +94,13 @@ NOT_THE_PRODUCT = (
     *("setup.py", "build.rs", "*.config.*", "*.d.ts", "*.min.js", "*.pb.go", "*_pb2.py"),
 )
 # Files that a tool writes, which a diff shows last.
-GENERATED = (
+GENERATED_FILES = (
     *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "*.lock.json", "*.lock.hcl"),
     *("npm-shrinkwrap.json", "go.sum", "go.work.sum", "pylock*.toml", "Package.resolved"),
     *("*.min.js", "*.min.css", "*.js.map", "*.css.map", "*.pb.go", "*_pb2.py", "*_pb2_grpc.py"),
-    *("zz_generated*.go", "*.generated.*", "__generated__", "node_modules"),
+    *("zz_generated*.go", "*.generated.*"),
 )
+GENERATED_FOLDERS = ("__generated__", "node_modules")
 PROSE = (".md", ".rst", ".txt")
 CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|exs?|java|kt|cs|swift|c|cc|cpp|sh|bats|lua|dart|scala|zig)$"
@@ -136,6 +137,10 @@ def is_test_module(path: str) -> bool:
     """Return whether the path is a test file that can be passed to a test runner."""
     is_named_so = matches(path.rpartition("/")[2], TEST_FILES) and bool(CODE.search(path))
     return is_named_so and not matches(path, TEST_SUPPORT + DATA_FOLDERS)
+
+
+def is_generated(path: str) -> bool:
+    return matches(path.rpartition("/")[2], GENERATED_FILES) or matches(path, GENERATED_FOLDERS)
 
 
 def is_runner_file(path: str, command: str) -> bool:

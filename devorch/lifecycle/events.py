@@ -20,8 +20,11 @@ NOTIFIED = (
     SPENT_DAY,
     SUMMARY,
 )
-# A note for the agent does nothing about these causes of a block.
-NO_NOTE = ("base_red", "dependency_cancelled", "module_removed", "taken", Task.PARENT_CLOSED)
+# Causes of a block for which a plain `unblock` is refused, does not help, or has a side effect.
+NEEDS_MORE_THAN_UNBLOCK = (
+    *("base_red", "module_removed", "taken"),
+    *("dependency_cancelled", Task.PARENT_CLOSED),
+)
 LONGEST_DETAILS = 20_000
 
 
@@ -71,11 +74,13 @@ def answer_command(project: Project, task: Task | str) -> str:
 
 
 def unblock_command(project: Project, task: Task) -> str:
-    """Return the command that unblocks a task, with the option that its cause calls for."""
+    """Return the command that unblocks a task, or "" if its next step is another."""
+    if task.blocked_code in NEEDS_MORE_THAN_UNBLOCK:
+        return ""
+    command = f"devorch unblock {project} {task}"
     if task.blocked_code == "budget_exceeded":
-        return f"devorch unblock {project} {task} --budget DOLLARS"
-    needs_guidance = task.blocked_origin != Task.Origin.INFRA and task.blocked_code not in NO_NOTE
-    return f"devorch unblock {project} {task}" + " --note '…'" * needs_guidance
+        return f"{command} --budget DOLLARS"
+    return command if task.blocked_origin == Task.Origin.INFRA else f"{command} --note '…'"
 
 
 def _one_line(text: str) -> str:

@@ -1,10 +1,11 @@
 """The moves of runs and agents: a run starts and ends, and an agent waits, pauses or retires."""
 
+from contextlib import suppress
+
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from agents import journal
-from agents.conversation import Conversation
 from devorch.lifecycle.actions import supersede
 from devorch.lifecycle.events import emit
 from devorch.lifecycle.moves import AgentMoves, RunMoves, TaskMoves
@@ -13,8 +14,7 @@ from devorch.money import ledger
 from devorch.run_settings import settings_for_claim
 from devorch.runtime import dispatch
 from devorch.step_names import Step
-
-UNFINISHED = "The run ended before this call had a result."
+from gitops.stored import UnreadableData
 
 
 def start_run(agent: Agent, task: Task) -> Run:
@@ -65,10 +65,11 @@ def end_run(task: Task, outcome: Run.Outcome) -> Run | None:
 def _close_open_calls(run: Run) -> None:
     """Give each unanswered tool call a result, since a transcript shows a call with its result."""
     rows = run.journal.filter(review=None).order_by("position").values_list("kind", "content")
-    calls = Conversation(journal.decode(*row) for row in rows).unanswered
-    for position, call in enumerate(calls, run.journal.count()):
-        kind, content = journal.encode(journal.Result(call.key, UNFINISHED, cut_off=True))
-        run.journal.create(position=position, kind=kind, content=content)
+    with suppress(UnreadableData):  # a damaged journal must not keep a run from ending
+        closing = journal.closing_entries(journal.decode(*row) for row in rows)
+        for position, entry in enumerate(closing, run.journal.count()):
+            kind, content = journal.encode(entry)
+            run.journal.create(position=position, kind=kind, content=content)
 
 
 def _row(agent_id: int) -> QuerySet[Agent]:

@@ -175,7 +175,8 @@ def _questions(project: Project) -> Iterator[str]:
 def _blocked(project: Project) -> Iterator[str]:
     for task in project.tasks.blocked().exclude(blocked_code=Task.QUESTION).order_by("pk"):
         yield f"{task} ({task.blocked_code}): {task.blocked_reason}\n{task.full_diagnosis}"
-        yield f"→ {unblock_command(project, task)}"
+        if command := unblock_command(project, task):
+            yield f"→ {command}"
 
 
 def _plans(project: Project) -> Iterator[str]:

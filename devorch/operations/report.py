@@ -153,7 +153,7 @@ class Report:
         command = f"devorch show {self.project} TASK, then devorch unblock {self.project} TASK"
         if len(tasks) == 1:
             unblock = unblock_command(self.project, tasks[0])
-            command = f"devorch show {self.project} {tasks[0]}, then {unblock}"
+            command = f"devorch show {self.project} {tasks[0]}" + (unblock and f", then {unblock}")
         return Section("Blocked, for a maintainer", items, command)
 
     @cached_property

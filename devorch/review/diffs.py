@@ -9,9 +9,8 @@ from pathlib import Path
 
 from propcache import cached_property
 
-from agents.proof.paths import CODE, GENERATED, is_test_file
+from agents.proof.paths import CODE, is_generated, is_test_file
 from agents.proof.verdict import Mutant, read_proof
-from agents.recipe import matches
 from agents.text import clip, counted
 from devorch.adapters.repository import workspace_of
 from devorch.errors import Refused
@@ -78,7 +77,7 @@ def totals(files: list[ChangedFile]) -> str:
 class CommitDiff:
     """The changes that a head commit has made since it forked from `start`.
 
-    Only `base` says which files are generated, so that no change can fold its own files away.
+    Attributes are read from `base`, so that a change cannot declare its own files generated.
     """
 
     def __init__(self, project: Project, base: str, start: str, head: str) -> None:
@@ -110,13 +109,13 @@ class CommitDiff:
     def files(self) -> list[ChangedFile]:
         """Return the changed files in the order of review."""
         files = list(self._changed_files())
-        paths = [file.path for file in files]
+        paths = [path for file in files for path in file.paths]
         try:
             stated = attributes.flags(self._git, self._base, "linguist-generated", paths)
         except GitError:  # the workspace no longer has the base
             stated = {}
         marked = (
-            replace(file, is_generated=stated.get(file.path, matches(file.path, GENERATED)))
+            replace(file, is_generated=all(stated.get(p, is_generated(p)) for p in file.paths))
             for file in files
         )
         return sorted(marked, key=lambda file: file.rank)
@@ -177,7 +176,8 @@ class CommitDiff:
         """Yield each file's first line, its number of lines and, unless it is long, its patch."""
         with tempfile.TemporaryDirectory() as folder:
             order, patch = Path(folder, "order"), Path(folder, "patch")
-            order.write_bytes(b"\n".join(os.fsencode(_only(f.path)) for f in files[:FILES_ORDERED]))
+            globs = (_only(file.path).replace("\\\n", "?") for file in files[:FILES_ORDERED])
+            order.write_bytes(os.fsencode("\n".join(globs)))
             self._diff(f"-O{order}", f"--output={patch}")
             with patch.open("rb") as lines:
                 heading = next(lines, b"")

@@ -1,5 +1,6 @@
 """Lay a diff out for a page. Each answer has a bounded size, and the rest loads on demand."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
@@ -12,14 +13,14 @@ from agents.text import counted
 from devorch.errors import BadInput
 from devorch.review.diffs import ChangedFile, CommitDiff
 from devorch.runtime.masking import sanitize
-from devorch.web.highlighting import LONGEST_LINE, Excerpt, highlighted, mark_changes
+from devorch.web.highlighting import LONGEST_LINE, Excerpt, highlighted, mark_changes, mark_words
 from gitops.patches import DiffLine, parse_patch
 
 FILES_LISTED = 200
 # Bytes of HTML. Each limit may be passed by one file or one line, and a page stays under 2 MB.
 LIST_BYTES, OPEN_BYTES, CHUNK_BYTES = 300_000, 800_000, 300_000
 CHUNK_LINES, CHUNK_CHARACTERS = 1000, 80_000
-MORE_OF_A_LINE = 50_000
+MORE_OF_A_LINE = 15_000  # comparing two such parts takes memory by the square
 LONGEST_PATH = 4096
 # Header lines to leave out, since the page's heading for the file says the same.
 HEADERS = (
@@ -31,6 +32,7 @@ HEADERS = (
     "new file mode 100644",
     "deleted file mode 100644",
 )
+ENDS_WITHOUT_CR = re.compile(r"^[-+ ].*(?<!\r)\n(?!\\)", re.MULTILINE)
 NOT_RUN = mark_safe('<small title="No test ran this line">not run</small>')
 SURVIVOR = '<p class="survivor">The changed tests still pass with <code>{}</code></p>'
 
@@ -105,11 +107,7 @@ def chunk(diff: CommitDiff, file: ChangedFile, start: int, url: str) -> Chunk:
 def _cells(
     diff: CommitDiff, file: ChangedFile, rows: list[DiffLine], start: int, url: str
 ) -> Iterator[SafeString]:
-    # Line endings are shown only where they differ, since a change may be to nothing else.
-    are_mixed = len({row.text.endswith("\r") for row in rows if row.kind != "note"}) > 1
-    texts = (row.text.replace("\r", "␍") if are_mixed else row.text for row in rows)
-    excerpts = [Excerpt(_shown(text)) for text in texts]
-    lines = list(zip(rows, excerpts, strict=True))
+    lines = [(row, Excerpt(_shown(row.text), number)) for number, row in enumerate(rows, start)]
     # "No newline at end of file" can stand between a removed line and its replacement.
     compared = (line for line in lines if not _is_about_newline(line[0]))
     grouped = groupby(compared, key=lambda line: line[0].kind)
@@ -124,8 +122,10 @@ def _cells(
         if mutant.path == file.path
     }
     code = highlighted(file.path, [excerpt for row, excerpt in lines if row.kind != "note"])
-    for number, (row, excerpt) in enumerate(lines, start):
-        row_url = f"{url}&row={number}"
+    for row, excerpt in lines:
+        row_url = f"{url}&row={excerpt.row}"
+        rest_url = f"{row_url}&partner={excerpt.partner.row}" if excerpt.partner else row_url
+        remark = ", with more changes" * excerpt.hides_a_change
         yield format_html(
             '<div class="{}"><i>{}</i><i>{}</i><code>{}{}{}</code>{}{}</div>',
             row.kind,
@@ -133,7 +133,7 @@ def _cells(
             row.new if row.kind in ("added", "same") else "",
             _button_for(0, excerpt.start, row_url),
             excerpt.text if row.kind == "note" else next(code),
-            _button_for(excerpt.start + LONGEST_LINE, len(excerpt.line), row_url),
+            _button_for(excerpt.end, len(excerpt.line), rest_url, remark),
             NOT_RUN if row.kind == "added" and row.new in uncovered else "",
             survivors.get(row.new, "") if row.kind == "added" else "",
         )
@@ -144,22 +144,28 @@ def _is_about_newline(row: DiffLine) -> bool:
 
 
 def part_of_line(
-    diff: CommitDiff, file: ChangedFile, row: int, start: int, end: int, url: str
+    diff: CommitDiff, file: ChangedFile, rows: list[int], start: int, end: int, url: str
 ) -> SafeString:
-    found = next(islice(_rows(diff, file), row, None), None)
-    if found is None:
+    """Render more of the first of these rows, compared with the second if there is one."""
+    length = min(end - start, MORE_OF_A_LINE)
+    found = {n: row for n, row in enumerate(islice(_rows(diff, file), max(rows) + 1)) if n in rows}
+    if length <= 0 or found.keys() != set(rows):
         raise BadInput("The diff has no such line.")
-    cut = min(end, start + MORE_OF_A_LINE)
-    text = _shown(found.text)[start:cut]
-    return format_html("{}{}", text, _button_for(cut, end, f"{url}&row={row}"))
+    excerpt, *partners = (Excerpt(_shown(found[n].text), n, start, length) for n in rows)
+    url = f"{url}&row={excerpt.row}"
+    for partner in partners:
+        mark_words(excerpt, partner)
+        excerpt.partner, url = partner, f"{url}&partner={partner.row}"
+    button = _button_for(excerpt.end, end, url, ", with more changes" * excerpt.hides_a_change)
+    return format_html("{}{}", next(highlighted("", [excerpt])), button)
 
 
-def _button_for(start: int, end: int, url: str) -> str:
+def _button_for(start: int, end: int, url: str, remark: str = "") -> str:
     """Return a button that loads these characters of a line, or "" if there are none."""
     if end <= start:
         return ""
     button = '<button class="rest" hx-get="{}" hx-swap="outerHTML">… {}</button>'
-    more = counted(end - start, "more character")
+    more = counted(end - start, "more character") + remark
     return format_html(button, f"{url}&from={start}&to={end}", more)
 
 
@@ -169,7 +175,11 @@ def _shown(line: str) -> str:
 
 
 def _rows(diff: CommitDiff, file: ChangedFile) -> Iterator[DiffLine]:
-    for line in parse_patch(diff.patch_of(file)):
+    patch = diff.patch_of(file)
+    # Line endings are shown only if they differ, since a change may be to nothing else.
+    if ENDS_WITHOUT_CR.search(patch, max(0, patch.find("\n@@"))):
+        patch = patch.replace("\r", "␍")
+    for line in parse_patch(patch):
         if line.kind != "header":
             yield line
         elif not line.text.startswith(HEADERS):

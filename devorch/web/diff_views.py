@@ -89,7 +89,8 @@ def _render_diff(
         raise BadInput("The diff has no such file.")
     url = f"{url}&file={index}"
     if "row" in query:
-        row, end = visit.number("row"), visit.number("to")
-        return HttpResponse(diff_layout.part_of_line(changes, files[index], row, start, end, url))
+        rows = [visit.number(name) for name in ("row", "partner") if name in query]
+        end = visit.number("to")
+        return HttpResponse(diff_layout.part_of_line(changes, files[index], rows, start, end, url))
     chunk = diff_layout.chunk(changes, files[index], start, url)
     return visit.render("parts/diff_lines", chunk=chunk)

@@ -28,16 +28,28 @@ STYLES = {
 
 @dataclass
 class Excerpt:
-    """The part of a line that is shown at first. For most lines, that is all of it."""
+    """The part of a diff's row that is shown. For most rows, that is the whole line."""
 
     line: str
+    row: int = 0
     start: int = 0
+    length: int = LONGEST_LINE
     changed: set[int] = field(default_factory=set)
     """The places in `text` of the characters to mark."""
+    partner: "Excerpt | None" = None
+    """The line that it replaces, or that replaces it."""
+
+    @property
+    def end(self) -> int:
+        return self.start + self.length
 
     @property
     def text(self) -> str:
-        return self.line[self.start : self.start + LONGEST_LINE]
+        return self.line[self.start : self.end]
+
+    @property
+    def hides_a_change(self) -> bool:
+        return self.partner is not None and not self.partner.line.endswith(self.line[self.end :])
 
 
 def mark_changes(removed: Sequence[Excerpt], added: Sequence[Excerpt]) -> None:
@@ -53,19 +65,26 @@ def mark_changes(removed: Sequence[Excerpt], added: Sequence[Excerpt]) -> None:
 
 
 def _mark_pair(old: Excerpt, new: Excerpt) -> None:
+    old.partner, new.partner = new, old
     same = Prefix.similarity(old.line, new.line)
     if same > LONGEST_LINE - BEFORE_A_CHANGE and max(len(old.line), len(new.line)) > LONGEST_LINE:
         old.start = new.start = same - BEFORE_A_CHANGE
+    mark_words(old, new)
+
+
+def mark_words(old: Excerpt, new: Excerpt) -> None:
     old_words, new_words = WORD.findall(old.text), WORD.findall(new.text)
     old_at, new_at = (list(accumulate(map(len, w), initial=0)) for w in (old_words, new_words))
-    edits = Indel.opcodes(old_words, new_words).as_list()
-    if any(each.start + LONGEST_LINE < len(each.line) for each in (old, new)):
-        while edits and edits[-1][0] != "equal":  # these differ only in where they were cut
-            edits.pop()
-    for kind, old_from, old_to, new_from, new_to in edits:
-        if kind != "equal":
-            old.changed.update(range(old_at[old_from], old_at[old_to]))
-            new.changed.update(range(new_at[new_from], new_at[new_to]))
+    edits = list(Indel.opcodes(old_words, new_words))
+    # Where the lines were cut, they may differ only because an earlier change has shifted one.
+    while edits and edits[-1].tag != "equal" and old.end < max(len(old.line), len(new.line)):
+        edits.pop()
+    while edits and edits[0].tag != "equal" and old.start:
+        edits.pop(0)
+    for edit in edits:
+        if edit.tag != "equal":
+            old.changed.update(range(old_at[edit.src_start], old_at[edit.src_end]))
+            new.changed.update(range(new_at[edit.dest_start], new_at[edit.dest_end]))
 
 
 def highlighted(path: str, excerpts: Sequence[Excerpt]) -> Iterator[SafeString]:

@@ -16,7 +16,7 @@ from markdown_it.token import Token
 LONGEST = 20_000  # characters; a longer text is shown as it was typed
 HEADINGS = {"h1": "h3", "h2": "h4", "h3": "h5", "h4": "h6", "h5": "h6"}
 
-BEFORE_BOLD, AFTER_BOLD = re.compile(r"(^|[\s(])$"), re.compile(r"[.,:;!?)]*(\s|$)")
+BEFORE_BOLD, AFTER_BOLD = re.compile(r'(^|[\s("“—])$'), re.compile(r'[.,:;!?)"”]*(\s|—|$)')
 IN_BOLD = re.compile(r"[^\s/.*].*(?<![/*])")  # unlike the middle of `**/src/**`
 
 
@@ -29,6 +29,8 @@ def _fit_into_the_page(state: StateCore) -> None:
     for block in state.tokens:
         block.tag = HEADINGS.get(block.tag, block.tag)
         block.attrs.pop("style", None)  # a table's alignment, which the page's CSP forbids
+        if block.type == "bullet_list_open" and block.markup != "*":  # it may be a pasted diff
+            block.attrs["data-mark"] = block.markup
         for link in (token for token in block.children or [] if token.type == "link_open"):
             link.attrs |= {"rel": "nofollow noopener noreferrer", "title": link.attrs["href"]}
 

@@ -37,17 +37,25 @@ def delivered(shop, model, command):
 
 def test_source_comes_first_and_open_and_generated_files_last_and_folded(page, shop, model):
     rules = "api/* linguist-generated\nyarn.lock -linguist-generated\n"
-    shop.repo.commit({".gitattributes": rules, "util": "only here\n"})
+    shop.repo.commit({".gitattributes": rules, "util": "only here\n", "z.py": "moved\n"})
     delivered(
         shop,
         model,
         "rm util; mkdir util api tests; for n in $(seq 10 49); do echo x = $n > util/m$n.py; done; "
         "seq 1500 > Cargo.lock; seq 2 > yarn.lock; seq 3 > api/a.py; seq 4 > tests/test_a.py; "
+        "mv z.py z.generated.py; "
         "echo 'util/* linguist-generated' >> .gitattributes",  # a change cannot fold itself
     )
     sign_in(page, shop, f"/projects/{shop.slug}/pulls/1/")
     sources = [f"util/m{n}.py" for n in range(10, 50)]
-    by_people = [*sources, "tests/test_a.py", ".gitattributes", "util", "yarn.lock"]
+    by_people = [
+        *sources,
+        "z.py → z.generated.py",
+        "tests/test_a.py",
+        ".gitattributes",
+        "util",
+        "yarn.lock",
+    ]
     expect(page.locator(".file[open] > summary > .mono")).to_have_text(by_people)
     expect(page.locator(".file > summary > .mono")).to_have_text(
         [*by_people, "api/a.py", "Cargo.lock"]
@@ -60,7 +68,7 @@ def test_source_comes_first_and_open_and_generated_files_last_and_folded(page, s
     in_a_terminal = re.findall(
         r"^diff --git a/(\S+)", Diff(shop.pull("a")).abridged(), re.MULTILINE
     )
-    assert in_a_terminal == [*by_people, "api/a.py", "Cargo.lock"]
+    assert in_a_terminal == [*(name.split()[0] for name in by_people), "api/a.py", "Cargo.lock"]
 
 
 @pytest.mark.parametrize(
@@ -87,12 +95,14 @@ def test_the_words_that_changed_are_marked_and_no_text_is_altered(removed, added
 def test_a_change_far_into_a_long_line_is_what_the_page_shows_of_it(shop, model):
     line = ",".join(map(str, range(30_000)))
     shop.repo.commit({"long.txt": line})
-    url = delivered(shop, model, "sed -i s/,20000,/,twenty,/ long.txt")
+    url = delivered(shop, model, "sed -i 's/,20000,/,twenty,/; s/,25000,/,x,/' long.txt")
     client = shop.client(shop.owner)
     page = client.get(url).text
     assert re.findall("<mark>(.*?)</mark>", page) == ["20000", "twenty"]
+    assert page.count("more characters, with more changes") == 2
     while rest := re.search(r'<button class="rest" hx-get="([^"]+)".*?</button>', page):
         page = page.replace(rest[0], client.get(html.unescape(rest[1])).text)
+    assert re.findall("<mark>(.*?)</mark>", page) == ["20000", "25000", "twenty", "x"]
     assert f"<code>{line}</code>" in re.sub("</?mark>", "", page)
 
 

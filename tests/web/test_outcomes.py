@@ -16,6 +16,7 @@ from devorch.review.outside_changes import refresh
 from devorch.review.promotion import promote
 from devorch.runtime.locks import project_lock
 from tests.support.admin import OpenForm
+from tests.support.engines import CLAUDE_CODE
 from tests.support.replies import burn, done, sh, write
 from tests.web.test_browser import sign_in
 from tests.web.test_inbox import block_many
@@ -35,6 +36,20 @@ def test_a_command_that_was_running_when_its_task_ended_is_in_the_transcript(sho
         assert re.search("sleep 600.*The run ended before.*echo later", text, re.DOTALL)
 
 
+def test_so_is_one_that_an_outside_engine_ran_after_another_call(shop, model):
+    model.script("a", CLAUDE_CODE.use("run_setup") + CLAUDE_CODE.sh("sleep 600"))
+    shop.start("a", **CLAUDE_CODE.settings, setup="true")
+    shop.wait(shop.project.actions.filter(status="running", command="sleep 600").exists)
+    tasks.stop(shop.owner, shop.task("a"))
+    log = devorch("log", shop, "a")
+    assert ("sleep 600\n    The run ended before" in log, log.count("run_setup")) == (True, 1)
+
+
+def test_a_damaged_journal_does_not_keep_a_task_from_being_cancelled(morning):
+    morning.task("asks").runs.get().journal.update(content="{")
+    assert tasks.cancel(morning.owner, morning.task("asks")).status == "cancelled"
+
+
 def test_a_pr_that_clashes_says_with_what_and_then_what_its_agent_waits_for(page, shop, model):
     model.script("a", write("cart.txt", "a\n") + done())
     model.script("b", write("cart.txt", "b\n") + done(), sh("touch x"))
@@ -47,6 +62,7 @@ def test_a_pr_that_clashes_says_with_what_and_then_what_its_agent_waits_for(page
     expect(page.locator("#inbox .reason")).to_contain_text("cart.txt")
     page.goto(f"/projects/{shop.slug}/pulls/2/")
     expect(page.locator("#timeline pre")).to_contain_text("cart.txt")
+    expect(page.locator("#standing .status")).to_have_text("PR #2 conflicts with main.")
     for place in ("#standing", "#decision"):
         expect(page.locator(place)).to_contain_text("waits for approval to run touch x")
 
@@ -86,6 +102,7 @@ def test_the_admin_shows_what_is_in_force_and_asks_before_it_removes_a_module(sh
     for _ in range(2):
         client.post(url, removal | {"confirmed": "yes"})
     assert shop.statuses() == {"a": "module_removed"}
+    assert "→ devorch unblock" not in devorch("show", shop, "a")
     assert shop.events("execution.edited").count(f"{owner} removed the module app.") == 1
 
 

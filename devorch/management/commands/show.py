@@ -150,8 +150,8 @@ def _task(task: Task) -> list[str]:
         for run in task.runs.select_related("agent").order_by("pk")
     )
     blocked = task.blocked and f"{task.blocked_code}: {task.blocked_reason}\n{task.full_diagnosis}"
-    if task.blocked:
-        blocked = f"{blocked}\n→ {unblock_command(task.project, task)}"
+    if task.blocked and (command := unblock_command(task.project, task)):
+        blocked = f"{blocked}\n→ {command}"
     if task.has_question:
         hint = f"→ {answer_command(task.project, task)}"
         blocked = f"{task.diagnosis}\n\nIt asks: {task.blocked_reason}\n{hint}"

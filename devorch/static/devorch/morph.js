@@ -38,7 +38,7 @@ function isLeftAlone(node, successor) {
 function settle(row, { settled: outcome, reason }) {
   row.dataset.settled = outcome;
   row.querySelector(".outcome").textContent = outcome;
-  if (reason) {
+  if (reason && !row.querySelector(".reason")) {
     const verdicts = row.querySelector(".line .verdicts");
     verdicts.style.height = `${verdicts.getBoundingClientRect().height}px`;
     Object.assign(verdicts, { className: "verdicts reason", textContent: reason, title: reason });
