@@ -191,7 +191,7 @@ def test_every_route_and_admin_action_for_every_role(morning):
         for needed, row, verb in admin_rows:
             path, body = (
                 f"/admin/devorch/{row._meta.model_name}/",
-                {"action": verb, "_selected_action": row.pk},
+                {"action": verb, "_selected_action": row.pk, "confirmed": "yes"},
             )
             may = LADDER.index(who) >= LADDER.index(needed)
             assert post(morning, client, path, body)[1] == may, (who, verb)
