@@ -1,11 +1,13 @@
 """The wire format of Anthropic's Messages API. The journal stores blocks in this format too."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
+import httpx2
 from pydantic_core import from_json
 
 from agents.conversation import NO_REPLY, Conversation
@@ -13,7 +15,7 @@ from agents.journal import ATTACHED, ContentBlock
 from agents.models.endpoints import Sdk
 from agents.models.prices import Price, TokenUsage, stated_cost
 from agents.models.templates import FILLER, as_parts, in_strict_order
-from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
+from agents.models.wire import REMOVED, ErrorEvent, Json, Sent, only, text_of
 from agents.prompt_size import Part
 
 SDK: Sdk = "anthropic"
@@ -183,17 +185,14 @@ def _is_result(message: Json) -> bool:
     return bool(message["content"][0]["type"] == "tool_result")
 
 
-def send(client: Any, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
+def send(client: Any, body: Json, headers: Mapping[str, str]) -> Sent:
     betas = headers.get("anthropic-beta")
-    # `extra_body` is sent as it is; `messages=` would be validated whole on every turn.
-    sent = client.messages.with_streaming_response.create(
-        model=body["model"],
-        max_tokens=body["max_tokens"],
-        messages=[],
-        extra_body=body,
-        extra_headers={"anthropic-beta": betas} if betas else None,
+    # Sent as bytes, since `messages.create` would copy the whole conversation on every turn.
+    content = json.dumps(body, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
+    options = {"headers": {"anthropic-beta": betas} if betas else {}}
+    return closing(
+        client.post(ROUTE, cast_to=httpx2.Response, content=content, options=options, stream=True)
     )
-    return cast(AbstractContextManager[Response], sent)
 
 
 def reader() -> "StreamedMessage":

@@ -95,9 +95,9 @@ class Exchange:
 
     def _download(self, body: Json) -> Generator[Any, None, None]:
         """Yield the response, and then each chunk of its body."""
-        with self.wire.send(self.server.client, body, self.headers) as sent:
-            yield sent.http_response
-            yield from sent.http_response.iter_bytes()
+        with self.wire.send(self.server.client, body, self.headers) as response:
+            yield response
+            yield from response.iter_bytes()
 
     def _watch(self) -> None:
         """Report progress, and end a call that makes none or never ends. A slow one goes on."""

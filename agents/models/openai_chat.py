@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 from agents.conversation import Conversation
@@ -14,7 +13,7 @@ from agents.models.endpoints import Sdk
 from agents.models.names import SERVED_BY_OPENAI
 from agents.models.prices import Price, TokenUsage
 from agents.models.templates import FILLER, as_parts, in_strict_order
-from agents.models.wire import REMOVED, ErrorEvent, Json, Response, only, text_of
+from agents.models.wire import REMOVED, ErrorEvent, Json, Sent, only, text_of
 from agents.prompt_size import Part
 
 SDK: Sdk = "openai"
@@ -134,7 +133,7 @@ def _marked(messages: list[Json]) -> list[Json]:
     return marked
 
 
-def send(client: Any, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
+def send(client: Any, body: Json, headers: Mapping[str, str]) -> Sent:
     completions = client.chat.completions.with_streaming_response
     return shared.at_standard_tier(
         lambda sent: completions.create(model=sent["model"], messages=[], extra_body=sent),

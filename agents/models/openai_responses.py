@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 from agents.conversation import NO_REPLY, Conversation
@@ -12,7 +11,7 @@ from agents.models import openai_shared as shared
 from agents.models.endpoints import Sdk
 from agents.models.prices import Price, TokenUsage
 from agents.models.templates import FILLER, in_strict_order
-from agents.models.wire import REMOVED, ErrorEvent, Json, NotAllowed, Response, only, text_of
+from agents.models.wire import REMOVED, ErrorEvent, Json, NotAllowed, Sent, only, text_of
 from agents.prompt_size import Part
 
 SDK: Sdk = "openai"
@@ -167,7 +166,7 @@ def adapted(body: Json, price: Price) -> Json:
     return body | {"input": items}
 
 
-def send(client: Any, body: Json, headers: Mapping[str, str]) -> AbstractContextManager[Response]:
+def send(client: Any, body: Json, headers: Mapping[str, str]) -> Sent:
     responses = client.responses.with_streaming_response
     lite = {LITE_HEADER: "true"} if headers.get(LITE_HEADER) == "true" else None
     return shared.at_standard_tier(

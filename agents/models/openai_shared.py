@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
+import httpx2
 from pydantic_core import from_json
 
 from agents.journal import ContentBlock
 from agents.models.endpoints import sdk_of
 from agents.models.names import SERVED_BY_OPENAI
 from agents.models.prices import TokenUsage, stated_cost
-from agents.models.wire import Json, NotAllowed, Response
+from agents.models.wire import Json, NotAllowed
 from agents.prompt_size import Part
 
 MOST_IMAGE_TOKENS = 50_000  # small models count an image as far more tokens than large ones
@@ -22,8 +24,8 @@ _without_tiers: set[tuple[str, str]] = set()  # (URL, model) that refuse `servic
 
 @contextmanager
 def at_standard_tier(
-    send: Callable[[Json], AbstractContextManager[Response]], body: Json, url: str
-) -> Iterator[Response]:
+    send: Callable[[Json], AbstractContextManager[Any]], body: Json, url: str
+) -> Iterator[httpx2.Response]:
     """Send a request at the standard tier. If the server refuses that field, resend without it."""
     served = (url, body["model"])
     with ExitStack() as stack:
@@ -35,7 +37,7 @@ def at_standard_tier(
                 if error.status_code not in (400, 422) or "service_tier" not in error.response.text:
                     raise
                 _without_tiers.add(served)
-        yield response or stack.enter_context(send(body))
+        yield (response or stack.enter_context(send(body))).http_response
 
 
 def unmarked(part: Json) -> Json:

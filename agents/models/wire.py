@@ -48,8 +48,8 @@ class Reader(Protocol):
         """Return the reported usage, if any. `output` replaces a missing count of output tokens."""
 
 
-class Response(Protocol):
-    http_response: httpx2.Response
+Sent = AbstractContextManager[httpx2.Response]
+"""A request's response, whose body is still to be read."""
 
 
 class Wire(Protocol):
@@ -79,9 +79,7 @@ class Wire(Protocol):
     def adapted(self, body: Json, price: Price) -> Json:
         """Return a request in the form that the server of a model with this price needs."""
 
-    def send(
-        self, client: Any, body: Json, headers: Mapping[str, str]
-    ) -> AbstractContextManager[Response]:
+    def send(self, client: Any, body: Json, headers: Mapping[str, str]) -> Sent:
         """Send a request through the provider's SDK, with only the `headers` that the API needs."""
 
     def reader(self) -> Reader: ...
