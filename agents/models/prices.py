@@ -147,11 +147,12 @@ class Price:
 
     def bill(self, usage: TokenUsage, size: CallSize) -> Bill:
         """Return a reply's bill, and remember any surcharge in it for later quotes."""
-        bill = Bill(self.cost(usage), usage.prompt, usage.read, usage.output, model=self._model)
+        counted = self.cost(replace(usage, stated_cost=Decimal(0)))
+        micros = self.cost(usage) if usage.stated_cost else counted
+        bill = Bill(micros, usage.prompt, usage.read, usage.output, model=self._model)
         if not bill.micros:
             return bill
         has_passed_limit = usage.output > size.max_tokens + LIMIT_SLACK
-        counted = self.cost(replace(usage, stated_cost=Decimal(0)))
         markup = min(max(Decimal(1), usage.stated_cost * MICROS / (counted or 1)), HIGHEST_MARKUP)
         factor = (self._factor(usage.tier) * markup).quantize(FACTOR_STEP, ROUND_UP)
         shown = Surcharges(self._account, factor, has_passed_limit)
