@@ -35,9 +35,16 @@ def commit(
     author: Identity = DEVORCH,
     *,
     task: Task | None,
+    check: bool = False,
 ) -> str:
-    """Make a commit, signed if the user signs theirs. A failure to sign only adds an event."""
+    """Make a commit, signed if the user signs theirs. A failure to sign only adds an event.
+
+    With `check`, raise Trouble if the server would refuse the commit over its signature.
+    """
     made, failure = _sign_if_possible(project, workspace, tree, parents, message, author)
+    is_in_doubt = failure or (workspace.root / WAS_REFUSED).exists()
+    if check and is_in_doubt and (refusal := trouble(project, workspace)):
+        raise refusal
     if failure:
         sentence = f"The commit {made[:12]} is unsigned, because signing failed. {failure}"
         emit(project, "execution.unsigned", sentence, task=task)

@@ -75,6 +75,26 @@ def test_a_server_that_wants_signatures_holds_the_work_until_it_gets_them(
     assert "trial" not in shop.repo.git("branch", "-r")
 
 
+def test_a_key_that_is_lost_in_mid_run_holds_the_commit(shop, model, key, tmp_path):
+    def lose_the_key(request):
+        key.rename(tmp_path / "away")
+        return write("a.txt") + done()
+
+    server = tmp_path / "server.git"
+    shop.repo.git("clone", "-q", "--bare", ".", server)
+    (server / "hooks/pre-receive").write_text(SIGNED_ONLY)
+    (server / "hooks/pre-receive").chmod(0o755)
+    shop.repo.git("config", "commit.gpgSign", "true")
+    model.default = lose_the_key
+    shop.run("a", repo=str(server))
+    assert "Make `git commit -S` work" in shop.project.holds.get().reason
+    assert (shop.project.runs.get().commit, shop.events("execution.unsigned")) == ("", [])
+
+    (tmp_path / "away").rename(key)
+    try_again(shop)
+    assert (shop.statuses(), len(model.requests)) == ({"a": "in_review"}, 1)
+
+
 def test_where_signing_fails_and_is_not_required_the_commit_is_unsigned_and_says_so(shop, key):
     shop.repo.git("config", "commit.gpgSign", "true")
     key.unlink()

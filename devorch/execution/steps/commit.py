@@ -22,12 +22,9 @@ def commit_tree(ctx: RunContext) -> None:
     if run.parents == [run.branch_tip] and workspace.tree_of(run.branch_tip) == run.tree:
         head = run.branch_tip  # an earlier run pushed this very work
     else:
-        if trouble := signing.trouble(ctx.project, workspace):  # the key may be locked by now
-            raise trouble
-        author = Identity.bot(ctx.agent.name)
-        head = signing.commit(
-            ctx.project, workspace, run.tree, run.parents, message_of(run), author, task=ctx.task
-        )
+        content = (run.tree, run.parents, message_of(run), Identity.bot(ctx.agent.name))
+        # Checked again, since the key may be locked by now.
+        head = signing.commit(ctx.project, workspace, *content, task=ctx.task, check=True)
     ctx.keep_commit(head)
     ctx.advance(action, commit=head)
 
