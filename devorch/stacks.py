@@ -4,14 +4,28 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from propcache import cached_property
 
 from agents.text import counted, first_few
 from devorch.models import Action, Agent, Project, PullRequest, Task
+from devorch.models.statements import prepared
 
 Status, StackState = Task.Status, Task.StackState
 Dependency = Task.depends_on.through
+
+
+@prepared
+def _tasks_of_stacks(project_id: int) -> QuerySet[Task]:
+    here = {"to_task__project": project_id, "to_task__project__stack__gt": 0}
+    above = Dependency.objects.filter(**here, to_task__status=Status.IN_REVIEW)
+    without_pull = [Status.TODO, Status.IN_PROGRESS, Status.CANCELLED]
+    could_start = Q(pk__in=above.values("from_task"), status=Status.TODO)
+    could_start &= ~Q(depends_on__status__in=without_pull)
+    is_stacked = ~Q(stack_state="", built_on=[], conflict_files=[])
+    unfinished = Task.objects.filter(project=project_id).exclude(status__in=Task.FINISHED)
+    light = unfinished.defer("description", "diagnosis", "loaded")
+    return light.filter(is_stacked | could_start).order_by("pk")
 
 
 class Stacks:
@@ -30,15 +44,10 @@ class Stacks:
     @cached_property
     def tasks(self) -> dict[int, Task]:
         """The unfinished tasks that are or were in a stack or a line, or could start on a stack."""
-        here = {"to_task__project": self._project, "to_task__project__stack__gt": 0}
-        above = Dependency.objects.filter(**here, to_task__status=Status.IN_REVIEW)
-        without_pull = [Status.TODO, Status.IN_PROGRESS, Status.CANCELLED]
-        could_start = Q(pk__in=above.values("from_task"), status=Status.TODO)
-        could_start &= ~Q(depends_on__status__in=without_pull)
-        is_stacked = ~Q(stack_state="", built_on=[], conflict_files=[])
-        unfinished = self._project.tasks.exclude(status__in=Task.FINISHED)
-        light = unfinished.defer("description", "diagnosis", "loaded")
-        return light.filter(is_stacked | could_start).order_by("pk").in_bulk()
+        tasks = {task.pk: task for task in _tasks_of_stacks(self._project.pk)}
+        for task in tasks.values():
+            task.project = self._project  # which saves a query
+        return tasks
 
     def _find_parents(self, task: Task) -> list[Task]:
         return list(dict.fromkeys(filter(None, [*self._needed(task), self.ahead_of(task)])))

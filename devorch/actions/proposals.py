@@ -2,12 +2,14 @@
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db.models import QuerySet
 
 from devorch import lifecycle
 from devorch.accounts.roles import approving_role, role_of
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Action, Agent, Autonomy, Project, Task
+from devorch.models.statements import prepared
 from devorch.runtime.masking import sanitize
 from policy import ActionType, Grants, Request, Role, Ruling, Verdict, decide
 
@@ -22,9 +24,7 @@ def judge(
     if agent is None:
         role = approving_role(approver, project) if approver else Role.MAINTAINER
         return decide(request, Grants(role, protected=project.protected_patterns))
-    narrow = ("activated_by__is_active", "activated_by__is_superuser", "project__autonomy")
-    agents = Agent.objects.select_related("project", "activated_by")
-    agent = agents.only(*narrow, "project__default_branch", "project__protected").get(pk=agent.pk)
+    [agent] = _with_grants(agent.pk)
     grants = Grants(
         role=approving_role(approver, project)
         if approver
@@ -34,6 +34,19 @@ def judge(
         protected=agent.project.protected_patterns,
     )
     return decide(request, grants)
+
+
+@prepared
+def _with_grants(agent_id: int) -> QuerySet[Agent]:
+    narrow = ("activated_by__is_active", "activated_by__is_superuser", "project__autonomy")
+    agents = Agent.objects.filter(pk=agent_id).select_related("project", "activated_by")
+    return agents.only(*narrow, "project__default_branch", "project__protected")
+
+
+@prepared
+def _own_autonomy(agent_id: int, action: ActionType) -> QuerySet[Autonomy, tuple[str, bool]]:
+    own = Autonomy.objects.filter(agent=agent_id, action_type=action)
+    return own.values_list("verdict", "seeded")
 
 
 def following_agent(project: Project) -> Agent | None:
@@ -49,8 +62,7 @@ def following_agent(project: Project) -> Agent | None:
 
 def autonomy_of(agent: Agent, action: ActionType) -> Verdict | None:
     """Return the autonomy that a person set on the agent, else the project's, else the default."""
-    own = Autonomy.objects.filter(agent=agent.pk, action_type=action)
-    verdict, is_seeded = next(iter(own.values_list("verdict", "seeded")), (None, True))
+    verdict, is_seeded = next(iter(_own_autonomy(agent.pk, action)), (None, True))
     if is_seeded:
         unconfined = action is ActionType.TERMINAL and settings.ENV.sandbox == "none"
         verdict = agent.project.autonomy.get(action, None if unconfined else verdict)

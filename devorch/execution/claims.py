@@ -8,6 +8,7 @@ from devorch import holds, lifecycle
 from devorch.backlog.suggestions import suggest_parallelism
 from devorch.holds.causes import is_low_on_disk, low_disk
 from devorch.models import Agent, Attendance, Hold, Project, Run, Task
+from devorch.models.statements import prepared
 from devorch.run_settings import settings_of
 from devorch.runtime.locks import project_lock
 
@@ -43,8 +44,7 @@ def watched_holds() -> QuerySet[Hold]:
 
 
 def claim(agent_id: int) -> Run | None:
-    idle = Agent.objects.filter(pk=agent_id, status=Agent.Status.IDLE)
-    agent = idle.filter(may_work()).select_related("project", "module", "activated_by").first()
+    agent = next(iter(_idle_and_served(agent_id)), None)
     if agent is None:
         return None
     present = list(agent.project.holds.all())
@@ -53,10 +53,19 @@ def claim(agent_id: int) -> Run | None:
     if agent.module:
         suggest_parallelism(agent.module)
     with transaction.atomic():
-        if not idle.select_for_update(no_key=True).values("pk"):
+        if not _idle(agent_id).select_for_update(no_key=True).values("pk"):
             return None
         task = _lock_next_task(agent)
         return lifecycle.start_run(agent, task) if task else None
+
+
+def _idle(agent_id: int) -> QuerySet[Agent]:
+    return Agent.objects.filter(pk=agent_id, status=Agent.Status.IDLE)
+
+
+@prepared
+def _idle_and_served(agent_id: int) -> QuerySet[Agent]:
+    return _idle(agent_id).filter(may_work()).select_related("project", "module", "activated_by")
 
 
 def _lock_next_task(agent: Agent) -> Task | None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from django.db.models import F
+from django.db.models import QuerySet
 
 from agents.account import MoneyInUse
 from agents.failures import ModelFailure, ModelUnfit, NoAccess, Outage, PromptTooLong
@@ -32,7 +32,8 @@ from devorch.holds.causes import (
 )
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
-from devorch.models import Hold, Project, Run, Task
+from devorch.models import Hold, Project, Run, StepTime, Task
+from devorch.models.statements import increase, prepared
 from devorch.money import ledger
 from devorch.money.caps import CapSpent
 from devorch.run_settings import settings_for_task, settings_of, settings_of_run
@@ -55,8 +56,8 @@ TOO_LONG = (
 
 def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) -> bool:
     """Run the step if it is still due, and return whether the next step should follow."""
-    due = Run.objects.movable().filter(may_work("agent__"), pk=run_id, step=step)
-    lease = Lease.acquire(due.select_related("project", "task", "agent"))
+    due = _due(run_id, step)
+    lease = Lease.take(due[0]) if due else None
     if lease is None:
         return False
     ctx = RunContext(lease)
@@ -74,6 +75,12 @@ def run_step(run_id: int, step: Run.Step, body: Callable[[RunContext], None]) ->
         else:
             return True
     return False
+
+
+@prepared
+def _due(run_id: int, step: Run.Step) -> QuerySet[Run]:
+    due = Run.objects.movable().filter(may_work("agent__"), Run.is_free(), pk=run_id, step=step)
+    return due.select_related("project", "task", "agent")
 
 
 def _attempt(ctx: RunContext, body: Callable[[RunContext], None]) -> None:
@@ -262,6 +269,6 @@ def timed_step(project: Project, step: str, **facts: object) -> Iterator[None]:
         yield
         seconds = time.monotonic() - started
         logger.info("Took %.2f s.", seconds)
-        totals = project.step_times.filter(step=step)
-        while not totals.update(count=F("count") + 1, seconds=F("seconds") + seconds):
+        totals: dict[str, int | str] = {"project_id": project.pk, "step": step}
+        while not increase(StepTime, totals, count=1, seconds=seconds):
             project.step_times.get_or_create(step=step)

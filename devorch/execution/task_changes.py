@@ -1,8 +1,9 @@
 """Tells an agent of edits and notes that people add to its task during a run."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 
 from agents.journal import Note
 from devorch import lifecycle
@@ -10,6 +11,7 @@ from devorch.execution.run_context import RunContext
 from devorch.lifecycle import TaskBlocked
 from devorch.lifecycle.events import emit
 from devorch.models import Run, Task
+from devorch.models.statements import prepared
 from devorch.run_settings import settings_for_task, settings_of_run
 from devorch.runtime.masking import masked
 
@@ -33,8 +35,7 @@ def as_seen(task: Task) -> dict[str, object]:
 def unseen_change(ctx: RunContext) -> TaskChange | None:
     """Return a message about the edits and notes that the agent has not seen, if there are any."""
     run = ctx.run
-    rows = Task.objects.filter(pk=run.task_id).annotate(newest=Max("notes"))
-    wording = rows.values_list(*Task.WORDING, "newest").first()
+    wording = next(iter(_wording_and_newest_note(run.task_id)), None)
     if wording is None:  # its project was removed, which the run's next write finds out
         return None
     vars(ctx.task).update(zip(Task.WORDING, wording[:-1], strict=True))
@@ -47,6 +48,12 @@ def unseen_change(ctx: RunContext) -> TaskChange | None:
         return None
     seen = {"task_digest": task.digest, "last_note": last_note}
     return TaskChange(Note(masked("\n\n".join(parts)), "task_change"), seen)
+
+
+@prepared
+def _wording_and_newest_note(task_id: int) -> QuerySet[Task, tuple[Any, ...]]:
+    rows = Task.objects.filter(pk=task_id).annotate(newest=Max("notes"))
+    return rows.values_list(*Task.WORDING, "newest")
 
 
 def _present_wording(task: Task) -> str:

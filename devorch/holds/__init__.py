@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from agents.models.endpoints import Endpoint
@@ -18,6 +18,7 @@ from devorch.accounts.roles import has_role
 from devorch.adapters.model import endpoint_of
 from devorch.lifecycle.events import SPENT_DAY, emit
 from devorch.models import Agent, Hold, Project, Run, Task
+from devorch.models.statements import prepared
 from devorch.money.caps import DAY
 from devorch.run_settings import with_reviewer
 from devorch.runtime import dispatch
@@ -219,8 +220,13 @@ def lost_role(agent: Agent) -> Trouble | None:
 
 def _is_all_clear(run: Run) -> bool:
     """Return whether there are no holds and a superuser started the agent, in one query."""
+    return _role_and_holds(run.agent_id) == [(True, True, None)]
+
+
+@prepared
+def _role_and_holds(agent_id: int) -> QuerySet[Agent, tuple[object, ...]]:
     facts = ("activated_by__is_active", "activated_by__is_superuser", "project__holds")
-    return list(Agent.objects.filter(pk=run.agent_id).values_list(*facts)) == [(True, True, None)]
+    return Agent.objects.filter(pk=agent_id).values_list(*facts)
 
 
 def _role_trouble(run: Run) -> Trouble | None:

@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
+from devorch.models import statements
 from devorch.models.base import Loaded, OfProcess
 from devorch.models.project import Escalation, Module, Project
 
@@ -321,7 +322,7 @@ class TaskNote(models.Model):
 
 class AttendanceQuerySet(models.QuerySet["Attendance"]):
     def live(self) -> "AttendanceQuerySet":
-        return self.filter(alive_until__gt=timezone.now())
+        return self.filter(alive_until__gt=statements.now())
 
 
 class Attendance(OfProcess):

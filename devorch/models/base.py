@@ -5,6 +5,8 @@ import psutil
 from django.db import models
 from django.utils import timezone
 
+from devorch.models import statements
+
 
 def choices(kind: type[StrEnum]) -> list[tuple[str, str]]:
     return [(member.value, member.value.replace("_", " ")) for member in kind]
@@ -60,6 +62,6 @@ class Leased(models.Model):
 
     @staticmethod
     def is_free() -> models.Q:
-        now = timezone.now()
+        now = statements.now()
         unleased = models.Q(lease_until=None) | models.Q(lease_until__lt=now)
         return unleased & models.Q(not_before__lte=now)

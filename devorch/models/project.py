@@ -13,6 +13,7 @@ from django.utils import timezone
 from agents.budget import MICROS
 from agents.engines import BUILTIN
 from devorch.models.base import Loaded, choices
+from devorch.models.statements import prepared
 from gitops.remote import Branches
 from policy import ActionType, Effect, Role, Rule
 from policy.patterns import InvalidPattern, branch_patterns, split_outside_brackets
@@ -169,13 +170,12 @@ class Project(Loaded):
 
     def read_rules(self) -> tuple[Rule, ...]:
         """Return the permission rules. If `protected` is invalid, pushes and merges must ask."""
-        rows = Permission.objects.filter(project=self.pk).values_list("effect", "pattern")
         fallback = [
             Rule(Effect.ASK, "protected", action, (), f"in `protected`, {problem}")
             for problem in self._read_protected()[1]
             for action in (ActionType.GIT_PUSH, ActionType.GIT_MERGE)
         ]
-        return (*stored_rules(rows), *fallback)
+        return (*stored_rules(_permissions_of(self.pk)), *fallback)
 
     def _read_protected(self) -> tuple[list[str], list[str]]:
         """Parse `protected` into patterns and problems. An earlier release stored it unchecked."""
@@ -256,6 +256,11 @@ class Permission(models.Model):
 
     def __str__(self) -> str:
         return f"{self.effect} {self.pattern}"
+
+
+@prepared
+def _permissions_of(project_id: int) -> models.QuerySet[Permission, tuple[str, str]]:
+    return Permission.objects.filter(project=project_id).values_list("effect", "pattern")
 
 
 class Module(Loaded):

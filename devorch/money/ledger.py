@@ -8,6 +8,7 @@ from django.db.models import F, QuerySet, Sum
 from agents.account import Grant, MoneyInUse, OutOfMoney
 from agents.budget import SHORTEST_USEFUL_REPLY, Bill, Quote, dollars
 from devorch.models import Charge, Project, Reservation, Run, Task
+from devorch.models.statements import increase, prepared
 from devorch.money import caps
 from devorch.money.caps import CapSpent
 from devorch.runtime.leases import Lease
@@ -28,12 +29,6 @@ class Funds(NamedTuple):
     @property
     def left(self) -> int:
         return (self.budget or 0) - self.spent
-
-
-def funds_of(task: QuerySet[Task]) -> Funds | None:
-    project_caps = ("project__project_budget_micros", "project__daily_budget_micros")
-    rows = task.values_list("budget_micros", "spent_micros", *project_caps)
-    return next((Funds(row[0], row[1], row[2:] != (None, None)) for row in rows), None)
 
 
 def reserve(lease: Lease[Run], funds: Funds, quote: Quote) -> Grant:
@@ -59,7 +54,7 @@ def _affordable_tokens(run: Run, funds: Funds, quote: Quote) -> int:
         if quote.worst_case(tokens) > max(0, cap.left - _reserved_in(run.project_id)):
             raise MoneyInUse
     # Wait for the run's other calls to settle, since a shorter reply could be cut off needlessly.
-    own = Run.objects.values_list("reserved_micros", flat=True).get(pk=run.pk)
+    [own] = _reserved_by(run.pk)
     if quote.worst_case(tokens) > funds.left - own:
         raise MoneyInUse
     return tokens
@@ -77,17 +72,18 @@ def settle(run: Run, reservation_id: int, reserved: int, bill: Bill | None) -> N
     if not was_open:  # already settled, and retried after a lost database connection
         return
     used = bill or Bill(reserved, assumed=True)
-    spent = F("spent_micros") + used.micros
-    Run.objects.filter(pk=run.pk).update(
-        reserved_micros=F("reserved_micros") - reserved,
-        spent_micros=spent,
-        prompt_tokens=F("prompt_tokens") + used.prompt_tokens,
-        cached_tokens=F("cached_tokens") + used.cached_tokens,
-        output_tokens=F("output_tokens") + used.output_tokens,
+    increase(
+        Run,
+        {"id": run.pk},
+        reserved_micros=-reserved,
+        spent_micros=used.micros,
+        prompt_tokens=used.prompt_tokens,
+        cached_tokens=used.cached_tokens,
+        output_tokens=used.output_tokens,
     )
     if used.micros:
-        Project.objects.filter(pk=run.project_id).update(spent_micros=spent)
-        Task.objects.filter(pk=run.task_id).update(spent_micros=spent)
+        increase(Project, {"id": run.project_id}, spent_micros=used.micros)
+        increase(Task, {"id": run.task_id}, spent_micros=used.micros)
         Charge.objects.create(
             project_id=run.project_id, run=run, micros=used.micros, assumed=used.assumed, **facts
         )
@@ -142,6 +138,11 @@ def charge_lock(project_id: int) -> threading.Lock:
 def _out_of_money(funds: Funds, caveat: str = "") -> OutOfMoney:
     spent = f"{dollars(funds.spent)} of {dollars(funds.budget or 0)} is spent"
     return OutOfMoney(f"{spent}, and the rest may not cover another turn. {caveat}".strip())
+
+
+@prepared
+def _reserved_by(run_id: int) -> QuerySet[Run, int]:
+    return Run.objects.filter(pk=run_id).values_list("reserved_micros", flat=True)
 
 
 def _reserved_in(project_id: int) -> int:

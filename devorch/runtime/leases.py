@@ -57,8 +57,11 @@ class Lease(Generic[Row]):
     @staticmethod
     def acquire(due: QuerySet[Row]) -> "Lease[Row] | None":
         row = next(iter(due.filter(Leased.is_free())), None)  # `first` would sort, at a cost
-        if row is None:
-            return None
+        return None if row is None else Lease.take(row)
+
+    @staticmethod
+    def take(row: Row) -> "Lease[Row] | None":
+        """Take the lease of a row that was just read as free, unless another worker is quicker."""
         if row.lease_until:
             # The lease may have lapsed in a database outage. Give its owner time to renew it.
             release_connection()

@@ -1,6 +1,9 @@
 """A run's account, from which both the builtin loop and the meter pay for each model call."""
 
+from typing import Any
+
 from django.db import transaction
+from django.db.models import QuerySet
 
 from agents.account import Grant, OutOfMoney
 from agents.budget import Bill, PriceGuess, Quote
@@ -11,10 +14,18 @@ from devorch.execution.model_probe import probe_model
 from devorch.execution.run_context import RunContext
 from devorch.holds import causes
 from devorch.models import Hold, Task
+from devorch.models.statements import prepared
 from devorch.money import ledger, surcharges
 from devorch.money.caps import CapSpent
 from devorch.runtime.database import release_connection, retry_on_disconnect
 from devorch.runtime.leases import HandOff
+
+
+@prepared
+def _money_to_spend(task_id: int, is_planning: bool) -> QuerySet[Task, tuple[Any, ...]]:
+    task = Task.objects.filter(open_to_plans() if is_planning else served(), pk=task_id)
+    caps = ("project__project_budget_micros", "project__daily_budget_micros")
+    return task.values_list("budget_micros", "spent_micros", *caps)
 
 
 class RunAccount:
@@ -63,9 +74,8 @@ class RunAccount:
 
     def _funds(self) -> ledger.Funds:
         """Read the task's funds. Raises HandOff if its project is paused."""
-        may_spend = open_to_plans() if self._ctx.task.is_planning else served()
-        if funds := ledger.funds_of(Task.objects.filter(may_spend, pk=self._run.task_id)):
-            return funds
+        for budget, spent, *caps in _money_to_spend(self._run.task_id, self._ctx.task.is_planning):
+            return ledger.Funds(budget, spent, has_cap=caps != [None, None])
         raise HandOff
 
     def _reserve(self, quote: Quote) -> Grant:
