@@ -3,13 +3,13 @@
 from django.contrib.auth.models import User
 
 from devorch import models
-from devorch.admin import backlog, oversight, projects, users
+from devorch.admin import backlog, modules, oversight, projects, users
 from devorch.admin.scoping import Site
 
 site = Site()
 site.register(models.Project, projects.ProjectAdmin)
-site.register(models.Module, projects.ModuleAdmin)
-site.register(models.Agent, projects.AgentAdmin)
+site.register(models.Module, modules.ModuleAdmin)
+site.register(models.Agent, modules.AgentAdmin)
 site.register(models.Story, backlog.StoryAdmin)
 site.register(models.Task, backlog.TaskAdmin)
 site.register(models.Decision, backlog.DecisionAdmin)

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from devorch.admin.projects import remove
+from devorch.admin.modules import remove
 from devorch.errors import BadInput
 from devorch.models import Project
 from devorch.review.hand_merges import mark_done

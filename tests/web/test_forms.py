@@ -6,7 +6,7 @@ import pytest
 from django.test import Client
 from playwright.sync_api import expect
 
-from devorch.admin.projects import remove
+from devorch.admin.modules import remove
 from devorch.backlog.task_edits import edit_task
 from devorch.models import Project
 from devorch.review import pulls
