@@ -51,6 +51,7 @@ def main() -> None:
         sys.exit(130)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the process is already exiting
+        sys.unraisablehook = lambda _: None  # what Ctrl-C left half built may fail as it is freed
 
 
 def _repeat_dropped_interrupt(dropped: "sys.UnraisableHookArgs") -> None:

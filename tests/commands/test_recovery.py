@@ -77,6 +77,25 @@ devorch.__main__.main()
     assert (ran.returncode, ran.stderr.strip()) == (130, b"")
 
 
+def test_ctrl_c_gives_no_traceback_from_an_object_that_it_left_half_built():
+    program = """\
+import signal, devorch.__main__
+
+class Client:
+    def __init__(self, arguments):
+        signal.raise_signal(signal.SIGINT)
+        self.connection = arguments
+
+    def __del__(self):
+        self.connection.clear()
+
+devorch.__main__._execute = Client
+devorch.__main__.main()
+"""
+    ran = subprocess.run([sys.executable, "-c", program, "run"], capture_output=True, timeout=90)
+    assert (ran.returncode, ran.stderr) == (130, b"")
+
+
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_a_signal_to_stop_that_arrives_inside_a_finalizer_is_not_lost(name):
     program = f"""\

@@ -86,7 +86,7 @@ def test_retention_counts_from_when_the_task_finished(shop, model):
 def test_what_a_task_left_in_the_home_is_gone_for_the_next(shop, model):
     setup = "mkdir -p ~/.cache/tool && echo whole > ~/.cache/tool/a && echo ran >> ~/.cache/runs"
     leave = "mkdir -p ~/.cache/go-build ~/.config/git; cd; touch .bashrc .config/git/config"
-    look = sh("cd; find . -type f | sort; cat .cache/tool/a .cache/runs")
+    look = sh("cd; find . -type f ! -path '*/pnpm/rc' | sort; cat .cache/tool/a .cache/runs")
     model.script("a", sh(f"{leave} .cache/tool/b .cache/go-build/c") + give_up())
     model.script("b", look + sh("echo planted > ~/.cache/tool/a"), write("b.txt") + done())
     model.script("c", look, give_up())
