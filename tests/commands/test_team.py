@@ -124,6 +124,7 @@ def test_under_compose_an_ssh_remote_uses_the_mounted_key_and_a_failure_says_so(
     repo, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("PATH", "/usr/sbin", prepend=os.pathsep)
+    require("ssh-keygen", "openssh-client")
     sshd, keys = require("sshd", "openssh-server"), tmp_path / "keys"
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)

@@ -49,6 +49,7 @@ def test_ssh_uses_the_users_key_and_fails_at_once_without_it(
     repo, configure, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("PATH", "/usr/sbin", prepend=os.pathsep)
+    require("ssh-keygen", "openssh-client")
     sshd = require("sshd", "openssh-server")
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)

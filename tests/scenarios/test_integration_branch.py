@@ -142,7 +142,7 @@ def test_a_catch_up_task_ends_when_main_drops_the_commit(shop, model, reset_come
     assert bool(model.requests) == (reset_comes == "during the run")
 
 
-def test_a_catch_up_that_failed_gives_way_to_the_commit_that_fixes_it(shop):
+def test_a_catch_up_that_failed_gives_way_to_the_commit_that_fixes_it(shop, sandbox):
     repo = shop.repo
     repo.commit({"test_x.py": "def test_x(): assert False\n"})
     repo.git("branch", "night")

@@ -154,7 +154,7 @@ def test_a_commit_that_is_dropped_while_the_agent_works_is_never_pushed(shop, mo
     assert (shop.statuses(), len(model.requests)) == ({"a": "in_review"}, 1)
 
 
-def test_a_promotion_does_not_bring_back_a_dropped_commit(shop):
+def test_a_promotion_does_not_bring_back_a_dropped_commit(shop, sandbox):
     dropped = shop.repo.commit({"private.txt": ""})
     shop.repo.git("branch", "night")
     shop.run("a", impl="noop", **OVERNIGHT)

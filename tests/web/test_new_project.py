@@ -75,7 +75,7 @@ def create(shop, user=None, **fields):
     return shop.client(user or shop.owner).post("/api/projects", body, "application/json")
 
 
-def test_the_api_guesses_as_init_does_runs_doctor_and_refuses_a_second_time(shop):
+def test_the_api_guesses_as_init_does_runs_doctor_and_refuses_a_second_time(shop, sandbox):
     shop.repo.commit(NODE)
     shop.repo.git("branch", "next")
     answer = create(shop, base="next", setup="true")
