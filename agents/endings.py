@@ -63,6 +63,10 @@ def work_so_far(why: str, conversation: Conversation, window: int) -> str:
     return "\n\n".join(filter(None, [head, notes, steps]))
 
 
+def out_of_turns(iterations: int) -> Blocked:
+    return Blocked("iteration_limit", f"Not finished after {counted(iterations, 'turn')}.")
+
+
 def recent_steps(conversation: Conversation, count: int) -> str:
     return bullets(
         (

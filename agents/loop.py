@@ -9,14 +9,14 @@ from typing import Protocol
 from agents.account import OutOfMoney, paid_call
 from agents.budget import Bill, Quote
 from agents.conversation import Conversation
-from agents.endings import Blocked, Ending, work_so_far
+from agents.endings import Blocked, Ending, out_of_turns, work_so_far
 from agents.failures import PromptTooLong
 from agents.hand_over import REQUEST, quote_or_note, with_real_cause
 from agents.io import AgentIO
 from agents.journal import Call, Entry, Note, Reply, Result, Started
 from agents.masking import Masker
 from agents.repetition import check_repetition
-from agents.text import clip, counted
+from agents.text import clip
 from agents.tools import Registry, cut_off, result_limit
 from agents.unfit import writes_without_end
 
@@ -82,9 +82,7 @@ class Loop:
         if reply and not conversation.awaits_reply:
             return self._after_no_tool_call(reply)
         if conversation.turns >= self.iterations:
-            return Blocked(
-                "iteration_limit", f"Not finished after {counted(self.iterations, 'turn')}."
-            )
+            return out_of_turns(self.iterations)
         if reply and conversation.size.estimate > self.model.window:  # a server might just cut it
             return self._restart_conversation()
         with self.model.slot():  # first, since the task may change while the call waits

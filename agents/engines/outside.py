@@ -6,7 +6,15 @@ from itertools import takewhile
 
 from agents.account import OutOfMoney
 from agents.context import ENGINE_RULES, Assignment, build_context
-from agents.endings import LONGEST_QUESTION, Blocked, Ending, diagnose, question, work_so_far
+from agents.endings import (
+    LONGEST_QUESTION,
+    Blocked,
+    Ending,
+    diagnose,
+    out_of_turns,
+    question,
+    work_so_far,
+)
 from agents.engines.callbacks import MCP_TOOLS, EngineCallbacks, Reported
 from agents.engines.launcher import Launcher
 from agents.engines.programs import spare_window
@@ -20,7 +28,7 @@ from agents.meter.calls import Meter, TooManyTurns
 from agents.meter.server import serving_meter
 from agents.sandbox import SERVICES_FAILED, Completed
 from agents.sandbox.process import KILLED
-from agents.text import clip, counted
+from agents.text import clip
 from agents.tools.standard import StandardTools
 from agents.unfit import has_call_as_text
 
@@ -86,9 +94,7 @@ class OutsideEngine:
             case TooManyTurns() if str(stop):
                 return Blocked("iteration_limit", str(stop), is_models_failure=False)
             case TooManyTurns():
-                return Blocked(
-                    "iteration_limit", f"Not finished after {counted(self.iterations, 'turn')}."
-                )
+                return out_of_turns(self.iterations)
             case Exception():
                 raise stop
         reason = f"{self.launcher.program.name} stopped {MOST_STARTS} times without finishing."

@@ -106,8 +106,9 @@ class CommitDiff:
             if proof and has_marks and proof.tree == self._workspace.resolve(head_tree):
                 self.uncovered, self.survivors = proof.uncovered, proof.survivors
 
+    @cached_property
     def files(self) -> list[ChangedFile]:
-        """Return the changed files in the order of review."""
+        """The changed files, in the order of review."""
         files = list(self._changed_files())
         paths = [path for file in files for path in file.paths]
         try:
@@ -156,9 +157,8 @@ class CommitDiff:
 
     def abridged(self) -> str:
         """Return the patch, with a note in place of each file that is too long for a terminal."""
-        files = self.files()
-        parts, room, left_out = [], LONGEST_DIFF, any(file.is_too_large for file in files)
-        for heading, lines, text in self._sections(files):
+        parts, room, left_out = [], LONGEST_DIFF, any(file.is_too_large for file in self.files)
+        for heading, lines, text in self._sections():
             if text and len(text) <= room:
                 parts.append(text)
             elif room > -LONGEST_FILE:
@@ -172,11 +172,11 @@ class CommitDiff:
             parts.append(f"\nTo see it whole: {self.command_for()}\n")
         return "".join(parts)
 
-    def _sections(self, files: list[ChangedFile]) -> Iterator[tuple[str, int, str]]:
+    def _sections(self) -> Iterator[tuple[str, int, str]]:
         """Yield each file's first line, its number of lines and, unless it is long, its patch."""
         with tempfile.TemporaryDirectory() as folder:
             order, patch = Path(folder, "order"), Path(folder, "patch")
-            globs = (_only(file.path).replace("\\\n", "?") for file in files[:FILES_ORDERED])
+            globs = (_only(file.path).replace("\\\n", "?") for file in self.files[:FILES_ORDERED])
             order.write_bytes(os.fsencode("\n".join(globs)))
             self._diff(f"-O{order}", f"--output={patch}")
             with patch.open("rb") as lines:

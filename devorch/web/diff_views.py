@@ -67,7 +67,7 @@ def _render_diff(
     url = f"{visit.request.path}?{urlencode({'head': changes.head, 'since': since})}"
     query, start = visit.request.GET, visit.number("from")
     try:
-        files = changes.files()
+        files = changes.files
     except Refused as error:
         if not (since and context.get("views")):
             raise

@@ -98,7 +98,7 @@ class Shop:
 
     def own_files(self, key):
         """Return the paths in the diff of a task's PR."""
-        return {file.path for file in Diff(self.pull(key)).files()}
+        return {file.path for file in Diff(self.pull(key)).files}
 
     def member(self, role):
         """Create a user with this role. With no role, the user maintains another project."""

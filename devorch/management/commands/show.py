@@ -101,7 +101,7 @@ def _timeline(timeline: Timeline) -> str:
 
 
 def _diff(heading: str, diff: CommitDiff) -> str:
-    files = diff.files()
+    files = diff.files
     listing = bullets((f"{file.name} ({file.status}, {file.size})" for file in files), LISTED)
     parts = [f"## {heading}: {totals(files)}", diff.remark, listing, diff.abridged().rstrip("\n")]
     return "\n\n".join(filter(None, parts))
